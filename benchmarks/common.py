@@ -1,0 +1,108 @@
+"""Inputs, timing and tables for all benchmarks."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+LARGE_SETS = ("birch1", "birch2", "worms_2")
+
+
+def parser(description: str | None, *, data: bool = False) -> argparse.ArgumentParser:
+    """A benchmark's command line, with `--data` if it reads the public sets."""
+    made = argparse.ArgumentParser(description=description)
+    if data:
+        made.add_argument("--data", type=Path, required=True, help="folder of the public sets")
+    return made
+
+
+def blob_centres(d: int) -> Array:
+    """20 centres: a 5 × 4 grid, 6 apart, in 2-D; otherwise drawn from N(0, 54/d · I)."""
+    if d == 2:
+        return 6.0 * np.array([(i, j) for i in range(5) for j in range(4)])
+    return np.random.default_rng(d).normal(scale=np.sqrt(54 / d), size=(20, d))
+
+
+def blobs(n: int, d: int, seed: int = 0) -> tuple[Array, Array]:
+    """float32 rows from 20 unit Gaussians, and which one each came from."""
+    rng = np.random.default_rng([seed, n, d])
+    labels = rng.integers(20, size=n)
+    return rng.standard_normal((n, d), np.float32) + blob_centres(d).astype("f4")[labels], labels
+
+
+def embeddings(n: int, d: int = 384, intrinsic: int = 16) -> tuple[Array, Array]:
+    """Unit vectors of low intrinsic dimension: blobs turned into d dimensions, with slight noise."""
+    rng = np.random.default_rng(1)
+    low, labels = blobs(n, intrinsic)
+    basis = np.linalg.qr(rng.normal(size=(d, intrinsic)))[0].astype("f4")
+    x = low @ basis.T + 0.02 * rng.standard_normal((n, d), np.float32)
+    return x / np.linalg.norm(x, axis=1, keepdims=True), labels
+
+
+def patches() -> Array:
+    """The distinct 4 × 4 RGB patches among 300,000 from scikit-learn's two photographs."""
+    from sklearn.datasets import load_sample_images
+    from sklearn.feature_extraction.image import extract_patches_2d
+
+    drawn = [
+        extract_patches_2d(image, (4, 4), max_patches=150_000, random_state=0).reshape(-1, 48)
+        for image in load_sample_images().images
+    ]
+    distinct = np.unique(np.concatenate(drawn), axis=0)
+    return np.random.default_rng(0).permutation(distinct).astype(np.float32)
+
+
+def battery_set(data: Path, name: str) -> tuple[Array, Array]:
+    """One labelled set, as `group/name` or `name`. Label 0 marks noise."""
+    path = next(data.glob(f"battery/**/{name}.data.gz"))
+    labels = path.with_name(path.name.replace(".data.", ".labels0."))
+    return np.loadtxt(path), np.loadtxt(labels, dtype=int)
+
+
+def battery(data: Path) -> Iterator[tuple[str, Array, Array]]:
+    """The 41 labelled sets of under 100,000 rows, as `group/name`, rows and labels."""
+    for path in sorted(data.glob("battery/*/*.data.gz")):
+        name = path.name.removesuffix(".data.gz")
+        if name not in LARGE_SETS:
+            yield f"{path.parent.name}/{name}", *battery_set(data, f"{path.parent.name}/{name}")
+
+
+def ari(truth: Array, labels: Array) -> float:
+    """The adjusted Rand index on a labelled set, leaving out the rows that it marks as noise."""
+    from sklearn.metrics import adjusted_rand_score
+
+    return float(adjusted_rand_score(truth[truth > 0], labels[truth > 0]))
+
+
+def race(runners: dict[str, Callable[[], Any]], repeats: int = 3) -> dict[str, tuple[float, Any]]:
+    """Each runner's median seconds over alternating runs, and its last result.
+
+    Compile first, by calling each on a small input.
+    """
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    results = {}
+    for _ in range(repeats):
+        for name, runner in runners.items():
+            start = time.perf_counter()
+            results[name] = runner()
+            times[name].append(time.perf_counter() - start)
+    return {name: (statistics.median(times[name]), results[name]) for name in runners}
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Print Markdown, with floats to three or more significant digits."""
+
+    def cell(value: Any) -> str:
+        if not isinstance(value, float | np.floating):
+            return str(value)
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.3g}".rstrip(".")
+
+    for line in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(cell, line)) + " |", flush=True)
+    print()

@@ -1,0 +1,1 @@
+"""The mathematics: numba kernels, Dask passes and estimators. No files, no Prefect."""

@@ -1,0 +1,1 @@
+"""What every method stands on: blocks of rows, passes over them, and distance kernels."""

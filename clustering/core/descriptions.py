@@ -1,0 +1,26 @@
+"""What a method tells the pipeline about itself, so that no stage needs to know its name."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+
+class Cost(NamedTuple):
+    """Upper estimates in bytes for one fit, beyond the interpreter and its libraries."""
+
+    task: int  # the memory of the largest task
+    driver: int  # the memory of the submitting process
+    disk: int  # the workspace and the stored model
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A method's own picture, as plain numbers that the report draws."""
+
+    kind: Literal["lines", "bars", "stack"]
+    title: str
+    caption: str  # how to read it
+    x_label: str
+    y_label: str
+    x: list[float]
+    series: dict[str, list[float]]
+    marks: list[float] = field(default_factory=list)  # places along x to point out, such as cuts

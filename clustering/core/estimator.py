@@ -1,0 +1,187 @@
+"""The base of all five estimators: scikit-learn's interface on one side, the stages' on the other."""
+
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.inputs import METRICS, SET_ASIDE, Prepared, is_lazy, prepare
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.rows import Columns, Rows
+from swarmcluster.clustering.core.tasks import one_blas_thread
+from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
+
+ROW_OUTPUT_FILL = {"labels": SET_ASIDE, "member_of": -1, "node": -1}
+"""What a row that was set aside has in an output; zero in any output not named here."""
+
+
+class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """A method works on prepared `Rows`: finite float32, of unit length under cosine.
+
+    The model is the attributes that end in an underscore, each a workspace *tree*. Labelling gives
+    `Columns` with these names, of which `fit` makes attributes such as `labels_`:
+
+    - `labels`: int32 (n,), from 0 to `n_clusters_` − 1, or −1 for noise;
+    - `distance`: float32 (n,), to the nearest thing that the model knows, such as a centre;
+    - `member_of` and `membership`, if clusters overlap: int32 and float32 (n, m), the strongest
+      first, padded with −1 and 0;
+    - any others of the method's own, with one value a row.
+    """
+
+    accepts_sparse: ClassVar[bool] = False
+
+    metric: str
+    random_state: Any
+
+    n_clusters_: int
+    offset_: Array  # prepared rows are the caller's less this
+    seed_: int
+    notices_: list[str]  # what the user should know about this fit
+
+    # What a method supplies.
+
+    @abstractmethod
+    def _check_params(self) -> None:
+        """Raise DataError for a parameter that no data could make right."""
+
+    @abstractmethod
+    def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        """Set the model's attributes, `n_clusters_` among them."""
+
+    @abstractmethod
+    def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        """The outputs for any rows."""
+
+    @abstractmethod
+    def cost(self, n_rows: int, width: int) -> Cost:
+        """What a fit needs. Raises DataError if this form cannot take so many rows, or so few."""
+
+    def build_graph(self, rows: Rows, workspace: Workspace) -> None:
+        """Work that can be a stage before the fit, left in the workspace's checkpoints."""
+
+    def label_fitted_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        """The outputs for the rows of the fit, which a method may know without a search."""
+        return self.label_rows(rows, workspace)
+
+    def recut(self, n_clusters: int, workspace: Workspace) -> None:
+        """Change the fitted model to another number of clusters, without the data."""
+        raise DataError(f"{type(self).__name__} keeps no hierarchy to cut again. Fit it anew.")
+
+    def start_from(self, centres: Array) -> None:
+        """Take an earlier run's centres, in the caller's coordinates, if the method can use them."""
+
+    def scores(self) -> dict[str, Any]:
+        """The method's own figures, as JSON."""
+        return {}
+
+    def charts(self) -> list[Chart]:
+        """The method's own pictures."""
+        return []
+
+    # What the stages call.
+
+    def check_params(self) -> None:
+        """Raise DataError for a parameter that no data could make right."""
+        check_choice("metric", self.metric, METRICS)
+        if isinstance(self.random_state, str | float | numbers.Integral):
+            check_number("random_state", self.random_state, 0, 2**32 - 1, whole=True)
+        self._check_params()
+
+    def begin(self, rows: Rows, offset: Array) -> None:
+        """Forget any earlier fit, and check that this one can go ahead."""
+        self.check_params()
+        self.cost(len(rows), rows.width)
+        for name in self.get_model().keys() - {"n_features_in_", "feature_names_in_"}:
+            delattr(self, name)
+        self.offset_, self.notices_ = offset, []
+        self.seed_ = int(check_random_state(self.random_state).randint(2**31))
+
+    def fit_rows(self, rows: Rows, workspace: Workspace, offset: Array) -> None:
+        """Fit prepared rows, from which `offset` has been subtracted."""
+        self.begin(rows, offset)
+        with one_blas_thread:
+            self._fit(rows, workspace)
+
+    def get_model(self) -> dict[str, Any]:
+        """The fitted attributes."""
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+    def set_model(self, model: dict[str, Any]) -> Self:
+        """Become the estimator whose `get_model` this was."""
+        vars(self).update(model)
+        return self
+
+    # What scikit-learn's users call.
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster a NumPy, pandas, Dask or Zarr array. A weight of 3 counts as three copies."""
+        self.check_params()
+        given, workspace = self._prepare(X, sample_weight, fitting=True), MemoryWorkspace()
+        self.fit_rows(given.rows, workspace, given.offset)
+        for name, pieces in self.label_fitted_rows(given.rows, workspace).items():
+            setattr(self, f"{name}_", given.restore(pieces, ROW_OUTPUT_FILL.get(name, 0)))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The cluster of each row; −2 for a zero row under cosine."""
+        return self.predict_outputs(X)["labels"]
+
+    def predict_outputs(self, X: Any) -> dict[str, Any]:
+        """All that the method says about each row, by name: `labels`, `distance` and its own."""
+        check_is_fitted(self, "n_clusters_")
+        given = self._prepare(X, None, fitting=False)
+        outputs = self.label_rows(given.rows, MemoryWorkspace())
+        return {k: given.restore(v, ROW_OUTPUT_FILL.get(k, 0)) for k, v in outputs.items()}
+
+    def _prepare(self, x: Any, weights: Any, *, fitting: bool) -> Prepared:
+        x = validate_data(
+            self,
+            x,
+            reset=fitting,
+            skip_check_array=is_lazy(x),
+            **{}
+            if is_lazy(x)
+            else {
+                "accept_sparse": "csr" if self.accepts_sparse else False,
+                "dtype": [np.float64, np.float32],
+                "ensure_all_finite": False,
+            },
+        )
+        return prepare(x, weights, self.metric, None if fitting else self.offset_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.accepts_sparse
+        return tags
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Raise DataError unless a parameter is one of its choices."""
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise DataError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_number(
+    name: str, value: Any, low: float, high: float = np.inf, *, whole: bool = False
+) -> None:
+    """Raise DataError unless a parameter is a number from `low` to `high`."""
+    kind = numbers.Integral if whole else numbers.Real
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:
+        limits = f"at least {low}" if high == np.inf else f"from {low} to {high}"
+        raise DataError(f"{name} must be a {'whole ' * whole}number {limits}, not {value!r}.")
+
+
+def check_enough_rows(n_clusters: int, n_rows: int, kind: str = "rows") -> None:
+    """Raise DataError for a k that the rows cannot fill."""
+    if n_clusters > n_rows:
+        raise DataError(
+            f"{n_clusters} clusters were asked for, but the number of {kind} is {n_rows} "
+            f"(n_samples={n_rows}). Ask for fewer."
+        )

@@ -1,0 +1,175 @@
+"""From a caller's array to rows that kernels can take, and from their results back."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.preprocessing import normalize
+
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.passes import materialise, reduce_blocks, sample_rows
+from swarmcluster.clustering.core.rows import Block, Rows, Source, Window, rows_per_block
+from swarmcluster.clustering.core.workspace import MemoryWorkspace, Piece
+
+NOISE, SET_ASIDE = -1, -2
+METRICS = ("euclidean", "cosine")
+
+# Squared distances are float32, which spans 1e-38 to 3e38.
+_LARGEST, _SMALLEST = 1e16, 1e-15
+# A column further than this many spreads from zero would lose 8 of float32's 24 bits to its offset.
+_FAR = 256
+_OFFSET_SAMPLE = 1024
+
+
+def is_lazy(x: Any) -> bool:
+    """Whether x is a Dask or Zarr array, which tasks read block by block."""
+    return hasattr(x, "chunks") and hasattr(x, "shape") and not hasattr(x, "dims")
+
+
+def as_rows(x: Any, weights: Any = None) -> Rows:
+    """A NumPy, CSR, Dask or Zarr array as blocks, with its values untouched."""
+    if hasattr(x, "dask") and np.isnan(x.shape).any():
+        x = x.copy().compute_chunk_sizes()
+    if len(x.shape) != 2 or 0 in x.shape:
+        raise DataError(f"Expected at least one row and one column, but the shape is {x.shape}.")
+    n, width = x.shape
+    step = rows_per_block(x.nnz // n if scipy.sparse.issparse(x) else width)
+    sources = {"x": _split(x, step)}
+    if weights is not None:
+        weights = weights if is_lazy(weights) else np.asarray(weights, np.float64)
+        if weights.shape != (n,):
+            raise DataError(f"sample_weight has shape {weights.shape}, but there are {n} rows.")
+        sources["w"] = _split(weights, step)
+    return Rows(dict(sources), [min(step, n - start) for start in range(0, n, step)], width)
+
+
+def _split(array: Any, step: int) -> list[Source]:
+    n = array.shape[0]
+    if hasattr(array, "dask"):
+        return list(array.rechunk((step, *array.shape[1:])).to_delayed().ravel())
+    if is_lazy(array):
+        return [Window(array, start, min(start + step, n)) for start in range(0, n, step)]
+    return [array[start : start + step] for start in range(0, n, step)]
+
+
+def choose_offset(sample: Any, metric: str) -> Array:
+    """What to subtract before rounding to float32: the median of columns far from zero, else 0."""
+    if metric == "cosine" or scipy.sparse.issparse(sample):
+        return np.zeros(sample.shape[1])
+    low, middle, high = np.quantile(sample.astype(np.float64), [0.1, 0.5, 0.9], axis=0)
+    return np.where(np.abs(middle) > _FAR * (high - low), middle, 0.0)
+
+
+def has_direction(x: Any) -> Array:
+    """Which rows are not all zero, and so have a cosine with others."""
+    return np.asarray((x != 0).sum(axis=1)).ravel() > 0
+
+
+def to_kernel_form(x: Any, metric: str, offset: Array) -> Any:
+    """Finite rows as float32: of unit length for cosine, otherwise less the offset."""
+    if scipy.sparse.issparse(x):
+        return (normalize(x.astype(np.float64)) if metric == "cosine" else x).astype(np.float32)
+    if metric == "cosine":
+        lengths = np.sqrt(np.einsum("ij,ij->i", x, x, dtype=np.float64))[:, None]
+        return np.divide(x, lengths, out=np.empty(x.shape, np.float32), casting="same_kind")
+    # A read-only array would have every kernel compiled a second time.
+    return np.require(x - offset if offset.any() else x, np.float32, "CWE")
+
+
+def check_magnitude(largest: float) -> None:
+    """Refuse data whose squared distances float32 cannot hold."""
+    if largest > _LARGEST or 0 < largest < _SMALLEST:
+        raise DataError(
+            f"The largest value is {largest:.3g}, and distances can be computed only if it lies "
+            f"between {_SMALLEST:g} and {_LARGEST:g}. Rescale the data."
+        )
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Rows for kernels, and what it takes to hand results back in the caller's form."""
+
+    rows: Rows
+    offset: Array
+    n_given: int
+    set_aside: Array  # the positions of zero rows, under cosine
+    lazy: bool
+
+    def restore(self, pieces: list[Piece], fill: float) -> Any:
+        """One value for each row given: a Dask array for Dask or Zarr input, otherwise NumPy."""
+        values = np.concatenate([piece[:] for piece in pieces])
+        if len(self.set_aside):
+            before = self.set_aside - np.arange(len(self.set_aside))
+            values = np.insert(values, before, fill, axis=0)
+        if not self.lazy:
+            return values
+        import dask.array
+
+        chunks = (rows_per_block(self.rows.width), *values.shape[1:])
+        return dask.array.from_array(values, chunks=chunks, name=False)
+
+
+def prepare(x: Any, weights: Any, metric: str, offset: Array | None = None) -> Prepared:
+    """Check all values in one pass, and view them in kernel form. `offset` is a fitted model's."""
+    if metric not in METRICS:
+        raise DataError(f"metric must be 'euclidean' or 'cosine', not {metric!r}.")
+    given = as_rows(x, weights)
+    largest, masses, zeros = reduce_blocks("checking values", given, _inspect, metric)
+    if not sum(masses):
+        raise DataError("All weights are zero, so there is nothing to cluster.")
+    if offset is None:
+        if metric == "euclidean":
+            check_magnitude(max(largest))
+        offset = choose_offset(sample_rows(given, _OFFSET_SAMPLE, 0)[0], metric)
+    elif metric == "euclidean":
+        check_magnitude(max(*largest, 1.0))
+    sizes = [size - len(zero) for size, zero in zip(given.sizes, zeros, strict=True)]
+    if not any(sizes):
+        raise DataError("Every row is zero, and a zero row has no cosine with any other.")
+    rows = replace(
+        given,
+        sources={
+            name: [source for source, size in zip(sources, sizes, strict=True) if size]
+            for name, sources in given.sources.items()
+        },
+        sizes=[size for size in sizes if size],
+    ).viewed(_KernelForm(metric, offset, sum(sizes) < len(given)))
+    if not is_lazy(x):
+        rows = materialise("converting rows", rows, MemoryWorkspace(), "rows")
+    return Prepared(rows, offset, len(given), np.concatenate(zeros), is_lazy(x))
+
+
+def _inspect(block: Block, metric: str) -> tuple[list[float], list[float], list[Array]]:
+    largest = float(np.maximum(abs(float(block.x.max())), abs(float(block.x.min()))))
+    if not np.isfinite(largest):
+        entries = scipy.sparse.coo_array(block.x)
+        at = np.flatnonzero(~np.isfinite(entries.data))[0]
+        raise DataError(
+            f"Row {block.start + entries.row[at]}, column {entries.col[at]} is "
+            f"{'NaN' if np.isnan(entries.data[at]) else 'infinity'}. Drop or impute such rows."
+        )
+    if len(bad := np.flatnonzero(~(np.isfinite(block.w) & (block.w >= 0)))):
+        raise DataError(
+            f"The weight of row {block.start + bad[0]} is {block.w[bad[0]]}; "
+            "weights must be finite and not negative."
+        )
+    zero = np.flatnonzero(~has_direction(block.x)) if metric == "cosine" else np.empty(0, np.int64)
+    return [largest], [float(block.w.sum())], [block.start + zero]
+
+
+@dataclass(frozen=True)
+class _KernelForm:
+    metric: str
+    offset: Array
+    drops_zero_rows: bool
+
+    def __call__(self, block: Block) -> Block:
+        x, w = block.x, block.w
+        if self.drops_zero_rows:
+            kept = has_direction(x)
+            x, w = x[kept], w[kept]
+        return block._replace(
+            x=to_kernel_form(x, self.metric, self.offset), w=np.require(w, np.float64, "CW")
+        )

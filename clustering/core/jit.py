@@ -1,0 +1,30 @@
+"""Compiler options for every kernel, in one place."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered so that they vectorise, but infinities keep their meaning: searches start
+# from an infinite distance.
+_OPTIONS = {
+    "nogil": True,
+    "cache": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: F) -> F:
+    """Compile on first call. Kernels start no threads: Dask supplies the parallelism."""
+    return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A part of a kernel's inner loop, compiled into each caller."""
+    return cast(F, numba.njit(**_OPTIONS, forceinline=True)(function))

@@ -1,0 +1,130 @@
+"""The one mechanism of computation: a map over blocks, and a reduction of small results.
+
+Functions given to a pass are defined at module level and take `(block, *arguments)`.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.rows import Block, Columns, Rows, block_rng
+from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.workspace import Workspace
+
+T = TypeVar("T")
+
+# So many tasks' results are merged by one further task, to spare the submitting process.
+_FAN_IN = 16
+
+
+def block_groups(n_blocks: int) -> list[list[int]]:
+    """The consecutive blocks that each task takes.
+
+    There are 2√blocks tasks, so that both their number and their length grow with the data, and the
+    order of every sum follows from the data alone.
+    """
+    count = min(n_blocks, 2 * math.ceil(math.sqrt(n_blocks)))
+    return [group.tolist() for group in np.array_split(np.arange(n_blocks), count)]
+
+
+def add(a: Any, b: Any) -> Any:
+    """a + b, member by member for tuples. Lists are joined, so they collect in block order."""
+    if isinstance(a, tuple):
+        members = [add(x, y) for x, y in zip(a, b, strict=True)]
+        return a._make(members) if hasattr(a, "_make") else tuple(members)
+    return a + b
+
+
+def reduce_blocks(
+    label: str,
+    rows: Rows,
+    function: Callable[..., T],
+    *arguments: Any,
+    combine: Callable[[T, T], T] = add,
+) -> T:
+    """`function`'s results for all blocks, combined in a fixed order."""
+    tasks = rows.tasks(_fold, block_groups(len(rows.sizes)), function, arguments, combine)
+    if len(tasks) > 4 * _FAN_IN:
+        batches = [tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN)]
+        tasks = [task(_merge, combine, needs=batch) for batch in batches]
+    return _merge(combine, *run_tasks(label, tasks))
+
+
+def _fold(
+    blocks: Iterator[Block],
+    function: Callable[..., T],
+    arguments: tuple[Any, ...],
+    combine: Callable[[T, T], T],
+) -> T:
+    return reduce(combine, (function(block, *arguments) for block in blocks))
+
+
+def _merge(combine: Callable[[T, T], T], *results: T) -> T:
+    return reduce(combine, results)
+
+
+def map_blocks(
+    label: str,
+    rows: Rows,
+    workspace: Workspace,
+    name: str,
+    function: Callable[..., dict[str, Any]],
+    *arguments: Any,
+) -> Columns:
+    """Keep the arrays that `function` returns for each block, under `name.<their key>`."""
+    written = reduce_blocks(label, rows, _write, workspace, name, function, arguments)
+    return {key: [pieces[key] for pieces in written] for key in written[0]}
+
+
+def _write(
+    block: Block,
+    workspace: Workspace,
+    name: str,
+    function: Callable[..., dict[str, Any]],
+    arguments: tuple[Any, ...],
+) -> list[dict[str, Any]]:
+    arrays = function(block, *arguments)
+    return [{k: workspace.write(f"{name}.{k}", block.number, v) for k, v in arrays.items()}]
+
+
+def materialise(label: str, rows: Rows, workspace: Workspace, name: str) -> Rows:
+    """The features and weights as they are viewed now, kept so that later passes only read them."""
+    kept = map_blocks(label, rows, workspace, name, _features, "w" in rows.sources)
+    return Rows.of(kept["x"], kept.get("w"))
+
+
+def _features(block: Block, weighted: bool) -> dict[str, Any]:
+    return {"x": block.x, "w": block.w} if weighted else {"x": block.x}
+
+
+def take_rows(rows: Rows, positions: Array) -> tuple[Any, Array]:
+    """The features and weights at rising positions. Only the blocks that hold them are read."""
+    numbers = np.unique(np.searchsorted(rows.starts, positions, side="right") - 1)
+    groups = [numbers[group].tolist() for group in block_groups(len(numbers))]
+    parts = run_tasks("sampling rows", rows.tasks(_fold, groups, _take, (positions,), add))
+    x, w = zip(*_merge(add, *parts), strict=True)
+    return stack(x), np.concatenate(w)
+
+
+def _take(block: Block, positions: Array) -> list[tuple[Any, Array]]:
+    first, last = np.searchsorted(positions, [block.start, block.start + len(block.w)])
+    chosen = positions[first:last] - block.start
+    return [(block.x[chosen], block.w[chosen])]
+
+
+def sample_rows(rows: Rows, size: int, seed: int) -> tuple[Any, Array]:
+    """A uniform sample of features and weights, in row order; all rows if there are no more."""
+    n = len(rows)
+    return take_rows(rows, np.sort(block_rng(seed).choice(n, min(size, n), replace=False)))
+
+
+def stack(blocks: Any) -> Any:
+    """Dense or CSR blocks, one below the other."""
+    if scipy.sparse.issparse(blocks[0]):
+        return scipy.sparse.vstack(blocks, format="csr")
+    return np.concatenate(blocks)

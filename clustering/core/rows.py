@@ -1,0 +1,139 @@
+"""A table of any size as a list of blocks that tasks read for themselves."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from dask.delayed import Delayed
+
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.tasks import task
+from swarmcluster.clustering.core.workspace import Piece
+
+Source: TypeAlias = Piece | Delayed
+Columns: TypeAlias = dict[str, list[Piece]]
+"""Values for each row by name, one piece a block."""
+
+# At most 8 MB of float32 a block, which is cheap to hold and worth a request to an object store.
+# The cap on rows gives mid-sized narrow tables enough blocks to share among workers.
+_BLOCK_VALUES, _MOST_ROWS, _FEWEST_ROWS = 2**21, 2**15, 2**6
+
+
+def rows_per_block(width: int) -> int:
+    """A power of two that follows from the width alone, so that results never follow resources."""
+    fitting = max(_BLOCK_VALUES // max(width, 1), _FEWEST_ROWS)
+    return min(1 << (fitting.bit_length() - 1), _MOST_ROWS)
+
+
+def block_rng(seed: int, *keys: int) -> np.random.Generator:
+    """The random stream for one purpose and block: the same on any worker and in a retried task."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=keys))
+
+
+class Block(NamedTuple):
+    """What a pass's function gets."""
+
+    number: int
+    start: int  # the position of its first row among all rows
+    x: Any  # (n, d), dense or CSR; float32 and C-contiguous once prepared
+    w: Array  # (n,) float64
+    columns: dict[str, Any]  # whatever was attached
+
+
+@dataclass(frozen=True)
+class Window:
+    """A range of a larger array, read when a task asks for it."""
+
+    array: Any
+    start: int
+    stop: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.stop - self.start, *self.array.shape[1:])
+
+    def __getitem__(self, rows: slice, /) -> Any:
+        start, stop, _ = rows.indices(self.stop - self.start)
+        return self.array[self.start + start : self.start + stop]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Blocks of features `x`, with optional weights `w` and other columns beside them.
+
+    Blocks may differ in size, because rows that were set aside are missing from them, but none is
+    empty.
+    """
+
+    sources: dict[str, Sequence[Source]]
+    sizes: Sequence[int]
+    width: int
+    views: tuple[Callable[[Block], Block], ...] = field(default=())
+
+    @classmethod
+    def of(cls, x: Sequence[Piece], w: Sequence[Piece] | None = None) -> "Rows":
+        """Rows from pieces that a workspace holds."""
+        sources: dict[str, Sequence[Source]] = {"x": x} if w is None else {"x": x, "w": w}
+        return cls(sources, [piece.shape[0] for piece in x], x[0].shape[1])
+
+    def __len__(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def starts(self) -> list[int]:
+        """Where each block starts, and where the last one ends."""
+        return [0, *accumulate(self.sizes)]
+
+    def attach(self, **columns: Sequence[Source]) -> "Rows":
+        """The same rows with more columns, which arrive in `Block.columns`."""
+        return replace(self, sources=self.sources | columns)
+
+    def viewed(self, view: Callable[[Block], Block], width: int | None = None) -> "Rows":
+        """The rows as `view` changes them, each time that a block is read."""
+        return replace(self, views=(*self.views, view), width=width or self.width)
+
+    def tasks(
+        self, function: Callable[..., Any], groups: Sequence[Sequence[int]], *arguments: Any
+    ) -> list[Delayed]:
+        """For each group of block numbers, the task `function(its blocks, *arguments)`.
+
+        The blocks come as an iterator that reads one at a time.
+        """
+        starts, made = self.starts, []
+        for group in groups:
+            plan, needs = [], []
+            for number in group:
+                sources = {name: pieces[number] for name, pieces in self.sources.items()}
+                needs += [s for s in sources.values() if isinstance(s, Delayed)]
+                direct = {k: None if isinstance(s, Delayed) else s for k, s in sources.items()}
+                plan.append((number, starts[number], direct))
+            made.append(task(_on_blocks, function, arguments, plan, self.views, needs=needs))
+        return made
+
+
+_Plan: TypeAlias = list[tuple[int, int, dict[str, Piece | None]]]
+
+
+def _on_blocks(
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    plan: _Plan,
+    views: tuple[Callable[[Block], Block], ...],
+    *computed: Any,
+) -> Any:
+    return function(_read(plan, views, iter(computed)), *arguments)
+
+
+def _read(
+    plan: _Plan, views: tuple[Callable[[Block], Block], ...], computed: Iterator[Any]
+) -> Iterator[Block]:
+    for number, start, pieces in plan:
+        columns = {k: next(computed) if piece is None else piece[:] for k, piece in pieces.items()}
+        x = columns.pop("x")
+        w = np.asarray(columns.pop("w"), np.float64) if "w" in columns else np.ones(x.shape[0])
+        block = Block(number, start, x, w, columns)
+        for view in views:
+            block = view(block)
+        yield block

@@ -1,0 +1,152 @@
+"""Explicit vector values for kernels.
+
+LLVM does not keep a tile of running sums in registers by itself. A `Vector` is `LANES` float32
+values that it does keep there, on any CPU. Vectors take `+ - * /`, and the functions below. Lanes
+never mix, so results do not depend on `LANES`; nothing laid out by `LANES` may leave a task, since
+another worker may have another CPU.
+
+Loads and stores check no bounds. `array` is C-contiguous float32 and `at` a flat offset into it.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+
+Vector: TypeAlias = Any
+
+# Four vectors of sums and one of data must fit the registers: 32 of 16 floats with AVX-512,
+# otherwise 16 of 8 (AVX2) or 32 of 4 (NEON).
+LANES = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+VECTOR = _VectorType("float32 vector")
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Turn `emit(builder, *llvm_values)` into a function that kernels can call.
+
+    `arguments` are numba types; `None` stands for any array, which `emit` gets as its data pointer.
+    """
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            unpacked = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            emitted = emit(builder, *unpacked)
+            return context.get_dummy_value() if emitted is None else emitted
+
+        def resolve(*given: Any) -> Any:
+            return result(*(a or g for a, g in zip(arguments, given, strict=True))), generate
+
+        # numba counts an intrinsic's arguments from its signature.
+        typers: list[Callable[..., Any]] = [
+            lambda _, a: resolve(a),
+            lambda _, a, b: resolve(a, b),
+            lambda _, a, b, c: resolve(a, b, c),
+            lambda _, a, b, c, d: resolve(a, b, c, d),
+            lambda _, a, b, c, d, e: resolve(a, b, c, d, e),
+        ]
+        return intrinsic(typers[len(arguments) - 1])
+
+    return define
+
+
+def address(builder: Any, data: Any, at: Any, vector_type: Any) -> Any:
+    """Emit the pointer to the vector that starts at `data[at]`."""
+    return builder.bitcast(builder.gep(data, [at]), vector_type.as_pointer())
+
+
+def broadcast(builder: Any, value: Any, count: int) -> Any:
+    """Emit a vector of `count` copies of a scalar."""
+    empty = ir.VectorType(value.type, count)(ir.Undefined)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), count)(None))
+
+
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    signature = ir.FunctionType(_FLOATS, [_FLOATS] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"{name}.v{LANES}f32")
+    return builder.call(function, values)
+
+
+@instruction(VECTOR, None, types.intp)
+def load(builder: Any, array: Any, at: Any) -> Any:
+    """`load(array, at)`: the `LANES` values from `at` on."""
+    return builder.load(address(builder, array, at, _FLOATS), align=4)
+
+
+@instruction(types.void, None, types.intp, VECTOR)
+def store(builder: Any, array: Any, at: Any, vector: Any) -> None:
+    """`store(array, at, vector)`."""
+    builder.store(vector, address(builder, array, at, _FLOATS), align=4)
+
+
+@instruction(VECTOR, types.float32)
+def splat(builder: Any, value: Any) -> Any:
+    """`splat(value)`: the value in every lane."""
+    return broadcast(builder, value, LANES)
+
+
+@instruction(VECTOR, None, types.intp)
+def splat_at(builder: Any, array: Any, at: Any) -> Any:
+    """`splat_at(array, at)`: one element in every lane, without the cost of indexing."""
+    return broadcast(builder, builder.load(builder.gep(array, [at])), LANES)
+
+
+@instruction(VECTOR, VECTOR, VECTOR, VECTOR)
+def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """`fma(a, b, c)`: a·b + c."""
+    return _call(builder, "llvm.fmuladd", a, b, c)
+
+
+@instruction(VECTOR, VECTOR)
+def sqrt(builder: Any, a: Any) -> Any:
+    """`sqrt(a)`, lane by lane."""
+    return _call(builder, "llvm.sqrt", a)
+
+
+@instruction(VECTOR, VECTOR, VECTOR, VECTOR, VECTOR)
+def if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`if_less(a, b, then, otherwise)`, lane by lane."""
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+@instruction(types.uint64, VECTOR, VECTOR)
+def lanes_less(builder: Any, a: Any, b: Any) -> Any:
+    """`lanes_less(a, b)`: a mask whose bit i says that a[i] < b[i]."""
+    bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(LANES))
+    return builder.zext(bits, ir.IntType(64))
+
+
+@instruction(types.intp, types.uint64)
+def first_lane(builder: Any, mask: Any) -> Any:
+    """`first_lane(mask)`: the position of the lowest bit of a mask that is not zero."""
+    return builder.cttz(mask, ir.IntType(1)(1))
+
+
+def _define_operator(python: Any, llvm: str) -> None:
+    apply = instruction(VECTOR, VECTOR, VECTOR)(lambda builder, a, b: getattr(builder, llvm)(a, b))
+    overload(python)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == VECTOR else None)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -1,0 +1,110 @@
+"""Run a batch of tasks on whichever Dask scheduler is active, and say how far it has come."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any
+
+import dask
+from dask.delayed import Delayed, delayed
+from threadpoolctl import ThreadpoolController
+
+Listener = Callable[[str, int, int], None]
+"""Called with what is being done, how many parts are done, and how many there are."""
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def reporting_to(listener: Listener | None) -> Iterator[None]:
+    """Send the progress of everything run inside to `listener`."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def report(label: str, done: int, total: int) -> None:
+    """Tell the listener, if there is one."""
+    if (listener := _listener.get()) is not None:
+        listener(label, done, total)
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread while anyone is inside, so that sums keep their order.
+
+    The limit is the whole process's, so it is lifted by the last thread to leave.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = _blas().limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be seen too)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+one_blas_thread = _OneBlasThread()
+
+
+def _call(function: Callable[..., Any], *inputs: Any) -> Any:
+    with one_blas_thread:
+        return function(*inputs)
+
+
+def task(function: Callable[..., Any], *arguments: Any, needs: Sequence[Delayed] = ()) -> Delayed:
+    """`function(*arguments, *results of needs)` as a task. Dask does not look into `arguments`."""
+    bound = partial(_call, partial(function, *arguments))
+    return delayed(bound, name=function.__name__.strip("_"), pure=False)(*needs)  # type: ignore[no-any-return]
+
+
+def run_tasks(label: str, tasks: Sequence[Delayed]) -> list[Any]:
+    """The tasks' results, in the tasks' order."""
+    report(label, 0, len(tasks))
+    if (client := _active_client()) is not None:
+        from distributed import as_completed
+
+        futures = client.compute(list(tasks), optimize_graph=False)
+        for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
+            if future.status == "error":
+                client.cancel([other for other in futures if other is not future])
+                future.result()
+            report(label, done, len(tasks))
+        return list(client.gather(futures))
+
+    waiting = {one.key for one in tasks}
+
+    def finished(key: Any, *_: Any) -> None:
+        waiting.discard(key)
+        report(label, len(tasks) - len(waiting), len(tasks))
+
+    callbacks = [(None, None, None, finished, None)]
+    return list(dask.compute(*tasks, traverse=False, optimize_graph=False, callbacks=callbacks))
+
+
+def _active_client() -> Any:
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import Client
+
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return client if isinstance(client, Client) else None

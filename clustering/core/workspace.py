@@ -1,0 +1,62 @@
+"""Where large intermediate state goes: named arrays, written and read by block."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar, cast
+
+from swarmcluster.clustering.core.jit import Array
+
+T = TypeVar("T")
+
+
+class Piece(Protocol):
+    """One block of a named array: the values themselves, or a small handle that reads them."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice, /) -> Any: ...
+
+
+class Workspace(Protocol):
+    """Keeps blocks for tasks, and checkpoints for the process that submits them.
+
+    A *tree* is what can be kept without pickle: None, booleans, numbers, strings, NumPy arrays and
+    pieces, nested in lists and in dictionaries with string keys. Tuples come back as lists.
+    """
+
+    def write(self, name: str, block: int, values: Array) -> Piece:
+        """Keep one block, dense or CSR. Runs in a task, which returns the piece; may be repeated."""
+
+    def discard(self, name: str) -> None:
+        """Free all blocks of a name. Their pieces must not be read again."""
+
+    def save(self, name: str, tree: Any) -> None:
+        """Replace a checkpoint, wholly or not at all."""
+
+    def load(self, name: str) -> Any:
+        """The checkpoint that this fit, or an interrupted attempt at it, saved; otherwise None."""
+
+
+class MemoryWorkspace:
+    """The default: a block is its own piece, and lives for as long as someone holds it."""
+
+    def write(self, name: str, block: int, values: Array) -> Piece:
+        return values
+
+    def discard(self, name: str) -> None:
+        """Blocks are freed with their last reference."""
+
+    def save(self, name: str, tree: Any) -> None:
+        """A checkpoint would not outlive the process that it is meant to replace."""
+
+    def load(self, name: str) -> Any:
+        return None
+
+
+def remember(workspace: Workspace, name: str, compute: Callable[[], T]) -> T:
+    """The tree that `compute` returns, taken from a checkpoint if an earlier attempt got this far."""
+    tree = workspace.load(name)
+    if tree is None:
+        tree = compute()
+        workspace.save(name, tree)
+    return cast(T, tree)

@@ -1,0 +1,1 @@
+"""Readers into Zarr, the run store and export. No clustering."""
