@@ -1,0 +1,288 @@
+"""The one way to write and read Zarr v3 arrays: chunked by rows, checksummed, every chunk stored.
+
+Chunks are encoded here because the zarr package reads a missing chunk as zeros, and pickles its
+credentials with each array. What is written is plain Zarr, which zarr and xarray open.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import StoreError
+
+Array = NDArray[Any]
+STRING = "string"
+METADATA = "zarr.json"
+
+# Small enough that a slice reads little more than it needs, large enough to be worth a request.
+_CHUNK_BYTES = 2**20
+_STRING_BYTES = 32  # a guess, for sizing chunks only
+_CHECKSUM_BYTES = 4
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A handle that reads and writes rows. It is small: no open file, no credentials."""
+
+    url: str
+    shape: tuple[int, ...]
+    dtype: str  # NumPy's name for it, or STRING, which is read as an array of objects
+    chunk_rows: int
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        """A range of rows, as a new array. Only the chunks that hold them are read."""
+        start, stop, step = rows.indices(len(self))
+        if step != 1:
+            raise IndexError("Only consecutive rows can be sliced; use take().")
+        values = self._empty(max(stop - start, 0))
+        numbers = range(start // self.chunk_rows, -(-stop // self.chunk_rows))
+        for number, chunk in self._chunks(numbers if values.size else []):
+            first = number * self.chunk_rows
+            part = chunk[max(start - first, 0) : stop - first]
+            values[max(first - start, 0) :][: len(part)] = part
+        return values
+
+    def take(self, positions: Any) -> Array:
+        """The rows at any positions, in their order. Each chunk needed is read once."""
+        numbers, within = np.divmod(np.asarray(positions, np.int64), self.chunk_rows)
+        values = self._empty(len(numbers))
+        order = np.argsort(numbers, kind="stable")
+        needed, firsts = np.unique(numbers[order], return_index=True)
+        for number, here in zip(needed.tolist(), np.split(order, firsts[1:]), strict=False):
+            for _, chunk in self._chunks([number] if values.size else []):
+                values[here] = chunk[within[here]]
+        return values
+
+    def write(self, start: int, values: Any) -> None:
+        """Write whole chunks from row `start` on. Only the array's last chunk may be short."""
+        values = np.ascontiguousarray(values, object if self.dtype == STRING else self.dtype)
+        stop = start + len(values)
+        whole = not start % self.chunk_rows and (stop == len(self) or not stop % self.chunk_rows)
+        if not whole or stop > len(self) or values.shape[1:] != self.shape[1:]:
+            raise ValueError(f"Shape {values.shape} at row {start} is not whole chunks of {self}.")
+        for at in range(0, len(values) if values.size else 0, self.chunk_rows):
+            data = self._encode(values[at : at + self.chunk_rows])
+            files.put(self._chunk_url((start + at) // self.chunk_rows), data, _checksum(data))
+
+    def describe(self, dims: Sequence[str] | None, attributes: Any = None) -> None:
+        """Write the metadata, which makes the chunks an array for everyone else."""
+        own = self.url.rpartition("/")[2]
+        chunk_shape = [self.chunk_rows, *(max(size, 1) for size in self.shape[1:])]
+        serialiser = (
+            {"name": "vlen-utf8", "configuration": {}}
+            if self.dtype == STRING
+            else {"name": "bytes", "configuration": {"endian": "little"}}
+        )
+        metadata = {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": self.shape,
+            "data_type": self.dtype,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "fill_value": {STRING: "", "bool": False}.get(self.dtype, 0),
+            "codecs": [serialiser, {"name": "crc32c"}],
+            "dimension_names": list(dims or (f"{own}_{axis}" for axis in range(len(self.shape)))),
+            "attributes": attributes or {},
+        }
+        files.put_json(f"{self.url}/{METADATA}", metadata)
+
+    def _empty(self, n_rows: int) -> Array:
+        return np.empty((n_rows, *self.shape[1:]), object if self.dtype == STRING else self.dtype)
+
+    def _chunk_url(self, number: int) -> str:
+        return f"{self.url}/c.{number}" + ".0" * (len(self.shape) - 1)
+
+    def _encode(self, values: Array) -> Any:
+        if len(values) < self.chunk_rows:
+            padding = self._empty(self.chunk_rows - len(values))
+            padding[...] = "" if self.dtype == STRING else 0
+            values = np.concatenate([values, padding])
+        if self.dtype == STRING:
+            return np.frombuffer(_text_codec().encode(values.ravel()), np.uint8)
+        return values.reshape(-1).view(np.uint8)
+
+    def _chunks(self, numbers: Sequence[int]) -> Any:
+        urls = [self._chunk_url(number) for number in numbers]
+        for number, url, stored in zip(numbers, urls, files.get_each(urls), strict=True):
+            if stored is None:
+                raise StoreError(f"The chunk {url} is missing.")
+            data = np.frombuffer(stored, np.uint8)[:-_CHECKSUM_BYTES]
+            if not len(data) or _checksum(data) != stored[-_CHECKSUM_BYTES:]:
+                raise StoreError(f"The chunk {url} is damaged: its checksum does not match.")
+            values = _text_codec().decode(data) if self.dtype == STRING else data.view(self.dtype)
+            if values.size != self.chunk_rows * math.prod(self.shape[1:]):
+                raise StoreError(f"The chunk {url} is damaged: it has the wrong length.")
+            yield number, values.reshape(self.chunk_rows, *self.shape[1:])
+
+
+def _checksum(data: Array) -> bytes:
+    return int(google_crc32c.value(data)).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _text_codec() -> Any:
+    from numcodecs import VLenUTF8
+
+    return VLenUTF8()
+
+
+def _dtype_name(dtype: Any) -> str:
+    is_text = (isinstance(dtype, str) and dtype == STRING) or np.dtype(dtype).kind in "OUT"
+    return STRING if is_text else str(np.dtype(dtype).name)
+
+
+def create_array(
+    url: str,
+    shape: Sequence[int],
+    dtype: Any,
+    chunk_rows: int,
+    dims: Sequence[str] | None = None,
+    attributes: Any = None,
+) -> StoredArray:
+    """An array whose chunks tasks will write. Until they have, reading them is an error."""
+    shape = tuple(map(int, shape))
+    array = StoredArray(url, shape, _dtype_name(dtype), max(min(chunk_rows, shape[0]), 1))
+    array.describe(dims, attributes)
+    return array
+
+
+def write_array(
+    url: str,
+    values: Any,
+    dims: Sequence[str] | None = None,
+    attributes: Any = None,
+    chunk_rows: int | None = None,
+) -> StoredArray:
+    """Store values of one or more dimensions, by default in equal chunks of about 1 MB."""
+    values = np.asarray(values)
+    dtype = _dtype_name(values.dtype)
+    if chunk_rows is None:
+        size = values.size * _STRING_BYTES if dtype == STRING else values.nbytes
+        chunk_rows = math.ceil(len(values) / max(math.ceil(size / _CHUNK_BYTES), 1))
+    array = StoredArray(url, values.shape, dtype, max(min(chunk_rows, len(values)), 1))
+    array.write(0, values)
+    array.describe(dims, attributes)
+    return array
+
+
+def open_array(url: str) -> StoredArray:
+    """The handle of an array that was written here."""
+    metadata = _metadata(url)
+    try:
+        chunk_rows = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]
+        return StoredArray(url, tuple(metadata["shape"]), metadata["data_type"], chunk_rows)
+    except (KeyError, TypeError) as error:
+        raise StoreError(f"{url}/{METADATA} is damaged: it describes no array.") from error
+
+
+class ArrayWriter:
+    """Builds an array of unknown length from batches of any size, holding under one chunk."""
+
+    def __init__(
+        self, url: str, dtype: Any, chunk_rows: int, row_shape: Sequence[int] = ()
+    ) -> None:
+        self._array = StoredArray(url, (0, *row_shape), _dtype_name(dtype), chunk_rows)
+        self._waiting: list[Array] = []
+        self._n_waiting = 0
+
+    def append(self, values: Any) -> None:
+        """Add rows. The caller must not change them afterwards."""
+        values, step = np.asarray(values), self._array.chunk_rows
+        if self._n_waiting:
+            head, values = np.split(values, [step - self._n_waiting])
+            self._hold(head)
+            if self._n_waiting < step:
+                return
+            self._flush()
+        whole, rest = np.split(values, [len(values) // step * step])
+        self._extend(whole)
+        self._hold(rest)
+
+    def close(self, dims: Sequence[str] | None = None, attributes: Any = None) -> StoredArray:
+        """Write the last rows and the metadata."""
+        if not len(self._array):
+            self._array = replace(self._array, chunk_rows=max(self._n_waiting, 1))
+        self._flush()
+        self._array.describe(dims, attributes)
+        return self._array
+
+    def _hold(self, values: Array) -> None:
+        if len(values):
+            self._waiting.append(values)
+            self._n_waiting += len(values)
+
+    def _flush(self) -> None:
+        if self._waiting:
+            self._extend(np.concatenate(self._waiting))
+        self._waiting, self._n_waiting = [], 0
+
+    def _extend(self, values: Array) -> None:
+        if len(values):
+            start = len(self._array)
+            self._array = replace(self._array, shape=(start + len(values), *self._array.shape[1:]))
+            self._array.write(start, values)
+
+
+@dataclass(frozen=True)
+class StoredSparse:
+    """A CSR matrix as a group of three arrays."""
+
+    url: str
+    shape: tuple[int, ...]
+    data: StoredArray
+    indices: StoredArray
+    indptr: StoredArray
+
+    def __getitem__(self, rows: slice, /) -> Any:
+        import scipy.sparse
+
+        start, stop, _ = rows.indices(self.shape[0])
+        bounds = self.indptr[start : max(start, stop) + 1]
+        entries = slice(int(bounds[0]), int(bounds[-1]))
+        parts = self.data[entries], self.indices[entries], bounds - bounds[0]
+        return scipy.sparse.csr_array(parts, shape=(len(bounds) - 1, self.shape[1]))
+
+
+def write_sparse(url: str, matrix: Any) -> StoredSparse:
+    """Store a SciPy sparse matrix by rows."""
+    matrix = matrix.tocsr()
+    shape = tuple(map(int, matrix.shape))
+    parts = [write_array(f"{url}/{name}", getattr(matrix, name)) for name in _CSR_PARTS]
+    create_group(url, {"csr_shape": shape})
+    return StoredSparse(url, shape, *parts)
+
+
+def open_sparse(url: str) -> StoredSparse:
+    """The handle of what `write_sparse` stored."""
+    shape = tuple(read_attributes(url)["csr_shape"])
+    return StoredSparse(url, shape, *(open_array(f"{url}/{name}") for name in _CSR_PARTS))
+
+
+_CSR_PARTS = ("data", "indices", "indptr")
+
+
+def create_group(url: str, attributes: Any = None) -> None:
+    """Make a group, or replace its attributes at one stroke. What it holds is left alone."""
+    metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
+    files.put_json(f"{url}/{METADATA}", metadata)
+
+
+def read_attributes(url: str) -> dict[str, Any]:
+    """The attributes of a group or an array."""
+    return dict(_metadata(url).get("attributes", {}))
+
+
+def _metadata(url: str) -> dict[str, Any]:
+    metadata = files.get_json(f"{url}/{METADATA}")
+    if not isinstance(metadata, dict):
+        raise StoreError(f"{url}/{METADATA} is missing.")
+    return metadata

@@ -1,0 +1,152 @@
+"""Whole files on a disk or at an fsspec URL, with failures put in the user's words.
+
+A location is always a string, so each process takes its credentials from its own environment.
+"""
+
+import errno
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from swarmcluster.storage.errors import StoreError
+
+UNFINISHED = ".partial"
+"""How the name of a file ends while it is being written."""
+
+
+def is_local(url: str) -> bool:
+    """Whether a location that `absolute` returned is a path."""
+    return "://" not in url
+
+
+def absolute(location: str | os.PathLike[str]) -> str:
+    """The form of a location that means the same in every process."""
+    url = os.fspath(location).removeprefix("file://")
+    return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
+
+
+def filesystem(url: str) -> tuple[Any, str]:
+    """The fsspec file system and the path within it. Other processes write here too: no caching."""
+    import fsspec
+
+    fs, path = fsspec.url_to_fs(url)
+    fs.invalidate_cache()
+    return fs, path
+
+
+@contextmanager
+def explained(verb: str, url: str) -> Iterator[None]:
+    """Turn whatever a file system raises into a StoreError."""
+    try:
+        yield
+    except StoreError:
+        raise
+    except Exception as error:  # each fsspec back end has exceptions of its own
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise StoreError(
+                f"The disk is full, so {url} cannot be written. Earlier runs are whole. "
+                "Free some space and run the same command again to continue."
+            ) from error
+        cause = getattr(error, "strerror", None) or error
+        raise StoreError(f"Cannot {verb} {url}: {cause}") from error
+
+
+def put(url: str, *parts: Any) -> None:
+    """Write buffers as one file, which readers see wholly or not at all."""
+    with explained("write", url):
+        if not is_local(url):
+            fs, path = filesystem(url)
+            if not fs.async_impl:  # object stores have no folders to make
+                fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+            fs.pipe_file(path, b"".join(parts))
+            return
+        os.makedirs(os.path.dirname(url), exist_ok=True)
+        draft = f"{url}.{secrets.token_hex(4)}{UNFINISHED}"
+        try:
+            with open(draft, "wb") as file:
+                file.writelines(parts)
+            os.replace(draft, url)
+        except BaseException:
+            with suppress(OSError):
+                os.remove(draft)
+            raise
+
+
+def get(url: str) -> bytes | None:
+    """A file's bytes, or None if there is no such file."""
+    with explained("read", url), suppress(FileNotFoundError, NotADirectoryError):
+        if is_local(url):
+            with open(url, "rb", buffering=0) as file:
+                return file.read()
+        fs, path = filesystem(url)
+        return bytes(fs.cat_file(path))
+    return None
+
+
+def get_each(urls: Sequence[str]) -> Iterator[bytes | None]:
+    """`get` for several files of one file system. An object store is asked for all at once."""
+    if len(urls) < 2 or is_local(urls[0]):
+        return map(get, urls)
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(8) as pool:
+        return pool.map(get, urls)
+
+
+def put_json(url: str, value: Any) -> None:
+    """Write strict JSON: NumPy's values become Python's, and NaN and infinity become null."""
+    loose = json.dumps(value, default=lambda other: other.tolist())
+    put(url, json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=1).encode())
+
+
+def get_json(url: str) -> Any:
+    """A JSON file's value, or None if there is no such file."""
+    data = get(url)
+    try:
+        return None if data is None else json.loads(data)
+    except ValueError as error:
+        raise StoreError(f"{url} is damaged: it is not JSON.") from error
+
+
+def names(url: str) -> list[str]:
+    """What a folder holds, in order; nothing if it is not there."""
+    with explained("list", url), suppress(FileNotFoundError, NotADirectoryError):
+        if is_local(url):
+            return sorted(os.listdir(url))
+        fs, path = filesystem(url)
+        inside = (name.rstrip("/") for name in fs.ls(path, detail=False))
+        return sorted(name.rpartition("/")[2] for name in inside if name != path)
+    return []
+
+
+def remove(url: str) -> None:
+    """Delete a file, or a folder with all that it holds, if it is there."""
+    with explained("delete", url), suppress(FileNotFoundError):
+        if not is_local(url):
+            fs, path = filesystem(url)
+            if found := fs.find(path):  # a list, since `rm` would take brackets for a pattern
+                fs.rm(found)
+            if fs.exists(path):
+                fs.rm(path, recursive=True)
+        elif os.path.isdir(url) and not os.path.islink(url):
+            shutil.rmtree(url)
+        else:
+            os.remove(url)
+
+
+def files_under(url: str) -> list[str]:
+    """The files in a folder at any depth, as paths relative to it."""
+    with explained("list", url):
+        fs, path = filesystem(url)
+        return [found[len(path) + 1 :] for found in fs.find(path)]
+
+
+def copy_file(source: str, target: str) -> None:
+    """Copy one file, perhaps to another file system."""
+    if (data := get(source)) is None:
+        raise StoreError(f"{source} is missing.")
+    put(target, data)
