@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmcluster.storage import files
-from swarmcluster.storage.errors import StoreError
+from swarmcluster.storage.files import DamageError
 
 Array = NDArray[Any]
 STRING = "string"
@@ -115,13 +115,13 @@ class StoredArray:
         urls = [self._chunk_url(number) for number in numbers]
         for number, url, stored in zip(numbers, urls, files.get_each(urls), strict=True):
             if stored is None:
-                raise StoreError(f"The chunk {url} is missing.")
+                raise DamageError(f"The chunk {url} is missing.")
             data = np.frombuffer(stored, np.uint8)[:-_CHECKSUM_BYTES]
             if not len(data) or _checksum(data) != stored[-_CHECKSUM_BYTES:]:
-                raise StoreError(f"The chunk {url} is damaged: its checksum does not match.")
+                raise DamageError(f"The chunk {url} is damaged: its checksum does not match.")
             values = _text_codec().decode(data) if self.dtype == STRING else data.view(self.dtype)
             if values.size != self.chunk_rows * math.prod(self.shape[1:]):
-                raise StoreError(f"The chunk {url} is damaged: it has the wrong length.")
+                raise DamageError(f"The chunk {url} is damaged: it has the wrong length.")
             yield number, values.reshape(self.chunk_rows, *self.shape[1:])
 
 
@@ -181,7 +181,7 @@ def open_array(url: str) -> StoredArray:
         chunk_rows = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]
         return StoredArray(url, tuple(metadata["shape"]), metadata["data_type"], chunk_rows)
     except (KeyError, TypeError) as error:
-        raise StoreError(f"{url}/{METADATA} is damaged: it describes no array.") from error
+        raise DamageError(f"{url}/{METADATA} is damaged: it describes no array.") from error
 
 
 class ArrayWriter:
@@ -284,5 +284,5 @@ def read_attributes(url: str) -> dict[str, Any]:
 def _metadata(url: str) -> dict[str, Any]:
     metadata = files.get_json(f"{url}/{METADATA}")
     if not isinstance(metadata, dict):
-        raise StoreError(f"{url}/{METADATA} is missing.")
+        raise DamageError(f"{url}/{METADATA} is missing.")
     return metadata

@@ -9,6 +9,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -16,6 +17,12 @@ from swarmcluster.storage.errors import StoreError
 
 UNFINISHED = ".partial"
 """How the name of a file ends while it is being written."""
+
+_PARALLEL_REQUESTS = 8
+
+
+class DamageError(StoreError):
+    """A file of a store is missing, or is not what was written. Its URL is in the message."""
 
 
 def is_local(url: str) -> bool:
@@ -91,9 +98,7 @@ def get_each(urls: Sequence[str]) -> Iterator[bytes | None]:
     """`get` for several files of one file system. An object store is asked for all at once."""
     if len(urls) < 2 or is_local(urls[0]):
         return map(get, urls)
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
         return pool.map(get, urls)
 
 
@@ -109,7 +114,7 @@ def get_json(url: str) -> Any:
     try:
         return None if data is None else json.loads(data)
     except ValueError as error:
-        raise StoreError(f"{url} is damaged: it is not JSON.") from error
+        raise DamageError(f"{url} is damaged: it is not JSON.") from error
 
 
 def names(url: str) -> list[str]:
@@ -145,8 +150,27 @@ def files_under(url: str) -> list[str]:
         return [found[len(path) + 1 :] for found in fs.find(path)]
 
 
-def copy_file(source: str, target: str) -> None:
-    """Copy one file, perhaps to another file system."""
-    if (data := get(source)) is None:
-        raise StoreError(f"{source} is missing.")
-    put(target, data)
+def copy(source: str, target: str) -> None:
+    """Copy a folder, perhaps to another file system, holding only a few files at a time."""
+
+    def copy_file(name: str) -> None:
+        if (data := get(f"{source}/{name}")) is None:
+            raise DamageError(f"{source}/{name} is missing.")
+        put(f"{target}/{name}", data)
+
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        list(pool.map(copy_file, files_under(source)))
+
+
+def flush(url: str) -> None:
+    """Have a local folder reach the disk, so that a power cut cannot lose it."""
+    if not is_local(url) or os.name != "posix":
+        return
+    with explained("write", url):
+        for folder, _, inside in os.walk(url):
+            for name in [*inside, ""]:
+                descriptor = os.open(os.path.join(folder, name), os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)

@@ -1,0 +1,184 @@
+"""The settings of a job: the same whether they come from flags, a TOML file or Python."""
+
+import difflib
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from swarmcluster.flows.methods import METHODS
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+
+_LOCATIONS = ("inputs", "output", "previous", "model")
+_NO_BEARING_ON_LABELS = {
+    *("output", "overwrite", "scheduler", "workers", "memory_limit"),
+    *("name", "cron", "timezone"),
+}
+_SECRET_IN_QUERY = re.compile(r"(^|&)[^=&]*(sig|token|secret|key|credential|password)[^=&]*=", re.I)
+
+
+class Job(BaseModel):
+    """What to cluster, how, and where. Each field is the flag of the same name."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    inputs: list[str] = Field(min_length=1)
+    output: str
+    model: str | None = None  # a stored run: the job then applies it, and fits nothing
+
+    method: str = "ant"
+    k: int | tuple[int, int] | None = None
+    metric: Literal["euclidean", "cosine"] | None = None  # None: cosine for text, else the method's
+    seed: int = Field(0, ge=0, lt=2**32)
+    set: dict[str, Any] = Field(default_factory=dict)  # the estimator's parameters
+    previous: str | None = None
+
+    id: str | None = None
+    columns: list[str] | None = None
+    exclude: list[str] = Field(default_factory=list)
+    text: str | None = None
+    weight: str | None = None
+    truth: str | None = None
+    scale: Literal["auto", "none", "standard", "robust"] = "auto"
+    components: int | None = Field(None, ge=1)
+
+    overwrite: bool = False
+    scheduler: str | None = None  # None: the active Dask client, or else threads
+    workers: int | None = Field(None, ge=1)
+    memory_limit: int | None = Field(None, gt=0)  # bytes for each process
+
+    name: str | None = None  # of the Prefect deployment; a job file's own name by default
+    cron: str | None = None
+    timezone: str = "UTC"
+
+    @classmethod
+    def of(cls, **settings: Any) -> Self:
+        """A job, or an InputError that names the first setting at fault."""
+        try:
+            return cls(**settings)
+        except ValidationError as error:
+            faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+            raise InputError(_explain(faults[0])) from None
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
+        """A job from a TOML file, whose relative paths start at the file's folder."""
+        path = Path(path)
+        try:
+            settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", error)
+            raise InputError(f"Cannot read the job file {path}: {cause}") from None
+        for name in settings.keys() & _LOCATIONS:
+            settings[name] = _beside(path, settings[name])
+        if isinstance(settings.get("set"), dict):
+            overrides["set"] = settings["set"] | overrides.get("set", {})
+        return cls.of(**{"name": path.stem} | settings | overrides)
+
+    def settings(self) -> dict[str, Any]:
+        """All that the result depends on, as JSON."""
+        return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS)
+
+    @field_validator("inputs", mode="before")
+    @classmethod
+    def _several_locations(cls, given: Any) -> Any:
+        return [_location(one) for one in (given if isinstance(given, list | tuple) else [given])]
+
+    @field_validator("output", "previous", "model", mode="before")
+    @classmethod
+    def _one_location(cls, given: Any) -> Any:
+        return _location(given)
+
+    @field_validator("method")
+    @classmethod
+    def _known_method(cls, given: str) -> str:
+        if given not in METHODS:
+            raise ValueError(f"choose one of {', '.join(METHODS)}, not {given!r}")
+        return given
+
+    @field_validator("k", mode="before")
+    @classmethod
+    def _count_or_range(cls, given: Any) -> Any:
+        if given is None:
+            return None
+        text = "..".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+        ends = [int(end) for end in re.findall(r"\d+", text)]
+        if not re.fullmatch(r"\s*\d+\s*(\.\.\s*\d+\s*)?", text) or not 1 <= ends[0] <= ends[-1]:
+            raise ValueError(f"give a number from 1 up, or a rising range like 2..10, not {text}")
+        return ends[0] if ends[0] == ends[-1] else tuple(ends)
+
+    @field_validator("columns", "exclude", mode="before")
+    @classmethod
+    def _names(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return [name.strip() for name in given.split(",") if name.strip()]
+        return given
+
+    @field_validator("set", mode="before")
+    @classmethod
+    def _plain_values(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {k: v.tolist() if hasattr(v, "tolist") else v for k, v in given.items()}
+        return given
+
+    @field_validator("memory_limit", mode="before")
+    @classmethod
+    def _size(cls, given: Any) -> Any:
+        from dask.utils import parse_bytes
+
+        try:
+            return parse_bytes(given) if isinstance(given, str) else given
+        except ValueError:
+            raise ValueError(f"give a size like 2GB or 512MiB, not {given!r}") from None
+
+    @field_validator("scheduler")
+    @classmethod
+    def _known_scheduler(cls, given: str | None) -> str | None:
+        if given not in (None, "threads", "processes") and not re.search(r":\d+$", given or ""):
+            raise ValueError(
+                f"choose threads, processes or an address like tcp://host:8786, not {given!r}"
+            )
+        return given
+
+
+def _location(given: Any) -> Any:
+    if not isinstance(given, str | os.PathLike):
+        return given
+    if not os.fspath(given).strip():
+        raise ValueError("the path is empty")
+    url = files.absolute(given)
+    for link in [] if files.is_local(url) else map(urlsplit, url.split("::")):
+        if link.password or _SECRET_IN_QUERY.search(link.query):
+            raise ValueError(
+                "the URL holds a secret, which would be stored with the run. "
+                "Give credentials through the environment or fsspec's configuration"
+            )
+    return url
+
+
+def _beside(job_file: Path, location: Any) -> Any:
+    if isinstance(location, list):
+        return [_beside(job_file, one) for one in location]
+    if isinstance(location, str) and location.strip() and files.is_local(location):
+        return job_file.parent / os.path.expanduser(location)
+    return location
+
+
+def suggestion(name: str, known: Any) -> str:
+    """What to say after "there is no `name`"."""
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"There are: {', '.join(sorted(known))}."
+
+
+def _explain(fault: Any) -> str:
+    name = str(fault["loc"][0])
+    if fault["type"] == "extra_forbidden":
+        return f"A job has no setting {name!r}. {suggestion(name, Job.model_fields)}"
+    if fault["type"] == "missing":
+        return {"inputs": "Name at least one input.", "output": "Name an output with -o RUN."}[name]
+    return f"{name}: {fault['msg'].removeprefix('Value error, ')}."
