@@ -1,0 +1,205 @@
+"""Agreement between clusters and known classes, where a row may have several of either.
+
+A *cover* is an integer array (n, m) that lists each row's groups, padded with negative numbers. A
+row without a class is left out of every figure. A row without a cluster is noise.
+"""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.rows import block_rng
+
+# BCubed compares kinds of row pairwise. Past this many pairs it averages over a sample of rows.
+_MOST_PAIRS, _FEWEST_DRAWS, _PAIRS_AT_ONCE = 2**25, 512, 2**20
+
+
+class BCubed(NamedTuple):
+    precision: float
+    recall: float
+    f: float
+
+
+class Contingency(NamedTuple):
+    """The weight that classes and clusters share. The tables of two sets of rows add up."""
+
+    shared: Any  # sparse (classes, clusters)
+    classes: Array  # the weight of each class, noise included
+    clusters: Array  # the weight of each cluster
+    self_pairs: float  # the part of any sum of squared weights that pairs a row with itself
+
+
+def f_measure(truth: Any, labels: Any, sample_weight: Any = None) -> float:
+    """Each class's F with the cluster that matches it best, averaged by the classes' sizes.
+
+    Either argument may hold one value a row, a list of values a row, or be a padded cover.
+    """
+    classes, clusters, w = _checked(truth, labels, sample_weight)
+    shape = (classes.max(initial=0) + 1, clusters.max(initial=0) + 1)
+    return best_match_f(contingency(classes, clusters, w, shape))
+
+
+def bcubed(truth: Any, labels: Any, sample_weight: Any = None) -> BCubed:
+    """Overlap-aware BCubed precision, recall and F. Takes what `f_measure` takes."""
+    return cover_bcubed(*_checked(truth, labels, sample_weight))
+
+
+def _checked(truth: Any, labels: Any, weights: Any) -> tuple[Array, Array, Array]:
+    classes, clusters = as_cover(truth, noise=False), as_cover(labels, noise=True)
+    w = np.ones(len(classes)) if weights is None else np.asarray(weights, np.float64)
+    if not len(classes) == len(clusters) == len(w):
+        raise DataError(
+            f"There are {len(classes)} true values, {len(clusters)} labels and {len(w)} weights."
+        )
+    if not w[(classes >= 0).any(axis=1)].sum() > 0:
+        raise DataError("No row has a true class to compare its cluster with.")
+    return classes, clusters, w
+
+
+def as_cover(values: Any, *, noise: bool) -> Array:
+    """Any grouping as a cover. With `noise`, a negative number on its own means no group."""
+    if getattr(values, "ndim", 1) == 2:
+        return np.asarray(values, np.int64)
+    codes: dict[Any, int] = {}
+    rows = [
+        [
+            codes.setdefault(value, len(codes))
+            for value in dict.fromkeys(row if _is_list(row) else [row])
+            if _names_a_group(value, noise)
+        ]
+        for row in (values.tolist() if hasattr(values, "tolist") else values)
+    ]
+    width = max([1, *map(len, rows)])
+    return np.array([row + [-1] * (width - len(row)) for row in rows], np.int64).reshape(-1, width)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str | bytes)
+
+
+def _names_a_group(value: Any, noise: bool) -> bool:
+    if isinstance(value, int | float | np.number):
+        return bool(value >= 0 if noise else not np.isnan(value))
+    return value is not None
+
+
+def _indicator(cover: Array, n_groups: int) -> Any:
+    row, place = np.nonzero(cover >= 0)
+    return csr_array((np.ones(len(row)), (row, cover[row, place])), shape=(len(cover), n_groups))
+
+
+def contingency(classes: Array, clusters: Array, w: Array, shape: tuple[int, int]) -> Contingency:
+    """The table of two covers, whose groups are numbered below `shape`."""
+    w = w * (classes >= 0).any(axis=1)
+    in_class, in_cluster = _indicator(classes, shape[0]), _indicator(clusters, shape[1])
+    shared = csr_array(in_class.multiply(w[:, None]).T @ in_cluster)
+    # A weight of 3 is three rows, of which each pairs with itself once.
+    return Contingency(shared, w @ in_class, w @ in_cluster, float(w @ np.minimum(w, 1)))
+
+
+def _cells(table: Contingency) -> tuple[Array, Array, Array]:
+    """The shared weights that are not zero, and the weights of their classes and clusters."""
+    cells = coo_array(table.shared)
+    cells.eliminate_zeros()
+    return cells.data, table.classes[cells.row], table.clusters[cells.col]
+
+
+def best_match_f(table: Contingency) -> float:
+    """Σ_t (n_t / Σ n) max_c 2 n_tc / (n_t + n_c), the papers' F-measure."""
+    cells, best = coo_array(table.shared), np.zeros(len(table.classes))
+    cells.eliminate_zeros()
+    f = 2 * cells.data / (table.classes[cells.row] + table.clusters[cells.col])
+    np.maximum.at(best, cells.row, f)
+    return float(np.average(best, weights=table.classes))
+
+
+def adjusted_rand(table: Contingency) -> float:
+    """The adjusted Rand index of two partitions."""
+    both, by_class, by_cluster, every = (
+        float(np.square(weights).sum()) - table.self_pairs
+        for weights in (table.shared.data, table.classes, table.clusters, table.classes.sum())
+    )
+    if np.count_nonzero(table.shared.data) == _groups(table.classes) == _groups(table.clusters):
+        return 1.0  # the same partition, for which the formula can give 0 / 0
+    expected = by_class * by_cluster / every
+    return (both - expected) / ((by_class + by_cluster) / 2 - expected)
+
+
+def _groups(weights: Array) -> int:
+    return int(np.count_nonzero(weights))
+
+
+def normalised_mutual_information(table: Contingency) -> float:
+    """The mutual information of two partitions, over the mean of their entropies."""
+    if _groups(table.classes) == _groups(table.clusters) == 1:
+        return 1.0
+    apart = _entropy(table.classes) + _entropy(table.clusters)
+    return max(2 * (apart - _entropy(table.shared.data)) / apart, 0.0)
+
+
+def _entropy(weights: Array) -> float:
+    p = weights[weights > 0] / weights.sum()
+    return float(-p @ np.log(p))
+
+
+def partition_bcubed(table: Contingency) -> BCubed:
+    """BCubed where no row has two classes or two clusters, which the table alone then gives."""
+    shared, of_class, of_cluster = _cells(table)
+    if not len(shared):
+        return _with_f(0, 0)
+    precision = np.average(shared / of_cluster, weights=shared)
+    return _with_f(precision, shared @ (shared / of_class) / table.classes.sum())
+
+
+def cover_bcubed(classes: Array, clusters: Array, w: Array) -> BCubed:
+    """The extended BCubed of Amigó, Gonzalo, Artiles and Verdejo (2009).
+
+    Two rows that share c clusters and t classes have precision min(c, t) / c and recall
+    min(c, t) / t. A row's precision is the mean over the rows with c > 0, itself included, and its
+    recall that over those with t > 0. Noise has no precision, and a recall of 0.
+    """
+    if classes.shape[1] == clusters.shape[1] == 1:
+        shape = (classes.max(initial=0) + 1, clusters.max(initial=0) + 1)
+        return partition_bcubed(contingency(classes, clusters, w, shape))
+    known = (classes >= 0).any(axis=1) & (w > 0)
+    both = np.hstack([np.sort(classes[known], axis=1), np.sort(clusters[known], axis=1)])
+    kinds, kind_of = np.unique(both, axis=0, return_inverse=True)
+    weight = np.bincount(kind_of.ravel(), w[known])
+    in_class, in_cluster = (
+        _indicator(cover, cover.max(initial=0) + 1)
+        for cover in np.hsplit(kinds, [classes.shape[1]])
+    )
+    asked, say = _rows_to_average(weight)
+    precision, recall = np.zeros((2, len(asked)))
+    step = max(_PAIRS_AT_ONCE // len(kinds), 1)
+    for at in range(0, len(asked), step):
+        part = asked[at : at + step]
+        t, c = ((member @ member[part].T).toarray() for member in (in_class, in_cluster))
+        right = np.minimum(t, c)
+        precision[at : at + step] = _mean_share(right, c, weight)
+        recall[at : at + step] = _mean_share(right, t, weight)
+    clustered = say @ (in_cluster[asked].sum(axis=1) > 0)
+    return _with_f(say @ precision / (clustered or 1), say @ recall / say.sum())
+
+
+def _rows_to_average(weight: Array) -> tuple[Array, Array]:
+    """Which kinds of row to score, and how much each counts."""
+    draws = max(_MOST_PAIRS // len(weight), _FEWEST_DRAWS)
+    if draws >= len(weight):
+        return np.arange(len(weight)), weight
+    drawn = block_rng(0).choice(len(weight), draws, p=weight / weight.sum())
+    return np.unique(drawn, return_counts=True)
+
+
+def _mean_share(right: Array, shared: Array, weight: Array) -> Array:
+    partners = weight @ (shared > 0)
+    return np.asarray(weight @ (right / np.maximum(shared, 1)) / np.where(partners, partners, 1))
+
+
+def _with_f(precision: Any, recall: Any) -> BCubed:
+    f = 2 * precision * recall / (precision + recall) if precision else 0
+    return BCubed(float(precision), float(recall), float(f))
