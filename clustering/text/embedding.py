@@ -1,0 +1,40 @@
+"""Documents as dense rows that any method can cluster: TF-IDF, then its leading components."""
+
+from functools import partial
+from typing import Any, TypedDict
+
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.passes import materialise
+from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.core.workspace import Workspace
+from swarmcluster.clustering.reduction.sparse import Reduction, fit_reduction, reduce_rows
+from swarmcluster.clustering.text.tfidf import Vocabulary, fit_vocabulary, tfidf
+
+
+class Embedding(TypedDict):
+    """All that it takes to place a new document, as a workspace tree."""
+
+    vocabulary: Vocabulary
+    reduction: Reduction
+
+
+def fit_embedding(
+    texts: Rows, workspace: Workspace, n_components: int | None = None, seed: int = 0
+) -> Embedding:
+    """Learn from rows whose blocks' `x` are arrays of strings."""
+    vocabulary = fit_vocabulary(texts)
+    weighed = texts.viewed(partial(_weigh, vocabulary), len(vocabulary["terms"]))
+    kept = materialise("weighing terms", weighed, workspace, "tfidf")
+    reduction = fit_reduction(kept, n_components, seed)
+    workspace.discard("tfidf.x")
+    workspace.discard("tfidf.w")
+    return Embedding(vocabulary=vocabulary, reduction=reduction)
+
+
+def _weigh(vocabulary: Vocabulary, block: Block) -> Block:
+    return block._replace(x=tfidf(block.x, vocabulary))
+
+
+def embed(texts: Any, embedding: Embedding) -> Array:
+    """float32 (documents, components). A document with no known term is a row of zeros."""
+    return reduce_rows(tfidf(texts, embedding["vocabulary"]), embedding["reduction"])

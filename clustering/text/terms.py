@@ -1,0 +1,103 @@
+"""The terms of a text, for scripts with spaces, Korean, and scripts without spaces.
+
+Where spaces do not mark words, a term is a *fragment*: a short run of characters that overlaps
+its neighbours. Fragments need no dictionary, and `keywords` grows them back into words.
+"""
+
+import html
+import unicodedata
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import regex
+import scipy.sparse
+
+from swarmcluster.clustering.text.grammar import FUNCTION_WORDS, korean_stem
+
+_SOUTHEAST_ASIAN = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}" + _SOUTHEAST_ASIAN
+_RUN = regex.compile(
+    rf"""(?P<hangul>\p{{Hangul}}+)
+    | (?P<han>\p{{Han}}+)
+    | (?P<hiragana>\p{{Hiragana}}+)
+    | (?P<southeast>[[{_SOUTHEAST_ASIAN}]&&[\p{{L}}\p{{M}}]]+)
+    | \p{{Katakana}}[\p{{Katakana}}ー]*
+    | (?:[a-z]\.){{2,}}  # initials, as in u.s.
+    | [[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+(?:['\u2019]t\b)?""",
+    regex.VERBOSE | regex.V1,
+)
+_LETTER, _GRAPHEME = regex.compile(r"\p{L}"), regex.compile(r"\X")
+_LINK = regex.compile(r"(?:https?://|www\.)[!-~]*")
+
+# Graphemes in a fragment: about a word's worth in each script.
+_FRAGMENT_LENGTH = {"hangul": 2, "han": 2, "hiragana": 3, "southeast": 3}
+# Anything longer is a hash or encoded data.
+_LONGEST_WORD = 40
+
+
+def runs(text: str) -> Iterator[tuple[str, int]]:
+    """The folded stretches of one script, each with its fragment length, or 0 if it is a word."""
+    text = unicodedata.normalize("NFKC", html.unescape(text)).casefold()
+    for found in _RUN.finditer(_LINK.sub(" ", text)):
+        run, script = found[0].replace("\u2019", "'"), found.lastgroup or ""
+        if script == "hangul":
+            run = korean_stem(run)
+        if run and run not in FUNCTION_WORDS:
+            yield run, _FRAGMENT_LENGTH.get(script, 0)
+
+
+def terms_of(text: str) -> list[str]:
+    """The words and fragments of a text, less numbers, links and function words."""
+    if text.isascii() and text.isalpha():  # most calls, at a tenth of the cost
+        word = text.lower()
+        return [word] if 1 < len(word) <= _LONGEST_WORD and word not in FUNCTION_WORDS else []
+    terms = []
+    for run, length in runs(text):
+        if length:
+            terms += _fragments(run, length)
+        elif 1 < len(run) <= _LONGEST_WORD and _LETTER.search(run):
+            terms.append(run)
+    return terms
+
+
+def _fragments(run: str, length: int) -> list[str]:
+    units = graphemes(run)
+    if len(units) >= length:
+        return ["".join(units[i : i + length]) for i in range(len(units) - length + 1)]
+    # A short run of hiragana is a particle or an ending; in other scripts it is a word.
+    return [] if is_hiragana(run) else [run]
+
+
+def graphemes(run: str) -> list[str]:
+    """Letters, each with the marks that are written on it."""
+    return list(run) if run.isalpha() else _GRAPHEME.findall(run)
+
+
+def is_hiragana(term: str) -> bool:
+    """Whether a term is in the script that Japanese uses mostly for its grammar."""
+    return "\u3041" <= term[0] <= "\u309f"
+
+
+def count_terms(texts: Any) -> tuple[Any, pa.Array]:
+    """How often each term occurs in each text, as CSR (texts, terms), and those terms.
+
+    Arrow splits at spaces and finds the distinct pieces, so Python sees each piece only once.
+    """
+    split = pc.utf8_split_whitespace(pa.array(texts, pa.large_string(), from_pandas=True))
+    pieces = split.flatten().dictionary_encode()
+    found = [terms_of(piece) for piece in pieces.dictionary.to_pylist()]
+    terms = pa.array(chain.from_iterable(found), pa.large_string()).dictionary_encode()
+    pieces_in_texts = _occurrences(pc.list_value_length(split).fill_null(0).to_numpy(), pieces)
+    return pieces_in_texts @ _occurrences([len(one) for one in found], terms), terms.dictionary
+
+
+def _occurrences(lengths: Any, items: pa.DictionaryArray) -> Any:
+    starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    return scipy.sparse.csr_array(
+        (np.ones(len(items), np.float32), items.indices.to_numpy(), starts),
+        shape=(len(lengths), len(items.dictionary)),
+    )
