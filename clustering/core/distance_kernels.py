@@ -11,6 +11,8 @@ import numpy as np
 from swarmcluster.clustering.core.jit import Array, inlined, kernel
 from swarmcluster.clustering.core.simd import (
     LANES,
+    TILE_COLUMNS,
+    TILE_ROWS,
     Vector,
     fma,
     if_less,
@@ -18,6 +20,7 @@ from swarmcluster.clustering.core.simd import (
     splat,
     splat_at,
     store,
+    transpose_tile,
 )
 
 
@@ -39,8 +42,13 @@ def fill_panel(x: Array, start: int, stop: int, panels: Array, at: int) -> None:
     if stop - start < LANES:
         for i in range(d * LANES):
             panels[np.uintp(at + i)] = np.inf
-    for i in range(stop - start):
-        for j in range(d):
+    tiled = (stop - start) // TILE_ROWS * TILE_ROWS if d >= TILE_COLUMNS else 0
+    for i in range(0, tiled, TILE_ROWS):
+        for column in range(0, d, TILE_COLUMNS):
+            j = min(column, d - TILE_COLUMNS)  # the last tile overlaps the one before
+            transpose_tile(x, (start + i) * d + j, d, panels, at + j * LANES + i)
+    for j in range(d):
+        for i in range(tiled, stop - start):
             panels[np.uintp(at + j * LANES + i)] = x[np.uintp(start + i), np.uintp(j)]
 
 
@@ -99,6 +107,37 @@ def nearest(x: Array, centres: Array) -> tuple[Array, Array]:
         for i in range(stop - start):
             labels[start + i], squared[start + i] = found[i], found[LANES + i]
     return labels, squared
+
+
+@kernel
+def two_nearest(x: Array, centres: Array) -> tuple[Array, Array, Array]:
+    """`nearest`, and the squared distance to the second nearest centre (infinite if k is 1)."""
+    n, d = x.shape
+    labels, squared, second = (
+        np.empty(n, np.int32),
+        np.empty(n, np.float32),
+        np.empty(n, np.float32),
+    )
+    panel, found = aligned(d * LANES), aligned(3 * LANES)
+    for start in range(0, n, LANES):
+        stop = min(start + LANES, n)
+        fill_panel(x, start, stop, panel, 0)
+        least, runner_up, where = splat(np.inf), splat(np.inf), splat(0.0)
+        for first in range(0, len(centres), 4):
+            four = distances_from(panel, 0, centres, first)
+            for i in range(4):
+                if first + i < len(centres):
+                    loser = if_less(four[i], least, least, four[i])
+                    runner_up = if_less(loser, runner_up, loser, runner_up)
+                    where = if_less(four[i], least, splat(first + i), where)
+                    least = if_less(four[i], least, four[i], least)
+        store(found, 0, where)
+        store(found, LANES, least)
+        store(found, 2 * LANES, runner_up)
+        for i in range(stop - start):
+            labels[start + i], squared[start + i] = found[i], found[LANES + i]
+            second[start + i] = found[2 * LANES + i]
+    return labels, squared, second
 
 
 @kernel

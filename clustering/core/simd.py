@@ -8,6 +8,7 @@ another worker may have another CPU.
 Loads and stores check no bounds. `array` is C-contiguous float32 and `at` a flat offset into it.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -139,6 +140,76 @@ def lanes_less(builder: Any, a: Any, b: Any) -> Any:
 def first_lane(builder: Any, mask: Any) -> Any:
     """`first_lane(mask)`: the position of the lowest bit of a mask that is not zero."""
     return builder.cttz(mask, ir.IntType(1)(1))
+
+
+TILE_ROWS, TILE_COLUMNS = 16, 8
+
+
+@instruction(types.void, None, types.intp, types.intp, None, types.intp)
+def transpose_tile(builder: Any, source: Any, at: Any, stride: Any, target: Any, to: Any) -> None:
+    """`transpose_tile(source, at, stride, target, to)`, for `TILE_ROWS` × `TILE_COLUMNS` values.
+
+    target[to + j·LANES + i] = source[at + i·stride + j].
+    """
+
+    def pick(a: Any, b: Any, lanes: range) -> Any:
+        return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+
+    row_type = ir.VectorType(ir.FloatType(), TILE_COLUMNS)
+    starts = [builder.add(at, builder.mul(stride, at.type(i))) for i in range(TILE_ROWS)]
+    rows = [builder.load(address(builder, source, start, row_type), align=4) for start in starts]
+    parts = [pick(a, b, range(TILE_ROWS)) for a, b in zip(rows[::2], rows[1::2], strict=True)]
+    # Parting even from odd values moves one bit of the column number in front of the row number.
+    for _ in range(TILE_COLUMNS.bit_length() - 1):
+        pairs = list(zip(parts[::2], parts[1::2], strict=True))
+        parts = [pick(a, b, range(odd, 2 * TILE_ROWS, 2)) for odd in (0, 1) for a, b in pairs]
+    for j, column in enumerate(parts):
+        place = builder.add(to, to.type(j * LANES))
+        builder.store(column, address(builder, target, place, column.type), align=4)
+
+
+@instruction(types.void, None, types.intp)
+def prefetch(builder: Any, array: Any, at: Any) -> None:
+    """`prefetch(array, at)`: start to bring a cache line in. Harmless past the array's end."""
+    pointer, int32 = builder.bitcast(builder.gep(array, [at]), cgutils.voidptr_t), ir.IntType(32)
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [pointer, int32(0), int32(2), int32(1)])  # read, second level, data
+
+
+@instruction(VECTOR, VECTOR, VECTOR)
+def power(builder: Any, a: Any, b: Any) -> Any:
+    """`power(a, b)`: aᵇ to about six digits, for a ≥ 0 and results up to 1; never below 2⁻⁸⁰.
+
+    LLVM's own would call the C library once a lane. The floor keeps products of results clear of
+    subnormal numbers, which are slow.
+    """
+    integers = ir.VectorType(ir.IntType(32), LANES)
+
+    def floats(value: float) -> Any:
+        return _FLOATS([value] * LANES)
+
+    def series(x: Any, coefficients: list[float]) -> Any:
+        total = floats(coefficients[-1])
+        for coefficient in coefficients[-2::-1]:
+            total = _call(builder, "llvm.fmuladd", total, x, floats(coefficient))
+        return total
+
+    # a = 2ᵉ·f with f from √½ to √2, and log f = 2 artanh((f − 1)/(f + 1)).
+    bits, point, root_half = builder.bitcast(a, integers), integers([23] * LANES), 0x3F3504F3
+    e = builder.ashr(builder.sub(bits, integers([root_half] * LANES)), point)
+    f = builder.bitcast(builder.sub(bits, builder.shl(e, point)), _FLOATS)
+    z = builder.fdiv(builder.fsub(f, floats(1)), builder.fadd(f, floats(1)))
+    artanh = series(builder.fmul(z, z), [2 / math.log(2) / i for i in (1, 3, 5, 7)])
+    y = builder.fmul(b, _call(builder, "llvm.fmuladd", z, artanh, builder.sitofp(e, _FLOATS)))
+    y = builder.select(builder.fcmp_ordered(">", y, floats(-80)), y, floats(-80))
+    # 2ʸ: Taylor's series for the fraction, and the whole part added to the exponent's bits.
+    whole = _call(builder, "llvm.rint", y)
+    taylor = series(
+        builder.fsub(y, whole), [math.log(2) ** i / math.factorial(i) for i in range(7)]
+    )
+    shift = builder.shl(builder.fptosi(whole, integers), point)
+    return builder.bitcast(builder.add(builder.bitcast(taylor, integers), shift), _FLOATS)
 
 
 def _define_operator(python: Any, llvm: str) -> None:
