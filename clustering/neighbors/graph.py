@@ -1,0 +1,62 @@
+"""`knn_graph`: the neighbour graph in the caller's terms."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.estimator import check_number
+from swarmcluster.clustering.core.inputs import is_lazy, prepare
+from swarmcluster.clustering.core.tasks import one_blas_thread
+from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
+from swarmcluster.clustering.neighbors.index import build_index
+from swarmcluster.clustering.neighbors.partitions import to_row_order
+from swarmcluster.clustering.neighbors.search import build_graph
+
+
+def knn_graph(
+    X: Any,
+    n_neighbors: int = 15,
+    metric: str = "euclidean",
+    *,
+    random_state: int = 0,
+    return_recall: bool = False,
+    workspace: Workspace | None = None,
+) -> tuple[Any, ...]:
+    """Each row's nearest other rows, nearest first: `indices, distances`, both (n, n_neighbors).
+
+    The graph is exact for small inputs and for up to three columns. Otherwise its recall is measured
+    on a sample and kept at 0.95 or more; `return_recall` adds it as a third result.
+
+    The cosine distance is 1 − cos. A zero row has none: its neighbours are −1, at infinity, and it
+    is no other row's neighbour. Dask or Zarr input gives Dask arrays.
+    """
+    check_number("n_neighbors", n_neighbors, 1, whole=True)
+    if not is_lazy(X):
+        X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+    given, workspace = prepare(X, None, metric), workspace or MemoryWorkspace()
+    if n_neighbors >= len(given.rows):
+        raise DataError(
+            f"{n_neighbors} neighbours were asked for, but a row has only {len(given.rows) - 1}."
+        )
+    with one_blas_thread:
+        index = build_index(given.rows, workspace, random_state, distinct=False)
+        graph = build_graph(index, int(n_neighbors), workspace, random_state)
+    found = {"indices": graph["neighbours"], "distances": graph["distances"]}
+    found = to_row_order(index["routes"], found, workspace, "knn")
+
+    indices, distances = given.restore(found["indices"], -1), given.restore(found["distances"], np.inf)
+    if len(given.set_aside):
+        # Rows were numbered without the zero rows.
+        indices = indices + _zero_rows_before(indices, given.set_aside)
+    if metric == "cosine":
+        distances = distances**2 / 2  # of unit vectors
+    return (indices, distances, graph["recall"]) if return_recall else (indices, distances)
+
+
+def _zero_rows_before(indices: Any, zero_rows: Any) -> Any:
+    gaps = zero_rows - np.arange(len(zero_rows))
+    if is_lazy(indices):
+        return indices.map_blocks(_zero_rows_before, zero_rows, dtype=np.int64)
+    return np.searchsorted(gaps, indices, side="right")

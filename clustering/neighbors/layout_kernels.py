@@ -1,0 +1,77 @@
+"""Loops that put rows in their places: merging equal ones, routing, and grouping."""
+
+import numpy as np
+
+from swarmcluster.clustering.core.jit import Array, kernel
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴/φ, the usual multiplier for hashing
+
+
+@kernel
+def find_equal_rows(bits: Array, salts: Array) -> tuple[Array, Array]:
+    """The first of each set of equal rows, and which set each row is in.
+
+    `bits` (n, d) views float32 rows as uint32; `salts` (d,) are random uint64.
+    """
+    n, d = bits.shape
+    shift = np.uint64(63)
+    while (1 << (64 - np.int64(shift))) < 2 * n:
+        shift -= np.uint64(1)
+    size = 1 << (64 - np.int64(shift))
+    table = np.zeros(size, np.int32)  # a row's position plus one
+    firsts, sets, count = np.empty(n, np.int32), np.empty(n, np.int32), 0
+    for i in range(n):
+        code = np.uint64(0)
+        for j in range(d):
+            code += np.uint64(bits[i, j] ^ (bits[i, j] >> 16)) * salts[j]
+        slot = np.int64(((code ^ (code >> np.uint64(32))) * _GOLDEN) >> shift)
+        while table[slot]:
+            other, j = table[slot] - 1, 0
+            while j < d and bits[other, j] == bits[i, j]:
+                j += 1
+            if j == d:
+                break
+            slot = (slot + 1) & (size - 1)
+        if table[slot]:
+            sets[i] = sets[table[slot] - 1]
+        else:
+            table[slot], firsts[count], sets[i] = i + 1, i, count
+            count += 1
+    return firsts[:count], sets
+
+
+@kernel
+def route(x: Array, nudges: Array, planes: Array, children: Array) -> Array:
+    """The leaf that each row of x (n, d) reaches in a tree of planes.
+
+    At node p, a row takes children[p, 1] if planes[p, :d]·x + planes[p, d]·nudge > planes[p, d+1],
+    otherwise children[p, 0]. A negative child c is leaf −1 − c.
+    """
+    n, d = x.shape
+    leaves = np.empty(n, np.int32)
+    for i in range(n):
+        node = 0 if len(planes) else -1
+        while node >= 0:
+            height = 0.0
+            for j in range(d):
+                height += planes[node, j] * x[i, j]
+            above = height + planes[node, d] * nudges[i] > planes[node, d + 1]
+            node = children[node, np.intp(above)]
+        leaves[i] = -1 - node
+    return leaves
+
+
+@kernel
+def group(keys: Array, n_groups: int) -> tuple[Array, Array, Array]:
+    """A stable counting sort of int32 keys: the order, its inverse, and where each group starts."""
+    starts = np.zeros(n_groups + 2, np.int64)
+    for key in keys:
+        starts[key + 2] += 1
+    for g in range(n_groups):
+        starts[g + 2] += starts[g + 1]
+    order, places = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    for i in range(len(keys)):
+        place = starts[keys[i] + 1]
+        starts[keys[i] + 1] += 1
+        order[place], places[i] = i, place
+    return order, places, starts[:-1]

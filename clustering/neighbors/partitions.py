@@ -1,0 +1,229 @@
+"""Move rows into partitions of nearby rows, and move results back into the rows' own order.
+
+A tree of planes, fitted to a sample, gives partitions of about equal size however skewed the data
+are. Equal rows reach the same partition, which is how they are merged without a global sort.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.passes import take_rows
+from swarmcluster.clustering.core.rows import Block, Columns, Rows, Window, block_rng
+from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.neighbors.layout_kernels import find_equal_rows, group, route
+
+# A search holds two partitions, a copy of one and their neighbour lists.
+_PARTITION_VALUES, _MOST_ROWS = 2**23, 2**17
+# Mid-sized data is still cut into up to 8 parts, so that a laptop's cores share it.
+_LAPTOP_PARTS, _FEWEST_ROWS = 8, 2**13
+# Sample rows a partition: its size then lands within about 6% of the plan.
+_SAMPLE = 256
+_POWER_STEPS = 8
+
+
+class Tree(TypedDict):
+    """As `route` takes it."""
+
+    planes: Array
+    children: Array
+
+
+class Routes(TypedDict):
+    """The way from rows to partitions. A batch is a run of blocks that one task sorted."""
+
+    block_sizes: list[list[int]]  # for each batch
+    starts: Array  # (batches, partitions + 1): where each partition's rows lie in a sorted batch
+    places: list[Piece]  # for each batch: where each of its rows went in the sorted batch
+    nodes: list[Piece]  # for each partition: where each row that arrived went in the partition
+
+
+class Arrivals(NamedTuple):
+    """Ranges of many pieces that one task puts together, by name."""
+
+    parts: dict[str, list[Window]]
+
+    def read(self, name: str) -> Array:
+        return np.concatenate([part[:] for part in self.parts[name]])
+
+
+def partition_rows(width: int) -> int:
+    """How many rows a partition is planned to hold at most."""
+    return max(min(_PARTITION_VALUES // width, _MOST_ROWS), _SAMPLE)
+
+
+def merge_equal_rows(x: Array, w: Array) -> tuple[Array, Array, Array]:
+    """The distinct rows, their summed weights, and which of them each row is."""
+    x = x + np.float32(0)  # makes −0 and 0 the same bits
+    salts = block_rng(0).integers(2**63, size=x.shape[1], dtype=np.uint64)
+    firsts, sets = find_equal_rows(x.view(np.uint32), salts)
+    if len(firsts) == len(x):
+        return x, w, sets
+    return x.take(firsts, axis=0), np.bincount(sets, w), sets
+
+
+def plant_tree(rows: Rows, seed: int, *, distinct: bool) -> Tree:
+    """Split a sample at quantiles of its principal direction, until the parts are small enough."""
+    n = len(rows)
+    parts = max(math.ceil(n / partition_rows(rows.width)), min(_LAPTOP_PARTS, n // _FEWEST_ROWS))
+    parts += parts % 2 if parts > 1 else 0
+    rng = block_rng(seed, 0)
+    positions = np.sort(rng.choice(n, min(n, _SAMPLE * max(parts, 16)), replace=False))
+    sample, w = take_rows(rows, positions)
+    nudges = positions / n
+    if distinct:
+        sample = merge_equal_rows(sample, w)[0]
+        parts, nudges = math.ceil(parts * len(sample) / len(positions)), np.zeros(len(sample))
+
+    planes: list[Array] = []
+    children: list[list[int]] = []
+    leaves = iter(range(-1, -parts - 1, -1))
+
+    def split(x: Array, nudges: Array, parts: int) -> int:
+        if parts > 1:
+            plane = _plane(x, nudges, parts // 2 / parts, rng)
+            above = route(x, nudges, plane[None], np.array([[-1, -2]])).astype(bool)
+            if above.any() and not above.all():
+                node = len(planes)
+                planes.append(plane)
+                children.append([])
+                children[node] += [split(x[~above], nudges[~above], parts // 2)]
+                children[node] += [split(x[above], nudges[above], parts - parts // 2)]
+                return node
+        return next(leaves)
+
+    split(sample, nudges, parts)
+    return Tree(
+        planes=np.array(planes).reshape(-1, rows.width + 2),
+        children=np.array(children, np.int64).reshape(-1, 2),
+    )
+
+
+def _plane(x: Array, nudges: Array, share_below: float, rng: np.random.Generator) -> Array:
+    centred = x - x.mean(axis=0, dtype=np.float64)
+    direction = rng.normal(size=x.shape[1])
+    for _ in range(_POWER_STEPS):
+        direction = centred.T @ (centred @ direction)
+        direction /= np.linalg.norm(direction) or 1.0
+    heights = x @ direction
+    # Where equal rows stay apart, their row numbers decide, or a million copies would all go one way.
+    nudge = 1e-9 * abs(np.quantile(heights, share_below)) + 1e-60
+    return np.array([*direction, nudge, np.quantile(heights + nudge * nudges, share_below)])
+
+
+def shuffle(
+    rows: Rows, tree: Tree, workspace: Workspace, name: str, *, distinct: bool
+) -> tuple[Routes, list[Arrivals]]:
+    """Sort each batch by partition. The caller fills in `nodes` as it takes the arrivals in.
+
+    Arrivals have `x`, and either `w` (if `distinct`, with a batch's equal rows merged) or `row`.
+    """
+    step = max(1, min(partition_rows(rows.width), len(rows) // 4) // max(rows.sizes))
+    numbers = range(len(rows.sizes))
+    batches = [numbers[first : first + step] for first in numbers[::step]]
+    arguments = (tree, len(rows), workspace, name, distinct)
+    results = run_tasks("partitioning rows", rows.tasks(_sort_batch, batches, *arguments))
+    pieces, places, starts = zip(*results, strict=True)
+    routes = Routes(
+        block_sizes=[[rows.sizes[number] for number in batch] for batch in batches],
+        starts=np.array(starts),
+        places=list(places),
+        nodes=[],
+    )
+    arrivals = [
+        Arrivals(
+            {
+                key: [
+                    Window(batch[key], int(at[p]), int(at[p + 1]))
+                    for batch, at in zip(pieces, starts, strict=True)
+                    if at[p] < at[p + 1] or batch is pieces[0]
+                ]
+                for key in pieces[0]
+            }
+        )
+        for p in range(len(tree["planes"]) + 1)
+    ]
+    return routes, arrivals
+
+
+def _sort_batch(
+    batch: Iterator[Block], tree: Tree, n: int, workspace: Workspace, name: str, distinct: bool
+) -> tuple[dict[str, Piece], Piece, Array]:
+    blocks = list(batch)
+    x, number = np.concatenate([block.x for block in blocks]), blocks[0].number
+    if distinct:
+        x, w, sets = merge_equal_rows(x, np.concatenate([block.w for block in blocks]))
+        columns, nudges = {"x": x, "w": w}, np.zeros(len(x))
+    else:
+        sets = np.arange(len(x))
+        columns = {"x": x, "row": blocks[0].start + sets}
+        nudges = columns["row"] / n
+    leaves = route(x, nudges, tree["planes"], tree["children"])
+    order, places, starts = group(leaves, len(tree["planes"]) + 1)
+    pieces = {
+        key: workspace.write(f"{name}.sorted.{key}", number, values.take(order, axis=0))
+        for key, values in columns.items()
+    }
+    return pieces, workspace.write(f"{name}.places", number, places.take(sets)), starts
+
+
+def discard_shuffle(workspace: Workspace, name: str) -> None:
+    """Free the sorted batches, once the partitions have taken them in."""
+    for key in ("x", "w", "row"):
+        workspace.discard(f"{name}.sorted.{key}")
+
+
+def to_row_order(routes: Routes, by_partition: Columns, workspace: Workspace, name: str) -> Columns:
+    """Values held for each partition's nodes, as values for each block's rows."""
+    tasks = [
+        task(_for_arrivals, {k: v[p] for k, v in by_partition.items()}, nodes, workspace, name, p)
+        for p, nodes in enumerate(routes["nodes"])
+    ]
+    arrived = run_tasks("collecting results", tasks)
+
+    counts = np.diff(routes["starts"], axis=1)
+    tasks, first_block = [], 0
+    for sizes, places, count, end in zip(
+        routes["block_sizes"], routes["places"], counts, counts.cumsum(axis=0), strict=True
+    ):
+        shares = {
+            key: [
+                Window(arrived[p][key], int(end[p] - count[p]), int(end[p]))
+                for p in np.flatnonzero(count)
+            ]
+            for key in by_partition
+        }
+        tasks.append(task(_for_rows, Arrivals(shares), places, sizes, workspace, name, first_block))
+        first_block += len(sizes)
+    batches = run_tasks("restoring the rows' order", tasks)
+    for key in by_partition:
+        workspace.discard(f"{name}.arrived.{key}")
+    return {key: [piece for batch in batches for piece in batch[key]] for key in by_partition}
+
+
+def _for_arrivals(
+    values: dict[str, Piece], nodes: Piece, workspace: Workspace, name: str, partition: int
+) -> dict[str, Piece]:
+    at = nodes[:]
+    return {
+        key: workspace.write(f"{name}.arrived.{key}", partition, piece[:].take(at, axis=0))
+        for key, piece in values.items()
+    }
+
+
+def _for_rows(
+    shares: Arrivals, places: Piece, sizes: list[int], workspace: Workspace, name: str, first: int
+) -> Columns:
+    blocks = np.split(places[:], np.cumsum(sizes[:-1], dtype=int))
+    columns = {}
+    for key in shares.parts:
+        values = shares.read(key)
+        columns[key] = [
+            workspace.write(f"{name}.{key}", first + i, values.take(at, axis=0))
+            for i, at in enumerate(blocks)
+        ]
+    return columns

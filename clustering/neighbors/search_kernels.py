@@ -1,0 +1,326 @@
+"""The loops of a search: which cells to visit, and the fused distance-and-select scan.
+
+Queries come grouped by their *home*, the cell with the nearest centre. A query q whose k-th best
+distance so far is r visits the cell with centre c and radius R if both hold:
+
+    ‖q − c‖ < R + r                             (otherwise the cell cannot hold a better row)
+    ‖q − c‖² − ‖q − home‖² < reach · r²         (otherwise it is unlikely to)
+
+An infinite reach makes the search exact.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from swarmcluster.clustering.core.distance_kernels import (
+    aligned,
+    distances_to_four,
+    fill_panel,
+)
+from swarmcluster.clustering.core.jit import Array, inlined, kernel
+from swarmcluster.clustering.core.simd import (
+    LANES,
+    Vector,
+    address,
+    broadcast,
+    first_lane,
+    instruction,
+    lanes_less,
+    load,
+    splat,
+    splat_at,
+    sqrt,
+    store,
+)
+
+SLOTS = 16
+"""A neighbour list is kept sorted in runs of this many, each changed by a few vector instructions."""
+
+# Planning stops after so many cells in a row that no query wants, plus a share of those wanted.
+_PATIENCE = 32
+
+
+class Queries(NamedTuple):
+    """The queries of one task, and their best neighbours so far."""
+
+    x: Array  # (n, d)
+    starts: Array  # (groups + 1,): where each home's queries start
+    homes: Array  # (groups,) cell numbers
+    best: Array  # (n, a multiple of SLOTS) squared distances, rising
+    ids: Array  # likewise, int64
+    k: int
+
+
+class Cells(NamedTuple):
+    """All cells of an index."""
+
+    centres: Array  # (cells, d)
+    radii: Array  # (cells,)
+    starts: Array  # (cells + 1,)
+
+
+@instruction(types.void, None, None, types.intp, types.float32, types.int64)
+def _insert(builder: Any, best: Any, ids: Any, at: Any, squared: Any, id_: Any) -> None:
+    """Put a neighbour into the sorted run at flat offset `at`, after its equals; the last drops out."""
+    lanes = ir.VectorType(ir.IntType(32), SLOTS)
+    from_left = lanes([SLOTS, *range(SLOTS - 1)])
+    places = [
+        address(builder, data, at, ir.VectorType(new.type, SLOTS))
+        for data, new in ((best, squared), (ids, id_))
+    ]
+    olds = [builder.load(place, align=4) for place in places]
+    news = [broadcast(builder, new, SLOTS) for new in (squared, id_)]
+    shifted = [builder.shuffle_vector(o, n, from_left) for o, n in zip(olds, news, strict=True)]
+    gives_way = builder.fcmp_ordered("<", news[0], olds[0])
+    left_gives_way = builder.fcmp_ordered("<", news[0], shifted[0])
+    for place, old, new, moved in zip(places, olds, news, shifted, strict=True):
+        taken = builder.select(left_gives_way, moved, new)
+        builder.store(builder.select(gives_way, taken, old), place, align=4)
+
+
+@inlined
+def _offer(
+    best: Array, ids: Array, width: int, at: int, k: int, squared: Vector, tile: Array,
+    candidates: Array, first: int,
+) -> None:  # fmt: skip
+    """Offer a panel's rows, at these squared distances, to the flat list at offset `at`."""
+    better = lanes_less(squared, splat_at(best, at + k - 1))
+    if better:
+        store(tile, 0, squared)
+    while better:
+        lane = first_lane(better)
+        better &= better - np.uint64(1)
+        value, id_ = tile[np.uintp(lane)], candidates[np.uintp(first + lane)]
+        # A run whose left neighbour overflows takes that run's last, which goes to its front.
+        run = at + width - SLOTS
+        while run > at and value < best[np.uintp(run - 1)]:
+            _insert(best, ids, run, np.float32(-1), ids[np.uintp(run - 1)])
+            best[np.uintp(run)] = best[np.uintp(run - 1)]
+            run -= SLOTS
+        _insert(best, ids, run, value, id_)
+
+
+class _Group(NamedTuple):
+    """Scratch for the queries of one home, padded to whole panels."""
+
+    panels: Array
+    to_home: Array  # squared distances
+    limits: Array  # squared k-th best distances
+    to_cells: Array  # squared distances to four cells' centres, one after the other
+
+
+@kernel
+def _scratch(queries: Queries) -> _Group:
+    most = 0
+    for g in range(len(queries.homes)):
+        most = max(most, queries.starts[g + 1] - queries.starts[g] + LANES)
+    d = queries.x.shape[1]
+    return _Group(aligned(most * d), aligned(most), aligned(most), aligned(4 * most))
+
+
+@kernel
+def _take_group(queries: Queries, g: int, centres: Array, scratch: _Group) -> int:
+    """Fill the scratch for group g. Returns its padded size."""
+    x, start, stop = queries.x, queries.starts[g], queries.starts[g + 1]
+    size = -(-(stop - start) // LANES) * LANES
+    for at in range(0, size, LANES):
+        fill_panel(x, start + at, min(start + at + LANES, stop), scratch.panels, at * x.shape[1])
+    _measure(scratch, size, centres, queries.homes, g, g)
+    for i in range(size):
+        scratch.to_home[i] = scratch.to_cells[i]
+        scratch.limits[i] = queries.best[start + i, queries.k - 1] if start + i < stop else 0
+    return int(size)
+
+
+@kernel
+def _measure(scratch: _Group, size: int, centres: Array, cells: Array, at: int, last: int) -> None:
+    """The group's distances to the centres of cells[at : at + 4], not going past `last`."""
+    a, b = cells[at], cells[min(at + 1, last)]
+    c, e = cells[min(at + 2, last)], cells[min(at + 3, last)]
+    for i in range(0, size, LANES):
+        four = distances_to_four(scratch.panels, i * centres.shape[1], centres, a, b, c, e)
+        store(scratch.to_cells, i, four[0])
+        store(scratch.to_cells, size + i, four[1])
+        store(scratch.to_cells, 2 * size + i, four[2])
+        store(scratch.to_cells, 3 * size + i, four[3])
+
+
+@inlined
+def _visitors(
+    to_cells: Array, offset: int, to_home: Array, limits: Array, i: int, radius: float, reach: float
+) -> Any:
+    """The mask of the queries i … i + LANES that should visit a cell."""
+    squared, limit = load(to_cells, offset + i), load(limits, i)
+    likely = lanes_less(squared - load(to_home, i), splat(reach) * limit)
+    if not likely:
+        return likely
+    possible = splat(radius) + sqrt(limit)
+    return likely & lanes_less(squared, possible * possible)
+
+
+@inlined
+def _sift_down(keys: Array, items: Array, at: int, size: int) -> None:
+    key, item = keys[at], items[at]
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += child + 1 < size and keys[child + 1] < keys[child]
+        if key <= keys[child]:
+            break
+        keys[at], items[at] = keys[child], items[child]
+        at = child
+    keys[at], items[at] = key, item
+
+
+@kernel
+def plan_visits(queries: Queries, cells: Cells, allowed: Array, reach: float) -> Array:
+    """(group, cell) pairs that some query wants, among the `allowed` cell numbers and not at home.
+
+    They come group by group, nearest cell first.
+    """
+    d, count = queries.x.shape[1], len(allowed)
+    centres = np.empty((count, d), np.float32)
+    for c in range(count):
+        for j in range(d):
+            centres[c, j] = cells.centres[allowed[c], j]
+    panels, apart = aligned((count + LANES) * d), aligned(4 * (count + LANES))
+    for at in range(0, count, LANES):
+        fill_panel(centres, at, min(at + LANES, count), panels, at * d)
+    keys, heap, batch = np.empty(count, np.float32), np.empty(count, np.int64), np.empty(4, np.int64)
+    scratch, pairs, found = _scratch(queries), np.empty((count + 1, 2), np.int64), 0
+    _, to_home, limits, to_cells = scratch
+    homes, last = queries.homes, len(queries.homes) - 1
+
+    for g in range(len(homes)):
+        if g % 4 == 0:
+            a, b, c, e = homes[g], homes[min(g + 1, last)], homes[min(g + 2, last)], homes[min(g + 3, last)]
+            for at in range(0, count, LANES):
+                four = distances_to_four(panels, at * d, cells.centres, a, b, c, e)
+                for i in range(4):
+                    store(apart, i * (count + LANES) + at, sqrt(four[i]))
+        size = _take_group(queries, g, cells.centres, scratch)
+
+        # By the triangle inequality, no query wants a cell whose centre is further from home.
+        possible = likely = np.float32(0)
+        for i in range(queries.starts[g + 1] - queries.starts[g]):
+            if limits[i] > 0:
+                out = np.sqrt(to_home[i])
+                possible = max(possible, out + np.sqrt(limits[i]))
+                likely = max(likely, out + np.sqrt(to_home[i] + np.float32(reach) * limits[i]))
+        waiting = 0
+        for c in range(count):
+            distance = apart[g % 4 * (count + LANES) + c]
+            keys[waiting], heap[waiting] = distance, allowed[c]
+            near = distance < min(likely, possible + cells.radii[allowed[c]])
+            waiting += near and allowed[c] != homes[g]
+        for at in range(waiting // 2 - 1, -1, -1):
+            _sift_down(keys, heap, at, waiting)
+
+        if found + waiting > len(pairs):
+            grown = np.empty((2 * len(pairs), 2), np.int64)
+            for i in range(found):
+                grown[i, 0], grown[i, 1] = pairs[i, 0], pairs[i, 1]
+            pairs = grown
+        first, unwanted = found, 0
+        while waiting and (reach == np.inf or unwanted < _PATIENCE + (found - first) // 4):
+            taken = min(4, waiting)
+            for i in range(taken):
+                waiting -= 1
+                batch[i], keys[0], heap[0] = heap[0], keys[waiting], heap[waiting]
+                _sift_down(keys, heap, 0, waiting)
+            _measure(scratch, size, cells.centres, batch, 0, taken - 1)
+            for i in range(taken):
+                unwanted += 1
+                radius = cells.radii[batch[i]]
+                for at in range(0, size, LANES):
+                    if _visitors(to_cells, i * size, to_home, limits, at, radius, reach):
+                        pairs[found, 0], pairs[found, 1] = g, batch[i]
+                        found, unwanted = found + 1, 0
+                        break
+    return pairs[:found]
+
+
+@kernel
+def _lay_out(points: Array, first_node: int, starts: Array, wanted: Array) -> tuple[Array, Array]:
+    """The wanted cells as panels, and each one's flat offset, by cell number."""
+    d, offsets, total = points.shape[1], np.zeros(len(starts), np.int64), 0
+    for cell in wanted:
+        offsets[cell] = 1
+    for cell in range(len(starts) - 1):
+        total += offsets[cell] * (starts[cell + 1] - starts[cell] + LANES) * d
+    panels, at = aligned(total), 0
+    for cell in range(len(starts) - 1):
+        if offsets[cell]:
+            offsets[cell], stop = at, starts[cell + 1] - first_node
+            for start in range(starts[cell] - first_node, stop, LANES):
+                fill_panel(points, start, min(start + LANES, stop), panels, at)
+                at += LANES * d
+    return panels, offsets
+
+
+@kernel
+def scan(
+    queries: Queries,
+    cells: Cells,
+    groups: Array,
+    wanted: Array,
+    points: Array,
+    point_ids: Array,
+    first_node: int,
+    reach: float,
+) -> None:
+    """Improve the lists of groups[p] with the rows of cell wanted[p], for each p in turn.
+
+    The cells lie in one partition: `points` (n, d) with `point_ids` (n,), from `first_node` on.
+    """
+    x, k, width = queries.x, queries.k, queries.best.shape[1]
+    best, ids, d = queries.best.reshape(-1), queries.ids.reshape(-1), x.shape[1]
+    panels, offsets = _lay_out(points, first_node, cells.starts, wanted)
+    scratch, tile = _scratch(queries), aligned(LANES)
+    _, to_home, limits, to_cells = scratch
+    visitors = np.empty(len(limits) + 4, np.int64)
+    size = since = 0
+    for p in range(len(groups)):
+        cell, start = wanted[p], queries.starts[groups[p]]
+        if p == 0 or groups[p] != groups[p - 1]:
+            size, since = _take_group(queries, groups[p], cells.centres, scratch), p
+        if (p - since) % 4 == 0:
+            _measure(scratch, size, cells.centres, wanted, p, len(wanted) - 1)
+
+        count, offset = 0, (p - since) % 4 * size
+        for at in range(0, size, LANES):
+            mask = _visitors(to_cells, offset, to_home, limits, at, cells.radii[cell], reach)
+            while mask:
+                visitors[np.uintp(count)] = start + at + first_lane(mask)
+                mask &= mask - np.uint64(1)
+                count += 1
+
+        first, stop = cells.starts[cell] - first_node, cells.starts[cell + 1] - first_node
+        for v in range(0, count, 4):
+            a, b = visitors[v], visitors[min(v + 1, count - 1)]
+            c, e = visitors[min(v + 2, count - 1)], visitors[min(v + 3, count - 1)]
+            for node in range(first, stop, LANES):
+                four = distances_to_four(panels, offsets[cell] + (node - first) * d, x, a, b, c, e)
+                _offer(best, ids, width, a * width, k, four[0], tile, point_ids, node)
+                if b != a:
+                    _offer(best, ids, width, b * width, k, four[1], tile, point_ids, node)
+                if c != b:
+                    _offer(best, ids, width, c * width, k, four[2], tile, point_ids, node)
+                if e != c:
+                    _offer(best, ids, width, e * width, k, four[3], tile, point_ids, node)
+        for v in range(count):
+            limits[np.uintp(visitors[v] - start)] = best[np.uintp(visitors[v] * width + k - 1)]
+
+
+@kernel
+def drop_self(best: Array, ids: Array, own: Array, k: int) -> tuple[Array, Array]:
+    """The first k of each list other than own[i]: ids int64 and distances float32, both (n, k)."""
+    kept, distances = np.empty((len(own), k), np.int64), np.empty((len(own), k), np.float32)
+    for i in range(len(own)):
+        skip = 0
+        for j in range(k):
+            skip |= ids[i, j] == own[i]
+            kept[i, j], distances[i, j] = ids[i, j + skip], np.sqrt(best[i, j + skip])
+    return kept, distances
