@@ -4,13 +4,13 @@ A *cover* is an integer array (n, m) that lists each row's groups, padded with n
 row without a class is left out of every figure. A row without a cluster is noise.
 """
 
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.inputs import is_lazy
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import block_rng
 
@@ -61,30 +61,23 @@ def _checked(truth: Any, labels: Any, weights: Any) -> tuple[Array, Array, Array
 
 
 def as_cover(values: Any, *, noise: bool) -> Array:
-    """Any grouping as a cover. With `noise`, a negative number on its own means no group."""
+    """Any grouping as a cover. With `noise`, a negative number means no group."""
+    import pandas as pd
+
     if getattr(values, "ndim", 1) == 2:
         return np.asarray(values, np.int64)
-    codes: dict[Any, int] = {}
-    rows = [
-        [
-            codes.setdefault(value, len(codes))
-            for value in dict.fromkeys(row if _is_list(row) else [row])
-            if _names_a_group(value, noise)
-        ]
-        for row in (values.tolist() if hasattr(values, "tolist") else values)
-    ]
-    width = max([1, *map(len, rows)])
-    return np.array([row + [-1] * (width - len(row)) for row in rows], np.int64).reshape(-1, width)
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, Collection) and not isinstance(value, str | bytes)
-
-
-def _names_a_group(value: Any, noise: bool) -> bool:
-    if isinstance(value, int | float | np.number):
-        return bool(value >= 0 if noise else not np.isnan(value))
-    return value is not None
+    column = pd.Series(np.asarray(values[:]) if is_lazy(values) else values)
+    entries = column.reset_index(drop=True).explode().infer_objects()
+    codes, names = pd.factorize(entries)
+    if noise and names.dtype.kind in "if":
+        codes[np.isin(codes, np.flatnonzero(names < 0))] = -1
+    rows = entries.index.to_numpy()
+    places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    cover = np.full((len(column), places.max(initial=0) + 1), -1)
+    cover[rows, places] = codes
+    cover.sort(axis=1)
+    cover[:, :-1][cover[:, :-1] == cover[:, 1:]] = -1  # a group that a row names twice
+    return cover
 
 
 def _indicator(cover: Array, n_groups: int) -> Any:

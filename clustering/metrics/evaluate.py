@@ -1,0 +1,52 @@
+"""All the figures for a caller's own arrays."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.inputs import is_lazy, prepare
+from swarmcluster.clustering.metrics.agreement import as_cover
+from swarmcluster.clustering.metrics.census import compare_with_truth
+from swarmcluster.clustering.metrics.geometry import measure
+
+
+def evaluate(
+    X: Any,
+    labels: Any,
+    *,
+    truth: Any = None,
+    sample_weight: Any = None,
+    metric: str = "euclidean",
+    random_state: int = 0,
+) -> dict[str, Any]:
+    """Sizes, silhouette, Davies-Bouldin, Dunn and spread; with `truth` also ARI, NMI, F and BCubed.
+
+    X is a NumPy, pandas, sparse, Dask or Zarr array. Labels are any whole numbers; negative ones
+    are noise. `truth` holds a value or a list of values for each row.
+    """
+    x = X if is_lazy(X) else check_array(X, "csr", dtype=["f8", "f4"], ensure_all_finite=False)
+    given = prepare(x, sample_weight, metric)
+    labels = np.asarray(labels[:])
+    if labels.ndim != 1 or labels.dtype.kind not in "iu":
+        raise DataError("labels must hold one whole number for each row.")
+    numbers = np.unique(labels[labels >= 0])
+    columns = {"labels": np.where(labels < 0, -1, np.searchsorted(numbers, labels))}
+    if truth is not None:
+        columns["truth"] = as_cover(truth, noise=False)
+    rows, k = given.rows, max(len(numbers), 1)
+    for name, values in columns.items():
+        if len(values) != given.n_given:
+            raise DataError(f"There are {given.n_given} rows, but {name} has {len(values)}.")
+        kept = np.delete(values, given.set_aside, axis=0)
+        rows = rows.attach(**{name: [kept[a:b] for a, b in pairwise(rows.starts)]})
+    geometry = measure(rows, k, metric=metric, seed=random_state)
+    sizes = geometry.census.sizes.tolist()
+    figures = {"sizes": dict(zip(numbers.tolist(), sizes, strict=False)), "noise": sizes[-1]}
+    figures |= geometry.figures
+    if truth is not None:
+        n_classes = int(columns["truth"].max(initial=0)) + 1
+        figures |= compare_with_truth(rows, k, n_classes, seed=random_state)[0]
+    return figures

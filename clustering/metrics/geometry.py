@@ -1,0 +1,144 @@
+"""How tight the clusters are and how far apart, from a survey. Noise takes no part."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.core.distance_kernels import squared_distances
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.rows import Rows
+from swarmcluster.clustering.metrics.census import Census, take_census
+from swarmcluster.clustering.metrics.moments import Moments, per
+from swarmcluster.clustering.metrics.survey import Outermost, Sample, survey
+
+FIGURES = ("silhouette", "davies_bouldin", "dunn", "spread")
+
+# Silhouettes lie in [−1, 1] and vary by about 0.2, so 3,000 of them fix the mean to 0.005.
+_SILHOUETTE_ROWS, _FEWEST_SILHOUETTES = 3000, 4
+# A row's nearest other cluster by mean distance is sought among the nearest by RMS distance, which
+# the moments give exactly. So the cost does not grow as k².
+_RIVALS = 5
+# Both ends of a diameter lie far from the mean; one is sought among so many of the farthest rows.
+_DIAMETER_ENDS = 128
+_PAIRS_AT_ONCE = 2**21
+
+
+class Geometry(NamedTuple):
+    """Arrays are by cluster, and zero for an empty one."""
+
+    figures: dict[str, float | None]  # None where there is no answer, as for a single cluster
+    census: Census
+    centres: Array
+    spreads: Array  # root mean square distance to the centre
+    silhouettes: Array
+    nearest: Array  # the cluster with the nearest centre, or −1
+    sample: Sample
+    from_centre: Array  # the distance of each row of the sample
+
+
+def measure(rows: Rows, k: int, *, metric: str = "euclidean", seed: int = 0) -> Geometry:
+    """Judge prepared rows that have `labels` from −1 to k − 1 attached, reading them once."""
+    census = take_census(rows, k)
+    found, sample = survey(rows, census, seed)
+    mass, centres = found.moments.mass, found.moments.means
+    filled, spreads = np.flatnonzero(mass), np.sqrt(found.moments.variances.sum(axis=1))
+    with_noise = np.pad(centres, [(0, 1), (0, 0)]).astype(np.float32)
+    from_centre = np.linalg.norm(sample.x - with_noise[sample.labels], axis=1)
+    figures: dict[str, float | None] = dict.fromkeys(FIGURES)
+    silhouettes, nearest = np.zeros(k), np.full(k, -1)
+    if len(filled):
+        figures["spread"] = float(np.sqrt(np.average(spreads**2, weights=mass)))
+    if len(filled) > 1:
+        counted = (sample.w > 0) & (sample.labels < k)
+        inside, reach = sample.take(counted), from_centre[counted]
+        radii = _mean_by_cluster(reach, inside, k)
+        closest, apart, likeness = _compare_centres(with_noise[filled], radii[filled])
+        widest = _greatest_diameter(inside, reach, found.outermost, k)
+        nearest[filled], silhouettes = filled[closest], _silhouettes(inside, found.moments, metric)
+        figures["silhouette"] = float(np.average(silhouettes, weights=mass))
+        figures["davies_bouldin"] = float(likeness.mean()) if apart.all() else None
+        figures["dunn"] = float(apart.min() / widest) if widest else None
+    return Geometry(figures, census, centres, spreads, silhouettes, nearest, sample, from_centre)
+
+
+def _mean_by_cluster(values: Array, sample: Sample, k: int) -> Array:
+    totals = np.bincount(sample.labels, values * sample.stands_for, k)
+    return per(totals, np.bincount(sample.labels, sample.stands_for, k))
+
+
+def _tiles(x: Array, y: Array) -> Iterator[tuple[Array, Array]]:
+    """Some rows of x at a time, and their squared distances to all of y."""
+    step = max(_PAIRS_AT_ONCE // len(y), 1)
+    for start in range(0, len(x), step):
+        part = x[start : start + step]
+        yield np.arange(start, start + len(part)), squared_distances(part, y)
+
+
+def _compare_centres(centres: Array, radii: Array) -> tuple[Array, Array, Array]:
+    """Each centre's nearest other, its distance, and Davies-Bouldin's max (r_i + r_j) / d_ij."""
+    nearest, (apart, likeness) = np.zeros(len(centres), int), np.zeros((2, len(centres)))
+    for part, squared in _tiles(centres, centres):
+        between = np.sqrt(squared)
+        between[np.arange(len(part)), part] = np.inf
+        nearest[part], apart[part] = between.argmin(axis=1), between.min(axis=1)
+        between[between == 0] = np.inf
+        likeness[part] = ((radii[part, None] + radii) / between).max(axis=1)
+    return nearest, apart, likeness
+
+
+def _greatest_diameter(sample: Sample, from_centre: Array, outer: Outermost, k: int) -> float:
+    """The longest distance found within any cluster: never more than the true one."""
+    bounds, outer_bounds = sample.bounds(k), np.searchsorted(outer.labels, np.arange(k + 1))
+    longest = 0.0
+    for c in np.flatnonzero(np.diff(bounds)):
+        own, extreme = slice(*bounds[c : c + 2]), outer.x[slice(*outer_bounds[c : c + 2])]
+        farthest = sample.x[own][np.argsort(-from_centre[own])[:_DIAMETER_ENDS]]
+        pairs = squared_distances(
+            np.vstack([extreme, farthest]), np.vstack([extreme, sample.x[own]])
+        )
+        longest = max(longest, float(pairs.max()))
+    return float(np.sqrt(longest))
+
+
+def _silhouettes(sample: Sample, found: Moments, metric: str) -> Array:
+    """Each cluster's mean of (b − a) / max(a, b).
+
+    a is a row's mean distance to the others of its cluster, and b the least mean distance to
+    another cluster. A row alone in its cluster scores 0.
+    """
+    k, bounds = len(found.mass), sample.bounds(len(found.mass))
+    share = np.maximum(found.mass / found.mass.sum(), 1 / np.count_nonzero(found.mass))
+    quota = np.ceil(_SILHOUETTE_ROWS * share).clip(_FEWEST_SILHOUETTES)
+    asked = sample.take(sample.ranks() < quota[sample.labels])
+    targets = np.column_stack([asked.labels, _rivals(asked, found)])
+    totals = np.zeros(targets.size)
+    order = np.argsort(targets, axis=None, kind="stable")
+    for pairs in np.split(order, np.flatnonzero(np.diff(targets.flat[order])) + 1):
+        members = slice(*bounds[targets.flat[pairs[0]] :][:2])
+        for part, squared in _tiles(asked.x[pairs // targets.shape[1]], sample.x[members]):
+            distances = squared / 2 if metric == "cosine" else np.sqrt(squared, out=squared)
+            totals[pairs[part]] = np.einsum("ij,j->i", distances, sample.stands_for[members])
+    others = np.bincount(sample.labels, sample.stands_for, k)[targets]
+    # A row of weight 3 is three rows: it has two neighbours at distance 0, and is not its own.
+    others[:, 0] += np.maximum(asked.w - 1, 0) - asked.stands_for
+    alone = others[:, 0] <= 1e-12 * asked.stands_for
+    others[alone, 0] = 1
+    means = totals.reshape(targets.shape) / others
+    a, b = means[:, 0], means[:, 1:].min(axis=1)
+    scores = np.divide(b - a, np.maximum(a, b), out=np.zeros(len(a)), where=~alone & (a != b))
+    return _mean_by_cluster(scores, asked, k)
+
+
+def _rivals(asked: Sample, found: Moments) -> Array:
+    """For each row, the other clusters to which its root mean square distance is least."""
+    filled = np.flatnonzero(found.mass > 0)
+    variances = found.variances[filled].sum(axis=1).astype(np.float32)
+    rivals = np.empty((len(asked.x), min(_RIVALS, len(filled) - 1)), np.int64)
+    for part, squared in _tiles(asked.x, found.means[filled].astype(np.float32)):
+        squared += variances
+        squared[np.arange(len(part)), np.searchsorted(filled, asked.labels[part])] = np.inf
+        for place in range(rivals.shape[1]):
+            best = squared.argmin(axis=1)
+            rivals[part, place], squared[np.arange(len(part)), best] = filled[best], np.inf
+    return rivals

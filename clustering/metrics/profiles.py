@@ -1,0 +1,68 @@
+"""What each cluster is like, in whatever columns the rows are given."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.metrics.geometry import Geometry
+from swarmcluster.clustering.metrics.moments import Moments, moments
+from swarmcluster.clustering.metrics.survey import Sample
+
+# Nobody reads the medians of an embedding, and sorting its sample would cost more than the pass.
+_WIDEST_WITH_MEDIANS = 256
+
+
+class Profiles(NamedTuple):
+    moments: Moments  # exact
+    medians: Array | None  # (k, d), of the sample
+    sampled: Array  # the sample's rows in these columns
+
+
+def profile(rows: Rows, sample: Sample, k: int) -> Profiles:
+    """One pass over rows with `labels` attached, in the order of those that gave the sample."""
+    order = np.argsort(sample.positions)
+    found, parts = reduce_blocks("profiling clusters", rows, _profile, k, sample.positions[order])
+    sampled = np.concatenate(parts)[np.argsort(order)]
+    narrow = rows.width <= _WIDEST_WITH_MEDIANS
+    return Profiles(found, _medians(sampled, sample, k) if narrow else None, sampled)
+
+
+def _profile(block: Block, k: int, positions: Array) -> tuple[Moments, list[Array]]:
+    x = block.x.toarray() if scipy.sparse.issparse(block.x) else block.x
+    x = x.astype(np.result_type(x, np.float32), copy=False)
+    first, last = np.searchsorted(positions, [block.start, block.start + len(x)])
+    found, _ = moments(x, block.w, block.columns["labels"], k)
+    return found, [x[positions[first:last] - block.start]]
+
+
+def _medians(values: Array, sample: Sample, k: int) -> Array:
+    """Weighted medians; midway between two values where exactly half of the weight lies below."""
+    medians, bounds = np.zeros((k, values.shape[1])), sample.bounds(k)
+    columns = np.arange(values.shape[1])
+    for c in np.flatnonzero(np.diff(bounds)[:k]):
+        own = slice(*bounds[c : c + 2])
+        order = np.argsort(values[own], axis=0)
+        below = sample.stands_for[own][order].cumsum(axis=0)
+        for half in (0.5 - 1e-12, 0.5 + 1e-12):
+            middle = (below >= half * below[-1]).argmax(axis=0)
+            medians[c] += values[own][order[middle, columns], columns] / 2
+    return medians
+
+
+def typical_rows(geometry: Geometry, count: int) -> Array:
+    """(k, count) positions of the sampled rows nearest each centre, without copies; then −1."""
+    sample, k = geometry.sample, len(geometry.centres)
+    typical, bounds = np.full((k, count), -1), sample.bounds(k)
+    for c in range(k):
+        own = slice(*bounds[c : c + 2])
+        distinct: dict[bytes, int] = {}
+        for at in bounds[c] + np.lexsort((sample.positions[own], geometry.from_centre[own])):
+            distinct.setdefault(sample.x[at].tobytes(), sample.positions[at])
+            if len(distinct) == count:
+                break
+        typical[c, : len(distinct)] = list(distinct.values())
+    return typical
