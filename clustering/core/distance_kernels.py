@@ -74,7 +74,7 @@ def distances_to_four(
 
 @inlined
 def distances_from(panels: Array, at: int, y: Array, first: int) -> tuple[Vector, ...]:
-    """`distances_to_four` for the rows of y from `first` on; the last row stands in past the end."""
+    """`distances_to_four` for the rows of y from `first` on; the last stands in past the end."""
     last = len(y) - 1
     return distances_to_four(
         panels, at, y, first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
@@ -83,7 +83,7 @@ def distances_from(panels: Array, at: int, y: Array, first: int) -> tuple[Vector
 
 @inlined
 def nearest_in_panel(panel: Array, centres: Array, found: Array) -> None:
-    """found[:LANES] = each lane's nearest centre (the first of equals); then its squared distance."""
+    """found[:LANES] = each lane's nearest centre (first of equals); then its squared distance."""
     least, where = splat(np.inf), splat(0.0)
     for first in range(0, len(centres), 4):
         four = distances_from(panel, 0, centres, first)
@@ -96,7 +96,7 @@ def nearest_in_panel(panel: Array, centres: Array, found: Array) -> None:
 
 @kernel
 def nearest(x: Array, centres: Array) -> tuple[Array, Array]:
-    """argmin_c and min_c of ‖x_i − c‖², for x (n, d) and centres (k, d): int32 (n,), float32 (n,)."""
+    """argmin_c and min_c of ‖x_i − c‖², int32 and float32 (n,), for x (n, d) and centres (k, d)."""
     n, d = x.shape
     labels, squared = np.empty(n, np.int32), np.empty(n, np.float32)
     panel, found = aligned(d * LANES), aligned(2 * LANES)

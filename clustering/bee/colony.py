@@ -1,0 +1,210 @@
+"""The scalable colony: food sources are sets of centres, scored by squared error on a coreset.
+
+A task runs a whole *shard* of the population for a round of cycles. Between rounds, the best source
+of all takes the place of the worst in each shard that lacks it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.bee.colony_kernels import draw_member, try_move
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.distance_kernels import nearest, two_nearest
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.kmeans import kmeans, lloyd, seed_centres
+from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.tasks import run_tasks, task
+
+SHARD_SOURCES = 2
+SCOUT_AFTER = 25  # failed visits in a row
+_FIRST_STEPS, _SETTLING_STEPS = 10, 2  # of Lloyd, for a new source and after a move
+_ROUND_CYCLES, _MOST_ROUNDS, _MOST_TASKS = 5, 100, 8
+_BORROWING = 0.25  # the share of moves
+_CLUSTERS_A_MOVE = 64  # moves are local, so a visit tries one more for every so many clusters
+# Mending a missed cluster gains about one cluster's error. Far smaller gains do not hold off the end.
+_PROGRESS = 0.02
+_STREAM = 121
+
+
+class Source(NamedTuple):
+    """A solution, and how many visits in a row have failed to improve it."""
+
+    centres: Array
+    error: float
+    failures: int = 0
+
+
+class Survey(NamedTuple):
+    """What the rows say about a source's clusters."""
+
+    labels: Array
+    squared: Array
+    errors: Array  # (k,) Σ w d₁²
+    losses: Array  # (k,) Σ w (d₂² − d₁²): what the error would gain without this centre
+
+
+def survey(sample: Coreset, centres: Array) -> Survey:
+    """Give each row to its nearest centre, and sum up each cluster."""
+    labels, squared, second = two_nearest(sample.x, centres)
+    errors = np.bincount(labels, sample.w * squared, len(centres))
+    losses = np.bincount(labels, sample.w * (second - squared), len(centres))
+    return Survey(labels, squared, errors, losses)
+
+
+def resize(sample: Coreset, centres: Array, k: int, rng: np.random.Generator) -> Array:
+    """k centres from any number: drop those that are cheapest to lose, or seed more."""
+    while len(centres) > k:
+        # Neighbours are cheap because of each other, so only a few go at a time.
+        count = max(1, (len(centres) - k) // 4)
+        centres = np.delete(centres, survey(sample, centres).losses.argsort()[:count], axis=0)
+    return seed_centres(*sample, k, rng, centres)
+
+
+@dataclass
+class Colony:
+    """The search for one k."""
+
+    k: int
+    shards: list[list[Source]]  # empty until a task founds them
+    start: Array | None
+    curve: list[float]  # the least error after each cycle
+
+    @property
+    def best(self) -> Source:
+        return min((source for shard in self.shards for source in shard), key=_error)
+
+    def has_stalled(self, patience: int) -> bool:
+        """Whether `patience` cycles have brought no progress, or none is possible."""
+        if self.k == 1 or self.curve[-1] == 0:
+            return True
+        earlier = self.curve[-patience - 1] if len(self.curve) > patience else np.inf
+        return self.curve[-1] > earlier * (1 - _PROGRESS / self.k)
+
+    def trade(self) -> None:
+        """Give the best source to every shard that has none as good."""
+        best = self.best
+        for shard in self.shards:
+            shard.sort(key=_error)
+            if shard[0].error > best.error:
+                shard[-1] = best
+
+
+def search(
+    sample: Coreset, ks: range, seed: int, *, shards: int, patience: int, start: Array | None = None
+) -> list[Colony]:
+    """Run a colony for each k, in shared rounds. All first sources grow from `start`, if given."""
+    colonies = active = [Colony(k, [[] for _ in range(shards)], start, []) for k in ks]
+    for round_ in range(_MOST_ROUNDS):
+        jobs = [(colony, shard) for colony in active for shard in range(shards)]
+        batches = [jobs[i::_MOST_TASKS] for i in range(min(len(jobs), _MOST_TASKS))]
+        cycles = min(_ROUND_CYCLES, patience)
+        tasks = [
+            task(_run_shards, sample, [_only(*job) for job in batch], cycles, seed, round_)
+            for batch in batches
+        ]
+        curves: dict[int, list[list[float]]] = {colony.k: [] for colony in active}
+        for batch, results in zip(batches, run_tasks("foraging", tasks), strict=True):
+            for (colony, shard), (sources, curve) in zip(batch, results, strict=True):
+                colony.shards[shard] = sources
+                curves[colony.k].append(curve)
+        for colony in active:
+            colony.curve += np.min(curves[colony.k], axis=0).tolist()
+            colony.trade()
+        if not (active := [colony for colony in active if not colony.has_stalled(patience)]):
+            break
+    return colonies
+
+
+def _only(colony: Colony, shard: int) -> tuple[Colony, int]:
+    return replace(colony, shards=[colony.shards[shard]], curve=[]), shard
+
+
+def _run_shards(
+    sample: Coreset, jobs: list[tuple[Colony, int]], cycles: int, seed: int, round_: int
+) -> list[tuple[list[Source], list[float]]]:
+    results = []
+    for colony, number in jobs:
+        shard = _Shard(sample, colony, block_rng(seed, _STREAM, colony.k, number, round_))
+        curve = [] if colony.shards[0] else [shard.least_error()]
+        for _ in range(cycles):
+            shard.cycle()
+            curve.append(shard.least_error())
+        results.append((shard.sources, curve))
+    return results
+
+
+class _Shard:
+    """A few sources and the bees that work them."""
+
+    def __init__(self, sample: Coreset, colony: Colony, rng: np.random.Generator) -> None:
+        self.sample, self.k, self.rng = sample, colony.k, rng
+        self.sources = list(colony.shards[0]) or [
+            self._discover(colony.start) for _ in range(SHARD_SOURCES)
+        ]
+        self.surveys = [survey(sample, source.centres) for source in self.sources]
+
+    def least_error(self) -> float:
+        return min(map(_error, self.sources))
+
+    def cycle(self) -> None:
+        """Employed bees visit every source, onlookers the better ones, and scouts start anew."""
+        if self.k == 1 or self.least_error() == 0:
+            return
+        for employed in range(SHARD_SOURCES):
+            self._visit(employed)
+        ranked = sorted(range(SHARD_SOURCES), key=lambda i: self.sources[i].error)
+        appeal = [1 / rank**2 for rank in range(1, SHARD_SOURCES + 1)]
+        for draw in self.rng.random(SHARD_SOURCES):
+            self._visit(ranked[np.searchsorted(np.cumsum(appeal), draw * sum(appeal))])
+        for i in sorted(ranked, key=lambda i: self.sources[i].error)[1:]:
+            if self.sources[i].failures >= SCOUT_AFTER:
+                self._replace(i, self._discover(None))
+
+    def _discover(self, start: Array | None) -> Source:
+        if start is None:
+            found = kmeans(*self.sample, self.k, self.rng, max_iter=_FIRST_STEPS)
+        else:
+            centres = resize(self.sample, start, self.k, self.rng)
+            found = lloyd(*self.sample, centres, max_iter=_FIRST_STEPS)
+        return Source(found.centres, found.curve[-1])
+
+    def _replace(self, i: int, source: Source) -> None:
+        self.sources[i], self.surveys[i] = source, survey(self.sample, source.centres)
+
+    def _visit(self, i: int) -> None:
+        """Move centres that are cheap to lose into clusters of high error."""
+        source, (labels, squared, errors, losses) = self.sources[i], self.surveys[i]
+        k, (x, w) = len(source.centres), self.sample
+        centres, stale = source.centres.copy(), np.zeros(k, bool)
+        cheapest, worst = losses.argsort(), (-errors).argsort()
+        # The search reaches further down both lists the longer it has failed.
+        reach, moves = min(1 + source.failures / 4, k / 3), 1 + k // _CLUSTERS_A_MOVE
+        for ranks in self.rng.exponential(reach * moves, (moves, 2)).astype(int) % k:
+            moved, target = int(cheapest[ranks[0]]), int(worst[ranks[1]])
+            if self.rng.random() < _BORROWING and (lacking := self._lacking(i)) is not None:
+                place, target = lacking
+            else:
+                mass = self.rng.random() * errors[target]
+                place = x[draw_member(w, squared, labels, target, mass)]
+            try_move(x, w, labels, squared, centres, stale, moved, target, place)
+        if stale.any():
+            settled = lloyd(x, w, centres, max_iter=_SETTLING_STEPS)
+            self._replace(i, Source(settled.centres, settled.curve[-1]))
+        else:
+            self.sources[i] = source._replace(failures=source.failures + 1)
+
+    def _lacking(self, i: int) -> tuple[Array, int] | None:
+        """A centre of another source, drawn by its distance from this one's, and the nearest."""
+        theirs = self.sources[(i + 1) % SHARD_SOURCES].centres
+        labels, squared = nearest(theirs, self.sources[i].centres)
+        running = np.cumsum(squared, dtype=np.float64)
+        if running[-1] == 0:
+            return None
+        drawn = np.searchsorted(running, self.rng.random() * running[-1])
+        return theirs[drawn], int(labels[drawn])
+
+
+def _error(source: Source) -> float:
+    return source.error

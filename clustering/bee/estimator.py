@@ -1,0 +1,179 @@
+"""The estimator: a coreset, a colony on it, a look for rare groups, and a polish on all rows."""
+
+from typing import Any
+
+from swarmcluster.clustering.bee import paper
+from swarmcluster.clustering.bee.rare import serve_rare_groups
+from swarmcluster.clustering.bee.start import PATIENCE, SHARDS, ColonyStarted
+from swarmcluster.clustering.core.centre_estimator import convergence_chart, label_by_nearest
+from swarmcluster.clustering.core.coreset import coreset
+from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.estimator import check_choice, check_number
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.k_range import ClusterCount, check_cluster_count
+from swarmcluster.clustering.core.kmeans import (
+    as_centres,
+    lloyd,
+    lloyd_over_rows,
+    seed_centres,
+    totals_over_rows,
+)
+from swarmcluster.clustering.core.passes import map_blocks
+from swarmcluster.clustering.core.rows import Columns, Rows, block_rng
+from swarmcluster.clustering.core.workspace import Workspace, remember
+
+_MOST_SHARDS = 64
+
+
+class BeeKMeans(ColonyStarted):
+    """k-means that escapes local minima by the moves of an artificial bee colony.
+
+    Parameters
+    ----------
+    n_clusters : int, (int, int) or None
+        k, or a range to choose it from. None tries 1 to 30, unless `init` is given.
+    variant : "colony", "lloyd", "abc", "kabc", "abck" or "kabck"
+        The scalable colony; plain k-means; or one of the paper's four, for up to 20,000 rows.
+    init : array (k, d) or None
+        Centres to start from.
+    max_iter, tol : int, float
+        Lloyd's steps on all rows end after so many, or when one would gain under `tol` of the error.
+    n_shards : int
+        Tasks that the colony's population is spread over, two food sources each.
+    patience : int or None
+        Cycles without progress that end the search: 15, or 100 in the paper's variants.
+    keep_rare : bool
+        Whether the colony gives a small distinct population a cluster, even at a cost in error.
+    metric : "euclidean" or "cosine"
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    labels_, distance_ : each row's nearest centre, and the distance to it
+    cluster_centers_, n_clusters_
+    inertia_ : the weighted sum of squared distances
+    objective_ : what the variant lowers; in the paper's, the sum of distances to cluster means
+    search_curve_, lloyd_curve_ : the objective by cycle of the colony, then by step on all rows
+    n_iter_ : Lloyd's steps on all rows, or the cycles of a paper variant
+    k_scores_ : the scores of each k, if a range was tried
+    """
+
+    def __init__(
+        self,
+        n_clusters: ClusterCount = None,
+        *,
+        variant: str = "colony",
+        init: Any = None,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_shards: int = SHARDS,
+        patience: int | None = None,
+        keep_rare: bool = True,
+        metric: str = "euclidean",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.variant = variant
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_shards = n_shards
+        self.patience = patience
+        self.keep_rare = keep_rare
+        self.metric = metric
+        self.random_state = random_state
+
+    def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        self.k_scores_ = None
+        self.search_curve_: list[float] = []
+        self.lloyd_curve_: list[float] = []
+        if self.variant in paper.VARIANTS:
+            centres = self._forage_as_published(rows, workspace)
+            self.inertia_ = float(totals_over_rows("scoring centres", rows, centres).error)
+            self.objective_, self.n_iter_ = self.search_curve_[-1], len(self.search_curve_)
+        else:
+            begin = self._forage if self.variant == "colony" else self._seed
+            centres, _, self.lloyd_curve_ = lloyd_over_rows(
+                rows, begin(rows, workspace), workspace, max_iter=self.max_iter, tol=self.tol
+            )
+            self.objective_ = self.inertia_ = self.lloyd_curve_[-1]
+            self.n_iter_ = max(len(self.lloyd_curve_) - 1, 1)
+        self._keep_centres(centres, self._counts(len(rows))[0])
+
+    def _forage(self, rows: Rows, workspace: Workspace) -> Array:
+        sample = self._draw_sample(rows, workspace)
+        patience = self.patience or PATIENCE
+        found, self.search_curve_ = self._search(rows, sample, workspace, self.n_shards, patience)
+        # Steps on the coreset are cheap, and spare steps on all rows.
+        found = lloyd(*sample, found, max_iter=100, tol=self.tol / 100).centres
+        if not self.keep_rare:
+            return found
+        most = self._counts(len(rows))[-1]
+        return as_centres(
+            remember(
+                workspace, "rare", lambda: serve_rare_groups(rows, sample, found, most, self.seed_)
+            )
+        )
+
+    def _seed(self, rows: Rows, workspace: Workspace) -> Array:
+        if (given := self._given_centres(rows.width)) is not None:
+            return given
+        sample = self._draw_sample(rows, workspace)
+        k, start = self._first_guess(rows, sample, workspace)
+        return seed_centres(*sample, k, block_rng(self.seed_), start)
+
+    def _forage_as_published(self, rows: Rows, workspace: Workspace) -> Array:
+        everything = coreset(rows, 1, paper.MOST_ROWS, self.seed_)
+        k, start = self._first_guess(rows, everything, workspace)
+        rng, patience = block_rng(self.seed_), self.patience or paper.PATIENCE
+        centres, self.search_curve_ = paper.forage(
+            everything, k, self.variant, rng, patience=patience, start=start
+        )
+        return centres
+
+    def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        centres = as_centres(self.centres_)
+        return map_blocks("labelling rows", rows, workspace, "outputs", label_by_nearest, centres)
+
+    def _check_params(self) -> None:
+        check_cluster_count(self.n_clusters)
+        check_choice("variant", self.variant, ("colony", "lloyd", *paper.VARIANTS))
+        self._check_init()
+        check_number("max_iter", self.max_iter, 1, whole=True)
+        check_number("tol", self.tol, 0)
+        check_number("n_shards", self.n_shards, 1, _MOST_SHARDS, whole=True)
+        if self.patience is not None:
+            check_number("patience", self.patience, 1, whole=True)
+        check_choice("keep_rare", self.keep_rare, (True, False))
+
+    def cost(self, n_rows: int, width: int) -> Cost:
+        if self.variant in paper.VARIANTS and n_rows > paper.MOST_ROWS:
+            raise DataError(
+                f"variant={self.variant!r} is the paper's form and takes at most "
+                f"{paper.MOST_ROWS:,} rows, not {n_rows:,}. Use the default, variant='colony'."
+            )
+        ks = self._counts(n_rows)
+        cost = self._cost(n_rows, width, centres=max(sum(ks), self.n_shards * ks[-1]), row_bytes=8)
+        in_memory = 4 * 4 * n_rows * width * (self.variant in paper.VARIANTS)  # with its copies
+        return cost._replace(driver=cost.driver + in_memory)
+
+    def scores(self) -> dict[str, Any]:
+        own = {"inertia": self.inertia_, "iterations": self.n_iter_}
+        if self.variant in paper.VARIANTS:
+            own["distance_to_means"] = self.objective_
+        return own | super().scores()
+
+    def charts(self) -> list[Chart]:
+        if self.variant in paper.VARIANTS:
+            caption, name = "The best solution after each cycle.", "distance to means"
+        elif self.variant == "lloyd":
+            caption, name = "The error after each k-means step.", "squared error"
+        else:
+            name = "squared error"
+            caption = (
+                "Up to the mark, the colony's best after each cycle, estimated on a sample; "
+                "from there, k-means steps on all rows. Sudden drops are mended clusters."
+            )
+        curves = (self.search_curve_, self.lloyd_curve_)
+        return [convergence_chart(caption, name, *curves), *super().charts()]

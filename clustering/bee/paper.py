@@ -1,0 +1,124 @@
+"""The paper's four colonies, on its objective: the sum of unsquared distances to cluster means.
+
+A solution is a set of centres that assigns the rows. It is scored by the means of those clusters,
+which may lie elsewhere. The paper names no move to a neighbouring solution, so that one is ours.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.bee.colony import SCOUT_AFTER
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.distance_kernels import nearest, sums_by_label
+from swarmcluster.clustering.core.jit import Array, kernel
+from swarmcluster.clustering.core.kmeans import lloyd
+from swarmcluster.clustering.core.tasks import report
+
+VARIANTS = ("abc", "kabc", "abck", "kabck")
+MOST_ROWS = 20_000  # every one of some 10,000 moves reads all rows
+SOURCES, PATIENCE = 10, 100
+_SHIFTING, _SHIFT = 0.75, 0.3  # the share of moves that shift a centre, and how far at most
+_JUMP_STEPS, _KMEANS_STEPS = 5, 100
+_FINALISTS = 3  # the paper's p
+
+
+class Food(NamedTuple):
+    """A solution, with each row's cluster."""
+
+    centres: Array
+    labels: Array
+    objective: float
+
+
+@kernel
+def distance_to_means(x: Array, w: Array, labels: Array, sums: Array, mass: Array) -> float:
+    """Σ w_i ‖x_i − sums[c]/mass[c]‖ with c = labels[i]; infinite if a cluster is empty."""
+    for c in range(len(mass)):
+        if mass[c] == 0:
+            return np.inf
+    total = 0.0
+    for i in range(len(x)):
+        squared, c = 0.0, labels[i]
+        for j in range(x.shape[1]):
+            squared += (x[i, j] - sums[c, j] / mass[c]) ** 2
+        total += w[i] * np.sqrt(squared)
+    return total
+
+
+def evaluate(rows: Coreset, centres: Array) -> Food:
+    """Assign the rows, and score the clusters."""
+    labels = nearest(rows.x, centres)[0]
+    sums, mass = sums_by_label(rows.x, rows.w, labels, len(centres))
+    return Food(centres, labels, distance_to_means(rows.x, rows.w, labels, sums, mass))
+
+
+def forage(
+    rows: Coreset,
+    k: int,
+    variant: str,
+    rng: np.random.Generator,
+    *,
+    patience: int,
+    start: Array | None,
+) -> tuple[Array, list[float]]:
+    """The best centres, and the least objective after each cycle. `start` is one first solution."""
+    distinct = np.unique(rows.x, axis=0)
+
+    def k_means(centres: Array) -> Food:
+        return evaluate(rows, lloyd(*rows, centres, max_iter=_KMEANS_STEPS, tol=0).centres)
+
+    def discover(with_k_means: bool) -> Food:
+        centres = distinct[rng.choice(len(distinct), min(k, len(distinct)), replace=False)]
+        return k_means(centres) if with_k_means else evaluate(rows, centres)
+
+    foods = [discover(variant.startswith("k")) for _ in range(SOURCES)]
+    if start is not None:
+        foods[0] = evaluate(rows, start)
+    failures = np.zeros(SOURCES, int)
+
+    def visit(i: int) -> None:
+        tried = _neighbour(rows, foods[i], rng)
+        if tried.objective < foods[i].objective:
+            foods[i], failures[i] = tried, 0
+        else:
+            failures[i] += 1
+
+    best = min(foods, key=_objective)
+    curve, stalled = [best.objective], 0
+    while stalled < patience and min(food.objective for food in foods) > 0:
+        for employed in range(SOURCES):
+            visit(employed)
+        appeal = 1 / np.clip([food.objective for food in foods], 1e-300, 1e300)
+        for onlooker in rng.choice(SOURCES, SOURCES, p=appeal / appeal.sum()):
+            visit(onlooker)
+        best = min(best, *foods, key=_objective)
+        for scout in np.flatnonzero(failures >= SCOUT_AFTER):
+            foods[scout], failures[scout] = discover(variant == "kabck"), 0
+        best = min(best, *foods, key=_objective)
+        stalled = 0 if best.objective < curve[-1] else stalled + 1
+        curve.append(best.objective)
+        report("cycles without a gain", stalled, patience)
+    if variant.endswith("k"):
+        # k-means lowers another objective, so its results count only where they are better.
+        finalists = sorted([best, *foods], key=_objective)[:_FINALISTS]
+        best = min(best, *(k_means(food.centres) for food in finalists), key=_objective)
+        curve.append(best.objective)
+    return best.centres, curve
+
+
+def _neighbour(rows: Coreset, food: Food, rng: np.random.Generator) -> Food:
+    """Shift one centre along the line to one of its rows, or let it jump to any row."""
+    centres, c = food.centres.copy(), rng.integers(len(food.centres))
+    members = np.flatnonzero(food.labels == c)
+    if len(members) and rng.random() < _SHIFTING:
+        member = rows.x[members[rng.integers(len(members))]]
+        centres[c] += rng.uniform(-_SHIFT, _SHIFT) * (member - centres[c])
+        return evaluate(rows, centres)
+    centres[c] = rows.x[rng.integers(len(rows.x))]
+    settled = lloyd(*rows, centres, max_iter=_JUMP_STEPS, tol=0).centres
+    return evaluate(rows, settled) if len(settled) == len(centres) else food
+
+
+def _objective(food: Food) -> float:
+    return food.objective

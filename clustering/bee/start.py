@@ -1,0 +1,102 @@
+"""Where an iteration over all rows starts: the caller's centres, an earlier run's, or a colony's."""
+
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.clustering.bee.colony import resize, search
+from swarmcluster.clustering.core.centre_estimator import CentreClusterer
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.inputs import has_direction, to_kernel_form
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.k_range import candidate_counts
+from swarmcluster.clustering.core.kmeans import as_centres, lloyd
+from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.core.workspace import Workspace, remember
+
+SHARDS, PATIENCE = 2, 15
+_SCREENING_PATIENCE = 5  # for each k of a range; the one that is picked gets the full search
+# A new cluster gains about one cluster's error. For far less, users would rather keep their segments.
+_WORTH_A_CHANGE = 0.05
+
+
+class ColonyStarted(CentreClusterer):
+    """A method that takes `init`, and otherwise finds k and its first centres by bee colony."""
+
+    init: Any
+    _earlier: Array | None = None
+
+    def start_from(self, centres: Array) -> None:
+        self._earlier = np.asarray(centres, np.float64)
+
+    def _counts(self, n_rows: int) -> range:
+        if self.init is None:
+            return super()._counts(n_rows)
+        return candidate_counts(len(self.init), n_rows)
+
+    def _check_init(self) -> None:
+        if self.init is None:
+            return
+        try:
+            centres = np.asarray(self.init, np.float64)
+        except (TypeError, ValueError):
+            centres = np.empty(0)
+        if centres.ndim != 2 or not centres.size or not np.isfinite(centres).all():
+            raise DataError("init must be a table of finite numbers, with one centre a row.")
+        if self.n_clusters not in (None, len(centres)):
+            raise DataError(
+                f"init has {len(centres)} centres, but n_clusters is {self.n_clusters}."
+            )
+        if self.metric == "cosine" and not has_direction(centres).all():
+            raise DataError("init has a zero centre, which has no cosine with any row.")
+
+    def _given_centres(self, width: int) -> Array | None:
+        """`init` in the coordinates of prepared rows."""
+        if self.init is None:
+            return None
+        centres = np.asarray(self.init, np.float64)
+        if centres.shape[1] != width:
+            raise DataError(f"init has {centres.shape[1]} columns, but the rows have {width}.")
+        return as_centres(to_kernel_form(centres, self.metric, self.offset_))
+
+    def _first_guess(
+        self, rows: Rows, sample: Coreset, workspace: Workspace
+    ) -> tuple[int, Array | None]:
+        """k, and centres to start from if any are known. A range is searched here."""
+        ks, centres = self._counts(len(rows)), self._given_centres(rows.width)
+        k = ks[0]
+        if len(ks) > 1:
+
+            def screen() -> list[Array]:
+                found = search(sample, ks, self.seed_, shards=1, patience=_SCREENING_PATIENCE)
+                return [colony.best.centres for colony in found]
+
+            candidates = [as_centres(c) for c in remember(workspace, "candidates", screen)]
+            centres = candidates[self._choose(rows, sample, candidates, workspace)]
+            k = len(centres)
+        if self._is_warm(rows.width):
+            earlier = as_centres(self._earlier - self.offset_)  # type: ignore[operator]
+            centres = lloyd(*sample, resize(sample, earlier, k, block_rng(self.seed_))).centres
+        return k, centres
+
+    def _is_warm(self, width: int) -> bool:
+        return self.init is None and self._earlier is not None and self._earlier.shape[1] == width
+
+    def _search(
+        self, rows: Rows, sample: Coreset, workspace: Workspace, shards: int, patience: int
+    ) -> tuple[Array, list[float]]:
+        """The colony's best centres on the coreset, and its least error after each cycle."""
+        k, start = self._first_guess(rows, sample, workspace)
+
+        def forage() -> list[Any]:
+            (colony,) = search(
+                sample, range(k, k + 1), self.seed_, shards=shards, patience=patience, start=start
+            )
+            gain = colony.curve[0] - colony.curve[-1]
+            if self._is_warm(rows.width) and gain < _WORTH_A_CHANGE * colony.curve[0] / k:
+                return [start, colony.curve[:1]]
+            return [colony.best.centres, colony.curve]
+
+        centres, curve = remember(workspace, "colony", forage)
+        return as_centres(centres), list(curve)

@@ -1,0 +1,114 @@
+"""What the estimators with centres share: the range of k, the coreset, labels and costs."""
+
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.clustering.core.coreset import SLACK, Coreset, coreset
+from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.distance_kernels import nearest
+from swarmcluster.clustering.core.estimator import Clusterer
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.k_range import ClusterCount, candidate_counts, choose
+from swarmcluster.clustering.core.passes import block_groups
+from swarmcluster.clustering.core.rows import Block, Rows, rows_per_block
+from swarmcluster.clustering.core.workspace import Workspace, remember
+
+# A coreset has 100 rows a centre, or down to 20 where that would pass either bound.
+_ROWS_A_CENTRE, _FEWEST_A_CENTRE, _MOST_ROWS, _MOST_VALUES = 100, 20, 2**16, 2**22
+_COMPILER = 150 * 2**20  # numba's memory in a process that has to compile the kernels
+
+
+class CentreClusterer(Clusterer):
+    """A method whose clusters have centres, fitted on a coreset and finished on all rows."""
+
+    n_clusters: ClusterCount
+
+    centres_: Array  # float32, in the coordinates of prepared rows
+    cluster_centers_: Array
+    k_scores_: dict[str, list[float]] | None
+
+    _sample_rows = 5000  # the least size of the coreset
+
+    def _counts(self, n_rows: int) -> range:
+        """The k to try."""
+        return candidate_counts(self.n_clusters, n_rows)
+
+    def _sample_size(self, k: int, width: int) -> int:
+        wanted = min(max(_ROWS_A_CENTRE * k, self._sample_rows), _MOST_ROWS, _MOST_VALUES // width)
+        return max(wanted, _FEWEST_A_CENTRE * k)
+
+    def _draw_sample(self, rows: Rows, workspace: Workspace) -> Coreset:
+        k = self._counts(len(rows))[-1]
+        size = self._sample_size(k, rows.width)
+        x, w = remember(workspace, "coreset", lambda: list(coreset(rows, k, size, self.seed_)))
+        return Coreset(np.require(x, np.float32, "CWE"), np.require(w, np.float64, "CWE"))
+
+    def _choose(
+        self, rows: Rows, sample: Coreset, candidates: list[Array], workspace: Workspace
+    ) -> int:
+        """Which of the candidates, one for each k, is best."""
+        ks = self._counts(len(rows))
+        best, self.k_scores_, notices = remember(
+            workspace, "choice", lambda: list(choose(rows, sample, candidates, ks, self.seed_))
+        )
+        self.notices_ += notices
+        return int(best)
+
+    def _keep_centres(self, centres: Array, least: int) -> None:
+        """Make these the model's centres, and say so if there should have been `least`."""
+        self.centres_, self.n_clusters_ = centres, len(centres)
+        self.cluster_centers_ = centres + self.offset_.astype(np.float64)
+        if len(centres) < least:
+            self.notices_.append(
+                f"Only {len(centres)} of the {least} clusters asked for could be filled: "
+                "there are too few distinct rows."
+            )
+
+    def _cost(self, n_rows: int, width: int, *, centres: int, row_bytes: int) -> Cost:
+        """For passes that sum by so many `centres`, and outputs of so many bytes a row."""
+        k, step = self._counts(n_rows)[-1], rows_per_block(width)
+        sample = min(SLACK * self._sample_size(k, width), n_rows) * (4 * width + 32)
+        block = min(step, n_rows) * (4 * width + 64 + row_bytes)
+        sums = centres * (8 * width + 8)
+        held = len(block_groups(-(-n_rows // step)))  # a result from each task
+        covariance = 24 * min(width, n_rows) ** 2
+        return Cost(
+            task=_COMPILER + 4 * block + 5 * sample + 20 * sums + 1024 * centres,
+            driver=_COMPILER + 10 * sample + (held + 40) * sums + covariance,
+            disk=sample + 4 * sums + n_rows * row_bytes,
+        )
+
+    def scores(self) -> dict[str, Any]:
+        return {"by_k": self.k_scores_} if self.k_scores_ else {}
+
+    def charts(self) -> list[Chart]:
+        if not self.k_scores_:
+            return []
+        return [
+            Chart(
+                "lines",
+                "Scores by number of clusters",
+                "The best k is where the rows' silhouette stands highest above that of uniform "
+                "noise with the same spread.",
+                "clusters",
+                "silhouette by centres",
+                [float(k) for k in self.k_scores_["k"]],
+                {"rows": self.k_scores_["silhouette"], "noise": self.k_scores_["baseline"]},
+                [float(self.n_clusters_)],
+            )
+        ]
+
+
+def convergence_chart(caption: str, y_label: str, *stages: list[float]) -> Chart:
+    """An objective, step by step, with a mark where each later stage begins."""
+    curve = [float(value) for stage in stages for value in stage]
+    marks = np.cumsum([len(stage) for stage in stages if stage], dtype=float)[:-1].tolist()
+    steps = [float(step) for step in range(len(curve))]
+    return Chart("lines", "Convergence", caption, "step", y_label, steps, {y_label: curve}, marks)
+
+
+def label_by_nearest(block: Block, centres: Array) -> dict[str, Array]:
+    """Each row's nearest centre, and the distance to it."""
+    labels, squared = nearest(block.x, centres)
+    return {"labels": labels, "distance": np.sqrt(squared)}
