@@ -23,7 +23,7 @@ _FIRST_STEPS, _SETTLING_STEPS = 10, 2  # of Lloyd, for a new source and after a 
 _ROUND_CYCLES, _MOST_ROUNDS, _MOST_TASKS = 5, 100, 8
 _BORROWING = 0.25  # the share of moves
 _CLUSTERS_A_MOVE = 64  # moves are local, so a visit tries one more for every so many clusters
-# Mending a missed cluster gains about one cluster's error. Far smaller gains do not hold off the end.
+# Mending a missed cluster gains about one cluster's error. Far smaller gains are no progress.
 _PROGRESS = 0.02
 _STREAM = 121
 

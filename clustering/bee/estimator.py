@@ -38,7 +38,7 @@ class BeeKMeans(ColonyStarted):
     init : array (k, d) or None
         Centres to start from.
     max_iter, tol : int, float
-        Lloyd's steps on all rows end after so many, or when one would gain under `tol` of the error.
+        Lloyd's steps on all rows end after so many, or when one gains under `tol` of the error.
     n_shards : int
         Tasks that the colony's population is spread over, two food sources each.
     patience : int or None

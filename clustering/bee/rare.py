@@ -21,6 +21,7 @@ FEWEST_ROWS, LEAST_SHARE = 10, 2e-5
 # A valley's depth is the weight midway between two centres over that around the lighter. It is
 # about 1 or more within one cluster, and 0.07 between Gaussians 6σ apart.
 _EMPTY, _FILLED = 0.05, 0.5
+_COMPACT = 0.5  # a Gaussian has this much of its weight within a sixth of 4σ
 _GROUPS, _MOST_DONORS, _STREAM = 32, 32, 122
 
 
@@ -59,7 +60,9 @@ def _gain_if_distinct(sample: Coreset, state: Survey, centres: Array, place: Arr
     served = after < before / 2
     if served.sum() < FEWEST_ROWS or w[served].sum() < LEAST_SHARE * sample.w.sum():
         return None
-    if _valley(x, w, centres[home], place[0]) > _EMPTY:
+    at_home, middle, at_place = _profile(x, w, centres[home], place[0])
+    # If the cluster is wide beside the distance, an empty stretch is only chance.
+    if at_home < _COMPACT * w[~served].sum() or middle >= _EMPTY * min(at_home, at_place):
         return None
     return float(w @ np.maximum(before - after, 0))
 
@@ -70,16 +73,15 @@ def _donor(sample: Coreset, state: Survey, centres: Array, gain: float) -> int |
         others = np.delete(np.arange(len(centres)), donor)
         neighbour = others[nearest(centres[[donor]], centres[others])[0][0]]
         pair = (state.labels == donor) | (state.labels == neighbour)
-        depth = _valley(sample.x[pair], sample.w[pair], centres[donor], centres[neighbour])
-        if state.losses[donor] < gain or depth > _FILLED:
+        a, middle, b = _profile(sample.x[pair], sample.w[pair], centres[donor], centres[neighbour])
+        if state.losses[donor] < gain or middle > _FILLED * min(a, b):
             return int(donor)
     return None
 
 
-def _valley(x: Array, w: Array, a: Array, b: Array) -> float:
-    """Along the line from a to b, in thirds of its length: middle weight over the lighter end's."""
+def _profile(x: Array, w: Array, a: Array, b: Array) -> list[float]:
+    """Along the line from a to b, the weight within a sixth of its length of a, midway and b."""
     line = (b - a).astype(np.float64)
     along = (x - a) @ line
     length = line @ line
-    at_a, middle, at_b = (w @ (np.abs(along - t * length) <= length / 6) for t in (0, 0.5, 1))
-    return float(middle / min(at_a, at_b)) if min(at_a, at_b) > 0 else np.inf
+    return [float(w @ (np.abs(along - t * length) <= length / 6)) for t in (0, 0.5, 1)]

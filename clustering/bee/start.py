@@ -1,4 +1,4 @@
-"""Where an iteration over all rows starts: the caller's centres, an earlier run's, or a colony's."""
+"""Where an iteration starts: the caller's centres, an earlier run's, or a colony's."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from swarmcluster.clustering.core.workspace import Workspace, remember
 
 SHARDS, PATIENCE = 2, 15
 _SCREENING_PATIENCE = 5  # for each k of a range; the one that is picked gets the full search
-# A new cluster gains about one cluster's error. For far less, users would rather keep their segments.
+# A new cluster gains about one cluster's error. For far less, users prefer their old segments.
 _WORTH_A_CHANGE = 0.05
 
 

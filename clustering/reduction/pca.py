@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.jit import Array
@@ -64,6 +65,12 @@ def fit_pca(rows: Rows, count: int, seed: int = 0) -> Components:
 def project(components: Components, x: Array) -> Array:
     """A block's coordinates along the axes, as float32 (n, count)."""
     return np.asarray((x - components["mean"]) @ components["axes"].T, np.float32)
+
+
+def leading_axis(x: Array, w: Array) -> tuple[float, Array]:
+    """The top eigenvalue and eigenvector of the weighted mean of the rows' outer products."""
+    _, roots, axes = randomized_svd(x * np.sqrt(w / w.sum())[:, None], 1, random_state=0)
+    return float(roots[0] ** 2), axes[0]
 
 
 def _sums(block: Block) -> tuple[Array, float]:

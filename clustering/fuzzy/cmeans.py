@@ -1,0 +1,87 @@
+"""The first stage: standard fuzzy c-means, and a fuzzifier m that keeps its centres apart."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.distance_kernels import two_nearest
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.kmeans import Checkpoint, Totals, converge
+from swarmcluster.clustering.core.kmeans_kernels import assign_and_sum
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.fuzzy.kernels import fuzzy_sums
+from swarmcluster.clustering.reduction.pca import leading_axis
+
+LEAST_M = 1.02  # below this the result is k-means in all but name
+_MERGED = 0.1  # of the k-means radius: centres nearer than this have collapsed into one
+
+Sums = tuple[Array, Array, float, float]
+
+
+class Fit(NamedTuple):
+    """Converged centres."""
+
+    centres: Array
+    curve: list[float]  # the objective at the start and after each step
+    sharpness: float  # Σ w u²
+
+
+def sums_over_rows(rows: Rows, centres: Array, m: float) -> Sums:
+    """`fuzzy_sums` in one pass over all rows: the work of one iteration."""
+    return reduce_blocks("moving fuzzy centres", rows, _sums, centres, m)
+
+
+def _sums(block: Block, centres: Array, m: float) -> Sums:
+    return fuzzy_sums(block.x, block.w, centres, m)
+
+
+def iterate(
+    sweep: Callable[[Array], Sums],
+    centres: Array,
+    max_iter: int,
+    tol: float,
+    checkpoint: Checkpoint | None = None,
+) -> Fit:
+    """Alternate memberships and centres until those would move under `tol` of a cluster's radius."""
+    sharpness = []
+
+    def totals(centres: Array) -> Totals:
+        sums, mass, objective, squares = sweep(centres)
+        sharpness.append(squares)
+        return Totals(sums, mass, objective)
+
+    found = converge(totals, centres, max_iter=max_iter, tol=tol**2, checkpoint=checkpoint)
+    return Fit(found.centres, found.curve, sharpness[-1])
+
+
+def fit_in_memory(sample: Coreset, centres: Array, m: float, max_iter: int, tol: float) -> Fit:
+    """`iterate` on rows in memory."""
+    return iterate(lambda centres: fuzzy_sums(*sample, centres, m), centres, max_iter, tol)
+
+
+def safe_fuzzifier(sample: Coreset) -> float:
+    """2, or else halfway from 1 to the m at which all centres fall into the data's mean.
+
+    That point is stable from m = 1/(1 − 2λ) on, with λ the top eigenvalue of the mean outer
+    product of the centred rows at unit length.
+    """
+    centred = sample.x - np.average(sample.x, axis=0, weights=sample.w)
+    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
+    if not lengths.any():
+        return 2.0
+    top = leading_axis(centred / np.where(lengths > 0, lengths, 1), sample.w)[0]
+    return 2.0 if top >= 1 / 3 else 1 + top / (1 - 2 * top)
+
+
+def least_squared_gap(centres: Array) -> float:
+    """Between any two centres; infinite if there is only one."""
+    return float(two_nearest(centres, centres)[2].min())
+
+
+def has_collapsed(sample: Coreset, start: Array, centres: Array) -> bool:
+    """Whether two centres have merged, by the scale of the crisp clusters around `start`."""
+    _, mass, error = assign_and_sum(*sample, start)
+    return bool(least_squared_gap(centres) < _MERGED**2 * error / mass.sum())

@@ -1,0 +1,206 @@
+"""The estimator: k-means centres, fuzzy c-means on a coreset and then all rows, a second stage."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.clustering.bee.start import PATIENCE, SHARDS, ColonyStarted
+from swarmcluster.clustering.core.centre_estimator import convergence_chart
+from swarmcluster.clustering.core.coreset import SLACK, Coreset
+from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.estimator import check_choice, check_number
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.k_range import ClusterCount, check_cluster_count
+from swarmcluster.clustering.core.kmeans import Checkpoint, as_centres
+from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Columns, Rows
+from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.fuzzy import cmeans
+from swarmcluster.clustering.fuzzy.kernels import top_memberships
+from swarmcluster.clustering.fuzzy.refine import Rules, decide, learn_rules
+
+# Steps on few rows are cheap, and go on to float32's precision. On many, each is a pass over storage.
+_FINE_TOL, _COARSE_TOL = 1e-6, 3e-3
+_MOST_M, _BINS = 20, 20
+
+
+class FuzzyCMeans(ColonyStarted):
+    """Fuzzy c-means, whose ambiguous rows are decided again along principal components.
+
+    Parameters
+    ----------
+    n_clusters : int, (int, int) or None
+        k, or a range to choose it from. None tries 1 to 30, unless `init` is given.
+    m : "auto" or float above 1
+        The fuzzifier. "auto" is 2, or less where that would merge centres.
+    refine : "whitened", "paper" or None
+        The second stage.
+    threshold : float
+        A row is ambiguous if its top membership is below this.
+    max_memberships : int
+        How many of each row's memberships are kept, the strongest first.
+    init : array (k, d) or None
+        Centres to start from.
+    max_iter, tol : int, float or None
+        Steps end after so many, or when centres would move under `tol` of a cluster's radius.
+        None is 1e-6 for rows that fit the coreset, and otherwise 3e-3.
+    metric : "euclidean" or "cosine"
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    labels_, distance_ : each row's cluster, and the distance to its nearest centre
+    member_of_, membership_ : each row's strongest clusters and its memberships in them
+    moved_ : whether the second stage gave the row another label than its top membership's
+    cluster_centers_, n_clusters_, m_, n_iter_
+    objective_, curve_ : Σ w uᵐ d², at the end and by step on all rows
+    partition_coefficient_, xie_beni_
+    k_scores_ : the scores of each k, if a range was tried
+    """
+
+    def __init__(
+        self,
+        n_clusters: ClusterCount = None,
+        *,
+        m: float | str = "auto",
+        refine: str | None = "whitened",
+        threshold: float = 0.75,
+        max_memberships: int = 8,
+        init: Any = None,
+        max_iter: int = 300,
+        tol: float | None = None,
+        metric: str = "euclidean",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.m = m
+        self.refine = refine
+        self.threshold = threshold
+        self.max_memberships = max_memberships
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.metric = metric
+        self.random_state = random_state
+
+    def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        self.k_scores_ = None
+        sample = self._draw_sample(rows, workspace)
+        start = self._given_centres(rows.width)
+        if start is None:
+            start = self._search(rows, sample, workspace, SHARDS, PATIENCE)[0]
+        self.m_, rehearsed, steps = remember(workspace, "m", lambda: self._rehearse(sample, start))
+        few = len(rows) <= SLACK * self._sample_size(self._counts(len(rows))[-1], rows.width)
+        centres, self.curve_, sharpness = cmeans.iterate(
+            partial(cmeans.sums_over_rows, rows, m=self.m_),
+            start if self.init is not None else as_centres(rehearsed),
+            self.max_iter,
+            (_FINE_TOL if few else _COARSE_TOL) if self.tol is None else self.tol,
+            Checkpoint(workspace, "cmeans"),
+        )
+        self.n_iter_ = max(len(self.curve_) - 1, steps * (self.init is None), 1)
+        self._keep_centres(centres, self._counts(len(rows))[0])
+        self.rules_ = learn_rules(sample, centres, self.m_, self.refine, self.threshold)
+        self._summarise(rows, sample, sharpness)
+        if cmeans.has_collapsed(sample, start, centres):
+            advice = "Ask for fewer clusters." if self.m == "auto" else "Use m='auto' or a lower m."
+            self.notices_.append(f"With m = {self.m_:.3g} some centres have merged. {advice}")
+
+    def _rehearse(self, sample: Coreset, start: Array) -> list[Any]:
+        """m, with the centres and the number of steps that it gives on the coreset."""
+        m = cmeans.safe_fuzzifier(sample) if self.m == "auto" else float(self.m)
+        if self.init is not None and self.m != "auto":
+            return [m, start, 0]
+        while True:
+            fit = cmeans.fit_in_memory(sample, start, m, self.max_iter, self.tol or _FINE_TOL)
+            settled = self.m != "auto" or m < cmeans.LEAST_M
+            if settled or not cmeans.has_collapsed(sample, start, fit.centres):
+                return [m, fit.centres, len(fit.curve) - 1]
+            m = 1 + (m - 1) / 2
+
+    def _summarise(self, rows: Rows, sample: Coreset, sharpness: float) -> None:
+        weighted = "w" in rows.sources
+        mass = reduce_blocks("summing weights", rows, _mass) if weighted else len(rows)
+        gap = cmeans.least_squared_gap(self.centres_)
+        self.objective_, self.partition_coefficient_ = self.curve_[-1], sharpness / mass
+        self.xie_beni_ = self.objective_ / (mass * gap) if 0 < gap < np.inf else None
+        outputs = _label(Block(0, 0, *sample, {}), *self._labelling())
+        bins = np.minimum(outputs["membership"][:, 0] * _BINS, _BINS - 1).astype(int)
+        shares = sample.w / sample.w.sum()
+        self.top_membership_shares_ = np.bincount(bins, shares, _BINS)
+        self.ambiguous_share_ = float(shares @ (outputs["membership"][:, 0] < self.threshold))
+        self.moved_share_ = float(shares @ outputs["moved"])
+
+    def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        return map_blocks("labelling rows", rows, workspace, "outputs", _label, *self._labelling())
+
+    def _labelling(self) -> tuple[Array, float, Rules, float, int]:
+        kept = min(self.max_memberships, self.n_clusters_)
+        return as_centres(self.centres_), float(self.m_), self.rules_, self.threshold, int(kept)
+
+    def _check_params(self) -> None:
+        check_cluster_count(self.n_clusters)
+        if self.m != "auto":
+            check_number("m, unless it is 'auto',", self.m, 1, _MOST_M)
+            if self.m == 1:
+                raise DataError("m must be above 1. At 1 the method is k-means: use BeeKMeans.")
+        check_choice("refine", self.refine, ("whitened", "paper", None))
+        check_number("threshold", self.threshold, 0, 1)
+        check_number("max_memberships", self.max_memberships, 1, whole=True)
+        self._check_init()
+        check_number("max_iter", self.max_iter, 1, whole=True)
+        if self.tol is not None:
+            check_number("tol", self.tol, 0)
+
+    def cost(self, n_rows: int, width: int) -> Cost:
+        ks = self._counts(n_rows)
+        row_bytes = 9 + 8 * min(self.max_memberships, ks[-1])
+        return self._cost(n_rows, width, centres=sum(ks), row_bytes=row_bytes)
+
+    def scores(self) -> dict[str, Any]:
+        return {
+            "m": self.m_,
+            "objective": self.objective_,
+            "partition_coefficient": self.partition_coefficient_,
+            "xie_beni": self.xie_beni_,
+            "ambiguous_share": self.ambiguous_share_,
+            "moved_share": self.moved_share_,
+            "iterations": self.n_iter_,
+        } | super().scores()
+
+    def charts(self) -> list[Chart]:
+        ambiguity = Chart(
+            "bars",
+            "Ambiguous rows",
+            f"Rows left of the mark ({self.ambiguous_share_:.1%}) belong clearly to no cluster. "
+            f"The second stage moved {self.moved_share_:.1%} of all rows to their second choice.",
+            "top membership",
+            "share of rows",
+            ((np.arange(_BINS) + 0.5) / _BINS).tolist(),
+            {"rows": np.asarray(self.top_membership_shares_).tolist()},
+            [float(self.threshold)],
+        )
+        caption = "The objective after each step on all rows."
+        steps = [convergence_chart(caption, "objective", self.curve_)] * (len(self.curve_) > 2)
+        return [ambiguity, *steps, *super().charts()]
+
+
+def _mass(block: Block) -> float:
+    return float(block.w.sum())
+
+
+def _label(
+    block: Block, centres: Array, m: float, rules: Rules, threshold: float, kept: int
+) -> dict[str, Array]:
+    k = len(centres)
+    clusters, shares, squared = top_memberships(block.x, centres, m, max(kept, min(k, 2)))
+    labels = decide(rules, block.x, clusters, shares[:, 0] < threshold, k)
+    return {
+        "labels": labels,
+        "distance": np.sqrt(np.maximum(squared, 0)),
+        "member_of": np.ascontiguousarray(clusters[:, :kept]),
+        "membership": np.ascontiguousarray(shares[:, :kept]),
+        "moved": labels != clusters[:, 0],
+    }

@@ -1,0 +1,122 @@
+"""The second stage: decide again between the top two clusters of each ambiguous row.
+
+Both forms come down to one hyperplane for each pair of clusters, so that is what the model keeps.
+"""
+
+from functools import cache
+from typing import TypedDict
+
+import numpy as np
+
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.fuzzy.cmeans import fit_in_memory
+from swarmcluster.clustering.fuzzy.kernels import top_memberships
+from swarmcluster.clustering.reduction.pca import leading_axis
+
+_PAPER_STEPS, _PAPER_TOL = 300, 1e-6
+
+
+class Rules(TypedDict):
+    """A row between clusters a < b goes to b if normal · x > threshold, and otherwise to a."""
+
+    pairs: Array  # (p,) rising values of a·k + b
+    normals: Array  # (p, d)
+    thresholds: Array  # (p,)
+
+
+Plane = tuple[Array, float]
+
+
+def learn_rules(sample: Coreset, centres: Array, m: float, form: str | None, bar: float) -> Rules:
+    """The planes for the pairs that have rows whose top membership is below `bar`."""
+    k, planes = len(centres), {}
+    if form is not None and k > 1:
+        clusters, shares, _ = top_memberships(sample.x, centres, m, 2)
+        ambiguous = np.flatnonzero(shares[:, 0] < bar)
+        pairs = _pairs(clusters[ambiguous], k)
+        second_stage = (
+            _Whitened(sample, np.where(shares[:, 0] < bar, -1, clusters[:, 0]))
+            if form == "whitened"
+            else _AsPublished(sample, m, clusters, shares)
+        )
+        for pair in np.unique(pairs).tolist():
+            if plane := second_stage.plane(*divmod(pair, k), ambiguous[pairs == pair]):
+                planes[pair] = plane
+    return Rules(
+        pairs=np.array(list(planes), np.int64),
+        normals=np.reshape([plane[0] for plane in planes.values()], (-1, centres.shape[1])),
+        thresholds=np.array([plane[1] for plane in planes.values()]),
+    )
+
+
+def decide(rules: Rules, x: Array, clusters: Array, ambiguous: Array, k: int) -> Array:
+    """Each row's label, from its top clusters (n, 2 or more) and whether it is ambiguous."""
+    labels = clusters[:, 0].copy()
+    if len(rules["pairs"]):
+        rows = np.flatnonzero(ambiguous)
+        pairs = _pairs(clusters[rows], k)
+        rule = np.searchsorted(rules["pairs"], pairs).clip(max=len(rules["pairs"]) - 1)
+        known = rules["pairs"][rule] == pairs
+        rows, pairs, rule = rows[known], pairs[known], rule[known]
+        beyond = np.einsum("ij,ij->i", x[rows], rules["normals"][rule]) > rules["thresholds"][rule]
+        labels[rows] = np.where(beyond, pairs % k, pairs // k)
+    return labels
+
+
+def _pairs(clusters: Array, k: int) -> Array:
+    first, second = clusters[:, :2].astype(np.int64).T
+    pairs: Array = np.minimum(first, second) * k + np.maximum(first, second)
+    return pairs
+
+
+class _Whitened:
+    """The nearer confident mean, after whitening by the pair's pooled covariance."""
+
+    def __init__(self, sample: Coreset, confident_in: Array) -> None:
+        self._sample, self._confident_in = sample, confident_in
+        self._counts = np.bincount(confident_in + 1)[1:]
+        self._moments = cache(self._moments_of)
+
+    def plane(self, a: int, b: int, ambiguous: Array) -> Plane | None:
+        d = self._sample.x.shape[1]
+        if b >= len(self._counts) or self._counts[[a, b]].min() < 2 * d:
+            return None
+        (mean_a, scatter_a), (mean_b, scatter_b) = self._moments(a), self._moments(b)
+        pooled, shrinkage = scatter_a + scatter_b, d / self._counts[[a, b]].sum()
+        if not (level := np.trace(pooled) / d):
+            return None
+        # This moves every eigenvalue toward their mean, without computing any.
+        normal = np.linalg.solve(
+            (1 - shrinkage) * pooled / level + shrinkage * np.eye(d), mean_b - mean_a
+        )
+        return normal, float(normal @ (mean_a + mean_b) / 2)
+
+    def _moments_of(self, cluster: int) -> tuple[Array, Array]:
+        x, w = (values[self._confident_in == cluster] for values in self._sample)
+        mean = w @ x / w.sum()
+        return mean, (x - mean).T * w @ (x - mean)
+
+
+class _AsPublished:
+    """A second fuzzy c-means on the pair's ambiguous rows, along the data's first component."""
+
+    def __init__(self, sample: Coreset, m: float, clusters: Array, shares: Array) -> None:
+        self._w, self._m, self._clusters, self._shares = sample.w, m, clusters, shares
+        self._mean = np.average(sample.x, axis=0, weights=sample.w)
+        self._axis = leading_axis(sample.x - self._mean, sample.w)[1]
+        self._scores = ((sample.x - self._mean) @ self._axis).astype(np.float32)
+
+    def plane(self, a: int, b: int, ambiguous: Array) -> Plane | None:
+        scores, w = self._scores[ambiguous, None], self._w[ambiguous]
+        ends = np.array([scores.min(axis=0), scores.max(axis=0)])
+        if ends[0] == ends[1]:
+            return None
+        centres = fit_in_memory(Coreset(scores, w), ends, self._m, _PAPER_STEPS, _PAPER_TOL).centres
+        # The upper new cluster is b if its memberships agree with b's more than with a's.
+        new, new_shares, _ = top_memberships(scores, centres, self._m, 2)
+        old, old_shares = self._clusters[ambiguous], self._shares[ambiguous]
+        to_upper = np.where(new == 1, new_shares, -new_shares).sum(axis=1)
+        to_b = np.where(old == b, old_shares, -old_shares).sum(axis=1)
+        sign = 1.0 if w @ (to_upper * to_b) >= 0 else -1.0
+        return sign * self._axis, sign * float(centres.mean() + self._mean @ self._axis)

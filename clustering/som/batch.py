@@ -1,0 +1,58 @@
+"""The batch chain: each epoch sums the rows by nearest node, and smooths the sums along the chain."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.kmeans import Checkpoint, Totals, as_centres
+from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.reduction.pca import leading_axis
+
+_SPAN = 2.0  # standard deviations to either side, at the start
+_FIRST_REACH, _LAST_REACH = 0.25, 0.5  # the neighbourhood's σ: as a share of the chain; in nodes
+_BAND = 6.0  # σ, past which a neighbour counts for nothing
+# Of the rows' spread. Without it, groups that lie alike toward the chain never come apart.
+_JITTER = 1e-3
+_STREAM = 131
+
+
+def lay_chain(sample: Coreset, n_nodes: int) -> Array:
+    """Nodes evenly along the first principal component."""
+    mean = np.average(sample.x, axis=0, weights=sample.w)
+    variance, axis = leading_axis(sample.x - mean, sample.w)
+    return as_centres(mean + np.outer(np.linspace(-_SPAN, _SPAN, n_nodes), variance**0.5 * axis))
+
+
+def smooth(nodes: Array, totals: Totals, reach: float) -> Array:
+    """W = HS/HN, with H Gaussian along the chain. A node out of reach of all rows stays."""
+    both = np.column_stack([totals.sums, totals.mass])
+    radius = min(int(_BAND * reach), len(nodes))
+    both = gaussian_filter1d(both, reach, axis=0, mode="constant", radius=radius)
+    sums, hits = both[:, :-1], both[:, -1:]
+    moved: Array = np.divide(sums, hits, out=nodes.astype(np.float64), where=hits > 0)
+    return moved
+
+
+def train(
+    sweep: Callable[[int, Array], Totals],
+    sample: Coreset,
+    n_nodes: int,
+    epochs: int,
+    seed: int,
+    checkpoint: Checkpoint,
+) -> tuple[Array, list[float]]:
+    """The nodes, and the squared error before each epoch. `sweep(epoch, nodes)` reads the rows."""
+    nodes, curve = checkpoint.resume(lay_chain(sample, n_nodes))
+    mean = np.average(sample.x, axis=0, weights=sample.w)
+    spread = np.sqrt(np.average(np.square(sample.x - mean).mean(axis=1), weights=sample.w))
+    reaches = np.geomspace(max(_FIRST_REACH * n_nodes, _LAST_REACH), _LAST_REACH, epochs)
+    for epoch in range(len(curve), epochs):
+        totals = sweep(epoch, nodes)
+        jitter = block_rng(seed, _STREAM, epoch).normal(0, _JITTER * spread, nodes.shape)
+        nodes = as_centres(smooth(nodes, totals, reaches[epoch]) + jitter)
+        curve.append(float(totals.error))
+        checkpoint.offer(nodes, curve)
+    return nodes, curve

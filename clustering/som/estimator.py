@@ -1,0 +1,228 @@
+"""The estimator: train a chain, count the rows at each node, drop the empty nodes, and cut."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.clustering.core.centre_estimator import CentreClusterer, convergence_chart
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.distance_kernels import nearest, sums_by_label, two_nearest
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.estimator import check_choice, check_enough_rows, check_number
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.k_range import ClusterCount, check_cluster_count
+from swarmcluster.clustering.core.kmeans import Checkpoint, Totals, as_centres, totals_over_rows
+from swarmcluster.clustering.core.kmeans_kernels import assign_and_sum
+from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Columns, Rows, block_rng
+from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.som import batch, paper
+from swarmcluster.clustering.som.cuts import CUTS, gaps
+
+_NODES, _NODES_A_CLUSTER = 256, 8
+MOST_CLUSTERS, MOST_NODES = 256, 2048  # the cuts take memory as nodes² and time as k·nodes²
+_FULL_EPOCHS = 2  # the last ones read all rows; a coreset is enough to unfold the chain
+
+
+class ChainSOM(CentreClusterer):
+    """A one-dimensional self-organizing map with many more nodes than clusters, cut into k.
+
+    Parameters
+    ----------
+    n_clusters : int, (int, int) or None
+        k, at most 256, or a range to choose it from. None tries 1 to 30.
+    variant : "batch" or "paper"
+        The scalable form, or the paper's online form for up to 1,000 rows.
+    cut : "optimal", "genie", "gap" or None
+        How the chain is parted. None is "optimal", or "gap" in the paper's form.
+    n_nodes : int or None
+        None is 256 or 8 a cluster, but at most two a row; in the paper's form, two a row.
+    max_iter : int
+        The epochs of the batch form, all of which are run.
+    metric : "euclidean" or "cosine"
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    labels_, node_, distance_ : each row's cluster, its nearest node and the distance to that
+    node_weights_, node_hits_, node_labels_ : the occupied nodes, in chain order
+    node_gaps_ : the distance from each of them to the next
+    cluster_centers_, n_clusters_, n_iter_
+    quantisation_error_ : the mean distance to the nearest node
+    topographic_error_ : the share of rows whose two nearest nodes are not neighbours in the chain
+    curve_ : the squared error by epoch
+    k_scores_ : the scores of each k, if a range was tried
+    """
+
+    _sample_rows = 2**15
+
+    def __init__(
+        self,
+        n_clusters: ClusterCount = None,
+        *,
+        variant: str = "batch",
+        cut: str | None = None,
+        n_nodes: int | None = None,
+        max_iter: int = 30,
+        metric: str = "euclidean",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.variant = variant
+        self.cut = cut
+        self.n_nodes = n_nodes
+        self.max_iter = max_iter
+        self.metric = metric
+        self.random_state = random_state
+
+    def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        self.k_scores_ = None
+        sample = self._draw_sample(rows, workspace)
+        nodes, self.curve_ = remember(
+            workspace, "chain", lambda: list(self._train(rows, sample, workspace))
+        )
+        self.n_iter_ = len(self.curve_)
+        self._keep_occupied(rows, sample, as_centres(nodes))
+        ks = self._counts(len(rows))
+        cuts, best = self._cut([min(k, len(self.nodes_)) for k in ks]), 0
+        if len(ks) > 1:
+            best = self._choose(rows, sample, [self._centres(cut) for cut in cuts], workspace)
+        self.node_labels_ = cuts[best]
+        self._keep_centres(self._centres(cuts[best]), ks[0])
+
+    def _train(
+        self, rows: Rows, sample: Coreset, workspace: Workspace
+    ) -> tuple[Array, list[float]]:
+        n_nodes = self._chain_length(len(rows))
+        if self.variant == "paper":
+            return paper.train(sample, n_nodes, block_rng(self.seed_))
+
+        def sweep(epoch: int, nodes: Array) -> Totals:
+            if epoch < self.max_iter - _FULL_EPOCHS:
+                return Totals(*assign_and_sum(*sample, nodes))
+            return totals_over_rows(f"epoch {epoch + 1} of {self.max_iter}", rows, nodes)
+
+        checkpoint = Checkpoint(workspace, "epochs")
+        return batch.train(sweep, sample, n_nodes, self.max_iter, self.seed_, checkpoint)
+
+    def _keep_occupied(self, rows: Rows, sample: Coreset, nodes: Array) -> None:
+        sums, hits, distance = reduce_blocks("counting hits", rows, _count_hits, nodes)
+        occupied = hits > 0
+        self.nodes_, self.node_hits_ = nodes[occupied], hits[occupied]
+        self.node_means_ = sums[occupied] / hits[occupied, None]
+        self.node_weights_ = self.nodes_ + self.offset_.astype(np.float64)
+        self.node_gaps_ = gaps(self.nodes_)
+        self.quantisation_error_ = float(distance / hits.sum())
+        self.topographic_error_ = _topographic_error(sample, nodes)
+
+    def _cut(self, ks: Sequence[int]) -> list[Array]:
+        name = self.cut or ("gap" if self.variant == "paper" else "optimal")
+        # Squared error is a matter of the rows; the other two rules read the chain's own shape.
+        points = self.node_means_ if name == "optimal" else self.nodes_
+        return [labels.astype(np.int32) for labels in CUTS[name](points, self.node_hits_, ks)]
+
+    def _centres(self, node_labels: Array) -> Array:
+        shares = (node_labels == np.arange(node_labels.max() + 1)[:, None]) * self.node_hits_
+        return as_centres(shares @ self.node_means_ / shares.sum(axis=1, keepdims=True))
+
+    def recut(self, n_clusters: int, workspace: Workspace) -> None:
+        check_number("n_clusters", n_clusters, 1, MOST_CLUSTERS, whole=True)
+        check_enough_rows(n_clusters, len(self.nodes_), "occupied nodes")
+        self.notices_ = []
+        (self.node_labels_,) = self._cut([n_clusters])
+        self._keep_centres(self._centres(self.node_labels_), n_clusters)
+
+    def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        model = (as_centres(self.nodes_), self.node_labels_)
+        return map_blocks("labelling rows", rows, workspace, "outputs", _label, *model)
+
+    def _chain_length(self, n_rows: int) -> int:
+        if self.n_nodes is not None:
+            return int(self.n_nodes)
+        if self.variant == "paper":
+            return 2 * n_rows
+        return min(2 * n_rows, max(_NODES, _NODES_A_CLUSTER * self._counts(n_rows)[-1]))
+
+    def _sample_size(self, k: int, width: int) -> int:
+        return max(super()._sample_size(k, width), paper.MOST_ROWS)
+
+    def _check_params(self) -> None:
+        check_cluster_count(self.n_clusters, MOST_CLUSTERS)
+        check_choice("variant", self.variant, ("batch", "paper"))
+        check_choice("cut", self.cut, (*CUTS, None))
+        if self.n_nodes is not None:
+            fewest = np.ravel(self.n_clusters or 1)[0]
+            check_number("n_nodes", self.n_nodes, fewest, MOST_NODES, whole=True)
+        check_number("max_iter", self.max_iter, 1, whole=True)
+
+    def cost(self, n_rows: int, width: int) -> Cost:
+        most = min(paper.MOST_ROWS, int((paper.MOST_WORK / (4 * width)) ** (1 / 3)))
+        if self.variant == "paper" and n_rows > most:
+            raise DataError(
+                f"variant='paper' takes at most {most:,} rows of this width, not {n_rows:,}: its "
+                "time grows with their cube. Use the default, variant='batch'."
+            )
+        nodes = self._chain_length(n_rows)
+        cost = self._cost(n_rows, width, centres=nodes + sum(self._counts(n_rows)), row_bytes=12)
+        return cost._replace(driver=cost.driver + 48 * nodes**2)  # the cut's tables
+
+    def scores(self) -> dict[str, Any]:
+        return {
+            "quantisation_error": self.quantisation_error_,
+            "topographic_error": self.topographic_error_,
+            "occupied_nodes": len(self.nodes_),
+        } | super().scores()
+
+    def charts(self) -> list[Chart]:
+        places = np.arange(len(self.nodes_), dtype=float)
+        cuts = (np.flatnonzero(np.diff(self.node_labels_)) + 0.5).tolist()
+        chain = [
+            Chart(
+                "bars",
+                "Gaps along the chain",
+                "Each bar is the distance from a node to the next; marks part the clusters. A "
+                "mark on a tall bar is a natural border, one among low bars divides a continuum.",
+                "node",
+                "gap",
+                (places[:-1] + 0.5).tolist(),
+                {"gap": np.asarray(self.node_gaps_).tolist()},
+                cuts,
+            ),
+            Chart(
+                "bars",
+                "Rows along the chain",
+                "The rows nearest to each node. Low bars lie between clusters.",
+                "node",
+                "rows",
+                places.tolist(),
+                {"rows": np.asarray(self.node_hits_).tolist()},
+                cuts,
+            ),
+        ]
+        caption = "The rows' squared distance to their nodes falls as the neighbourhood narrows."
+        training = convergence_chart(caption, "squared error", self.curve_)
+        return [*(chart for chart in chain if chart.x), training, *super().charts()]
+
+
+def _count_hits(block: Block, nodes: Array) -> tuple[Array, Array, float]:
+    node, squared = nearest(block.x, nodes)
+    return *sums_by_label(block.x, block.w, node, len(nodes)), float(block.w @ np.sqrt(squared))
+
+
+def _topographic_error(sample: Coreset, nodes: Array) -> float:
+    """The share of rows for which some node is nearer than both neighbours of their own."""
+    node, _, second = two_nearest(sample.x, nodes)
+    beside = np.full(len(node), np.inf, np.float32)
+    for neighbour in (node - 1, node + 1):
+        there = (neighbour >= 0) & (neighbour < len(nodes))
+        gap = sample.x - nodes[neighbour % len(nodes)]
+        beside = np.where(there, np.minimum(beside, np.einsum("ij,ij->i", gap, gap)), beside)
+    rounding = 1 + 1e-5  # the two sums of squares are taken in different orders
+    return float(np.average(beside > second * rounding, weights=sample.w))
+
+
+def _label(block: Block, nodes: Array, node_labels: Array) -> dict[str, Array]:
+    node, squared = nearest(block.x, nodes)
+    return {"labels": node_labels[node], "distance": np.sqrt(squared), "node": node}
