@@ -1,6 +1,6 @@
 """What the labels alone tell: the clusters' sizes, and their agreement with known classes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,8 +56,8 @@ def noise_last(labels: Array, k: int) -> Array:
 
 def compare_with_truth(
     rows: Rows, k: int, n_classes: int, *, overlapping: bool = False, seed: int = 0
-) -> tuple[dict[str, float], Any]:
-    """The figures of agreement, and the sparse (classes, k) table of shared weight.
+) -> tuple[dict[str, float], Contingency]:
+    """The figures of agreement, and the table of weight that classes and clusters share.
 
     `truth` is attached beside `labels`: a class number or a cover, negative where unknown. With
     `overlapping`, F and BCubed judge all of `member_of` and not only the main cluster.
@@ -68,7 +68,7 @@ def compare_with_truth(
         "comparing with the truth", _without_features(rows), _tabulate, *arguments
     )
     if not tables.cover.classes.sum():
-        return {}, tables.cover.shared
+        return {}, tables.cover
     figures = {"f_measure": agreement.best_match_f(tables.cover)}
     if not tables.with_lists:
         figures["ari"] = agreement.adjusted_rand(tables.main)
@@ -79,7 +79,7 @@ def compare_with_truth(
     else:
         b = agreement.partition_bcubed(tables.cover)
     figures |= {f"bcubed_{name}": value for name, value in b._asdict().items()}
-    return figures, tables.cover.shared
+    return figures, tables.cover
 
 
 def _tabulate(block: Block, shape: tuple[int, int], judged: str, rate: float, seed: int) -> _Tables:

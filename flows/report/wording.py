@@ -1,0 +1,94 @@
+"""Numbers and users' text as a reader wants to see them, and what each metric means."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+METRIC_HELP = {
+    "silhouette": "From −1 to 1; higher is better. How much nearer rows are to their own cluster "
+    "than to the next. Above 0.5 clusters stand well apart; below 0.25 they touch or overlap.",
+    "davies_bouldin": "From 0 up; lower is better. The clusters' widths against the distance to "
+    "their most similar neighbour. Below 1 they hardly overlap.",
+    "dunn": "From 0 up; higher is better. The two closest centres' distance over the width of the "
+    "widest cluster. It shows the worst case, so one stray row lowers it.",
+    "spread": "The typical distance from a row to its cluster's centre, after any scaling. It falls "
+    "as clusters are added, so compare only runs with the same number.",
+    "f_measure": "From 0 to 1; higher is better. How well each known class is matched by a single "
+    "cluster.",
+    "ari": "1 if the clusters are exactly the known classes, and near 0 for a random grouping.",
+    "nmi": "From 0 to 1; higher is better. How much a row's cluster tells about its class.",
+    "bcubed_f": "From 0 to 1; higher is better. The balance of the next two, which allow for rows "
+    "in several classes or clusters.",
+    "bcubed_precision": "Of the rows that share a cluster with a row, how many share its class.",
+    "bcubed_recall": "Of the rows that share a class with a row, how many share its cluster.",
+}
+
+# The usual bands for the mean silhouette.
+_SEPARATION = (
+    (0.5, "Clear", "The clusters stand well apart."),
+    (0.25, "Moderate", "The clusters are distinct, but some rows lie between them."),
+    (
+        -math.inf,
+        "Weak",
+        "By distance alone the clusters touch or overlap. That is usual with many columns, with "
+        "text and with long or curved shapes, so judge them by the map and the typical rows too.",
+    ),
+)
+# Characters that XML forbids, and those that would turn the text around them backwards.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]+"
+)
+_SIGNIFICANT = 3
+
+
+def separation(silhouette: float) -> tuple[str, str]:
+    """A word and a sentence for how far apart the clusters are."""
+    return next((word, text) for least, word, text in _SEPARATION if silhouette >= least)
+
+
+def clip(value: Any, length: int = 60) -> str:
+    """Any value as one line of limited length."""
+    text = _UNPRINTABLE.sub(" ", "" if value is None else str(value))
+    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def number(value: float | None, within: float = math.inf) -> str:
+    """Three significant digits, and more where differences of the size `within` need them."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    if isinstance(value, int) or value == 0:
+        return f"{value:,.0f}".replace("-", "−")
+    if not 1e-4 <= abs(value) < 1e15:
+        return f"{value:.{_SIGNIFICANT}g}".replace("-", "−")
+    finest = min(abs(value), 10 * within or math.inf)
+    decimals = min(max(_SIGNIFICANT - 1 - math.floor(math.log10(finest)), 0), 8)
+    text = f"{value:,.{decimals}f}".replace("-", "−")
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def percent(share: float) -> str:
+    """A share that never rounds a few rows to none, or most rows to all."""
+    if 0 < share < 0.0095:
+        return f"{100 * share:.{min(1 - math.floor(math.log10(100 * share)), 8)}f}%"
+    return ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
+
+
+def count(n: int, noun: str) -> str:
+    """As in "1 row" and "2,000 rows"."""
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def listing(items: Sequence[Any], most: int = 12) -> str:
+    """As in "a, b and 3 more"."""
+    shown = ", ".join(clip(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def setting(value: Any) -> str:
+    """A value from JSON, on one line."""
+    if isinstance(value, dict):
+        return listing([f"{name}: {setting(item)}" for name, item in value.items()], 30)
+    if isinstance(value, list | tuple):
+        return listing([setting(item) for item in value], 30)
+    return number(value) if isinstance(value, float) or value is None else clip(value, 200)
