@@ -23,7 +23,7 @@ def fit_embedding(
 ) -> Embedding:
     """Learn from rows whose blocks' `x` are arrays of strings."""
     vocabulary = fit_vocabulary(texts)
-    weighed = texts.viewed(partial(_weigh, vocabulary), len(vocabulary["terms"]))
+    weighed = texts.viewed(partial(_weigh, vocabulary), len(vocabulary["weights"]))
     kept = materialise("weighing terms", weighed, workspace, "tfidf")
     reduction = fit_reduction(kept, n_components, seed)
     workspace.discard("tfidf.x")

@@ -26,6 +26,7 @@ _KOREAN = """
 저는 정말 제가 중 통해 하지만 한 할 함께 가장 같은 관한
 """
 FUNCTION_WORDS = frozenset((_ENGLISH + _KOREAN).split())
+NOT_PLURALS = frozenset({"goods", "news"})  # common words that do not mean several of their stem
 
 _PARTICLES = """
 이 가 은 는 을 를 의 에 와 과 도 만 로 으로 에서 에게 에는 에도 에서는 에서도 에서의

@@ -1,0 +1,338 @@
+"""`OverlapClustering`: a tree of topics in which a row may belong to more than one."""
+
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse
+
+from swarmcluster.clustering.core.centre_estimator import CentreClusterer
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.estimator import check_choice, check_number
+from swarmcluster.clustering.core.inputs import NOISE
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.k_range import ClusterCount, check_cluster_count
+from swarmcluster.clustering.core.kmeans import as_centres, totals_over_rows
+from swarmcluster.clustering.core.passes import map_blocks, materialise, take_rows
+from swarmcluster.clustering.core.rows import Block, Columns, Rows
+from swarmcluster.clustering.core.tasks import one_blas_thread, run_tasks, task
+from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.overlap import centres, hierarchy, leaves
+from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
+from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
+from swarmcluster.clustering.reduction.sparse import (
+    DEFAULT_COMPONENTS,
+    MOST_COMPONENTS,
+    Reduction,
+    fit_reduction,
+    reduce_rows,
+)
+
+_MOST_MEMBERSHIPS, _CHARTED_STEPS = 16, 50
+
+
+class OverlapClustering(CentreClusterer):
+    """Agglomerative clustering in which clusters may share rows. Takes dense or sparse rows.
+
+    The default form agglomerates micro-clusters and then places each row by itself, at any size.
+    `variant="paper"` agglomerates the rows as given, up to 6,000 of them, and so do single and
+    complete linkage, which micro-clusters cannot serve.
+
+    Parameters
+    ----------
+    n_clusters : a number, a range (A, B) to choose from, or None to choose from 1 to 30.
+    linkage : "exclusive", "average", "osam", "single" or "complete".
+    overlap : δ. A cluster that merges at similarity s also joins one more similar than s − δ|s|.
+    max_memberships : the most clusters that a row is in.
+    threshold : how much of a further cluster a row must have to join it, where a typical row has
+        1 of its own. Not used where the rows themselves are agglomerated.
+    n_components : the width to which wider sparse rows are reduced.
+    osam_slope, osam_intercept : the line of the OSAM linkage; the defaults are the paper's.
+    refit_osam : fit that line to these rows instead.
+
+    Attributes
+    ----------
+    labels_, member_of_, membership_ : each row's main cluster; all its clusters, padded with −1;
+        and their weights, which sum to 1.
+    cluster_centers_ : the clusters' means, among the components if the rows were reduced.
+    hierarchy_ : the steps, as `merges`, `heights` and the `osam` constants.
+    """
+
+    accepts_sparse: ClassVar[bool] = True
+    _sample_rows = 8192
+
+    reduction_: Reduction | None
+    sample_: list[Array]  # rows and weights that stand for all, so that any cut can be refined
+    leaves_: Any
+    leaf_weights_: Array
+    hierarchies_: list[Hierarchy]
+    hierarchy_: Hierarchy
+    cluster_weights_: Array
+
+    def __init__(
+        self,
+        n_clusters: ClusterCount = None,
+        *,
+        variant: str = "micro",
+        linkage: str = "exclusive",
+        overlap: float = 0.1,
+        max_memberships: int = 2,
+        threshold: float = 0.45,
+        n_components: int = DEFAULT_COMPONENTS,
+        osam_slope: float = 0.1713,
+        osam_intercept: float = 7.1809,
+        refit_osam: bool = False,
+        metric: str = "cosine",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.variant = variant
+        self.linkage = linkage
+        self.overlap = overlap
+        self.max_memberships = max_memberships
+        self.threshold = threshold
+        self.n_components = n_components
+        self.osam_slope = osam_slope
+        self.osam_intercept = osam_intercept
+        self.refit_osam = refit_osam
+        self.metric = metric
+        self.random_state = random_state
+
+    def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        ks = self._counts(len(rows))
+        dense = self._reduce(rows, workspace)
+        sample = self._draw_sample(dense, workspace)
+        self.sample_, self.k_scores_ = list(sample), None
+        if self._on_rows:
+            self._grow(*leaves.distinct_rows(rows if self.variant == "paper" else dense))
+        else:
+            self._grow(*self._micro_clusters(dense, ks[-1], workspace))
+        k = ks[0]
+        if len(ks) > 1:
+            k = ks[self._choose(dense, sample, [self._cut(k)[1] for k in ks], workspace)]
+        self._keep_cut(k, least=ks[0])
+
+    def _reduce(self, rows: Rows, workspace: Workspace) -> Rows:
+        """The rows in dense form: their components, if they are sparse and wide."""
+        self.reduction_ = None
+        if not scipy.sparse.issparse(take_rows(rows, np.arange(1))[0]):
+            return rows
+        if rows.width > self.n_components:
+            self.reduction_ = fit_reduction(rows, self.n_components, self.seed_)
+        view = partial(_dense_block, self.reduction_, self._cosine)
+        return materialise("reducing rows", rows.viewed(view), workspace, "reduced")
+
+    def _micro_clusters(self, rows: Rows, k: int, workspace: Workspace) -> list[Array]:
+        """Means and weights: placed on the sample, then summed over all rows."""
+
+        def summarise() -> list[Array]:
+            points = centres.targets(self._place_micro_clusters(len(rows), k)[0], self._cosine)
+            sums, mass, _ = totals_over_rows("summing micro-clusters", rows, points)
+            return [as_centres(sums[mass > 0] / mass[mass > 0, None]), mass[mass > 0]]
+
+        return remember(workspace, "micro-clusters", summarise)
+
+    def _place_micro_clusters(self, n_rows: int, k: int) -> tuple[Array, Array]:
+        count = leaves.micro_count(n_rows, k)
+        return leaves.micro_clusters(self._sample, count, self._cosine, self.seed_)
+
+    def _grow(self, x: Any, w: Array) -> None:
+        """Agglomerate these leaves."""
+        rule = Rule(
+            linkage=LINKAGES[self.linkage],
+            overlap=float(self.overlap),
+            top=float(self._cosine),
+            cautious=self.variant != "paper",
+            slope=float(self.osam_slope),
+            intercept=float(self.osam_intercept),
+        )
+        settings = (rule, int(self.max_memberships), self.refit_osam, self._on_rows)
+        self.leaves_, self.leaf_weights_ = x, w
+        (self.hierarchies_,) = run_tasks("agglomerating", [task(_hierarchies, x, w, *settings)])
+
+    def _cut(self, k: int) -> tuple[Hierarchy, Array, Array]:
+        """The hierarchy whose k clusters are tightest, with their means and weights."""
+        k, w, cuts = min(k, len(self.leaf_weights_)), self.leaf_weights_, []
+        x = _dense(self.leaves_, self.reduction_, self._cosine) if self._raw else self.leaves_
+        for tree in self.hierarchies_:
+            labels = hierarchy.partition(tree["merges"], k)
+            cuts.append((tree, *centres.means_by_label(x, w, labels, k)))
+        # Σ weight · ‖mean‖ is the sum of the rows' cosines with their clusters.
+        tree, means, mass = max(cuts, key=lambda cut: cut[2] @ np.linalg.norm(cut[1], axis=1))
+        if self._on_rows:
+            return tree, means, mass
+        return tree, *centres.refine(self._sample, means, self._cosine)
+
+    def _keep_cut(self, k: int, least: int) -> None:
+        self.hierarchy_, means, self.cluster_weights_ = self._cut(k)
+        self._keep_centres(means, least)
+
+    def recut(self, n_clusters: int, workspace: Workspace) -> None:
+        """Change the fitted model to another number of clusters, without the data."""
+        check_number("n_clusters", n_clusters, 1, leaves.MOST_LEAVES, whole=True)
+        if n_clusters > (known := len(np.unique(self._sample.x, axis=0))):
+            raise DataError(
+                f"{n_clusters} clusters were asked for, but this model holds only {known} distinct "
+                "rows. Ask for fewer, or fit it anew."
+            )
+        with one_blas_thread:
+            if n_clusters > len(self.leaf_weights_) and not self._on_rows:
+                self._grow(*self._place_micro_clusters(len(self._sample.w), n_clusters))
+            self.n_clusters, self.k_scores_, self.notices_ = n_clusters, None, []
+            self._keep_cut(n_clusters, least=n_clusters)
+
+    def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        """Each row's clusters: its nearest leaf's if rows were agglomerated, else by the means."""
+        means, most = as_centres(self.centres_), min(self.max_memberships, self.n_clusters_)
+        model: tuple[Any, ...] = (self.reduction_, self._cosine, means)
+        if self._on_rows:
+            cover = hierarchy.cover(self.hierarchy_["merges"], len(means), self.max_memberships)
+            model = (_label_by_leaves, *model, self.leaves_, cover[:, :most], self._raw)
+        else:
+            model = (_label_by_means, *model, self.cluster_weights_, most, self.threshold)
+        return map_blocks("assigning rows", rows, workspace, "outputs", *model)
+
+    def topic_tree(self) -> list[dict[str, Any]]:
+        """The broader clusters above the present ones, bottom-up, as JSON. The last is the root."""
+        similarities = self._cosine - self.hierarchy_["heights"]
+        return hierarchy.broader_clusters(self.hierarchy_["merges"], similarities, self.n_clusters_)
+
+    def linkage_matrix(self) -> Array:
+        """The tree of the leaves' main memberships, for `scipy.cluster.hierarchy`."""
+        return hierarchy.scipy_linkage(self.hierarchy_["merges"], self.hierarchy_["heights"])
+
+    def _check_params(self) -> None:
+        check_cluster_count(self.n_clusters, leaves.MOST_LEAVES)
+        check_choice("variant", self.variant, ("micro", "paper"))
+        check_choice("linkage", self.linkage, LINKAGES)
+        check_choice("refit_osam", self.refit_osam, (False, True))
+        check_number("overlap", self.overlap, 0, 1)
+        check_number("max_memberships", self.max_memberships, 1, _MOST_MEMBERSHIPS, whole=True)
+        check_number("threshold", self.threshold, 0, 1)
+        check_number("n_components", self.n_components, 1, MOST_COMPONENTS, whole=True)
+        check_number("osam_slope", self.osam_slope, -1, 1)
+        check_number("osam_intercept", self.osam_intercept, -1e12, 1e12)
+        if self.linkage == "osam" and not self._cosine:
+            raise DataError("linkage='osam' estimates cosines, so it needs metric='cosine'.")
+
+    def cost(self, n_rows: int, width: int) -> Cost:
+        """What a fit needs. Raises DataError past the limit on rows that are agglomerated."""
+        if self._on_rows and n_rows > leaves.MOST_LEAVES:
+            form = "variant='paper'" if self.variant == "paper" else f"linkage={self.linkage!r}"
+            raise DataError(
+                f"{form} compares all pairs of rows and takes at most {leaves.MOST_LEAVES:,}, not "
+                f"{n_rows:,}. The default form (variant='micro', linkage='exclusive') takes any."
+            )
+        n = n_rows if self._on_rows else leaves.micro_count(n_rows, self._counts(n_rows)[-1])
+        cost = self._cost(n_rows, width, centres=n, row_bytes=8 + 8 * self.max_memberships)
+        kept = min(2 * self._sample_size(n, width), n_rows) * (4 * width + 8)
+        return Cost(cost.task + (hierarchy.BYTES_A_PAIR + 4) * n * n, cost.driver, cost.disk + kept)
+
+    def scores(self) -> dict[str, Any]:
+        """The number of leaves, the merges that overlapped, and OSAM's constants if it was used."""
+        found = {
+            "leaves": len(self.leaf_weights_),
+            "overlapping_merges": int((self.hierarchy_["merges"][:, 2] >= 0).sum()),
+        }
+        if self.linkage == "osam":
+            found |= zip(("osam_slope", "osam_intercept"), self.hierarchy_["osam"], strict=True)
+        return super().scores() | found
+
+    def charts(self) -> list[Chart]:
+        """The last merges, and the scores of each k if it was chosen."""
+        heights = self.hierarchy_["heights"][::-1][: max(_CHARTED_STEPS, 2 * self.n_clusters_)]
+        merges = Chart(
+            "lines",
+            "Merges",
+            "How unlike the two clusters are that merge next. A cut is clear where the line is "
+            "high and then drops.",
+            "clusters",
+            "dissimilarity",
+            [float(k) for k in range(2, len(heights) + 2)],
+            {"dissimilarity": heights.tolist()},
+            [float(self.n_clusters_)],
+        )
+        return [merges] * bool(len(heights)) + super().charts()
+
+    @property
+    def _cosine(self) -> bool:
+        return self.metric == "cosine"
+
+    @property
+    def _on_rows(self) -> bool:
+        """Whether the leaves are rows. The extremes of a micro-cluster's pairs are not known."""
+        return self.variant == "paper" or self.linkage in ("single", "complete")
+
+    @property
+    def _raw(self) -> bool:
+        """Whether the leaves are rows as they were given, which may be sparse."""
+        return self.variant == "paper"
+
+    @property
+    def _sample(self) -> Coreset:
+        return Coreset(as_centres(self.sample_[0]), np.require(self.sample_[1], np.float64, "CWE"))
+
+
+def _hierarchies(
+    x: Any, w: Array, rule: Rule, most: int, refit: bool, are_rows: bool
+) -> list[Hierarchy]:
+    """One hierarchy; or, for micro-clusters under cosine, a plain and a centred one.
+
+    Without centring, general documents draw whole topics together while oddities stay apart. With
+    it, one dominant topic falls to pieces. Both are cheap, and each cut takes the tighter.
+    """
+    grow = partial(hierarchy.agglomerate, w=w, rule=rule, most=most, refit=refit)
+    if are_rows or not rule.top:
+        return [grow(leaves.between_rows(x, cosine=bool(rule.top)))]
+    return [grow(leaves.between_means(x, w, centred=centred)) for centred in (False, True)]
+
+
+def _dense(x: Any, reduction: Reduction | None, cosine: bool) -> Array:
+    """Rows in the space of the means. Those with none of the reduction's columns are zero."""
+    if reduction is None:
+        return as_centres(x.toarray() if scipy.sparse.issparse(x) else x)
+    return centres.targets(reduce_rows(scipy.sparse.csr_array(x), reduction), cosine)
+
+
+def _dense_block(reduction: Reduction | None, cosine: bool, block: Block) -> Block:
+    return block._replace(x=_dense(block.x, reduction, cosine))
+
+
+def _label_by_means(
+    block: Block,
+    reduction: Reduction | None,
+    cosine: bool,
+    means: Array,
+    mass: Array,
+    most: int,
+    threshold: float,
+) -> dict[str, Array]:
+    x = _dense(block.x, reduction, cosine)
+    outputs = centres.assign(x, means, mass, cosine, most, threshold)
+    if cosine and reduction is not None:
+        unknown = ~x.any(axis=1)
+        outputs["labels"][unknown] = outputs["member_of"][unknown] = NOISE
+        outputs["membership"][unknown] = 0
+    return outputs
+
+
+def _label_by_leaves(
+    block: Block,
+    reduction: Reduction | None,
+    cosine: bool,
+    means: Array,
+    known: Any,
+    cover: Array,
+    raw: bool,
+) -> dict[str, Array]:
+    x = _dense(block.x, reduction, cosine)
+    member_of = cover[leaves.nearest_leaf(block.x if raw else x, known)]
+    labels, joined = member_of[:, 0].copy(), member_of >= 0
+    return {
+        "labels": labels,
+        "distance": np.linalg.norm(x - centres.targets(means, cosine)[labels], axis=1),
+        "member_of": member_of,
+        "membership": (joined / joined.sum(axis=1, keepdims=True)).astype(np.float32),
+    }

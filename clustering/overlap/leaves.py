@@ -1,0 +1,92 @@
+"""What gets agglomerated: distinct rows or micro-clusters, and their dissimilarities."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.metrics.pairwise import euclidean_distances
+
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.distance_kernels import nearest, squared_distances
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.kmeans import kmeans
+from swarmcluster.clustering.core.passes import take_rows
+from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.overlap.centres import refine
+
+MOST_LEAVES = 6000
+"""The agglomeration holds three square arrays, 576 MB for this many leaves."""
+
+# √n micro-clusters have √n rows each, enough to average out a document's noise. The bounds leave a
+# few for each topic of a small collection, and keep the cost of a pass linear in the rows.
+_FEWEST_MICRO, _MOST_MICRO, _MICRO_A_CLUSTER, _MOST_SPARE = 64, 256, 4, 1000
+_KMEANS_STEPS, _STREAM = 10, 501
+_TILE = 256  # sparse rows compared with all leaves at once
+
+
+def micro_count(n_rows: int, k: int) -> int:
+    """How many micro-clusters to agglomerate into k clusters."""
+    by_rows = min(max(math.isqrt(n_rows), _FEWEST_MICRO), _MOST_MICRO)
+    return min(max(by_rows, min(_MICRO_A_CLUSTER * k, k + _MOST_SPARE)), MOST_LEAVES, n_rows)
+
+
+def micro_clusters(sample: Coreset, count: int, cosine: bool, seed: int) -> tuple[Array, Array]:
+    """The means and weights of up to `count` k-means clusters of the sample."""
+    found = kmeans(*sample, count, block_rng(seed, _STREAM), max_iter=_KMEANS_STEPS)
+    means, mass = refine(sample, found.centres, cosine)
+    return means[mass > 0], mass[mass > 0]
+
+
+def distinct_rows(rows: Rows) -> tuple[Any, Array]:
+    """All rows that have weight, in order, with equal ones merged. Sparse rows stay sparse."""
+    x, w = take_rows(rows, np.arange(len(rows)))
+    x, w = x[w > 0], w[w > 0]
+    if scipy.sparse.issparse(x):
+        x.sum_duplicates()
+        x.eliminate_zeros()
+        spans = map(slice, x.indptr[:-1], x.indptr[1:])
+        keys = [x.indices[span].tobytes() + x.data[span].tobytes() for span in spans]
+    else:
+        keys = [row.tobytes() for row in x + np.float32(0)]  # −0 becomes 0
+    first: dict[bytes, int] = {}
+    owner = [first.setdefault(key, i) for i, key in enumerate(keys)]
+    kept = list(first.values())
+    return x[kept], np.bincount(owner, w)[kept]
+
+
+def between_rows(x: Any, cosine: bool) -> Array:
+    """float32 (n, n): 1 − cosine for rows of unit length, otherwise the distance."""
+    if scipy.sparse.issparse(x):
+        d = np.concatenate([tile.astype(np.float32) for tile in _sparse_tiles(x, x)])
+        np.fill_diagonal(d, 0)
+    else:
+        d = squared_distances(x, x)
+    return np.multiply(d, 0.5, out=d) if cosine else np.sqrt(d, out=d)  # type: ignore[no-any-return]
+
+
+def between_means(means: Array, w: Array, *, centred: bool) -> Array:
+    """1 − the mean cosine between two micro-clusters' rows, which is 1 − their means' product.
+
+    `centred` takes the cosines about the mean of all rows, so that what every document has in
+    common, such as a house style, does not count as similarity.
+    """
+    u = means.astype(np.float64)
+    if centred:
+        middle = w @ u / w.sum()
+        mean_square = 1 - 2 * u @ middle + middle @ middle  # of the rows' distances from it
+        u = (u - middle) / np.sqrt(np.maximum(mean_square, 1e-6))[:, None]
+    return np.asarray(1 - u @ u.T, np.float32)
+
+
+def nearest_leaf(x: Any, leaves: Any) -> Array:
+    """For each row the number of the nearest leaf. Either side may be sparse."""
+    if scipy.sparse.issparse(x) or scipy.sparse.issparse(leaves):
+        return np.concatenate([tile.argmin(axis=1) for tile in _sparse_tiles(x, leaves)])
+    return nearest(x, leaves)[0]
+
+
+def _sparse_tiles(x: Any, y: Any) -> Any:
+    y = y.astype(np.float64)
+    for start in range(0, x.shape[0], _TILE):
+        yield euclidean_distances(x[start : start + _TILE].astype(np.float64), y, squared=True)
