@@ -1,0 +1,125 @@
+"""Tables out to CSV, Parquet or standard output: a block at a time, and whole or not at all."""
+
+import os
+import secrets
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers import values
+
+STANDARD_OUTPUT = "-"
+
+# A spreadsheet runs a cell that starts so, even after spaces, unless it is only a signed number.
+_FORMULA = r"^(?:[\t\r]|[\s\p{Z}]*[-+=@＝＋－＠])"  # noqa: RUF001
+_SIGNED_NUMBER = r"^ *[-+](?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
+# Where a spreadsheet separates by semicolons or tabs, those must not start a new cell either.
+_NEEDS_QUOTES = '[",;\t\r\n]'
+_ROW_GROUP_BYTES = 2**25
+
+
+def check_target(file: str) -> None:
+    """Raise InputError unless a table can be written to this name."""
+    if file == STANDARD_OUTPUT:
+        return
+    if not file.lower().endswith((".csv", ".parquet")):
+        raise InputError(
+            f"Cannot export to {file}: name a .csv or .parquet file, or - to print CSV."
+        )
+    url = files.absolute(file)
+    if files.is_local(url) and os.path.isdir(url):
+        raise InputError(f"Cannot export to {file}: it is a folder.")
+
+
+def write_tables(file: str, tables: Iterable[pa.Table]) -> list[str]:
+    """Write one or more tables of one schema as one file, and return notices for the user."""
+    check_target(file)
+    tables = iter(tables)
+    first = next(tables)
+    if file == STANDARD_OUTPUT:
+        sys.stdout.flush()
+        _write_csv(sys.stdout.buffer, first.schema, chain([first], tables), escape=False)
+        sys.stdout.buffer.flush()
+        return []
+    with _replacing(files.absolute(file)) as stream:
+        if file.lower().endswith(".parquet"):
+            _write_parquet(stream, first.schema, chain([first], tables))
+            return []
+        n_escaped = _write_csv(stream, first.schema, chain([first], tables), escape=True)
+    notice = (
+        f"{n_escaped:,} {'value' if n_escaped == 1 else 'values'} that a spreadsheet would run as "
+        "a formula got a ' in front. Parquet and standard output keep every value as it is."
+    )
+    return [notice] if n_escaped else []
+
+
+@contextmanager
+def _replacing(url: str) -> Iterator[IO[bytes]]:
+    """A stream whose content takes the place of `url` only if nothing goes wrong."""
+    with files.explained("write", url):
+        local = files.is_local(url)
+        fs, path = files.filesystem(os.path.realpath(url) if local else url)
+        folder, _, name = path.rpartition("/")
+        draft = f"{folder}/.{name}.{secrets.token_hex(4)}{files.UNFINISHED}"
+        try:
+            if not fs.async_impl:  # object stores have no folders to make
+                fs.makedirs(folder or "/", exist_ok=True)
+            with fs.open(draft, "wb") as stream:
+                if local and os.path.exists(path):
+                    os.chmod(draft, os.stat(path).st_mode)  # a private file stays private
+                yield stream
+            (os.replace if local else fs.mv)(draft, path)
+        except BaseException:
+            with suppress(OSError):
+                fs.rm_file(draft)
+            raise
+
+
+def _write_parquet(stream: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
+        held: list[pa.Table] = []
+        for table in tables:
+            held.append(table)
+            if sum(one.nbytes for one in held) >= _ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(held))
+                held = []
+        if held:
+            writer.write_table(pa.concat_tables(held))
+
+
+def _write_csv(
+    stream: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Table], *, escape: bool
+) -> int:
+    """Returns how many cells were escaped. Arrow's own writer would put all text in quotes."""
+    header, n_escaped = _cells(pa.array(schema.names, pa.string()), escape)
+    stream.write((",".join(header.to_pylist()) + "\n").encode())
+    for table in filter(len, tables):
+        columns, counts = zip(*(_cells(column, escape) for column in table.columns), strict=True)
+        n_escaped += sum(counts)
+        lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, ","), "", "\n")
+        ends = np.frombuffer(lines.buffers()[1], np.int32)
+        stream.write(lines.buffers()[2][: ends[len(lines)]])
+    return n_escaped
+
+
+def _cells(column: Any, escape: bool) -> tuple[pa.Array, int]:
+    text, n_escaped = values.as_text(column).fill_null(""), 0
+    if values.is_numeric(column.type):
+        return text, 0
+    if escape and pc.any(risky := pc.match_substring_regex(text, _FORMULA)).as_py():
+        risky = pc.and_not(risky, pc.match_substring_regex(text, _SIGNED_NUMBER))
+        text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+        n_escaped = pc.sum(risky).as_py()
+    if pc.any(special := pc.match_substring_regex(text, _NEEDS_QUOTES)).as_py():
+        doubled = pc.replace_substring(text, '"', '""')
+        text = pc.if_else(special, pc.binary_join_element_wise('"', doubled, '"', ""), text)
+    return text, n_escaped

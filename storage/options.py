@@ -1,0 +1,51 @@
+"""What a user can say about the input: which column plays which part, and how files are written."""
+
+import codecs
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+
+class InputOptions(BaseModel):
+    """Each field is the flag of the same name. What is left at None is worked out from the file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    id: str | None = None
+    columns: list[str] | None = None
+    exclude: list[str] = Field(default_factory=list)
+    text: str | None = None
+    weight: str | None = None
+    truth: str | None = None
+
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = Field(None, ge=0)
+    sheet: str | None = None
+
+    @field_validator("columns", "exclude", mode="before")
+    @classmethod
+    def _names(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return [name.strip() for name in given.split(",") if name.strip()]
+        return given
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        character = {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given)
+        if len(character) != 1 or not character.isascii() or character in '"\r\n':
+            raise ValueError(f"give one character, or tab or space, not {given!r}")
+        return character
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, given: str | None) -> str | None:
+        try:
+            return given and "".encode(given).decode(given) + codecs.lookup(given).name
+        except LookupError:
+            raise ValueError(f"give a name like utf-8 or cp1252, not {given!r}") from None

@@ -1,0 +1,162 @@
+"""From the paths, patterns, folders and URLs that a user names to the files that are read."""
+
+import hashlib
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+from urllib.parse import unquote
+
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers.source import COMPRESSIONS, InputFile
+
+CSV, PARQUET, JSON, WORKBOOK = "CSV", "Parquet", "JSON Lines", "a workbook"
+NPY, NPZ, ZARR, TEXT = "NumPy .npy", "NumPy .npz", "Zarr", "text"
+_SUFFIXES = {
+    CSV: (".csv", ".tsv", ".tab", ".psv", ".data", ".dat"),
+    PARQUET: (".parquet", ".pq", ".parq"),
+    JSON: (".jsonl", ".ndjson", ".json"),
+    WORKBOOK: (".xlsx", ".xlsm"),
+    NPY: (".npy",),
+    NPZ: (".npz",),
+    TEXT: (".txt",),
+}
+_FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes}
+_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+_HIDDEN = (".", "_", "~$")  # as in .DS_Store, _SUCCESS and Excel's lock files
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def find_files(inputs: Sequence[str]) -> tuple[list[InputFile], list[str]]:
+    """The files to read, each once and in a fixed order, and notices about those passed over."""
+    found: dict[str, InputFile] = {}
+    notices: list[str] = []
+    for url in map(files.absolute, inputs):
+        try:
+            for file in _expand(url, notices):
+                found.setdefault(file.url, file)
+        except (InputError, ConnectionError, TimeoutError):
+            raise
+        except Exception as error:  # each fsspec back end has exceptions of its own
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"Cannot read {url}: {cause}") from error
+    # Names go back to the nearest folder that holds all files, which is enough to tell them apart.
+    shared = "/".join(_shared_start([url.split("/")[:-1] for url in found]))
+    named = [replace(file, name=url.removeprefix(shared + "/")) for url, file in found.items()]
+    return named if shared else list(found.values()), notices
+
+
+def fingerprint(inputs: Sequence[str]) -> str:
+    """A digest of the files' names, sizes and times of change. No data is read."""
+    return _digest([(file.url, file.size, file.stamp) for file in find_files(inputs)[0]])
+
+
+def _shared_start(paths: list[list[str]]) -> list[str]:
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
+    return [names[0] for names in levels]
+
+
+def _expand(url: str, notices: list[str]) -> Iterator[InputFile]:
+    fs, path = files.filesystem(url)
+    # A name that exists is no pattern, though it may hold brackets.
+    if fs.exists(path):
+        paths, root = [path], None
+    elif any(mark in path for mark in "*?["):
+        root = posixpath.dirname(path[: min(path.find(m) for m in "*?[" if m in path)])
+        paths = sorted(p for p in fs.glob(path) if p != root and _is_shown(p[len(root) + 1 :]))
+        if not paths:
+            raise InputError(f"No file matches {url}.")
+    else:
+        raise InputError(f"There is no file or folder {url}.")
+    for one in paths:
+        location = one if files.is_local(url) else fs.unstrip_protocol(one)
+        info = _info(fs, one)
+        if info["type"] == "directory":
+            yield from _folder(fs, one, location, root or one, notices)
+        elif info["type"] != "file":
+            raise InputError(f"{location} is a pipe or a device. Save its content to a file first.")
+        else:
+            yield _file(location, info, _format(one) or _unknown(location), one, root)
+
+
+def _folder(fs: Any, path: str, url: str, root: str, notices: list[str]) -> Iterator[InputFile]:
+    held = {name[len(path) + 1 :]: info for name, info in fs.find(path, detail=True).items()}
+    if any(mark in held for mark in _ZARR_MARKS):
+        stamp = _digest([(name, info["size"], _stamp(info)) for name, info in sorted(held.items())])
+        yield InputFile(url, url, ZARR, sum(info["size"] for info in held.values()), stamp)
+        return
+    if any(
+        name.startswith(("_delta_log/", ".hoodie/")) or ".metadata.json" in name for name in held
+    ):
+        raise InputError(
+            f"{url} is a Delta, Iceberg or Hudi table, whose files also hold deleted rows. "
+            "Export its current version as Parquet."
+        )
+    # A run that is kept beside its input is no part of it.
+    stores = {posixpath.dirname(n) + "/" for n in held if posixpath.basename(n) in _ZARR_MARKS}
+    outermost = tuple(s for s in stores if posixpath.dirname(s[:-1]) + "/" not in stores)
+    shown = sorted(name for name in held if _is_shown(name) and not name.startswith(outermost))
+    chosen = _data_files(shown)
+    if not chosen:
+        raise InputError(f"{url} holds no data files. {_known_formats()}")
+    if passed := sorted(set(shown) - set(chosen)):
+        more = f" and {len(passed) - 3:,} more" * (len(passed) > 3)
+        notices.append(f"{url}: passed over {', '.join(passed[:3])}{more}.")
+    for name in chosen:
+        info = _info(fs, f"{path}/{name}") if held[name].get("islink") else held[name]
+        yield _file(f"{url}/{name}", info, _format(name) or CSV, f"{path}/{name}", root)
+
+
+def _data_files(names: list[str]) -> list[str]:
+    """Tables without the README beside them, or documents without their index."""
+    texts = [name for name in names if _format(name) == TEXT]
+    others = [name for name in names if _format(name) not in (TEXT, None)]
+    tables = [name for name in others if not name.lower().endswith(".json")] or others
+    return texts if len(texts) > len(tables) + 1 or not tables else tables
+
+
+def _file(url: str, info: Any, format: str, path: str, root: str | None) -> InputFile:
+    folders = path.removeprefix(root or "").split("/")[:-1]
+    pairs = [folder.partition("=") for folder in folders if "=" in folder[1:]]
+    partition = {unquote(k): None if v == _HIVE_NULL else unquote(v) for k, _, v in pairs}
+    return InputFile(url, url, format, info["size"] or 0, _stamp(info), partition)
+
+
+def _info(fs: Any, path: str) -> Any:
+    info = fs.info(path)
+    return fs.info(os.path.realpath(path)) if info.get("islink") else info
+
+
+def _format(path: str) -> str | None:
+    stem, suffix = posixpath.splitext(path.lower())
+    if suffix in COMPRESSIONS:
+        return _FORMATS.get(posixpath.splitext(stem)[1])
+    return _FORMATS.get(suffix)
+
+
+def _unknown(url: str) -> str:
+    """A file that the user names is taken as CSV unless its name says that it is something else."""
+    if posixpath.splitext(url)[1].lower() in ("", *COMPRESSIONS):
+        return CSV
+    raise InputError(f"The format of {url} is not known from its name. {_known_formats()}")
+
+
+def _known_formats() -> str:
+    return "These are read: .csv, .tsv, .parquet, .jsonl, .xlsx, .npy, .npz, .txt and Zarr stores."
+
+
+def _is_shown(relative: str) -> bool:
+    return not any(part.startswith(_HIDDEN) and "=" not in part for part in relative.split("/"))
+
+
+def _stamp(info: dict[str, Any]) -> str:
+    # "created" is a local file's time of last change, which copying with `cp -p` does not keep.
+    keys = ("mtime", "created", "ETag", "etag", "LastModified", "last_modified", "generation")
+    return " ".join(str(info[key]) for key in keys if key in info)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()

@@ -1,0 +1,158 @@
+"""NumPy, SciPy and Zarr arrays, each given as a table with one vector column."""
+
+import math
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib import format as npy
+
+from swarmcluster.storage.arrays import Array
+from swarmcluster.storage.readers.source import BATCH_BYTES, Source, distinct_names
+
+COLUMN = "x"
+WIDEST_MADE_DENSE = 256
+"""Reducing a sparse matrix with no more columns would lose detail and save little."""
+
+# An array that is stored by columns, or in tall chunks, is read in slices of at most this size.
+_MOST_SLICE_BYTES = 2**27
+
+
+class _ArraySource(Source):
+    def _check(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
+        """Note the number of rows, and return how many make a batch."""
+        if dtype.hasobject:
+            raise self.error("it holds Python objects, which are unsafe to load. Save numbers.")
+        if len(shape) not in ((1,) if dtype.names else (1, 2)) or 0 in shape[1:]:
+            raise self.error(f"its shape is {shape}. Reshape it to rows × columns.")
+        if not dtype.names and dtype.kind not in "biuf":
+            raise self.error(f"it holds {dtype} values, not real numbers.")
+        self.n_rows = shape[0]
+        return 1 << max(BATCH_BYTES // (dtype.itemsize * math.prod(shape[1:])), 1).bit_length() - 1
+
+    def _stream(self, stream: IO[bytes]) -> Iterator[pa.Table]:
+        """A .npy file. Mapping it into memory would count its pages against this process."""
+        shape, by_columns, dtype = _header(stream)
+        step, width, origin = self._check(shape, dtype), math.prod(shape[1:]), stream.tell()
+        if by_columns:
+            step *= _MOST_SLICE_BYTES // BATCH_BYTES // 2
+        for start in range(0, self.n_rows, step):
+            n = min(step, self.n_rows - start)
+            if by_columns:
+                values = np.empty((n, width), dtype)
+                for column in range(width):
+                    stream.seek(origin + (column * self.n_rows + start) * dtype.itemsize)
+                    values[:, column] = _read(stream, n, dtype)
+            else:
+                values = _read(stream, n * width, dtype).reshape(n, *shape[1:])
+            yield _table(values)
+
+
+class NpySource(_ArraySource):
+    """One array. If it has named fields, they are columns."""
+
+    def _batches(self) -> Iterator[pa.Table]:
+        with self.opened() as stream:
+            yield from self._stream(stream)
+
+
+class NpzSource(_ArraySource):
+    """A matrix from `scipy.sparse.save_npz`, or an archive that holds one dense matrix."""
+
+    def _batches(self) -> Iterator[pa.Table]:
+        with self.opened() as stream, zipfile.ZipFile(stream) as archive:
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+            if {"format", "shape", "data"} <= set(names):
+                yield from self._sparse(stream, archive)
+                return
+            shapes = {name: _header(archive.open(f"{name}.npy"))[0] for name in names}
+            yield from self._stream(archive.open(f"{_only_matrix(self, shapes)}.npy"))
+
+    def _sparse(self, stream: IO[bytes], archive: zipfile.ZipFile) -> Iterator[pa.Table]:
+        import scipy.sparse
+
+        def whole(name: str) -> Array:
+            return npy.read_array(archive.open(f"{name}.npy"))
+
+        self.n_rows, width = map(int, whole("shape"))
+        self.sparse_width = width if width > WIDEST_MADE_DENSE else None
+        with ExitStack() as stack:
+            if whole("format").item() in ("csr", b"csr"):
+                bounds = whole("indptr")
+                parts = [stack.enter_context(archive.open(f"{n}.npy")) for n in ("data", "indices")]
+                types = [_header(part)[2] for part in parts]
+                matrix = None
+            else:  # only rows that lie together can be streamed
+                stream.seek(0)
+                matrix = scipy.sparse.load_npz(stream).tocsr()
+                bounds = matrix.indptr
+            per_row = int(bounds[-1]) // max(self.n_rows, 1) if self.sparse_width else width
+            step = BATCH_BYTES // (12 * per_row + 12) + 1
+            for start in range(0, self.n_rows, step):
+                if matrix is None:
+                    ends = bounds[start : start + step + 1] - bounds[start]
+                    read = [_read(p, int(ends[-1]), t) for p, t in zip(parts, types, strict=True)]
+                    rows = scipy.sparse.csr_array((*read, ends), (len(ends) - 1, width))
+                else:
+                    rows = matrix[start : start + step]
+                rows.check_format()
+                self._check((self.n_rows,), rows.dtype)
+                yield _sparse_table(rows) if self.sparse_width else _table(rows.toarray())
+
+
+class ZarrSource(_ArraySource):
+    """An array, or a group that holds one matrix, as xarray writes it."""
+
+    def _batches(self) -> Iterator[pa.Table]:
+        import zarr
+
+        array: Any = zarr.open(self.file.url, mode="r")
+        if isinstance(array, zarr.Group):
+            array = array[_only_matrix(self, {name: one.shape for name, one in array.arrays()})]
+        step = self._check(array.shape, array.dtype)
+        # Slices end where chunks do, so that each chunk is decoded once.
+        most = step * _MOST_SLICE_BYTES // BATCH_BYTES
+        step = min(math.ceil(step / array.chunks[0]) * array.chunks[0], most)
+        for start in range(0, self.n_rows, step):
+            yield _table(array[start : start + step])
+
+
+def _only_matrix(source: Source, shapes: dict[str, tuple[int, ...]]) -> str:
+    matrices = [name for name, shape in shapes.items() if len(shape) == 2] or list(shapes)
+    if len(matrices) != 1:
+        raise source.error(
+            f"it must hold one matrix, but holds {', '.join(sorted(matrices)) or 'none'}. "
+            "Save the matrix by itself or, in a Zarr group, add its name to the path."
+        )
+    return matrices[0]
+
+
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    old = npy.read_magic(stream) == (1, 0)
+    return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+
+
+def _read(stream: IO[bytes], count: int, dtype: np.dtype[Any]) -> Array:
+    data = stream.read(count * dtype.itemsize)
+    if len(data) < count * dtype.itemsize:
+        raise ValueError("it ends before its last row, as an interrupted copy does.")
+    return np.frombuffer(data, dtype)
+
+
+def _table(values: Array) -> pa.Table:
+    if names := values.dtype.names:
+        return pa.table([_column(values[name]) for name in names], distinct_names(names))
+    return pa.table({COLUMN: _column(values.reshape(len(values), -1))})
+
+
+def _sparse_table(rows: Any) -> pa.Table:
+    entries = pa.StructArray.from_arrays([rows.indices, rows.data], ["index", "value"])
+    return pa.table({COLUMN: pa.LargeListArray.from_arrays(rows.indptr, entries)})
+
+
+def _column(values: Array) -> pa.Array:
+    flat = pa.array(values.astype(values.dtype.newbyteorder("="), copy=False).ravel())
+    return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values[0].size)

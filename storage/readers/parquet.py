@@ -1,0 +1,51 @@
+"""Parquet files, streamed however large their row groups are."""
+
+import json
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from swarmcluster.storage import files
+from swarmcluster.storage.readers.source import BATCH_BYTES, Source, distinct_names
+
+_MOST_BATCH_ROWS = 2**16
+_BUFFER_BYTES = 2**25  # shared among the columns, so that none is read whole
+
+
+class ParquetSource(Source):
+    """Fields of structs become columns of their own, as `outer.inner`."""
+
+    def _batches(self) -> Iterator[pa.Table]:
+        with pa.OSFile(self.file.url) if files.is_local(self.file.url) else self.opened() as stream:
+            metadata = pyarrow.parquet.read_metadata(stream)
+            self.check_width(metadata.num_columns)
+            self.n_rows = metadata.num_rows
+            if not self.n_rows:
+                return
+            file = pyarrow.parquet.ParquetFile(
+                stream,
+                metadata=metadata,
+                pre_buffer=False,
+                buffer_size=_BUFFER_BYTES // metadata.num_columns,
+                page_checksum_verification=True,
+            )
+            self._note_saved_index(file.schema_arrow)
+            for batch in file.iter_batches(_batch_rows(metadata)):
+                table = pa.Table.from_batches([batch])
+                while any(map(pa.types.is_struct, table.schema.types)):
+                    table = table.flatten()
+                yield table.rename_columns(distinct_names(table.column_names))
+
+    def _note_saved_index(self, schema: pa.Schema) -> None:
+        described = json.loads((schema.metadata or {}).get(b"pandas", "{}"))
+        self.index_columns = [c for c in described.get("index_columns", []) if isinstance(c, str)]
+
+
+def _batch_rows(metadata: pyarrow.parquet.FileMetaData) -> int:
+    """A power of two, so that batches and blocks end together."""
+    group = max(map(metadata.row_group, range(metadata.num_row_groups)), key=lambda g: g.num_rows)
+    n_values = sum(group.column(place).num_values for place in range(group.num_columns))
+    # Repeated values are stored once, so the stored size can be far below the size in memory.
+    row_bytes = max(group.total_byte_size, 4 * n_values) / group.num_rows
+    return min(1 << max(int(BATCH_BYTES / row_bytes), 64).bit_length() - 1, _MOST_BATCH_ROWS)

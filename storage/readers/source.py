@@ -1,0 +1,173 @@
+"""What every format's reader is: one file, given as a stream of Arrow tables."""
+
+import io
+import lzma
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any, ClassVar
+
+import chardet
+import fsspec
+import pyarrow as pa
+
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.options import InputOptions
+
+MOST_COLUMNS = 100_000  # whole transcriptomes have 60,000
+MOST_ROW_CHARACTERS = 2**26
+BATCH_BYTES = 2**23
+
+_ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+COMPRESSIONS = (*_ARROW_CODECS, ".xz", ".zip")
+
+# What Excel and Notepad save, in western and east Asian editions of Windows.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "cp932", "gb18030")
+_ENCODING_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file, a Zarr store or a collection of documents."""
+
+    url: str
+    name: str  # what messages and exports call it
+    format: str
+    size: int
+    stamp: str  # changes when the content does
+    partition: dict[str, str | None] = field(default_factory=dict)  # from key=value folders
+    members: tuple[str, ...] = ()  # the files of a collection, relative to `url`
+
+
+class Source(ABC):
+    """A reader. Values stay as the file has them: text is not yet turned into numbers."""
+
+    fixed_columns: ClassVar[bool] = True  # otherwise a column that a batch lacks is empty there
+    numbers_are_text: ClassVar[bool] = False
+
+    def __init__(self, file: InputFile, options: InputOptions) -> None:
+        self.file, self.options = file, options
+        self.notices: list[str] = []
+        self.decimal: str | None = options.decimal  # the mark, where it is known
+        self.usual_decimals = "."  # the marks that are taken as decimal when nothing says otherwise
+        # These are known once the first batch has been read.
+        self.index_columns: list[str] = []  # where pandas says that it saved a frame's index
+        self.n_rows, self.exact = 0, True
+        self.sparse_width: int | None = None
+
+    @abstractmethod
+    def _batches(self) -> Iterator[pa.Table]:
+        """The rows in order, a few megabytes at a time."""
+
+    def batches(self) -> Generator[pa.Table, None, None]:
+        """The rows in order, with the partition's keys as further columns. No batch is empty."""
+        with self.explained():
+            for batch in self._batches():
+                self.check_width(batch.num_columns)
+                for key, value in self.file.partition.items():
+                    if key not in batch.column_names:
+                        constant = pa.repeat(pa.scalar(value, pa.string()), len(batch))
+                        batch = batch.append_column(key, constant)
+                if len(batch):
+                    yield batch
+
+    def where(self, row: int) -> str:
+        """How the user finds a row, counted here from 0, in the file."""
+        return f"row {row + 1:,}"
+
+    def error(self, message: str, place: str = "") -> InputError:
+        """An error that starts with the file's name."""
+        return InputError(f"{self.file.name}{place and ', '}{place}: {message}")
+
+    def notice(self, message: str) -> None:
+        """Tell the user something about this file, once."""
+        if (text := f"{self.file.name}: {message}") not in self.notices:
+            self.notices.append(text)
+
+    def check_width(self, n_columns: int) -> None:
+        """Refuse a table that is too wide to be read column by column."""
+        if n_columns > MOST_COLUMNS:
+            raise self.error(
+                f"it has {n_columns:,} columns, and the limit is {MOST_COLUMNS:,}. "
+                "Save wider data as .npy, Zarr or sparse .npz."
+            )
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Put whatever a library raises on a bad file in the user's words."""
+        try:
+            yield
+        except (InputError, MemoryError, ConnectionError, TimeoutError):
+            raise  # the last two may pass, so they are no fault of the input
+        except UnicodeError as error:
+            raise self.error(
+                f"it is not all {getattr(error, 'encoding', 'readable')} text. Name its encoding "
+                "with --encoding; Excel on Windows mostly writes cp1252."
+            ) from error
+        except Exception as error:  # each format and file system has exceptions of its own
+            cause = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0]
+            raise self.error(f"it cannot be read as {self.file.format}: {cause}") from error
+
+    @contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        """The file's bytes, decompressed."""
+        with open_url(self.file.url) as raw:
+            self._raw = raw
+            yield _decompressed(raw, self.file.url.lower())
+
+    @contextmanager
+    def opened_as_text(self) -> Iterator[IO[str]]:
+        """The file's text, with its line ends as they are."""
+        with self.opened() as stream:
+            encoding = self.encoding_of(stream.read(_ENCODING_BYTES))
+        if not encoding.lower().startswith("utf") and not self.options.encoding:
+            self.notice(f"read as {encoding} text. If letters look wrong, give --encoding.")
+        with self.opened() as stream:
+            yield io.TextIOWrapper(stream, encoding, newline="\n")
+
+    def encoding_of(self, data: bytes) -> str:
+        """The encoding to decode with. It drops a byte order mark."""
+        encoding = self.options.encoding or chardet.detect(
+            data, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8"
+        ).get("encoding")
+        return "utf-8-sig" if encoding in (None, "ascii", "utf-8") else str(encoding)
+
+    def estimate_rows(self, n_read: int, *, finished: bool) -> None:
+        """Extend the rows read so far to the whole file, by their share of its bytes."""
+        share = 1.0 if finished else min(self._raw.tell() / max(self.file.size, 1), 1.0)
+        self.n_rows, self.exact = round(n_read / share), finished
+
+
+def open_url(url: str) -> IO[bytes]:
+    """A file as it is stored."""
+    if files.is_local(url):
+        return open(url, "rb")
+    fs, path = fsspec.url_to_fs(url)
+    return fs.open(path, "rb")  # type: ignore[no-any-return]
+
+
+def _decompressed(raw: IO[bytes], url: str) -> Any:
+    suffix = url[url.rfind(".") :]
+    if suffix in _ARROW_CODECS:
+        return pa.CompressedInputStream(raw, _ARROW_CODECS[suffix])
+    if suffix == ".zip":
+        archive = zipfile.ZipFile(raw)
+        held = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+        if len(held) != 1:
+            raise ValueError(f"the archive holds {len(held)} files. Unpack it and name the folder.")
+        return archive.open(held[0])
+    return lzma.open(raw) if suffix == ".xz" else raw
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Names without surrounding space; a blank one is called by its place, a repeat is numbered."""
+    made: dict[str, None] = {}
+    for place, given in enumerate(names, 1):
+        name = " ".join(given.split()) or f"column_{place}"
+        while name in made:
+            name = f"{name}_{place}"
+        made[name] = None
+    return list(made)
