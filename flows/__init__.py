@@ -1,1 +1,25 @@
 """The settings of a job, its stages, the Prefect flows and the report."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from swarmcluster.flows.job import Job as Job
+    from swarmcluster.flows.pipeline import run_job as run_job
+    from swarmcluster.flows.prefect_flows import cluster_flow as cluster_flow
+    from swarmcluster.flows.prefect_flows import predict_flow as predict_flow
+
+# Names load on first use: Prefect alone takes two seconds to import.
+_HOMES = {
+    "Job": "job",
+    "cluster_flow": "prefect_flows",
+    "predict_flow": "prefect_flows",
+    "run_job": "pipeline",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

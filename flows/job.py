@@ -1,6 +1,5 @@
 """The settings of a job: the same whether they come from flags, a TOML file or Python."""
 
-import difflib
 import os
 import re
 import tomllib
@@ -8,11 +7,13 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from swarmcluster.flows.methods import METHODS
+from swarmcluster.flows.methods import METHODS, suggestion
+from swarmcluster.flows.transform_options import PrepareOptions
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.options import InputOptions
 
 _LOCATIONS = ("inputs", "output", "previous", "model")
 _NO_BEARING_ON_LABELS = {
@@ -22,7 +23,7 @@ _NO_BEARING_ON_LABELS = {
 _SECRET_IN_QUERY = re.compile(r"(^|&)[^=&]*(sig|token|secret|key|credential|password)[^=&]*=", re.I)
 
 
-class Job(BaseModel):
+class Job(InputOptions, PrepareOptions):
     """What to cluster, how, and where. Each field is the flag of the same name."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
@@ -33,19 +34,10 @@ class Job(BaseModel):
 
     method: str = "ant"
     k: int | tuple[int, int] | None = None
-    metric: Literal["euclidean", "cosine"] | None = None  # None: cosine for text, else the method's
+    metric: Literal["euclidean", "cosine"] | None = None  # None: cosine for text, or the method's
     seed: int = Field(0, ge=0, lt=2**32)
     set: dict[str, Any] = Field(default_factory=dict)  # the estimator's parameters
     previous: str | None = None
-
-    id: str | None = None
-    columns: list[str] | None = None
-    exclude: list[str] = Field(default_factory=list)
-    text: str | None = None
-    weight: str | None = None
-    truth: str | None = None
-    scale: Literal["auto", "none", "standard", "robust"] = "auto"
-    components: int | None = Field(None, ge=1)
 
     overwrite: bool = False
     scheduler: str | None = None  # None: the active Dask client, or else threads
@@ -84,6 +76,24 @@ class Job(BaseModel):
         """All that the result depends on, as JSON."""
         return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _one_name_each(cls, given: Any) -> Any:
+        """Three of the estimator's parameters have a setting of their own, and move there."""
+        if not isinstance(given, dict) or not isinstance(given.get("set"), dict):
+            return given
+        given = given | {"set": dict(given["set"])}
+        for parameter, name in {
+            "n_clusters": "k",
+            "metric": "metric",
+            "random_state": "seed",
+        }.items():
+            if parameter in given["set"]:
+                if given.get(name) is not None:
+                    raise ValueError(f"Give {name} or the parameter {parameter}, not both")
+                given[name] = given["set"].pop(parameter)
+        return given
+
     @field_validator("inputs", mode="before")
     @classmethod
     def _several_locations(cls, given: Any) -> Any:
@@ -111,13 +121,6 @@ class Job(BaseModel):
         if not re.fullmatch(r"\s*\d+\s*(\.\.\s*\d+\s*)?", text) or not 1 <= ends[0] <= ends[-1]:
             raise ValueError(f"give a number from 1 up, or a rising range like 2..10, not {text}")
         return ends[0] if ends[0] == ends[-1] else tuple(ends)
-
-    @field_validator("columns", "exclude", mode="before")
-    @classmethod
-    def _names(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            return [name.strip() for name in given.split(",") if name.strip()]
-        return given
 
     @field_validator("set", mode="before")
     @classmethod
@@ -169,16 +172,13 @@ def _beside(job_file: Path, location: Any) -> Any:
     return location
 
 
-def suggestion(name: str, known: Any) -> str:
-    """What to say after "there is no `name`"."""
-    close = difflib.get_close_matches(name, known, n=1)
-    return f"Did you mean {close[0]}?" if close else f"There are: {', '.join(sorted(known))}."
-
-
 def _explain(fault: Any) -> str:
+    message = fault["msg"].removeprefix("Value error, ")
+    if not fault["loc"]:
+        return f"{message}."
     name = str(fault["loc"][0])
     if fault["type"] == "extra_forbidden":
         return f"A job has no setting {name!r}. {suggestion(name, Job.model_fields)}"
     if fault["type"] == "missing":
         return {"inputs": "Name at least one input.", "output": "Name an output with -o RUN."}[name]
-    return f"{name}: {fault['msg'].removeprefix('Value error, ')}."
+    return f"{name}: {message}."

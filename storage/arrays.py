@@ -96,6 +96,11 @@ class StoredArray:
         }
         files.put_json(f"{self.url}/{METADATA}", metadata)
 
+    def chunk_urls(self) -> list[str]:
+        """Every file that its values need."""
+        count = -(-len(self) // self.chunk_rows) if math.prod(self.shape) else 0
+        return [self._chunk_url(number) for number in range(count)]
+
     def _empty(self, n_rows: int) -> Array:
         return np.empty((n_rows, *self.shape[1:]), object if self.dtype == STRING else self.dtype)
 

@@ -102,10 +102,15 @@ def get_each(urls: Sequence[str]) -> Iterator[bytes | None]:
         return pool.map(get, urls)
 
 
-def put_json(url: str, value: Any) -> None:
-    """Write strict JSON: NumPy's values become Python's, and NaN and infinity become null."""
+def to_json(value: Any) -> str:
+    """Strict JSON: NumPy's values become Python's, and NaN and infinity become null."""
     loose = json.dumps(value, default=lambda other: other.tolist())
-    put(url, json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=1).encode())
+    return json.dumps(json.loads(loose, parse_constant=lambda _: None))
+
+
+def put_json(url: str, value: Any) -> None:
+    """Write a value as strict JSON."""
+    put(url, to_json(value).encode())
 
 
 def get_json(url: str) -> Any:
@@ -148,6 +153,13 @@ def files_under(url: str) -> list[str]:
     with explained("list", url):
         fs, path = filesystem(url)
         return [found[len(path) + 1 :] for found in fs.find(path)]
+
+
+def size(url: str) -> int:
+    """The bytes in a folder at any depth."""
+    with explained("list", url):
+        fs, path = filesystem(url)
+        return sum(entry["size"] for entry in fs.find(path, detail=True).values())
 
 
 def copy(source: str, target: str) -> None:

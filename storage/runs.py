@@ -57,13 +57,20 @@ class Generation:
         """A tree that `save` kept."""
         return trees.load_tree(f"{self.url}/{name}", self.url)
 
-    def parts(self) -> list[str]:
-        """The names of its groups."""
-        return [name for name in files.names(self.url) if "." not in name]
+    def check_whole(self) -> None:
+        """Raise DamageError for a missing chunk. Checksums are checked as chunks are read."""
+        present = {f"{self.url}/{name}" for name in files.files_under(self.url)}
+        for url in sorted(present):
+            folder, _, name = url.rpartition("/")
+            if name == arrays.METADATA and files.get_json(url)["node_type"] == "array":
+                for chunk in arrays.open_array(folder).chunk_urls():
+                    if chunk not in present:
+                        raise files.DamageError(f"The chunk {chunk} is missing.")
 
     def clear_workspace(self) -> None:
         """Delete what was needed only on the way."""
-        saved = [url for name in self.parts() if trees.has_tree(url := f"{self.url}/{name}")]
+        parts = [f"{self.url}/{name}" for name in files.names(self.url) if "." not in name]
+        saved = filter(trees.has_tree, parts)
         clear_workspaces(self.url, {name for url in saved for name in trees.pieces_held(url)})
 
 
@@ -101,6 +108,20 @@ def open_generation(url: str) -> Generation:
     raise InputError(f"The run at {url} is not finished. Run its command again to finish it.")
 
 
+def unfinished(url: str, key: str) -> Generation | None:
+    """The generation that an interrupted attempt at the same work left."""
+    current = published(url)
+    for generation in _generations(url):
+        with suppress(files.DamageError):  # killed before its record was written
+            if generation != current and generation.record()["key"] == key:
+                return generation
+    return None
+
+
+def _generations(url: str) -> list[Generation]:
+    return [Generation(f"{url}/{name}") for name in files.names(url) if _GENERATION.fullmatch(name)]
+
+
 def check_output(url: str, kind: str = RUN) -> None:
     """Raise InputError unless `url` is free, or already ours and of this kind."""
     root = read_root(url)
@@ -135,13 +156,7 @@ class Writer:
     lease: Lease
 
     def begin(self, record: dict[str, Any]) -> Generation:
-        """The unfinished generation with this record's `key`, or else a new one."""
-        current = published(self.url)
-        for generation in self._generations():
-            with suppress(files.DamageError):  # killed before its record was written
-                found = generation.record()
-                if generation != current and found["key"] == record["key"]:
-                    return generation
+        """A new generation, with no stage finished."""
         generation = Generation(f"{self.url}/g-{secrets.token_hex(6)}")
         arrays.create_group(generation.url, record | {"stages": {}})
         return generation
@@ -153,14 +168,9 @@ class Writer:
         if published(self.url) is not None:
             files.flush(generation.url)
         self.point_to(generation.name)
-        self.sweep()
-
-    def sweep(self) -> None:
-        """Delete every generation but the published one."""
-        current = published(self.url)
-        for generation in self._generations():
-            if generation != current:
-                self.drop(generation)
+        for other in _generations(self.url):
+            if other != generation:
+                self.drop(other)
 
     def drop(self, generation: Generation) -> None:
         """Delete a generation, its record first, so that half of it is never resumed."""
@@ -173,10 +183,6 @@ class Writer:
         self.lease.check()
         root = {_MARK: self.kind, "format_version": FORMAT_VERSION, "current": name}
         arrays.create_group(self.url, root)
-
-    def _generations(self) -> list[Generation]:
-        names = filter(_GENERATION.fullmatch, files.names(self.url))
-        return [Generation(f"{self.url}/{name}") for name in names]
 
 
 @contextmanager

@@ -1,0 +1,128 @@
+"""Carry a job out: check it, hold its output, run the stages that are not done, and publish."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.flows import schedulers
+from swarmcluster.flows.budget import Budget, budget_of, check_disk
+from swarmcluster.flows.job import Job
+from swarmcluster.flows.plan import Plan, plan_job
+from swarmcluster.flows.progress import log, tell
+from swarmcluster.flows.run import Run
+from swarmcluster.flows.stages import run_stage, stages_of
+from swarmcluster.storage import files, runs
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.files import DamageError
+from swarmcluster.storage.runs import Generation
+
+StageRunner = Callable[[str, Plan, Generation], None]
+"""`run_stage`, or something that calls it, such as a Prefect task."""
+
+_DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{3}Z\.zarr")
+
+
+def run_job(job: Job, runner: StageRunner = run_stage) -> Run:
+    """Fit or predict. A job with a `cron` line adds a dated run to the series at its output."""
+    if job.cron is None:
+        return carry_out(plan_job(job), runner)
+    with runs.writing(job.output, runs.SERIES) as series:
+        plan = _next_in_series(job)
+        run = carry_out(plan, runner)
+        series.point_to(run.url.rpartition("/")[2])
+        for url in _unfinished_in_series(job.output):
+            files.remove(url)
+        return run
+
+
+def dry_run(job: Job) -> Budget:
+    """Make every check that `run_job` makes before it starts, and write nothing."""
+    runs.check_output(job.output, runs.RUN if job.cron is None else runs.SERIES)
+    plan = plan_job(job) if job.cron is None else _next_in_series(job)
+    _same_run_or_room(plan)
+    with schedulers.given_cluster(job) as client:
+        return _checked_budget(plan, client)
+
+
+def carry_out(plan: Plan, runner: StageRunner = run_stage) -> Run:
+    """The published run of a plan."""
+    job = plan.job
+    if (done := _same_run_or_room(plan)) is not None:
+        log.info("%s already holds this run. --overwrite would do it again.", job.output)
+        return done
+    with schedulers.given_cluster(job) as client:
+        budget = _checked_budget(plan, client)
+        with runs.writing(job.output) as writer:
+            if (done := _same_run_or_room(plan)) is not None:  # another writer came first
+                return done
+            resumed = runs.unfinished(job.output, plan.key)
+            generation = resumed or writer.begin(plan.record())
+            try:
+                if client is not None:
+                    schedulers.check_reach(client, generation)
+                with schedulers.computing(job, client, budget.workers):
+                    _run_stages(plan, generation, writer, runner)
+            except (InputError, DataError):
+                if resumed is None:  # bad input leaves the disk as it was
+                    writer.drop(generation)
+                raise
+            except DamageError as error:
+                if generation.url not in str(error):
+                    raise
+                writer.drop(generation)  # or every rerun would meet the same damage
+                raise DamageError(f"{error} Run the command again to start afresh.") from error
+            tell("publish", "clearing the workspace", 0, 1)
+            writer.publish(generation)
+    return Run(generation)
+
+
+def _run_stages(
+    plan: Plan, generation: Generation, writer: runs.Writer, runner: StageRunner
+) -> None:
+    finished = generation.record()["stages"]
+    if finished:
+        log.info("Resuming after the stages that are finished: %s.", ", ".join(finished))
+    for name in stages_of(plan):
+        if name not in finished:
+            writer.lease.check()
+            runner(name, plan, generation)
+
+
+def _same_run_or_room(plan: Plan) -> Run | None:
+    """The output if it is this plan's run already; None if the plan may write there."""
+    output = plan.job.output
+    runs.check_output(output)
+    if plan.job.overwrite or (current := runs.published(output)) is None:
+        return None
+    if current.record()["key"] != plan.key:
+        raise InputError(
+            f"{output} holds a run of other input or settings. "
+            "Pass --overwrite to replace it, or choose another output."
+        )
+    current.check_whole()
+    return Run(current)
+
+
+def _checked_budget(plan: Plan, client: object) -> Budget:
+    budget = budget_of(plan, None if client is None else schedulers.worker_sizes(client))
+    if runs.unfinished(plan.job.output, plan.key) is None:  # else it has some of its room already
+        check_disk(budget, plan.job.output)
+    return budget
+
+
+def _next_in_series(job: Job) -> Plan:
+    """The plan for a new dated run after the latest, or for one that was interrupted."""
+    if job.model is None and (latest := runs.published(job.output)) is not None:
+        job = job.model_copy(update={"previous": Run(latest).url})
+    plan = plan_job(job)
+    now = datetime.now(UTC)
+    fresh = f"{job.output}/{now:%Y-%m-%dT%H%M%S}.{now.microsecond // 1000:03}Z.zarr"
+    resumable = (u for u in _unfinished_in_series(job.output) if runs.unfinished(u, plan.key))
+    return replace(plan, job=plan.job.model_copy(update={"output": next(resumable, fresh)}))
+
+
+def _unfinished_in_series(series: str) -> list[str]:
+    dated = [f"{series}/{name}" for name in files.names(series) if _DATED.fullmatch(name)]
+    return [url for url in dated if (root := runs.read_root(url)) and root["current"] is None]

@@ -1,0 +1,255 @@
+"""The commands. Each imports what it needs only when it runs, so that `--help` is instant."""
+
+import ast
+import json
+import os
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from swarmcluster.cli import options as flags
+from swarmcluster.cli.terminal import terminal
+from swarmcluster.flows.progress import log, printable
+from swarmcluster.storage.errors import InputError
+
+if TYPE_CHECKING:
+    from swarmcluster.flows.job import Job
+    from swarmcluster.flows.run import Run
+
+app = typer.Typer(
+    help="Cluster tables, embeddings and documents, from a laptop to a cluster.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # drawing panels would triple the time of --help
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.command()
+def demo(
+    output: flags.Output = "demo.zarr",
+    overwrite: flags.Overwrite = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Run the whole pipeline on handwritten digits, and write its report."""
+    with terminal():
+        from swarmcluster.flows.demo import demo_job
+
+        with demo_job(output, overwrite=bool(overwrite)) as job:
+            done = _carry_out(job)
+        page = _report_beside(done)
+        done.report(page)
+    _show(done, as_json)
+    print(f"Report: {printable(page)}", file=sys.stderr if as_json else sys.stdout)
+
+
+@app.command()
+def run(
+    inputs: flags.Inputs = None,
+    output: flags.Output = None,
+    job_file: flags.JobFile = None,
+    method: flags.Method = None,
+    k: flags.K = None,
+    metric: flags.Metric = None,
+    seed: flags.Seed = None,
+    set: flags.Set = None,
+    previous: flags.Previous = None,
+    id: flags.Id = None,
+    columns: flags.Columns = None,
+    exclude: flags.Exclude = None,
+    text: flags.Text = None,
+    weight: flags.Weight = None,
+    truth: flags.Truth = None,
+    impute: flags.Impute = None,
+    transform: flags.Transform = None,
+    cofactor: flags.Cofactor = None,
+    scale: flags.Scale = None,
+    components: flags.Components = None,
+    delimiter: flags.Delimiter = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    header: flags.Header = None,
+    skip_rows: flags.SkipRows = None,
+    sheet: flags.Sheet = None,
+    scheduler: flags.Scheduler = None,
+    workers: flags.Workers = None,
+    memory_limit: flags.MemoryLimit = None,
+    overwrite: flags.Overwrite = None,
+    dry_run: flags.DryRun = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Cluster files. The same command again continues where it stopped."""
+    _run_job(**locals())
+
+
+@app.command()
+def predict(
+    model: flags.Stored,
+    inputs: flags.Inputs = None,
+    output: flags.Output = None,
+    id: flags.Id = None,
+    truth: flags.Truth = None,
+    delimiter: flags.Delimiter = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    header: flags.Header = None,
+    skip_rows: flags.SkipRows = None,
+    sheet: flags.Sheet = None,
+    scheduler: flags.Scheduler = None,
+    workers: flags.Workers = None,
+    memory_limit: flags.MemoryLimit = None,
+    overwrite: flags.Overwrite = None,
+    dry_run: flags.DryRun = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Give new rows the clusters of a stored run."""
+    _run_job(**locals())
+
+
+@app.command()
+def recut(
+    model: flags.Stored,
+    k: Annotated[str, typer.Option("-k", metavar="N", help="The number of clusters.")],
+    output: flags.Output = None,
+    scheduler: flags.Scheduler = None,
+    workers: flags.Workers = None,
+    memory_limit: flags.MemoryLimit = None,
+    overwrite: flags.Overwrite = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Cut a stored hierarchy at another number of clusters, without fitting again."""
+    settings = _given(locals())
+    del settings["as_json"]
+    with terminal():
+        from swarmcluster.flows.pipeline import carry_out
+        from swarmcluster.flows.plan import plan_recut
+
+        done = carry_out(plan_recut(**settings))
+    _show(done, as_json)
+
+
+@app.command()
+def export(
+    stored: flags.Stored,
+    file: Annotated[str, typer.Argument(help=".csv, .parquet, or - for CSV on standard output.")],
+    columns: Annotated[
+        str, typer.Option(metavar="A,B", help="Input columns to carry along; * for all.")
+    ] = "",
+    long: Annotated[bool, typer.Option("--long", help="One line for each membership.")] = False,
+    profiles: Annotated[
+        bool, typer.Option("--profiles", help="The clusters' profiles instead of the rows.")
+    ] = False,
+) -> None:
+    """Write each row's cluster, in input order."""
+    with terminal():
+        from swarmcluster.flows import export as exporting
+        from swarmcluster.flows.run import open_run
+
+        if profiles and (columns or long):
+            raise InputError("--profiles goes with neither --columns nor --long.")
+        names = [name.strip() for name in columns.split(",") if name.strip()]
+        if profiles:
+            notices = exporting.export_profiles(open_run(stored), file)
+        else:
+            notices = exporting.export(open_run(stored), file, columns=names, long=long)
+        for notice in notices:
+            log.warning("%s", notice)
+
+
+@app.command()
+def report(
+    stored: flags.Stored,
+    output: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="FILE.html", help="Default: beside the run."),
+    ] = None,
+) -> None:
+    """Write one HTML file that shows a run and works offline."""
+    with terminal():
+        from swarmcluster.flows.run import open_run
+
+        opened = open_run(stored)
+        page = output or _report_beside(opened)
+        opened.report(page)
+    print(printable(page))
+
+
+@app.command()
+def serve(
+    job_files: Annotated[list[str], typer.Argument(metavar="JOB.toml...", help="Jobs with cron.")],
+) -> None:
+    """Run jobs on their schedules through Prefect, until interrupted."""
+    with terminal():
+        from swarmcluster.flows.job import Job
+        from swarmcluster.flows.serve import serve_jobs
+
+        serve_jobs([Job.from_file(path) for path in job_files])
+
+
+def _run_job(dry_run: bool, as_json: bool, job_file: str | None = None, **given: Any) -> None:
+    with terminal():
+        from swarmcluster.flows.job import Job
+
+        settings = _given(given)
+        if "set" in settings:
+            settings["set"] = dict(map(_parameter, settings["set"]))
+        job = Job.of(**settings) if job_file is None else Job.from_file(job_file, **settings)
+
+        from swarmcluster.flows import pipeline, summary
+
+        if dry_run:
+            budget = pipeline.dry_run(job)
+            figures = json.dumps(summary.budget_as_json(budget), indent=1)
+            print(figures if as_json else summary.budget_as_text(budget))
+            return
+        done = _carry_out(job)
+    _show(done, as_json)
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value not in (None, [])}
+
+
+def _parameter(assignment: str) -> tuple[str, Any]:
+    """NAME=VALUE, the value as JSON or Python writes it, or else as text."""
+    name, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--set takes NAME=VALUE, not {assignment!r}.")
+    words = {"true": True, "false": False, "none": None, "null": None}
+    try:
+        return name.strip(), ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError):
+        return name.strip(), words.get(text.strip().lower(), text.strip())
+
+
+def _carry_out(job: "Job") -> "Run":
+    """Through the flow if a Prefect API is configured: a temporary server would take 15 seconds."""
+    from swarmcluster.flows.pipeline import run_job
+    from swarmcluster.flows.prefect_settings import api_url
+    from swarmcluster.flows.run import open_run
+
+    # Prefect's own log stays on its server, and an error is told here once.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    if api_url() is None:
+        return run_job(job)
+    from swarmcluster.flows.prefect_flows import flow_for
+    from swarmcluster.flows.serve import check_api
+
+    check_api()
+    return open_run(flow_for(job)(job))
+
+
+def _show(done: "Run", as_json: bool) -> None:
+    with terminal():
+        from swarmcluster.flows import summary
+        from swarmcluster.storage.files import to_json
+
+        for notice in done.notices:
+            log.warning("%s", notice)
+        print(to_json(summary.run_as_json(done)) if as_json else summary.run_as_text(done))
+
+
+def _report_beside(done: "Run") -> str:
+    return f"{done.url.removesuffix('.zarr')}.html"

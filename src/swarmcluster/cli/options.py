@@ -1,0 +1,55 @@
+"""The flags. Each defaults to None, which leaves the job file's value or the job's default."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from swarmcluster.flows.methods import METHODS
+
+
+def _flag(metavar: str | None, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+_Text, _Whole, _Switch = str | None, int | None, bool | None
+
+Stored = Annotated[str, Argument(metavar="RUN", help="A run, or a schedule's folder of runs.")]
+Inputs = Annotated[
+    list[str] | None, Argument(metavar="INPUT...", help="Files, folders, globs or URLs.")
+]
+Output = Annotated[_Text, _flag("RUN", "The folder or URL to write.", "-o", "--output")]
+JobFile = Annotated[_Text, _flag("JOB.toml", "Settings; flags override them.", "--job")]
+Overwrite = Annotated[_Switch, _flag(None, "Replace a run at the output.", "--overwrite")]
+DryRun = Annotated[bool, _flag(None, "Print the stages and their needs.", "--dry-run")]
+Json = Annotated[bool, _flag(None, "Print the result as JSON.", "--json")]
+
+Method = Annotated[_Text, _flag("NAME", f"{', '.join(METHODS)}. Default: ant.")]
+K = Annotated[_Text, _flag("N|A..B", "Clusters, or a range. Default: found.", "-k")]
+Metric = Annotated[_Text, _flag("NAME", "euclidean or cosine.")]
+Seed = Annotated[_Whole, _flag("N", "Default: 0.")]
+Set = Annotated[list[str] | None, _flag("NAME=VALUE", "A parameter of the estimator.")]
+Previous = Annotated[_Text, _flag("RUN", "Keep this run's cluster numbers.")]
+
+Id = Annotated[_Text, _flag("COL", "The rows' IDs.")]
+Columns = Annotated[_Text, _flag("A,B", "Cluster only these.")]
+Exclude = Annotated[_Text, _flag("A,B", "Leave these out.")]
+Text = Annotated[_Text, _flag("COL", "Cluster the documents in this column.")]
+Weight = Annotated[_Text, _flag("COL", "How many times each row counts.")]
+Truth = Annotated[_Text, _flag("COL", "Known classes to score against.")]
+
+Impute = Annotated[_Switch, _flag(None, "Fill in missing values.", "--impute")]
+Transform = Annotated[_Text, _flag("NAME", "none, log1p or arcsinh.")]
+Cofactor = Annotated[float | None, _flag("X", "arcsinh(value / X). Default: 5.")]
+Scale = Annotated[_Text, _flag("NAME", "auto (default), none, standard or robust.")]
+Components = Annotated[_Whole, _flag("N", "Reduce to so many dimensions first.")]
+
+Delimiter = Annotated[_Text, _flag("CHAR", "What separates fields, such as ; or tab.")]
+Decimal = Annotated[_Text, _flag("CHAR", "The decimal mark: . or ,")]
+Encoding = Annotated[_Text, _flag("NAME", "Such as utf-8 or cp1252.")]
+Header = Annotated[_Switch, _flag(None, "Has a row of names.", "--header/--no-header")]
+SkipRows = Annotated[_Whole, _flag("N", "Rows above the table.")]
+Sheet = Annotated[_Text, _flag("NAME", "The workbook's sheet.")]
+
+Scheduler = Annotated[_Text, _flag("WHICH", "threads (default), processes or an address.")]
+Workers = Annotated[_Whole, _flag("N", "Threads or processes. Default: one a core.")]
+MemoryLimit = Annotated[_Text, _flag("SIZE", "For each process, such as 2GB.")]

@@ -1,0 +1,82 @@
+import shutil
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from swarmcluster.storage.errors import StoreError
+from swarmcluster.storage.runs import Generation
+
+
+@pytest.fixture
+def generation(tmp_path):
+    return Generation(str(tmp_path / "one"))
+
+
+def test_every_kind_of_value_comes_back(generation):
+    tree = {
+        "plain": [None, True, 2**70, 0.1, "text", (1, 2)],
+        "odd floats": [float("inf"), float("nan")],
+        "scalars": [np.float32(0.1), np.int64(2**60 + 1), np.bool_(False)],
+        "../A": np.eye(3, dtype="f4"),
+        "../a": np.array(7),
+        "$": {"zarr.json": np.array(["x", "é"])},
+    }
+    generation.save("tree", tree | {"sparse": scipy.sparse.eye_array(4, format="csr")})
+    back = generation.load("tree")
+    assert back.pop("sparse").trace() == 4
+    np.testing.assert_equal(back, tree)
+    assert [type(value) for value in back["scalars"]] == [np.float32, np.int64, np.bool_]
+
+
+def test_an_object_is_refused_not_pickled(generation):
+    with pytest.raises(TypeError, match=r"a\.0 is a set"):
+        generation.save("tree", {"a": [{1}]})
+
+
+def test_a_failed_checkpoint_leaves_the_last_one(generation):
+    workspace = generation.workspace()
+    assert workspace.load("state") is None
+    workspace.save("state", {"centres": np.zeros(3)})
+    with pytest.raises(TypeError):
+        workspace.save("state", {"centres": np.ones(3), "then": object()})
+    assert workspace.load("state")["centres"].tolist() == [0, 0, 0]
+    workspace.save("state", {"centres": np.full(3, 2)})
+    assert workspace.load("state")["centres"].tolist() == [2, 2, 2]
+
+
+def test_only_the_pieces_of_a_saved_tree_outlive_the_workspace(generation, tmp_path):
+    workspace = generation.workspace()
+    nodes = workspace.write("nodes", 0, np.arange(5))
+    scratch = workspace.write("scratch", 0, np.arange(5))
+    workspace.save("state", [scratch])
+    generation.save("model", {"nodes": [nodes]})
+    generation.clear_workspace()
+    assert workspace.load("state") is None
+    with pytest.raises(StoreError, match="missing"):
+        scratch[:]
+
+    shutil.move(generation.url, tmp_path / "moved")
+    other = Generation(str(tmp_path / "other"))
+    other.workspace().write("nodes", 0, np.zeros(5))
+    other.save("model", Generation(str(tmp_path / "moved")).load("model"))
+    other.clear_workspace()
+    shutil.rmtree(tmp_path / "moved")
+    assert other.load("model")["nodes"][0][1:3].tolist() == [1, 2]
+
+
+def test_a_slice_of_a_piece_reads_only_its_chunks(generation, tmp_path):
+    piece = generation.workspace().write("x", 0, np.ones((2**15, 64), "f4"))
+    chunks = sorted((tmp_path / "one/pieces/x/0").glob("c.*"))
+    assert len(chunks) == 8
+    for chunk in chunks[1:]:
+        chunk.unlink()
+    assert piece[100:200].sum() == 6400
+
+
+def test_a_changed_number_is_noticed(generation, tmp_path):
+    generation.save("tree", {"n_clusters": 31337})
+    path = tmp_path / "one/tree/zarr.json"
+    path.write_text(path.read_text().replace("31337", "31338"))
+    with pytest.raises(StoreError, match=r"tree/zarr\.json is damaged"):
+        generation.load("tree")
