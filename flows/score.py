@@ -10,18 +10,17 @@ import scipy.sparse
 from sklearn.utils.extmath import randomized_svd
 
 from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.rows import Columns, Rows
+from swarmcluster.clustering.core.rows import Columns
 from swarmcluster.clustering.metrics.agreement import Contingency
 from swarmcluster.clustering.metrics.census import compare_with_truth
 from swarmcluster.clustering.metrics.geometry import Geometry, measure
 from swarmcluster.clustering.metrics.moments import per
 from swarmcluster.clustering.metrics.profiles import profile, typical_rows
+from swarmcluster.flows.prepare import Prepared, Transform, needed_layout
+from swarmcluster.storage.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from swarmcluster.flows.prepare import Prepared
-    from swarmcluster.storage.table import Table
 
 METRIC_NAMES = {
     "silhouette": "Silhouette",
@@ -45,8 +44,8 @@ _MAP_DIMENSIONS = 32
 
 
 def score(
-    table: "Table",
-    prepared: "Prepared",
+    table: Table,
+    prepared: Prepared,
     outputs: Columns,
     numbers: Array,
     *,
@@ -87,12 +86,13 @@ def score(
         tree["metrics"] |= figures
         tree["classes"] = _commonest_classes(shared, table.classes)
     in_units = None
-    if _has_profile(table, prepared.original):
-        found = profile(prepared.original.attach(labels=labels["labels"]), geometry.sample, k)
+    original = prepared.original
+    if original is not None and not (table.sparse and original.width > _WIDEST_SPARSE_PROFILE):
+        found = profile(original.attach(labels=labels["labels"]), geometry.sample, k)
         in_units = found.sampled
         tree["profiles"] = {
             "columns": list(prepared.feature_names),
-            "features": [[f.name, f.kind, f.width] for f in table.layout.features],
+            "features": _features(prepared.transform),
             "means": found.moments.means,
             "sds": np.sqrt(found.moments.variances),
             "medians": found.medians,
@@ -110,8 +110,12 @@ def _counts(n_rows: int, sizes: Array, numbers: Array) -> dict[str, Any]:
     }
 
 
-def _has_profile(table: "Table", original: Rows | None) -> bool:
-    return original is not None and not (table.sparse and original.width > _WIDEST_SPARSE_PROFILE)
+def _features(transform: Transform) -> list[tuple[str, str, int]]:
+    """The name, kind and width of each input column, in the order of the original rows."""
+    layout = needed_layout(transform)
+    levels = zip(layout.categories, transform["levels"], strict=True)
+    numeric = [(name, kind, width) for name, kind, width in layout.features if width]
+    return numeric + [(name, "category", len(values)) for name, values in levels]
 
 
 def _commonest_classes(table: Contingency, names: Any) -> dict[str, Any]:

@@ -44,14 +44,17 @@ def measure(rows: Rows, k: int, *, metric: str = "euclidean", seed: int = 0) -> 
     mass, centres = found.moments.mass, found.moments.means
     filled, spreads = np.flatnonzero(mass), np.sqrt(found.moments.variances.sum(axis=1))
     with_noise = np.pad(centres, [(0, 1), (0, 0)]).astype(np.float32)
-    from_centre = np.linalg.norm(sample.x - with_noise[sample.labels], axis=1)
+    groups = zip(np.split(sample.x, sample.bounds(k)[1:-1]), with_noise, strict=True)
+    from_centre = np.concatenate([np.linalg.norm(x - centre, axis=1) for x, centre in groups])
     figures: dict[str, float | None] = dict.fromkeys(FIGURES)
     silhouettes, nearest = np.zeros(k), np.full(k, -1)
     if len(filled):
         figures["spread"] = float(np.sqrt(np.average(spreads**2, weights=mass)))
     if len(filled) > 1:
-        counted = (sample.w > 0) & (sample.labels < k)
-        inside, reach = sample.take(counted), from_centre[counted]
+        counted = np.flatnonzero((sample.w > 0) & (sample.labels < k))
+        # A slice spares a copy of the sample, unless some rows weigh nothing.
+        which = slice(len(counted)) if counted[-1] < len(counted) else counted
+        inside, reach = sample.take(which), from_centre[which]
         radii = _mean_by_cluster(reach, inside, k)
         closest, apart, likeness = _compare_centres(with_noise[filled], radii[filled])
         widest = _greatest_diameter(inside, reach, found.outermost, k)

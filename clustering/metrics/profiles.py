@@ -19,16 +19,18 @@ _WIDEST_WITH_MEDIANS = 256
 class Profiles(NamedTuple):
     moments: Moments  # exact
     medians: Array | None  # (k, d), of the sample
-    sampled: Array  # the sample's rows in these columns
+    sampled: Array | None  # the sample's rows in these columns
 
 
 def profile(rows: Rows, sample: Sample, k: int) -> Profiles:
     """One pass over rows with `labels` attached, in the order of those that gave the sample."""
     order = np.argsort(sample.positions)
-    found, parts = reduce_blocks("profiling clusters", rows, _profile, k, sample.positions[order])
+    wanted = sample.positions[order if rows.width <= _WIDEST_WITH_MEDIANS else []]
+    found, parts = reduce_blocks("profiling clusters", rows, _profile, k, wanted)
+    if not len(wanted):
+        return Profiles(found, None, None)
     sampled = np.concatenate(parts)[np.argsort(order)]
-    narrow = rows.width <= _WIDEST_WITH_MEDIANS
-    return Profiles(found, _medians(sampled, sample, k) if narrow else None, sampled)
+    return Profiles(found, _medians(sampled, sample, k), sampled)
 
 
 def _profile(block: Block, k: int, positions: Array) -> tuple[Moments, list[Array]]:

@@ -30,7 +30,7 @@ class Sample(NamedTuple):
     stands_for: Array  # the weight over the chance of being drawn
     order: Array  # uniform random numbers, rising within each cluster
 
-    def take(self, which: Array) -> "Sample":
+    def take(self, which: Array | slice) -> "Sample":
         return self._make(values[which] for values in self)
 
     def bounds(self, k: int) -> Array:
@@ -63,7 +63,8 @@ def survey(rows: Rows, census: Census, seed: int) -> tuple[Survey, Sample]:
     each = np.clip(_SAMPLE_ROWS // np.count_nonzero(census.sizes), _FEWEST_EACH, _MOST_EACH)
     found = reduce_blocks("measuring clusters", rows, _survey, census, each, seed, combine=_merge)
     sample = Sample(*map(np.concatenate, zip(*found.drawn, strict=True)))
-    return found._replace(drawn=[]), sample.take(np.lexsort((sample.order, sample.labels)))
+    found.drawn.clear()
+    return found, sample.take(np.lexsort((sample.order, sample.labels)))
 
 
 def _survey(block: Block, census: Census, each: int, seed: int) -> Survey:

@@ -47,7 +47,7 @@ def axes(width: float, height: float) -> tuple[Figure, Axes]:
 
 
 def name_ticks(axis: Any, names: list[str], **look: Any) -> None:
-    """Label 0, 1, 2, … with text that stays as it is, also when drawn later under other settings."""
+    """Label 0, 1, 2, … with text that stays as it is, also when drawn under other settings."""
     axis.set_ticks(range(len(names)), names, parse_math=False, **look)
     axis.set_tick_params(length=0)
 

@@ -12,8 +12,8 @@ METRIC_HELP = {
     "their most similar neighbour. Below 1 they hardly overlap.",
     "dunn": "From 0 up; higher is better. The two closest centres' distance over the width of the "
     "widest cluster. It shows the worst case, so one stray row lowers it.",
-    "spread": "The typical distance from a row to its cluster's centre, after any scaling. It falls "
-    "as clusters are added, so compare only runs with the same number.",
+    "spread": "The typical distance from a row to its cluster's centre, after any scaling. It "
+    "falls as clusters are added, so compare only runs with the same number.",
     "f_measure": "From 0 to 1; higher is better. How well each known class is matched by a single "
     "cluster.",
     "ari": "1 if the clusters are exactly the known classes, and near 0 for a random grouping.",
