@@ -11,23 +11,22 @@ from swarmcluster.clustering.core.coreset import Coreset
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_number
-from swarmcluster.clustering.core.inputs import NOISE
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.k_range import ClusterCount, check_cluster_count
 from swarmcluster.clustering.core.kmeans import as_centres, totals_over_rows
 from swarmcluster.clustering.core.passes import map_blocks, materialise, take_rows
-from swarmcluster.clustering.core.rows import Block, Columns, Rows
+from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread, run_tasks, task
 from swarmcluster.clustering.core.workspace import Workspace, remember
 from swarmcluster.clustering.overlap import centres, hierarchy, leaves
 from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
+from swarmcluster.clustering.overlap.labels import Space, label_by_leaves, label_by_means
 from swarmcluster.clustering.reduction.sparse import (
     DEFAULT_COMPONENTS,
     MOST_COMPONENTS,
     Reduction,
     fit_reduction,
-    reduce_rows,
 )
 
 _MOST_MEMBERSHIPS, _CHARTED_STEPS = 16, 50
@@ -46,8 +45,8 @@ class OverlapClustering(CentreClusterer):
     linkage : "exclusive", "average", "osam", "single" or "complete".
     overlap : δ. A cluster that merges at similarity s also joins one more similar than s − δ|s|.
     max_memberships : the most clusters that a row is in.
-    threshold : how much of a further cluster a row must have to join it, where a typical row has
-        1 of its own. Not used where the rows themselves are agglomerated.
+    threshold : how much of a further cluster a row must have to join it, where an even mix of the
+        two has 1. Not used where the rows themselves are agglomerated.
     n_components : the width to which wider sparse rows are reduced.
     osam_slope, osam_intercept : the line of the OSAM linkage; the defaults are the paper's.
     refit_osam : fit that line to these rows instead.
@@ -79,7 +78,7 @@ class OverlapClustering(CentreClusterer):
         linkage: str = "exclusive",
         overlap: float = 0.1,
         max_memberships: int = 2,
-        threshold: float = 0.45,
+        threshold: float = 0.8,
         n_components: int = DEFAULT_COMPONENTS,
         osam_slope: float = 0.1713,
         osam_intercept: float = 7.1809,
@@ -103,16 +102,12 @@ class OverlapClustering(CentreClusterer):
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         ks = self._counts(len(rows))
         dense = self._reduce(rows, workspace)
-        sample = self._draw_sample(dense, workspace)
-        self.sample_, self.k_scores_ = list(sample), None
+        self.sample_, self.k_scores_ = list(self._draw_sample(dense, workspace)), None
         if self._on_rows:
             self._grow(*leaves.distinct_rows(rows if self.variant == "paper" else dense))
         else:
             self._grow(*self._micro_clusters(dense, ks[-1], workspace))
-        k = ks[0]
-        if len(ks) > 1:
-            k = ks[self._choose(dense, sample, [self._cut(k)[1] for k in ks], workspace)]
-        self._keep_cut(k, least=ks[0])
+        self._keep_cut(self._choose_cut(dense, ks, workspace) if ks[1:] else ks[0], least=ks[0])
 
     def _reduce(self, rows: Rows, workspace: Workspace) -> Rows:
         """The rows in dense form: their components, if they are sparse and wide."""
@@ -121,8 +116,8 @@ class OverlapClustering(CentreClusterer):
             return rows
         if rows.width > self.n_components:
             self.reduction_ = fit_reduction(rows, self.n_components, self.seed_)
-        view = partial(_dense_block, self.reduction_, self._cosine)
-        return materialise("reducing rows", rows.viewed(view), workspace, "reduced")
+            self.offset_ = np.zeros(1)  # sparse rows have none, and this fits either width
+        return materialise("reducing rows", rows.viewed(self._space.view), workspace, "reduced")
 
     def _micro_clusters(self, rows: Rows, k: int, workspace: Workspace) -> list[Array]:
         """Means and weights: placed on the sample, then summed over all rows."""
@@ -155,7 +150,7 @@ class OverlapClustering(CentreClusterer):
     def _cut(self, k: int) -> tuple[Hierarchy, Array, Array]:
         """The hierarchy whose k clusters are tightest, with their means and weights."""
         k, w, cuts = min(k, len(self.leaf_weights_)), self.leaf_weights_, []
-        x = _dense(self.leaves_, self.reduction_, self._cosine) if self._raw else self.leaves_
+        x = self._space.place(self.leaves_) if scipy.sparse.issparse(self.leaves_) else self.leaves_
         for tree in self.hierarchies_:
             labels = hierarchy.partition(tree["merges"], k)
             cuts.append((tree, *centres.means_by_label(x, w, labels, k)))
@@ -164,6 +159,18 @@ class OverlapClustering(CentreClusterer):
         if self._on_rows:
             return tree, means, mass
         return tree, *centres.refine(self._sample, means, self._cosine)
+
+    def _choose_cut(self, rows: Rows, ks: range, workspace: Workspace) -> int:
+        """The k that stands out; or, if none was given and finer is always better, the knee."""
+        k = ks[self._choose(rows, self._sample, [self._cut(k)[1] for k in ks], workspace)]
+        assert self.k_scores_ is not None
+        if self.n_clusters is None and (knee := centres.knee(self.k_scores_, k)):
+            self.notices_ = [
+                f"These topics keep dividing, so no one k is right. Past {knee} each further one "
+                "explains much less. Give k, or recut, for broader or finer topics."
+            ]
+            return knee
+        return k
 
     def _keep_cut(self, k: int, least: int) -> None:
         self.hierarchy_, means, self.cluster_weights_ = self._cut(k)
@@ -186,12 +193,19 @@ class OverlapClustering(CentreClusterer):
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
         """Each row's clusters: its nearest leaf's if rows were agglomerated, else by the means."""
         means, most = as_centres(self.centres_), min(self.max_memberships, self.n_clusters_)
-        model: tuple[Any, ...] = (self.reduction_, self._cosine, means)
+        model: tuple[Any, ...]
         if self._on_rows:
             cover = hierarchy.cover(self.hierarchy_["merges"], len(means), self.max_memberships)
-            model = (_label_by_leaves, *model, self.leaves_, cover[:, :most], self._raw)
+            model = (label_by_leaves, self._space, means, self.leaves_, cover[:, :most])
         else:
-            model = (_label_by_means, *model, self.cluster_weights_, most, self.threshold)
+            model = (
+                label_by_means,
+                self._space,
+                means,
+                self.cluster_weights_,
+                most,
+                self.threshold,
+            )
         return map_blocks("assigning rows", rows, workspace, "outputs", *model)
 
     def topic_tree(self) -> list[dict[str, Any]]:
@@ -266,9 +280,8 @@ class OverlapClustering(CentreClusterer):
         return self.variant == "paper" or self.linkage in ("single", "complete")
 
     @property
-    def _raw(self) -> bool:
-        """Whether the leaves are rows as they were given, which may be sparse."""
-        return self.variant == "paper"
+    def _space(self) -> Space:
+        return Space(self.reduction_, self._cosine, self.offset_)
 
     @property
     def _sample(self) -> Coreset:
@@ -287,52 +300,3 @@ def _hierarchies(
     if are_rows or not rule.top:
         return [grow(leaves.between_rows(x, cosine=bool(rule.top)))]
     return [grow(leaves.between_means(x, w, centred=centred)) for centred in (False, True)]
-
-
-def _dense(x: Any, reduction: Reduction | None, cosine: bool) -> Array:
-    """Rows in the space of the means. Those with none of the reduction's columns are zero."""
-    if reduction is None:
-        return as_centres(x.toarray() if scipy.sparse.issparse(x) else x)
-    return centres.targets(reduce_rows(scipy.sparse.csr_array(x), reduction), cosine)
-
-
-def _dense_block(reduction: Reduction | None, cosine: bool, block: Block) -> Block:
-    return block._replace(x=_dense(block.x, reduction, cosine))
-
-
-def _label_by_means(
-    block: Block,
-    reduction: Reduction | None,
-    cosine: bool,
-    means: Array,
-    mass: Array,
-    most: int,
-    threshold: float,
-) -> dict[str, Array]:
-    x = _dense(block.x, reduction, cosine)
-    outputs = centres.assign(x, means, mass, cosine, most, threshold)
-    if cosine and reduction is not None:
-        unknown = ~x.any(axis=1)
-        outputs["labels"][unknown] = outputs["member_of"][unknown] = NOISE
-        outputs["membership"][unknown] = 0
-    return outputs
-
-
-def _label_by_leaves(
-    block: Block,
-    reduction: Reduction | None,
-    cosine: bool,
-    means: Array,
-    known: Any,
-    cover: Array,
-    raw: bool,
-) -> dict[str, Array]:
-    x = _dense(block.x, reduction, cosine)
-    member_of = cover[leaves.nearest_leaf(block.x if raw else x, known)]
-    labels, joined = member_of[:, 0].copy(), member_of >= 0
-    return {
-        "labels": labels,
-        "distance": np.linalg.norm(x - centres.targets(means, cosine)[labels], axis=1),
-        "member_of": member_of,
-        "membership": (joined / joined.sum(axis=1, keepdims=True)).astype(np.float32),
-    }

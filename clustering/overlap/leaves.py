@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from swarmcluster.clustering.core.coreset import Coreset
 from swarmcluster.clustering.core.distance_kernels import nearest, squared_distances
 from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.kmeans import kmeans
+from swarmcluster.clustering.core.kmeans import as_centres, kmeans
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.overlap.centres import refine
@@ -80,10 +80,10 @@ def between_means(means: Array, w: Array, *, centred: bool) -> Array:
 
 
 def nearest_leaf(x: Any, leaves: Any) -> Array:
-    """For each row the number of the nearest leaf. Either side may be sparse."""
-    if scipy.sparse.issparse(x) or scipy.sparse.issparse(leaves):
+    """For each row the number of the nearest leaf. The rows may be sparse if the leaves are."""
+    if scipy.sparse.issparse(leaves):
         return np.concatenate([tile.argmin(axis=1) for tile in _sparse_tiles(x, leaves)])
-    return nearest(x, leaves)[0]
+    return nearest(x, as_centres(leaves))[0]
 
 
 def _sparse_tiles(x: Any, y: Any) -> Any:

@@ -34,20 +34,20 @@ _LETTER, _GRAPHEME = regex.compile(r"\p{L}"), regex.compile(r"\X")
 _LINK = regex.compile(r"(?:https?://|www\.)[!-~]*")
 
 # Graphemes in a fragment: about a word's worth in each script.
-_FRAGMENT_LENGTH = {"hangul": 2, "han": 2, "hiragana": 3, "southeast": 3}
+FRAGMENT_LENGTH = {"hangul": 2, "han": 2, "hiragana": 3, "southeast": 3}
 # Anything longer is a hash or encoded data.
 _LONGEST_WORD = 40
 
 
-def runs(text: str) -> Iterator[tuple[str, int]]:
-    """The folded stretches of one script, each with its fragment length, or 0 if it is a word."""
+def runs(text: str) -> Iterator[tuple[str, str]]:
+    """The folded stretches of one script, each with its `script_of`."""
     text = unicodedata.normalize("NFKC", html.unescape(text)).casefold()
     for found in _RUN.finditer(_LINK.sub(" ", text)):
         run, script = found[0].replace("\u2019", "'"), found.lastgroup or ""
         if script == "hangul":
             run = korean_stem(run)
         if run and run not in FUNCTION_WORDS:
-            yield run, _FRAGMENT_LENGTH.get(script, 0)
+            yield run, script
 
 
 def terms_of(text: str) -> list[str]:
@@ -56,20 +56,20 @@ def terms_of(text: str) -> list[str]:
         word = text.lower()
         return [word] if 1 < len(word) <= _LONGEST_WORD and word not in FUNCTION_WORDS else []
     terms = []
-    for run, length in runs(text):
-        if length:
-            terms += _fragments(run, length)
+    for run, script in runs(text):
+        if script:
+            terms += _fragments(run, script)
         elif 1 < len(run) <= _LONGEST_WORD and _LETTER.search(run):
             terms.append(run)
     return terms
 
 
-def _fragments(run: str, length: int) -> list[str]:
-    units = graphemes(run)
+def _fragments(run: str, script: str) -> list[str]:
+    units, length = graphemes(run), FRAGMENT_LENGTH[script]
     if len(units) >= length:
         return ["".join(units[i : i + length]) for i in range(len(units) - length + 1)]
     # A short run of hiragana is a particle or an ending; in other scripts it is a word.
-    return [] if is_hiragana(run) else [run]
+    return [] if script == "hiragana" else [run]
 
 
 def graphemes(run: str) -> list[str]:
@@ -77,9 +77,10 @@ def graphemes(run: str) -> list[str]:
     return list(run) if run.isalpha() else _GRAPHEME.findall(run)
 
 
-def is_hiragana(term: str) -> bool:
-    """Whether a term is in the script that Japanese uses mostly for its grammar."""
-    return "\u3041" <= term[0] <= "\u309f"
+def script_of(term: str) -> str:
+    """A fragment's key in `FRAGMENT_LENGTH`; empty for a whole word."""
+    found = _RUN.match(term)
+    return (found.lastgroup or "") if found else ""
 
 
 def count_terms(texts: Any) -> tuple[Any, pa.Array]:

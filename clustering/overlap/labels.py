@@ -1,0 +1,60 @@
+"""A block's outputs, from the clusters' means or from the rows that were agglomerated."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from swarmcluster.clustering.core.inputs import NOISE
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.kmeans import as_centres
+from swarmcluster.clustering.core.rows import Block
+from swarmcluster.clustering.overlap.centres import assign, targets
+from swarmcluster.clustering.overlap.leaves import nearest_leaf
+from swarmcluster.clustering.reduction.sparse import Reduction, reduce_rows
+
+
+class Space(NamedTuple):
+    """Where the means are: among the columns, or among the components of wide sparse rows."""
+
+    reduction: Reduction | None
+    cosine: bool
+    offset: Array  # which dense rows have lost already, and sparse ones could not
+
+    def place(self, x: Any) -> Array:
+        """Prepared rows as dense ones in this space; zero if they have none of its columns."""
+        if self.reduction is not None:
+            return targets(reduce_rows(scipy.sparse.csr_array(x), self.reduction), self.cosine)
+        return as_centres(x.toarray() - self.offset if scipy.sparse.issparse(x) else x)
+
+    def view(self, block: Block) -> Block:
+        """The block with its rows placed."""
+        return block._replace(x=self.place(block.x))
+
+
+def label_by_means(
+    block: Block, space: Space, means: Array, mass: Array, most: int, threshold: float
+) -> dict[str, Array]:
+    """Soft assignment. A row that the reduction leaves without a direction is noise."""
+    x = space.place(block.x)
+    outputs = assign(x, means, mass, space.cosine, most, threshold)
+    if space.cosine and space.reduction is not None:
+        unknown = ~x.any(axis=1)
+        outputs["labels"][unknown] = outputs["member_of"][unknown] = NOISE
+        outputs["membership"][unknown] = 0
+    return outputs
+
+
+def label_by_leaves(
+    block: Block, space: Space, means: Array, leaves: Any, cover: Array
+) -> dict[str, Array]:
+    """Each row takes its nearest leaf's clusters, in equal parts."""
+    x = space.place(block.x)
+    member_of = cover[nearest_leaf(block.x if scipy.sparse.issparse(leaves) else x, leaves)]
+    labels, joined = member_of[:, 0].copy(), member_of >= 0
+    return {
+        "labels": labels,
+        "distance": np.linalg.norm(x - targets(means, space.cosine)[labels], axis=1),
+        "member_of": member_of,
+        "membership": (joined / joined.sum(axis=1, keepdims=True)).astype(np.float32),
+    }
