@@ -67,7 +67,7 @@ class Prepared:
     @cached_property
     def original(self) -> Rows | None:
         """The same rows in the user's units: imputed, with categories as 0 and 1. None for text."""
-        if self.table.texts:
+        if self.table.layout.by_words:
             return None
         encoded = encoded_rows(self.table, self.transform)
         sources = {name: self.select(pieces) for name, pieces in encoded.sources.items()}
@@ -266,10 +266,10 @@ def _summary(table: Table, fitted: Fitted) -> dict[str, Any]:
     if pca is not None:
         share = pca["variances"].sum() / pca["total_variance"] if pca["total_variance"] else 1
         steps.append(f"reduced to {width} components, which keep {share:.0%} of the variance")
-    elif layout.text or layout.sparse:
+    elif layout.by_words or layout.sparse:
         steps.append(f"reduced to {width} components")
     return {
-        "columns": [layout.text] if layout.text else [feature.name for feature in layout.features],
+        "columns": [feature.name for feature in layout.features] or [layout.text],
         "left_out": table.layout.left_out | fitted.left_out,
         "scaling": transform["scaling"],
         "steps": steps,

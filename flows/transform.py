@@ -13,6 +13,7 @@ from swarmcluster.clustering.core.rows import Block, Rows, Source
 from swarmcluster.clustering.reduction.pca import Components, project
 from swarmcluster.clustering.reduction.sparse import Reduction, reduce_rows
 from swarmcluster.clustering.text.embedding import Embedding, embed
+from swarmcluster.clustering.text.tfidf import Vocabulary
 from swarmcluster.storage.layout import Layout
 from swarmcluster.storage.table import LazyPiece, Table
 
@@ -31,6 +32,7 @@ class Transform(TypedDict):
     components: Components | None
     reduction: Reduction | None  # of wide sparse rows
     embedding: Embedding | None  # of text
+    vocabulary: Vocabulary | None  # of text that is not clustered, but gives keywords
     metric: str
     offset: Array
 
@@ -38,6 +40,12 @@ class Transform(TypedDict):
 def needed_layout(transform: Transform) -> Layout:
     """What `ingest` must find in new files for this transform."""
     return Layout.from_json(transform["layout"])
+
+
+def vocabulary_of(transform: Transform) -> Vocabulary | None:
+    """The terms of the fit's text, whether or not it was the text that was clustered."""
+    embedding = transform["embedding"]
+    return transform["vocabulary"] if embedding is None else embedding["vocabulary"]
 
 
 def feature_names(transform: Transform) -> list[str]:
@@ -52,10 +60,11 @@ def feature_names(transform: Transform) -> list[str]:
 
 def encoded_rows(table: Table, transform: Transform) -> Rows:
     """The table's blocks with the transform's columns, categories as 0 and 1, and NaN left in."""
-    sources: dict[str, Any] = {"x": table.texts or table.features or _no_columns(table)}
+    by_words = table.layout.by_words
+    sources: dict[str, Any] = {"x": table.texts if by_words else table.features or _empty(table)}
     if table.weights:
         sources["w"] = table.weights
-    if table.texts or table.sparse:
+    if by_words or table.sparse:
         return Rows(sources, table.sizes, max(table.width, 1))
     needed, columns = needed_layout(transform), None
     if len(needed.features) < len(table.layout.features):  # the fit left some out
@@ -72,7 +81,7 @@ def encoded_rows(table: Table, transform: Transform) -> Rows:
     return Rows(sources, table.sizes, width).viewed(partial(_encode, columns, encodings))
 
 
-def _no_columns(table: Table) -> list[Source]:
+def _empty(table: Table) -> list[Source]:
     return [LazyPiece((n, 0), partial(np.empty, (n, 0), np.float32)) for n in table.sizes]
 
 

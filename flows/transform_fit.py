@@ -15,6 +15,7 @@ from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.reduction.pca import fit_pca
 from swarmcluster.clustering.reduction.sparse import fit_reduction
 from swarmcluster.clustering.text.embedding import fit_embedding
+from swarmcluster.clustering.text.tfidf import fit_vocabulary
 from swarmcluster.flows import scaling
 from swarmcluster.flows.transform import (
     Transform,
@@ -59,12 +60,15 @@ def fit_transform(
         components=None,
         reduction=None,
         embedding=None,
+        vocabulary=None,
         metric=metric,
         offset=np.zeros(0),
     )
-    if not table.texts and not table.sparse:
+    if table.layout.features and not table.sparse:
+        if table.texts:
+            transform["vocabulary"] = fit_vocabulary(Rows({"x": table.texts}, table.sizes, 1))
         return _fit_dense(table, transform, options, seed)
-    if table.texts:
+    if table.layout.by_words:
         texts = encoded_rows(table, transform).viewed(partial(_usable, transform))
         transform["embedding"] = fit_embedding(texts, workspace, options.components, seed)
         reduction = transform["embedding"]["reduction"]
@@ -78,9 +82,9 @@ def fit_transform(
 
 def check_options(layout: Layout, options: PrepareOptions) -> None:
     """Raise DataError for options that do not go with this kind of input."""
-    if layout.text and options.transform != "none":
+    if layout.by_words and options.transform != "none":
         raise DataError("--transform is for numbers. Words are weighed by TF-IDF.")
-    if (layout.text or layout.sparse) and options.scale in ("standard", "robust"):
+    if (layout.by_words or layout.sparse) and options.scale in ("standard", "robust"):
         raise DataError(
             f"--scale {options.scale} would make sparse rows dense, and raise their rarest "
             "columns the most. Leave it out."

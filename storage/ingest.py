@@ -119,14 +119,13 @@ def _writer(
     types = [sample[f.name].type for f in layout.features if f.width and f.name in sample]
     dtype = dtype or ("float32" if all(map(values.fits_float32, types)) else "float64")
     # The size of a block follows from the values alone, so that every format gives the same blocks.
-    if layout.text:
-        length = pc.mean(pc.binary_length(values.as_text(sample[layout.text][:256]))).as_py()
-        width = max(round(length or 0) // 4, _REDUCED_WIDTH)
-    elif layout.sparse:
+    width = _encoded_width(layout, sample)
+    if layout.sparse:
         length = pc.mean(pc.list_value_length(sample[layout.features[0].name][:256])).as_py()
         width = max(round(length), _REDUCED_WIDTH)
-    else:
-        width = _encoded_width(layout, sample)
+    if layout.text:
+        length = pc.mean(pc.binary_length(values.as_text(sample[layout.text][:256]))).as_py()
+        width = max(round(length or 0) // 4, width, _REDUCED_WIDTH)
     used = set(layout.needed)
     judged = frozenset(name for name in sample if name in used or _has_values(sample[name]))
     return BlockWriter(url, layout, dtype, rows_per_block(width), judged)

@@ -49,6 +49,11 @@ class Layout:
         return sum(feature.width for feature in self.features)
 
     @property
+    def by_words(self) -> bool:
+        """Whether the text is what is clustered. Beside features, it only gives keywords."""
+        return not self.features
+
+    @property
     def sparse(self) -> bool:
         return any(feature.kind == "sparse" for feature in self.features)
 
@@ -178,8 +183,6 @@ def _by_default(found: dict[str, Kind], excluded: set[str]) -> dict[str, None]:
 
 
 def _as_asked(names: list[str], found: dict[str, Kind], layout: Layout) -> dict[str, None]:
-    if layout.text and set(names) - {layout.text}:
-        raise InputError("--text clusters documents by their words alone. Leave out --columns.")
     names = [name for name in names if name != layout.text]
     for name in names:
         if name not in found:
@@ -223,12 +226,14 @@ def _as_stored(like: Layout, roles: Layout, sample: dict[str, pa.Array], source:
             raise source.error(f"the run was fitted on {form} rows of {like.width:,} columns.")
     elif len(like.features) == len(sample) == 1 and like.features[0].kind == "vector":
         here[like.features[0].name] = next(iter(sample))  # an array has no name to match
-    if source.fixed_columns and (lacking := [n for n in wanted if n not in here and n != like.id]):
+    optional = {like.id} if like.by_words else {like.id, like.text}
+    lacking = [name for name in wanted if name not in here and name not in optional]
+    if lacking and source.fixed_columns:
         raise source.error(
             f"it lacks {listed(map(repr, lacking))}, which the run was fitted on. "
             f"It has {listed(map(repr, sample))}."
         )
-    if not here.keys() - {like.id}:
+    if not here.keys() - optional:
         raise source.error(f"it has none of the run's columns: {listed(map(repr, wanted))}.")
     layout = replace(
         roles,

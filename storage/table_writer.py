@@ -17,6 +17,7 @@ from swarmcluster.storage.readers.numbers import BadValue, quoted, without_missi
 from swarmcluster.storage.readers.source import Source
 
 _EXACT_INTEGERS = 2**53
+_TILE_ROWS = 2**12  # so few that they are still in the cache when their next column is written
 _GROUP_CELLS = 2**14  # short columns are converted together, since each call to Arrow has its cost
 
 
@@ -232,11 +233,11 @@ def _weights(part: Part, columns: dict[str, pa.Array], name: str) -> Array:
 def _side_by_side(parts: list[Array], dtype: str) -> Array:
     if len(parts) == 1:
         return np.ascontiguousarray(parts[0], dtype)
-    n, width = len(parts[0]), sum(part.shape[1] for part in parts)
-    # Rows of a power of two in length would all compete for the same few cache lines.
-    by_column = np.empty((width, n + 16), dtype)[:, :n]
-    np.concatenate([part.T for part in parts], out=by_column, casting="unsafe")
-    return np.ascontiguousarray(by_column.T)
+    x = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), dtype)
+    for start in range(0, len(x), _TILE_ROWS):
+        tile = slice(start, start + _TILE_ROWS)
+        np.concatenate([part[tile] for part in parts], axis=1, out=x[tile], casting="unsafe")
+    return x
 
 
 def _sparse(lists: pa.Array, layout: Layout) -> Any:

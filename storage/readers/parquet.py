@@ -10,7 +10,7 @@ from swarmcluster.storage import files
 from swarmcluster.storage.readers.source import BATCH_BYTES, Source, distinct_names
 
 _MOST_BATCH_ROWS = 2**16
-_BUFFER_BYTES = 2**25  # shared among the columns, so that none is read whole
+_BUFFER_BYTES = 2**23  # shared among the columns, so that none is read whole
 
 
 class ParquetSource(Source):

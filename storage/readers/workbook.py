@@ -11,6 +11,7 @@ import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from swarmcluster.storage.readers.grid import HEAD_ROWS, GridSource, Record
+from swarmcluster.storage.readers.numbers import decimal_shown
 
 # A sheet is whole in memory, at 32 bytes for each cell of the rectangle that it uses.
 MOST_UNPACKED_BYTES = 2**30
@@ -26,12 +27,21 @@ class WorkbookSource(GridSource):
         return f"sheet {self._sheet.name}, row {next(islice(self._data(), row, None)).line:,}"
 
     def _body(self) -> Iterator[pa.Table]:
-        self.decimal = self.decimal or "."
+        self.decimal = self.decimal or self._decimal_in_text() or "."
         self._rows_above = self.find_header(list(islice(self._records(), HEAD_ROWS)))
         self.n_rows, self.exact = self._sheet.total_height + 1 - self._rows_above, False
         records = self._data()
         while batch := list(islice(records, _BATCH_CELLS // (self._sheet.width + 1) + 1)):
             yield self.table_of(batch)
+
+    def _decimal_in_text(self) -> str | None:
+        """The mark in numbers that were typed or pasted as text. Real numbers are given it too."""
+        head = islice(self._sheet.iter_rows() if self._sheet.height else (), HEAD_ROWS)
+        columns = islice(zip(*head, strict=True), HEAD_ROWS)
+        return decimal_shown(
+            pa.array([cell for cell in cells if isinstance(cell, str)], pa.string())
+            for cells in columns
+        )
 
     def _data(self) -> Iterator[Record]:
         return (record for record in self._records() if record.line > self._rows_above)
