@@ -1,5 +1,6 @@
 """The base of all five estimators: scikit-learn's interface on one side, the stages' on the other."""
 
+import copy
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -125,7 +126,9 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.check_params()
         given, workspace = self._prepare(X, sample_weight, fitting=True), MemoryWorkspace()
         self.fit_rows(given.rows, workspace, given.offset)
-        for name, pieces in self.label_fitted_rows(given.rows, workspace).items():
+        outputs = self.label_fitted_rows(given.rows, workspace)
+        self._row_attributes = [f"{name}_" for name in outputs]
+        for name, pieces in outputs.items():
             setattr(self, f"{name}_", given.restore(pieces, ROW_OUTPUT_FILL.get(name, 0)))
         return self
 
@@ -139,6 +142,15 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         given = self._prepare(X, None, fitting=False)
         outputs = self.label_rows(given.rows, MemoryWorkspace())
         return {k: given.restore(v, ROW_OUTPUT_FILL.get(k, 0)) for k, v in outputs.items()}
+
+    def with_n_clusters(self, n_clusters: int) -> Self:
+        """A copy of a fitted hierarchy, cut again without the data. Its `predict` gives the labels."""
+        check_is_fitted(self, "n_clusters_")
+        other = copy.copy(self)
+        for name in vars(other).pop("_row_attributes", ()):
+            delattr(other, name)
+        other.recut(n_clusters, MemoryWorkspace())
+        return other
 
     def _prepare(self, x: Any, weights: Any, *, fitting: bool) -> Prepared:
         x = validate_data(

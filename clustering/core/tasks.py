@@ -80,7 +80,7 @@ def task(function: Callable[..., Any], *arguments: Any, needs: Sequence[Delayed]
 def run_tasks(label: str, tasks: Sequence[Delayed]) -> list[Any]:
     """The tasks' results, in the tasks' order."""
     report(label, 0, len(tasks))
-    if (client := _active_client()) is not None:
+    if (client := active_client()) is not None:
         from distributed import as_completed
 
         futures = client.compute(list(tasks), optimize_graph=False)
@@ -101,7 +101,8 @@ def run_tasks(label: str, tasks: Sequence[Delayed]) -> list[Any]:
     return list(dask.compute(*tasks, traverse=False, optimize_graph=False, callbacks=callbacks))
 
 
-def _active_client() -> Any:
+def active_client() -> Any:
+    """The distributed client that Dask would compute on now, or None."""
     if "distributed" not in sys.modules:
         return None
     from distributed import Client

@@ -46,7 +46,10 @@ def knn_graph(
     found = {"indices": graph["neighbours"], "distances": graph["distances"]}
     found = to_row_order(index["routes"], found, workspace, "knn")
 
-    indices, distances = given.restore(found["indices"], -1), given.restore(found["distances"], np.inf)
+    indices, distances = (
+        given.restore(found["indices"], -1),
+        given.restore(found["distances"], np.inf),
+    )
     if len(given.set_aside):
         # Rows were numbered without the zero rows.
         indices = indices + _zero_rows_before(indices, given.set_aside)

@@ -73,7 +73,9 @@ def build_index(rows: Rows, workspace: Workspace, seed: int, *, distinct: bool) 
     )
 
 
-def _store_cells(share: Arrivals, workspace: Workspace, partition: int, seed: int) -> dict[str, Any]:
+def _store_cells(
+    share: Arrivals, workspace: Workspace, partition: int, seed: int
+) -> dict[str, Any]:
     x = share.read("x")
     if "w" in share.parts:
         x, w, sets = merge_equal_rows(x, share.read("w"))

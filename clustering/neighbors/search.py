@@ -10,11 +10,12 @@ from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import Columns, Rows, block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace, remember
-from swarmcluster.clustering.neighbors.index import Index, node_starts
+from swarmcluster.clustering.neighbors.index import CELL_ROWS, Index, node_starts
 from swarmcluster.clustering.neighbors.layout_kernels import group
 from swarmcluster.clustering.neighbors.partitions import (
     Arrivals,
     discard_shuffle,
+    partition_rows,
     shuffle,
     to_row_order,
 )
@@ -97,10 +98,20 @@ def _search(
         scan(queries, cells, groups[pairs], wanted[pairs], *store.read(other), reach)
 
 
+def search_bytes(n: int, width: int, k: int) -> int:
+    """The most memory that a task of building or searching an index of n rows takes."""
+    rows = min(n, int(1.3 * partition_rows(width)))
+    return rows * (5 * 4 * width + 24 * (k + SLOTS)) + 12 * width * n // CELL_ROWS
+
+
 def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
     """Every node's k nearest others: exact where that is cheap, otherwise with measured recall."""
     store, starts = _Store.of(index), node_starts(index)
     n, width = int(starts[-1]), index["points"][0].shape[1]
+    if n == 1:  # it stands as its own neighbour
+        neighbours = workspace.write("graph.neighbours", 0, np.zeros((1, k), np.int64))
+        distances = workspace.write("graph.distances", 0, np.zeros((1, k), np.float32))
+        return Graph(neighbours=[neighbours], distances=[distances], recall=1.0, reach=None)
     if width <= _EXACT_WIDTH or n * n * width <= _EXACT_TERMS:
         return _graph(store, k, np.inf, [np.empty(0, int)] * len(store.points), workspace)[0]
 
@@ -151,7 +162,9 @@ def _calibrate(store: _Store, k: int, nodes: Array, probes: list[Array]) -> list
     tasks = [task(_pick, store.points[p], some) for p, some in enumerate(probes) if len(some)]
     x = np.concatenate(run_tasks("choosing probes", tasks))
     tasks = [task(_search_exactly, store, p, x, k + 1) for p in range(len(probes))]
-    best, ids = (np.hstack(part) for part in zip(*run_tasks("measuring recall", tasks), strict=True))
+    best, ids = (
+        np.hstack(part) for part in zip(*run_tasks("measuring recall", tasks), strict=True)
+    )
     order = np.argsort(best, axis=1, kind="stable")[:, 1 : k + 1]  # the first is the probe itself
     limit = np.take_along_axis(best, order[:, -1:], axis=1)
 
@@ -192,11 +205,15 @@ def query(
     """
     routes, arrivals = shuffle(rows, index["tree"], workspace, "query", distinct=True)
     store, limit = _Store.of(index), np.inf if reach is None else reach
-    tasks = [task(_answer, store, p, a, k, limit, workspace, decide) for p, a in enumerate(arrivals)]
+    tasks = [
+        task(_answer, store, p, a, k, limit, workspace, decide) for p, a in enumerate(arrivals)
+    ]
     answers, nodes = zip(*run_tasks("finding neighbours", tasks), strict=True)
     discard_shuffle(workspace, "query")
     routes["nodes"] = list(nodes)
-    return to_row_order(routes, {k: [a[k] for a in answers] for k in answers[0]}, workspace, "query")
+    return to_row_order(
+        routes, {k: [a[k] for a in answers] for k in answers[0]}, workspace, "query"
+    )
 
 
 def _answer(

@@ -188,14 +188,23 @@ def plan_visits(queries: Queries, cells: Cells, allowed: Array, reach: float) ->
     panels, apart = aligned((count + LANES) * d), aligned(4 * (count + LANES))
     for at in range(0, count, LANES):
         fill_panel(centres, at, min(at + LANES, count), panels, at * d)
-    keys, heap, batch = np.empty(count, np.float32), np.empty(count, np.int64), np.empty(4, np.int64)
+    keys, heap, batch = (
+        np.empty(count, np.float32),
+        np.empty(count, np.int64),
+        np.empty(4, np.int64),
+    )
     scratch, pairs, found = _scratch(queries), np.empty((count + 1, 2), np.int64), 0
     _, to_home, limits, to_cells = scratch
     homes, last = queries.homes, len(queries.homes) - 1
 
     for g in range(len(homes)):
         if g % 4 == 0:
-            a, b, c, e = homes[g], homes[min(g + 1, last)], homes[min(g + 2, last)], homes[min(g + 3, last)]
+            a, b, c, e = (
+                homes[g],
+                homes[min(g + 1, last)],
+                homes[min(g + 2, last)],
+                homes[min(g + 3, last)],
+            )
             for at in range(0, count, LANES):
                 four = distances_to_four(panels, at * d, cells.centres, a, b, c, e)
                 for i in range(4):

@@ -1,0 +1,48 @@
+"""The hierarchy's pictures."""
+
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.clustering.core.descriptions import Chart
+
+_FEWEST_BARS, _MOST_BARS = 20, 200
+
+
+def shaving_diagram(tree: dict[str, Any], cut: dict[str, Any]) -> Chart:
+    """The paper's picture: what is left of each cluster as the weakest rows are shaved off."""
+    shares, profile = tree["level_shares"][::-1], cut["profile"][:, ::-1]
+    percent = 100 * profile / profile.sum(axis=0).max()
+    shown = len(cut["profiled"])
+    return Chart(
+        kind="stack",
+        title="Shaving diagram",
+        caption=(
+            "From left to right, the rows with least pheromone are removed. A new colour starts "
+            "where a group splits off. A band that starts early and stays thick is a clear cluster."
+        )
+        + (f" The {shown} strongest are shown." if shown < len(cut["branches"]) else ""),
+        x_label="rows shaved off (%)",
+        y_label="rows left (%)",
+        x=(100 * shares).tolist(),
+        series={str(n): band.tolist() for n, band in zip(cut["profiled"], percent, strict=True)},
+    )
+
+
+def cuts_chart(tree: dict[str, Any], n_clusters: int, cuts: list[int]) -> Chart:
+    """How much each further cluster adds, with the good cuts marked."""
+    last = min(max(2 * n_clusters, _FEWEST_BARS), _MOST_BARS, len(tree["strengths"]))
+    return Chart(
+        kind="bars",
+        title="Other good cuts",
+        caption=(
+            "Each bar shows how clearly the weakest cluster stands out when there are that many. "
+            "A good number of clusters comes just before a drop. The best are marked"
+            + (f": {', '.join(map(str, cuts))}." if cuts else ".")
+        ),
+        x_label="number of clusters",
+        y_label="log₁₀(1 + strength)",
+        x=[float(k) for k in range(2, last + 1)],
+        series={"strength": np.log10(1 + tree["strengths"][1:last]).tolist()},
+        marks=[float(k) for k in cuts if k <= last],
+    )

@@ -1,0 +1,73 @@
+"""From the tree to flat clusters."""
+
+import numpy as np
+
+from swarmcluster.clustering.ant.arcs import BAND_ARCS, Arcs
+from swarmcluster.clustering.ant.cut_kernels import UNSEEN, spread, spread_over_links
+from swarmcluster.clustering.ant.tree import Tree
+from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.neighbors.layout_kernels import group
+
+
+def _owners(tree: Tree, kept: Array) -> tuple[Array, Array]:
+    """Each branch's first kept ancestor, as a place in `kept`, and the level at which it enters it."""
+    places = np.full(len(tree["parents"]), -1, np.int32)
+    places[kept] = np.arange(len(kept))
+    above = np.where(places < 0, tree["parents"], np.arange(len(places)))
+    enters = np.where(places < 0, tree["ends"], 0)
+    while (places[above] < 0).any():
+        enters, above = np.maximum(enters, enters[above]), above[above]
+    return places[above], enters
+
+
+def cores(tree: Tree, kept: Array) -> Array:
+    """Each node's place among the `kept` branches, or −1 if it is shaved before they part.
+
+    A kept branch is taken just above the highest level at which it meets another. `kept` is rising
+    and holds the parent of each of its branches.
+    """
+    owners, enters = _owners(tree, kept)
+    meets = np.where(kept == 0, np.iinfo(np.int16).max, tree["ends"][kept])
+    np.minimum.at(meets, owners[tree["parents"][kept[1:]]], tree["ends"][kept[1:]])
+    limits = np.where(enters < meets[owners], meets[owners], 0).astype(np.int16)
+    own = tree["node_branches"]
+    return np.where(tree["node_joined"] < limits[own], owners[own], np.int32(-1))
+
+
+def shaving_profile(tree: Tree, kept: Array, weights: Array) -> Array:
+    """The weight of each kept branch's component at each level: (kept, levels)."""
+    owners, enters = _owners(tree, kept)
+    own, n_levels = tree["node_branches"], len(tree["level_heights"])
+    cells = owners[own] * np.int32(n_levels) + np.maximum(tree["node_joined"], enters[own])
+    profile = totals(cells, weights, len(kept) * n_levels).reshape(len(kept), -1).cumsum(axis=1)
+    for place in range(len(kept) - 1, 0, -1):
+        parent, end = owners[tree["parents"][kept[place]]], tree["ends"][kept[place]]
+        profile[parent, end:] += profile[place, end:]
+        profile[place, end:] = 0
+    return profile  # type: ignore[no-any-return]
+
+
+def label_the_rest(tree: Tree, arcs: Arcs, core: Array, touching: int, voters: int) -> Array:
+    """From the highest level down, every node outside the cores takes its neighbours' vote."""
+    labels = np.where(core < 0, np.int32(UNSEEN), core)
+    parents = np.arange(len(labels), dtype=np.int32)
+    # The second sweep is for peaks that no labelled node came to touch.
+    for reach in (touching, arcs.k):
+        open_ = np.flatnonzero(labels < 0).astype(np.int32)
+        levels = tree["node_levels"][open_].astype(np.int32)
+        open_ = open_[group(levels, len(tree["level_heights"]))[0]]
+        for start in range(0, len(open_), BAND_ARCS // arcs.k):
+            nodes = open_[start : start + BAND_ARCS // arcs.k]
+            spread(nodes, _neighbours_of(arcs, nodes), reach, voters, parents, labels)
+        spread_over_links(tree["links"][:0], parents, labels)
+    spread_over_links(tree["links"], parents, labels)
+    return labels
+
+
+def _neighbours_of(arcs: Arcs, nodes: Array) -> Array:
+    rows = np.empty((len(nodes), arcs.k), np.int32)
+    for first, neighbours in arcs.targets("labelling shaved rows"):
+        inside = np.flatnonzero((nodes >= first) & (nodes < first + len(neighbours)))
+        rows[inside] = neighbours.take(nodes[inside] - first, axis=0)
+    return rows

@@ -1,0 +1,96 @@
+"""The loops that spread labels from the clusters' cores to all other nodes.
+
+Nodes that no label has reached yet wait in sets (`parents`); a set's label stands at its root.
+"""
+
+import numpy as np
+
+from swarmcluster.clustering.ant.tree_kernels import find
+from swarmcluster.clustering.core.jit import Array, inlined, kernel
+
+WAITING, UNSEEN = -1, -2
+
+
+@inlined
+def _most_common(votes: Array, count: int) -> int:
+    """The commonest of votes[:count]; the earliest wins a tie."""
+    winner, most = votes[0], 0
+    for a in range(count):
+        same = 0
+        for b in range(a, count):
+            same += votes[b] == votes[a]
+        if same > most:
+            winner, most = votes[a], same
+        if 2 * most >= count:
+            break
+    return int(winner)
+
+
+@kernel
+def spread(
+    nodes: Array, neighbours: Array, touching: int, voters: int, parents: Array, labels: Array
+) -> None:
+    """Give each of `nodes` in turn the vote of its nearest `voters` labelled `neighbours` (m, k).
+
+    Sets that wait among its `touching` nearest neighbours share its fate.
+    """
+    votes = np.empty(voters, np.int32)
+    for i in range(len(nodes)):
+        own, count = find(parents, nodes[i]), 0
+        if labels[own] < 0:
+            for j in neighbours[i]:
+                votes[count] = labels[np.uintp(find(parents, j))]
+                count += votes[count] >= 0
+                if count == voters:
+                    break
+            labels[own] = _most_common(votes, count) if count else WAITING
+        for j in neighbours[i, :touching]:
+            other = find(parents, j)
+            if labels[np.uintp(other)] == WAITING and other != own:
+                parents[other] = own
+
+
+@kernel
+def spread_over_links(links: Array, parents: Array, labels: Array) -> None:
+    """Join waiting sets along links (m, 2), in order, and write every node's label at the node."""
+    for e in range(len(links)):
+        a, b = find(parents, links[e, 0]), find(parents, links[e, 1])
+        if labels[a] < 0:
+            parents[a] = b
+        elif labels[b] < 0:
+            parents[b] = a
+    for node in range(len(labels)):
+        labels[node] = labels[find(parents, node)]
+
+
+@kernel
+def count_crossings(
+    first: int, neighbours: Array, used: int, basins: Array, parents: Array, crossings: Array
+) -> None:
+    """For each branch, count the arcs that have just one end in its basin or its descendants'.
+
+    Each node's first `used` arcs count. Parents are numbered before their children.
+    """
+    for i in range(len(neighbours)):
+        for j in neighbours[i, :used]:
+            a, b = basins[first + i], basins[np.uintp(j)]
+            while a != b:
+                a, b = max(a, b), min(a, b)
+                crossings[a] += 1
+                a = parents[a]
+
+
+@kernel
+def add_to_parents(values: Array, parents: Array) -> None:
+    """Add its descendants' values to each branch's. Parents are numbered before their children."""
+    for branch in range(len(values) - 1, 0, -1):
+        values[parents[branch]] += values[branch]
+
+
+@kernel
+def vote(labels: Array) -> Array:
+    """The commonest label in each row of (n, voters); the earliest wins a tie."""
+    winners = np.empty(len(labels), np.int32)
+    for i in range(len(labels)):
+        winners[i] = _most_common(labels[i], labels.shape[1])
+    return winners

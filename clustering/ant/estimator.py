@@ -1,0 +1,278 @@
+"""`AntClustering`: graph, pheromone, shaving, cut."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.clustering.ant import outputs, steps
+from swarmcluster.clustering.ant.arcs import BAND_ARCS, Arcs
+from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
+from swarmcluster.clustering.ant.microclusters import MOST_NODES, summarise
+from swarmcluster.clustering.ant.ranking import good_cuts, has_structure, with_isolated
+from swarmcluster.clustering.ant.steps import Form
+from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.estimator import (
+    Clusterer,
+    check_choice,
+    check_enough_rows,
+    check_number,
+)
+from swarmcluster.clustering.core.inputs import as_rows
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.k_range import check_cluster_count
+from swarmcluster.clustering.core.rows import Columns, Rows
+from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.neighbors.index import build_index, node_starts
+from swarmcluster.clustering.neighbors.search import build_graph, search_bytes
+
+_PAPER_ROWS = 20_000  # its time grows as n^1.5, and is about a minute here
+_MOST_CLUSTERS = 1_000_000
+_NODE_BYTES = 48  # that the step which grows the tree holds for each node
+
+
+class AntClustering(Clusterer):
+    """A density hierarchy from the pheromone that ants lay on the neighbour graph.
+
+    Parameters
+    ----------
+    n_clusters : int, (low, high) or None
+        None finds the number, which may be 1. A pair finds it within that range.
+    metric : "euclidean" or "cosine"
+    variant : "flow" or "paper"
+        The default follows the ants' expected flow. The paper's form walks them at random.
+    noise : bool
+        Label the rows that are shaved before their cluster splits off −1, instead of by vote.
+    min_cluster_size : float or None
+        No cluster has fewer rows, or less weight, than this.
+    n_neighbors : int or None
+        Arcs a node. None is √rows, up to 30, and 15 on large data.
+    max_nodes : int
+        With more rows than this, weighted micro-clusters take their place in the graph.
+    alpha, beta : float
+        In the paper's form, how strongly ants follow density and pheromone.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    labels_, pheromone_, strength_, distance_
+        For each row: its cluster; its pheromone; the share of rows that are shaved before it; and
+        the distance to the nearest row that differs from it.
+    n_clusters_ : int
+    cuts_ : list of int
+        Good numbers of clusters, best first.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | tuple[int, int] | None = None,
+        *,
+        metric: str = "euclidean",
+        variant: str = "flow",
+        noise: bool = False,
+        min_cluster_size: float | None = None,
+        n_neighbors: int | None = None,
+        max_nodes: int = 12_000_000,
+        alpha: float = 1.0,
+        beta: float = 1.0,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.variant = variant
+        self.noise = noise
+        self.min_cluster_size = min_cluster_size
+        self.n_neighbors = n_neighbors
+        self.max_nodes = max_nodes
+        self.alpha = alpha
+        self.beta = beta
+        self.random_state = random_state
+
+    def build_graph(self, rows: Rows, workspace: Workspace) -> None:
+        self.micro_: Any = None
+        if len(rows) > self.max_nodes:
+            self.micro_ = remember(workspace, "ant.micro", lambda: summarise(rows, self.seed_))
+            self.notices_.append(
+                f"There are more than max_nodes={self.max_nodes:,} rows, so the graph is built on "
+                f"{len(self.micro_['centres']):,} weighted micro-clusters."
+            )
+            rows = as_rows(self.micro_["centres"], self.micro_["weights"])
+        self.index_ = index = remember(
+            workspace, "ant.index", lambda: build_index(rows, workspace, self.seed_, distinct=True)
+        )
+        self.n_nodes_ = int(node_starts(index)[-1])
+        self._check_enough_nodes(self._range()[0])
+        k = self._form().neighbours
+        self.graph_ = remember(
+            workspace, "ant.graph", lambda: build_graph(index, k, workspace, self.seed_)
+        )
+
+    def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        self.build_graph(rows, workspace)
+        lay = (steps.lay_pheromone, self._arcs(), self.index_["weights"], self._form(), self.seed_)
+        self.nodes_ = _step("laying pheromone", workspace, "ant.nodes", *lay)
+        self.tree_ = self._shave(self._form(), workspace)
+        self._cut(workspace)
+
+    def _shave(self, form: Form, workspace: Workspace) -> Any:
+        given = (self._arcs(), self.index_["points"], self.nodes_, form, self.min_cluster_size)
+        return _step("shaving", workspace, f"ant.tree{form.near}", steps.shave, *given)
+
+    def _cut(self, workspace: Workspace) -> None:
+        tree, form = self.tree_, self._form()
+        low, high = self._range()
+        self._check_enough_nodes(low)
+        # Fewer arcs break the graph into more leaves; with none, every node is one.
+        while len(tree["parents"]) < low and form.near:
+            form = form._replace(near=form.near * 2 // 3, lightest=min(form.near // 2, 3))
+            tree = self._shave(form, workspace)
+        if len(tree["parents"]) < low:
+            raise DataError(
+                f"{low} clusters were asked for, but the data has no more than "
+                f"{len(tree['parents'])} of min_cluster_size={self.min_cluster_size}."
+            )
+        if tree is not self.tree_:
+            self.notices_.append(
+                f"The data has only {len(self.tree_['parents'])} density peak(s), so some of the "
+                f"{low} clusters are parts of one peak."
+            )
+
+        self.cuts_ = good_cuts(self.tree_, self.tree_["parents"], 2, self.n_nodes_)
+        kept = self._choose(tree, low, high)
+        given = (self._arcs(), tree, self.nodes_["weights"], kept, self._form(), self.noise)
+        self.cut_ = _step("cutting", workspace, f"ant.cut{len(kept)}", steps.cut, *given)
+        self.cut_["tree"] = {key: tree[key] for key in ("level_shares", "strengths")}
+        self.n_clusters_ = len(kept)
+
+    def _choose(self, tree: Any, low: int, high: int) -> Array:
+        """The branches that become clusters."""
+        width = self.index_["points"][0].shape[1]
+        if self.variant == "paper":
+            return np.arange(np.clip(len(tree["parents"]), low, high))
+        k = next(iter(good_cuts(tree, tree["parents"], low, high)), 1)
+        if low == 1 and not has_structure(tree, k, self.n_nodes_, width):
+            k = 1
+        if self.n_clusters is not None:
+            if low < high and k in (low, high) and self.cuts_[:1] != [k] and k > 1:
+                self.notices_.append(
+                    f"The best k, {k}, is at the end of the range. Try a wider one."
+                )
+            return np.arange(k)
+        kept = with_isolated(k, tree["isolated"], tree["parents"])
+        if len(kept) == 1:
+            self.notices_.append(
+                "No split of the data is beyond chance, so there is one cluster. "
+                "Give a number of clusters to divide it anyway."
+            )
+        return kept
+
+    def recut(self, n_clusters: int, workspace: Workspace) -> None:
+        self.set_params(n_clusters=n_clusters).check_params()
+        self.notices_ = []
+        self._cut(workspace)
+
+    def label_fitted_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        of_nodes = outputs.of_nodes(self.index_, self.graph_, self._values(), workspace)
+        if self.micro_ is None:
+            return of_nodes
+        return outputs.through_microclusters(self.micro_, of_nodes, rows, workspace)
+
+    def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        if self.micro_ is not None:
+            return self.label_fitted_rows(rows, workspace)
+        model = (self.index_, self.graph_, self._values(), self._form().voters)
+        return outputs.of_new_rows(*model, rows, workspace)
+
+    def hierarchy(self) -> Any:
+        """The whole tree as a pandas DataFrame with a row for each leaf, strongest first.
+
+        The first k rows are the clusters of a cut at k. A leaf splits off from its `parent` when
+        the share `splits_at` of all rows has been shaved.
+        """
+        import pandas
+
+        tree = self.tree_
+        columns = {
+            "parent": tree["parents"],
+            "splits_at": tree["level_shares"][tree["ends"]],
+            "depth": tree["depths"],
+            "strength": tree["strengths"],
+        }
+        return pandas.DataFrame(columns).rename_axis("leaf")
+
+    def scores(self) -> dict[str, Any]:
+        return {
+            "good_cuts": self.cuts_,
+            "nodes": self.n_nodes_,
+            "leaves": len(self.tree_["parents"]),
+            "graph_recall": self.graph_["recall"],
+        }
+
+    def charts(self) -> list[Chart]:
+        diagram = shaving_diagram(self.cut_["tree"], self.cut_)
+        if not self.cuts_:
+            return [diagram]
+        return [diagram, cuts_chart(self.tree_, self.n_clusters_, self.cuts_)]
+
+    def cost(self, n_rows: int, width: int) -> Cost:
+        check_enough_rows(self._range()[0], n_rows)
+        if self.variant == "paper" and n_rows > _PAPER_ROWS:
+            raise DataError(
+                f"The paper's form takes at most {_PAPER_ROWS:,} rows, and there are {n_rows:,}. "
+                "Use the default form, variant='flow'."
+            )
+        n = n_rows if n_rows <= self.max_nodes else min(n_rows, MOST_NODES)
+        k = self._form(n, width).neighbours
+        tree = _NODE_BYTES * n + 16 * min(BAND_ARCS, n * k) + 64 * n * k * (self.variant == "paper")
+        sample = 2**28 * (n_rows > self.max_nodes)
+        return Cost(
+            task=max(search_bytes(n, width, k), tree) + sample // 2,
+            driver=4 * n + sample + 2**24,
+            disk=n * (8 * width + 12 * k + 100) + 16 * n_rows,
+        )
+
+    def _check_params(self) -> None:
+        check_cluster_count(self.n_clusters, _MOST_CLUSTERS)
+        check_choice("variant", self.variant, ("flow", "paper"))
+        check_choice("noise", self.noise, (False, True))
+        check_number("max_nodes", self.max_nodes, 1000, 2**31 - 1, whole=True)
+        check_number("alpha", self.alpha, 0, 100)
+        check_number("beta", self.beta, 0, 100)
+        if self.min_cluster_size is not None:
+            check_number("min_cluster_size", self.min_cluster_size, 0)
+        if self.n_neighbors is not None:
+            check_number("n_neighbors", self.n_neighbors, 2, 500, whole=True)
+
+    def _check_enough_nodes(self, k: int) -> None:
+        check_enough_rows(k, self.n_nodes_, "micro-clusters" if self.micro_ else "distinct rows")
+
+    def _range(self) -> tuple[int, int]:
+        """The fewest and the most clusters that are allowed."""
+        if self.n_clusters is None:
+            return 1, _MOST_CLUSTERS
+        low, high = np.broadcast_to(self.n_clusters, 2)
+        return int(low), int(high)
+
+    def _form(self, n: int | None = None, width: int | None = None) -> Form:
+        n, width = n or self.n_nodes_, width or self.index_["points"][0].shape[1]
+        form = (
+            Form.paper(n, self.alpha, self.beta) if self.variant == "paper" else Form.flow(n, width)
+        )
+        k = min(self.n_neighbors or form.neighbours, max(n - 1, 1))
+        return form._replace(neighbours=k, near=k if form.walk else min(form.near, k))
+
+    def _arcs(self) -> Arcs:
+        return Arcs(self.graph_["neighbours"], self.graph_["distances"])
+
+    def _values(self) -> outputs.NodeValues:
+        levels = (self.tree_["node_levels"], self.tree_["level_shares"])
+        return outputs.NodeValues(self.cut_["labels"], self.nodes_["pheromone"], *levels)
+
+
+def _step(
+    label: str, workspace: Workspace, name: str, step: Callable[..., dict[str, Any]], *given: Any
+) -> dict[str, Any]:
+    """Run one step as a task, unless an earlier attempt finished it."""
+    return remember(workspace, name, lambda: run_tasks(label, [task(step, *given, workspace)])[0])  # type: ignore[no-any-return]

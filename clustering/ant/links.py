@@ -1,0 +1,85 @@
+"""Links join the components that are still apart when no node is shaved.
+
+The paper's tree starts from those components and knows nothing of the space between them. Here each
+link has the height that a node in its gap would have, so that separation counts as a valley in
+density does.
+"""
+
+import numpy as np
+
+from swarmcluster.clustering.ant.arcs import Arcs
+from swarmcluster.clustering.ant.link_kernels import crossing_arcs, join_in_order
+from swarmcluster.clustering.ant.pheromone import Scores
+from swarmcluster.clustering.core.distance_kernels import nearest
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.workspace import Piece
+
+# Gaps between islands are measured among a sample of nodes, at a cost of its size squared.
+_SAMPLE_TERMS, _LARGEST_SAMPLE = 2**30, 2**13
+
+
+def link_components(
+    arcs: Arcs, points: list[Piece], scores: Scores, weights: Array, parents: Array
+) -> tuple[Array, Array]:
+    """A spanning tree over the components: the links' ends (m, 2) and heights, highest first.
+
+    Arcs serve as links whatever their direction. *Islands*, which no arc joins, are bridged.
+    """
+
+    def heights_of(ends: Array, lengths: Array) -> Array:
+        across = scores.unit_height - np.log(np.maximum(lengths, np.finfo(np.float32).tiny))
+        across += np.log(weights[ends].min(axis=1, initial=1)) / 2
+        return np.minimum(scores.heights[ends].min(axis=1), across)  # type: ignore[no-any-return]
+
+    parents = parents.copy()
+    found = [crossing_arcs(*part, parents) for part in arcs.with_lengths("linking components")]
+    ends, lengths = map(np.concatenate, zip(*found, strict=True))
+    del found
+    heights = heights_of(ends, lengths)
+    order = np.argsort(-heights)
+    order = order[join_in_order(parents, ends[order])]
+
+    bridges, gaps = _bridge_islands(points, parents)
+    ends = np.concatenate([ends[order], bridges])
+    heights = np.concatenate([heights[order], heights_of(bridges, gaps)])
+    order = np.argsort(-heights, kind="stable")
+    return ends[order], heights[order]
+
+
+def _bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
+    """The ends and lengths of a shortest spanning tree over the islands, from a sample of each."""
+    roots = np.flatnonzero(islands == np.arange(len(islands), dtype=np.int32))
+    if len(roots) == 1:
+        return np.empty((0, 2), np.int32), np.empty(0, np.float32)
+    size = min(int(np.sqrt(_SAMPLE_TERMS / points[0].shape[1])), _LARGEST_SAMPLE)
+    drawn = block_rng(0).choice(len(islands), min(size, len(islands)), replace=False)
+    nodes = np.union1d(drawn, roots).astype(np.int32)
+    x, groups = _points_at(points, nodes), np.searchsorted(roots, islands[nodes])
+
+    # Prim's method, an island at a time. Where islands are countless, only those that were drawn
+    # offer a landing.
+    gaps, landings = np.full(len(nodes), np.inf, np.float32), np.zeros(len(nodes), np.int32)
+    waiting, ends, lengths = np.arange(len(nodes)), [], []
+    landable = np.isin(groups, groups[np.isin(nodes, drawn)]) | (len(roots) <= size)
+    if len(rest := np.flatnonzero(~landable)):
+        waiting = np.flatnonzero(landable)
+        closest, squared = nearest(x[rest], x[waiting])
+        ends, lengths = list(zip(rest, waiting[closest], strict=True)), list(squared)
+    newest = groups[waiting[0]]
+    while len(waiting := waiting[groups[waiting] != newest]):
+        landed = np.flatnonzero(groups == newest)
+        closest, squared = nearest(x[waiting], x[landed])
+        nearer = squared < gaps[waiting]
+        gaps[waiting[nearer]], landings[waiting[nearer]] = squared[nearer], landed[closest[nearer]]
+        best = waiting[gaps[waiting].argmin()]
+        ends.append((best, landings[best]))
+        lengths.append(gaps[best])
+        newest = groups[best]
+    return nodes[np.array(ends)], np.sqrt(np.array(lengths, np.float32))
+
+
+def _points_at(points: list[Piece], nodes: Array) -> Array:
+    starts = np.cumsum([0] + [piece.shape[0] for piece in points])
+    shares = np.split(nodes, np.searchsorted(nodes, starts[1:-1]))
+    return np.concatenate([p[:][at - s] for p, at, s in zip(points, shares, starts, strict=False)])

@@ -1,0 +1,84 @@
+"""What the model says about each row: the rows of the fit, new rows, and through micro-clusters."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.ant.cut_kernels import vote
+from swarmcluster.clustering.ant.microclusters import Microclusters, assign
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.passes import map_blocks
+from swarmcluster.clustering.core.rows import Block, Columns, Rows
+from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.neighbors.index import Index, node_starts
+from swarmcluster.clustering.neighbors.partitions import to_row_order
+from swarmcluster.clustering.neighbors.search import Graph, query
+
+
+class NodeValues(NamedTuple):
+    """One piece each, over all nodes."""
+
+    labels: Piece
+    pheromone: Piece
+    levels: Piece
+    level_shares: Array
+
+    def at(self, nodes: Array | slice) -> dict[str, Array]:
+        """`strength` is the share of all weight that is shaved before the node is."""
+
+        def pick(piece: Piece) -> Any:
+            return piece[nodes] if isinstance(nodes, slice) else piece[:][nodes]
+
+        return {
+            "labels": pick(self.labels),
+            "pheromone": pick(self.pheromone),
+            "strength": self.level_shares.astype(np.float32)[pick(self.levels)],
+        }
+
+
+def of_nodes(index: Index, graph: Graph, values: NodeValues, workspace: Workspace) -> Columns:
+    """The outputs for the rows that the index was built from."""
+    starts = node_starts(index).tolist()
+    tasks = [
+        task(_of_partition, values, slice(starts[p], starts[p + 1]), distances, workspace, p)
+        for p, distances in enumerate(graph["distances"])
+    ]
+    parts = run_tasks("labelling", tasks)
+    by_partition = {key: [part[key] for part in parts] for key in parts[0]}
+    return to_row_order(index["routes"], by_partition, workspace, "ant.rows")
+
+
+def _of_partition(
+    values: NodeValues, nodes: slice, distances: Piece, workspace: Workspace, partition: int
+) -> dict[str, Piece]:
+    arrays = values.at(nodes) | {"distance": distances[:][:, 0].copy()}
+    return {k: workspace.write(f"ant.nodes.{k}", partition, v) for k, v in arrays.items()}
+
+
+def of_new_rows(
+    index: Index, graph: Graph, values: NodeValues, voters: int, rows: Rows, workspace: Workspace
+) -> Columns:
+    """A known row gets its node's outputs; a new one its neighbours' vote, and the nearest's values."""
+    voters = min(voters, values.labels.shape[0])
+    return query(index, rows, voters, graph["reach"], workspace, partial(_decide, values))
+
+
+def _decide(values: NodeValues, nodes: Array, distances: Array) -> dict[str, Array]:
+    outputs = values.at(nodes[:, 0]) | {"distance": distances[:, 0].copy()}
+    voted = vote(values.labels[:][nodes])
+    return outputs | {"labels": np.where(outputs["distance"] == 0, outputs["labels"], voted)}
+
+
+def through_microclusters(
+    micro: Microclusters, of_centres: Columns, rows: Rows, workspace: Workspace
+) -> Columns:
+    """Each row gets the outputs of its micro-cluster, and its distance to that."""
+    arrays = {key: np.concatenate([p[:] for p in pieces]) for key, pieces in of_centres.items()}
+    return map_blocks("labelling", rows, workspace, "ant.outputs", _look_up, micro, arrays)
+
+
+def _look_up(block: Block, micro: Microclusters, arrays: dict[str, Array]) -> dict[str, Array]:
+    nodes, squared = assign(block.x, micro)
+    return {key: values[nodes] for key, values in arrays.items()} | {"distance": np.sqrt(squared)}

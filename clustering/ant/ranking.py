@@ -1,0 +1,105 @@
+"""Which branches are clusters, and how many there are.
+
+Mass alone favours the broad, shallow bumps that chance leaves inside a large cluster. A cluster is
+also set apart by a short border, so branches are ranked by
+
+    strength = size · ln(1 + depth)^1.5 / √(1 + border)
+
+A branch's *basin* is the nodes that it would get if every branch were a cluster, with its
+descendants'. Size counts those nodes, and border the nodes' worth of arcs that leave or enter them.
+"""
+
+from typing import TypedDict
+
+import numpy as np
+
+from swarmcluster.clustering.ant.arcs import Arcs
+from swarmcluster.clustering.ant.cut_kernels import add_to_parents, count_crossings
+from swarmcluster.clustering.ant.tree import Tree, inherit, reorder
+from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.core.jit import Array
+
+_DEPTH_POWER, _BORDER_ARCS = 1.5, 15
+_NEGLIGIBLE = 2.0  # the strength of a handful of nodes; ratios below it mean nothing
+# In a plane without structure, a bump of n nodes has a border near √n, so its strength grows as
+# n^¾; in more dimensions it grows less, and on a line as n. The multiples are those that Gaussian
+# and uniform samples stay under: of all nodes, and of a branch's own.
+_CHANCE, _CHANCE_ON_A_LINE = (0.075, 0.75), (0.15, 1.0)
+_CHANCE_OF_A_BRANCH, _FEW_NODES = 0.5, 10
+# An isolated branch has under this many nodes' worth of border, and under this share of its size.
+_ISOLATED_BORDER, _ISOLATED_SHARE = 0.5, 0.002
+_COMPARED_CUTS, _OTHER_CUTS = 12, 5
+
+
+class Ranking(TypedDict):
+    """For each branch, strongest first."""
+
+    strengths: Array  # the first, which never ends, has infinity
+    sizes: Array
+    isolated: Array  # whether next to no arc joins it to the rest
+
+
+def rank(tree: Tree, arcs: Arcs, basins: Array, weights: Array) -> tuple[Tree, Ranking]:
+    """The tree with its branches by falling strength."""
+    parents, used = tree["parents"], min(arcs.k, _BORDER_ARCS)
+    # A light node counts in full: it may be all that stands for a rare region.
+    sizes, borders = totals(basins, np.maximum(weights, 1), len(parents)), np.zeros(len(parents))
+    add_to_parents(sizes, parents)
+    for first, neighbours in arcs.targets("measuring borders"):
+        count_crossings(first, neighbours, used, basins, parents, borders)
+    borders /= 2 * used
+    strengths = sizes * np.log1p(tree["depths"]) ** _DEPTH_POWER / np.sqrt(1 + borders)
+    isolated = borders < np.minimum(_ISOLATED_BORDER, _ISOLATED_SHARE * sizes)
+    order, strengths = inherit(strengths, parents, tree["ends"])
+    return reorder(tree, order), Ranking(
+        strengths=strengths, sizes=sizes[order], isolated=isolated[order]
+    )
+
+
+def good_cuts(ranking: Ranking, parents: Array, low: int, high: int) -> list[int]:
+    """Numbers of clusters from `low` to `high` after which strength drops sharply, best first.
+
+    The sharpest drop is often a coarse split that many finer good cuts refine. So the best is the
+    one that agrees most with all of them, each counting by the square of its drop.
+    """
+    levelled = np.append(ranking["strengths"], 0) + _NEGLIGIBLE
+    ks = np.arange(max(low, 2), min(high, len(parents)) + 1)
+    if not len(ks):
+        return []
+    drops = np.sqrt(ks) * np.log(levelled[ks - 1] / levelled[ks])
+    sharpest = np.argsort(-drops, kind="stable")[:_COMPARED_CUTS]
+    ks, drops = ks[sharpest], drops[sharpest]
+
+    # The cuts are nested, so their adjusted Rand index follows from their shares of joined pairs.
+    joined = _joined_pairs(ranking["sizes"][: ks.max()], parents)[ks - 1]
+    chance = np.outer(joined, joined)
+    agreement = (np.minimum.outer(joined, joined) - chance) / (
+        np.add.outer(joined, joined) / 2 - chance
+    )
+    best = ks[np.argmax(agreement @ drops**2)]
+    return [int(best), *ks[ks != best][:_OTHER_CUTS].tolist()]
+
+
+def _joined_pairs(sizes: Array, parents: Array) -> Array:
+    """The share of all pairs of nodes that lie in one basin, with 1, 2, … branches kept."""
+    left, shares = (sizes / sizes[0]).tolist(), [1.0]
+    for branch in range(1, len(left)):
+        left[parents[branch]] -= left[branch]
+        shares.append(shares[-1] - 2 * left[parents[branch]] * left[branch])
+    return np.array(shares)
+
+
+def has_structure(ranking: Ranking, k: int, n_nodes: int, width: int) -> bool:
+    """Whether any of the k strongest splits is beyond chance, for the data or for its own size."""
+    share, power = _CHANCE_ON_A_LINE if width == 1 else _CHANCE
+    strengths, sizes = ranking["strengths"][1:k], ranking["sizes"][1:k]
+    chance = np.minimum(share * n_nodes**power, _CHANCE_OF_A_BRANCH * (sizes + _FEW_NODES) ** power)
+    return bool((strengths > chance).any())
+
+
+def with_isolated(k: int, isolated: Array, parents: Array) -> Array:
+    """The k strongest branches, and any isolated one however small, with its ancestors."""
+    kept = isolated | (np.arange(len(parents)) < k)
+    while not kept[above := parents[kept][1:]].all():
+        kept[above] = True
+    return np.flatnonzero(kept)

@@ -1,0 +1,189 @@
+"""The hierarchy: how the graph falls into strongly connected components as nodes are shaved off.
+
+It is grown the other way round, from the highest nodes down, because components then only merge.
+Where components meet, the one with most mass goes on and the others end in it. A *branch* is thus
+one leaf with all the ancestors that it continues, and its *mass* is Σ w·(height − the height at
+which it ended).
+"""
+
+from collections.abc import Iterator
+from typing import TypedDict
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from swarmcluster.clustering.ant.arcs import BAND_ARCS, Arcs, bands
+from swarmcluster.clustering.ant.links import link_components
+from swarmcluster.clustering.ant.pheromone import Scores
+from swarmcluster.clustering.ant.tree_kernels import (
+    Forest,
+    Growth,
+    arcs_between,
+    bucket_arcs,
+    contract,
+    count_arcs,
+    merge,
+    raise_parents,
+    totals,
+)
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.neighbors.layout_kernels import group
+
+_PERCENTILES = 100
+_LINK_STEP = 1 / 16  # between the heights of the levels below the first percentile
+_QUANTILE_SAMPLE = 2**18  # nodes; more would not move a percentile
+
+
+class Tree(TypedDict):
+    """Levels are numbered from the top. Branches are in order of mass, parents before children."""
+
+    parents: Array  # for each branch, the one that it ended in; −1 for the first
+    ends: Array  # the level at which it did
+    depths: Array  # its mass over its weight: how far its nodes stand above that level
+    level_heights: Array
+    level_shares: Array  # the share of the weight that is shaved at each level
+    node_branches: Array  # for each node, the first branch that it belonged to
+    node_joined: Array  # and from which level on
+    node_levels: Array  # the level at which it appears
+    links: Array  # (m, 2) nodes, highest first
+
+
+def grow_tree(
+    arcs: Arcs,
+    points: list[Piece],
+    scores: Scores,
+    weights: Array,
+    drops: Array,
+    loads: Array,
+    lightest: float,
+) -> Tree:
+    """A node's a-th arc appears drops[a] below its lower end; further arcs serve only as links.
+
+    Components whose `loads` sum to less than `lightest` are no branches.
+    """
+    grower = _Grower(scores.heights, weights, loads, lightest)
+    shavings = _percentiles(scores.heights, weights)
+    levels = _level_of(scores.heights, shavings)
+    delays = _level_of(np.append(shavings, -np.inf)[:, None] - drops, shavings)
+    fresh_nodes, new_arcs = _by_level(levels, len(shavings)), _arcs_by_level(arcs, levels, delays)
+    for height, fresh, new in zip(shavings, fresh_nodes, new_arcs, strict=True):
+        grower.add_level(height, fresh, new)
+    del fresh_nodes, fresh, new
+
+    # From here on only links count, in both directions.
+    grower.carried = grower.carried[:0]
+    links, heights = link_components(arcs, points, scores, weights, grower.forest.parents)
+    low = np.flatnonzero(levels == len(shavings)).astype(np.int32)
+    steps = (shavings[-1] - np.append(heights, scores.heights[low])) / _LINK_STEP
+    steps, at = np.unique(np.ceil(np.maximum(steps, 0)), return_inverse=True)
+    link_levels, low_levels = np.split(at, [len(links)])
+    levels[low] = len(shavings) + low_levels
+    below = shavings[-1] - steps * _LINK_STEP
+    for height, fresh, new in zip(
+        below, _by_level(low_levels, len(steps)), _by_level(link_levels, len(steps)), strict=True
+    ):
+        grower.add_level(height, low[fresh], np.concatenate([links[new], links[new, ::-1]]))
+
+    level_heights = np.append(shavings, below)
+    sizes, sums, parents, ends = (array[: grower.growth.count[0]] for array in grower.growth[1:])
+    ends[parents < 0] = len(level_heights) - 1
+    mass = np.maximum(sums - sizes * level_heights[ends], 0)
+    present = np.cumsum(totals(levels, weights, len(level_heights)))
+    tree = Tree(
+        parents=parents,
+        ends=ends,
+        depths=mass / sizes,
+        level_heights=level_heights,
+        level_shares=1 - present / present[-1],
+        node_branches=grower.forest.branches,
+        node_joined=grower.forest.joined,
+        node_levels=levels,
+        links=links,
+    )
+    return reorder(tree, inherit(mass, parents, ends)[0])
+
+
+def inherit(values: Array, parents: Array, ends: Array) -> tuple[Array, Array]:
+    """The branches by falling value, where each has at least its children's; and those values."""
+    upward = np.lexsort((parents < 0, ends))
+    raised = np.where(parents < 0, np.inf, values)
+    raise_parents(raised, parents, upward)
+    order = upward[::-1][np.argsort(-raised[upward[::-1]], kind="stable")]
+    return order, raised[order]
+
+
+def reorder(tree: Tree, order: Array) -> Tree:
+    """The same tree with branch order[i] as branch i."""
+    places = np.argsort(order).astype(np.int32)
+    return tree | {
+        "parents": np.where(tree["parents"] < 0, np.int32(-1), places[tree["parents"]])[order],
+        "ends": tree["ends"][order],
+        "depths": tree["depths"][order],
+        "node_branches": places[tree["node_branches"]],
+    }
+
+
+def _percentiles(heights: Array, weights: Array) -> Array:
+    """The distinct weighted percentiles from the 99th to the 1st, so equal heights stay together."""
+    step = -(-len(heights) // _QUANTILE_SAMPLE)
+    order = np.argsort(heights[::step])
+    below = np.cumsum(weights[::step][order], dtype=np.float64)
+    at = np.searchsorted(below, below[-1] * np.arange(1, _PERCENTILES) / _PERCENTILES)
+    return np.unique(heights[::step][order[at]])[::-1]
+
+
+def _level_of(heights: Array, shavings: Array) -> Array:
+    parts = np.array_split(heights, -(-len(heights) // _QUANTILE_SAMPLE))
+    return np.concatenate([np.searchsorted(-shavings, -part).astype(np.int16) for part in parts])
+
+
+def _by_level(levels: Array, count: int) -> list[Array]:
+    order, _, starts = group(levels.astype(np.int32), count + 1)
+    return np.split(order, starts[1:-1])[:count]
+
+
+def _arcs_by_level(arcs: Arcs, levels: Array, delays: Array) -> Iterator[Array]:
+    counts = np.zeros(len(delays), np.int64)
+    for first, neighbours in arcs.targets("shaving"):
+        count_arcs(first, neighbours, levels, delays, counts)
+    for low, stop in bands(counts[:-1], BAND_ARCS):
+        starts = np.append(0, np.cumsum(counts[low:stop]))
+        band, at = np.empty((starts[-1], 2), np.int32), starts[:-1].copy()
+        for first, neighbours in arcs.targets("shaving"):
+            bucket_arcs(first, neighbours, levels, delays, low, at, band)
+        yield from np.split(band, starts[1:-1])
+
+
+class _Grower:
+    """Adds one level after another, carrying only the arcs that still run between components."""
+
+    def __init__(self, heights: Array, weights: Array, loads: Array, lightest: float) -> None:
+        n = len(heights)
+        self.heights, self.weights = heights, weights
+        # There is always one branch, however light the whole is.
+        self.lightest = min(float(lightest), 0.75 * float(loads.sum(dtype=np.float64)))
+        self.forest = Forest(
+            parents=np.arange(n, dtype=np.int32),
+            rings=np.arange(n, dtype=np.int32),
+            loads=loads,
+            branches=np.full(n, -1, np.int32),
+            joined=np.zeros(n, np.int16),
+            slots=np.full(n, -1, np.int32),
+        )
+        # Room for a branch a node; pages that are never written take no memory.
+        room = np.zeros(n), np.zeros(n), np.zeros(n, np.int32), np.zeros(n, np.int16)
+        self.growth = Growth(np.zeros(1, np.int64), *room)
+        self.carried, self.level = np.empty((0, 2), np.int32), 0
+
+    def add_level(self, height: float, fresh: Array, arcs: Array) -> None:
+        roots, starts, targets = contract(self.forest, fresh, np.concatenate([self.carried, arcs]))
+        graph = csr_array((np.ones(len(targets)), targets, starts), shape=(len(roots), len(roots)))
+        groups = connected_components(graph, connection="strong")[1]
+        self.carried = arcs_between(roots, starts, targets, groups)
+        merge(
+            self.forest, self.growth, roots, groups, self.weights, self.heights, self.lightest,
+            self.level, float(height),
+        )  # fmt: skip
+        self.level += 1
