@@ -26,10 +26,12 @@ DEFAULT_MOST = 30  # the end of the range that is tried if no k is given
 MOST_CANDIDATES = 200
 
 _BOX_ROWS, _MOST_BOXES, _BOX_STREAM = 4096, 4, 111
+_BOX_STEPS, _FEWEST_BOX_STEPS = 300, 15
 # A lead over the baseline, in standard deviations of one row's ratio, is clear if it passes three
 # standard errors plus an allowance for the two sides' different optimisers. On a handful of rows
 # no lead could do that, so one whole deviation is always enough.
 _STANDARD_ERRORS, _ALLOWANCE, _ALWAYS_CLEAR = 3.0, 0.1, 1.0
+_NEAR_THE_END = 0.9  # scores that still rise at the range's end may peak just before it by chance
 
 
 def check_cluster_count(n_clusters: Any, most: float = np.inf) -> None:
@@ -78,7 +80,12 @@ def choose(rows: Rows, sample: Coreset, candidates: list[Array], ks: range, seed
     clear = (sizes > 1) & ((lead > needed * deviation) | exact)
     notices = []
     if clear.any():
-        best = int(np.where(clear, lead, -np.inf).argmax())
+        # The share of the way from the baseline to a perfect score. Within a standard error of the
+        # highest, fewer clusters win.
+        room = np.maximum(1 - baseline, 1e-9)
+        merit = np.where(clear, lead / room, -np.inf)
+        doubt = 0 if exact.any() else (deviation / room)[merit.argmax()] / np.sqrt(n)
+        best = int(np.argmax(merit >= merit.max() - doubt))
     else:
         best = 0 if sizes[0] == 1 else int(lead.argmax())
         notices.append(
@@ -86,9 +93,11 @@ def choose(rows: Rows, sample: Coreset, candidates: list[Array], ks: range, seed
             "uniform noise." + " Give k to segment them anyway." * bool(sizes[0] == 1)
         )
     k = sizes[best]
-    if not exact[best] and ((k == ks[-1] and 2 * k + 1 < len(rows)) or k == ks[0] > 1):
+    could_rise = k > max(_NEAR_THE_END * ks[-1], 1) and 2 * ks[-1] + 1 < len(rows)
+    if not exact[best] and (could_rise or k == ks[0] > 1):
+        where = "at" if k in (ks[0], ks[-1]) else "near"
         notices.append(
-            f"The best k, {k}, is at the end of the range {ks[0]}..{ks[-1]}. Try a wider range."
+            f"The best k, {k}, is {where} the end of the range {ks[0]}..{ks[-1]}. Try a wider one."
         )
     table = {
         "k": sizes.tolist(),
@@ -147,7 +156,9 @@ def _score_boxes(sides: Array, sizes: Array, n: int, seed: int) -> Array:
     for _ in range(count):
         box = (rng.random((n, len(sides))) * sides).astype(np.float32)
         for place, k in enumerate(sizes):
-            fits = [kmeans(box, w, k, rng, tol=1e-3) for _ in range(2)]
+            # A few centres turn only slowly into the box's axes, which is where they score best.
+            steps = max(_BOX_STEPS // k, _FEWEST_BOX_STEPS)
+            fits = [kmeans(box, w, k, rng, max_iter=steps, tol=1e-6) for _ in range(2)]
             centres = min(fits, key=lambda fit: fit.curve[-1]).centres
             scores[place] += _silhouette(_tally(box, w, centres))
     return scores / count

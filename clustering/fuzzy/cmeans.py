@@ -45,7 +45,7 @@ def iterate(
     tol: float,
     checkpoint: Checkpoint | None = None,
 ) -> Fit:
-    """Alternate memberships and centres until those would move under `tol` of a cluster's radius."""
+    """Alternate memberships and centres until those move under `tol` of a cluster's radius."""
     sharpness = []
 
     def totals(centres: Array) -> Totals:

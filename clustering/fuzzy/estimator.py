@@ -21,7 +21,7 @@ from swarmcluster.clustering.fuzzy import cmeans
 from swarmcluster.clustering.fuzzy.kernels import top_memberships
 from swarmcluster.clustering.fuzzy.refine import Rules, decide, learn_rules
 
-# Steps on few rows are cheap, and go on to float32's precision. On many, each is a pass over storage.
+# Steps on few rows are cheap, and go on to float32's precision. On many, each reads storage.
 _FINE_TOL, _COARSE_TOL = 1e-6, 3e-3
 _MOST_M, _BINS = 20, 20
 

@@ -90,7 +90,7 @@ def fuzzy_sums(x: Array, w: Array, centres: Array, m: float) -> tuple[Array, Arr
 
 @kernel
 def top_memberships(x: Array, centres: Array, m: float, count: int) -> tuple[Array, Array, Array]:
-    """Each row's `count` nearest clusters and memberships, (n, count); its least distance², (n,)."""
+    """Each row's nearest clusters and memberships, (n, count); its least distance², (n,)."""
     (n, d), k = x.shape, len(centres)
     clusters, shares = np.empty((n, count), np.int32), np.empty((n, count), np.float32)
     squared = np.empty(n, np.float32)

@@ -1,4 +1,4 @@
-"""The batch chain: each epoch sums the rows by nearest node, and smooths the sums along the chain."""
+"""The batch chain: an epoch sums the rows by nearest node, and smooths that along the chain."""
 
 from collections.abc import Callable
 
