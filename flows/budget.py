@@ -131,13 +131,13 @@ def _size_of(plan: Plan) -> Size:
     source = None if plan.source is None else Run(plan.source)
     if source is not None and plan.kind == "recut":
         table = source.table
-        reduced = table.sparse or table.layout.text is not None
+        reduced = table.sparse or table.layout.by_words
         return Size(table.n_rows, True, table.width, reduced, files.size(table.url))
     like = None if source is None else needed_layout(source.transform)
     found = probe(plan.job.inputs, plan.job, like=like)
     if source is None:
         check_options(found.layout, plan.job)
-    reduced = found.sparse or found.layout.text is not None
+    reduced = found.sparse or found.layout.by_words
     return Size(found.n_rows, found.exact, found.width, reduced, found.table_bytes)
 
 

@@ -71,7 +71,11 @@ class StoredArray:
             raise ValueError(f"Shape {values.shape} at row {start} is not whole chunks of {self}.")
         for at in range(0, len(values) if values.size else 0, self.chunk_rows):
             data = self._encode(values[at : at + self.chunk_rows])
-            files.put(self._chunk_url((start + at) // self.chunk_rows), data, _checksum(data))
+            self.write_encoded((start + at) // self.chunk_rows, data)
+
+    def write_encoded(self, number: int, data: Array) -> None:
+        """Store one whole chunk that is already in the array's encoding, as uint8."""
+        files.put(self._chunk_url(number), data, _checksum(data))
 
     def describe(self, dims: Sequence[str] | None, attributes: Any = None) -> None:
         """Write the metadata, which makes the chunks an array for everyone else."""

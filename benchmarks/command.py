@@ -1,0 +1,72 @@
+"""The whole command: how fast it starts, and what it adds to the estimator's own time."""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import pandas
+
+from benchmarks.common import blobs, parser, print_table
+from benchmarks.processes import MB, command
+from swarmcluster import AntClustering
+
+
+def start_up(folder: Path, repeats: int) -> None:
+    """`--help`, and a small CSV file with and without compiled kernels."""
+    pandas.DataFrame(blobs(2000, 16)[0]).add_prefix("x").to_csv(folder / "small.csv", index=False)
+    line = "run", folder / "small.csv", "-o", folder / "small.zarr", "--overwrite"
+    cache = {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+    command(*line, "--dry-run")  # Python's own bytecode is compiled at installation
+    first = command(*line, **cache)
+    later = [command(*line, **cache).seconds for _ in range(repeats)]
+    helps = [command("--help").seconds for _ in range(repeats)]
+    says_why = "says why" if "Compiling" in first.notices else "DOES NOT SAY WHY"
+    print_table(
+        ["Start-up", "Seconds", "Target"],
+        [
+            ["`--help`", statistics.median(helps), 0.5],
+            ["2,000 × 16 CSV", statistics.median(later), 5],
+            [f"The same, first run ever ({says_why})", first.seconds, 45],
+        ],
+    )
+
+
+def overhead(folder: Path, n_rows: int, repeats: int) -> None:
+    """The command on Parquet against the estimator on the same rows in memory, alternating."""
+    x = blobs(n_rows, 16)[0]
+    pandas.DataFrame(x).add_prefix("x").to_parquet(folder / "large.parquet")
+    line = "run", folder / "large.parquet", "-o", folder / "large.zarr", "--overwrite", "--json"
+    AntClustering().fit(x[:100_000])
+    fits, runs, starts = [], [], []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        AntClustering().fit(x)
+        fits.append(time.perf_counter() - started)
+        runs.append(command(*line))
+        starts.append(command(*line, "--dry-run").seconds)
+    fit, start = statistics.median(fits), statistics.median(starts)
+    whole = statistics.median(run.seconds for run in runs)
+    peak = max(run.driver_peak for run in runs) / MB
+    print_table(
+        ["Input", "Estimator, s", "Command, s", "Start-up (a dry run), s", "Ratio", "Peak, MB"],
+        [[f"{n_rows:,} × 16", fit, whole, start, (whole - start) / fit, peak]],
+    )
+    print_table(["Stage", "Seconds"], list(runs[-1].json["seconds"].items()))
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--rows", type=int, default=1_000_000)
+    arguments.add_argument("--repeats", type=int, default=3)
+    arguments.add_argument("--only", choices=["start-up", "overhead"])
+    given = arguments.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if given.only != "overhead":
+            start_up(Path(folder), given.repeats)
+        if given.only != "start-up":
+            overhead(Path(folder), given.rows, given.repeats)
+
+
+if __name__ == "__main__":
+    main()

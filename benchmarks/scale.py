@@ -1,0 +1,122 @@
+"""Beyond memory: peaks against the dry run, speed with a second worker, and growth with the rows.
+
+At full size this is long, and needs about 30 GB of disk. Choose parts, or fewer rows.
+"""
+
+import argparse
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks.common import Array, blob_centres, blobs, parser, print_table
+from benchmarks.processes import MB, Measured, command
+from swarmcluster import open_run
+
+WIDTH, RARE, RARE_SHARE, BATCH = 32, 20, 1e-4, 500_000
+ITERATIONS = "--method", "fuzzy", "-k", 100, "--set", "tol=0", "--set", "max_iter=20"
+
+
+def write_blobs(path: Path, n_rows: int, *, rare: bool = False) -> Array:
+    """Save blobs batch by batch. The rare one is drawn like the other twenty, but holds 0.01%."""
+    rng = np.random.default_rng(0)
+    centre = rng.normal(scale=blob_centres(WIDTH).std(), size=WIDTH)
+    truth = np.empty(n_rows, np.int8)
+    with path.open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (n_rows, WIDTH)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for start in range(0, n_rows, BATCH):
+            x, labels = blobs(min(BATCH, n_rows - start), WIDTH, seed=start)
+            planted = rng.choice(len(x), round(rare * RARE_SHARE * len(x)), replace=False)
+            x[planted] = centre + rng.standard_normal((len(planted), WIDTH))
+            labels[planted] = RARE
+            truth[start : start + BATCH] = labels
+            x.tofile(file)
+    return truth
+
+
+def cluster(data: Path, workers: int, *options: object) -> Measured:
+    """The command on worker processes of 1 GB each."""
+    output = data.with_name("run.zarr")
+    shutil.rmtree(output, ignore_errors=True)
+    where = "--scheduler", "processes", "--workers", workers, "--memory-limit", "1GB"
+    return command("run", data, "-o", output, "--json", *where, *options)
+
+
+def quality(truth: Array, labels: Array) -> tuple[float, Any]:
+    """ARI on up to 2M rows, and the F-measure of the rare population's best cluster on all."""
+    step = max(len(truth) // 2_000_000, 1)
+    ari = float(adjusted_rand_score(truth[::step], labels[::step]))
+    if not len(rare := labels[truth == RARE]):
+        return ari, ""
+    clusters, found = np.unique(rare, return_counts=True)
+    size = np.count_nonzero(labels == clusters[found.argmax()])
+    return ari, 2 * float(found.max()) / (size + len(rare))
+
+
+def bounded(data: Path, truth: Array, method: str, *options: object) -> list[Any]:
+    """One line of the table of peaks."""
+    name = [method, f"{len(truth):,}"]
+    try:
+        estimate = cluster(data, 2, "--method", method, *options, "--dry-run").json
+        run = cluster(data, 2, "--method", method, *options)
+    except subprocess.SubprocessError as error:
+        return [*name, str(error)]
+    peaks = [run.driver_peak, estimate["driver_memory"], run.worker_peak, estimate["worker_memory"]]
+    ari, rare = quality(truth, open_run(run.json["run"]).labels)
+    return [*name, run.seconds, run.json["n_clusters"], ari, rare, *(peak / MB for peak in peaks)]
+
+
+def print_peaks(lines: list[list[Any]]) -> None:
+    found = ["Method", "Rows", "Seconds", "Clusters", "ARI", "F of the 0.01%"]
+    print_table([*found, "Driver, MB", "Estimate", "Worker, MB", "Estimate"], lines)
+
+
+def memory(data: Path, given: argparse.Namespace) -> None:
+    """Each method on more rows than its workers can hold. The ant method is not told k."""
+    truth = write_blobs(data, given.rows, rare=True)
+    k = {method: () if method == "ant" else ("-k", RARE + 1) for method in given.methods}
+    print_peaks([bounded(data, truth, method, *k[method]) for method in given.methods])
+
+
+def graph(data: Path, given: argparse.Namespace) -> None:
+    """The ant method on its full graph."""
+    print_peaks([bounded(data, write_blobs(data, given.graph_rows), "ant")])
+
+
+def speed(data: Path, given: argparse.Namespace) -> None:
+    """The graph stage and 20 fuzzy iterations: one worker and two, a tenth of the rows and all."""
+    lines = []
+    for stage, options in (("graph", ()), ("fit", ITERATIONS)):
+        write_blobs(data, given.speed_rows // 10)
+        cluster(data, 2, *options)  # compiles
+        tenth = cluster(data, 2, *options).json["seconds"][stage]
+        write_blobs(data, given.speed_rows)
+        one, two = (cluster(data, workers, *options).json["seconds"][stage] for workers in (1, 2))
+        work = "Iterations" if options else "Graph"
+        lines.append([work, f"{given.speed_rows:,}", one, two, one / two, tenth, two / tenth])
+    workers = ["One worker, s", "Two, s", "Speed-up"]
+    print_table(["Work", "Rows", *workers, "A tenth of the rows, s", "Growth"], lines)
+
+
+def main() -> None:
+    parts = {"memory": memory, "graph": graph, "speed": speed}
+    arguments = parser(__doc__)
+    arguments.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    arguments.add_argument("--methods", nargs="+", default=["bee", "fuzzy", "som", "ant"])
+    arguments.add_argument("--rows", type=int, default=64_000_000, help="for memory")
+    arguments.add_argument("--graph-rows", type=int, default=10_000_000)
+    arguments.add_argument("--speed-rows", type=int, default=2_000_000)
+    arguments.add_argument("--folder", type=Path, help="for the input and the runs")
+    given = arguments.parse_args()
+    with tempfile.TemporaryDirectory(dir=given.folder) as folder:
+        for name in given.parts:
+            parts[name](Path(folder, "blobs.npy"), given)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,17 @@
+# One image for every role, so that all versions agree. From the top of the checkout:
+#   docker build -f deploy/Dockerfile -t swarmcluster .
+FROM python:3.11-slim
+
+COPY . /tmp/source
+RUN pip install --no-cache-dir "/tmp/source[s3]" && rm -r /tmp/source \
+    && useradd --create-home --uid 1000 swarm \
+    && install -d -o swarm /data /state
+
+# The package's folder is read-only to this user, so compiled kernels go elsewhere.
+ENV NUMBA_CACHE_DIR=/state/numba \
+    PREFECT_HOME=/state/prefect \
+    PREFECT_SERVER_ANALYTICS_ENABLED=false \
+    DO_NOT_TRACK=1
+USER swarm
+WORKDIR /data
+CMD ["swarmcluster", "--help"]

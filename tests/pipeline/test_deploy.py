@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import pytest
+import yaml
+
+from swarmcluster.flows import Job
+from swarmcluster.flows.methods import make_estimator
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+
+
+@pytest.mark.parametrize("path", sorted(DEPLOY.glob("jobs/*.toml")), ids=lambda path: path.stem)
+def test_the_example_jobs_are_valid(path):
+    job = Job.from_file(path)
+    make_estimator(job).check_params()
+    assert Job(**job.model_dump(mode="json", exclude_defaults=True)) == job
+
+
+def test_prefect_yaml_names_our_flows_and_valid_jobs():
+    from swarmcluster.flows.prefect_flows import flow_for
+
+    for deployment in yaml.safe_load((DEPLOY / "prefect.yaml").read_text())["deployments"]:
+        function = flow_for(Job(**deployment["parameters"]["job"])).fn
+        assert deployment["entrypoint"] == f"{function.__module__}.{function.__name__}"
+
+
+def test_compose_publishes_ports_on_loopback_only():
+    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"].values()
+    hosts = {port.split(":")[0] for service in services for port in service.get("ports", [])}
+    assert hosts == {"127.0.0.1"}

@@ -1,0 +1,148 @@
+import importlib.metadata
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import dask
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, Security
+from samples import blobs
+
+from swarmcluster import open_run
+from swarmcluster.flows import Job, run_job
+from swarmcluster.flows.progress import watched_by
+from swarmcluster.storage.errors import InputError
+
+
+@pytest.fixture(autouse=True)
+def _overlapping_blobs(write_table, small_blocks):
+    """Many rows lie near a border, so that a sum in another order would show."""
+    write_table("data.csv", blobs(3000, 5, apart=4)[0])
+
+
+def labels(output, **settings):
+    return run_job(Job(**{"inputs": "data.csv", "output": output, "k": 4} | settings)).labels
+
+
+@pytest.fixture(scope="module")
+def address(started, free_port):
+    port = free_port()
+    scheduler = f"--host 127.0.0.1 --port {port} --no-dashboard --dashboard-address 127.0.0.1:0"
+    worker = (
+        f"distributed.cli.dask_worker tcp://127.0.0.1:{port} --host 127.0.0.1 --nworkers 2 "
+        "--nthreads 1 --memory-limit 2GB --no-dashboard --dashboard-address 127.0.0.1:0"
+    )
+    with started(f"distributed.cli.dask_scheduler {scheduler}", port), started(worker):
+        with Client(f"tcp://127.0.0.1:{port}") as client:
+            client.wait_for_workers(2)
+        yield f"tcp://127.0.0.1:{port}"
+
+
+def test_threads_processes_and_a_cluster_agree(address):
+    expected = labels("threads.zarr", workers=3)
+    others = {
+        "one": {"workers": 1, "memory_limit": "1GB"},
+        "processes": {"scheduler": "processes", "workers": 2},
+        "cluster": {"scheduler": address},
+    }
+    for name, settings in others.items():
+        np.testing.assert_array_equal(labels(f"{name}.zarr", **settings), expected, name)
+
+
+@pytest.mark.parametrize("method", ["bee", "fuzzy", "som", "overlap"])
+def test_the_callers_client_does_the_work(address, method):
+    settings = {"method": method, "id": "id", "previous": "first.zarr"}
+    labels("first.zarr", method=method, id="id", k=3)
+    expected = labels("threads.zarr", **settings)
+    with Client(address) as client:
+        before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+        np.testing.assert_array_equal(labels("client.zarr", **settings), expected)
+        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
+
+
+def test_a_worker_killed_in_the_fit_changes_nothing(address):
+    with Client(address) as client:
+        living, events = list(client.run(os.getpid).values()), []
+
+        def kill_one(stage, doing, done, total):
+            if stage == "fit" and 0 < done < total - 2:
+                events.append(doing)
+                if len(events) == 3:
+                    os.kill(living[0], signal.SIGKILL)
+
+        with watched_by(kill_one):
+            disturbed = labels("disturbed.zarr")
+        assert living[0] not in client.run(os.getpid).values()
+        client.wait_for_workers(2)
+    np.testing.assert_array_equal(disturbed, labels("calm.zarr"))
+
+
+def test_workers_must_have_this_version(address, tmp_path):
+    other = tmp_path / "site/swarmcluster-0.0.1.dist-info"
+    other.mkdir(parents=True)
+    (other / "METADATA").write_text("Name: swarmcluster\nVersion: 0.0.1\n")
+    ours = importlib.metadata.version("swarmcluster")
+    with Client(address) as client:
+        client.run(lambda: sys.path.insert(0, str(other.parent)))
+        try:
+            with pytest.raises(InputError, match=f"needs swarmcluster {ours}.* has version 0.0.1"):
+                labels("a.zarr")
+        finally:
+            client.run(lambda: sys.path.remove(str(other.parent)))
+    assert not Path("a.zarr").exists()
+
+
+def test_workers_must_reach_the_store(address):
+    with pytest.raises(InputError, match="cannot reach the output"):
+        labels("memory://only-in-this-process", scheduler=address)
+
+
+def test_a_job_too_large_for_the_workers_is_refused(address, monkeypatch):
+    from swarmcluster.clustering.core.descriptions import Cost
+
+    monkeypatch.setattr("swarmcluster.BeeKMeans.cost", lambda *_: Cost(3 * 10**9, 0, 0))
+    with pytest.raises(InputError, match=r"cannot fit.* in each worker"):
+        labels("a.zarr", method="bee", scheduler=address)
+
+
+def test_a_scheduler_that_is_not_there(command, free_port):
+    line = f"run data.csv -o a.zarr --scheduler tcp://127.0.0.1:{free_port()}"
+    with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
+        assert "Cannot reach a Dask scheduler" in command(line, code=2).stderr
+    assert not Path("a.zarr").exists()
+
+
+def test_tls_comes_from_dasks_settings(tmp_path):
+    security, settings = Security.temporary(), {}
+    for name in ("ca_file", "client_cert", "client_key"):
+        (tmp_path / name).write_text(getattr(security, f"tls_{name}"))
+        key = name.replace("client_", "client.")
+        settings[f"distributed.comm.tls.{key}"] = str(tmp_path / name)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with (
+        LocalCluster(n_workers=1, protocol="tls://", security=security, **local) as cluster,
+        dask.config.set(settings),
+    ):
+        assert cluster.scheduler_address.startswith("tls://")
+        secured = labels("tls.zarr", method="bee", scheduler=cluster.scheduler_address)
+    np.testing.assert_array_equal(secured, labels("plain.zarr", method="bee"))
+
+
+def test_late_bad_input_on_workers_is_one_message():
+    Path("same.csv").write_text("a,b\n" + "1,2\n3,1\n5,9\n" * 50)
+    line = "swarmcluster run same.csv -o a.zarr -k 5 --scheduler processes --workers 1"
+    done = subprocess.run([sys.executable, "-m", *line.split()], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.splitlines()[-1].startswith("Error: ")
+    assert "Traceback" not in done.stderr
+    assert not Path("a.zarr").exists()
+
+
+def test_predict_in_a_new_process_gives_the_stored_labels():
+    stored = labels("a.zarr")
+    line = "swarmcluster predict a.zarr data.csv -o b.zarr"
+    subprocess.run([sys.executable, "-m", *line.split()], check=True, capture_output=True)
+    np.testing.assert_array_equal(open_run("b.zarr").labels, stored)
