@@ -57,7 +57,7 @@ def _deployment(job: Job) -> Any:
     try:
         return flow_for(job).to_deployment(
             name=job.name or job.method,
-            schedules=[CronSchedule(cron=job.cron, timezone=job.timezone)],
+            schedules=[CronSchedule(cron=job.cron or "", timezone=job.timezone)],
             parameters={"job": job.model_dump(mode="json", exclude_defaults=True)},
             # A run that falls due while the last is under way is dropped, so none piles up.
             concurrency_limit=ConcurrencyLimitConfig(

@@ -148,4 +148,4 @@ def test_help_imports_nothing_heavy():
     imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
     loaded = {row.rpartition("|")[2].strip() for row in imports.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"numpy", "numba", "dask", "prefect", "pydantic", "sklearn"}
+    assert not loaded & {"numpy", "numba", "dask", "prefect", "pyarrow", "sklearn"}

@@ -62,8 +62,8 @@ def test_vanished_drifted_and_moved(command, write_table, small_blocks):
     assert drifted == {"cluster": old[2], "shift": pytest.approx(2 / np.sqrt(6), rel=0.1)}
     assert changes["ids"].pop("moves") == [{"from": old[0], "to": old[1], "count": 25}]
     assert changes["ids"] == {"shared": 900, "moved": 25, "added": 0, "dropped": 300}
-    command("export 2.zarr 2.csv")
-    who = pandas.read_csv("2.csv").query("cluster != previous_cluster")
+    command("export 2.zarr who.csv")
+    who = pandas.read_csv("who.csv").query("cluster != previous_cluster")
     assert who.id.tolist() == list(range(25))
     command("report 2.zarr")
 

@@ -11,7 +11,9 @@ def _flag(metavar: str | None, text: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=text, show_default=False)
 
 
-_Text, _Whole, _Switch = str | None, int | None, bool | None
+_Text = str | None
+_Whole = int | None
+_Switch = bool | None
 
 Stored = Annotated[str, Argument(metavar="RUN", help="A run, or a schedule's folder of runs.")]
 Inputs = Annotated[
