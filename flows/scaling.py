@@ -11,6 +11,8 @@ _UNEQUAL = 5.0
 # Among so many columns on one scale, the quiet ones are more of the same, like a picture's margins,
 # and scaling them up would only amplify noise.
 _MANY_ALIKE = 16
+# A wide gap is a visible share of the range, and far more than the usual step between values.
+_WIDE_GAP_SHARE, _WIDE_GAP_STEPS = 0.05, 10
 _NORMAL_IQR = 1.349
 
 
@@ -24,11 +26,13 @@ def units_differ(sample: Array, weights: Array, metric: str) -> bool:
         # directions may well lie near one axis, so the evidence must be far stronger.
         unit = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), np.finfo(float).tiny)
         return _unequal(np.sqrt(np.average(unit**2, 0, weights)), _UNEQUAL**2)
-    if np.ptp(x.min(axis=0)) == np.ptp(x.max(axis=0)) == 0:
-        return False  # one instrument's range, such as 0 and 1, or marks from 1 to 5
+    if 2 * np.ptp(x, axis=0).min() >= np.ptp(x):
+        return False  # all span one range, such as 0 to 1 or marks from 1 to 5, however rarely
     deviations = np.sqrt(np.average((x - np.average(x, 0, weights)) ** 2, 0, weights))
-    # Clusters that lie far apart along one column widen it too, but leave most of its range empty.
-    return _unequal(deviations, _UNEQUAL) and _unequal(_occupied_lengths(x), _UNEQUAL)
+    if not _unequal(deviations, _UNEQUAL):
+        return False
+    # Clusters that lie far apart along one column widen it too, but that is no matter of units.
+    return _unequal(np.array([_within_gaps(column) for column in x.T]), _UNEQUAL)
 
 
 def _unequal(spreads: Array, factor: float) -> bool:
@@ -36,10 +40,13 @@ def _unequal(spreads: Array, factor: float) -> bool:
     return alike < len(spreads) and (alike < _MANY_ALIKE or 2 * alike < len(spreads))
 
 
-def _occupied_lengths(x: Array) -> Array:
-    """Each column's range, were all gaps between neighbouring values as wide as the median one."""
-    gaps = (np.diff(np.unique(column)) for column in x.T)
-    return np.array([len(one) * np.median(one) for one in gaps])
+def _within_gaps(column: Array) -> float:
+    """The standard deviation of a column within the stretches that its wide gaps leave."""
+    ordered = np.sort(column)
+    gaps = np.diff(ordered)
+    wide = gaps > max(_WIDE_GAP_SHARE * gaps.sum(), _WIDE_GAP_STEPS * np.median(gaps[gaps > 0]))
+    stretches = np.split(ordered, np.flatnonzero(wide) + 1)
+    return float(np.sqrt(sum(len(one) * one.var() for one in stretches) / len(column)))
 
 
 def standard(rows: Rows, sample: Array) -> tuple[Array, Array]:

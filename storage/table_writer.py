@@ -88,7 +88,7 @@ class BlockWriter:
         self._note(kept, written)
         if layout.id:
             ids = kept[layout.id]
-            self._put(table.ID, block, values.as_text(ids).fill_null(""))
+            self._put_ids(block, values.as_text(ids).fill_null(""))
             if (
                 values.is_text(ids.type)
                 and not ids.null_count
@@ -119,6 +119,18 @@ class BlockWriter:
     def _put(self, name: str, block: int, rows: Any) -> None:
         start = block * self.block_rows
         self.array(name, start + len(rows)).write(start, rows)
+
+    def _put_ids(self, block: int, ids: pa.Array) -> None:
+        """Zarr's vlen-utf8 is a count, then each length and text. This makes no objects."""
+        array = self.array(table.ID, block * self.block_rows + len(ids))
+        padding = pa.repeat(pa.scalar(b""), array.chunk_rows - len(ids))
+        texts = pa.concat_arrays([ids.cast(pa.binary()), padding])
+        lengths = pc.binary_length(texts).view(pa.binary(4)).cast(pa.binary())
+        joined = pc.binary_join_element_wise(lengths, texts, b"")
+        size = np.frombuffer(joined.buffers()[1], np.int32)[len(joined)]
+        count = np.array([len(joined)], "<u4").view(np.uint8)
+        body = np.frombuffer(joined.buffers()[2], np.uint8, size)
+        array.write_encoded(block, np.concatenate([count, body]))
 
     def _write_features(
         self,

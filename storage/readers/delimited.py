@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from swarmcluster.storage.readers import numbers
+from swarmcluster.storage.readers import numbers, values
 from swarmcluster.storage.readers.grid import HEAD_ROWS, GridSource, Record
 from swarmcluster.storage.readers.source import BATCH_BYTES, MOST_ROW_CHARACTERS
 
 _SNIFFED_CHARACTERS = 2**14
 _DECIMAL_CELLS = 20_000
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\r\n]')  # Excel's way to name the delimiter
+_LONE_NUMBER = re.compile(r"[-+]?[\d.]*(,[\d.]+)?")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
 
 
@@ -40,16 +41,16 @@ class DelimitedSource(GridSource):
             batch = self._parse(text, line)
             if self.decimal is None and not n_rows:
                 head = batch[: max(_DECIMAL_CELLS // batch.num_columns, 5)].columns[:HEAD_ROWS]
-                self.decimal = numbers.decimal_shown(column.combine_chunks() for column in head)
+                self.decimal = numbers.decimal_shown(map(values.plain, head), self.usual_decimals)
             n_rows += len(batch)
-            self.estimate_rows(n_rows, finished=False)
+            self.estimate_rows(round(n_rows / self._share_used), finished=False)
             yield batch
         self.estimate_rows(n_rows, finished=True)
 
     def _pieces(self) -> Iterator[tuple[int, str]]:
         """Whole records below the header, and the line at which each piece starts."""
         with self.opened_as_text() as stream:
-            text, line = stream.read(BATCH_BYTES), 1
+            text, line, n_used = stream.read(BATCH_BYTES), 1, 0
             if self._lines_above is None:
                 self._choose_delimiter(text)
             while text:
@@ -60,6 +61,8 @@ class DelimitedSource(GridSource):
                     text, more = text + "\n", more[1:] or stream.read(BATCH_BYTES)
                 end = self._end_of_records(text)
                 if end:
+                    n_used += end
+                    self._share_used = n_used / (n_used - end + len(text) + len(more))
                     if self._lines_above is None:
                         self._lines_above = self._read_head(text[:end])
                     start = 0
@@ -92,7 +95,9 @@ class DelimitedSource(GridSource):
         )
         # A quotation mark opens a field only at its start; elsewhere it may stand for inches.
         inside = rf"[^{d}\r\n{' ' * self._spaced}]"
-        self._closed = re.compile(rf'(?:[^"]++|(?<={inside})"|"(?:[^"]++|"")*+")*+')
+        # One that spans lines must close at a field's end, or two stray ones would swallow rows.
+        quoted = rf'"(?:[^"]++|"")*+"(?= *[{d}\r\n])|"(?:[^"\r\n]++|"")*+"'
+        self._closed = re.compile(rf'(?:[^"]++|(?<={inside})"|{quoted})*+')
         # Those who write a decimal comma separate by semicolons, and programs write points.
         self.usual_decimals = {",": ".,", ";": ""}.get(self._delimiter, ".")
 
@@ -103,6 +108,9 @@ class DelimitedSource(GridSource):
         sample = text[:enough]
         if len(text) > enough:
             sample = sample[: sample.rfind("\n") + 1] or sample
+        heading, *lines = sample.strip().splitlines() or [""]
+        if lines and not re.search(r"[,;\t|]", heading) and all(map(_LONE_NUMBER.fullmatch, lines)):
+            return ";"  # one column, whose commas are within its numbers
         # The sniffer takes long over prose and over characters that could escape others.
         sample = re.sub(r"[\\/'~\x00]", "x", re.sub(r'"(?:[^"]++|"")*+"', "x", sample))
         suffixes = self.file.url.lower().rpartition("/")[2].split(".")[1:]

@@ -169,7 +169,9 @@ class _Shape:
                         break
             elif n_numbers or not self._spans(cells) or self.is_units(cells):
                 break
-            elif self._names_all(cells) and (n_words > 1 or not self._names_all(rows[top])):
+            elif self._names_all(cells) and (
+                not self._names_all(rows[top]) or n_words == len(self.filled) == 2
+            ):
                 top = place  # the row above holds details of the export, or names groups of columns
             else:
                 break
@@ -189,7 +191,9 @@ class _Shape:
 
     def names(self, cells: list[str]) -> list[str]:
         """The header's cells, made as many as the data's."""
-        cells = [cells[0].removeprefix("# "), *cells[1:]]
+        # NumPy writes its header as a comment.
+        cells = cells[cells[0] == "#" and len(cells) > self.width :]
+        cells[0] = cells[0].removeprefix("# ")
         while len(cells) > self.width and not cells[-1].strip():
             cells.pop()
         if len(cells) == self.width - 1:

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.readers.source import COMPRESSIONS, InputFile
+from swarmcluster.storage.readers.source import COMPRESSIONS, InputFile, refusal
 
 CSV, PARQUET, JSON, WORKBOOK = "CSV", "Parquet", "JSON Lines", "a workbook"
 NPY, NPZ, ZARR, TEXT = "NumPy .npy", "NumPy .npz", "Zarr", "text"
@@ -38,11 +38,10 @@ def find_files(inputs: Sequence[str]) -> tuple[list[InputFile], list[str]]:
         try:
             for file in _expand(url, notices):
                 found.setdefault(file.url, file)
-        except (InputError, ConnectionError, TimeoutError):
+        except InputError:
             raise
         except Exception as error:  # each fsspec back end has exceptions of its own
-            cause = getattr(error, "strerror", None) or error
-            raise InputError(f"Cannot read {url}: {cause}") from error
+            raise refusal(f"Cannot read {url}", error) from error
     # Names go back to the nearest folder that holds all files, which is enough to tell them apart.
     shared = "/".join(_shared_start([url.split("/")[:-1] for url in found]))
     named = [replace(file, name=url.removeprefix(shared + "/")) for url, file in found.items()]
@@ -62,7 +61,7 @@ def _shared_start(paths: list[list[str]]) -> list[str]:
 def _expand(url: str, notices: list[str]) -> Iterator[InputFile]:
     fs, path = files.filesystem(url)
     # A name that exists is no pattern, though it may hold brackets.
-    if fs.exists(path):
+    if _exists(fs, path):
         paths, root = [path], None
     elif any(mark in path for mark in "*?["):
         root = posixpath.dirname(path[: min(path.find(m) for m in "*?[" if m in path)])
@@ -123,6 +122,14 @@ def _file(url: str, info: Any, format: str, path: str, root: str | None) -> Inpu
     pairs = [folder.partition("=") for folder in folders if "=" in folder[1:]]
     partition = {unquote(k): None if v == _HIVE_NULL else unquote(v) for k, _, v in pairs}
     return InputFile(url, url, format, info["size"] or 0, _stamp(info), partition)
+
+
+def _exists(fs: Any, path: str) -> bool:
+    """Unlike `fs.exists`, this does not take a refusal or a broken connection for absence."""
+    try:
+        return bool(fs.info(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return False
 
 
 def _info(fs: Any, path: str) -> Any:

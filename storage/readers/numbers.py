@@ -73,7 +73,7 @@ def are_numbers(text: Any) -> Any:
     return pc.match_substring_regex(_plain(text), _ANY_NUMBER.pattern)
 
 
-def decimal_shown(columns: Iterable[Any]) -> str | None:
+def decimal_shown(columns: Iterable[Any], usual: str) -> str | None:
     """The decimal mark that columns of text show, or None if they read as well with either."""
     votes = dict.fromkeys(_PATTERNS, 0.0)
     for text in columns:
@@ -84,7 +84,7 @@ def decimal_shown(columns: Iterable[Any]) -> str | None:
         for mark, other in (".,", ",."):
             votes[mark] += _count(pc.and_not(fits[mark], fits[other]))
             # 987 beside 1,234 is a hint: someone who writes three decimals writes 987,000.
-            if _count(_matches(plain, _grouped(other))):
+            if other not in usual and _count(_matches(plain, _grouped(other))):
                 votes[mark] += 1e-6 * bool(_count(_matches(plain, "^-?[1-9][0-9]{2}$")))
     return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
 
@@ -105,7 +105,7 @@ def parse_numbers(text: Any, decimal: str | None, usual: str) -> Any:
     if ungrouped and (numbers := _cast(pc.replace_substring(given, ",", "."))) is not None:
         return numbers
     plain = _plain(given)
-    decimal = decimal or decimal_shown([given])
+    decimal = decimal or decimal_shown([given], usual)
     for mark in () if decimal else set(".,") - set(usual):
         if (row := pc.index(_matches(plain, _grouped(mark)), True).as_py()) >= 0:
             raise BadValue(

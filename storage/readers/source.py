@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import re
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
@@ -14,7 +15,7 @@ import fsspec
 import pyarrow as pa
 
 from swarmcluster.storage import files
-from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.options import InputOptions
 
 MOST_COLUMNS = 100_000  # whole transcriptomes have 60,000
@@ -100,16 +101,17 @@ class Source(ABC):
         """Put whatever a library raises on a bad file in the user's words."""
         try:
             yield
-        except (InputError, MemoryError, ConnectionError, TimeoutError):
-            raise  # the last two may pass, so they are no fault of the input
+        except (InputError, StoreError, MemoryError):
+            raise
         except UnicodeError as error:
             raise self.error(
                 f"it is not all {getattr(error, 'encoding', 'readable')} text. Name its encoding "
                 "with --encoding; Excel on Windows mostly writes cp1252."
             ) from error
         except Exception as error:  # each format and file system has exceptions of its own
-            cause = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0]
-            raise self.error(f"it cannot be read as {self.file.format}: {cause}") from error
+            raise refusal(
+                f"{self.file.name} cannot be read as {self.file.format}", error
+            ) from error
 
     @contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
@@ -139,6 +141,13 @@ class Source(ABC):
         """Extend the rows read so far to the whole file, by their share of its bytes."""
         share = 1.0 if finished else min(self._raw.tell() / max(self.file.size, 1), 1.0)
         self.n_rows, self.exact = round(n_read / share), finished
+
+
+def refusal(what: str, error: Exception) -> Exception:
+    """An InputError, unless the network failed: that may pass, and is worth another try."""
+    cause = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0]
+    passing = any(re.search("Connect|Timeout", kind.__name__) for kind in type(error).__mro__)
+    return (StoreError if passing else InputError)(f"{what}: {cause}")
 
 
 def open_url(url: str) -> IO[bytes]:

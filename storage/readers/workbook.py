@@ -3,7 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import IO, Any
 
@@ -26,6 +26,10 @@ class WorkbookSource(GridSource):
     def where(self, row: int) -> str:
         return f"sheet {self._sheet.name}, row {next(islice(self._data(), row, None)).line:,}"
 
+    def _batches(self) -> Iterator[pa.Table]:
+        yield from super()._batches()
+        del self._sheet  # so that many workbooks are not all in memory
+
     def _body(self) -> Iterator[pa.Table]:
         self.decimal = self.decimal or self._decimal_in_text() or "."
         self._rows_above = self.find_header(list(islice(self._records(), HEAD_ROWS)))
@@ -38,10 +42,8 @@ class WorkbookSource(GridSource):
         """The mark in numbers that were typed or pasted as text. Real numbers are given it too."""
         head = islice(self._sheet.iter_rows() if self._sheet.height else (), HEAD_ROWS)
         columns = islice(zip(*head, strict=True), HEAD_ROWS)
-        return decimal_shown(
-            pa.array([cell for cell in cells if isinstance(cell, str)], pa.string())
-            for cells in columns
-        )
+        texts = ([cell for cell in cells if isinstance(cell, str)] for cells in columns)
+        return decimal_shown((pa.array(text, pa.string()) for text in texts), usual=".")
 
     def _data(self) -> Iterator[Record]:
         return (record for record in self._records() if record.line > self._rows_above)
@@ -63,17 +65,18 @@ class WorkbookSource(GridSource):
             self._check_size(stream)
             stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
+        load = partial(book.get_sheet_by_name, load_merged_cells=False)
         if (wanted := self.options.sheet) is not None:
             for name in book.sheet_names:
                 if name.strip().casefold() == wanted.strip().casefold():
-                    return book.get_sheet_by_name(name)
+                    return load(name)
             raise self.error(f"it has no sheet {wanted!r}. It has {', '.join(book.sheet_names)}.")
         names = [
             sheet.name
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         ]
-        sheet = max(map(book.get_sheet_by_name, names), key=lambda one: one.height * one.width)
+        sheet = max(map(load, names), key=lambda one: one.height * one.width)
         if len(names) > 1:
             self.notice(f"read its largest sheet, {sheet.name}. --sheet names another.")
         return sheet

@@ -1,0 +1,47 @@
+from itertools import count
+
+import pytest
+
+from swarmcluster.clustering.core.workspace import MemoryWorkspace
+from swarmcluster.flows.prepare import prepare
+from swarmcluster.flows.transform_options import PrepareOptions
+from swarmcluster.storage.ingest import ingest
+from swarmcluster.storage.options import InputOptions
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Ingest paths, a frame or the text of a CSV file, in blocks of 64 rows."""
+    numbers = count()
+
+    def read(*given, like=None, block_rows=64, **options):
+        if hasattr(given[0], "to_csv"):
+            given = [given[0].to_csv(index=False)]
+        if isinstance(given[0], str) and "\n" in given[0]:
+            (tmp_path / "in.csv").write_bytes(given[0].encode())
+            given = [tmp_path / "in.csv"]
+        url = str(tmp_path / f".table{next(numbers)}")
+        return ingest(
+            list(map(str, given)), url, InputOptions(**options), lambda _: block_rows, like
+        )
+
+    return read
+
+
+@pytest.fixture
+def ready():
+    """Prepare a table; `stored` is a fitted transform."""
+
+    def ready(table, metric="euclidean", stored=None, **options):
+        settings = PrepareOptions(**options)
+        return prepare(table, MemoryWorkspace(), settings, metric=metric, seed=0, transform=stored)
+
+    return ready
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Readers take little at a time, so that small files cross many batch boundaries."""
+    for reader in ("delimited", "json_lines", "matrices", "parquet"):
+        monkeypatch.setattr(f"swarmcluster.storage.readers.{reader}.BATCH_BYTES", 2000)
+    monkeypatch.setattr("swarmcluster.storage.reading.SAMPLE_ROWS", 100)
