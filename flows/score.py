@@ -170,6 +170,9 @@ def profile_frame(scores: dict[str, Any]) -> "pd.DataFrame":
     if profiles := scores["profiles"]:
         given |= _profile_columns(profiles)
     frame = pd.DataFrame({name: values for name, values in given.items() if values is not None})
+    if scores["weights"] is not None:  # rows that weigh nothing have no average
+        averages = frame.columns[frame.columns.get_loc("silhouette") :]
+        frame.loc[scores["weights"] == 0, averages] = np.nan
     return frame[sizes > 0].sort_values("cluster", ignore_index=True)
 
 

@@ -30,8 +30,8 @@ class Moments:
 
 def moments(x: Array, w: Array, labels: Array, k: int) -> tuple[Moments, Array]:
     """The moments of rows labelled below k, and each value's squared gap to its cluster's mean."""
-    x, w = np.require(x, requirements="CW"), np.require(w, requirements="CW")
-    labels = np.require(labels, np.int32, "CW")
+    x, w = np.require(x, requirements=["C", "W"]), np.require(w, requirements=["C", "W"])
+    labels = np.require(labels, np.int32, ["C", "W"])
     sums, mass = sums_by_label(x, w, labels, k)
     means = per(sums, mass[:, None])
     rounded = means.astype(x.dtype)

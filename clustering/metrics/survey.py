@@ -31,7 +31,7 @@ class Sample(NamedTuple):
     order: Array  # uniform random numbers, rising within each cluster
 
     def take(self, which: Array | slice) -> "Sample":
-        return self._make(values[which] for values in self)
+        return Sample(*(values[which] for values in self))
 
     def bounds(self, k: int) -> Array:
         """Cluster c is rows bounds[c] to bounds[c + 1], and noise follows as c = k."""
@@ -110,7 +110,7 @@ def _merge(a: Survey, b: Survey) -> Survey:
 def _keep_outermost(rows: Outermost, k: int) -> Outermost:
     order = np.lexsort((-rows.squared, rows.labels))
     kept = order[rank_within(rows.labels[order]) < np.clip(_SAMPLE_ROWS // k, 2, _MOST_OUTERMOST)]
-    return rows._make(values[kept] for values in rows)
+    return Outermost(*(values[kept] for values in rows))
 
 
 def rank_within(labels: Array) -> Array:

@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 INK, FAINT, GREY = "#1d2430", "#5b6675", "#b9c0ca"
 # A page's text is set by the browser. These serve figures that are drawn as pixels, from Python.
 _WIDE_FONTS = {"Noto Sans CJK KR", "Noto Sans CJK JP", "Malgun Gothic", "Apple SD Gothic Neo"}
+# The parts that are drawn as pixels get fewer of them, if a drawing would be larger than this.
+_MOST_BYTES, _RESOLUTIONS = 1_000_000, (160, 70)
 _STYLE = {
     "text.parse_math": False,  # a column may be called "$ spent, in $"
     "svg.fonttype": "none",
@@ -54,9 +56,11 @@ def name_ticks(axis: Any, names: list[str], **look: Any) -> None:
 
 def as_svg(figure: Figure) -> str:
     """An element for a page, in which text is still text."""
-    buffer = io.StringIO()
+    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(buffer, format="svg", dpi=160, metadata=metadata)
-    return buffer.getvalue()[buffer.getvalue().index("<svg") :]
+        for dpi in _RESOLUTIONS:
+            figure.savefig(buffer := io.StringIO(), format="svg", dpi=dpi, metadata=metadata)
+            if len(svg := buffer.getvalue()) <= _MOST_BYTES:
+                break
+    return svg[svg.index("<svg") :]

@@ -1,43 +1,43 @@
 """The pictures that every run has: sizes, profiles and the map."""
 
 import numpy as np
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 from threadpoolctl import threadpool_limits
 
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.metrics.moments import per
-from swarmcluster.flows.report.canvas import GREY, INK, axes, name_ticks
-from swarmcluster.flows.report.findings import Findings
+from swarmcluster.flows.report.canvas import FAINT, GREY, axes, name_ticks
+from swarmcluster.flows.report.findings import FEW_CLUSTERS, Findings
 from swarmcluster.flows.report.wording import clip, percent
 
 _HALF_PAGE, _PAGE = (5.2, 4.3), 10.6  # inches
-_NAMED_BARS = 24
 _UNEVEN = 200  # a bar so much shorter than the longest could not be seen on a linear scale
 _PROFILE_COLUMNS, _STRONGEST_COLOUR = 14, 2.0  # the latter in standard deviations
 _FEWEST_TO_EMBED, _PERPLEXITY, _EMBEDDING_STEPS = 30, 30, 400
-_LARGE_MARKS = 30
 
 
 def sizes(found: Findings) -> Figure:
     """A bar for each cluster, largest first."""
-    figure, ax = axes(*_HALF_PAGE)
     shown, unit = found.clusters, f"{found.noun.capitalize()}s"
-    if len(shown) <= _NAMED_BARS:
+    if len(shown) <= FEW_CLUSTERS:
+        figure, ax = axes(*_HALF_PAGE)
         rows, colours = [c.rows for c in shown], [c.colour for c in shown]
         bars = ax.barh(range(len(shown)), rows, 0.72, color=colours)
         ax.bar_label(bars, [f"{c.rows:,} ({percent(c.share)})" for c in shown], padding=4, size=8)
         name_ticks(ax.yaxis, [f"Cluster {c.number}" for c in shown])
-        ax.set(xlim=(0, 1.38 * max(rows, default=1)), ylim=(max(len(shown), 6) - 0.4, -0.6))
+        ax.set(xlim=(0, 1.38 * max(rows, default=1)), ylim=(max(len(shown), 4) - 0.4, -0.6))
         ax.set_xlabel(unit)
-        counted = ax.xaxis
+        counted: Axis = ax.xaxis
         counted.set_major_locator(MaxNLocator(5, integer=True))
     else:
+        figure, ax = axes(_PAGE, 2.4)
         ranked = np.sort(found.scores["sizes"])[::-1][: found.metrics["n_clusters"]]
         uneven = ranked[0] > _UNEVEN * ranked[-1]
-        # Only where the size changes, so that the drawing stays small for any number of clusters.
+        # At most 1,000 steps, so that the drawing stays small for any number of clusters.
         edges = np.unique(np.linspace(0, len(ranked), 1000).astype(int))
-        ax.stairs(ranked[edges[:-1]], edges + 0.5, fill=True, color=shown[0].colour, baseline=0.5)
+        ax.stairs(ranked[edges[:-1]], edges + 0.5, fill=True, color=FAINT, baseline=0.5)
         ax.set(xlabel="Clusters, largest first", ylabel=unit + " (logarithmic)" * int(uneven))
         ax.set(yscale="log" if uneven else "linear", xlim=(0.5, len(ranked) + 0.5))
         counted = ax.yaxis
@@ -67,6 +67,9 @@ def profiles(found: Findings) -> Figure:
     name_ticks(ax.yaxis, ["All clusters", *(f"Cluster {c.number}" for c in shown)])
     ax.xaxis.tick_top()
     name_ticks(ax.xaxis, names, rotation=30, ha="left", rotation_mode="anchor")
+    if len(shown) > FEW_CLUSTERS:  # too long to remember the heading at the foot
+        foot = ax.secondary_xaxis("bottom")
+        name_ticks(foot.xaxis, names, rotation=30, ha="right", rotation_mode="anchor")
     ax.invert_yaxis()
     ax.spines[:].set_visible(False)
     return figure
@@ -77,7 +80,7 @@ def cluster_map(found: Findings) -> Figure:
     stored, shown = found.scores["map"], found.clusters
     kept = np.isin(stored["labels"], [-1, *(c.label for c in shown)])
     labels, xy = stored["labels"][kept], _flatten(stored["points"][kept])
-    figure, ax = axes(*_HALF_PAGE) if len(shown) <= _LARGE_MARKS else axes(7.4, 6.1)
+    figure, ax = axes(*_HALF_PAGE) if len(shown) <= FEW_CLUSTERS else axes(_PAGE, 7)
     dots = {"s": np.clip(14_000 / len(xy), 5, 30), "linewidths": 0, "rasterized": True}
     if (labels < 0).any():
         ax.scatter(*xy[labels < 0].T, color=GREY, label="Noise", **dots)
@@ -88,9 +91,9 @@ def cluster_map(found: Findings) -> Figure:
         # On a row, since the middle of a ring is not in it; beside it, to hide no small cluster.
         middle = own[np.square(own - np.median(own, axis=0)).sum(axis=1).argmin()]
         box = {"boxstyle": "round,pad=0.18", "fc": "white", "ec": cluster.colour, "alpha": 0.9}
-        look = {"size": 9 if len(shown) <= _LARGE_MARKS else 7.5, "color": INK, "bbox": box}
-        ax.annotate(str(cluster.number), middle, (5, 5), textcoords="offset points", **look)
-    if stored["plain"]:
+        text, size = str(cluster.number), 9 if len(shown) <= FEW_CLUSTERS else 7.5
+        ax.annotate(text, middle, (5, 5), textcoords="offset points", size=size, bbox=box)
+    if stored["plain"] and found.profiles:
         ax.set_xlabel(found.column_name(0))
         ax.ticklabel_format(useOffset=False)
         if stored["points"].shape[1] == 2:

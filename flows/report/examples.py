@@ -34,7 +34,7 @@ def examples(found: Findings) -> Examples:
     taken = table.take(positions, read).to_pydict() if read else {}
     columns: list[tuple[str, list[Any]]] = [(table.id_name, table.ids_at(positions))]
     if len(table.sources) > 1:
-        columns.append(("file", [table.sources[i][-50:] for i in table.source_of(positions)]))
+        columns.append(("file", [table.sources[i] for i in table.source_of(positions)]))
     columns += [(name, taken[name]) for name in names]
     for title, name, place in features:
         columns.append(

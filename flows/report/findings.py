@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.metrics.moments import per
@@ -17,8 +17,11 @@ if TYPE_CHECKING:
 
 # With more clusters than these together, the middle ones are left to the exported profiles.
 LARGEST_SHOWN, SMALLEST_SHOWN = 100, 20
-# Half a standard deviation is the usual bound for a difference that one would notice.
-_NOTICEABLE, _MOST_TRAITS = 0.5, 5
+FEW_CLUSTERS = 24  # so many fit side by side on half a page
+# Half a standard deviation, the usual bound for a difference that one would notice, makes one row
+# exceed the other in 64% of pairs.
+_NOTICEABLE, _MOST_TRAITS = 0.14, 5
+_FAR_OUT = 2  # standard deviations; a rare cluster's further lead must not decide everything
 PALETTE = (
     *("#3b6fb6", "#e8842c", "#3a9d5d", "#d1454b", "#8a63c2", "#1fa6b8", "#d868ab", "#b3a218"),
     *("#8c5a44", "#24406b", "#8fc15a", "#f0a58c", "#7db4e8", "#84204f", "#1c6650", "#f2c14e"),
@@ -53,15 +56,11 @@ class Findings:
 
     def __init__(self, run: "Run") -> None:
         self.run, self.scores, self.metrics = run, run.scores, run.scores["metrics"]
-        self.profiles: dict[str, Any] | None = self.scores["profiles"]
         self.topics = {topic["cluster"]: topic for topic in (run.topics or {}).get("topics", [])}
+        # Keywords say more than the members of an embedding.
+        self.profiles: dict[str, Any] | None = None if self.topics else self.scores["profiles"]
         self.noun = "document" if self.topics else "row"
         self.clustered: int = self.metrics["n_rows"] - self.metrics["set_aside"]
-
-    @property
-    def files(self) -> list[str]:
-        """The inputs' names, without the folders, which are nobody else's business."""
-        return [PurePath(source).name for source in self.run.table.sources]
 
     @cached_property
     def clusters(self) -> list[Cluster]:
@@ -69,19 +68,28 @@ class Findings:
         sizes, numbers = self.scores["sizes"], self.scores["numbers"]
         order = np.lexsort((numbers, -sizes))[: np.count_nonzero(sizes)]
         shown = np.r_[order[:LARGEST_SHOWN], order[LARGEST_SHOWN:][-SMALLEST_SHOWN:]]
-        places = np.argsort(np.argsort(numbers[shown]))
+        colours = self._colours(shown[np.argsort(numbers[shown])].tolist())
         return [
             Cluster(
                 label=c,
                 number=int(numbers[c]),
-                colour=PALETTE[place % len(PALETTE)],
+                colour=colours[c],
                 rows=int(sizes[c]),
                 share=sizes[c] / self.clustered,
                 traits=self._traits(c) if self.profiles else [],
                 keywords=[clip(w, 24) for w in self.topics.get(numbers[c], {}).get("keywords", [])],
             )
-            for c, place in zip(shown.tolist(), places, strict=True)
+            for c in shown.tolist()
         ]
+
+    def _colours(self, labels: list[int]) -> dict[int, str]:
+        """The palette in turn; once it repeats, never the colour of a nearest cluster."""
+        nearest, given = self.scores["nearest"], dict[int, str]()
+        for place, c in enumerate(labels):
+            near = {colour for o, colour in given.items() if o == nearest[c] or c == nearest[o]}
+            turn = [PALETTE[(place + step) % len(PALETTE)] for step in range(len(PALETTE))]
+            given[c] = next((colour for colour in turn if colour not in near), turn[0])
+        return given
 
     @cached_property
     def mass(self) -> Array:
@@ -91,7 +99,12 @@ class Findings:
     @cached_property
     def overall(self) -> tuple[Array, Array]:
         """Each column's mean and standard deviation over all clusters."""
-        return self._pooled(self.mass)
+        assert self.profiles
+        share, means = per(self.mass, self.mass.sum()), self.profiles["means"]
+        mean = share @ means
+        variance = share @ (self.profiles["sds"] ** 2 + (means - mean) ** 2)
+        # What rounding leaves of a constant column is no variation.
+        return mean, np.where(variance > (1e-13 * mean) ** 2, np.sqrt(variance), 0)
 
     @cached_property
     def categories(self) -> dict[int, str]:
@@ -116,19 +129,27 @@ class Findings:
         return number(0.0 if abs(value) < 1e-6 * sd else float(value), sd)
 
     def telling_columns(self, most: int) -> list[int]:
-        """In input order, the columns whose variance the clusters explain best."""
+        """In input order, the columns in which clusters, small ones too, stand out most."""
         assert self.profiles
         mean, sd = self.overall
-        explained = per(self.mass @ (self.profiles["means"] - mean) ** 2, sd**2)
-        return sorted(np.argsort(-explained, kind="stable")[:most].tolist())
+        z = per(self.profiles["means"][self.mass > 0] - mean, sd) * (sd > 0)
+        standing_out = np.square(z.clip(-_FAR_OUT, _FAR_OUT)).sum(axis=0)
+        return sorted(np.argsort(-standing_out, kind="stable")[:most].tolist())
 
-    def _pooled(self, mass: Array) -> tuple[Array, Array]:
+    def _lead(self, c: int) -> Array:
+        """By column, the chance that a row of c exceeds a row of another cluster, less a half.
+
+        Taken cluster by cluster, as if each were normal, so that a few huge values in one of them
+        do not hide the differences among the rest.
+        """
         assert self.profiles
-        share, means = per(mass, mass.sum()), self.profiles["means"]
-        mean = share @ means
-        variance = share @ (self.profiles["sds"] ** 2 + (means - mean) ** 2)
-        # What rounding leaves of a constant column is no variation.
-        return mean, np.where(variance > (1e-13 * mean) ** 2, np.sqrt(variance), 0)
+        means, sds, overall_sd = self.profiles["means"], self.profiles["sds"], self.overall[1]
+        others = np.argsort(-self.mass, kind="stable")[:LARGEST_SHOWN]
+        others = others[others != c]
+        z = per(means[c] - means[others], np.hypot(sds[c], sds[others]) + 1e-6 * overall_sd)
+        # Where clusters do not overlap the chance is 1, and the wider gap decides.
+        leads = ndtr(z) - 0.5 + 1e-3 * np.tanh(z / 20)
+        return np.asarray(np.average(leads, 0, self.mass[others]) * (overall_sd > 0))
 
     def _traits(self, c: int) -> list[Trait]:
         """Against the other clusters, since a large cluster is itself most of the average."""
@@ -137,10 +158,9 @@ class Findings:
         if not (others.any() and self.mass[c]):
             return []
         mean, medians = self.profiles["means"][c], self.profiles["medians"]
-        rest, rest_sd = self._pooled(others)
-        within = np.sqrt((self.profiles["sds"][c] ** 2 + rest_sd**2) / 2)
-        effect = per(mean - rest, within + 0.01 * self.overall[1]) * (self.overall[1] > 0)
-        traits = []
+        rest, effect = others @ self.profiles["means"] / others.sum(), self._lead(c)
+        effect[effect * (mean - rest) <= 0] = 0  # the means shown beside it would say the opposite
+        traits: list[Trait] = []
         for j in np.argsort(-abs(effect), kind="stable").tolist():
             if abs(effect[j]) < _NOTICEABLE or len(traits) == _MOST_TRAITS:
                 break

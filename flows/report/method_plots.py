@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from swarmcluster.clustering.core.descriptions import Chart
 from swarmcluster.flows.report.canvas import FAINT, GREY, INK, axes
-from swarmcluster.flows.report.findings import PALETTE, Findings
+from swarmcluster.flows.report.findings import Findings
 from swarmcluster.flows.report.wording import clip, count
 
 _WIDTH, _HEIGHT = 10.6, 3.3  # inches
@@ -18,6 +18,8 @@ _MOST_SHAPES = 2000  # a chart of more points is drawn as pixels, whose size has
 _MOST_SERIES, _MOST_NAMED, _MOST_MARKS, _SEPARATE_BARS = 300, 8, 200, 100
 _MOST_BRANCHES = 100
 _TREE_KEYWORDS = 7
+# Not the clusters' colours, since a chart's series are not the clusters.
+_COLOURS = ("#33507a", "#e0b065", "#6fa8a0", "#9b6a7c", "#b4c6dd", "#5d7052", "#d9a79b")
 
 
 def chart(given: Chart) -> Figure:
@@ -28,11 +30,11 @@ def chart(given: Chart) -> Figure:
     look: dict[str, Any] = {"rasterized": values.size > _MOST_SHAPES}
     drawn: list[Any] = []
     if given.kind == "stack":
-        drawn += ax.stackplot(x, _merge_thin(values), colors=PALETTE, linewidth=0, **look)
+        drawn += ax.stackplot(x, _merge_thin(values), colors=_COLOURS, linewidth=0, **look)
         ax.margins(x=0)
     elif given.kind == "bars":
         tops = values.cumsum(axis=0)
-        ax.set_prop_cycle(color=PALETTE)
+        ax.set_prop_cycle(color=_COLOURS)
         for top, height in zip(tops[:_MOST_SERIES], values, strict=False):
             if len(x) <= _SEPARATE_BARS:
                 width = 0.85 * (np.diff(np.unique(x)).min() if np.ptp(x) else 1)
@@ -40,7 +42,7 @@ def chart(given: Chart) -> Figure:
             else:
                 drawn.append(ax.fill_between(x, top - height, top, step="mid", lw=0.4, **look))
     else:
-        ax.set_prop_cycle(color=PALETTE)
+        ax.set_prop_cycle(color=_COLOURS)
         marker = "o" if len(x) <= 40 else ""
         drawn += ax.plot(x, values[:_MOST_SERIES].T, marker=marker, markersize=3.5, **look)
     marks = given.marks[:_MOST_MARKS]
@@ -74,7 +76,7 @@ def topic_tree(found: Findings) -> Figure:
         last_at[depth], x, leaf = line, depth * step, "cluster" in topic
         if depth:
             ax.plot([x - step, x - step, x], [last_at[depth - 1], line, line], c=GREY, lw=1)
-        colour = colours.get(topic.get("cluster"), GREY)
+        colour = colours.get(topic.get("cluster", -1), GREY)
         ax.plot(x, line, "o", color=colour, markersize=8 if leaf else 4.5, zorder=3)
         name = f"Cluster {topic['cluster']}" if leaf else count(len(topic["clusters"]), "cluster")
         words = clip(", ".join(topic["keywords"][:_TREE_KEYWORDS]), 70)
@@ -89,7 +91,7 @@ def _outline(found: Findings) -> Iterator[tuple[int, dict[str, Any], bool]]:
     """Each line's depth and topic, and whether it was met before under another parent."""
     nodes = {node["node"]: node for node in found.run.topics["tree"]}
     root = found.run.topics["tree"][-1]
-    opened, waiting = set(), [(0, root["node"])]
+    opened, waiting = set[int](), [(0, root["node"])]
     while waiting and len(opened) < _MOST_BRANCHES:
         opened.add(branch := heapq.heappop(waiting)[1])
         for child in nodes[branch]["children"]:

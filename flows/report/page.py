@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from swarmcluster.flows.report import wording
 from swarmcluster.flows.report.examples import examples
-from swarmcluster.flows.report.findings import LARGEST_SHOWN, SMALLEST_SHOWN, Findings
+from swarmcluster.flows.report.findings import FEW_CLUSTERS, LARGEST_SHOWN, SMALLEST_SHOWN, Findings
 from swarmcluster.flows.report.pictures import Picture, pictures
 from swarmcluster.flows.score import METRIC_NAMES
 from swarmcluster.storage import files
@@ -41,6 +41,7 @@ def report_html(run: "Run") -> str:
         mark=Markup(_MARK),
         pictures=pictures(found),
         examples=examples(found),
+        few=len(found.clusters) <= FEW_CLUSTERS,
         largest=LARGEST_SHOWN,
         smallest=SMALLEST_SHOWN,
     )
@@ -69,7 +70,6 @@ def _templates() -> Environment:
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     for name in ("clip", "count", "listing", "number", "percent", "separation", "setting"):

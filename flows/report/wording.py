@@ -26,11 +26,11 @@ METRIC_HELP = {
 
 # The usual bands for the mean silhouette.
 _SEPARATION = (
-    (0.5, "Clear", "The clusters stand well apart."),
-    (0.25, "Moderate", "The clusters are distinct, but some rows lie between them."),
+    (0.5, "Far apart", "The clusters stand well apart."),
+    (0.25, "Distinct", "The clusters are distinct, but some rows lie between them."),
     (
         -math.inf,
-        "Weak",
+        "Close",
         "By distance alone the clusters touch or overlap. That is usual with many columns, with "
         "text and with long or curved shapes, so judge them by the map and the typical rows too.",
     ),
@@ -54,7 +54,7 @@ def clip(value: Any, length: int = 60) -> str:
 
 
 def number(value: float | None, within: float = math.inf) -> str:
-    """Three significant digits, and more where differences of the size `within` need them."""
+    """Three significant digits; more or fewer, to show differences of the size `within`."""
     if value is None or not math.isfinite(value):
         return "–"
     if isinstance(value, int) or value == 0:
@@ -62,7 +62,8 @@ def number(value: float | None, within: float = math.inf) -> str:
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value:.{_SIGNIFICANT}g}".replace("-", "−")
     finest = min(abs(value), 10 * within or math.inf)
-    decimals = min(max(_SIGNIFICANT - 1 - math.floor(math.log10(finest)), 0), 8)
+    digits = _SIGNIFICANT - (10 * abs(value) < within < math.inf)
+    decimals = min(max(digits - 1 - math.floor(math.log10(finest)), 0), 8)
     text = f"{value:,.{decimals}f}".replace("-", "−")
     return text.rstrip("0").rstrip(".") if decimals else text
 

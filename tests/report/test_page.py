@@ -32,6 +32,8 @@ def test_the_report_says_what_was_clustered_and_found(segments, show):
     card = page.inner_text(f"#cluster-{rich['cluster']}")
     for said in ("high spend", f"{rich['spend mean']:,.0f}", "pensioner (100%)", "Typical rows"):
         assert said in card
+    students = segments.profiles.sort_values("spend mean").iloc[0]
+    assert "low spend" in page.inner_text(f"#cluster-{students['cluster']}")  # despite the skew
     assert "higher is better" in page.inner_text("#metrics")
     assert "secret" not in page.content()
     page.set_viewport_size({"width": 390, "height": 800})
@@ -121,14 +123,25 @@ def test_one_cluster_and_next_to_no_data(rows, clustered, show):
     assert "nan" not in page.inner_text("main").split()
 
 
+def test_noise_and_a_prediction_with_empty_clusters(clustered, show):
+    frame = pd.DataFrame(blobs(300, 2, 3, apart=5)[0], columns=["a", "b"])
+    fitted = clustered(frame, k=3, set={"noise": True})
+    page = show(fitted)
+    assert f"belongs to no cluster: {(fitted.labels == -1).sum()} rows" in page.inner_text("main")
+    assert "Noise" in page.text_content("#plot-map")
+    page = show(clustered(frame[fitted.labels == 2][:5], model=fitted.url))
+    assert "assigned to the clusters of an earlier run" in page.inner_text("#opening")
+    assert [card.get_attribute("id") for card in page.locator(".cluster").all()] == ["cluster-2"]
+
+
 @pytest.mark.parametrize("kind", ["lines", "bars", "stack"])
 def test_a_chart_of_any_size_stays_small(kind):
     values = np.random.default_rng(0).random(
-        (400 if kind == "stack" else 2, 300 if kind == "stack" else 3000)
+        (400 if kind == "stack" else 2, 100 if kind == "stack" else 3000)
     )
     series = {f"_{i}": row.tolist() for i, row in enumerate(values)}
-    given = Chart(kind, "", "", "x", "y", list(range(values.shape[1])), series, list(range(300)))
-    assert len(as_svg(method_plots.chart(given))) < 1_500_000
+    given = Chart(kind, "", "", "x", "y", list(range(values.shape[1])), series, list(range(50)))
+    assert len(as_svg(method_plots.chart(given))) < 1_000_000
 
 
 def test_plots_come_from_python_and_leave_matplotlib_as_it_was(segments):

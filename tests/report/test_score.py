@@ -7,6 +7,8 @@ import pytest
 from samples import blobs
 from sklearn.metrics import silhouette_score
 
+from swarmcluster.flows.score import profile_frame
+
 
 def test_profiles_are_in_original_units_whatever_was_set_aside(clustered, customers, small_blocks):
     frame = customers(900)
@@ -36,6 +38,15 @@ def test_weights_count_in_profiles_and_metrics(clustered):
     np.testing.assert_allclose(run.profiles["a median"], copies["a"].median(), atol=1e-5)
     exact = silhouette_score(x.repeat(w, axis=0), run.labels.repeat(w))
     assert run.metrics["silhouette"] == pytest.approx(exact, abs=1e-5)
+
+
+def test_a_cluster_without_weight_has_no_averages(clustered):
+    x, labels = blobs(90, 2, 3)
+    scores = clustered(
+        pd.DataFrame({"a": x[:, 0], "w": 1 + labels}), method="bee", k=2, weight="w"
+    ).scores
+    scores["weights"][0] = 0
+    assert profile_frame(scores)["a mean"].isna().tolist() == [True, False]
 
 
 def test_the_map_shows_a_cluster_of_one_in_ten_thousand(clustered):

@@ -43,9 +43,10 @@ def follow(steps):
 
 
 @pytest.fixture
-def s3(monkeypatch):
+def s3(monkeypatch, caplog):
     from moto.server import ThreadedMotoServer
 
+    caplog.set_level("ERROR", "werkzeug")
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
@@ -80,7 +81,7 @@ def test_customer_segments(s3, customers):
     now = pd.read_parquet("segments.parquet").set_index("customer_id")["cluster"]
     assert same_partition(now[frame["customer_id"]], frame["kind"])
     assert was.index[was != now[was.index]].tolist() == ["000000"]
-    assert pd.read_parquet("moved.parquet").index.tolist() == ["000000"]
+    assert pd.read_parquet("moved.parquet")["customer_id"].tolist() == ["000000"]
     spend = sorted(pd.read_csv("profiles.csv")["spend mean"])
     assert spend == pytest.approx(sorted(frame.groupby("kind")["spend"].mean()))
     assert "of 400 IDs moved" in Path("segments.html").read_text(encoding="utf-8")
