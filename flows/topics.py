@@ -15,6 +15,7 @@ from swarmcluster.clustering.core.rows import Block, Columns, block_rng
 from swarmcluster.clustering.text.keywords import keywords
 from swarmcluster.clustering.text.tfidf import Vocabulary, column_names, tfidf
 from swarmcluster.flows.prepare import Prepared
+from swarmcluster.flows.transform import vocabulary_of
 from swarmcluster.storage.table import Table
 
 # Keywords come from a sample of each cluster: this many documents, or a share of the total.
@@ -50,9 +51,9 @@ def describe_topics(
 
     `numbers` gives each of the model's labels its number in the run.
     """
-    if not table.texts or (embedding := prepared.transform["embedding"]) is None:
+    if not table.texts or (vocabulary := vocabulary_of(prepared.transform)) is None:
         return None
-    k, vocabulary = len(numbers), embedding["vocabulary"]
+    k = len(numbers)
     rows = prepared.rows.attach(**{n: outputs[n] for n in ("labels", "member_of") if n in outputs})
     sums, mass, sizes, members = reduce_blocks("measuring topics", rows, _measure, k)
     means = (sums / np.where(mass > 0, mass, 1)[:, None]).astype(np.float32)

@@ -18,10 +18,11 @@ from swarmcluster.clustering.core.passes import map_blocks, materialise, take_ro
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread, run_tasks, task
 from swarmcluster.clustering.core.workspace import Workspace, remember
-from swarmcluster.clustering.overlap import centres, hierarchy, leaves
+from swarmcluster.clustering.overlap import centres, choice, hierarchy, leaves
 from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 from swarmcluster.clustering.overlap.labels import Space, label_by_leaves, label_by_means
+from swarmcluster.clustering.overlap.memberships import Topics, joining_bar
 from swarmcluster.clustering.reduction.sparse import (
     DEFAULT_COMPONENTS,
     MOST_COMPONENTS,
@@ -45,8 +46,8 @@ class OverlapClustering(CentreClusterer):
     linkage : "exclusive", "average", "osam", "single" or "complete".
     overlap : δ. A cluster that merges at similarity s also joins one more similar than s − δ|s|.
     max_memberships : the most clusters that a row is in.
-    threshold : how much of a further cluster a row must have to join it, where an even mix of the
-        two has 1. Not used where the rows themselves are agglomerated.
+    threshold : the share of a further cluster with which a row always joins it, where an even mix
+        has 1. Less will do if clusters are clean. Unused if rows are agglomerated.
     n_components : the width to which wider sparse rows are reduced.
     osam_slope, osam_intercept : the line of the OSAM linkage; the defaults are the paper's.
     refit_osam : fit that line to these rows instead.
@@ -69,6 +70,7 @@ class OverlapClustering(CentreClusterer):
     hierarchies_: list[Hierarchy]
     hierarchy_: Hierarchy
     cluster_weights_: Array
+    bar_: float  # the share of a further cluster that a row needs to join it
 
     def __init__(
         self,
@@ -78,7 +80,7 @@ class OverlapClustering(CentreClusterer):
         linkage: str = "exclusive",
         overlap: float = 0.1,
         max_memberships: int = 2,
-        threshold: float = 0.8,
+        threshold: float = 0.9,
         n_components: int = DEFAULT_COMPONENTS,
         osam_slope: float = 0.1713,
         osam_intercept: float = 7.1809,
@@ -162,9 +164,11 @@ class OverlapClustering(CentreClusterer):
 
     def _choose_cut(self, rows: Rows, ks: range, workspace: Workspace) -> int:
         """The k that stands out; or, if none was given and finer is always better, the knee."""
-        k = ks[self._choose(rows, self._sample, [self._cut(k)[1] for k in ks], workspace)]
+        best = ks[self._choose(rows, self._sample, [self._cut(k)[1] for k in ks], workspace)]
         assert self.k_scores_ is not None
-        if self.n_clusters is None and (knee := centres.knee(self.k_scores_, k)):
+        if (k := choice.without_strays(self.k_scores_, best)) < best - 2:
+            self.notices_ = []  # they were about a k that is far from this one
+        if self.n_clusters is None and (knee := choice.knee(self.k_scores_, k)):
             self.notices_ = [
                 f"These topics keep dividing, so no one k is right. Past {knee} each further one "
                 "explains much less. Give k, or recut, for broader or finer topics."
@@ -175,6 +179,7 @@ class OverlapClustering(CentreClusterer):
     def _keep_cut(self, k: int, least: int) -> None:
         self.hierarchy_, means, self.cluster_weights_ = self._cut(k)
         self._keep_centres(means, least)
+        self.bar_ = joining_bar(self._sample, self._topics)
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
         """Change the fitted model to another number of clusters, without the data."""
@@ -193,20 +198,11 @@ class OverlapClustering(CentreClusterer):
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
         """Each row's clusters: its nearest leaf's if rows were agglomerated, else by the means."""
         means, most = as_centres(self.centres_), min(self.max_memberships, self.n_clusters_)
-        model: tuple[Any, ...]
+        label = partial(map_blocks, "assigning rows", rows, workspace, "outputs")
         if self._on_rows:
             cover = hierarchy.cover(self.hierarchy_["merges"], len(means), self.max_memberships)
-            model = (label_by_leaves, self._space, means, self.leaves_, cover[:, :most])
-        else:
-            model = (
-                label_by_means,
-                self._space,
-                means,
-                self.cluster_weights_,
-                most,
-                self.threshold,
-            )
-        return map_blocks("assigning rows", rows, workspace, "outputs", *model)
+            return label(label_by_leaves, self._space, means, self.leaves_, cover[:, :most])
+        return label(label_by_means, self._space, self._topics, self.bar_, most)
 
     def topic_tree(self) -> list[dict[str, Any]]:
         """The broader clusters above the present ones, bottom-up, as JSON. The last is the root."""
@@ -282,6 +278,10 @@ class OverlapClustering(CentreClusterer):
     @property
     def _space(self) -> Space:
         return Space(self.reduction_, self._cosine, self.offset_)
+
+    @property
+    def _topics(self) -> Topics:
+        return Topics(self.centres_, self.cluster_weights_, self._cosine, self.threshold)
 
     @property
     def _sample(self) -> Coreset:

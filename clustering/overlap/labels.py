@@ -9,8 +9,9 @@ from swarmcluster.clustering.core.inputs import NOISE
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.kmeans import as_centres
 from swarmcluster.clustering.core.rows import Block
-from swarmcluster.clustering.overlap.centres import assign, targets
+from swarmcluster.clustering.overlap.centres import targets
 from swarmcluster.clustering.overlap.leaves import nearest_leaf
+from swarmcluster.clustering.overlap.memberships import Topics, assign
 from swarmcluster.clustering.reduction.sparse import Reduction, reduce_rows
 
 
@@ -33,11 +34,11 @@ class Space(NamedTuple):
 
 
 def label_by_means(
-    block: Block, space: Space, means: Array, mass: Array, most: int, threshold: float
+    block: Block, space: Space, topics: Topics, bar: float, most: int
 ) -> dict[str, Array]:
     """Soft assignment. A row that the reduction leaves without a direction is noise."""
     x = space.place(block.x)
-    outputs = assign(x, means, mass, space.cosine, most, threshold)
+    outputs = assign(x, topics, bar, most)
     if space.cosine and space.reduction is not None:
         unknown = ~x.any(axis=1)
         outputs["labels"][unknown] = outputs["member_of"][unknown] = NOISE

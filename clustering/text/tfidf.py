@@ -92,7 +92,9 @@ def column_names(vocabulary: Vocabulary) -> list[str]:
 def tfidf(texts: Any, vocabulary: Vocabulary) -> Any:
     """(1 + ln count) · weight as float32 CSR rows of unit length; zero where no term is known."""
     counts, terms = count_terms(texts)
-    place = pc.index_in(terms, pa.array(vocabulary["terms"], pa.large_string()))
+    listed = pa.array(vocabulary["terms"], pa.large_string())
+    singulars = pc.replace_substring_regex(terms, "(..[^s])s$", r"\1")  # of plurals not listed
+    place = pc.coalesce(pc.index_in(terms, listed), pc.index_in(singulars, listed))
     known = np.flatnonzero(place.is_valid())
     to_columns = scipy.sparse.csr_array(
         (np.ones(len(known), np.float32), (known, vocabulary["columns"][place.drop_null()])),

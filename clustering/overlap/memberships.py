@@ -1,0 +1,112 @@
+"""Soft assignment: a row's nearest cluster, and the others that it is also about.
+
+A row's *share* of another cluster is the part of it that its own cluster cannot explain, scaled so
+that a typical even mix of the two has 1. It joins if that share passes a bar, or, under cosine, if
+it plainly *resembles* a cluster that is unlike its own.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.distance_kernels import nearest
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.overlap.centres import targets
+
+_TILE_VALUES = 2**17  # rows × clusters at once
+# A share is no accident if it is four standard deviations above the median row's. The deviation is
+# taken from the median too, since mixed rows would inflate it.
+_DEVIATIONS, _MAD_TO_DEVIATION, _ROWS_FOR_BAR = 4, 1.4826, 4096
+
+
+class Topics(NamedTuple):
+    """The clusters that rows are assigned to."""
+
+    means: Array
+    mass: Array
+    cosine: bool
+    threshold: float
+
+
+class _Mix(NamedTuple):
+    """Rows by clusters: each row as `own` parts of its cluster and `other` parts of another."""
+
+    own: Array
+    other: Array
+    share: Array
+    resemblance: Array
+
+
+def joining_bar(sample: Coreset, topics: Topics) -> float:
+    """The threshold; or, if rows seldom have a second share, one that stands out, down to half."""
+    x, w = (np.ascontiguousarray(part[:: -(-len(part) // _ROWS_FOR_BAR)]) for part in sample)
+    labels = nearest(x, targets(topics.means, topics.cosine))[0]
+    best = np.concatenate([mix.share.max(axis=1) for _, mix in _mixes(x, labels, topics)])
+    median = partial(np.quantile, q=0.5, weights=w, method="inverted_cdf")
+    usual = median(best)
+    unusual = usual + _DEVIATIONS * _MAD_TO_DEVIATION * median(np.abs(best - usual))
+    return float(np.clip(unusual, topics.threshold / 2, topics.threshold))
+
+
+def assign(x: Array, topics: Topics, bar: float, most: int) -> dict[str, Array]:
+    """The outputs for rows in up to `most` clusters each, weighted by their parts."""
+    labels, squared = nearest(x, targets(topics.means, topics.cosine))
+    member_of, membership = np.full((len(x), most), -1, np.int32), np.zeros((len(x), most), "f4")
+    member_of[:, 0], membership[:, 0] = labels, 1
+    for tile, mix in _mixes(x, labels, topics) if most > 1 else ():
+        joins = (mix.share > bar) | (mix.resemblance > topics.threshold)
+        ratios = joins * mix.other / np.maximum(np.maximum(mix.own, mix.other), 1e-30)
+        rows = np.arange(len(ratios))
+        ratios[rows, labels[tile]] = 0
+        for place in range(1, most):
+            best = ratios.argmax(axis=1)
+            membership[tile, place] = ratio = ratios[rows, best]
+            member_of[tile, place] = np.where(ratio > 0, best, -1)
+            ratios[rows, best] = 0
+    membership /= membership.sum(axis=1, keepdims=True)
+    return {
+        "labels": labels,
+        "distance": np.sqrt(squared),
+        "member_of": member_of,
+        "membership": membership,
+    }
+
+
+def _mixes(x: Array, labels: Array, topics: Topics) -> Iterator[tuple[slice, _Mix]]:
+    points = targets(topics.means, topics.cosine).astype(np.float64)
+    # A mean's length is the mean cosine of its rows with it.
+    typical = np.average(np.linalg.norm(topics.means, axis=1), weights=topics.mass) or 1.0
+    mix = partial(_mix_directions, typical) if topics.cosine else _mix_points
+    step = max(_TILE_VALUES // len(points), 1)
+    for start in range(0, len(x), step):
+        tile = slice(start, start + step)
+        yield tile, mix(x[tile].astype(np.float64), labels[tile], points)
+
+
+def _mix_directions(typical: float, x: Array, labels: Array, points: Array) -> _Mix:
+    """The least-squares a and b of x ≈ a · its own direction + b · another.
+
+    An even mix of two directions whose cosine is g has b = 1 / √(2 + 2g). A resemblance of 1 is
+    half a typical member's cosine, after the discount 1 − g.
+    """
+    (own, place), rows = np.unique(labels, return_inverse=True), np.arange(len(x))
+    cosines, alike = x @ points.T, np.maximum(points[own] @ points.T, 0)[place]
+    main = cosines[rows, labels, None]
+    b = (cosines - alike * main) / np.maximum(1 - alike**2, 1e-12)
+    b[rows, labels] = 0
+    share, resemblance = b * np.sqrt(2 + 2 * alike), 2 * cosines * (1 - alike)
+    return _Mix(main - alike * b, b, share / typical, resemblance / typical)
+
+
+def _mix_points(x: Array, labels: Array, points: Array) -> _Mix:
+    """x lies the part b of the way from its own mean to another."""
+    own, place = np.unique(labels, return_inverse=True)
+    lengths = np.square(points).sum(axis=1)
+    gaps = (lengths[own, None] + lengths - 2 * points[own] @ points.T)[place]
+    along = (x - points[labels]) @ points.T
+    along -= along[np.arange(len(x)), labels, None]
+    b = np.divide(along, gaps, out=np.zeros_like(along), where=gaps > 0)
+    return _Mix(1 - b, b, 2 * b, np.zeros(1))
