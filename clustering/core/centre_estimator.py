@@ -55,14 +55,14 @@ class CentreClusterer(Clusterer):
         self.notices_ += notices
         return int(best)
 
-    def _keep_centres(self, centres: Array, least: int) -> None:
+    def _keep_centres(self, centres: Array, least: int, units: str = "distinct rows") -> None:
         """Make these the model's centres, and say so if there should have been `least`."""
         self.centres_, self.n_clusters_ = centres, len(centres)
         self.cluster_centers_ = centres + self.offset_.astype(np.float64)
         if len(centres) < least:
             self.notices_.append(
                 f"Only {len(centres)} of the {least} clusters asked for could be filled: "
-                "there are too few distinct rows."
+                f"there are too few {units}."
             )
 
     def _cost(self, n_rows: int, width: int, *, centres: int, row_bytes: int) -> Cost:

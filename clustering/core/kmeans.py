@@ -140,16 +140,16 @@ def converge(
         means = as_centres(sums[held] / mass[held, None])
         gain = mass[held] @ np.square(means - centres[held], dtype=np.float64).sum(axis=1)
         settled = held.all() and (gain == 0 or (len(curve) > 1 and gain <= tol * error))
-        if settled or len(curve) > max_iter:
-            return Solution(centres[held], mass[held], curve)
-        if not held.all() and farthest is not None:
-            spare = np.unique(farthest(means, len(held) - len(means)), axis=0)
-            centres = centres.copy()
-            centres[held] = means
-            refilled = np.flatnonzero(~held)[: len(spare)]
-            centres[refilled], held[refilled] = spare, True
-            means = centres[held]
-        centres = means
+        done = settled or len(curve) > max_iter
+        kept = centres[held] if done else means
+        spare = kept[:0]
+        if not held.all() and farthest is not None:  # even when done, or a cluster would be lost
+            spare = np.unique(farthest(kept, len(held) - len(kept)), axis=0)
+        if done and not len(spare):
+            return Solution(kept, mass[held], curve)
+        # Spare rows take the numbers of the centres that they replace.
+        empty = np.flatnonzero(~held)[: len(spare)]
+        centres = np.insert(kept, empty - np.arange(len(spare)), spare, 0) if len(spare) else kept
         checkpoint.offer(centres, curve)
 
 

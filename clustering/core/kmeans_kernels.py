@@ -9,11 +9,10 @@ from swarmcluster.clustering.core.distance_kernels import (
     nearest_in_panel,
 )
 from swarmcluster.clustering.core.jit import Array, inlined, kernel
-from swarmcluster.clustering.core.simd import LANES, if_less, load, prefetch, store
+from swarmcluster.clustering.core.simd import CACHE_LINE, LANES, if_less, load, prefetch, store
 
 TRIALS = 4  # candidates for each seed: as many as one sweep of the distance loop takes
 _STRETCH = 256  # rows summed at once while looking for a drawn row
-_LINE = 16  # float32 values in a cache line
 
 
 @kernel
@@ -31,7 +30,7 @@ def assign_and_sum(x: Array, w: Array, centres: Array) -> tuple[Array, Array, fl
             weight = w[row]
             mass[label] += weight
             error += weight * found[LANES + i]
-            for j in range(0, d, _LINE):
+            for j in range(0, d, CACHE_LINE):
                 prefetch(x, (stop + i) * d + j)
             for j in range(d):
                 sums[label, j] += weight * x[row, j]

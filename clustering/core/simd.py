@@ -2,8 +2,8 @@
 
 LLVM does not keep a tile of running sums in registers by itself. A `Vector` is `LANES` float32
 values that it does keep there, on any CPU. Vectors take `+ - * /`, and the functions below. Lanes
-never mix, so results do not depend on `LANES`; nothing laid out by `LANES` may leave a task, since
-another worker may have another CPU.
+never mix, except in `sum_lanes`, so results do not depend on `LANES`; nothing laid out by `LANES`
+may leave a task, since another worker may have another CPU.
 
 Loads and stores check no bounds. `array` is C-contiguous float32 and `at` a flat offset into it.
 """
@@ -24,6 +24,8 @@ Vector: TypeAlias = Any
 # Four vectors of sums and one of data must fit the registers: 32 of 16 floats with AVX-512,
 # otherwise 16 of 8 (AVX2) or 32 of 4 (NEON).
 LANES = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
+
+CACHE_LINE = 16  # float32 values
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
@@ -140,6 +142,15 @@ def lanes_less(builder: Any, a: Any, b: Any) -> Any:
 def first_lane(builder: Any, mask: Any) -> Any:
     """`first_lane(mask)`: the position of the lowest bit of a mask that is not zero."""
     return builder.cttz(mask, ir.IntType(1)(1))
+
+
+@instruction(types.float32, VECTOR)
+def sum_lanes(builder: Any, a: Any) -> Any:
+    """`sum_lanes(a)`. Here alone lanes mix, so the last bit of the result depends on `LANES`."""
+    while (half := a.type.count // 2) >= 1:
+        picks = [ir.VectorType(ir.IntType(32), half)([*range(i, i + half)]) for i in (0, half)]
+        a = builder.fadd(*(builder.shuffle_vector(a, a, pick) for pick in picks))
+    return builder.extract_element(a, ir.IntType(32)(0))
 
 
 TILE_ROWS, TILE_COLUMNS = 16, 8

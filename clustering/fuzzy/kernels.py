@@ -2,7 +2,7 @@
 
 Memberships are u_c = r_c / Σ r, with r_c = (least squared distance / that to c)^(1/(m − 1)). Every
 r lies in [0, 1], so nothing overflows however near m is to 1. They exist for one tile of rows at a
-time, as (k, `TILE`).
+time, as (k, `TILE`) with three spare rows, since the loops take four clusters at once.
 """
 
 import numpy as np
@@ -10,14 +10,17 @@ import numpy as np
 from swarmcluster.clustering.core.distance_kernels import aligned, distances_from, fill_panel
 from swarmcluster.clustering.core.jit import Array, inlined, kernel
 from swarmcluster.clustering.core.simd import (
+    CACHE_LINE,
     LANES,
     Vector,
     fma,
     if_less,
     load,
     power,
+    prefetch,
     splat,
     store,
+    sum_lanes,
 )
 
 TILE = 256  # rows summed in float32 before they join the float64 sums; a multiple of any `LANES`
@@ -25,11 +28,11 @@ _TINY = 1e-37  # added to squared distances, so that a row on a centre belongs t
 
 
 @inlined
-def _distances(panel: Array, centres: Array, tile: Array, at: int) -> Vector:
+def _distances(panels: Array, panel: int, centres: Array, tile: Array, at: int) -> Vector:
     """Write the panel's squared distances to columns `at` on of the tile, and return the least."""
     least = splat(np.inf)
     for first in range(0, len(centres), 4):
-        four = distances_from(panel, 0, centres, first)
+        four = distances_from(panels, panel, centres, first)
         for i in range(4):
             squared = four[i] + splat(_TINY)
             store(tile, (first + i) * TILE + at, squared)
@@ -37,55 +40,70 @@ def _distances(panel: Array, centres: Array, tile: Array, at: int) -> Vector:
     return least
 
 
+@inlined
+def _add_products(tile: Array, panels: Array, sums: Array) -> None:
+    """sums (k, d) += tile · rows, for the rows that `panels` holds."""
+    k, d = sums.shape
+    for first in range(0, k, 4):
+        for j in range(d):
+            a = b = c = e = splat(0.0)
+            for at in range(0, TILE, LANES):
+                feature, column = load(panels, at * d + j * LANES), first * TILE + at
+                a = fma(load(tile, column), feature, a)
+                b = fma(load(tile, column + TILE), feature, b)
+                c = fma(load(tile, column + 2 * TILE), feature, c)
+                e = fma(load(tile, column + 3 * TILE), feature, e)
+            four = (sum_lanes(a), sum_lanes(b), sum_lanes(c), sum_lanes(e))
+            for i in range(4):
+                if first + i < k:
+                    sums[np.uintp(first + i), np.uintp(j)] += four[i]
+
+
 @kernel
 def fuzzy_sums(x: Array, w: Array, centres: Array, m: float) -> tuple[Array, Array, float, float]:
     """Σ w uᵐ x (k, d), Σ w uᵐ (k,), the objective Σ w uᵐ ‖x − c‖², and Σ w u². All float64."""
     (n, d), k = x.shape, len(centres)
     sums, mass, objective, sharpness = np.zeros((k, d)), np.zeros(k), 0.0, 0.0
-    panel, by_row = aligned(d * LANES), aligned(3 * TILE)
-    tile = aligned((k + 3) * TILE).reshape(k + 3, TILE)[:k]  # the distance loop may write 3 more
-    tile_sums, padded = np.empty((k, d), np.float32), np.zeros((TILE, d), np.float32)
+    panels, weights, tile = aligned(d * TILE), aligned(TILE), aligned((k + 3) * TILE)
     exponent, one = splat(1 / (m - 1)), splat(1.0)
+    unit = 1e-300  # weights are taken in units of the heaviest, which float32 can hold
+    for i in range(n):
+        unit = max(unit, w[i])
     for start in range(0, n, TILE):
-        count = min(TILE, n - start)
-        rows = x[start : start + TILE]
-        if count < TILE:
-            for i in range(TILE):
-                for j in range(d):
-                    padded[i, j] = rows[min(i, count - 1), j]
-            rows = padded
+        rows, count = x[start : start + TILE], min(TILE, n - start)
         for i in range(count):
-            by_row[i] = w[np.uintp(start + i)]
-        for i in range(count, TILE):
-            by_row[i] = 0
+            weights[i] = w[np.uintp(start + i)] / unit
+        if count < TILE:  # copies of the last row, without weight, fill the tile
+            rows = np.empty((TILE, d), np.float32)
+            for i in range(TILE):
+                weights[i] = weights[i] if i < count else 0
+                for j in range(d):
+                    rows[i, j] = x[min(start + i, n - 1), j]
         for at in range(0, TILE, LANES):
-            fill_panel(rows, at, at + LANES, panel, 0)
-            least = _distances(panel, centres, tile, at)
+            fill_panel(rows, at, at + LANES, panels, at * d)
+            least = _distances(panels, at * d, centres, tile, at)
+            for ahead in range(0, d * LANES, CACHE_LINE):
+                prefetch(x, (start + TILE + at) * d + ahead)
             total = squares = splat(0.0)
             for c in range(k):
                 ratio = least / load(tile, c * TILE + at)
                 r = ratio if m == 2 else power(ratio, exponent)
                 total, squares = total + r, fma(r, r, squares)
                 store(tile, c * TILE + at, r * ratio)  # which is rᵐ
-            top = one / total
-            scale = load(by_row, at) * (top * top if m == 2 else power(top, splat(m)))
+            top, weight = one / total, load(weights, at)
+            scale = weight * (top * top if m == 2 else power(top, splat(m)))
             for c in range(k):
-                store(tile, c * TILE + at, load(tile, c * TILE + at) * scale)
-            store(by_row, TILE + at, least * total)
-            store(by_row, 2 * TILE + at, load(by_row, at) * squares * top * top)
-            store(by_row, at, scale)
-        np.dot(tile, rows, tile_sums)
-        for c in range(k):
-            held = np.float32(0)
-            for i in range(TILE):
-                held += tile[c, i]
-            mass[c] += held
-            for j in range(d):
-                sums[c, j] += tile_sums[c, j]
-        for i in range(TILE):
-            objective += np.float64(by_row[i]) * by_row[TILE + i]
-            sharpness += by_row[2 * TILE + i]
-    return sums, mass, objective, sharpness
+                share = load(tile, c * TILE + at) * scale
+                store(tile, c * TILE + at, share)
+                mass[c] += sum_lanes(share)
+            objective += sum_lanes(scale * least * total)
+            sharpness += sum_lanes(weight * squares * top * top)
+        _add_products(tile, panels, sums)
+    for c in range(k):
+        mass[c] *= unit
+        for j in range(d):
+            sums[c, j] *= unit
+    return sums, mass, objective * unit, sharpness * unit
 
 
 @kernel
@@ -99,7 +117,7 @@ def top_memberships(x: Array, centres: Array, m: float, count: int) -> tuple[Arr
     for start in range(0, n, LANES):
         stop = min(start + LANES, n)
         fill_panel(x, start, stop, panel, 0)
-        least, total = _distances(panel, centres, tile, 0), splat(0.0)
+        least, total = _distances(panel, 0, centres, tile, 0), splat(0.0)
         store(found, 2 * LANES, least - splat(_TINY))
         for c in range(k):
             total = total + power(least / load(tile, c * TILE), exponent)

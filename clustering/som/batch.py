@@ -14,7 +14,8 @@ from swarmcluster.clustering.reduction.pca import leading_axis
 _SPAN = 2.0  # standard deviations to either side, at the start
 _FIRST_REACH, _LAST_REACH = 0.25, 0.5  # the neighbourhood's σ: as a share of the chain; in nodes
 _BAND = 6.0  # σ, past which a neighbour counts for nothing
-# Of the rows' spread. Without it, groups that lie alike toward the chain never come apart.
+# Of the rows' spread around their nodes. Without it, groups that lie alike toward the chain never
+# come apart.
 _JITTER = 1e-3
 _STREAM = 131
 
@@ -46,11 +47,10 @@ def train(
 ) -> tuple[Array, list[float]]:
     """The nodes, and the squared error before each epoch. `sweep(epoch, nodes)` reads the rows."""
     nodes, curve = checkpoint.resume(lay_chain(sample, n_nodes))
-    mean = np.average(sample.x, axis=0, weights=sample.w)
-    spread = np.sqrt(np.average(np.square(sample.x - mean).mean(axis=1), weights=sample.w))
     reaches = np.geomspace(max(_FIRST_REACH * n_nodes, _LAST_REACH), _LAST_REACH, epochs)
     for epoch in range(len(curve), epochs):
         totals = sweep(epoch, nodes)
+        spread = np.sqrt(totals.error / totals.mass.sum() / nodes.shape[1])
         jitter = block_rng(seed, _STREAM, epoch).normal(0, _JITTER * spread, nodes.shape)
         nodes = as_centres(smooth(nodes, totals, reaches[epoch]) + jitter)
         curve.append(float(totals.error))

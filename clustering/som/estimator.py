@@ -90,7 +90,7 @@ class ChainSOM(CentreClusterer):
         if len(ks) > 1:
             best = self._choose(rows, sample, [self._centres(cut) for cut in cuts], workspace)
         self.node_labels_ = cuts[best]
-        self._keep_centres(self._centres(cuts[best]), ks[0])
+        self._keep_centres(self._centres(cuts[best]), ks[0], "distinct rows or nodes")
 
     def _train(
         self, rows: Rows, sample: Coreset, workspace: Workspace
