@@ -9,6 +9,8 @@ from swarmcluster.clustering.ant.tree_kernels import totals
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.neighbors.layout_kernels import group
 
+VOTERS = 5
+
 
 def _owners(tree: Tree, kept: Array) -> tuple[Array, Array]:
     """Each branch's first kept ancestor, as a place in `kept`, and the level at which it enters it."""
@@ -48,7 +50,7 @@ def shaving_profile(tree: Tree, kept: Array, weights: Array) -> Array:
     return profile  # type: ignore[no-any-return]
 
 
-def label_the_rest(tree: Tree, arcs: Arcs, core: Array, touching: int, voters: int) -> Array:
+def label_the_rest(tree: Tree, arcs: Arcs, core: Array, touching: int) -> Array:
     """From the highest level down, every node outside the cores takes its neighbours' vote."""
     labels = np.where(core < 0, np.int32(UNSEEN), core)
     parents = np.arange(len(labels), dtype=np.int32)
@@ -59,7 +61,7 @@ def label_the_rest(tree: Tree, arcs: Arcs, core: Array, touching: int, voters: i
         open_ = open_[group(levels, len(tree["level_heights"]))[0]]
         for start in range(0, len(open_), BAND_ARCS // arcs.k):
             nodes = open_[start : start + BAND_ARCS // arcs.k]
-            spread(nodes, _neighbours_of(arcs, nodes), reach, voters, parents, labels)
+            spread(nodes, _neighbours_of(arcs, nodes), reach, VOTERS, parents, labels)
         spread_over_links(tree["links"][:0], parents, labels)
     spread_over_links(tree["links"], parents, labels)
     return labels

@@ -28,7 +28,7 @@ from swarmcluster.clustering.core.workspace import Workspace, remember
 from swarmcluster.clustering.neighbors.index import build_index, node_starts
 from swarmcluster.clustering.neighbors.search import build_graph, search_bytes
 
-_PAPER_ROWS = 20_000  # its time grows as n^1.5, and is about a minute here
+_PAPER_ROWS = 20_000  # its 1,000 steps over n^1.5 arcs then take minutes
 _MOST_CLUSTERS = 1_000_000
 _NODE_BYTES = 48  # that the step which grows the tree holds for each node
 
@@ -139,7 +139,7 @@ class AntClustering(Clusterer):
                 f"{low} clusters are parts of one peak."
             )
 
-        self.cuts_ = good_cuts(self.tree_, self.tree_["parents"], 2, self.n_nodes_)
+        self.cuts_ = good_cuts(self.tree_, self.tree_["parents"], self._width(), 2, self.n_nodes_)
         kept = self._choose(tree, low, high)
         given = (self._arcs(), tree, self.nodes_["weights"], kept, self._form(), self.noise)
         self.cut_ = _step("cutting", workspace, f"ant.cut{len(kept)}", steps.cut, *given)
@@ -148,11 +148,10 @@ class AntClustering(Clusterer):
 
     def _choose(self, tree: Any, low: int, high: int) -> Array:
         """The branches that become clusters."""
-        width = self.index_["points"][0].shape[1]
         if self.variant == "paper":
             return np.arange(np.clip(len(tree["parents"]), low, high))
-        k = next(iter(good_cuts(tree, tree["parents"], low, high)), 1)
-        if low == 1 and not has_structure(tree, k, self.n_nodes_, width):
+        k = next(iter(good_cuts(tree, tree["parents"], self._width(), low, high)), 1)
+        if low == 1 and not has_structure(tree, k, self.n_nodes_, self._width()):
             k = 1
         if self.n_clusters is not None:
             if low < high and k in (low, high) and self.cuts_[:1] != [k] and k > 1:
@@ -182,8 +181,7 @@ class AntClustering(Clusterer):
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
         if self.micro_ is not None:
             return self.label_fitted_rows(rows, workspace)
-        model = (self.index_, self.graph_, self._values(), self._form().voters)
-        return outputs.of_new_rows(*model, rows, workspace)
+        return outputs.of_new_rows(self.index_, self.graph_, self._values(), rows, workspace)
 
     def hierarchy(self) -> Any:
         """The whole tree as a pandas DataFrame with a row for each leaf, strongest first.
@@ -256,12 +254,15 @@ class AntClustering(Clusterer):
         return int(low), int(high)
 
     def _form(self, n: int | None = None, width: int | None = None) -> Form:
-        n, width = n or self.n_nodes_, width or self.index_["points"][0].shape[1]
+        n, width = n or self.n_nodes_, width or self._width()
         form = (
             Form.paper(n, self.alpha, self.beta) if self.variant == "paper" else Form.flow(n, width)
         )
         k = min(self.n_neighbors or form.neighbours, max(n - 1, 1))
         return form._replace(neighbours=k, near=k if form.walk else min(form.near, k))
+
+    def _width(self) -> int:
+        return int(self.index_["points"][0].shape[1])
 
     def _arcs(self) -> Arcs:
         return Arcs(self.graph_["neighbours"], self.graph_["distances"])

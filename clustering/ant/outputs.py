@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from swarmcluster.clustering.ant.cut import VOTERS
 from swarmcluster.clustering.ant.cut_kernels import vote
 from swarmcluster.clustering.ant.microclusters import Microclusters, assign
 from swarmcluster.clustering.core.jit import Array
@@ -58,10 +59,10 @@ def _of_partition(
 
 
 def of_new_rows(
-    index: Index, graph: Graph, values: NodeValues, voters: int, rows: Rows, workspace: Workspace
+    index: Index, graph: Graph, values: NodeValues, rows: Rows, workspace: Workspace
 ) -> Columns:
     """A known row gets its node's outputs; a new one its neighbours' vote, and the nearest's values."""
-    voters = min(voters, values.labels.shape[0])
+    voters = min(VOTERS, values.labels.shape[0])
     return query(index, rows, voters, graph["reach"], workspace, partial(_decide, values))
 
 

@@ -64,7 +64,8 @@ def random_walks(arcs: Arcs, alpha: float, beta: float, rng: np.random.Generator
     n = len(neighbours)
     lengths = 1 + _PAPER_LONGEST * (distances - distances.min()) / (np.ptp(distances) or 1.0)
     radii = np.maximum(distances[:, -1], np.finfo(np.float32).tiny)
-    log_density, pheromone, tiny = 0.5 * radii.mean() / radii, np.ones(n), np.finfo(float).tiny
+    # As logarithms, because the pheromone of a node that ants have left soon underflows.
+    log_density, heights = 0.5 * radii.mean() / radii, np.zeros(n)
 
     for generation in range(_PAPER_GENERATIONS):
         report("walking ants", generation, _PAPER_GENERATIONS)
@@ -72,13 +73,15 @@ def random_walks(arcs: Arcs, alpha: float, beta: float, rng: np.random.Generator
         for _ in range(_PAPER_LIFE):
             busy = np.flatnonzero(ants)
             targets = neighbours[busy]
-            appeal = (alpha * log_density + beta * np.log(pheromone + tiny))[targets]
+            appeal = (alpha * log_density + beta * heights)[targets]
             odds = np.exp(appeal - appeal.max(axis=1, keepdims=True))
             moves = rng.multinomial(ants[busy], odds / odds.sum(axis=1, keepdims=True))
             laid = np.log2(np.maximum(moves, 1)) / lengths[busy]
-            pheromone = KEPT * pheromone + np.bincount(targets.ravel(), laid.ravel(), n)
+            laid = np.bincount(targets.ravel(), laid.ravel(), n)
+            heights += np.log(KEPT)
+            heights[laid > 0] = np.logaddexp(heights[laid > 0], np.log(laid[laid > 0]))
             ants = np.bincount(targets.ravel(), moves.ravel(), n).astype(np.int64)
     report("walking ants", _PAPER_GENERATIONS, _PAPER_GENERATIONS)
 
-    heights = np.log(pheromone + tiny).astype(np.float32)
-    return Scores(pheromone.astype(np.float32), heights, float(heights.min() + np.log(radii.min())))
+    heights = heights.astype(np.float32)
+    return Scores(np.exp(heights), heights, float(heights.min() + np.log(radii.min())))

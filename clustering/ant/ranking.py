@@ -28,6 +28,9 @@ _CHANCE, _CHANCE_ON_A_LINE = (0.075, 0.75), (0.15, 1.0)
 _CHANCE_OF_A_BRANCH, _FEW_NODES = 0.5, 10
 # An isolated branch has under this many nodes' worth of border, and under this share of its size.
 _ISOLATED_BORDER, _ISOLATED_SHARE = 0.5, 0.002
+# With so few columns clusters are often thin curves, which chance cuts at short borders. A cut that
+# ends with the isolated branches then counts double.
+_THIN_WIDTH = 3
 _COMPARED_CUTS, _OTHER_CUTS = 12, 5
 
 
@@ -56,17 +59,21 @@ def rank(tree: Tree, arcs: Arcs, basins: Array, weights: Array) -> tuple[Tree, R
     )
 
 
-def good_cuts(ranking: Ranking, parents: Array, low: int, high: int) -> list[int]:
+def good_cuts(ranking: Ranking, parents: Array, width: int, low: int, high: int) -> list[int]:
     """Numbers of clusters from `low` to `high` after which strength drops sharply, best first.
 
     The sharpest drop is often a coarse split that many finer good cuts refine. So the best is the
     one that agrees most with all of them, each counting by the square of its drop.
     """
     levelled = np.append(ranking["strengths"], 0) + _NEGLIGIBLE
-    ks = np.arange(max(low, 2), min(high, len(parents)) + 1)
+    notable = max(np.count_nonzero(ranking["strengths"] > _NEGLIGIBLE), low, 2)
+    ks = np.arange(max(low, 2), min(high, notable, len(parents)) + 1)
     if not len(ks):
         return []
     drops = np.sqrt(ks) * np.log(levelled[ks - 1] / levelled[ks])
+    if width <= _THIN_WIDTH:
+        isolated = np.append(ranking["isolated"], False)
+        drops *= 1 + (isolated[ks - 1] & ~isolated[ks])
     sharpest = np.argsort(-drops, kind="stable")[:_COMPARED_CUTS]
     ks, drops = ks[sharpest], drops[sharpest]
 

@@ -32,23 +32,22 @@ class Form(NamedTuple):
     neighbours: int
     near: int  # so many arcs of a node hold its component together
     lightest: float  # in nodes of mean weight
-    voters: int
     walk: tuple[float, float] | None  # α and β, if ants walk at random
 
     @classmethod
     def paper(cls, n: int, alpha: float, beta: float) -> "Form":
         k = math.isqrt(n)
-        return cls(k, k, min(0.02 * n, math.sqrt(n) / 2), 1, (alpha, beta))
+        return cls(k, k, min(0.02 * n, math.sqrt(n) / 2), (alpha, beta))
 
     @classmethod
     def flow(cls, n: int, width: int) -> "Form":
         if width == 1:
             # On a line any run of wide spacings cuts the graph, unless arcs reach well past it.
             k = min(64, 2 * math.isqrt(n))
-            return cls(k, k, 3, 5, None)
+            return cls(k, k, 3, None)
         # Beyond small data, 15 neighbours find the same clusters as 30 in half the time.
         k = min(max(math.isqrt(n), 2), 30 if n <= 2**16 else 15)
-        return cls(k, min(k, 8), 3, 5, None)
+        return cls(k, min(k, 8), 3, None)
 
 
 def lay_pheromone(
@@ -91,9 +90,7 @@ def shave(
     del scores, loads
 
     every = cores(tree, np.arange(len(tree["parents"])))
-    tree, ranking = rank(
-        tree, arcs, label_the_rest(tree, arcs, every, form.near, form.voters), weights
-    )
+    tree, ranking = rank(tree, arcs, label_the_rest(tree, arcs, every, form.near), weights)
     name = f"ant.tree{form.near}"
     return dict(ranking) | {
         key: workspace.write(f"{name}.{key}", 0, cast(Array, part)) if key in _PER_NODE else part
@@ -114,7 +111,7 @@ def cut(
     tree = cast(Tree, stored | {key: stored[key][:] for key in _PER_NODE})
     labels = core = cores(tree, kept)
     if not noise:
-        labels = label_the_rest(tree, arcs, core, form.near, form.voters)
+        labels = label_the_rest(tree, arcs, core, form.near)
     w = weights[:]
     sizes = totals(labels, w, len(kept) + 1)[:-1]  # noise, at −1, falls into the last
     numbers = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)

@@ -1,0 +1,1 @@
+"""The five papers' experiments, rerun with the paper forms."""

@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+from samples import blobs, same_partition
+from sklearn.datasets import load_digits, load_wine, make_moons
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
+
+from swarmcluster import AntClustering
+from swarmcluster.clustering.metrics import f_measure
+from swarmcluster.clustering.neighbors import partitions, search
+
+
+def stacked(*parts):
+    return np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+
+
+def shapes(name):
+    rng = np.random.default_rng(1)
+    turn = rng.random((3, 1000)) * 2 * np.pi
+    circle = np.stack([np.cos(turn), np.sin(turn)], axis=2)
+    arm = np.sqrt(rng.uniform(0.05, 1, 1000)) * 3 * np.pi
+    arm = arm[:, None] * np.column_stack([np.cos(arm), np.sin(arm)])
+    return {
+        "rings": stacked(*(circle[i] * (i + 1 + 0.2 * rng.random((1000, 1))) for i in range(3))),
+        "stripes": stacked(*(rng.random((800, 2)) * (10, 0.4) + (0, i) for i in range(4))),
+        "spirals": stacked(*(side * arm + rng.normal(0, 0.15, arm.shape) for side in (1, -1))),
+        "lattices": stacked(*(np.mgrid[:20, :8].reshape(2, -1).T + (0, 11 * i) for i in range(3))),
+        "moons": make_moons(800, noise=0.07, random_state=0),
+        "one column": stacked(*(rng.normal(8 * i, 1, (1000, 1)) for i in range(3))),
+        "fifteen rows": blobs(15, 2, 3),
+    }[name]
+
+
+@pytest.mark.parametrize(
+    "name", ["rings", "stripes", "spirals", "lattices", "moons", "one column", "fifteen rows"]
+)
+def test_separated_shapes_are_found_with_or_without_k(name):
+    x, truth = shapes(name)
+    for k in (None, truth.max() + 1):
+        assert adjusted_rand_score(truth, AntClustering(k).fit_predict(x)) > 0.99
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 16])
+@pytest.mark.parametrize("n", [1000, 20_000])
+@pytest.mark.parametrize("draw", ["normal", "uniform"])
+def test_data_without_structure_is_one_cluster(draw, n, d):
+    model = AntClustering().fit(getattr(np.random.default_rng(d), draw)(size=(n, d)))
+    assert not model.labels_.any()
+    assert "one cluster" in model.notices_[0]
+
+
+@pytest.mark.parametrize("d", [2, 16])
+@pytest.mark.parametrize("k", [None, 2])
+def test_a_small_far_cluster_keeps_its_own_label(d, k):
+    rng = np.random.default_rng(0)
+    x, truth = stacked(rng.normal(size=(70_000, d)), rng.normal(size=(70, d)) + 16 * np.eye(d)[0])
+    assert same_partition(AntClustering(k).fit_predict(x), truth)
+
+
+def test_many_touching_clusters_are_not_taken_for_chance():
+    x, truth = blobs(20_000, 2, 100, apart=5)
+    assert adjusted_rand_score(truth, AntClustering().fit_predict(x)) > 0.9
+
+
+def test_digits():
+    x, truth = load_digits(return_X_y=True)
+    assert f_measure(truth, AntClustering().fit_predict(x)) > 0.85
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(1, 0), (1, 1), (0, 1)])
+def test_the_papers_form_on_wine(alpha, beta):
+    x, truth = load_wine(return_X_y=True)
+    model = AntClustering(variant="paper", alpha=alpha, beta=beta)
+    assert f_measure(truth, model.fit_predict(scale(x))) > 0.85
+
+
+def test_the_papers_form_refuses_large_data_at_once():
+    with pytest.raises(ValueError, match="variant='flow'"):
+        AntClustering(variant="paper").fit(blobs(20_001)[0])
+
+
+@pytest.mark.parametrize("k", [1, 2, 9, 30, 60])
+def test_any_k_up_to_the_distinct_rows_is_met(k):
+    x = np.tile(blobs(60, 5, 2)[0], (2, 1))
+    np.testing.assert_array_equal(np.unique(AntClustering(k).fit_predict(x)), np.arange(k))
+
+
+def test_a_range_bounds_k_and_flags_its_end():
+    x = blobs(1500, 2, 6)[0]
+    assert AntClustering((2, 10)).fit(x).n_clusters_ == 6
+    model = AntClustering((7, 9)).fit(x)
+    assert 7 <= model.n_clusters_ <= 9
+    assert model.cuts_[0] == 6
+
+
+def test_noise_is_the_shaved_rows_and_the_rest_is_unchanged():
+    x = blobs(2000, 2, apart=5)[0]
+    voted, model = AntClustering(4).fit_predict(x), AntClustering(4, noise=True).fit(x)
+    noise = model.labels_ == -1
+    assert 0 < noise.mean() < 0.6
+    assert model.strength_[noise].mean() < model.strength_[~noise].mean()
+    assert same_partition(voted[~noise], model.labels_[~noise])
+    np.testing.assert_array_equal(model.predict(x), model.labels_)
+
+
+def test_a_minimum_size_does_not_widen_the_graph():
+    x, _ = stacked(blobs(12_000, 2, 2)[0], blobs(300, 2, 1)[0] + 50)
+    usual, model = AntClustering().fit(x), AntClustering(min_cluster_size=5000).fit(x)
+    assert (usual.n_clusters_, model.n_clusters_) == (3, 2)
+    assert np.bincount(model.labels_).min() >= 5000
+    assert model.graph_["neighbours"][0].shape == usual.graph_["neighbours"][0].shape
+    with pytest.raises(ValueError, match="min_cluster_size"):
+        AntClustering(3, min_cluster_size=5000).fit(x)
+
+
+def test_one_row_with_countless_copies_hides_nothing():
+    x, truth = blobs(2000, 2, 4)
+    weights = np.append(1e7, np.ones(1999))
+    assert adjusted_rand_score(truth, AntClustering().fit(x, sample_weight=weights).labels_) > 0.99
+
+
+def test_a_new_cut_equals_a_new_fit():
+    x = blobs(3000, 2, 9, apart=6)[0]
+    model = AntClustering().fit(x)
+    before = model.labels_.copy()
+    other = model.with_n_clusters(4)
+    np.testing.assert_array_equal(other.predict(x), AntClustering(4).fit_predict(x))
+    np.testing.assert_array_equal(model.predict(x), before)
+    assert not hasattr(other, "labels_")
+    assert model.hierarchy()["strength"].is_monotonic_decreasing
+
+
+def test_predict_across_partitions(monkeypatch, small_blocks):
+    monkeypatch.setattr(partitions, "_MOST_ROWS", 700)
+    monkeypatch.setattr(search, "_EXACT_TERMS", 0)
+    x, truth = blobs(5000, 6, 5, apart=9)
+    model = AntClustering().fit(x[:4000])
+    np.testing.assert_array_equal(model.predict(x[:4000]), model.labels_)
+    assert adjusted_rand_score(truth, model.predict(x)) > 0.99
+    assert model.predict_outputs(x[:1] + 100)["distance"] > 50 * model.distance_.mean()
+
+
+@pytest.mark.parametrize("d", [2, 16])
+@pytest.mark.parametrize("k", [None, 5])
+def test_microclusters_follow_a_rare_population(d, k):
+    x, truth = blobs(200_000, d, 4)
+    x[:100] += 16 * np.eye(d, dtype="f4")[0] + x.max(axis=0) - x[:100] + blobs(100, d, 1)[0]
+    truth[:100] = 4
+    model = AntClustering(k, max_nodes=10_000).fit(x)
+    assert "micro-clusters" in model.notices_[0]
+    assert adjusted_rand_score(truth, model.labels_) > 0.99
+    assert same_partition(truth == 4, model.labels_ == model.labels_[0])
+    np.testing.assert_array_equal(model.predict(x[:5000]), model.labels_[:5000])
