@@ -38,7 +38,7 @@ def chart(given: Chart) -> Figure:
         for top, height in zip(tops[:_MOST_SERIES], values, strict=False):
             if len(x) <= _SEPARATE_BARS:
                 width = 0.85 * (np.diff(np.unique(x)).min() if np.ptp(x) else 1)
-                drawn.append(ax.bar(x, height, width, top - height))
+                drawn.append(ax.bar(x, height, width, top - height, **look))
             else:
                 drawn.append(ax.fill_between(x, top - height, top, step="mid", lw=0.4, **look))
     else:
@@ -47,7 +47,7 @@ def chart(given: Chart) -> Figure:
         drawn += ax.plot(x, values[:_MOST_SERIES].T, marker=marker, markersize=3.5, **look)
     marks = given.marks[:_MOST_MARKS]
     ax.vlines(marks, 0, 1, INK, "dashed", transform=ax.get_xaxis_transform(), linewidth=0.8)
-    if 1 < len(names) <= _MOST_NAMED:
+    if given.kind != "stack" and 1 < len(names) <= _MOST_NAMED:
         figure.legend(drawn, names, loc="outside right upper")
     if np.all(x == x.round()):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
