@@ -37,7 +37,7 @@ def blobs(n: int, d: int, seed: int = 0) -> tuple[Array, Array]:
 
 
 def embeddings(n: int, d: int = 384, intrinsic: int = 16) -> tuple[Array, Array]:
-    """Unit vectors of low intrinsic dimension: blobs turned into d dimensions, with slight noise."""
+    """Unit vectors of low intrinsic dimension: blobs turned into d dimensions, with some noise."""
     rng = np.random.default_rng(1)
     low, labels = blobs(n, intrinsic)
     basis = np.linalg.qr(rng.normal(size=(d, intrinsic)))[0].astype("f4")

@@ -5,7 +5,7 @@ from sklearn.metrics import adjusted_rand_score
 
 
 def blobs(n=1000, d=2, k=4, apart=12.0, seed=0):
-    """float32 unit Gaussians whose nearest centres are `apart` from each other, and their labels."""
+    """float32 unit Gaussians on a grid with a spacing of `apart`, and their labels."""
     rng = np.random.default_rng(seed)
     side = int(np.ceil(np.sqrt(k)))
     grid = np.array([divmod(i, side) for i in range(k)], float)

@@ -13,7 +13,7 @@ VOTERS = 5
 
 
 def _owners(tree: Tree, kept: Array) -> tuple[Array, Array]:
-    """Each branch's first kept ancestor, as a place in `kept`, and the level at which it enters it."""
+    """Each branch's first kept ancestor, as a place in `kept`, and the level where it enters."""
     places = np.full(len(tree["parents"]), -1, np.int32)
     places[kept] = np.arange(len(kept))
     above = np.where(places < 0, tree["parents"], np.arange(len(places)))
@@ -47,7 +47,7 @@ def shaving_profile(tree: Tree, kept: Array, weights: Array) -> Array:
         parent, end = owners[tree["parents"][kept[place]]], tree["ends"][kept[place]]
         profile[parent, end:] += profile[place, end:]
         profile[place, end:] = 0
-    return profile  # type: ignore[no-any-return]
+    return profile
 
 
 def label_the_rest(tree: Tree, arcs: Arcs, core: Array, touching: int) -> Array:

@@ -74,9 +74,10 @@ def _find_regions(rows: Rows, seed: int) -> Array:
     x, w = coreset(rows, _REGIONS, 64 * _REGIONS, seed)
     regions = kmeans(x, w, _REGIONS, block_rng(seed, 4), max_iter=5).centres
     remote = farthest_rows(rows, regions, _REMOTE_ROWS)
-    gaps, chosen = remote.key.copy(), []
+    gaps = remote.key.copy()
+    chosen: list[int] = []
     while len(chosen) < _REMOTE_REGIONS and gaps.any():
-        chosen.append(gaps.argmax())
+        chosen.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, squared_distances(remote.x[chosen[-1:]], remote.x)[0])
     return np.concatenate([regions, remote.x[chosen]])
 

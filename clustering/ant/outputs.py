@@ -61,7 +61,7 @@ def _of_partition(
 def of_new_rows(
     index: Index, graph: Graph, values: NodeValues, rows: Rows, workspace: Workspace
 ) -> Columns:
-    """A known row gets its node's outputs; a new one its neighbours' vote, and the nearest's values."""
+    """A row gets its nearest node's outputs, but a new one is labelled by its neighbours' vote."""
     voters = min(VOTERS, values.labels.shape[0])
     return query(index, rows, voters, graph["reach"], workspace, partial(_decide, values))
 

@@ -66,7 +66,7 @@ def good_cuts(ranking: Ranking, parents: Array, width: int, low: int, high: int)
     one that agrees most with all of them, each counting by the square of its drop.
     """
     levelled = np.append(ranking["strengths"], 0) + _NEGLIGIBLE
-    notable = max(np.count_nonzero(ranking["strengths"] > _NEGLIGIBLE), low, 2)
+    notable = max(int(np.sum(ranking["strengths"] > _NEGLIGIBLE)), low, 2)
     ks = np.arange(max(low, 2), min(high, notable, len(parents)) + 1)
     if not len(ks):
         return []

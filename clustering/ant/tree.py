@@ -7,7 +7,7 @@ which it ended).
 """
 
 from collections.abc import Iterator
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -87,7 +87,7 @@ def grow_tree(
         grower.add_level(height, low[fresh], np.concatenate([links[new], links[new, ::-1]]))
 
     level_heights = np.append(shavings, below)
-    sizes, sums, parents, ends = (array[: grower.growth.count[0]] for array in grower.growth[1:])
+    sizes, sums, parents, ends = (array[: grower.growth.used[0]] for array in grower.growth[1:])
     ends[parents < 0] = len(level_heights) - 1
     mass = np.maximum(sums - sizes * level_heights[ends], 0)
     present = np.cumsum(totals(levels, weights, len(level_heights)))
@@ -117,16 +117,17 @@ def inherit(values: Array, parents: Array, ends: Array) -> tuple[Array, Array]:
 def reorder(tree: Tree, order: Array) -> Tree:
     """The same tree with branch order[i] as branch i."""
     places = np.argsort(order).astype(np.int32)
-    return tree | {
+    changed = {
         "parents": np.where(tree["parents"] < 0, np.int32(-1), places[tree["parents"]])[order],
         "ends": tree["ends"][order],
         "depths": tree["depths"][order],
         "node_branches": places[tree["node_branches"]],
     }
+    return cast(Tree, {**tree, **changed})
 
 
 def _percentiles(heights: Array, weights: Array) -> Array:
-    """The distinct weighted percentiles from the 99th to the 1st, so equal heights stay together."""
+    """The distinct weighted percentiles from the 99th to the 1st, so that ties stay together."""
     step = -(-len(heights) // _QUANTILE_SAMPLE)
     order = np.argsort(heights[::step])
     below = np.cumsum(weights[::step][order], dtype=np.float64)

@@ -21,7 +21,7 @@ class Forest(NamedTuple):
 class Growth(NamedTuple):
     """The branches so far."""
 
-    count: Array  # (1,)
+    used: Array  # (1,): how many there are
     weights: Array  # Σ w
     sums: Array  # Σ w · height
     parents: Array  # the branch that it ended in, or −1
@@ -51,7 +51,7 @@ def count_arcs(first: int, neighbours: Array, levels: Array, delays: Array, coun
 def bucket_arcs(
     first: int, neighbours: Array, levels: Array, delays: Array, low: int, at: Array, arcs: Array
 ) -> None:
-    """Put the arcs of level `low` + b into arcs (m, 2) from position at[b] on, which moves along."""
+    """Put the arcs of level `low` + b into arcs (m, 2) from at[b] on, which moves along."""
     for i in range(len(neighbours)):
         for a in range(delays.shape[1]):
             j = neighbours[i, a]
@@ -153,8 +153,8 @@ def merge(
                 rings[root], rings[leader] = rings[leader], rings[root]
                 loads[leader] += loads[root]
         if main < 0 and loads[leader] >= lightest:
-            root, main = leader, growth.count[0]
-            growth.count[0] += 1
+            root, main = leader, growth.used[0]
+            growth.used[0] += 1
             growth.parents[main] = -1
         while main >= 0 and branches[root] < 0:
             branches[root], joined[root] = main, level

@@ -1,4 +1,4 @@
-"""The base of all five estimators: scikit-learn's interface on one side, the stages' on the other."""
+"""The base of all estimators: scikit-learn's interface on one side, the stages' on the other."""
 
 import copy
 import numbers
@@ -76,7 +76,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         raise DataError(f"{type(self).__name__} keeps no hierarchy to cut again. Fit it anew.")
 
     def start_from(self, centres: Array) -> None:
-        """Take an earlier run's centres, in the caller's coordinates, if the method can use them."""
+        """Take an earlier run's centres, in the caller's coordinates, if they are of any use."""
 
     def scores(self) -> dict[str, Any]:
         """The method's own figures, as JSON."""
@@ -116,7 +116,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def set_model(self, model: dict[str, Any]) -> Self:
         """Become the estimator whose `get_model` this was."""
-        vars(self).update(model)
+        self.__dict__.update(model)
         return self
 
     # What scikit-learn's users call.
@@ -144,10 +144,10 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return {k: given.restore(v, ROW_OUTPUT_FILL.get(k, 0)) for k, v in outputs.items()}
 
     def with_n_clusters(self, n_clusters: int) -> Self:
-        """A copy of a fitted hierarchy, cut again without the data. Its `predict` gives the labels."""
+        """A copy of a fitted hierarchy, cut again without the data. `predict` gives its labels."""
         check_is_fitted(self, "n_clusters_")
         other = copy.copy(self)
-        for name in vars(other).pop("_row_attributes", ()):
+        for name in other.__dict__.pop("_row_attributes", ()):
             delattr(other, name)
         other.recut(n_clusters, MemoryWorkspace())
         return other

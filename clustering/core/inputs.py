@@ -75,7 +75,7 @@ def to_kernel_form(x: Any, metric: str, offset: Array) -> Any:
         lengths = np.sqrt(np.einsum("ij,ij->i", x, x, dtype=np.float64))[:, None]
         return np.divide(x, lengths, out=np.empty(x.shape, np.float32), casting="same_kind")
     # A read-only array would have every kernel compiled a second time.
-    return np.require(x - offset if offset.any() else x, np.float32, "CWE")
+    return np.require(x - offset if offset.any() else x, np.float32, ["C", "W", "E"])
 
 
 def check_magnitude(largest: float) -> None:
@@ -171,5 +171,5 @@ class _KernelForm:
             kept = has_direction(x)
             x, w = x[kept], w[kept]
         return block._replace(
-            x=to_kernel_form(x, self.metric, self.offset), w=np.require(w, np.float64, "CW")
+            x=to_kernel_form(x, self.metric, self.offset), w=np.require(w, np.float64, ["C", "W"])
         )

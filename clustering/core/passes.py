@@ -52,7 +52,8 @@ def reduce_blocks(
     if len(tasks) > 4 * _FAN_IN:
         batches = [tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN)]
         tasks = [task(_merge, combine, needs=batch) for batch in batches]
-    return _merge(combine, *run_tasks(label, tasks))
+    results: list[T] = run_tasks(label, tasks)
+    return _merge(combine, *results)
 
 
 def _fold(

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
-import dask
+import dask.base
 from dask.delayed import Delayed, delayed
 from threadpoolctl import ThreadpoolController
 
@@ -98,7 +98,9 @@ def run_tasks(label: str, tasks: Sequence[Delayed]) -> list[Any]:
         report(label, len(tasks) - len(waiting), len(tasks))
 
     callbacks = [(None, None, None, finished, None)]
-    return list(dask.compute(*tasks, traverse=False, optimize_graph=False, callbacks=callbacks))
+    return list(
+        dask.base.compute(*tasks, traverse=False, optimize_graph=False, callbacks=callbacks)
+    )
 
 
 def active_client() -> Any:

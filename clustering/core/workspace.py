@@ -25,7 +25,7 @@ class Workspace(Protocol):
     """
 
     def write(self, name: str, block: int, values: Array) -> Piece:
-        """Keep one block, dense or CSR. Runs in a task, which returns the piece; may be repeated."""
+        """Keep one block, dense or CSR. Runs in a task, which may be repeated."""
 
     def discard(self, name: str) -> None:
         """Free all blocks of a name. Their pieces must not be read again."""
@@ -54,7 +54,7 @@ class MemoryWorkspace:
 
 
 def remember(workspace: Workspace, name: str, compute: Callable[[], T]) -> T:
-    """The tree that `compute` returns, taken from a checkpoint if an earlier attempt got this far."""
+    """The tree that `compute` returns, from a checkpoint if an earlier attempt got this far."""
     tree = workspace.load(name)
     if tree is None:
         tree = compute()

@@ -26,8 +26,8 @@ def knn_graph(
 ) -> tuple[Any, ...]:
     """Each row's nearest other rows, nearest first: `indices, distances`, both (n, n_neighbors).
 
-    The graph is exact for small inputs and for up to three columns. Otherwise its recall is measured
-    on a sample and kept at 0.95 or more; `return_recall` adds it as a third result.
+    The graph is exact for small inputs and for up to three columns. Otherwise its recall is
+    measured on a sample and kept at 0.95 or more; `return_recall` adds it as a third result.
 
     The cosine distance is 1 − cos. A zero row has none: its neighbours are −1, at infinity, and it
     is no other row's neighbour. Dask or Zarr input gives Dask arrays.

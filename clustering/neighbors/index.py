@@ -23,8 +23,8 @@ from swarmcluster.clustering.neighbors.partitions import (
 # A cell is the unit that a search takes or skips. Smaller ones fit a neighbourhood more closely,
 # but fill the distance kernel's tiles less well.
 CELL_ROWS = 256
-# Smaller cells are dissolved, so that a row's own cell already bounds its search. Larger ones, which
-# only equal rows make, are chopped, so that the search can skip most of them.
+# Smaller cells are dissolved, so that a row's own cell already bounds its search. Larger ones,
+# which only equal rows make, are chopped, so that the search can skip most of them.
 _SMALLEST_CELL, _LARGEST_CELL = 32, 8 * CELL_ROWS
 _TRAINING_ROWS, _TRAINING_STEPS = 64, 5  # for each cell; more gave no faster search
 
@@ -49,7 +49,7 @@ def node_starts(index: Index) -> Array:
 
 
 def build_index(rows: Rows, workspace: Workspace, seed: int, *, distinct: bool) -> Index:
-    """Store the rows by cell. If `distinct`, equal rows become one node with their summed weight."""
+    """Store the rows by cell. If `distinct`, equal rows become one node, their weights summed."""
     tree = plant_tree(rows, seed, distinct=distinct)
     routes, arrivals = shuffle(rows, tree, workspace, "index", distinct=distinct)
     tasks = [task(_store_cells, share, workspace, p, seed) for p, share in enumerate(arrivals)]

@@ -59,7 +59,7 @@ def partition_rows(width: int) -> int:
 def merge_equal_rows(x: Array, w: Array) -> tuple[Array, Array, Array]:
     """The distinct rows, their summed weights, and which of them each row is."""
     x = x + np.float32(0)  # makes −0 and 0 the same bits
-    salts = block_rng(0).integers(2**63, size=x.shape[1], dtype=np.uint64)
+    salts = block_rng(0).integers(2**63, size=(x.shape[1],), dtype=np.uint64)
     firsts, sets = find_equal_rows(x.view(np.uint32), salts)
     if len(firsts) == len(x):
         return x, w, sets
@@ -105,12 +105,12 @@ def plant_tree(rows: Rows, seed: int, *, distinct: bool) -> Tree:
 
 def _plane(x: Array, nudges: Array, share_below: float, rng: np.random.Generator) -> Array:
     centred = x - x.mean(axis=0, dtype=np.float64)
-    direction = rng.normal(size=x.shape[1])
+    direction: Array = rng.normal(size=(x.shape[1],))
     for _ in range(_POWER_STEPS):
         direction = centred.T @ (centred @ direction)
         direction /= np.linalg.norm(direction) or 1.0
-    heights = x @ direction
-    # Where equal rows stay apart, their row numbers decide, or a million copies would all go one way.
+    heights: Array = x @ direction
+    # Where equal rows stay apart, their row numbers decide, or all copies would go one way.
     nudge = 1e-9 * abs(np.quantile(heights, share_below)) + 1e-60
     return np.array([*direction, nudge, np.quantile(heights + nudge * nudges, share_below)])
 

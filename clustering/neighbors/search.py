@@ -23,6 +23,7 @@ from swarmcluster.clustering.neighbors.search_kernels import (
     SLOTS,
     Cells,
     Queries,
+    bound_from_home,
     drop_self,
     plan_visits,
     scan,
@@ -45,6 +46,10 @@ class Graph(TypedDict):
     reach: float | None  # None if the search was exact
 
 
+_Points = tuple[Array, Array, int]
+"""A partition's points, their ids, and its first node."""
+
+
 class _Store(NamedTuple):
     """The part of an index that a search task needs."""
 
@@ -65,8 +70,7 @@ class _Store(NamedTuple):
     def cell_range(self, partition: int) -> Array:
         return np.arange(self.first_cells[partition], self.first_cells[partition + 1])
 
-    def read(self, partition: int) -> tuple[Array, Array, int]:
-        """A partition's points, their ids, and its first node."""
+    def read(self, partition: int) -> _Points:
         points, first = self.points[partition][:], self.cell_starts[self.first_cells[partition]]
         if self.row_numbers:
             return points, self.row_numbers[partition][:], first
@@ -79,15 +83,17 @@ def _begin(x: Array, starts: Array, homes: Array, k: int) -> Queries:
 
 
 def _search(
-    queries: Queries, store: _Store, cells: Cells, home: int, own: tuple[Any, ...], reach: float
+    queries: Queries, store: _Store, cells: Cells, home: int, own: _Points, reach: float
 ) -> None:
     """Visit each query's own cell, then its partition, then the others, one in memory at a time.
 
     Every round shrinks the radii with which the next is planned.
     """
     inside = store.cell_range(home)
+    bound_from_home(queries, cells.starts, own[0], own[2])
     scan(queries, cells, np.arange(len(queries.homes)), queries.homes, *own, np.inf)
-    scan(queries, cells, *plan_visits(queries, cells, inside, reach).T.copy(), *own, reach)
+    groups, wanted = plan_visits(queries, cells, inside, reach).T.copy()
+    scan(queries, cells, groups, wanted, *own, reach)
 
     outside = np.delete(np.arange(len(cells.radii)), inside)
     groups, wanted = plan_visits(queries, cells, outside, reach).T
@@ -158,7 +164,7 @@ def _link(
 
 
 def _calibrate(store: _Store, k: int, nodes: Array, probes: list[Array]) -> list[Any]:
-    """The probes' true k-th distances, and the least reach that would find enough of their truth."""
+    """The probes' true k-th distances, and the least reach that finds enough true neighbours."""
     tasks = [task(_pick, store.points[p], some) for p, some in enumerate(probes) if len(some)]
     x = np.concatenate(run_tasks("choosing probes", tasks))
     tasks = [task(_search_exactly, store, p, x, k + 1) for p in range(len(probes))]

@@ -17,6 +17,7 @@ from numba import types
 
 from swarmcluster.clustering.core.distance_kernels import (
     aligned,
+    distances_from,
     distances_to_four,
     fill_panel,
 )
@@ -37,10 +38,12 @@ from swarmcluster.clustering.core.simd import (
 )
 
 SLOTS = 16
-"""A neighbour list is kept sorted in runs of this many, each changed by a few vector instructions."""
+"""A neighbour list is kept sorted in runs of this many, each changed as one vector."""
 
 # Planning stops after so many cells in a row that no query wants, plus a share of those wanted.
 _PATIENCE = 32
+_MARGIN = np.float32(1.001)  # on a bound, so that rounding cannot keep a query from its home
+_BOUND_STEPS = 10  # of bisection; a query that finds no bound in them starts without one
 
 
 class Queries(NamedTuple):
@@ -64,7 +67,7 @@ class Cells(NamedTuple):
 
 @instruction(types.void, None, None, types.intp, types.float32, types.int64)
 def _insert(builder: Any, best: Any, ids: Any, at: Any, squared: Any, id_: Any) -> None:
-    """Put a neighbour into the sorted run at flat offset `at`, after its equals; the last drops out."""
+    """Put a neighbour into the sorted run at flat offset `at`, after its equals."""
     lanes = ir.VectorType(ir.IntType(32), SLOTS)
     from_left = lanes([SLOTS, *range(SLOTS - 1)])
     places = [
@@ -79,6 +82,11 @@ def _insert(builder: Any, best: Any, ids: Any, at: Any, squared: Any, id_: Any) 
     for place, old, new, moved in zip(places, olds, news, shifted, strict=True):
         taken = builder.select(left_gives_way, moved, new)
         builder.store(builder.select(gives_way, taken, old), place, align=4)
+
+
+@instruction(types.intp, types.uint64)
+def _count(builder: Any, mask: Any) -> Any:
+    return builder.ctpop(mask)
 
 
 @inlined
@@ -267,6 +275,42 @@ def _lay_out(points: Array, first_node: int, starts: Array, wanted: Array) -> tu
                 fill_panel(points, start, min(start + LANES, stop), panels, at)
                 at += LANES * d
     return panels, offsets
+
+
+@kernel
+def bound_from_home(queries: Queries, starts: Array, points: Array, first_node: int) -> None:
+    """Fill each empty list with a distance that at least k rows of the query's home lie within.
+
+    Counting is far cheaper than the insertions that an unbounded first scan would make.
+    """
+    x, k, d = queries.x, queries.k, queries.x.shape[1]
+    panels, offsets = _lay_out(points, first_node, starts, queries.homes)
+    for g in range(len(queries.homes)):
+        home, last = queries.homes[g], queries.starts[g + 1] - 1
+        rows = starts[home + 1] - starts[home]
+        size = -(-rows // LANES) * LANES
+        squared, guess = aligned(4 * size), np.float32(0)
+        for first in range(queries.starts[g], last + 1 if rows > 2 * k else 0, 4):
+            for at in range(0, size, LANES):
+                four = distances_from(panels, offsets[home] + at * d, x, first)
+                for i in range(4):
+                    store(squared, i * size + at, four[i])
+            for i in range(min(4, last + 1 - first)):
+                guess = guess or max(squared[i * size], squared[i * size + 1])
+                low, high = np.float32(0), np.float32(np.inf)
+                for _ in range(_BOUND_STEPS):
+                    within = 0
+                    for at in range(i * size, (i + 1) * size, LANES):
+                        within += _count(lanes_less(load(squared, at), splat(guess)))
+                    if within < k:
+                        low = guess
+                    else:
+                        high = guess
+                        if within < k + k // 2:
+                            break
+                    guess = min((low + high) / np.float32(2), guess * np.float32(1.5))
+                for slot in range(queries.best.shape[1]):
+                    queries.best[first + i, slot] = high * _MARGIN
 
 
 @kernel

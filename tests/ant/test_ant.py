@@ -24,7 +24,9 @@ def shapes(name):
         "rings": stacked(*(circle[i] * (i + 1 + 0.2 * rng.random((1000, 1))) for i in range(3))),
         "stripes": stacked(*(rng.random((800, 2)) * (10, 0.4) + (0, i) for i in range(4))),
         "spirals": stacked(*(side * arm + rng.normal(0, 0.15, arm.shape) for side in (1, -1))),
-        "lattices": stacked(*(np.mgrid[:20, :8].reshape(2, -1).T + (0, 11 * i) for i in range(3))),
+        "lattices": stacked(
+            *(np.mgrid[:20, 11 * i : 11 * i + 8].reshape(2, -1).T for i in range(3))
+        ),
         "moons": make_moons(800, noise=0.07, random_state=0),
         "one column": stacked(*(rng.normal(8 * i, 1, (1000, 1)) for i in range(3))),
         "fifteen rows": blobs(15, 2, 3),
