@@ -87,19 +87,20 @@ def _blocks(run: Run, names: list[str], long: bool) -> Iterator[pa.Table]:
         outputs = {name: array[start : start + size] for name, array in run.outputs.items()}
         rows, results = _long(outputs) if long else (None, _wide(outputs))
         carried = {"source": sources.take(table.source_of(positions))} if len(sources) > 1 else {}
-        taken = [*results, *carried]
+        taken = {*results, *carried}
         first = {_free_name(table.id_name, taken): ids}
         for name in names:
-            carried[_free_name(name, [*first, *results, *carried])] = given[name]
+            carried[_free_name(name, taken)] = given[name]
         if rows is not None:
             first, carried = ({n: c.take(rows) for n, c in one.items()} for one in (first, carried))
         yield pa.table(first | results | carried)
 
 
-def _free_name(name: str, taken: Sequence[str]) -> str:
-    """An input column gives way to a result of the same name."""
+def _free_name(name: str, taken: set[str]) -> str:
+    """Take a name for an input column, which gives way to a result of the same name."""
     while name in taken:
         name += "_input"
+    taken.add(name)
     return name
 
 

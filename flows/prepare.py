@@ -107,13 +107,13 @@ class Prepared:
         """Where some of these rows are in the table."""
         starts = np.array(self.rows.starts)
         numbers = np.searchsorted(starts, positions, side="right") - 1
-        found = np.asarray(positions, np.int64) - starts[numbers]
+        found: Array = np.asarray(positions, np.int64) - starts[numbers]
         for number in np.unique(numbers):
             block, here = self.blocks[number], numbers == number
             if (aside := self._aside[block]) is not None:
                 found[here] = np.delete(np.arange(self.table.sizes[block]), aside[:])[found[here]]
             found[here] += self.table.starts[block]
-        return found  # type: ignore[no-any-return]
+        return found
 
 
 def _imputed(transform: Transform, block: Block) -> Block:

@@ -68,7 +68,8 @@ def encoded_rows(table: Table, transform: Transform) -> Rows:
         return Rows(sources, table.sizes, max(table.width, 1))
     needed, columns = needed_layout(transform), None
     if len(needed.features) < len(table.layout.features):  # the fit left some out
-        used = [feature in needed.features for feature in table.layout.features]
+        kept = set(needed.features)
+        used = [feature in kept for feature in table.layout.features]
         columns = np.flatnonzero(np.repeat(used, [f.width for f in table.layout.features]))
         names = needed.categories
     else:
@@ -135,7 +136,7 @@ def to_coordinates(transform: Transform, x: Any, metric: str | None = None) -> A
 
 def directions(transform: Transform, x: Array) -> Array:
     """Under cosine, rows of unit length: their lengths must have no say in the components."""
-    return normalize(x) if transform["metric"] == "cosine" else x  # type: ignore[no-any-return]
+    return normalize(x) if transform["metric"] == "cosine" else x
 
 
 def to_prepared(transform: Transform, x: Array) -> Array:
@@ -164,7 +165,8 @@ def faults(x: Any, w: Array) -> tuple[Array, Array]:
     missing, infinite = np.isnan(w), np.zeros(len(w), bool)
     if isinstance(x, np.ndarray):
         if x.dtype != object and not np.isfinite(x).all():
-            missing, infinite = missing | np.isnan(x).any(axis=1), np.isinf(x).any(axis=1)
+            missing |= np.isnan(x).any(axis=1)
+            infinite |= np.isinf(x).any(axis=1)
     elif not np.isfinite(x.data).all():
         rows = np.repeat(np.arange(len(w)), np.diff(x.indptr))
         missing[rows[np.isnan(x.data)]] = True

@@ -70,8 +70,8 @@ def fit_transform(
         return _fit_dense(table, transform, options, seed)
     if table.layout.by_words:
         texts = encoded_rows(table, transform).viewed(partial(_usable, transform))
-        transform["embedding"] = fit_embedding(texts, workspace, options.components, seed)
-        reduction = transform["embedding"]["reduction"]
+        embedding = fit_embedding(texts, workspace, options.components, seed)
+        transform["embedding"], reduction = embedding, embedding["reduction"]
     else:
         transform["fill"] = np.zeros(1) if options.impute else None
         reduction = fit_reduction(_so_far(table, transform), options.components, seed)

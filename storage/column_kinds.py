@@ -25,6 +25,8 @@ _CODE_NAME = re.compile(
     r"(.* )?(zip|(zip|post|postal|bar) ?code|plz|phone( no| number)?|ssn|isbn|ean)"
 )
 _LABEL_NAME = re.compile(r"(true )?(labels?|class|target|cluster|truth)")
+_DATE_NAME = re.compile(r"(?!.* (to|since|from|until|by|per) )(.* )?(date|datetime|timestamp)")
+# These may also name amounts, so their values must be in one of the `_DATE_RANGES`.
 _DATE_WORDS = {"date", "datetime", "timestamp", "time", "ts", "day", "dob", "at", "on", "datum"} | {
     *("created", "updated", "modified", "joined", "born", "birthday", "since")
 }
@@ -120,13 +122,15 @@ def _number_kind(words: str, sample: Array) -> Kind:
         return Kind("number", EMPTY)
     low, high = float(sample.min()), float(sample.max())
     named_as_date = _DATE_WORDS & {*words.split()[:1], *words.split()[-1:]}
-    if named_as_date and any(start <= low and high <= end for start, end in _DATE_RANGES):
+    in_range = any(start <= low and high <= end for start, end in _DATE_RANGES)
+    if (named_as_date and in_range) or _DATE_NAME.fullmatch(words):
         return Kind("number", DATE)
     if not _is_whole(sample):
         return Kind("number")
     n, distinct = len(sample), len(np.unique(sample)) == len(sample)
     counts_up = n >= _FEWEST_COUNTED and bool((np.diff(sample) == 1).all())
     handed_out = distinct and n * n / 2 > _EXPECTED_REPEATS * (high - low + 1)
+    reason: str | None
     if _INDEX_NAME.fullmatch(words) and (distinct or low == 0 or words.startswith("unnamed")):
         reason = INDEX
     elif _ID_NAME.fullmatch(words):
@@ -142,7 +146,7 @@ def _number_kind(words: str, sample: Array) -> Kind:
     elif counts_up or handed_out or (distinct and n > 20 and _is_serial(words)):
         reason = ID
     else:
-        reason = CODE if low >= 1e15 else None
+        reason = CODE if low >= 1e15 and sample.dtype.kind in "iu" else None
     return Kind("number", reason, distinct=distinct)
 
 

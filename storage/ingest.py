@@ -29,6 +29,7 @@ __all__ = ["Probe", "fingerprint", "ingest", "probe"]
 MOST_CATEGORIES = 1_000  # each becomes a column
 MOST_CLASSES = 1_000_000
 _MOST_THREADS = 4  # each holds a block or two, and the one reader cannot feed more
+_PENDING_BYTES = 2**27  # long text beside the features can make blocks large
 _REDUCED_WIDTH = 128  # about what text and sparse rows become
 
 Progress = Callable[[str, int, int], None]
@@ -161,9 +162,9 @@ def _write_blocks(reading: Reading, writer: BlockWriter) -> Iterator[Written]:
     n_threads = min(os.cpu_count() or 1, _MOST_THREADS)
     pending: deque[Future[Written]] = deque()
     with ThreadPoolExecutor(n_threads) as pool:
-        for number, parts in enumerate(reading.blocks(writer.layout, writer.block_rows)):
+        for number, (parts, size) in enumerate(reading.blocks(writer.layout, writer.block_rows)):
             pending.append(pool.submit(writer.write, number, parts))
-            while len(pending) > n_threads + 1:
+            while len(pending) > min(n_threads + 1, _PENDING_BYTES // size):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -222,11 +223,9 @@ def _finish(reading: Reading, writer: BlockWriter, tally: _Tally) -> None:
     for place, levels in enumerate(tally.levels.values()):
         arrays.write_array(f"{url}/{table.LEVELS}/{place}", np.array(sorted(levels), object))
     groups = {pack: any(sizes) for pack, sizes in tally.packs.items()}
-    for name, present in (
-        groups | {table.LEVELS: tally.levels, table.SPARSE: layout.sparse}
-    ).items():
-        if present:
-            arrays.create_group(f"{url}/{name}")
+    groups |= {table.LEVELS: bool(tally.levels), table.SPARSE: layout.sparse}
+    for group in filter(groups.get, groups):
+        arrays.create_group(f"{url}/{group}")
     record: dict[str, Any] = {
         "layout": replace(layout, left_out=tally.left_out()).to_json(),
         "n_rows": tally.n_rows,

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.documents import FOLDER, TEXT, DocumentSource
 from swarmcluster.storage.readers.documents import ID as FILE
+from swarmcluster.storage.readers.matrices import COLUMN
 from swarmcluster.storage.readers.source import Source
 
 _MOST_LISTED = 12
@@ -57,7 +59,7 @@ class Layout:
     def sparse(self) -> bool:
         return any(feature.kind == "sparse" for feature in self.features)
 
-    @property
+    @cached_property
     def categories(self) -> list[str]:
         return [feature.name for feature in self.features if feature.kind == "category"]
 
@@ -72,7 +74,7 @@ class Layout:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**stored | {"features": [Feature(*one) for one in stored["features"]]})
+        return replace(cls(**stored), features=[Feature(*one) for one in stored["features"]])
 
 
 def name_key(name: str) -> str:
@@ -137,7 +139,7 @@ def choose_layout(
         used = _as_asked([name for name in names if name not in excluded], found, layout)
         layout = replace(layout, id=None if layout.id in used else layout.id)
     else:
-        used = [] if layout.text else _by_default(found, excluded)
+        used = {} if layout.text else _by_default(found, excluded)
     features = [_feature(name, found[name], source) for name in used]
     left_out = {
         name: "excluded" if name in excluded else _why_not(kind, layout)
@@ -224,8 +226,10 @@ def _as_stored(like: Layout, roles: Layout, sample: dict[str, pa.Array], source:
         if [feature[1:] for feature in like.features] != [("sparse", source.sparse_width)]:
             form = "sparse" if like.sparse else "dense"
             raise source.error(f"the run was fitted on {form} rows of {like.width:,} columns.")
-    elif len(like.features) == len(sample) == 1 and like.features[0].kind == "vector":
-        here[like.features[0].name] = next(iter(sample))  # an array has no name to match
+    elif [feature.kind for feature in like.features] == ["vector"]:
+        vectors = [name for name, column in sample.items() if values.is_list(column.type)]
+        if len(vectors) == 1 and COLUMN in (vectors[0], like.features[0].name):
+            here[like.features[0].name] = vectors[0]  # an array has no name to match
     optional = {like.id} if like.by_words else {like.id, like.text}
     lacking = [name for name in wanted if name not in here and name not in optional]
     if lacking and source.fixed_columns:

@@ -15,6 +15,7 @@ SAMPLE_ROWS = 4096
 """Columns are judged by so many rows, or by fewer if they take more than `_SAMPLE_BYTES`."""
 
 _SAMPLE_BYTES = 2**25
+_MOST_BLOCK_BYTES = 2 * 10**9  # Arrow's text has 32-bit offsets
 _MOST_NOTICES = 8
 
 
@@ -61,21 +62,26 @@ class Reading:
             wanted -= len(part.rows)
         return parts
 
-    def blocks(self, layout: Layout, block_rows: int) -> Iterator[list[Part]]:
-        """All rows, in blocks of one size whatever files and batches they come from."""
+    def blocks(self, layout: Layout, block_rows: int) -> Iterator[tuple[list[Part], int]]:
+        """All rows in blocks of one length, whatever files they come from, and each one's bytes."""
         block: list[Part] = []
-        room, first, self._first = block_rows, iter(self._first), []
+        room, size, first, self._first = block_rows, 1, iter(self._first), []
         for part in chain(first, self._rest):
             source, start, rows = self._completed(part, layout)
-            while len(rows):
-                block.append(Part(source, start, rows.slice(0, room)))
-                taken = min(room, len(rows))
+            row_bytes = rows.get_total_buffer_size() // len(rows)
+            while taken := min(room, len(rows)):
+                block.append(Part(source, start, rows.slice(0, taken)))
                 start, rows, room = start + taken, rows.slice(taken), room - taken
+                if (size := size + taken * row_bytes) > _MOST_BLOCK_BYTES:
+                    raise source.error(
+                        f"{block_rows - room:,} consecutive rows take over 2 GB, which is the limit. "
+                        "Shorten the longest column, or save the file without it."
+                    )
                 if not room:
-                    yield block
-                    block, room = [], block_rows
+                    yield block, size
+                    block, room, size = [], block_rows, 1
         if block:
-            yield block
+            yield block, size
 
     def _parts(self) -> Generator[Part, None, None]:
         for source in self.sources:

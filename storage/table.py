@@ -115,7 +115,8 @@ class Table:
 
     def source_of(self, positions: Any) -> Array:
         """For rows, their files' places in `sources`."""
-        return np.searchsorted(np.cumsum(self._record["source_rows"]), positions, side="right")
+        ends = np.cumsum(self._record["source_rows"])
+        return np.asarray(np.searchsorted(ends, positions, side="right"))
 
     def ids_at(self, positions: Any) -> list[str]:
         """The IDs of some rows as text, or their numbers if there is no ID column."""

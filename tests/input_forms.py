@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse
 import zarr
-
 from samples import blobs
 
 FEATURES = ["age", "income", "balance"]

@@ -15,11 +15,12 @@ from swarmcluster.storage.readers import numbers, values
 from swarmcluster.storage.readers.grid import HEAD_ROWS, GridSource, Record
 from swarmcluster.storage.readers.source import BATCH_BYTES, MOST_ROW_CHARACTERS
 
-_SNIFFED_CHARACTERS = 2**14
+_SNIFFED_CHARACTERS, _SNIFFED_LINES = 2**16, 100
 _DECIMAL_CELLS = 20_000
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\r\n]')  # Excel's way to name the delimiter
+_NO_EVIDENCE = re.compile(r""""(?:[^"]++|"")*+"|[\\/'~\x00]""")
 _LONE_NUMBER = re.compile(r"[-+]?[\d.]*(,[\d.]+)?")
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)")
 
 
 class DelimitedSource(GridSource):
@@ -97,38 +98,37 @@ class DelimitedSource(GridSource):
         inside = rf"[^{d}\r\n{' ' * self._spaced}]"
         # One that spans lines must close at a field's end, or two stray ones would swallow rows.
         quoted = rf'"(?:[^"]++|"")*+"(?= *[{d}\r\n])|"(?:[^"\r\n]++|"")*+"'
-        self._closed = re.compile(rf'(?:[^"]++|(?<={inside})"|{quoted})*+')
+        marks = rf'(?<={inside})"|{quoted}'
+        self._closed_quotes = re.compile(rf'(?:[^"]++|{marks})*+')
+        self._whole_records = re.compile(rf'(?:(?:[^"\r\n]++|{marks})*+[\r\n])*+')
         # Those who write a decimal comma separate by semicolons, and programs write points.
         self.usual_decimals = {",": ".,", ";": ""}.get(self._delimiter, ".")
 
     def _sniff(self, text: str) -> str:
-        enough = max(
-            _SNIFFED_CHARACTERS, sum(len(m[0]) for m in islice(_LINE.finditer(text, 0, 2**18), 3))
-        )
-        sample = text[:enough]
-        if len(text) > enough:
-            sample = sample[: sample.rfind("\n") + 1] or sample
-        heading, *lines = sample.strip().splitlines() or [""]
-        if lines and not re.search(r"[,;\t|]", heading) and all(map(_LONE_NUMBER.fullmatch, lines)):
+        # What is quoted says nothing, and the sniffer takes long over what could be an escape.
+        plain = _NO_EVIDENCE.sub("x", text[:_SNIFFED_CHARACTERS])
+        lines = [line for line in re.split(r"[\r\n]+", plain) if line.strip()][: _SNIFFED_LINES + 1]
+        if len(lines) > 2 and len(text) > _SNIFFED_CHARACTERS:
+            lines.pop()  # it may be cut short
+        heading, *below = lines or [""]
+        if below and not re.search(r"[,;\t|]", heading) and all(map(_LONE_NUMBER.fullmatch, below)):
             return ";"  # one column, whose commas are within its numbers
-        # The sniffer takes long over prose and over characters that could escape others.
-        sample = re.sub(r"[\\/'~\x00]", "x", re.sub(r'"(?:[^"]++|"")*+"', "x", sample))
         suffixes = self.file.url.lower().rpartition("/")[2].split(".")[1:]
-        candidates = [",", ";", "\t", "|", *[" "] * (not {"csv", "tsv"} & set(suffixes))]
-        dialect = clevercsv.Sniffer().sniff(sample, candidates) if sample.strip() else None
-        return (dialect and dialect.delimiter) or ("\t" if "tsv" in suffixes else ",")
+        usual = "\t" if "tsv" in suffixes else ","
+        possible = ",;\t|" if {"csv", "tsv"} & set(suffixes) else ",;\t| "
+        common = [one for one in possible if 2 * sum(one in line for line in lines) >= len(lines)]
+        if len(common) < 2 or not lines:
+            return common[0] if len(common) == 1 else usual
+        dialect = clevercsv.Sniffer().sniff("\n".join(lines), common)
+        return (dialect and dialect.delimiter) or usual
 
     def _end_of_records(self, text: str) -> int:
         """Just past the last line end that lies outside quotes."""
-        end = len(text)
-        while end := (text.rfind("\n", 0, end) + 1 or text.rfind("\r", 0, end) + 1):
-            if text.find('"', 0, end) < 0:
-                break
-            closed = self._closed.match(text, 0, end)
-            if closed is None or closed.end() == end:
-                break
-            end = closed.end()
-        return end
+        end = text.rfind("\n") + 1 or text.rfind("\r") + 1
+        # The first pattern is the quicker, and the second knows where records end.
+        if '"' not in text or self._closed_quotes.fullmatch(text, 0, end):
+            return end
+        return next(self._whole_records.finditer(text, 0, end)).end()
 
     def _read_head(self, text: str) -> int:
         records = self._records(text, 1)

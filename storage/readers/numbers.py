@@ -37,6 +37,7 @@ def _pattern(decimal: str, group: str) -> str:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _ANY_NUMBER = re.compile("|".join(_PATTERNS.values()))
+_LONGEST_NUMBER = 400  # the largest float64 has 309 digits
 _MISSING = pa.array(sorted(MISSING))
 
 
@@ -54,6 +55,8 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Whether one cell is a number, with either decimal mark."""
+    if len(cell) > _LONGEST_NUMBER:
+        return False
     cell = unicodedata.normalize("NFKC", cell).strip().lower()
     if _ANY_NUMBER.match(cell):
         return True

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-
 from input_forms import customers
+
 from swarmcluster.flows import Job, run_job
 from swarmcluster.flows.export import export, export_profiles
 from swarmcluster.storage.errors import InputError, StoreError

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-
 from input_forms import FEATURES, MATRICES, TABLES, clean, customers
+
 from swarmcluster.storage.errors import InputError
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-
 from input_forms import MATRICES, TABLES, clean, customers
 from samples import blobs, same_partition
+
 from swarmcluster.flows import Job, run_job
 from swarmcluster.flows.methods import METHODS
 

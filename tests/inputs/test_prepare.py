@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from sklearn import datasets
-
 from input_forms import FEATURES, customers
 from samples import blobs
+from sklearn import datasets
+
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.flows.prepare import needed_layout

@@ -8,8 +8,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-
 from input_forms import clean, customers
+
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.ingest import fingerprint, probe
 from swarmcluster.storage.options import InputOptions

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 import xarray
-
 from input_forms import customers
+
 from swarmcluster.storage.ingest import probe
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.table import Table
