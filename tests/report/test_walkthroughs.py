@@ -109,6 +109,8 @@ def test_topics(stories):
     dense = pd.read_csv("dense.csv")
     assert same_partition(dense["cluster"], subject)
     assert dense["text"].tolist() == frame["text"].tolist()
+    keywords = {t["cluster"]: t["keywords"] for t in open_run("dense.zarr").topics["topics"]}
+    assert "football" in keywords[dense["cluster"][0]]
     assert same_partition(open_run("dense-broad.zarr").labels, subject // 2)
 
 
