@@ -18,10 +18,12 @@ from swarmcluster.clustering.core.rows import Rows, block_rng
 FAR_ROWS = 2048
 # Less than either is a few stray rows, not a population.
 FEWEST_ROWS, LEAST_SHARE = 10, 2e-5
+# Squared error serves a larger group if it is far. A near one is such as a step of a rounded column.
+MOST_SHARE = 0.01
 # A valley's depth is the weight midway between two centres over that around the lighter. It is
 # about 1 or more within one cluster, and 0.07 between Gaussians 6σ apart.
 _EMPTY, _FILLED = 0.05, 0.5
-_COMPACT = 0.5  # a Gaussian has this much of its weight within a sixth of 4σ
+_COMPACT = 0.75  # a Gaussian has this much of its weight within a sixth of 7σ
 _GROUPS, _MOST_DONORS, _STREAM = 32, 32, 122
 
 
@@ -58,7 +60,8 @@ def _gain_if_distinct(sample: Coreset, state: Survey, centres: Array, place: Arr
     after = nearest(x, place)[1]
     # Scattered outliers in many dimensions are as far from their own mean as from the cluster.
     served = after < before / 2
-    if served.sum() < FEWEST_ROWS or w[served].sum() < LEAST_SHARE * sample.w.sum():
+    share = w[served].sum() / sample.w.sum()
+    if served.sum() < FEWEST_ROWS or not LEAST_SHARE <= share <= MOST_SHARE:
         return None
     at_home, middle, at_place = _profile(x, w, centres[home], place[0])
     # If the cluster is wide beside the distance, an empty stretch is only chance.

@@ -76,7 +76,7 @@ class ColonyStarted(CentreClusterer):
             centres = candidates[self._choose(rows, sample, candidates, workspace)]
             k = len(centres)
         if self._is_warm(rows.width):
-            earlier = as_centres(self._earlier - self.offset_)  # type: ignore[operator]
+            earlier = as_centres(self._earlier - self.offset_)
             centres = lloyd(*sample, resize(sample, earlier, k, block_rng(self.seed_))).centres
         return k, centres
 

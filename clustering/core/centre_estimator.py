@@ -41,8 +41,8 @@ class CentreClusterer(Clusterer):
     def _draw_sample(self, rows: Rows, workspace: Workspace) -> Coreset:
         k = self._counts(len(rows))[-1]
         size = self._sample_size(k, rows.width)
-        x, w = remember(workspace, "coreset", lambda: list(coreset(rows, k, size, self.seed_)))
-        return Coreset(np.require(x, np.float32, "CWE"), np.require(w, np.float64, "CWE"))
+        x, w = remember(workspace, "coreset", lambda: coreset(rows, k, size, self.seed_))
+        return Coreset(np.require(x, np.float32, ["C", "W"]), np.require(w, np.float64, ["C", "W"]))
 
     def _choose(
         self, rows: Rows, sample: Coreset, candidates: list[Array], workspace: Workspace
@@ -50,7 +50,7 @@ class CentreClusterer(Clusterer):
         """Which of the candidates, one for each k, is best."""
         ks = self._counts(len(rows))
         best, self.k_scores_, notices = remember(
-            workspace, "choice", lambda: list(choose(rows, sample, candidates, ks, self.seed_))
+            workspace, "choice", lambda: choose(rows, sample, candidates, ks, self.seed_)
         )
         self.notices_ += notices
         return int(best)

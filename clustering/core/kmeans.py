@@ -115,7 +115,7 @@ class Checkpoint:
 
 def as_centres(values: Array) -> Array:
     """The one array type that kernels are compiled for."""
-    return np.require(values, np.float32, "CWE")
+    return np.array(values, np.float32, order="C")
 
 
 def converge(
@@ -176,7 +176,8 @@ def highest(count: int, a: Ranked, b: Ranked) -> Ranked:
 def farthest_rows(rows: Rows, centres: Array, count: int) -> Ranked:
     """Up to `count` rows farthest from any centre, keyed by their squared distance."""
     merge = partial(highest, count)
-    return reduce_blocks("finding far rows", rows, _farthest, centres, count, combine=merge)
+    far: Ranked = reduce_blocks("finding far rows", rows, _farthest, centres, count, combine=merge)
+    return far
 
 
 def _farthest(block: Block, centres: Array, count: int) -> Ranked:

@@ -16,7 +16,7 @@ from swarmcluster.clustering.core.k_range import ClusterCount, check_cluster_cou
 from swarmcluster.clustering.core.kmeans import Checkpoint, as_centres
 from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
-from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.fuzzy import cmeans
 from swarmcluster.clustering.fuzzy.kernels import top_memberships
 from swarmcluster.clustering.fuzzy.refine import Rules, decide, learn_rules
@@ -91,34 +91,39 @@ class FuzzyCMeans(ColonyStarted):
         start = self._given_centres(rows.width)
         if start is None:
             start = self._search(rows, sample, workspace, SHARDS, PATIENCE)[0]
-        self.m_, rehearsed, steps = remember(workspace, "m", lambda: self._rehearse(sample, start))
-        few = len(rows) <= SLACK * self._sample_size(self._counts(len(rows))[-1], rows.width)
-        centres, self.curve_, sharpness = cmeans.iterate(
-            partial(cmeans.sums_over_rows, rows, m=self.m_),
-            start if self.init is not None else as_centres(rehearsed),
-            self.max_iter,
-            (_FINE_TOL if few else _COARSE_TOL) if self.tol is None else self.tol,
-            Checkpoint(workspace, "cmeans"),
-        )
-        self.n_iter_ = max(len(self.curve_) - 1, steps * (self.init is None), 1)
-        self._keep_centres(centres, self._counts(len(rows))[0])
-        self.rules_ = learn_rules(sample, centres, self.m_, self.refine, self.threshold)
-        self._summarise(rows, sample, sharpness)
-        if cmeans.has_collapsed(sample, start, centres):
+        self.m_ = cmeans.safe_fuzzifier(sample) if self.m == "auto" else float(self.m)
+        while (fit := self._fit_at(self.m_, rows, sample, start, workspace)) is None:
+            self.m_ = 1 + (self.m_ - 1) / 2
+        self.curve_ = fit.curve
+        self._keep_centres(fit.centres, self._counts(len(rows))[0])
+        self.rules_ = learn_rules(sample, fit.centres, self.m_, self.refine, self.threshold)
+        self._summarise(rows, sample, fit.sharpness)
+        if cmeans.has_collapsed(sample, start, fit.centres):
             advice = "Ask for fewer clusters." if self.m == "auto" else "Use m='auto' or a lower m."
             self.notices_.append(f"With m = {self.m_:.3g} some centres have merged. {advice}")
 
-    def _rehearse(self, sample: Coreset, start: Array) -> list[Any]:
-        """m, with the centres and the number of steps that it gives on the coreset."""
-        m = cmeans.safe_fuzzifier(sample) if self.m == "auto" else float(self.m)
-        if self.init is not None and self.m != "auto":
-            return [m, start, 0]
-        while True:
-            fit = cmeans.fit_in_memory(sample, start, m, self.max_iter, self.tol or _FINE_TOL)
-            settled = self.m != "auto" or m < cmeans.LEAST_M
-            if settled or not cmeans.has_collapsed(sample, start, fit.centres):
-                return [m, fit.centres, len(fit.curve) - 1]
-            m = 1 + (m - 1) / 2
+    def _fit_at(
+        self, m: float, rows: Rows, sample: Coreset, start: Array, workspace: Workspace
+    ) -> cmeans.Fit | None:
+        """Converge on the coreset, then on all rows. None if centres merge and m may be lowered."""
+
+        def too_soft(centres: Array) -> bool:
+            may_lower = self.m == "auto" and m >= cmeans.LEAST_M
+            return may_lower and cmeans.has_collapsed(sample, start, centres)
+
+        centres, steps = start, 0
+        if self.init is None:
+            rehearsal = cmeans.fit_in_memory(sample, start, m, self.max_iter, self.tol or _FINE_TOL)
+            centres, steps = rehearsal.centres, len(rehearsal.curve) - 1
+            if too_soft(centres):
+                return None
+        few = len(rows) <= SLACK * self._sample_size(self._counts(len(rows))[-1], rows.width)
+        tol = (_FINE_TOL if few else _COARSE_TOL) if self.tol is None else self.tol
+        sweep = partial(cmeans.sums_over_rows, rows, m=m)
+        checkpoint = Checkpoint(workspace, f"cmeans-{round(1e4 * m)}")
+        fit = cmeans.iterate(sweep, centres, self.max_iter, tol, checkpoint)
+        self.n_iter_ = max(len(fit.curve) - 1, steps, 1)
+        return None if too_soft(fit.centres) else fit
 
     def _summarise(self, rows: Rows, sample: Coreset, sharpness: float) -> None:
         weighted = "w" in rows.sources

@@ -41,7 +41,7 @@ def learn_rules(sample: Coreset, centres: Array, m: float, form: str | None, bar
             else _AsPublished(sample, m, clusters, shares)
         )
         for pair in np.unique(pairs).tolist():
-            if plane := second_stage.plane(*divmod(pair, k), ambiguous[pairs == pair]):
+            if plane := second_stage.plane(pair // k, pair % k, ambiguous[pairs == pair]):
                 planes[pair] = plane
     return Rules(
         pairs=np.array(list(planes), np.int64),

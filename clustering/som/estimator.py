@@ -81,7 +81,7 @@ class ChainSOM(CentreClusterer):
         self.k_scores_ = None
         sample = self._draw_sample(rows, workspace)
         nodes, self.curve_ = remember(
-            workspace, "chain", lambda: list(self._train(rows, sample, workspace))
+            workspace, "chain", lambda: self._train(rows, sample, workspace)
         )
         self.n_iter_ = len(self.curve_)
         self._keep_occupied(rows, sample, as_centres(nodes))

@@ -35,8 +35,8 @@ def online_epoch(
         has_won[winner], error = True, error + squared[winner]
         for j in range(d):
             for near in range(max(winner - radius, 0), min(winner + radius + 1, m)):
-                node = np.uintp(near)
-                nodes[j, node] += learning[node] * rates[i] * (x[i, j] - nodes[j, node])
+                at = np.uintp(near)
+                nodes[j, at] += learning[at] * rates[i] * (x[i, j] - nodes[j, at])
     return error
 
 

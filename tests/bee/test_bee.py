@@ -88,6 +88,13 @@ def test_a_rare_population_does_not_merge_two_real_clusters():
     assert same_partition(BeeKMeans(4).fit_predict(x)[20:], truth[20:])
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_steps_of_a_rounded_column_are_no_rare_populations(seed):
+    rng, truth = np.random.default_rng(seed), np.arange(300) % 3
+    x = np.c_[rng.normal(20 * truth, 0.4).round(), rng.normal(0, 0.2, 300)]
+    assert same_partition(BeeKMeans((2, 6)).fit_predict(x), truth)
+
+
 @pytest.mark.parametrize("d", [2, 100])
 def test_a_heavy_tail_is_no_rare_population(d):
     x = np.random.default_rng(0).standard_t(4, size=(20_000, d))
