@@ -74,7 +74,7 @@ class Reading:
                 start, rows, room = start + taken, rows.slice(taken), room - taken
                 if (size := size + taken * row_bytes) > _MOST_BLOCK_BYTES:
                     raise source.error(
-                        f"{block_rows - room:,} consecutive rows take over 2 GB, which is the limit. "
+                        f"{block_rows - room:,} consecutive rows take over 2 GB, the limit. "
                         "Shorten the longest column, or save the file without it."
                     )
                 if not room:
