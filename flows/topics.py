@@ -95,7 +95,7 @@ def describe_topics(
 
 
 def _measure(block: Block, k: int) -> tuple[Array, ...]:
-    labels = np.require(block.columns["labels"], np.int32, "CW")
+    labels = np.array(block.columns["labels"], np.int32)
     member_of = block.columns.get("member_of", labels)
     counts = (np.bincount(some[some >= 0], minlength=k) for some in (labels, member_of))
     return *sums_by_label(block.x, block.w, labels, k), *counts

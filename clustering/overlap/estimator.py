@@ -18,7 +18,7 @@ from swarmcluster.clustering.core.passes import map_blocks, materialise, take_ro
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread, run_tasks, task
 from swarmcluster.clustering.core.workspace import Workspace, remember
-from swarmcluster.clustering.overlap import centres, choice, hierarchy, leaves
+from swarmcluster.clustering.overlap import centres, choice, growth, hierarchy, leaves
 from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 from swarmcluster.clustering.overlap.labels import Space, label_by_leaves, label_by_means
@@ -80,7 +80,7 @@ class OverlapClustering(CentreClusterer):
         linkage: str = "exclusive",
         overlap: float = 0.1,
         max_memberships: int = 2,
-        threshold: float = 0.9,
+        threshold: float = 0.95,
         n_components: int = DEFAULT_COMPONENTS,
         osam_slope: float = 0.1713,
         osam_intercept: float = 7.1809,
@@ -108,7 +108,7 @@ class OverlapClustering(CentreClusterer):
         if self._on_rows:
             self._grow(*leaves.distinct_rows(rows if self.variant == "paper" else dense))
         else:
-            self._grow(*self._micro_clusters(dense, ks[-1], workspace))
+            self._grow(*remember(workspace, "micro", partial(self._micro_clusters, dense, ks)))
         self._keep_cut(self._choose_cut(dense, ks, workspace) if ks[1:] else ks[0], least=ks[0])
 
     def _reduce(self, rows: Rows, workspace: Workspace) -> Rows:
@@ -121,46 +121,27 @@ class OverlapClustering(CentreClusterer):
             self.offset_ = np.zeros(1)  # sparse rows have none, and this fits either width
         return materialise("reducing rows", rows.viewed(self._space.view), workspace, "reduced")
 
-    def _micro_clusters(self, rows: Rows, k: int, workspace: Workspace) -> list[Array]:
+    def _micro_clusters(self, rows: Rows, ks: range) -> list[Array]:
         """Means and weights: placed on the sample, then summed over all rows."""
+        means, _ = self._place_micro_clusters(len(rows), ks)
+        points = centres.targets(means, self._cosine)
+        sums, mass, _ = totals_over_rows("summing micro-clusters", rows, points)
+        return [as_centres(sums[mass > 0] / mass[mass > 0, None]), mass[mass > 0]]
 
-        def summarise() -> list[Array]:
-            points = centres.targets(self._place_micro_clusters(len(rows), k)[0], self._cosine)
-            sums, mass, _ = totals_over_rows("summing micro-clusters", rows, points)
-            return [as_centres(sums[mass > 0] / mass[mass > 0, None]), mass[mass > 0]]
-
-        return remember(workspace, "micro-clusters", summarise)
-
-    def _place_micro_clusters(self, n_rows: int, k: int) -> tuple[Array, Array]:
-        count = leaves.micro_count(n_rows, k)
-        return leaves.micro_clusters(self._sample, count, self._cosine, self.seed_)
+    def _place_micro_clusters(self, n_rows: int, ks: range) -> tuple[Array, Array]:
+        count, middle = leaves.micro_count(n_rows, ks[-1]), ks[len(ks) // 2]
+        return growth.best_micro_clusters(self._sample, count, middle, self._settings, self.seed_)
 
     def _grow(self, x: Any, w: Array) -> None:
         """Agglomerate these leaves."""
-        rule = Rule(
-            linkage=LINKAGES[self.linkage],
-            overlap=float(self.overlap),
-            top=float(self._cosine),
-            cautious=self.variant != "paper",
-            slope=float(self.osam_slope),
-            intercept=float(self.osam_intercept),
-        )
-        settings = (rule, int(self.max_memberships), self.refit_osam, self._on_rows)
         self.leaves_, self.leaf_weights_ = x, w
-        (self.hierarchies_,) = run_tasks("agglomerating", [task(_hierarchies, x, w, *settings)])
+        (self.hierarchies_,) = run_tasks("agglomerating", [task(growth.grow, x, w, self._settings)])
 
     def _cut(self, k: int) -> tuple[Hierarchy, Array, Array]:
-        """The hierarchy whose k clusters are tightest, with their means and weights."""
-        k, w, cuts = min(k, len(self.leaf_weights_)), self.leaf_weights_, []
+        """The hierarchy to cut at k, with its clusters' means and weights."""
         x = self._space.place(self.leaves_) if scipy.sparse.issparse(self.leaves_) else self.leaves_
-        for tree in self.hierarchies_:
-            labels = hierarchy.partition(tree["merges"], k)
-            cuts.append((tree, *centres.means_by_label(x, w, labels, k)))
-        # Σ weight · ‖mean‖ is the sum of the rows' cosines with their clusters.
-        tree, means, mass = max(cuts, key=lambda cut: cut[2] @ np.linalg.norm(cut[1], axis=1))
-        if self._on_rows:
-            return tree, means, mass
-        return tree, *centres.refine(self._sample, means, self._cosine)
+        w = self.leaf_weights_
+        return growth.tightest_cut(self.hierarchies_, x, w, k, self._sample, self._settings)
 
     def _choose_cut(self, rows: Rows, ks: range, workspace: Workspace) -> int:
         """The k that stands out; or, if none was given and finer is always better, the knee."""
@@ -189,10 +170,10 @@ class OverlapClustering(CentreClusterer):
                 f"{n_clusters} clusters were asked for, but this model holds only {known} distinct "
                 "rows. Ask for fewer, or fit it anew."
             )
+        self.n_clusters, self.k_scores_, self.notices_ = n_clusters, None, []
         with one_blas_thread:
             if n_clusters > len(self.leaf_weights_) and not self._on_rows:
-                self._grow(*self._place_micro_clusters(len(self._sample.w), n_clusters))
-            self.n_clusters, self.k_scores_, self.notices_ = n_clusters, None, []
+                self._grow(*self._place_micro_clusters(len(self._sample.w), self._counts(known)))
             self._keep_cut(n_clusters, least=n_clusters)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
@@ -242,7 +223,7 @@ class OverlapClustering(CentreClusterer):
 
     def scores(self) -> dict[str, Any]:
         """The number of leaves, the merges that overlapped, and OSAM's constants if it was used."""
-        found = {
+        found: dict[str, Any] = {
             "leaves": len(self.leaf_weights_),
             "overlapping_merges": int((self.hierarchy_["merges"][:, 2] >= 0).sum()),
         }
@@ -276,6 +257,19 @@ class OverlapClustering(CentreClusterer):
         return self.variant == "paper" or self.linkage in ("single", "complete")
 
     @property
+    def _settings(self) -> growth.Settings:
+        rule = Rule(
+            linkage=LINKAGES[self.linkage],
+            overlap=float(self.overlap),
+            top=float(self._cosine),
+            cautious=self.variant != "paper",
+            slope=float(self.osam_slope),
+            intercept=float(self.osam_intercept),
+        )
+        most = int(self.max_memberships)
+        return growth.Settings(rule, self._cosine, most, self.refit_osam, self._on_rows)
+
+    @property
     def _space(self) -> Space:
         return Space(self.reduction_, self._cosine, self.offset_)
 
@@ -285,18 +279,4 @@ class OverlapClustering(CentreClusterer):
 
     @property
     def _sample(self) -> Coreset:
-        return Coreset(as_centres(self.sample_[0]), np.require(self.sample_[1], np.float64, "CWE"))
-
-
-def _hierarchies(
-    x: Any, w: Array, rule: Rule, most: int, refit: bool, are_rows: bool
-) -> list[Hierarchy]:
-    """One hierarchy; or, for micro-clusters under cosine, a plain and a centred one.
-
-    Without centring, general documents draw whole topics together while oddities stay apart. With
-    it, one dominant topic falls to pieces. Both are cheap, and each cut takes the tighter.
-    """
-    grow = partial(hierarchy.agglomerate, w=w, rule=rule, most=most, refit=refit)
-    if are_rows or not rule.top:
-        return [grow(leaves.between_rows(x, cosine=bool(rule.top)))]
-    return [grow(leaves.between_means(x, w, centred=centred)) for centred in (False, True)]
+        return Coreset(as_centres(self.sample_[0]), np.array(self.sample_[1], np.float64))

@@ -26,7 +26,7 @@ BYTES_A_PAIR = 16  # the three square arrays of `State`
 class Hierarchy(TypedDict):
     """The n − 1 steps. A cluster is named by its slot: one of its leaves, kept as it grows."""
 
-    merges: Array  # int32 (n − 1, 3): A, B, and C or −1
+    merges: Array  # int64 (n − 1, 3): A, B, and C or −1
     heights: Array  # the dissimilarity of A and B
     osam: list[float]  # the slope and the intercept that were in force
 
@@ -59,7 +59,7 @@ def _run(d: Array, w: Array, rule: Rule, most: int) -> tuple[Array, Array, Array
         partner=between.argmin(axis=1),
         moments=np.zeros(5),
     )
-    merges, heights = np.empty((n - 1, 3), np.int32), np.empty(n - 1)
+    merges, heights = np.empty((n - 1, 3), np.int64), np.empty(n - 1)
     kernels.agglomerate(state, rule, merges, heights)
     return merges, heights, state.moments
 
@@ -80,7 +80,7 @@ def cover(merges: Array, k: int, most: int) -> Array:
     """Each leaf's clusters at k, as int32 (n, most): its main one first, padded with −1."""
     n = len(merges) + 1
     member = _singletons(n, most)
-    kernels.replay(member, np.require(merges[: n - k], np.int32, "CWE"))
+    kernels.replay(member, np.array(merges[: n - k], np.int64))
     return np.where(member < 0, -1, np.searchsorted(slots_at(merges, k), member)).astype(np.int32)
 
 

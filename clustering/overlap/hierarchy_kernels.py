@@ -52,13 +52,13 @@ def agglomerate(state: State, rule: Rule, merges: Array, heights: Array) -> None
 
         hosts = merges[step, 1 : 3 if c >= 0 else 2]
         for host in hosts:
-            _absorb(state, rule.linkage, a, np.intp(host))
+            _absorb(state, rule.linkage, a, host)
         _move_members(state.member, a, b, c)
         state.mass[a], state.least[a] = 0.0, np.inf
         for slot in range(len(state.mass)):
             state.between[slot, a] = state.between[a, slot] = np.inf
         for host in hosts:
-            _link_again(state, rule, np.intp(host))
+            _link_again(state, rule, host)
 
 
 @kernel
@@ -66,7 +66,7 @@ def replay(member: Array, merges: Array) -> None:
     """Bring `member` to its state after these steps."""
     for step in range(len(merges)):
         a, b, c = merges[step, 0], merges[step, 1], merges[step, 2]
-        _move_members(member, np.intp(a), np.intp(b), np.intp(c))
+        _move_members(member, a, b, c)
 
 
 @kernel
@@ -219,11 +219,11 @@ def _overlapping_link(state: State, rule: Rule, a: int, b: int, total: float) ->
     pairs, union = state.mass[a] * state.mass[b], only_a + only_b + both
     if rule.linkage == OSAM:
         guess = both * (rule.slope * union + rule.intercept)
-        return 1 - (only_a * only_b - apart + guess) / pairs
+        return float(1 - (only_a * only_b - apart + guess) / pairs)
     if rule.linkage == EXCLUSIVE and only_a * only_b > 0:
         return apart / (only_a * only_b)
     # What OSAM's line stands for: the similarity that each shared row brings.
     brought = union - (total - apart) / both
     for i, term in enumerate((1.0, union, brought, union * union, union * brought)):
         state.moments[i] += term
-    return total / pairs
+    return float(total / pairs)

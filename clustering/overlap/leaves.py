@@ -31,9 +31,11 @@ def micro_count(n_rows: int, k: int) -> int:
     return min(max(by_rows, min(_MICRO_A_CLUSTER * k, k + _MOST_SPARE)), MOST_LEAVES, n_rows)
 
 
-def micro_clusters(sample: Coreset, count: int, cosine: bool, seed: int) -> tuple[Array, Array]:
+def micro_clusters(
+    sample: Coreset, count: int, cosine: bool, seed: int, start: int
+) -> tuple[Array, Array]:
     """The means and weights of up to `count` k-means clusters of the sample."""
-    found = kmeans(*sample, count, block_rng(seed, _STREAM), max_iter=_KMEANS_STEPS)
+    found = kmeans(*sample, count, block_rng(seed, _STREAM, start), max_iter=_KMEANS_STEPS)
     means, mass = refine(sample, found.centres, cosine)
     return means[mass > 0], mass[mass > 0]
 

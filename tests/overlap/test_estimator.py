@@ -99,10 +99,10 @@ def test_topics_that_keep_dividing_are_cut_at_the_knee():
 def test_recut_equals_a_fit_at_that_k(form):
     x, _ = topics([60] * 5)
     model = OverlapClustering(3, **form).fit(x)
-    model.recut(8, MemoryWorkspace())
-    fresh = OverlapClustering(8, **form).fit(x)
-    np.testing.assert_array_equal(model.predict_outputs(x)["member_of"], fresh.member_of_)
-    assert model.topic_tree()[-1]["clusters"] == list(range(8))
+    finer = model.with_n_clusters(5)
+    assert same_partition(finer.predict(x), OverlapClustering(5, **form).fit_predict(x))
+    assert finer.topic_tree()[-1]["clusters"] == list(range(5))
+    np.testing.assert_array_equal(model.predict(x), model.labels_)
     model.recut(100, MemoryWorkspace())  # more than there were micro-clusters
     assert len(set(model.predict(x))) == model.n_clusters_ == 100
     with pytest.raises(DataError, match="only 300 distinct"):

@@ -1,0 +1,77 @@
+"""From leaves to hierarchies, and from those to the tightest cut."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.overlap import leaves
+from swarmcluster.clustering.overlap.centres import means_by_label, refine
+from swarmcluster.clustering.overlap.hierarchy import Hierarchy, agglomerate, partition
+from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
+
+# A micro-cluster that straddles two topics ties them together for good, so several sets are tried:
+# as many as make up this number of micro-clusters, up to a limit.
+_MICRO_IN_ALL, _MOST_STARTS = 1024, 8
+
+
+class Settings(NamedTuple):
+    """How to agglomerate."""
+
+    rule: Rule
+    cosine: bool
+    most: int  # memberships a leaf
+    refit: bool
+    on_rows: bool  # whether the leaves are rows, and not micro-clusters
+
+
+def grow(x: Any, w: Array, settings: Settings) -> list[Hierarchy]:
+    """One hierarchy; or, for micro-clusters under cosine, a plain and a centred one.
+
+    Without centring, general documents draw whole topics together while oddities stay apart. With
+    it, one dominant topic falls to pieces. Both are cheap, and each cut takes the tighter.
+    """
+    merge = partial(agglomerate, w=w, rule=settings.rule, most=settings.most, refit=settings.refit)
+    if settings.on_rows or not settings.cosine:
+        return [merge(leaves.between_rows(x, settings.cosine))]
+    return [merge(leaves.between_means(x, w, centred=centred)) for centred in (False, True)]
+
+
+def tightest_cut(
+    trees: list[Hierarchy], x: Array, w: Array, k: int, sample: Coreset, settings: Settings
+) -> tuple[Hierarchy, Array, Array]:
+    """The hierarchy whose k clusters are tightest, with their means and weights."""
+    k = min(k, len(w))
+    cuts = [(tree, *means_by_label(x, w, partition(tree["merges"], k), k)) for tree in trees]
+    tree, means, mass = max(cuts, key=lambda cut: _tightness(cut[1], cut[2], settings.cosine))
+    if settings.on_rows:
+        return tree, means, mass
+    return tree, *refine(sample, means, settings.cosine)
+
+
+def _tightness(means: Array, mass: Array, cosine: bool) -> float:
+    """The sum of the rows' cosines with their clusters; or a constant less their squared error."""
+    return float(mass @ np.linalg.norm(means.astype(np.float64), axis=1) ** (1 if cosine else 2))
+
+
+def best_micro_clusters(
+    sample: Coreset, count: int, k: int, settings: Settings, seed: int
+) -> tuple[Array, Array]:
+    """The means and weights of the set of micro-clusters that gives the tightest k clusters."""
+    if count > _MICRO_IN_ALL // 2:
+        return leaves.micro_clusters(sample, count, settings.cosine, seed, 0)
+    starts = range(min(_MICRO_IN_ALL // count, _MOST_STARTS))
+    tries = [task(_try, sample, count, k, settings, seed, start) for start in starts]
+    _, means, mass = max(run_tasks("placing micro-clusters", tries), key=lambda one: one[0])
+    return means, mass
+
+
+def _try(
+    sample: Coreset, count: int, k: int, settings: Settings, seed: int, start: int
+) -> tuple[float, Array, Array]:
+    x, w = leaves.micro_clusters(sample, count, settings.cosine, seed, start)
+    _, means, mass = tightest_cut(grow(x, w, settings), x, w, k, sample, settings)
+    return _tightness(means, mass, settings.cosine), x, w
