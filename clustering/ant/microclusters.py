@@ -11,12 +11,13 @@ import numpy as np
 
 from swarmcluster.clustering.ant.microcluster_kernels import nearest_within
 from swarmcluster.clustering.core.coreset import coreset
-from swarmcluster.clustering.core.distance_kernels import nearest, squared_distances
+from swarmcluster.clustering.core.distance_kernels import nearest
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.kmeans import farthest_rows, kmeans
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.neighbors.index import farthest_first
 from swarmcluster.clustering.neighbors.layout_kernels import group
 
 _REGIONS, _REMOTE_REGIONS, _REMOTE_ROWS = 256, 64, 4096
@@ -74,12 +75,7 @@ def _find_regions(rows: Rows, seed: int) -> Array:
     x, w = coreset(rows, _REGIONS, 64 * _REGIONS, seed)
     regions = kmeans(x, w, _REGIONS, block_rng(seed, 4), max_iter=5).centres
     remote = farthest_rows(rows, regions, _REMOTE_ROWS)
-    gaps = remote.key.copy()
-    chosen: list[int] = []
-    while len(chosen) < _REMOTE_REGIONS and gaps.any():
-        chosen.append(int(gaps.argmax()))
-        gaps = np.minimum(gaps, squared_distances(remote.x[chosen[-1:]], remote.x)[0])
-    return np.concatenate([regions, remote.x[chosen]])
+    return np.concatenate([regions, farthest_first(remote.x, remote.key, _REMOTE_REGIONS, 0)])
 
 
 def _count(block: Block, regions: Array) -> Array:

@@ -26,6 +26,8 @@ CELL_ROWS = 256
 # Smaller cells are dissolved, so that a row's own cell already bounds its search. Larger ones,
 # which only equal rows make, are chopped, so that the search can skip most of them.
 _SMALLEST_CELL, _LARGEST_CELL = 32, 8 * CELL_ROWS
+# A row is remote at twice the distance from its centre that nine in ten rows stay within.
+_REMOTE, _REMOTE_ROWS, _REMOTE_CELLS = 4.0, 1024, 32
 _TRAINING_ROWS, _TRAINING_STEPS = 64, 5  # for each cell; more gave no faster search
 
 
@@ -109,11 +111,40 @@ def _form_cells(x: Array, rng: np.random.Generator) -> tuple[Array, Array, Array
         centres = (sums[mass > 0] / mass[mass > 0, None]).astype(np.float32)
 
     cells, squared = nearest(x, centres)
-    kept = np.bincount(cells, minlength=len(centres)) >= min(_SMALLEST_CELL, len(x))
+    centres, cells, squared = _dissolve(x, centres, cells, squared, min(_SMALLEST_CELL, len(x)))
+
+    # A search finds rows through their centre, so a rare, remote group needs one of its own.
+    far = np.flatnonzero(squared > (bar := _REMOTE * np.quantile(squared[::8], 0.9)))
+    if len(far):
+        far = far[np.argsort(-squared[far], kind="stable")[:_REMOTE_ROWS]]
+        extra = farthest_first(x[far], squared[far], _REMOTE_CELLS, bar)
+        closest, to_extra = nearest(x, extra)
+        moved = np.flatnonzero(to_extra < squared)
+        cells[moved], squared[moved] = len(centres) + closest[moved], to_extra[moved]
+        centres = np.concatenate([centres, extra])
+    return _dissolve(x, centres, cells, squared, 1)
+
+
+def _dissolve(
+    x: Array, centres: Array, cells: Array, squared: Array, smallest: int
+) -> tuple[Array, Array, Array]:
+    kept = np.bincount(cells, minlength=len(centres)) >= smallest
     strays = np.flatnonzero(~kept[cells])
     centres, cells = centres[kept], (np.cumsum(kept, dtype=np.int32) - 1).take(cells)
     cells[strays], squared[strays] = nearest(x[strays], centres)
     return centres, cells, squared
+
+
+def farthest_first(x: Array, gaps: Array, count: int, bar: float) -> Array:
+    """Up to `count` rows, each the furthest from those before it, while that is beyond `bar`.
+
+    `gaps` are the rows' squared distances to what has been chosen already.
+    """
+    chosen: list[int] = []
+    while len(chosen) < count and gaps.max(initial=0) > bar:
+        chosen.append(int(gaps.argmax()))
+        gaps = np.minimum(gaps, nearest(x, x[chosen[-1:]])[1])
+    return x[chosen]
 
 
 def _chop_points(starts: Array) -> Array:

@@ -114,3 +114,11 @@ def test_same_graph_from_any_array_and_scheduler(monkeypatch, on_workers, tmp_pa
 def test_bad_input_names_its_cause(x, options, message):
     with pytest.raises(ValueError, match=message):
         knn_graph(x, **options)
+
+
+def test_a_rare_group_that_partitions_cut_through_finds_itself(monkeypatch):
+    monkeypatch.setattr(search, "_EXACT_TERMS", 0)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(70_000, 10)) * np.r_[2, 2, 2, np.ones(7)]
+    x[:24] = rng.normal(size=(24, 10)) + 18 * np.eye(10)[9]
+    assert (knn_graph(x, 15)[0][:24] < 24).all()
