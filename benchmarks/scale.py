@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.common import Array, blob_centres, blobs, parser, print_table
@@ -21,17 +22,18 @@ WIDTH, RARE, RARE_SHARE, BATCH = 32, 20, 1e-4, 500_000
 ITERATIONS = "--method", "fuzzy", "-k", 100, "--set", "tol=0", "--set", "max_iter=20"
 
 
-def write_blobs(path: Path, n_rows: int, *, rare: bool = False) -> Array:
-    """Save blobs batch by batch. The rare one is drawn like the other twenty, but holds 0.01%."""
+def write_blobs(path: Path, n_rows: int, *, apart: float = 0) -> Array:
+    """Save blobs batch by batch. Given `apart`, 0.01% lie so many σ from the nearest other blob."""
     rng = np.random.default_rng(0)
-    centre = rng.normal(scale=blob_centres(WIDTH).std(), size=WIDTH)
+    line = np.linspace(0, 2 * apart, 2000)[:, None] * np.ones(WIDTH) / np.sqrt(WIDTH)
+    centre = line[np.argmax(cdist(line, blob_centres(WIDTH)).min(axis=1) >= apart)]
     truth = np.empty(n_rows, np.int8)
     with path.open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (n_rows, WIDTH)}
         np.lib.format.write_array_header_1_0(file, header)
         for start in range(0, n_rows, BATCH):
             x, labels = blobs(min(BATCH, n_rows - start), WIDTH, seed=start)
-            planted = rng.choice(len(x), round(rare * RARE_SHARE * len(x)), replace=False)
+            planted = rng.choice(len(x), round(bool(apart) * RARE_SHARE * len(x)), replace=False)
             x[planted] = centre + rng.standard_normal((len(planted), WIDTH))
             labels[planted] = RARE
             truth[start : start + BATCH] = labels
@@ -78,7 +80,7 @@ def print_peaks(lines: list[list[Any]]) -> None:
 
 def memory(data: Path, given: argparse.Namespace) -> None:
     """Each method on more rows than its workers can hold. The ant method is not told k."""
-    truth = write_blobs(data, given.rows, rare=True)
+    truth = write_blobs(data, given.rows, apart=given.apart)
     k = {method: () if method == "ant" else ("-k", RARE + 1) for method in given.methods}
     print_peaks([bounded(data, truth, method, *k[method]) for method in given.methods])
 
@@ -109,6 +111,7 @@ def main() -> None:
     arguments.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     arguments.add_argument("--methods", nargs="+", default=["bee", "fuzzy", "som", "ant"])
     arguments.add_argument("--rows", type=int, default=64_000_000, help="for memory")
+    arguments.add_argument("--apart", type=float, default=16, help="σ to the rare population")
     arguments.add_argument("--graph-rows", type=int, default=10_000_000)
     arguments.add_argument("--speed-rows", type=int, default=2_000_000)
     arguments.add_argument("--folder", type=Path, help="for the input and the runs")

@@ -5,9 +5,10 @@ import shutil
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import psutil
+import numpy as np
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes
+from distributed.system import MEMORY_LIMIT
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.errors import DataError
@@ -24,7 +25,7 @@ from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.ingest import probe
 
 MB = 2**20
-INTERPRETER = 400 * MB
+INTERPRETER = 345 * MB
 """Python with its libraries, and numba while it compiles, in each process."""
 
 _READING = 256 * MB  # the readers' batches, which do not grow with the input
@@ -34,7 +35,10 @@ _REDUCING = 256 * MB  # their vocabulary and projection
 _COPIES_OF_A_BLOCK = 8  # in units of float32: the table's float64 values and what is made of them
 _BLOCK_HANDLES = 8 * 2**10  # bytes of handles and tasks for each block, in the submitting process
 _OUTPUT_BYTES = 128  # a row's outputs, in the workspace and again in the run
-_ID_BYTES = 100
+_ID_BYTES = 200  # in both runs, while they are sorted and joined
+_SCORED_ROWS, _SCORED_EACH = 20_000, 24  # the score stage's sample: in all, and of each cluster
+_SUM_BYTES = 32  # its sums, for each cluster and column
+_LIKELY_CLUSTERS = 100  # when k is still to be found
 
 
 class Size(NamedTuple):
@@ -76,7 +80,7 @@ def budget_of(plan: Plan, cluster: list[tuple[int, int | None]] | None) -> Budge
     """A budget that fits, or an InputError. `cluster` has each worker's threads and memory."""
     job, size = plan.job, _size_of(plan)
     stages = _costs(plan, size)
-    machine = psutil.virtual_memory().total
+    machine = MEMORY_LIMIT  # a container's share, if this is one
     limit = job.memory_limit or machine
     if cluster is not None:
         for threads, theirs in cluster:
@@ -156,6 +160,10 @@ def _costs(plan: Plan, size: Size) -> dict[str, Cost]:
         if plan.source is None
         else Cost(*plan.source.load("cost"))
     )
+    k = int(np.max(plan.job.k or _LIKELY_CLUSTERS))
+    sums = _SUM_BYTES * k * given_width
+    sample = min(max(_SCORED_ROWS, _SCORED_EACH * k), n) * 4 * (width + given_width)
+    scoring = _SAMPLES + reducing + 2 * sample + sums
     joining = _ID_BYTES * min(n, IDS_A_TASK) * (plan.previous is not None)
     costs = {
         "ingest": Cost(0, _READING, size.table_bytes),
@@ -163,7 +171,7 @@ def _costs(plan: Plan, size: Size) -> dict[str, Cost]:
         "graph": fit._replace(disk=0),
         "fit": fit,
         "label": Cost(max(fit.task, block, joining), fit.driver, n * _OUTPUT_BYTES),
-        "score": Cost(block + _SAMPLES + reducing, fit.driver + _SAMPLES + reducing, MB),
+        "score": Cost(block + scoring, fit.driver + scoring, MB + sums),
         "compare": Cost(block, fit.driver, 0),
     }
     if plan.source is not None:

@@ -94,7 +94,8 @@ class Job(InputOptions, PrepareOptions):
                 given[name] = given["set"].pop(parameter)
         return given
 
-    @field_validator("inputs", mode="before")
+    # Prefect checks parameters against the JSON schema, so it must name all the forms taken.
+    @field_validator("inputs", mode="before", json_schema_input_type=list[str] | str)
     @classmethod
     def _several_locations(cls, given: Any) -> Any:
         return [_location(one) for one in (given if isinstance(given, list | tuple) else [given])]
@@ -111,7 +112,7 @@ class Job(InputOptions, PrepareOptions):
             raise ValueError(f"choose one of {', '.join(METHODS)}, not {given!r}")
         return given
 
-    @field_validator("k", mode="before")
+    @field_validator("k", mode="before", json_schema_input_type=int | str | list[int] | None)
     @classmethod
     def _count_or_range(cls, given: Any) -> Any:
         if given is None:
@@ -129,7 +130,7 @@ class Job(InputOptions, PrepareOptions):
             return {k: v.tolist() if hasattr(v, "tolist") else v for k, v in given.items()}
         return given
 
-    @field_validator("memory_limit", mode="before")
+    @field_validator("memory_limit", mode="before", json_schema_input_type=int | str | None)
     @classmethod
     def _size(cls, given: Any) -> Any:
         from dask.utils import parse_bytes

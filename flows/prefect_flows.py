@@ -55,6 +55,7 @@ def flow_for(job: Job) -> Any:
 
 def _run(job: Job) -> str:
     handler = _ToPrefect()
+    log.setLevel(log.level or logging.INFO)
     log.addHandler(handler)
     try:
         run = run_job(job, _as_task)

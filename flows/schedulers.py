@@ -3,6 +3,7 @@
 import importlib.metadata
 import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -22,6 +23,7 @@ _LOCAL_SETTINGS = {
     # Tasks keep their data in the store. A worker that paused would have nothing to spill, and
     # would never go on.
     "distributed.worker.memory.pause": False,
+    "distributed.worker.memory.terminate": 1.0,  # the budget plans up to the limit itself
     "distributed.worker.profile.enabled": False,
 }
 
@@ -82,7 +84,7 @@ def _size(dask_worker: Any) -> tuple[int, int | None]:
 def check_reach(client: Any, generation: Generation) -> None:
     """Raise InputError unless every worker can read and write the store."""
     for worker, outcome in client.run(_touch, generation, on_error="return").items():
-        if isinstance(outcome, StoreError):
+        if isinstance(outcome, InputError | StoreError):
             raise InputError(
                 f"The worker {worker} cannot reach the output, which must be on a shared disk or "
                 f"in an object store whose credentials the workers have. {outcome}"
@@ -105,7 +107,9 @@ def computing(job: Job, client: Any, workers: int) -> Iterator[None]:
             client.subscribe_topic(_COMPILING, compiling.on_start)
             client.run(_watch_compiler)
         if client is None:
-            stack.enter_context(dask.config.set(scheduler="threads", num_workers=workers))
+            # A pool of our own, so that no task is still writing when a failed attempt is deleted.
+            pool = stack.enter_context(ThreadPoolExecutor(workers))
+            stack.enter_context(dask.config.set(scheduler="threads", pool=pool))
         else:
             stack.enter_context(_explaining_lost_workers())
         yield

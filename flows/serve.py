@@ -6,6 +6,7 @@ from typing import Any
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import make_estimator
 from swarmcluster.flows.prefect_settings import api_url, switch_off_analytics
+from swarmcluster.flows.progress import log
 from swarmcluster.storage import runs
 from swarmcluster.storage.errors import InputError, StoreError
 
@@ -25,6 +26,8 @@ def serve_jobs(jobs: Sequence[Job]) -> None:
     check_api()
     from prefect import serve
 
+    for job in jobs:
+        log.info("Serving %s at %r (%s), into %s.", job.name, job.cron, job.timezone, job.output)
     serve(*deployments, print_starting_message=False)
 
 

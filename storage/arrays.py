@@ -69,9 +69,13 @@ class StoredArray:
         whole = not start % self.chunk_rows and (stop == len(self) or not stop % self.chunk_rows)
         if not whole or stop > len(self) or values.shape[1:] != self.shape[1:]:
             raise ValueError(f"Shape {values.shape} at row {start} is not whole chunks of {self}.")
-        for at in range(0, len(values) if values.size else 0, self.chunk_rows):
+
+        def write_chunk(at: int) -> None:
             data = self._encode(values[at : at + self.chunk_rows])
             self.write_encoded((start + at) // self.chunk_rows, data)
+
+        firsts = range(0, len(values) if values.size else 0, self.chunk_rows)
+        list(files.each(self.url, write_chunk, firsts))
 
     def write_encoded(self, number: int, data: Array) -> None:
         """Store one whole chunk that is already in the array's encoding, as uint8."""
@@ -122,7 +126,8 @@ class StoredArray:
 
     def _chunks(self, numbers: Sequence[int]) -> Any:
         urls = [self._chunk_url(number) for number in numbers]
-        for number, url, stored in zip(numbers, urls, files.get_each(urls), strict=True):
+        fetched = files.each(self.url, files.get, urls)
+        for number, url, stored in zip(numbers, urls, fetched, strict=True):
             if stored is None:
                 raise DamageError(f"The chunk {url} is missing.")
             data = np.frombuffer(stored, np.uint8)[:-_CHECKSUM_BYTES]

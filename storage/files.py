@@ -8,12 +8,15 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
-from swarmcluster.storage.errors import StoreError
+from swarmcluster.storage.errors import InputError, StoreError
+
+A = TypeVar("A")
+T = TypeVar("T")
 
 UNFINISHED = ".partial"
 """How the name of a file ends while it is being written."""
@@ -40,7 +43,10 @@ def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system and the path within it. Other processes write here too: no caching."""
     import fsspec
 
-    fs, path = fsspec.url_to_fs(url)
+    try:
+        fs, path = fsspec.url_to_fs(url)
+    except (ImportError, ValueError) as error:  # no such protocol, or its package is not installed
+        raise InputError(f"Cannot open {url}: {error}") from error
     fs.invalidate_cache()
     return fs, path
 
@@ -50,7 +56,7 @@ def explained(verb: str, url: str) -> Iterator[None]:
     """Turn whatever a file system raises into a StoreError."""
     try:
         yield
-    except StoreError:
+    except (InputError, StoreError):
         raise
     except Exception as error:  # each fsspec back end has exceptions of its own
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
@@ -90,16 +96,16 @@ def get(url: str) -> bytes | None:
             with open(url, "rb", buffering=0) as file:
                 return file.read()
         fs, path = filesystem(url)
-        return bytes(fs.cat_file(path))
+        return bytes(fs.cat_file(path, start=0))  # with no range, s3fs asks for the size first
     return None
 
 
-def get_each(urls: Sequence[str]) -> Iterator[bytes | None]:
-    """`get` for several files of one file system. An object store is asked for all at once."""
-    if len(urls) < 2 or is_local(urls[0]):
-        return map(get, urls)
+def each(url: str, request: Callable[[A], T], items: Sequence[A]) -> Iterator[T]:
+    """`map`, for requests to the file system of `url`. An object store gets several at once."""
+    if len(items) < 2 or is_local(url):
+        return map(request, items)
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-        return pool.map(get, urls)
+        return pool.map(request, items)
 
 
 def to_json(value: Any) -> str:

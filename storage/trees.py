@@ -7,9 +7,12 @@ that a run can be moved, and are not read until someone slices them.
 
 import json
 import math
+import operator
 import re
 import secrets
 import zlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +32,7 @@ def save_tree(url: str, tree: Any, home: str) -> None:
     old = [name for name in files.names(url) if name != arrays.METADATA]
     writer = _Writer(url, home, suffix=f"-{secrets.token_hex(4)}" if old else "")
     outline = writer.encode(tree, "")
+    list(files.each(url, operator.call, writer.writes))
     attributes = {"tree": outline, "checksum": _checksum(outline), "pieces": sorted(writer.pieces)}
     arrays.create_group(url, attributes)
     for name in old:
@@ -62,6 +66,7 @@ class _Writer:
         self.url, self.home, self.suffix = url, home, suffix
         self.pieces: set[str] = set()
         self.taken: set[str] = set()
+        self.writes: list[Callable[[], object]] = []  # gathered, so that they can be made together
 
     def encode(self, value: Any, path: str) -> Any:
         if isinstance(value, np.number | np.bool_):
@@ -81,10 +86,12 @@ class _Writer:
         if isinstance(value, StoredSparse):
             return {_KIND: "sparse piece", "at": self._adopt(value.url)}
         if hasattr(value, "tocsr"):
-            arrays.write_sparse(f"{self.url}/{(name := self._name(path))}", value)
+            name = self._name(path)
+            self.writes.append(partial(arrays.write_sparse, f"{self.url}/{name}", value))
             return {_KIND: "sparse", "at": name}
         if isinstance(value, np.ndarray):
-            arrays.write_array(f"{self.url}/{(name := self._name(path))}", np.atleast_1d(value))
+            name, values = self._name(path), np.atleast_1d(value)
+            self.writes.append(partial(arrays.write_array, f"{self.url}/{name}", values))
             return {_KIND: "array", "at": name, "shape": value.shape}
         if hasattr(value, "shape") and hasattr(value, "__getitem__"):  # a piece of another kind
             return self.encode(value[:], path)
@@ -106,7 +113,7 @@ class _Writer:
         name = folder.rpartition("/")[2]
         if not inside:
             name = f"{name.partition('@')[0]}@{zlib.crc32(folder.encode()):08x}"
-            files.copy(url, f"{self.home}/{PIECES}/{name}/{block}")
+            self.writes.append(partial(files.copy, url, f"{self.home}/{PIECES}/{name}/{block}"))
         self.pieces.add(name)
         return f"{PIECES}/{name}/{block}"
 

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,7 @@ RUN = "run data.csv -o new/folder/out.zarr"
         ("run data.csv -o data.csv --overwrite", "not a swarmcluster run"),
         ("run data.csv -o . --overwrite", "not a swarmcluster run"),
         ("run data.csv -o memory://me:hunter2@host/out", "secret"),
+        ("run data.csv -o nosuch://place", "nosuch"),
         ("run --job nothing.toml", "nothing.toml"),
         ("run --job typo.toml", "Did you mean method"),
         ("run --job data.csv", "job file"),
@@ -77,8 +79,6 @@ def test_an_earlier_run_is_untouched(command, truth, disk, line, cause):
 
 
 def test_a_job_too_large_for_the_disk_is_refused(command, truth, monkeypatch):
-    import shutil
-
     usage = shutil.disk_usage(".")._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     assert "of disk" in command("run data.csv -o a.zarr", code=2).stderr

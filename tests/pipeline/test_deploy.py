@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import jsonschema
 import pytest
 import yaml
 
@@ -20,8 +21,9 @@ def test_prefect_yaml_names_our_flows_and_valid_jobs():
     from swarmcluster.flows.prefect_flows import flow_for
 
     for deployment in yaml.safe_load((DEPLOY / "prefect.yaml").read_text())["deployments"]:
-        function = flow_for(Job(**deployment["parameters"]["job"])).fn
-        assert deployment["entrypoint"] == f"{function.__module__}.{function.__name__}"
+        flow = flow_for(Job(**deployment["parameters"]["job"]))
+        jsonschema.validate(deployment["parameters"], flow.parameters.model_dump_for_openapi())
+        assert deployment["entrypoint"] == f"{flow.fn.__module__}.{flow.fn.__name__}"
 
 
 def test_compose_publishes_ports_on_loopback_only():

@@ -87,7 +87,7 @@ def test_the_command_goes_through_a_configured_api_with_one_message(ask):
 def test_a_schedule_fires_twice_and_keeps_its_numbers(ask, started, write_table, wait_for):
     x, _ = blobs(1200, 3)
     write_table("data.csv", x)
-    settings = 'inputs = "data.csv"\noutput = "nightly"\nmethod = "bee"\nk = 4\nid = "id"\n'
+    settings = 'inputs = "data.csv"\noutput = "nightly"\nmethod = "bee"\nk = "3..5"\nid = "id"\n'
     Path("nightly.toml").write_text(settings + 'cron = "* * * * * */10"\n')
 
     def latest():

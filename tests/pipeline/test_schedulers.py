@@ -63,21 +63,22 @@ def test_the_callers_client_does_the_work(address, method):
         assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
 
 
-def test_a_worker_killed_in_the_fit_changes_nothing(address):
+@pytest.mark.parametrize(("method", "when"), [("ant", "graph"), ("fuzzy", "fit")])
+def test_a_worker_killed_in_the_middle_changes_nothing(address, method, when):
     with Client(address) as client:
         living, events = list(client.run(os.getpid).values()), []
 
         def kill_one(stage, doing, done, total):
-            if stage == "fit" and 0 < done < total - 2:
+            if stage == when and 0 < done < total - 2:
                 events.append(doing)
                 if len(events) == 3:
                     os.kill(living[0], signal.SIGKILL)
 
         with watched_by(kill_one):
-            disturbed = labels("disturbed.zarr")
+            disturbed = labels("disturbed.zarr", method=method)
         assert living[0] not in client.run(os.getpid).values()
         client.wait_for_workers(2)
-    np.testing.assert_array_equal(disturbed, labels("calm.zarr"))
+    np.testing.assert_array_equal(disturbed, labels("calm.zarr", method=method))
 
 
 def test_workers_must_have_this_version(address, tmp_path):
