@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin_min
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.centres_quality import centroid_index, class_means
 from benchmarks.common import Array, battery_set, blobs, parser, print_table, race
@@ -166,7 +166,9 @@ def kernel_share() -> None:
     square = rng.standard_normal((2048, 2048), np.float32)
     with threadpool_limits(1):
         peak = rate(2048**3, lambda: square @ square)
-    rows: list[list[Any]] = [["sgemm, 2048³", peak, "100%"]]
+    # A BLAS that does not know the CPU falls back on narrower vectors, so say which it uses.
+    kernels = {pool.get("architecture") or "" for pool in threadpool_info()} - {""}
+    rows: list[list[Any]] = [[f"sgemm, 2048³ ({', '.join(sorted(kernels))} kernels)", peak, "100%"]]
     for d, k in ((2, 100), (16, 16), (16, 256), (32, 100), (384, 256)):
         x = rng.standard_normal((2**21 // max(d, 64), d), np.float32)
         ours = rate(x.size * k, lambda x=x, k=k: nearest(x, x[:k]))

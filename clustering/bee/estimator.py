@@ -3,7 +3,7 @@
 from typing import Any
 
 from swarmcluster.clustering.bee import paper
-from swarmcluster.clustering.bee.rare import serve_rare_groups
+from swarmcluster.clustering.bee.rare import far_row_count, serve_rare_groups
 from swarmcluster.clustering.bee.start import PATIENCE, SHARDS, ColonyStarted
 from swarmcluster.clustering.core.centre_estimator import convergence_chart, label_by_nearest
 from swarmcluster.clustering.core.coreset import coreset
@@ -154,7 +154,8 @@ class BeeKMeans(ColonyStarted):
                 f"{paper.MOST_ROWS:,} rows, not {n_rows:,}. Use the default, variant='colony'."
             )
         ks = self._counts(n_rows)
-        cost = self._cost(n_rows, width, centres=max(sum(ks), self.n_shards * ks[-1]), row_bytes=8)
+        vectors = max(sum(ks), self.n_shards * ks[-1], far_row_count(width) // 2)
+        cost = self._cost(n_rows, width, vectors=vectors, row_bytes=8)
         in_memory = 4 * 4 * n_rows * width * (self.variant in paper.VARIANTS)  # with its copies
         return cost._replace(driver=cost.driver + in_memory)
 

@@ -12,34 +12,52 @@ from swarmcluster.clustering.bee.colony import Survey, survey
 from swarmcluster.clustering.core.coreset import Coreset
 from swarmcluster.clustering.core.distance_kernels import nearest
 from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.kmeans import farthest_rows, kmeans, lloyd
+from swarmcluster.clustering.core.kmeans import Ranked, farthest_rows, kmeans, lloyd
 from swarmcluster.clustering.core.rows import Rows, block_rng
 
-FAR_ROWS = 2048
+FAR_ROWS, _FAR_VALUES = 2048, 2**19
+_MOST_LOOKS = 4  # one group may fill the far rows and hide another, so a find earns another pass
 # Less than either is a few stray rows, not a population.
 FEWEST_ROWS, LEAST_SHARE = 10, 2e-5
-# Squared error serves a larger group if it is far. A near one is such as a step of a rounded column.
+# Squared error serves a larger group if it is far. A near one may be a rounded column's step.
 MOST_SHARE = 0.01
-# A valley's depth is the weight midway between two centres over that around the lighter. It is
-# about 1 or more within one cluster, and 0.07 between Gaussians 6σ apart.
+# Stretches of the line from one centre (0) to another (1). The valley before a small group is
+# narrow, and lies nearer to it, since the large cluster's tail reaches further.
+_START, _MIDDLE, _END, _VALLEY = (-1 / 6, 1 / 6), (1 / 3, 2 / 3), (5 / 6, 7 / 6), (0.52, 0.68)
+# The weight between two centres over that around the lighter. Within one cluster it is about 1.
 _EMPTY, _FILLED = 0.05, 0.5
 _COMPACT = 0.75  # a Gaussian has this much of its weight within a sixth of 7σ
 _GROUPS, _MOST_DONORS, _STREAM = 32, 32, 122
 
 
+def far_row_count(width: int) -> int:
+    """How many far rows are gathered: fewer of wide ones, since every task returns so many."""
+    return max(min(FAR_ROWS, _FAR_VALUES // width), 10 * FEWEST_ROWS)
+
+
 def serve_rare_groups(rows: Rows, sample: Coreset, centres: Array, most: int, seed: int) -> Array:
     """The centres, with some moved to distinct groups, or added while there are under `most`."""
-    far = farthest_rows(rows, centres, FAR_ROWS)
-    if most == 1 or len(far.w) < FEWEST_ROWS:
-        return centres
-    # The far rows are all known, so they replace their stand-ins in the coreset.
-    near = nearest(sample.x, centres)[1] < far.key.min()
-    sample = Coreset(np.concatenate([sample.x[near], far.x]), np.append(sample.w[near], far.w))
+    for _ in range(_MOST_LOOKS if most > 1 else 0):
+        far = farthest_rows(rows, centres, far_row_count(rows.width))
+        if len(far.w) < FEWEST_ROWS:
+            break
+        # The far rows are all known, so they replace their stand-ins in the coreset.
+        near = nearest(sample.x, centres)[1] < far.key.min()
+        sample = Coreset(np.concatenate([sample.x[near], far.x]), np.append(sample.w[near], far.w))
+        before, centres = centres, _serve(sample, far, centres, most, seed)
+        if centres is before:
+            break
+    return centres
+
+
+def _serve(sample: Coreset, far: Ranked, centres: Array, most: int, seed: int) -> Array:
     groups = kmeans(far.x, far.w, _GROUPS, block_rng(seed, _STREAM), max_iter=3)
+    # In very large data a group overflows the far rows, and only that part of it may be known.
+    least = min(LEAST_SHARE * sample.w.sum(), far.w.sum() / 4)
     state = survey(sample, centres)
     for group in np.argsort(-groups.mass * nearest(groups.centres, centres)[1]):
         place = groups.centres[[group]]
-        if (gain := _gain_if_distinct(sample, state, centres, place)) is None:
+        if (gain := _gain_if_distinct(sample, state, centres, place, least)) is None:
             continue
         if len(centres) < most:
             centres = np.concatenate([centres, place])
@@ -52,7 +70,9 @@ def serve_rare_groups(rows: Rows, sample: Coreset, centres: Array, most: int, se
     return centres
 
 
-def _gain_if_distinct(sample: Coreset, state: Survey, centres: Array, place: Array) -> float | None:
+def _gain_if_distinct(
+    sample: Coreset, state: Survey, centres: Array, place: Array, least: float
+) -> float | None:
     """The error that a centre at `place` (1, d) would save, if a population lies apart there."""
     home = nearest(place, centres)[0][0]
     members = np.flatnonzero(state.labels == home)
@@ -60,10 +80,9 @@ def _gain_if_distinct(sample: Coreset, state: Survey, centres: Array, place: Arr
     after = nearest(x, place)[1]
     # Scattered outliers in many dimensions are as far from their own mean as from the cluster.
     served = after < before / 2
-    share = w[served].sum() / sample.w.sum()
-    if served.sum() < FEWEST_ROWS or not LEAST_SHARE <= share <= MOST_SHARE:
+    if served.sum() < FEWEST_ROWS or not least <= w[served].sum() <= MOST_SHARE * sample.w.sum():
         return None
-    at_home, middle, at_place = _profile(x, w, centres[home], place[0])
+    at_home, middle, at_place = _profile(x, w, centres[home], place[0], _VALLEY)
     # If the cluster is wide beside the distance, an empty stretch is only chance.
     if at_home < _COMPACT * w[~served].sum() or middle >= _EMPTY * min(at_home, at_place):
         return None
@@ -76,15 +95,19 @@ def _donor(sample: Coreset, state: Survey, centres: Array, gain: float) -> int |
         others = np.delete(np.arange(len(centres)), donor)
         neighbour = others[nearest(centres[[donor]], centres[others])[0][0]]
         pair = (state.labels == donor) | (state.labels == neighbour)
-        a, middle, b = _profile(sample.x[pair], sample.w[pair], centres[donor], centres[neighbour])
+        a, middle, b = _profile(
+            sample.x[pair], sample.w[pair], centres[donor], centres[neighbour], _MIDDLE
+        )
         if state.losses[donor] < gain or middle > _FILLED * min(a, b):
             return int(donor)
     return None
 
 
-def _profile(x: Array, w: Array, a: Array, b: Array) -> list[float]:
-    """Along the line from a to b, the weight within a sixth of its length of a, midway and b."""
+def _profile(x: Array, w: Array, a: Array, b: Array, between: tuple[float, float]) -> list[float]:
+    """Along the line from a to b, the weight around a, in the stretch `between`, and around b."""
     line = (b - a).astype(np.float64)
-    along = (x - a) @ line
-    length = line @ line
-    return [float(w @ (np.abs(along - t * length) <= length / 6)) for t in (0, 0.5, 1)]
+    along, length = (x - a) @ line, line @ line
+    return [
+        float(w @ ((along >= low * length) & (along <= high * length)))
+        for low, high in (_START, between, _END)
+    ]

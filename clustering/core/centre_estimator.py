@@ -65,16 +65,16 @@ class CentreClusterer(Clusterer):
                 f"there are too few {units}."
             )
 
-    def _cost(self, n_rows: int, width: int, *, centres: int, row_bytes: int) -> Cost:
-        """For passes that sum by so many `centres`, and outputs of so many bytes a row."""
+    def _cost(self, n_rows: int, width: int, *, vectors: int, row_bytes: int) -> Cost:
+        """For tasks that return so many float64 `vectors`, and outputs of so many bytes a row."""
         k, step = self._counts(n_rows)[-1], rows_per_block(width)
         sample = min(SLACK * self._sample_size(k, width), n_rows) * (4 * width + 32)
         block = min(step, n_rows) * (4 * width + 64 + row_bytes)
-        sums = centres * (8 * width + 8)
-        held = len(block_groups(-(-n_rows // step)))  # a result from each task
+        sums = vectors * (8 * width + 8)
+        held = len(block_groups(-(-n_rows // step)))  # at most a result from each task
         covariance = 24 * min(width, n_rows) ** 2
         return Cost(
-            task=_COMPILER + 4 * block + 5 * sample + 20 * sums + 1024 * centres,
+            task=_COMPILER + 4 * block + 5 * sample + 20 * sums + 1024 * k,
             driver=_COMPILER + 10 * sample + (held + 40) * sums + covariance,
             disk=sample + 4 * sums + n_rows * row_bytes,
         )

@@ -165,7 +165,7 @@ class ChainSOM(CentreClusterer):
                 "time grows with their cube. Use the default, variant='batch'."
             )
         nodes = self._chain_length(n_rows)
-        cost = self._cost(n_rows, width, centres=nodes + sum(self._counts(n_rows)), row_bytes=12)
+        cost = self._cost(n_rows, width, vectors=nodes + sum(self._counts(n_rows)), row_bytes=12)
         return cost._replace(driver=cost.driver + 48 * nodes**2)  # the cut's tables
 
     def scores(self) -> dict[str, Any]:

@@ -82,6 +82,15 @@ def test_a_population_of_one_in_ten_thousand_keeps_its_cluster(d, k):
     assert not same_partition(BeeKMeans(5, keep_rare=False).fit_predict(x), truth)
 
 
+def test_a_group_that_fills_the_far_rows_does_not_hide_another(monkeypatch):
+    monkeypatch.setattr("swarmcluster.clustering.bee.rare.FAR_ROWS", 100)
+    x, truth = blobs(600_000, 8, k=1)
+    x[:120, 0] += 14
+    x[120:240, 1] += 11
+    truth[:120], truth[120:240] = 1, 2
+    assert same_partition(BeeKMeans(3).fit_predict(x), truth)
+
+
 def test_a_rare_population_does_not_merge_two_real_clusters():
     x, truth = blobs(200_000)
     x[:20] -= 40
