@@ -217,7 +217,7 @@ class OverlapClustering(CentreClusterer):
                 f"{n_rows:,}. The default form (variant='micro', linkage='exclusive') takes any."
             )
         n = n_rows if self._on_rows else leaves.micro_count(n_rows, self._counts(n_rows)[-1])
-        cost = self._cost(n_rows, width, centres=n, row_bytes=8 + 8 * self.max_memberships)
+        cost = self._cost(n_rows, width, vectors=n, row_bytes=8 + 8 * self.max_memberships)
         kept = min(2 * self._sample_size(n, width), n_rows) * (4 * width + 8)
         return Cost(cost.task + (hierarchy.BYTES_A_PAIR + 4) * n * n, cost.driver, cost.disk + kept)
 

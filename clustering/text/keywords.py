@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.text.grammar import korean_stem
 from swarmcluster.clustering.text.terms import FRAGMENT_LENGTH, graphemes, runs, script_of
 
 KEYWORDS = 10
@@ -40,7 +41,9 @@ def keywords(inside: Array, outside: Array, names: list[str], examples: Sequence
 
 def _word_around(fragment: str, script: str, holders: list[str]) -> str:
     if script == "hangul":  # spaces mark its words
-        return Counter(holders).most_common(1)[0][0]
+        word = Counter(holders).most_common(1)[0][0]
+        # A syllable that stayed before another particle was no particle: 전문가는 shows 전문가.
+        return next((run for run in holders if run != word == korean_stem(run)), word)
     if len(holders) == 1:
         return fragment
     word, longest = fragment, _MOST_GROWTH * FRAGMENT_LENGTH[script]
