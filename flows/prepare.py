@@ -35,7 +35,6 @@ __all__ = [
     "feature_names",
     "needed_layout",
     "prepare",
-    "to_coordinates",
 ]
 
 MISSING, INFINITE = "a missing value", "an infinite value"
@@ -126,7 +125,7 @@ def _kept(piece: Piece, aside: Piece) -> Any:
 
 def _all(piece: Piece, aside: Piece, fill: float) -> Array:
     places = aside[:]
-    return np.insert(piece[:], places - np.arange(len(places)), fill, axis=0)
+    return np.insert(np.asarray(piece[:]), places - np.arange(len(places)), fill, axis=0)
 
 
 def prepare(

@@ -117,14 +117,14 @@ def imputed(transform: Transform, x: Any) -> Any:
     return x
 
 
-def to_coordinates(transform: Transform, x: Any, metric: str | None = None) -> Any:
+def to_coordinates(transform: Transform, x: Any) -> Any:
     """Finite rows in the user's units, or documents, as the estimator's caller would give them."""
     if transform["embedding"] is not None:
         return embed(x, transform["embedding"])
     if transform["function"] != "none":
         x = _compressed(transform, x)
     if not isinstance(x, np.ndarray):
-        x = normalize(x.astype(np.float64)) if (metric or transform["metric"]) == "cosine" else x
+        x = normalize(x.astype(np.float64)) if transform["metric"] == "cosine" else x
         return x if transform["reduction"] is None else reduce_rows(x, transform["reduction"])
     if transform["centre"] is not None:
         x = x - transform["centre"]

@@ -30,8 +30,8 @@ _DATE_NAME = re.compile(r"(?!.* (to|since|from|until|by|per) )(.* )?(date|dateti
 _DATE_WORDS = {"date", "datetime", "timestamp", "time", "ts", "day", "dob", "at", "on", "datum"} | {
     *("created", "updated", "modified", "joined", "born", "birthday", "since")
 }
-_WRITTEN_DATE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -]\pL{3,9}[ -]\d{2,4})"
+_WRITTEN_DATE = re.compile(
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -]\w{3,9}[ -]\d{2,4})"
 )
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{6})?$"
 # The years 1955 to 2060 as a spreadsheet's days; 1990 to 2065 as Unix seconds and their fractions.
@@ -41,6 +41,7 @@ _PADDED_OR_LONG = r"^(0\d+|\d{16,})$"  # float64 holds 15 digits
 # Whole numbers that were measured repeat by chance. If this many repeats were due and there is none
 # (odds of e⁻¹⁰), they were handed out.
 _EXPECTED_REPEATS = 10
+_GLANCED = 64  # values, of which a column of numbers is sure to have one
 _FEWEST_COUNTED = 5  # rows that must count up by one before that says anything
 
 
@@ -72,6 +73,8 @@ def kind_of(name: str, sample: pa.Array) -> Kind:
 def _text_kind(words: str, sample: pa.Array) -> Kind:
     if not len(text := numbers.without_missing(sample).drop_null()):
         return Kind("number", EMPTY)
+    if not any(map(numbers.is_number, text[:: len(text) // _GLANCED + 1].to_pylist())):
+        return _words_kind(words, text)
     try:
         parsed = values.to_numbers(text, ".", ".")
     except numbers.BadValue:
@@ -96,7 +99,8 @@ def _text_kind(words: str, sample: pa.Array) -> Kind:
 def _words_kind(words: str, text: pa.Array) -> Kind:
     if values.mostly_bracketed(text):
         return _list_kind(values.to_lists(text[:100]))
-    dated = pc.mean(pc.match_substring_regex(text, _WRITTEN_DATE)).as_py() > 0.5
+    first = text[:_GLANCED].to_pylist()
+    dated = 2 * sum(bool(_WRITTEN_DATE.match(cell)) for cell in first) > len(first)
     if dated and not _ID_NAME.fullmatch(words):
         return Kind(None, DATE)
     distinct = _is_distinct(text)

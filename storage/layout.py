@@ -248,7 +248,9 @@ def _as_stored(like: Layout, roles: Layout, sample: dict[str, pa.Array], source:
     )
     others = {n: _kind(n, sample[n], source) for n in sample.keys() - set(layout.needed)}
     others = {name: others[name] for name in sample if name in others}
-    return replace(layout, id=layout.id or _evident_id(others, set(), source))
+    layout = replace(layout, id=layout.id or _evident_id(others, set(), source))
+    unused = [n for n, kind in others.items() if n != layout.id and not _is_filler(n, kind, source)]
+    return replace(layout, left_out=dict.fromkeys(unused, "not used by the run"))
 
 
 def _class_separator(sample: pa.Array) -> Any:

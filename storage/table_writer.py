@@ -17,7 +17,7 @@ from swarmcluster.storage.readers.numbers import BadValue, quoted, without_missi
 from swarmcluster.storage.readers.source import Source
 
 _EXACT_INTEGERS = 2**53
-_TILE_ROWS = 2**12  # so few that they are still in the cache when their next column is written
+_TILE_CELLS = 2**17  # so few that their rows are still in the cache for the next column
 _GROUP_CELLS = 2**14  # short columns are converted together, since each call to Arrow has its cost
 
 
@@ -121,16 +121,10 @@ class BlockWriter:
         self.array(name, start + len(rows)).write(start, rows)
 
     def _put_ids(self, block: int, ids: pa.Array) -> None:
-        """Zarr's vlen-utf8 is a count, then each length and text. This makes no objects."""
         array = self.array(table.ID, block * self.block_rows + len(ids))
-        padding = pa.repeat(pa.scalar(b""), array.chunk_rows - len(ids))
-        texts = pa.concat_arrays([ids.cast(pa.binary()), padding])
-        lengths = pc.binary_length(texts).view(pa.binary(4)).cast(pa.binary())
-        joined = pc.binary_join_element_wise(lengths, texts, b"")
-        size = np.frombuffer(joined.buffers()[1], np.int32)[len(joined)]
-        count = np.array([len(joined)], "<u4").view(np.uint8)
-        body = np.frombuffer(joined.buffers()[2], np.uint8, size)
-        array.write_encoded(block, np.concatenate([count, body]))
+        if n_spare := array.chunk_rows - len(ids):
+            ids = pa.concat_arrays([ids, pa.repeat("", n_spare)])
+        array.write_encoded(block, _vlen_utf8(ids))
 
     def _write_features(
         self,
@@ -246,10 +240,24 @@ def _side_by_side(parts: list[Array], dtype: str) -> Array:
     if len(parts) == 1:
         return np.ascontiguousarray(parts[0], dtype)
     x = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), dtype)
-    for start in range(0, len(x), _TILE_ROWS):
-        tile = slice(start, start + _TILE_ROWS)
+    step = max(_TILE_CELLS // len(parts), 1)
+    for start in range(0, len(x), step):
+        tile = slice(start, start + step)
         np.concatenate([part[tile] for part in parts], axis=1, out=x[tile], casting="unsafe")
     return x
+
+
+def _vlen_utf8(texts: pa.Array) -> Array:
+    """Zarr's encoding of strings, without Python objects: the count, then each length and text."""
+    n = len(texts)
+    numbers = pa.concat_arrays([pa.array([n], pa.int32()), pc.binary_length(texts)])
+    parts = pa.concat_arrays(
+        [numbers.view(pa.binary(4)).cast(pa.binary()), texts.view(pa.binary())]
+    )
+    order = np.zeros(2 * n + 1, np.int32)
+    order[1::2], order[2::2] = np.arange(1, n + 1), np.arange(n + 1, 2 * n + 1)
+    _, ends, data = parts.take(order).buffers()
+    return np.frombuffer(data, np.uint8, np.frombuffer(ends, np.int32)[len(order)])
 
 
 def _sparse(lists: pa.Array, layout: Layout) -> Any:
