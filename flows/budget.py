@@ -164,9 +164,10 @@ def _costs(plan: Plan, size: Size) -> dict[str, Cost]:
     sums = _SUM_BYTES * k * given_width
     sample = min(max(_SCORED_ROWS, _SCORED_EACH * k), n) * 4 * (width + given_width)
     scoring = _SAMPLES + reducing + 2 * sample + sums
+    reading = min(_READING, _SAMPLES + _COPIES_OF_A_BLOCK * size.table_bytes)
     joining = _ID_BYTES * min(n, IDS_A_TASK) * (plan.previous is not None)
     costs = {
-        "ingest": Cost(0, _READING, size.table_bytes),
+        "ingest": Cost(0, reading, size.table_bytes),
         "prepare": prepare,
         "graph": fit._replace(disk=0),
         "fit": fit,
@@ -179,7 +180,7 @@ def _costs(plan: Plan, size: Size) -> dict[str, Cost]:
     if plan.previous is not None:
         old = Cost(*plan.previous.load("cost"))
         disk = prepare.disk + n * _OUTPUT_BYTES
-        costs["recall"] = Cost(max(old.task, prepare.task), old.driver + _READING, disk)
+        costs["recall"] = Cost(max(old.task, prepare.task), old.driver + reading, disk)
     return {
         name: costs[name]._replace(driver=costs[name].driver + handles) for name in stages_of(plan)
     }

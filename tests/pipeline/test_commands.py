@@ -111,6 +111,17 @@ def test_flags_override_a_job_file_whose_paths_start_beside_it(command, truth):
     assert estimator.refine is None
 
 
+def test_micro_clusters_are_announced_and_stored(command, write_table):
+    x, truth = blobs(30_000)
+    write_table("data.csv", x)
+    assert "micro-clusters" in command("run data.csv -o a.zarr -k 4 --set max_nodes=1000").stderr
+    command("predict a.zarr data.csv -o b.zarr")
+    command("recut a.zarr -k 2 -o c.zarr")
+    assert same_partition(open_run("a.zarr").labels, truth)
+    np.testing.assert_array_equal(open_run("b.zarr").labels, open_run("a.zarr").labels)
+    assert open_run("c.zarr").metrics["n_clusters"] == 2
+
+
 def test_a_range_of_k_is_searched(command, truth):
     command("run data.csv -o a.zarr --method bee -k 2..7")
     assert same_partition(open_run("a.zarr").labels, truth)
