@@ -37,20 +37,31 @@ def overhead(folder: Path, n_rows: int, repeats: int) -> None:
     x = blobs(n_rows, 16)[0]
     pandas.DataFrame(x).add_prefix("x").to_parquet(folder / "large.parquet")
     line = "run", folder / "large.parquet", "-o", folder / "large.zarr", "--overwrite", "--json"
+    pandas.DataFrame(x[:200]).add_prefix("x").to_parquet(folder / "tiny.parquet")
+    tiny = "run", folder / "tiny.parquet", "-o", folder / "tiny.zarr", "--overwrite"
     AntClustering().fit(x[:100_000])
-    fits, runs, starts = [], [], []
+    fits, runs, imports, starts = [], [], [], []
     for _ in range(repeats):
         started = time.perf_counter()
         AntClustering().fit(x)
         fits.append(time.perf_counter() - started)
         runs.append(command(*line))
-        starts.append(command(*line, "--dry-run").seconds)
-    fit, start = statistics.median(fits), statistics.median(starts)
+        imports.append(command(*line, "--dry-run").seconds)
+        starts.append(command(*tiny).seconds)
+    fit = statistics.median(fits)
     whole = statistics.median(run.seconds for run in runs)
     peak = max(run.driver_peak for run in runs) / MB
     print_table(
-        ["Input", "Estimator, s", "Command, s", "Start-up (a dry run), s", "Ratio", "Peak, MB"],
-        [[f"{n_rows:,} × 16", fit, whole, start, (whole - start) / fit, peak]],
+        ["Input", "Estimator, s", "Command, s", "Peak, MB"],
+        [[f"{n_rows:,} × 16", fit, whole, peak]],
+    )
+    start_ups = {
+        "Imports (a dry run)": statistics.median(imports),
+        "Imports and loading kernels (200 rows)": statistics.median(starts),
+    }
+    print_table(
+        ["Start-up taken as", "Seconds", "(Command − start-up) / estimator"],
+        [[name, start, (whole - start) / fit] for name, start in start_ups.items()],
     )
     print_table(["Stage", "Seconds"], list(runs[-1].json["seconds"].items()))
 
