@@ -1,5 +1,6 @@
 """The whole command: how fast it starts, and what it adds to the estimator's own time."""
 
+import shutil
 import statistics
 import tempfile
 import time
@@ -36,7 +37,7 @@ def overhead(folder: Path, n_rows: int, repeats: int) -> None:
     """The command on Parquet against the estimator on the same rows in memory, alternating."""
     x = blobs(n_rows, 16)[0]
     pandas.DataFrame(x).add_prefix("x").to_parquet(folder / "large.parquet")
-    line = "run", folder / "large.parquet", "-o", folder / "large.zarr", "--overwrite", "--json"
+    line = "run", folder / "large.parquet", "-o", folder / "large.zarr", "--json"
     pandas.DataFrame(x[:200]).add_prefix("x").to_parquet(folder / "tiny.parquet")
     tiny = "run", folder / "tiny.parquet", "-o", folder / "tiny.zarr", "--overwrite"
     AntClustering().fit(x[:100_000])
@@ -46,6 +47,7 @@ def overhead(folder: Path, n_rows: int, repeats: int) -> None:
         AntClustering().fit(x)
         fits.append(time.perf_counter() - started)
         runs.append(command(*line))
+        shutil.rmtree(folder / "large.zarr")
         imports.append(command(*line, "--dry-run").seconds)
         starts.append(command(*tiny).seconds)
     fit = statistics.median(fits)
