@@ -11,6 +11,7 @@ from swarmcluster.clustering.core.workspace import Piece
 
 # A step that needs arcs in another order takes them in bands of about this many, a pass for each.
 BAND_ARCS = 2**23
+_SAMPLED, _NEAR = 8192, 8  # nodes of each partition, and arcs of each, that tell the dimension
 
 
 class Arcs(NamedTuple):
@@ -26,6 +27,13 @@ class Arcs(NamedTuple):
     @property
     def k(self) -> int:
         return self.neighbours[0].shape[1]
+
+    def dimension(self) -> float:
+        """How many dimensions the data fills locally: 1 / mean ln(d_last/d_a) over near arcs."""
+        near = np.concatenate([piece[:_SAMPLED][:, :_NEAR] for piece in self.distances])
+        near = near[near[:, 0] > 0]
+        spread = np.log(near[:, -1:] / near[:, :-1]).sum(dtype=np.float64)
+        return float(near[:, :-1].size / spread) if spread else 2.0
 
     def targets(self, label: str) -> Iterator[tuple[int, Array]]:
         """Each partition's first node and neighbours."""

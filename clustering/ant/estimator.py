@@ -151,7 +151,8 @@ class AntClustering(Clusterer):
         if self.variant == "paper":
             return np.arange(np.clip(len(tree["parents"]), low, high))
         k = next(iter(good_cuts(tree, tree["parents"], self._width(), low, high)), 1)
-        if low == 1 and not has_structure(tree, k, self.n_nodes_, self._width()):
+        dimension = 1 if self._width() == 1 else max(self.nodes_["dimension"], 2)
+        if low == 1 and not has_structure(tree, k, self.n_nodes_, dimension):
             k = 1
         if self.n_clusters is not None:
             if low < high and k in (low, high) and self.cuts_[:1] != [k] and k > 1:

@@ -21,11 +21,11 @@ from swarmcluster.clustering.core.jit import Array
 
 _DEPTH_POWER, _BORDER_ARCS = 1.5, 15
 _NEGLIGIBLE = 2.0  # the strength of a handful of nodes; ratios below it mean nothing
-# In a plane without structure, a bump of n nodes has a border near √n, so its strength grows as
-# n^¾; in more dimensions it grows less, and on a line as n. The multiples are those that Gaussian
-# and uniform samples stay under: of all nodes, and of a branch's own.
-_CHANCE, _CHANCE_ON_A_LINE = (0.075, 0.75), (0.15, 1.0)
-_CHANCE_OF_A_BRANCH, _FEW_NODES = 0.5, 10
+# In m dimensions without structure, a bump of n nodes has a border near n^(1 − 1/m), so its
+# strength grows as n^((m + 1)/2m). On small data chance is as strong in any dimension as in a
+# plane. The multiples are those that Gaussian and uniform samples stay under.
+_CHANCE, _CHANCE_ON_A_LINE, _SMALL_DATA = 0.075, 0.15, 2000
+_CHANCE_OF_A_BRANCH, _FEW_NODES, _CHANCE_DROP = 0.5, 10, 10.0
 # An isolated branch has under this many nodes' worth of border, and under this share of its size.
 _ISOLATED_BORDER, _ISOLATED_SHARE = 0.5, 0.002
 # With so few columns clusters are often thin curves, which chance cuts at short borders. A cut that
@@ -96,12 +96,22 @@ def _joined_pairs(sizes: Array, parents: Array) -> Array:
     return np.array(shares)
 
 
-def has_structure(ranking: Ranking, k: int, n_nodes: int, width: int) -> bool:
-    """Whether any of the k strongest splits is beyond chance, for the data or for its own size."""
-    share, power = _CHANCE_ON_A_LINE if width == 1 else _CHANCE
+def has_structure(ranking: Ranking, k: int, n_nodes: int, dimension: float) -> bool:
+    """Whether any of the k strongest splits is beyond chance.
+
+    It may be so for the whole data, for its own size, or against the splits that follow.
+    """
+    if k < 2:
+        return False
     strengths, sizes = ranking["strengths"][1:k], ranking["sizes"][1:k]
-    chance = np.minimum(share * n_nodes**power, _CHANCE_OF_A_BRANCH * (sizes + _FEW_NODES) ** power)
-    return bool((strengths > chance).any())
+    power = (dimension + 1) / (2 * dimension)
+    if dimension == 1:
+        whole = _CHANCE_ON_A_LINE * n_nodes
+    else:
+        whole = _CHANCE * min(n_nodes, _SMALL_DATA) ** 0.75 * max(n_nodes / _SMALL_DATA, 1) ** power
+    own = _CHANCE_OF_A_BRANCH * (sizes + _FEW_NODES) ** max(power, 0.75)
+    following = _CHANCE_DROP * (ranking["strengths"][k : k + 1].sum() + _NEGLIGIBLE)
+    return bool((strengths > np.minimum(whole, own)).any() or strengths[-1] > following)
 
 
 def with_isolated(k: int, isolated: Array, parents: Array) -> Array:

@@ -66,7 +66,11 @@ def lay_pheromone(
         scores = random_walks(arcs, *form.walk, block_rng(seed, 3))
     arrays = {"weights": scaled, "pheromone": scores.pheromone, "heights": scores.heights}
     kept = {key: workspace.write(f"ant.{key}", 0, values) for key, values in arrays.items()}
-    return kept | {"unit_height": scores.unit_height, "mean_weight": mean}
+    return kept | {
+        "unit_height": scores.unit_height,
+        "mean_weight": mean,
+        "dimension": arcs.dimension(),
+    }
 
 
 def shave(

@@ -153,3 +153,8 @@ def test_microclusters_follow_a_rare_population(d, k):
     assert adjusted_rand_score(truth, model.labels_) > 0.99
     assert same_partition(truth == 4, model.labels_ == model.labels_[0])
     np.testing.assert_array_equal(model.predict(x[:5000]), model.labels_[:5000])
+
+
+def test_two_groups_that_overlap_in_many_dimensions_are_told_apart():
+    x, truth = blobs(100_000, 16, 2, apart=5)
+    assert adjusted_rand_score(truth, AntClustering().fit_predict(x)) > 0.9
