@@ -21,7 +21,7 @@ def main() -> None:
     scale = arguments.parse_args().scale
     evoc = {"EVoC": lambda x: EVoC().fit_predict(x)}
     flat = {
-        # Its default of 5 rows a cluster shatters the blobs, and is no faster.
+        # Its default of 5 rows a cluster shatters the blobs, and is slower.
         "fast_hdbscan": lambda x: fast_hdbscan.HDBSCAN(
             min_cluster_size=len(x) // 1000 + 5, min_samples=10
         ).fit_predict(x),

@@ -74,6 +74,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--scale", type=float, default=1.0, help="share of the full rows")
     arguments.add_argument("--repeats", type=int, default=3)
+    arguments.add_argument("--only", choices=["patches", "blobs", "embeddings"])
     options = arguments.parse_args()
     # Unit vectors have the same neighbours by cosine and by distance, so peers skip normalising.
     cases: dict[str, tuple[Callable[[], Array], str]] = {
@@ -83,6 +84,8 @@ def main() -> None:
     }
     rows = []
     for name, (make, metric) in cases.items():
+        if options.only not in (None, name):
+            continue
         x = make()
         judge = Judge(x)
         knn_graph(x[:5000], K, metric)

@@ -22,12 +22,14 @@ from swarmcluster.clustering.neighbors.partitions import (
 from swarmcluster.clustering.neighbors.search_kernels import (
     SLOTS,
     Cells,
+    Partition,
     Queries,
     bound_from_home,
     drop_self,
     plan_visits,
     scan,
 )
+from swarmcluster.clustering.neighbors.sketch import Sketcher, fit_sketcher
 
 # Recall is promised at 0.95. Measured on this many probes it has a standard error near 0.004, so a
 # search is planned for, and must show, a little more.
@@ -44,10 +46,6 @@ class Graph(TypedDict):
     distances: list[Piece]
     recall: float
     reach: float | None  # None if the search was exact
-
-
-_Points = tuple[Array, Array, int]
-"""A partition's points, their ids, and its first node."""
 
 
 class _Store(NamedTuple):
@@ -70,38 +68,43 @@ class _Store(NamedTuple):
     def cell_range(self, partition: int) -> Array:
         return np.arange(self.first_cells[partition], self.first_cells[partition + 1])
 
-    def read(self, partition: int) -> _Points:
+    def read(self, partition: int) -> Partition:
         points, first = self.points[partition][:], self.cell_starts[self.first_cells[partition]]
-        if self.row_numbers:
-            return points, self.row_numbers[partition][:], first
-        return points, np.arange(first, first + len(points)), first
+        nodes = np.arange(first, first + len(points))
+        ids = self.row_numbers[partition][:] if self.row_numbers else nodes
+        return Partition(points, points, ids, first)
 
 
 def _begin(x: Array, starts: Array, homes: Array, k: int) -> Queries:
     shape = (len(x), -(-k // SLOTS) * SLOTS)
-    return Queries(x, starts, homes, np.full(shape, np.inf, np.float32), np.full(shape, -1), k)
+    return Queries(x, x, starts, homes, np.full(shape, np.inf, np.float32), np.full(shape, -1), k)
 
 
 def _search(
-    queries: Queries, store: _Store, cells: Cells, home: int, own: _Points, reach: float
+    queries: Queries, store: _Store, cells: Cells, home: int, own: Partition, reach: float
 ) -> None:
     """Visit each query's own cell, then its partition, then the others, one in memory at a time.
 
     Every round shrinks the radii with which the next is planned.
     """
+    bound_from_home(queries, cells.starts, own.x, own.first_node)
+    sketch = Sketcher() if reach == np.inf else fit_sketcher(queries, cells.centres)
+    queries = queries._replace(sketches=sketch(queries.x))
+    own = own._replace(sketches=queries.sketches if own.x is queries.x else sketch(own.x))
+
     inside = store.cell_range(home)
-    bound_from_home(queries, cells.starts, own[0], own[2])
-    scan(queries, cells, np.arange(len(queries.homes)), queries.homes, *own, np.inf)
+    scan(queries, cells, np.arange(len(queries.homes)), queries.homes, own, np.inf)
     groups, wanted = plan_visits(queries, cells, inside, reach).T.copy()
-    scan(queries, cells, groups, wanted, *own, reach)
+    scan(queries, cells, groups, wanted, own, reach)
 
     outside = np.delete(np.arange(len(cells.radii)), inside)
     groups, wanted = plan_visits(queries, cells, outside, reach).T
     partitions = np.searchsorted(store.first_cells, wanted, side="right") - 1
     order, _, starts = group(partitions.astype(np.int32), len(store.points))
     for other in np.argsort(-np.diff(starts), kind="stable")[: np.count_nonzero(np.diff(starts))]:
-        pairs = order[starts[other] : starts[other + 1]]
-        scan(queries, cells, groups[pairs], wanted[pairs], *store.read(other), reach)
+        pairs, part = order[starts[other] : starts[other + 1]], store.read(other)
+        part = part._replace(sketches=sketch(part.x))
+        scan(queries, cells, groups[pairs], wanted[pairs], part, reach)
 
 
 def search_bytes(n: int, width: int, k: int) -> int:
@@ -127,7 +130,7 @@ def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
     kth, reach = remember(workspace, "graph.reach", lambda: _calibrate(store, k, nodes, probes))
     for widening in _WIDENINGS:
         graph, found = _graph(store, k, reach * widening, probes, workspace)
-        graph["recall"] = float(np.mean(found <= kth[:, None]))
+        graph["recall"] = float(np.mean(found <= kth[:, None] * (1 + 1e-6)))
         if graph["recall"] >= _REQUIRED_RECALL:
             break
     return graph
@@ -152,7 +155,7 @@ def _link(
     store: _Store, partition: int, k: int, reach: float, probes: Array, workspace: Workspace
 ) -> tuple[Piece, Piece, Array]:
     own, homes = store.read(partition), store.cell_range(partition)
-    points, ids, first = own
+    points, _, ids, first = own
     queries = _begin(points, store.cell_starts[homes[0] : homes[-1] + 2] - first, homes, k + 1)
     _search(queries, store, store.cells(), partition, own, reach)
     neighbours, distances = drop_self(queries.best, queries.ids, ids, k)
@@ -193,7 +196,7 @@ def _search_exactly(store: _Store, partition: int, x: Array, k: int) -> tuple[Ar
     wanted = store.cell_range(partition)
     queries = _begin(x, np.array([0, len(x)]), wanted[:1], k)
     own = store._replace(row_numbers=[]).read(partition)
-    scan(queries, store.cells(), np.zeros_like(wanted), wanted, *own, np.inf)
+    scan(queries, store.cells(), np.zeros_like(wanted), wanted, own, np.inf)
     return queries.best[:, :k], queries.ids[:, :k]
 
 

@@ -50,11 +50,21 @@ class Queries(NamedTuple):
     """The queries of one task, and their best neighbours so far."""
 
     x: Array  # (n, d)
+    sketches: Array  # (n, at most d)
     starts: Array  # (groups + 1,): where each home's queries start
     homes: Array  # (groups,) cell numbers
     best: Array  # (n, a multiple of SLOTS) squared distances, rising
     ids: Array  # likewise, int64
     k: int
+
+
+class Partition(NamedTuple):
+    """The nodes that a scan draws on."""
+
+    x: Array  # (n, d)
+    sketches: Array  # (n, as the queries')
+    ids: Array  # (n,)
+    first_node: int
 
 
 class Cells(NamedTuple):
@@ -91,24 +101,33 @@ def _count(builder: Any, mask: Any) -> Any:
 
 @inlined
 def _offer(
-    best: Array, ids: Array, width: int, at: int, k: int, squared: Vector, tile: Array,
-    candidates: Array, first: int,
+    best: Array, ids: Array, width: int, k: int, x: Array, query: int, sketched: bool,
+    squared: Vector, tile: Array, points: Array, point_ids: Array, first: int,
 ) -> None:  # fmt: skip
-    """Offer a panel's rows, at these squared distances, to the flat list at offset `at`."""
+    """Offer a panel's rows, points[first:], to a query's list in the flat `best` and `ids`.
+
+    If `sketched`, their squared distances are only lower bounds.
+    """
+    at = query * width
     better = lanes_less(squared, splat_at(best, at + k - 1))
     if better:
         store(tile, 0, squared)
     while better:
         lane = first_lane(better)
         better &= better - np.uint64(1)
-        value, id_ = tile[np.uintp(lane)], candidates[np.uintp(first + lane)]
+        value, row = tile[np.uintp(lane)], np.uintp(first + lane)
+        if sketched:
+            value = np.float32(0)
+            for j in range(x.shape[1]):
+                gap = x[np.uintp(query), j] - points[row, j]
+                value += gap * gap
         # A run whose left neighbour overflows takes that run's last, which goes to its front.
         run = at + width - SLOTS
         while run > at and value < best[np.uintp(run - 1)]:
             _insert(best, ids, run, np.float32(-1), ids[np.uintp(run - 1)])
             best[np.uintp(run)] = best[np.uintp(run - 1)]
             run -= SLOTS
-        _insert(best, ids, run, value, id_)
+        _insert(best, ids, run, value, point_ids[row])
 
 
 class _Group(NamedTuple):
@@ -315,22 +334,13 @@ def bound_from_home(queries: Queries, starts: Array, points: Array, first_node: 
 
 @kernel
 def scan(
-    queries: Queries,
-    cells: Cells,
-    groups: Array,
-    wanted: Array,
-    points: Array,
-    point_ids: Array,
-    first_node: int,
-    reach: float,
+    queries: Queries, cells: Cells, groups: Array, wanted: Array, part: Partition, reach: float
 ) -> None:
-    """Improve the lists of groups[p] with the rows of cell wanted[p], for each p in turn.
-
-    The cells lie in one partition: `points` (n, d) with `point_ids` (n,), from `first_node` on.
-    """
-    x, k, width = queries.x, queries.k, queries.best.shape[1]
-    best, ids, d = queries.best.reshape(-1), queries.ids.reshape(-1), x.shape[1]
-    panels, offsets = _lay_out(points, first_node, cells.starts, wanted)
+    """Improve the lists of groups[p] with the rows of cell wanted[p], for each p in turn."""
+    x, sketches, k, width = queries.x, queries.sketches, queries.k, queries.best.shape[1]
+    best, ids, d = queries.best.reshape(-1), queries.ids.reshape(-1), sketches.shape[1]
+    points, point_ids, first_node, sketched = part.x, part.ids, part.first_node, d < x.shape[1]
+    panels, offsets = _lay_out(part.sketches, first_node, cells.starts, wanted)
     scratch, tile = _scratch(queries), aligned(LANES)
     _, to_home, limits, to_cells = scratch
     visitors = np.empty(len(limits) + 4, np.int64)
@@ -355,14 +365,15 @@ def scan(
             a, b = visitors[v], visitors[min(v + 1, count - 1)]
             c, e = visitors[min(v + 2, count - 1)], visitors[min(v + 3, count - 1)]
             for node in range(first, stop, LANES):
-                four = distances_to_four(panels, offsets[cell] + (node - first) * d, x, a, b, c, e)
-                _offer(best, ids, width, a * width, k, four[0], tile, point_ids, node)
+                at = offsets[cell] + (node - first) * d
+                to_a, to_b, to_c, to_e = distances_to_four(panels, at, sketches, a, b, c, e)
+                _offer(best, ids, width, k, x, a, sketched, to_a, tile, points, point_ids, node)
                 if b != a:
-                    _offer(best, ids, width, b * width, k, four[1], tile, point_ids, node)
+                    _offer(best, ids, width, k, x, b, sketched, to_b, tile, points, point_ids, node)
                 if c != b:
-                    _offer(best, ids, width, c * width, k, four[2], tile, point_ids, node)
+                    _offer(best, ids, width, k, x, c, sketched, to_c, tile, points, point_ids, node)
                 if e != c:
-                    _offer(best, ids, width, e * width, k, four[3], tile, point_ids, node)
+                    _offer(best, ids, width, k, x, e, sketched, to_e, tile, points, point_ids, node)
         for v in range(count):
             limits[np.uintp(visitors[v] - start)] = best[np.uintp(visitors[v] * width + k - 1)]
 

@@ -122,3 +122,16 @@ def test_a_rare_group_that_partitions_cut_through_finds_itself(monkeypatch):
     x = rng.normal(size=(70_000, 10)) * np.r_[2, 2, 2, np.ones(7)]
     x[:24] = rng.normal(size=(24, 10)) + 18 * np.eye(10)[9]
     assert (knn_graph(x, 15)[0][:24] < 24).all()
+
+
+def test_sketches_of_wide_rows_lose_no_neighbour(monkeypatch):
+    monkeypatch.setattr(search, "_EXACT_TERMS", 0)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6000, 8)) @ rng.normal(size=(8, 128)) + rng.normal(0, 0.1, (6000, 128))
+    fitted, fit = [], search.fit_sketcher
+    monkeypatch.setattr(search, "fit_sketcher", lambda *a: fitted.append(fit(*a)) or fitted[-1])
+    indices, distances = knn_graph(x, 20)
+    assert fitted[0].directions.shape == (128, 8)
+    assert_consistent(x, indices, distances)
+    monkeypatch.setattr(search, "fit_sketcher", lambda *_: search.Sketcher())
+    assert np.mean(knn_graph(x, 20)[0] == indices) > 0.999
