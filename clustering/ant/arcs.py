@@ -7,10 +7,10 @@ import numpy as np
 
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.tasks import report
-from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.core.workspace import Piece, Workspace
 
-# A step that needs arcs in another order takes them in bands of about this many, a pass for each.
-BAND_ARCS = 2**23
+BAND_VALUES = 2**23
+_SPILL = "ant.by_level"
 _SAMPLED, _NEAR = 8192, 8  # nodes of each partition, and arcs of each, that tell the dimension
 
 
@@ -19,6 +19,7 @@ class Arcs(NamedTuple):
 
     neighbours: list[Piece]
     distances: list[Piece]
+    workspace: Workspace  # for putting them in another order
 
     @property
     def n_nodes(self) -> int:
@@ -50,12 +51,33 @@ class Arcs(NamedTuple):
             yield first, neighbours, distances[:]
 
 
-def bands(counts: Array, most: int) -> Iterator[tuple[int, int]]:
-    """Ranges of levels whose counts sum to at most `most`, or that hold a single level."""
-    first, ends = 0, np.cumsum(counts)
-    while first < len(counts):
-        stop = max(
-            int(np.searchsorted(ends, ends[first] - counts[first] + most, "right")), first + 1
-        )
-        yield first, stop
-        first = stop
+class ByLevel:
+    """Records that come partition by partition and are needed level by level.
+
+    They wait in the workspace, and only a band of levels is in memory at a time.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._pieces: list[Piece] = []
+        self._starts: list[Array] = []
+
+    def add(self, records: Array, starts: Array) -> None:
+        """One partition's records (m, width), sorted by level, and where each level starts."""
+        self._pieces.append(self._workspace.write(_SPILL, len(self._pieces), records))
+        self._starts.append(starts)
+
+    def __iter__(self) -> Iterator[Array]:
+        """Each level's records. They can be gone through once."""
+        ends = np.sum(self._starts, axis=0) * self._pieces[0].shape[1]
+        low = 0
+        while low < len(ends) - 1:
+            stop = max(int(np.searchsorted(ends, ends[low] + BAND_VALUES, "right")) - 1, low + 1)
+            parts = [
+                np.split(piece[int(at[low]) : int(at[stop])], at[low + 1 : stop] - at[low])
+                for piece, at in zip(self._pieces, self._starts, strict=True)
+            ]
+            yield from map(np.concatenate, zip(*parts, strict=True))
+            del parts
+            low = stop
+        self._workspace.discard(_SPILL)

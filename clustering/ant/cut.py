@@ -2,8 +2,13 @@
 
 import numpy as np
 
-from swarmcluster.clustering.ant.arcs import BAND_ARCS, Arcs
-from swarmcluster.clustering.ant.cut_kernels import UNSEEN, spread, spread_over_links
+from swarmcluster.clustering.ant.arcs import Arcs, ByLevel
+from swarmcluster.clustering.ant.cut_kernels import (
+    UNSEEN,
+    spread,
+    spread_over_links,
+    with_neighbours,
+)
 from swarmcluster.clustering.ant.tree import Tree
 from swarmcluster.clustering.ant.tree_kernels import totals
 from swarmcluster.clustering.core.jit import Array
@@ -56,20 +61,16 @@ def label_the_rest(tree: Tree, arcs: Arcs, core: Array, touching: int) -> Array:
     parents = np.arange(len(labels), dtype=np.int32)
     # The second sweep is for peaks that no labelled node came to touch.
     for reach in (touching, arcs.k):
-        open_ = np.flatnonzero(labels < 0).astype(np.int32)
-        levels = tree["node_levels"][open_].astype(np.int32)
-        open_ = open_[group(levels, len(tree["level_heights"]))[0]]
-        for start in range(0, len(open_), BAND_ARCS // arcs.k):
-            nodes = open_[start : start + BAND_ARCS // arcs.k]
-            spread(nodes, _neighbours_of(arcs, nodes), reach, VOTERS, parents, labels)
+        if labels.min() >= 0:
+            break
+        open_nodes = ByLevel(arcs.workspace)
+        for first, neighbours in arcs.targets("labelling shaved rows"):
+            nodes = np.flatnonzero(labels[first : first + len(neighbours)] < 0)
+            levels = tree["node_levels"][first + nodes].astype(np.int32)
+            order, _, starts = group(levels, len(tree["level_heights"]))
+            open_nodes.add(with_neighbours(first, neighbours, nodes[order]), starts)
+        for records in open_nodes:
+            spread(records, reach, VOTERS, parents, labels)
         spread_over_links(tree["links"][:0], parents, labels)
     spread_over_links(tree["links"], parents, labels)
     return labels
-
-
-def _neighbours_of(arcs: Arcs, nodes: Array) -> Array:
-    rows = np.empty((len(nodes), arcs.k), np.int32)
-    for first, neighbours in arcs.targets("labelling shaved rows"):
-        inside = np.flatnonzero((nodes >= first) & (nodes < first + len(neighbours)))
-        rows[inside] = neighbours.take(nodes[inside] - first, axis=0)
-    return rows

@@ -27,24 +27,33 @@ def _most_common(votes: Array, count: int) -> int:
 
 
 @kernel
-def spread(
-    nodes: Array, neighbours: Array, touching: int, voters: int, parents: Array, labels: Array
-) -> None:
-    """Give each of `nodes` in turn the vote of its nearest `voters` labelled `neighbours` (m, k).
+def with_neighbours(first: int, neighbours: Array, rows: Array) -> Array:
+    """For some rows of `neighbours` (n, k), the node followed by its neighbours: (m, 1 + k)."""
+    records = np.empty((len(rows), 1 + neighbours.shape[1]), np.int32)
+    for i in range(len(rows)):
+        records[i, 0] = first + rows[i]
+        for a in range(neighbours.shape[1]):
+            records[i, 1 + a] = neighbours[rows[i], a]
+    return records
+
+
+@kernel
+def spread(records: Array, touching: int, voters: int, parents: Array, labels: Array) -> None:
+    """Give each node of `with_neighbours` in turn the vote of its nearest labelled neighbours.
 
     Sets that wait among its `touching` nearest neighbours share its fate.
     """
     votes = np.empty(voters, np.int32)
-    for i in range(len(nodes)):
-        own, count = find(parents, nodes[i]), 0
+    for i in range(len(records)):
+        own, count = find(parents, records[i, 0]), 0
         if labels[own] < 0:
-            for j in neighbours[i]:
+            for j in records[i, 1:]:
                 votes[count] = labels[np.uintp(find(parents, j))]
                 count += votes[count] >= 0
                 if count == voters:
                     break
             labels[own] = _most_common(votes, count) if count else WAITING
-        for j in neighbours[i, :touching]:
+        for j in records[i, 1 : 1 + touching]:
             other = find(parents, j)
             if labels[np.uintp(other)] == WAITING and other != own:
                 parents[other] = own

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.clustering.ant import outputs, steps
-from swarmcluster.clustering.ant.arcs import BAND_ARCS, Arcs
+from swarmcluster.clustering.ant.arcs import BAND_VALUES, Arcs
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
 from swarmcluster.clustering.ant.microclusters import MOST_NODES, summarise
 from swarmcluster.clustering.ant.ranking import good_cuts, has_structure, with_isolated
@@ -111,13 +111,25 @@ class AntClustering(Clusterer):
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.build_graph(rows, workspace)
-        lay = (steps.lay_pheromone, self._arcs(), self.index_["weights"], self._form(), self.seed_)
+        lay = (
+            steps.lay_pheromone,
+            self._arcs(workspace),
+            self.index_["weights"],
+            self._form(),
+            self.seed_,
+        )
         self.nodes_ = _step("laying pheromone", workspace, "ant.nodes", *lay)
         self.tree_ = self._shave(self._form(), workspace)
         self._cut(workspace)
 
     def _shave(self, form: Form, workspace: Workspace) -> Any:
-        given = (self._arcs(), self.index_["points"], self.nodes_, form, self.min_cluster_size)
+        given = (
+            self._arcs(workspace),
+            self.index_["points"],
+            self.nodes_,
+            form,
+            self.min_cluster_size,
+        )
         return _step("shaving", workspace, f"ant.tree{form.near}", steps.shave, *given)
 
     def _cut(self, workspace: Workspace) -> None:
@@ -141,7 +153,14 @@ class AntClustering(Clusterer):
 
         self.cuts_ = good_cuts(self.tree_, self.tree_["parents"], self._width(), 2, self.n_nodes_)
         kept = self._choose(tree, low, high)
-        given = (self._arcs(), tree, self.nodes_["weights"], kept, self._form(), self.noise)
+        given = (
+            self._arcs(workspace),
+            tree,
+            self.nodes_["weights"],
+            kept,
+            self._form(),
+            self.noise,
+        )
         self.cut_ = _step("cutting", workspace, f"ant.cut{len(kept)}", steps.cut, *given)
         self.cut_["tree"] = {key: tree[key] for key in ("level_shares", "strengths")}
         self.n_clusters_ = len(kept)
@@ -224,12 +243,16 @@ class AntClustering(Clusterer):
             )
         n = n_rows if n_rows <= self.max_nodes else min(n_rows, MOST_NODES)
         k = self._form(n, width).neighbours
-        tree = _NODE_BYTES * n + 16 * min(BAND_ARCS, n * k) + 64 * n * k * (self.variant == "paper")
+        tree = (
+            _NODE_BYTES * n
+            + 8 * min(BAND_VALUES, 2 * n * k)
+            + 64 * n * k * (self.variant == "paper")
+        )
         sample = 2**28 * (n_rows > self.max_nodes)
         return Cost(
             task=max(search_bytes(n, width, k), tree) + sample // 2,
             driver=4 * n + sample + 2**24,
-            disk=n * (8 * width + 12 * k + 100) + 16 * n_rows,
+            disk=n * (8 * width + 16 * k + 100) + 16 * n_rows,
         )
 
     def _check_params(self) -> None:
@@ -265,8 +288,8 @@ class AntClustering(Clusterer):
     def _width(self) -> int:
         return int(self.index_["points"][0].shape[1])
 
-    def _arcs(self) -> Arcs:
-        return Arcs(self.graph_["neighbours"], self.graph_["distances"])
+    def _arcs(self, workspace: Workspace) -> Arcs:
+        return Arcs(self.graph_["neighbours"], self.graph_["distances"], workspace)
 
     def _values(self) -> outputs.NodeValues:
         levels = (self.tree_["node_levels"], self.tree_["level_shares"])

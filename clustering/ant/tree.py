@@ -6,28 +6,27 @@ one leaf with all the ancestors that it continues, and its *mass* is Σ w·(heig
 which it ended).
 """
 
-from collections.abc import Iterator
 from typing import TypedDict, cast
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from swarmcluster.clustering.ant.arcs import BAND_ARCS, Arcs, bands
+from swarmcluster.clustering.ant.arcs import Arcs, ByLevel
 from swarmcluster.clustering.ant.links import link_components
 from swarmcluster.clustering.ant.pheromone import Scores
 from swarmcluster.clustering.ant.tree_kernels import (
     Forest,
     Growth,
     arcs_between,
-    bucket_arcs,
     contract,
-    count_arcs,
     merge,
     raise_parents,
+    sort_arcs,
     totals,
 )
 from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.tasks import report
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.neighbors.layout_kernels import group
 
@@ -67,10 +66,13 @@ def grow_tree(
     shavings = _percentiles(scores.heights, weights)
     levels = _level_of(scores.heights, shavings)
     delays = _level_of(np.append(shavings, -np.inf)[:, None] - drops, shavings)
-    fresh_nodes, new_arcs = _by_level(levels, len(shavings)), _arcs_by_level(arcs, levels, delays)
+    fresh_nodes, new_arcs = _by_level(levels, len(shavings)), ByLevel(arcs.workspace)
+    for first, neighbours in arcs.targets("sorting arcs"):
+        new_arcs.add(*sort_arcs(first, neighbours, levels, delays))
     for height, fresh, new in zip(shavings, fresh_nodes, new_arcs, strict=True):
         grower.add_level(height, fresh, new)
-    del fresh_nodes, fresh, new
+        report("shaving", grower.level, len(shavings))
+    del fresh_nodes, new_arcs, fresh, new
 
     # From here on only links count, in both directions.
     grower.carried = grower.carried[:0]
@@ -143,18 +145,6 @@ def _level_of(heights: Array, shavings: Array) -> Array:
 def _by_level(levels: Array, count: int) -> list[Array]:
     order, _, starts = group(levels.astype(np.int32), count + 1)
     return np.split(order, starts[1:-1])[:count]
-
-
-def _arcs_by_level(arcs: Arcs, levels: Array, delays: Array) -> Iterator[Array]:
-    counts = np.zeros(len(delays), np.int64)
-    for first, neighbours in arcs.targets("shaving"):
-        count_arcs(first, neighbours, levels, delays, counts)
-    for low, stop in bands(counts[:-1], BAND_ARCS):
-        starts = np.append(0, np.cumsum(counts[low:stop]))
-        band, at = np.empty((starts[-1], 2), np.int32), starts[:-1].copy()
-        for first, neighbours in arcs.targets("shaving"):
-            bucket_arcs(first, neighbours, levels, delays, low, at, band)
-        yield from np.split(band, starts[1:-1])
 
 
 class _Grower:

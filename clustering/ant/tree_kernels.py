@@ -39,28 +39,28 @@ def find(parents: Array, node: int) -> int:
 
 
 @kernel
-def count_arcs(first: int, neighbours: Array, levels: Array, delays: Array, counts: Array) -> None:
-    """Count arcs by level. The a-th arc of a node is at delays[the level of its later end, a]."""
-    for i in range(len(neighbours)):
-        for a in range(delays.shape[1]):
+def sort_arcs(first: int, neighbours: Array, levels: Array, delays: Array) -> tuple[Array, Array]:
+    """The arcs (m, 2) in order of level, and where each level starts.
+
+    A node's a-th arc is at delays[the level of its later end, a]. The last level is left out.
+    """
+    n, used, last = len(neighbours), delays.shape[1], len(delays) - 1
+    found, starts = np.empty((n, used), np.int16), np.zeros(last + 3, np.int64)
+    for i in range(n):
+        for a in range(used):
             later = max(levels[first + i], levels[np.uintp(neighbours[i, a])])
-            counts[np.uintp(delays[np.uintp(later), a])] += 1
-
-
-@kernel
-def bucket_arcs(
-    first: int, neighbours: Array, levels: Array, delays: Array, low: int, at: Array, arcs: Array
-) -> None:
-    """Put the arcs of level `low` + b into arcs (m, 2) from at[b] on, which moves along."""
-    for i in range(len(neighbours)):
-        for a in range(delays.shape[1]):
-            j = neighbours[i, a]
-            later = max(levels[first + i], levels[np.uintp(j)])
-            bucket = np.uintp(delays[np.uintp(later), a] - low)
-            if bucket < np.uintp(len(at)):
-                place = np.uintp(at[bucket])
-                arcs[place, 0], arcs[place, 1] = first + i, j
-                at[bucket] += 1
+            found[i, a] = delays[np.uintp(later), a]
+            starts[np.uintp(found[i, a] + 2)] += 1
+    for level in range(last):
+        starts[level + 2] += starts[level + 1]
+    arcs = np.empty((starts[last + 1], 2), np.int32)
+    for i in range(n):
+        for a in range(used):
+            if found[i, a] < last:
+                place = np.uintp(starts[np.uintp(found[i, a] + 1)])
+                arcs[place, 0], arcs[place, 1] = first + i, neighbours[i, a]
+                starts[np.uintp(found[i, a] + 1)] += 1
+    return arcs, starts[: last + 1]
 
 
 @kernel

@@ -42,7 +42,7 @@ _EXACT_WIDTH, _EXACT_TERMS = 3, 2e10
 class Graph(TypedDict):
     """Each node's nearest other nodes, nearest first, one piece a partition."""
 
-    neighbours: list[Piece]  # int64: row numbers if the index has them, otherwise node numbers
+    neighbours: list[Piece]  # int64 row numbers if the index has them, otherwise int32 nodes
     distances: list[Piece]
     recall: float
     reach: float | None  # None if the search was exact
@@ -118,7 +118,7 @@ def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
     store, starts = _Store.of(index), node_starts(index)
     n, width = int(starts[-1]), index["points"][0].shape[1]
     if n == 1:  # it stands as its own neighbour
-        neighbours = workspace.write("graph.neighbours", 0, np.zeros((1, k), np.int64))
+        neighbours = workspace.write("graph.neighbours", 0, np.zeros((1, k), np.int32))
         distances = workspace.write("graph.distances", 0, np.zeros((1, k), np.float32))
         return Graph(neighbours=[neighbours], distances=[distances], recall=1.0, reach=None)
     if width <= _EXACT_WIDTH or n * n * width <= _EXACT_TERMS:
@@ -159,6 +159,8 @@ def _link(
     queries = _begin(points, store.cell_starts[homes[0] : homes[-1] + 2] - first, homes, k + 1)
     _search(queries, store, store.cells(), partition, own, reach)
     neighbours, distances = drop_self(queries.best, queries.ids, ids, k)
+    if not store.row_numbers:
+        neighbours = neighbours.astype(np.int32)
     return (
         workspace.write("graph.neighbours", partition, neighbours),
         workspace.write("graph.distances", partition, distances),

@@ -13,12 +13,13 @@ from swarmcluster.clustering.ant import cut, tree
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.cut_kernels import count_crossings, vote
 from swarmcluster.clustering.ant.pheromone import expected_flow
+from swarmcluster.clustering.core.workspace import MemoryWorkspace
 
 
 def grown(n, d, seed, drops=(0,) * 5):
     x = blobs(n, d, apart=5, seed=seed)[0]
     neighbours, distances = knn_graph(x, 8)
-    arcs = Arcs(np.array_split(neighbours, 3), np.array_split(distances, 3))
+    arcs = Arcs(np.array_split(neighbours, 3), np.array_split(distances, 3), MemoryWorkspace())
     ones = np.ones(n, "f4")
     scores = expected_flow(arcs, ones)
     return arcs, scores, tree.grow_tree(arcs, [x], scores, ones, np.array(drops), ones.copy(), 3)
@@ -45,7 +46,9 @@ def test_expected_flow_follows_its_formula():
     around = (weights + weights[neighbours].sum(axis=1)) / 11
     score = np.sqrt((pheromone + 0.1 * pheromone.mean()) * around) / radii
 
-    scores = expected_flow(Arcs(np.split(neighbours, 4), np.split(distances, 4)), weights)
+    scores = expected_flow(
+        Arcs(np.split(neighbours, 4), np.split(distances, 4), MemoryWorkspace()), weights
+    )
     np.testing.assert_allclose(scores.pheromone, pheromone, 1e-4)
     np.testing.assert_allclose(scores.heights, np.log(score), atol=1e-4)
 
@@ -85,8 +88,7 @@ def test_streaming_in_bands_changes_nothing(monkeypatch):
         return cut.label_the_rest(made, arcs, cut.cores(made, np.arange(4)), 5)
 
     expected = labels()
-    monkeypatch.setattr(tree, "BAND_ARCS", 300)
-    monkeypatch.setattr(cut, "BAND_ARCS", 300)
+    monkeypatch.setattr("swarmcluster.clustering.ant.arcs.BAND_VALUES", 900)
     np.testing.assert_array_equal(labels(), expected)
 
 
