@@ -9,7 +9,7 @@ from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.tasks import report
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 
-BAND_VALUES = 2**23
+BAND_VALUES = 2**22
 _SPILL = "ant.by_level"
 _SAMPLED, _NEAR = 8192, 8  # nodes of each partition, and arcs of each, that tell the dimension
 

@@ -30,7 +30,7 @@ from swarmcluster.clustering.neighbors.search import build_graph, search_bytes
 
 _PAPER_ROWS = 20_000  # its 1,000 steps over n^1.5 arcs then take minutes
 _MOST_CLUSTERS = 1_000_000
-_NODE_BYTES = 48  # that the step which grows the tree holds for each node
+_NODE_BYTES = 52  # that the step which grows the tree holds for each node
 
 
 class AntClustering(Clusterer):

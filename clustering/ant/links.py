@@ -5,6 +5,8 @@ link has the height that a node in its gap would have, so that separation counts
 density does.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
@@ -27,24 +29,24 @@ def link_components(
     Arcs serve as links whatever their direction. *Islands*, which no arc joins, are bridged.
     """
 
-    def heights_of(ends: Array, lengths: Array) -> Array:
+    def with_heights(ends: Array, lengths: Array) -> tuple[Array, Array]:
         across = scores.unit_height - np.log(np.maximum(lengths, np.finfo(np.float32).tiny))
         across += np.log(weights[ends].min(axis=1, initial=1)) / 2
-        return np.minimum(scores.heights[ends].min(axis=1), across)  # type: ignore[no-any-return]
+        return ends, np.minimum(scores.heights[ends].min(axis=1), across)
 
-    parents = parents.copy()
-    found = [crossing_arcs(*part, parents) for part in arcs.with_lengths("linking components")]
-    ends, lengths = map(np.concatenate, zip(*found, strict=True))
-    del found
-    heights = heights_of(ends, lengths)
-    order = np.argsort(-heights)
-    order = order[join_in_order(parents, ends[order])]
+    def highest_first(parts: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
+        ends, heights = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(-heights, kind="stable")
+        return ends[order], heights[order]
 
-    bridges, gaps = _bridge_islands(points, parents)
-    ends = np.concatenate([ends[order], bridges])
-    heights = np.concatenate([heights[order], heights_of(bridges, gaps)])
-    order = np.argsort(-heights, kind="stable")
-    return ends[order], heights[order]
+    parts = arcs.with_lengths("linking components")
+    ends, heights = highest_first(with_heights(*crossing_arcs(*part, parents)) for part in parts)
+    islands = parents.copy()
+    needed = join_in_order(islands, ends)
+    bridges = with_heights(*_bridge_islands(points, islands))
+    del islands
+    ends, heights = ends[needed], heights[needed]
+    return highest_first([(ends, heights), bridges])
 
 
 def _bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:

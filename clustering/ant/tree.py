@@ -28,10 +28,10 @@ from swarmcluster.clustering.ant.tree_kernels import (
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.tasks import report
 from swarmcluster.clustering.core.workspace import Piece
-from swarmcluster.clustering.neighbors.layout_kernels import group
 
 _PERCENTILES = 100
 _LINK_STEP = 1 / 16  # between the heights of the levels below the first percentile
+_LINKS_AT_ONCE = 2**18
 _QUANTILE_SAMPLE = 2**18  # nodes; more would not move a percentile
 
 
@@ -65,30 +65,10 @@ def grow_tree(
     grower = _Grower(scores.heights, weights, loads, lightest)
     shavings = _percentiles(scores.heights, weights)
     levels = _level_of(scores.heights, shavings)
-    delays = _level_of(np.append(shavings, -np.inf)[:, None] - drops, shavings)
-    fresh_nodes, new_arcs = _by_level(levels, len(shavings)), ByLevel(arcs.workspace)
-    for first, neighbours in arcs.targets("sorting arcs"):
-        new_arcs.add(*sort_arcs(first, neighbours, levels, delays))
-    for height, fresh, new in zip(shavings, fresh_nodes, new_arcs, strict=True):
-        grower.add_level(height, fresh, new)
-        report("shaving", grower.level, len(shavings))
-    del fresh_nodes, new_arcs, fresh, new
-
-    # From here on only links count, in both directions.
-    grower.carried = grower.carried[:0]
+    grower.add_shavings(arcs, shavings, levels, drops)
     links, heights = link_components(arcs, points, scores, weights, grower.forest.parents)
-    low = np.flatnonzero(levels == len(shavings)).astype(np.int32)
-    steps = (shavings[-1] - np.append(heights, scores.heights[low])) / _LINK_STEP
-    steps, at = np.unique(np.ceil(np.maximum(steps, 0)), return_inverse=True)
-    link_levels, low_levels = np.split(at, [len(links)])
-    levels[low] = len(shavings) + low_levels
-    below = shavings[-1] - steps * _LINK_STEP
-    for height, fresh, new in zip(
-        below, _by_level(low_levels, len(steps)), _by_level(link_levels, len(steps)), strict=True
-    ):
-        grower.add_level(height, low[fresh], np.concatenate([links[new], links[new, ::-1]]))
+    level_heights = np.append(shavings, grower.add_links(links, heights, shavings, levels))
 
-    level_heights = np.append(shavings, below)
     sizes, sums, parents, ends = (array[: grower.growth.used[0]] for array in grower.growth[1:])
     ends[parents < 0] = len(level_heights) - 1
     mass = np.maximum(sums - sizes * level_heights[ends], 0)
@@ -142,13 +122,8 @@ def _level_of(heights: Array, shavings: Array) -> Array:
     return np.concatenate([np.searchsorted(-shavings, -part).astype(np.int16) for part in parts])
 
 
-def _by_level(levels: Array, count: int) -> list[Array]:
-    order, _, starts = group(levels.astype(np.int32), count + 1)
-    return np.split(order, starts[1:-1])[:count]
-
-
 class _Grower:
-    """Adds one level after another, carrying only the arcs that still run between components."""
+    """The components and branches, as one level after another is added."""
 
     def __init__(self, heights: Array, weights: Array, loads: Array, lightest: float) -> None:
         n = len(heights)
@@ -166,15 +141,45 @@ class _Grower:
         # Room for a branch a node; pages that are never written take no memory.
         room = np.zeros(n), np.zeros(n), np.zeros(n, np.int32), np.zeros(n, np.int16)
         self.growth = Growth(np.zeros(1, np.int64), *room)
-        self.carried, self.level = np.empty((0, 2), np.int32), 0
 
-    def add_level(self, height: float, fresh: Array, arcs: Array) -> None:
-        roots, starts, targets = contract(self.forest, fresh, np.concatenate([self.carried, arcs]))
+    def add_shavings(self, arcs: Arcs, shavings: Array, levels: Array, drops: Array) -> None:
+        """Add each level's nodes and arcs, carrying only arcs that still run between components."""
+        delays = _level_of(np.append(shavings, -np.inf)[:, None] - drops, shavings)
+        by_level, carried = ByLevel(arcs.workspace), np.empty((0, 2), np.int32)
+        for first, neighbours in arcs.targets("sorting arcs"):
+            by_level.add(*sort_arcs(first, neighbours, levels, delays))
+        for level, new in enumerate(by_level):
+            fresh = np.flatnonzero(levels == level)
+            carried = self._add(level, shavings[level], fresh, np.concatenate([carried, new]))
+            report("shaving", level + 1, len(shavings))
+
+    def add_links(self, links: Array, heights: Array, shavings: Array, levels: Array) -> Array:
+        """Add levels below the shavings, with the lowest nodes at them. Returns their heights."""
+
+        def steps_down(heights: Array) -> Array:
+            return np.ceil(np.maximum(shavings[-1] - heights, 0) / np.float32(_LINK_STEP))  # type: ignore[no-any-return]
+
+        low = np.flatnonzero(levels == len(shavings))
+        link_steps, low_steps = steps_down(heights), steps_down(self.heights[low])
+        steps = np.union1d(np.unique(link_steps), low_steps)
+        levels[low] = len(shavings) + np.searchsorted(steps, low_steps)
+        below = shavings[-1] - steps * _LINK_STEP
+        groups = np.split(links, np.searchsorted(link_steps, steps))[1:]
+        for level, (height, new) in enumerate(zip(below, groups, strict=True), len(shavings)):
+            fresh = low[levels[low] == level]
+            for some in np.array_split(new, 1 + len(new) // _LINKS_AT_ONCE):
+                self._add(level, height, fresh, np.concatenate([some, some[:, ::-1]]))
+        return below  # type: ignore[no-any-return]
+
+    def _add(self, level: int, height: float, fresh: Array, arcs: Array) -> Array:
+        """Merge the components that arcs connect strongly, and return the arcs between them."""
+        roots, starts, targets = contract(self.forest, fresh, arcs)
+        del arcs
         graph = csr_array((np.ones(len(targets)), targets, starts), shape=(len(roots), len(roots)))
         groups = connected_components(graph, connection="strong")[1]
-        self.carried = arcs_between(roots, starts, targets, groups)
+        del graph
         merge(
             self.forest, self.growth, roots, groups, self.weights, self.heights, self.lightest,
-            self.level, float(height),
+            level, float(height),
         )  # fmt: skip
-        self.level += 1
+        return arcs_between(roots, starts, targets, groups)

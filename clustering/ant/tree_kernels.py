@@ -71,10 +71,11 @@ def contract(forest: Forest, fresh: Array, arcs: Array) -> tuple[Array, Array, A
     """
     parents, slots = forest.parents, forest.slots
     roots = np.empty(min(len(fresh) + 2 * len(arcs), len(parents)), np.int32)
-    starts = np.zeros(len(roots) + 2, np.int32)
-    for r in range(len(fresh)):
-        roots[r], slots[fresh[r]] = fresh[r], r
-    count, kept = len(fresh), 0
+    count = kept = 0
+    for node in fresh:
+        if parents[node] == node:
+            roots[count], slots[node] = node, count
+            count += 1
     for a in range(len(arcs)):
         ends = find(parents, arcs[a, 0]), find(parents, arcs[a, 1])
         if ends[0] != ends[1]:
@@ -83,8 +84,10 @@ def contract(forest: Forest, fresh: Array, arcs: Array) -> tuple[Array, Array, A
                     roots[count], slots[np.uintp(root)] = root, count
                     count += 1
             arcs[kept, 0], arcs[kept, 1] = slots[np.uintp(ends[0])], slots[np.uintp(ends[1])]
-            starts[np.uintp(arcs[kept, 0] + 2)] += 1
             kept += 1
+    starts = np.zeros(count + 2, np.int32)
+    for a in range(kept):
+        starts[np.uintp(arcs[a, 0] + 2)] += 1
     for r in range(count):
         slots[roots[r]] = -1
         starts[r + 2] += starts[r + 1]
