@@ -1,3 +1,6 @@
+import re
+
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +11,7 @@ from scipy.spatial.distance import cdist
 from swarmcluster.clustering.core import distance_kernels as kernels
 from swarmcluster.clustering.core.kmeans_kernels import assign_and_sum
 from swarmcluster.clustering.core.simd import LANES
+from swarmcluster.clustering.fuzzy.kernels import fuzzy_sums
 
 
 def draw(n, d, k, seed=0):
@@ -59,3 +63,17 @@ def test_sums_match_numpy(n, d, k):
         assert_allclose(sums, shares @ x, atol=1e-10)
         assert_allclose(mass, shares.sum(axis=1))
     assert_allclose(error, w @ squared.min(axis=1), rtol=1e-5)
+
+
+def test_the_inner_loops_are_vector_instructions():
+    x, centres = draw(10, 3, 2)
+    for function, given_ in [
+        (assign_and_sum, (x, np.ones(10), centres)),
+        (fuzzy_sums, (x, np.ones(10), centres, 1.5)),
+    ]:
+        # Code that was loaded from the cache cannot be inspected.
+        options = {k: v for k, v in function.targetoptions.items() if k != "nopython"}
+        fresh = numba.njit(**options)(function.py_func)
+        fresh(*given_)
+        code = fresh.inspect_asm(fresh.signatures[0])
+        assert len(re.findall(r"vfmadd\d+ps|mulps|fmla\S*\s+v", code)) >= 8
