@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
@@ -41,19 +41,19 @@ class _OneBlasThread:
     """
 
     def __init__(self) -> None:
-        self._lock, self._inside = threading.Lock(), 0
+        self._lock, self._inside, self._limit = threading.Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limit = _blas().limit(limits=1)
+                self._limit.enter_context(_blas().limit(limits=1))
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                self._limit.restore_original_limits()
+                self._limit.close()
 
 
 @cache
@@ -98,9 +98,11 @@ def run_tasks(label: str, tasks: Sequence[Delayed]) -> list[Any]:
         report(label, len(tasks) - len(waiting), len(tasks))
 
     callbacks = [(None, None, None, finished, None)]
-    return list(
-        dask.base.compute(*tasks, traverse=False, optimize_graph=False, callbacks=callbacks)
-    )
+    # OpenBLAS's limit can be lifted only by the thread that set it, so this one does both.
+    with one_blas_thread:
+        return list(
+            dask.base.compute(*tasks, traverse=False, optimize_graph=False, callbacks=callbacks)
+        )
 
 
 def active_client() -> Any:
