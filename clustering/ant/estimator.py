@@ -250,7 +250,7 @@ class AntClustering(Clusterer):
         )
         sample = 2**28 * (n_rows > self.max_nodes)
         return Cost(
-            task=max(search_bytes(n, width, k), tree) + sample // 2,
+            task=max(search_bytes(n, width, k), tree) + 3 * sample // 4,
             driver=4 * n + sample + 2**24,
             disk=n * (8 * width + 16 * k + 100) + 16 * n_rows,
         )
