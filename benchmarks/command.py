@@ -1,6 +1,7 @@
 """The whole command: how fast it starts, and what it adds to the estimator's own time."""
 
 import shutil
+import shutil
 import statistics
 import tempfile
 import time
@@ -41,30 +42,24 @@ def overhead(folder: Path, n_rows: int, repeats: int) -> None:
     pandas.DataFrame(x[:200]).add_prefix("x").to_parquet(folder / "tiny.parquet")
     tiny = "run", folder / "tiny.parquet", "-o", folder / "tiny.zarr", "--overwrite"
     AntClustering().fit(x[:100_000])
-    fits, runs, imports, starts = [], [], [], []
+    fits, runs, replacements, imports, starts = [], [], [], [], []
     for _ in range(repeats):
+        shutil.rmtree(folder / "large.zarr", ignore_errors=True)
         started = time.perf_counter()
         AntClustering().fit(x)
         fits.append(time.perf_counter() - started)
         runs.append(command(*line))
-        shutil.rmtree(folder / "large.zarr")
+        replacements.append(command(*line))
         imports.append(command(*line, "--dry-run").seconds)
         starts.append(command(*tiny).seconds)
-    fit = statistics.median(fits)
-    whole = statistics.median(run.seconds for run in runs)
-    peak = max(run.driver_peak for run in runs) / MB
-    print_table(
-        ["Input", "Estimator, s", "Command, s", "Peak, MB"],
-        [[f"{n_rows:,} × 16", fit, whole, peak]],
-    )
-    start_ups = {
-        "Imports (a dry run)": statistics.median(imports),
-        "Imports and loading kernels (200 rows)": statistics.median(starts),
-    }
-    print_table(
-        ["Start-up taken as", "Seconds", "(Command − start-up) / estimator"],
-        [[name, start, (whole - start) / fit] for name, start in start_ups.items()],
-    )
+    fit, bare, start = map(statistics.median, (fits, imports, starts))
+    print(f"Start-up is {start:.2f} s (a run on 200 rows), of which imports take {bare:.2f} s.\n")
+    rows = []
+    for name, some in {"A new run": runs, "Replacing a run": replacements}.items():
+        whole, peak = statistics.median(r.seconds for r in some), max(r.driver_peak for r in some)
+        rows.append([name, fit, whole, (whole - start) / fit, peak / MB])
+    header = ["Estimator, s", "Command, s", "(Command − start-up) / estimator", "Peak, MB"]
+    print_table([f"{n_rows:,} × 16", *header], rows)
     print_table(["Stage", "Seconds"], list(runs[-1].json["seconds"].items()))
 
 

@@ -60,6 +60,10 @@ def ingest_into(folder: Path, path: Path, numbers: Iterator[int]) -> None:
     ingest([str(path)], str(folder / str(next(numbers))), InputOptions(), rows_per_block)
 
 
+def write_plainly(folder: Path, x: Any, numbers: Iterator[int]) -> None:
+    x.tofile(folder / f"{next(numbers)}.raw")
+
+
 def peak_and_seconds(folder: Path, path: Path) -> tuple[float, float]:
     """Runs in a fresh process. The peak is sampled: the kernel's own counts the parent's too."""
     process, done, sizes = psutil.Process(), threading.Event(), []
@@ -82,10 +86,12 @@ def speed(n: int) -> None:
             with tempfile.TemporaryDirectory() as name:
                 path = write(Path(name, f"in{suffix}"), n, with_ids)
                 ours = partial(ingest_into, Path(name), path, count())
-                times = race({"peer": partial(peer, path), "ours": ours}, repeats=5)
-            theirs, mine = times["peer"][0], times["ours"][0]
-            lines.append([suffix + " with text IDs" * with_ids, theirs, mine, mine / theirs])
-    print_table([f"{n:,} × {WIDTH} float32", "pyarrow reads, s", "ingest, s", "ratio"], lines)
+                plain = partial(write_plainly, Path(name), blobs(n, WIDTH)[0], count())
+                times = race({"peer": partial(peer, path), "ours": ours, "plain": plain}, repeats=5)
+            theirs, mine, floor = (seconds for seconds, _ in times.values())
+            lines.append([suffix + " with text IDs" * with_ids, theirs, mine, mine / theirs, floor])
+    header = ["pyarrow reads, s", "Ingest, s", "Ratio", "Only writing the floats, s"]
+    print_table([f"{n:,} × {WIDTH} float32", *header], lines)
 
 
 def memory(n: int) -> None:

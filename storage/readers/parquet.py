@@ -31,8 +31,7 @@ class ParquetSource(Source):
                 page_checksum_verification=True,
             )
             self._note_saved_index(file.schema_arrow)
-            # With two cores, one decodes and one writes; more threads would only queue.
-            for batch in file.iter_batches(_batch_rows(metadata), use_threads=pa.cpu_count() > 2):
+            for batch in file.iter_batches(_batch_rows(metadata)):
                 table = pa.Table.from_batches([batch])
                 while any(map(pa.types.is_struct, table.schema.types)):
                     table = table.flatten()
