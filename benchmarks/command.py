@@ -49,7 +49,7 @@ def overhead(folder: Path, n_rows: int, repeats: int) -> None:
         AntClustering().fit(x)
         fits.append(time.perf_counter() - started)
         runs.append(command(*line))
-        replacements.append(command(*line))
+        replacements.append(command(*line, "--overwrite"))
         imports.append(command(*line, "--dry-run").seconds)
         starts.append(command(*tiny).seconds)
     fit, bare, start = map(statistics.median, (fits, imports, starts))

@@ -93,14 +93,16 @@ def graph(data: Path, given: argparse.Namespace) -> None:
 def speed(data: Path, given: argparse.Namespace) -> None:
     """The graph stage and 20 fuzzy iterations: one worker and two, a tenth of the rows and all."""
     lines = []
-    for stage, options in (("graph", ()), ("fit", ITERATIONS)):
-        write_blobs(data, given.speed_rows // 10)
+    cases = {"graph": ((), given.speed_rows), "fit": (ITERATIONS, given.iteration_rows)}
+    for stage in given.stages:
+        options, n_rows = cases[stage]
+        write_blobs(data, n_rows // 10)
         cluster(data, 2, *options)  # compiles
         tenth = cluster(data, 2, *options).json["seconds"][stage]
-        write_blobs(data, given.speed_rows)
+        write_blobs(data, n_rows)
         one, two = (cluster(data, workers, *options).json["seconds"][stage] for workers in (1, 2))
         work = "Iterations" if options else "Graph"
-        lines.append([work, f"{given.speed_rows:,}", one, two, one / two, tenth, two / tenth])
+        lines.append([work, f"{n_rows:,}", one, two, one / two, tenth, two / tenth])
     workers = ["One worker, s", "Two, s", "Speed-up"]
     print_table(["Work", "Rows", *workers, "A tenth of the rows, s", "Growth"], lines)
 
@@ -114,6 +116,10 @@ def main() -> None:
     arguments.add_argument("--apart", type=float, default=16, help="σ to the rare population")
     arguments.add_argument("--graph-rows", type=int, default=10_000_000)
     arguments.add_argument("--speed-rows", type=int, default=2_000_000)
+    arguments.add_argument("--iteration-rows", type=int, default=10_000_000)
+    arguments.add_argument(
+        "--stages", nargs="+", choices=["graph", "fit"], default=["graph", "fit"]
+    )
     arguments.add_argument("--folder", type=Path, help="for the input and the runs")
     given = arguments.parse_args()
     with tempfile.TemporaryDirectory(dir=given.folder) as folder:

@@ -7,9 +7,10 @@ import numpy as np
 
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.tasks import report
-from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.core.workspace import MemoryWorkspace, Piece, Workspace
 
 BAND_VALUES = 2**22
+HELD_ARCS = 2**24  # so few take less memory than the nodes of a large graph
 _SPILL = "ant.by_level"
 _SAMPLED, _NEAR = 8192, 8  # nodes of each partition, and arcs of each, that tell the dimension
 
@@ -54,11 +55,12 @@ class Arcs(NamedTuple):
 class ByLevel:
     """Records that come partition by partition and are needed level by level.
 
-    They wait in the workspace, and only a band of levels is in memory at a time.
+    Those of a large graph wait in the workspace, and only a band of levels is in memory at a time.
     """
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, arcs: Arcs) -> None:
+        small = arcs.n_nodes * arcs.k <= HELD_ARCS
+        self._workspace = MemoryWorkspace() if small else arcs.workspace
         self._pieces: list[Piece] = []
         self._starts: list[Array] = []
 

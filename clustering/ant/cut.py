@@ -63,7 +63,7 @@ def label_the_rest(tree: Tree, arcs: Arcs, core: Array, touching: int) -> Array:
     for reach in (touching, arcs.k):
         if labels.min() >= 0:
             break
-        open_nodes = ByLevel(arcs.workspace)
+        open_nodes = ByLevel(arcs)
         for first, neighbours in arcs.targets("labelling shaved rows"):
             nodes = np.flatnonzero(labels[first : first + len(neighbours)] < 0)
             levels = tree["node_levels"][first + nodes].astype(np.int32)

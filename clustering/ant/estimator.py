@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.clustering.ant import outputs, steps
-from swarmcluster.clustering.ant.arcs import BAND_VALUES, Arcs
+from swarmcluster.clustering.ant.arcs import BAND_VALUES, HELD_ARCS, Arcs
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
 from swarmcluster.clustering.ant.microclusters import MOST_NODES, summarise
 from swarmcluster.clustering.ant.ranking import good_cuts, has_structure, with_isolated
@@ -248,6 +248,7 @@ class AntClustering(Clusterer):
             + 8 * min(BAND_VALUES, 2 * n * k)
             + 64 * n * k * (self.variant == "paper")
         )
+        tree += 8 * n * k * (n * k <= HELD_ARCS)
         sample = 2**28 * (n_rows > self.max_nodes)
         return Cost(
             task=max(search_bytes(n, width, k), tree) + 3 * sample // 4,

@@ -145,7 +145,7 @@ class _Grower:
     def add_shavings(self, arcs: Arcs, shavings: Array, levels: Array, drops: Array) -> None:
         """Add each level's nodes and arcs, carrying only arcs that still run between components."""
         delays = _level_of(np.append(shavings, -np.inf)[:, None] - drops, shavings)
-        by_level, carried = ByLevel(arcs.workspace), np.empty((0, 2), np.int32)
+        by_level, carried = ByLevel(arcs), np.empty((0, 2), np.int32)
         for first, neighbours in arcs.targets("sorting arcs"):
             by_level.add(*sort_arcs(first, neighbours, levels, delays))
         for level, new in enumerate(by_level):

@@ -6,8 +6,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 from swarmcluster import AntClustering
+from swarmcluster.clustering.ant import arcs
 from swarmcluster.clustering.metrics import f_measure
 from swarmcluster.clustering.neighbors import partitions, search
+from swarmcluster.flows import Job, run_job
 
 
 def stacked(*parts):
@@ -158,3 +160,18 @@ def test_microclusters_follow_a_rare_population(d, k):
 def test_two_groups_that_overlap_in_many_dimensions_are_told_apart():
     x, truth = blobs(100_000, 16, 2, apart=5)
     assert adjusted_rand_score(truth, AntClustering().fit_predict(x)) > 0.9
+
+
+def test_a_graph_that_waits_in_the_store_gives_the_same_labels(monkeypatch, tmp_path):
+    x = blobs(20_000, 3, 6, apart=5)[0]
+    expected = AntClustering().fit_predict(x)
+    monkeypatch.setattr(arcs, "HELD_ARCS", 0)
+    monkeypatch.setattr(arcs, "BAND_VALUES", 50_000)
+    np.save(tmp_path / "x.npy", x)
+    run = run_job(Job(inputs=tmp_path / "x.npy", output=tmp_path / "run.zarr"))
+    np.testing.assert_array_equal(run.labels, expected)
+
+
+def test_five_thousand_clusters():
+    x, truth = blobs(100_000, 2, 5000, apart=20)
+    assert adjusted_rand_score(truth, AntClustering(5000).fit_predict(x)) > 0.999
