@@ -48,6 +48,7 @@ def run_as_text(run: Run) -> str:
     metrics, preparation = run.metrics, run.preparation
     apart = {"noise": metrics["noise"], "set aside": metrics["set_aside"]}
     left_out = [f"{name} ({reason})" for name, reason in preparation["left_out"].items()]
+    other_cuts = metrics["method"].get("good_cuts", [])
     facts = {
         "Columns": _some(preparation["columns"]),
         "Left out": _some(left_out) or "none",
@@ -59,6 +60,7 @@ def run_as_text(run: Run) -> str:
             for key, name in METRIC_NAMES.items()
             if metrics.get(key) is not None
         },
+        "Other good k": ", ".join(str(k) for k in other_cuts if k != metrics["n_clusters"]),
         **_changes(run.changes),
         "Run": run.url,
     }

@@ -160,3 +160,7 @@ def test_help_imports_nothing_heavy():
     loaded = {row.rpartition("|")[2].strip() for row in imports.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"numpy", "numba", "dask", "prefect", "pyarrow", "sklearn"}
+
+
+def test_the_summary_offers_other_cuts(command, truth):
+    assert "Other good k" in command("run data.csv -o run.zarr").stdout
