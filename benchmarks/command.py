@@ -1,7 +1,6 @@
 """The whole command: how fast it starts, and what it adds to the estimator's own time."""
 
 import shutil
-import shutil
 import statistics
 import tempfile
 import time

@@ -169,3 +169,17 @@ def sums_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Arr
             for j in range(x.shape[1]):
                 sums[label, j] += weight * x[i, j]
     return sums, mass
+
+
+@kernel
+def unit_rows(x: Array) -> Array:
+    """x_i/‖x_i‖ as float32, for float32 or float64 x (n, d) without zero rows."""
+    out = np.empty(x.shape, np.float32)
+    for i in range(len(x)):
+        squared = 0.0
+        for j in range(x.shape[1]):
+            squared += np.float64(x[i, j]) * x[i, j]
+        shrink = 1 / np.sqrt(squared)
+        for j in range(x.shape[1]):
+            out[i, j] = x[i, j] * shrink
+    return out

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.preprocessing import normalize
 
+from swarmcluster.clustering.core.distance_kernels import unit_rows
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.passes import materialise, reduce_blocks, sample_rows
@@ -64,7 +65,11 @@ def choose_offset(sample: Any, metric: str) -> Array:
 
 def has_direction(x: Any) -> Array:
     """Which rows are not all zero, and so have a cosine with others."""
-    return np.asarray((x != 0).sum(axis=1)).ravel() > 0
+    if scipy.sparse.issparse(x):
+        return np.asarray((x != 0).sum(axis=1)).ravel() > 0
+    found: Array = x[:, 0] != 0  # which settles nearly all dense rows
+    found[~found] = x[~found].any(axis=1)
+    return found
 
 
 def to_kernel_form(x: Any, metric: str, offset: Array) -> Any:
@@ -72,8 +77,9 @@ def to_kernel_form(x: Any, metric: str, offset: Array) -> Any:
     if scipy.sparse.issparse(x):
         return (normalize(x.astype(np.float64)) if metric == "cosine" else x).astype(np.float32)
     if metric == "cosine":
-        lengths = np.sqrt(np.einsum("ij,ij->i", x, x, dtype=np.float64))[:, None]
-        return np.divide(x, lengths, out=np.empty(x.shape, np.float32), casting="same_kind")
+        return unit_rows(
+            np.require(x, x.dtype if x.dtype == np.float32 else float, ["C", "W", "E"])
+        )
     # A read-only array would have every kernel compiled a second time.
     return np.require(x - offset if offset.any() else x, np.float32, ["C", "W", "E"])
 

@@ -77,3 +77,10 @@ def test_the_inner_loops_are_vector_instructions():
         fresh(*given_)
         code = fresh.inspect_asm(fresh.signatures[0])
         assert len(re.findall(r"vfmadd\d+ps|mulps|fmla\S*\s+v", code)) >= 8
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_unit_rows(dtype):
+    x = draw(50, 37, 1)[0].astype(dtype) * dtype(1e25)
+    expected = x / np.linalg.norm(x.astype(float), axis=1, keepdims=True)
+    assert_allclose(kernels.unit_rows(x), expected, rtol=1e-6)
