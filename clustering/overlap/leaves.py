@@ -64,7 +64,8 @@ def between_rows(x: Any, cosine: bool) -> Array:
         np.fill_diagonal(d, 0)
     else:
         d = squared_distances(x, x)
-    return np.multiply(d, 0.5, out=d) if cosine else np.sqrt(d, out=d)  # type: ignore[no-any-return]
+    scaled: Array = np.multiply(d, 0.5, out=d) if cosine else np.sqrt(d, out=d)
+    return scaled
 
 
 def between_means(means: Array, w: Array, *, centred: bool) -> Array:
