@@ -1,5 +1,6 @@
 """The neighbour graph as a stream, so that memory grows with the nodes and not with the arcs."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -37,6 +38,21 @@ class Arcs(NamedTuple):
         spread = np.log(near[:, -1:] / near[:, :-1]).sum(dtype=np.float64)
         return float(near[:, :-1].size / spread) if spread else 2.0
 
+    def outer_dimension(self) -> float:
+        """The dimension at the scale of the longest arcs, which noise and copies do not reach.
+
+        Twice as many neighbours lie within 2^(1/dimension) times the distance.
+        """
+        half = max(self.k // 2, 1)
+        ends = np.concatenate([piece[:_SAMPLED][:, [half - 1, -1]] for piece in self.distances])
+        ends = ends[ends[:, 0] > 0]
+        growth = float(np.median(np.log(ends[:, 1] / ends[:, 0]))) if len(ends) else 0.0
+        return math.log(self.k / half) / growth if growth else 0.0
+
+    def scratch(self) -> Workspace:
+        """Where to keep a few values an arc: in memory, unless the graph is large."""
+        return MemoryWorkspace() if self.n_nodes * self.k <= HELD_ARCS else self.workspace
+
     def targets(self, label: str) -> Iterator[tuple[int, Array]]:
         """Each partition's first node and neighbours."""
         first = 0
@@ -59,8 +75,7 @@ class ByLevel:
     """
 
     def __init__(self, arcs: Arcs) -> None:
-        small = arcs.n_nodes * arcs.k <= HELD_ARCS
-        self._workspace = MemoryWorkspace() if small else arcs.workspace
+        self._workspace = arcs.scratch()
         self._pieces: list[Piece] = []
         self._starts: list[Array] = []
 

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.clustering.ant import outputs, steps
-from swarmcluster.clustering.ant.arcs import BAND_VALUES, HELD_ARCS, Arcs
+from swarmcluster.clustering.ant.arcs import BAND_VALUES, HELD_ARCS
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
+from swarmcluster.clustering.ant.good_cuts import good_cuts, strength_drops
 from swarmcluster.clustering.ant.microclusters import MOST_NODES, summarise
-from swarmcluster.clustering.ant.ranking import good_cuts, has_structure, with_isolated
+from swarmcluster.clustering.ant.node_graph import NodeGraph, arcs_of, of_distinct_rows, repair
+from swarmcluster.clustering.ant.ranking import best_cut, has_structure, with_isolated
 from swarmcluster.clustering.ant.steps import Form
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
@@ -104,42 +106,37 @@ class AntClustering(Clusterer):
         )
         self.n_nodes_ = int(node_starts(index)[-1])
         self._check_enough_nodes(self._range()[0])
-        k = self._form().neighbours
+        k = self._arcs_for(self.n_nodes_)
         self.graph_ = remember(
             workspace, "ant.graph", lambda: build_graph(index, k, workspace, self.seed_)
         )
+        if self.variant == "flow":
+            given = self._node_graph(), self._arcs_for, workspace, self.seed_
+            graph = remember(workspace, "ant.repaired", lambda: repair(*given))
+            if graph["nodes"] is not None:
+                self.repaired_ = graph
+                self.notices_ += graph["notices"]
+                self.n_nodes_ = sum(piece.shape[0] for piece in graph["points"])
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.build_graph(rows, workspace)
-        lay = (
-            steps.lay_pheromone,
-            self._arcs(workspace),
-            self.index_["weights"],
-            self._form(),
-            self.seed_,
-        )
-        self.nodes_ = _step("laying pheromone", workspace, "ant.nodes", *lay)
-        self.tree_ = self._shave(self._form(), workspace)
+        graph = self._node_graph()
+        given = arcs_of(graph, workspace), graph["weights"], self._form(), self.seed_
+        self.nodes_ = _step("laying pheromone", workspace, "ant.nodes", steps.lay_pheromone, *given)
+        self.tree_ = self._grow(self._tree_form(), workspace)
         self._cut(workspace)
 
-    def _shave(self, form: Form, workspace: Workspace) -> Any:
-        given = (
-            self._arcs(workspace),
-            self.index_["points"],
-            self.nodes_,
-            form,
-            self.min_cluster_size,
-        )
-        return _step("shaving", workspace, f"ant.tree{form.near}", steps.shave, *given)
+    def _grow(self, form: Form, workspace: Workspace) -> Any:
+        graph = self._node_graph()
+        given = arcs_of(graph, workspace), graph["points"], self.nodes_, form, self.min_cluster_size
+        return _step("growing the tree", workspace, form.tree_name, steps.grow, *given, self.seed_)
 
     def _cut(self, workspace: Workspace) -> None:
-        tree, form = self.tree_, self._form()
+        tree, form = self.tree_, self._tree_form()
         low, high = self._range()
         self._check_enough_nodes(low)
-        # Fewer arcs break the graph into more leaves; with none, every node is one.
-        while len(tree["parents"]) < low and form.near:
-            form = form._replace(near=form.near * 2 // 3, lightest=min(form.near // 2, 3))
-            tree = self._shave(form, workspace)
+        while len(tree["parents"]) < low and (finer := form.finer(self.n_nodes_)):
+            tree, form = self._grow(finer, workspace), finer
         if len(tree["parents"]) < low:
             raise DataError(
                 f"{low} clusters were asked for, but the data has no more than "
@@ -147,39 +144,51 @@ class AntClustering(Clusterer):
             )
         if tree is not self.tree_:
             self.notices_.append(
-                f"The data has only {len(self.tree_['parents'])} density peak(s), so some of the "
-                f"{low} clusters are parts of one peak."
+                f"The hierarchy has only {len(self.tree_['parents'])} leaves, so some of the "
+                f"{low} clusters are parts of one leaf."
             )
 
-        self.cuts_ = good_cuts(self.tree_, self.tree_["parents"], self._width(), 2, self.n_nodes_)
+        self.cuts_ = good_cuts(self.tree_["strengths"], self._best(self.tree_, 2, self.n_nodes_))
         kept = self._choose(tree, low, high)
-        given = (
-            self._arcs(workspace),
-            tree,
-            self.nodes_["weights"],
-            kept,
-            self._form(),
-            self.noise,
-        )
+        arcs = arcs_of(self._node_graph(), workspace)
+        given = arcs, tree, self.nodes_["weights"], kept, self._tree_form(), self.noise
         self.cut_ = _step("cutting", workspace, f"ant.cut{len(kept)}", steps.cut, *given)
         self.cut_["tree"] = {key: tree[key] for key in ("level_shares", "strengths")}
         self.n_clusters_ = len(kept)
+
+    def _best(self, tree: Any, low: int, high: int) -> int | None:
+        """The best number of clusters above 1 in a range, if the tree has one."""
+        if not self._by_flow():
+            return best_cut(tree, tree["parents"], self._width(), low, high)
+        if max(low, 2) <= tree["n_clusters"] <= high:
+            return int(tree["n_clusters"])
+        ks, drops = strength_drops(tree["strengths"], low, min(high, 2 * low + tree["n_clusters"]))
+        return int(ks[drops.argmax()]) if len(ks) else None
+
+    def _is_one_cluster(self, tree: Any, k: int) -> bool:
+        """Whether a cut at k shows no more than chance would."""
+        if self._by_flow():
+            return bool(tree["n_clusters"] == 1)
+        dimension = 1 if self._width() == 1 else max(self.nodes_["dimension"], 2)
+        return not has_structure(tree, k, self.n_nodes_, dimension)
 
     def _choose(self, tree: Any, low: int, high: int) -> Array:
         """The branches that become clusters."""
         if self.variant == "paper":
             return np.arange(np.clip(len(tree["parents"]), low, high))
-        k = next(iter(good_cuts(tree, tree["parents"], self._width(), low, high)), 1)
-        dimension = 1 if self._width() == 1 else max(self.nodes_["dimension"], 2)
-        if low == 1 and not has_structure(tree, k, self.n_nodes_, dimension):
+        k = self._best(tree, low, high) or 1
+        if low == 1 and self._is_one_cluster(tree, k):
             k = 1
         if self.n_clusters is not None:
-            if low < high and k in (low, high) and self.cuts_[:1] != [k] and k > 1:
+            if low < high and k > 1 and not low <= next(iter(self.cuts_), k) <= high:
                 self.notices_.append(
-                    f"The best k, {k}, is at the end of the range. Try a wider one."
+                    f"The best k, {self.cuts_[0]}, lies beyond the end of the range. "
+                    "Try a wider one."
                 )
             return np.arange(k)
-        kept = with_isolated(k, tree["isolated"], tree["parents"])
+        kept = np.arange(k)
+        if not self._by_flow():
+            kept = with_isolated(k, tree["isolated"], tree["parents"])
         if len(kept) == 1:
             self.notices_.append(
                 "No split of the data is beyond chance, so there is one cluster. "
@@ -207,15 +216,16 @@ class AntClustering(Clusterer):
         """The whole tree as a pandas DataFrame with a row for each leaf, strongest first.
 
         The first k rows are the clusters of a cut at k. A leaf splits off from its `parent` when
-        the share `splits_at` of all rows has been shaved.
+        the share `splits_at` of all rows has been shaved, and stands `depth` above that. In a tree
+        that grew from the flow no shaving is needed, and both are 0.
         """
         import pandas
 
         tree = self.tree_
         columns = {
             "parent": tree["parents"],
-            "splits_at": tree["level_shares"][tree["ends"]],
-            "depth": tree["depths"],
+            "splits_at": 0.0 if self._by_flow() else tree["level_shares"][tree["ends"]],
+            "depth": 0.0 if self._by_flow() else tree["depths"],
             "strength": tree["strengths"],
         }
         return pandas.DataFrame(columns).rename_axis("leaf")
@@ -269,7 +279,8 @@ class AntClustering(Clusterer):
             check_number("n_neighbors", self.n_neighbors, 2, 500, whole=True)
 
     def _check_enough_nodes(self, k: int) -> None:
-        check_enough_rows(k, self.n_nodes_, "micro-clusters" if self.micro_ else "distinct rows")
+        kind = "rows that are not near-duplicates" if hasattr(self, "repaired_") else "distinct rows"
+        check_enough_rows(k, self.n_nodes_, "micro-clusters" if self.micro_ else kind)
 
     def _range(self) -> tuple[int, int]:
         """The fewest and the most clusters that are allowed."""
@@ -289,12 +300,24 @@ class AntClustering(Clusterer):
     def _width(self) -> int:
         return int(self.index_["points"][0].shape[1])
 
-    def _arcs(self, workspace: Workspace) -> Arcs:
-        return Arcs(self.graph_["neighbours"], self.graph_["distances"], workspace)
+    def _arcs_for(self, n_nodes: int) -> int:
+        return self._form(n_nodes).neighbours
+
+    def _by_flow(self) -> bool:
+        # Models that were stored without this measure all have shaved trees.
+        dimension = min(self.nodes_.get("outer_dimension", 0), self._width())
+        return self.variant == "flow" and bool(dimension >= steps.FLOW_DIMENSION)
+
+    def _tree_form(self) -> Form:
+        return self._form().by_flow() if self._by_flow() else self._form()
+
+    def _node_graph(self) -> NodeGraph:
+        return getattr(self, "repaired_", None) or of_distinct_rows(self.index_, self.graph_)
 
     def _values(self) -> outputs.NodeValues:
         levels = (self.tree_["node_levels"], self.tree_["level_shares"])
-        return outputs.NodeValues(self.cut_["labels"], self.nodes_["pheromone"], *levels)
+        nodes = self._node_graph()["nodes"]
+        return outputs.NodeValues(self.cut_["labels"], self.nodes_["pheromone"], *levels, nodes)
 
 
 def _step(

@@ -43,13 +43,13 @@ def link_components(
     ends, heights = highest_first(with_heights(*crossing_arcs(*part, parents)) for part in parts)
     islands = parents.copy()
     needed = join_in_order(islands, ends)
-    bridges = with_heights(*_bridge_islands(points, islands))
+    bridges = with_heights(*bridge_islands(points, islands))
     del islands
     ends, heights = ends[needed], heights[needed]
     return highest_first([(ends, heights), bridges])
 
 
-def _bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
+def bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
     """The ends and lengths of a shortest spanning tree over the islands, from a sample of each."""
     roots = np.flatnonzero(islands == np.arange(len(islands), dtype=np.int32))
     if len(roots) == 1:
@@ -57,7 +57,7 @@ def _bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
     size = min(int(np.sqrt(_SAMPLE_TERMS / points[0].shape[1])), _LARGEST_SAMPLE)
     drawn = block_rng(0).choice(len(islands), min(size, len(islands)), replace=False)
     nodes = np.union1d(drawn, roots).astype(np.int32)
-    x, groups = _points_at(points, nodes), np.searchsorted(roots, islands[nodes])
+    x, groups = points_at(points, nodes), np.searchsorted(roots, islands[nodes])
 
     # Prim's method, an island at a time. Where islands are countless, only those that were drawn
     # offer a landing.
@@ -81,7 +81,11 @@ def _bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
     return nodes[np.array(ends)], np.sqrt(np.array(lengths, np.float32))
 
 
-def _points_at(points: list[Piece], nodes: Array) -> Array:
-    starts = np.cumsum([0] + [piece.shape[0] for piece in points])
-    shares = np.split(nodes, np.searchsorted(nodes, starts[1:-1]))
-    return np.concatenate([p[:][at - s] for p, at, s in zip(points, shares, starts, strict=False)])
+def points_at(points: list[Piece], nodes: Array) -> Array:
+    """The rows of the given nodes, in their shape and order. Each partition is read once."""
+    found, first = np.empty((*nodes.shape, points[0].shape[1]), np.float32), 0
+    for piece in points:
+        if (own := (nodes >= first) & (nodes < first + piece.shape[0])).any():
+            found[own] = piece[:][nodes[own] - first]
+        first += piece.shape[0]
+    return found

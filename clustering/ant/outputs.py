@@ -25,9 +25,14 @@ class NodeValues(NamedTuple):
     pheromone: Piece
     levels: Piece
     level_shares: Array
+    nodes: Piece | None  # each distinct row's node, if they are not the same
 
-    def at(self, nodes: Array | slice) -> dict[str, Array]:
-        """`strength` is the share of all weight that is shaved before the node is."""
+    def at(self, rows: Array | slice) -> dict[str, Array]:
+        """The outputs of some distinct rows.
+
+        `strength` is the share of all weight that is shaved before the row is.
+        """
+        nodes = rows if self.nodes is None else self.nodes[:][rows]
 
         def pick(piece: Piece) -> Any:
             return piece[nodes] if isinstance(nodes, slice) else piece[:][nodes]
@@ -62,13 +67,13 @@ def of_new_rows(
     index: Index, graph: Graph, values: NodeValues, rows: Rows, workspace: Workspace
 ) -> Columns:
     """A row gets its nearest node's outputs, but a new one is labelled by its neighbours' vote."""
-    voters = min(VOTERS, values.labels.shape[0])
+    voters = min(VOTERS, int(node_starts(index)[-1]))
     return query(index, rows, voters, graph["reach"], workspace, partial(_decide, values))
 
 
 def _decide(values: NodeValues, nodes: Array, distances: Array) -> dict[str, Array]:
     outputs = values.at(nodes[:, 0]) | {"distance": distances[:, 0].copy()}
-    voted = vote(values.labels[:][nodes])
+    voted = vote(values.at(nodes)["labels"])
     return outputs | {"labels": np.where(outputs["distance"] == 0, outputs["labels"], voted)}
 
 

@@ -15,12 +15,12 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.cut_kernels import add_to_parents, count_crossings
+from swarmcluster.clustering.ant.good_cuts import NEGLIGIBLE, strength_drops
 from swarmcluster.clustering.ant.tree import Tree, inherit, reorder
 from swarmcluster.clustering.ant.tree_kernels import totals
 from swarmcluster.clustering.core.jit import Array
 
 _DEPTH_POWER, _BORDER_ARCS = 1.5, 15
-_NEGLIGIBLE = 2.0  # the strength of a handful of nodes; ratios below it mean nothing
 # In m dimensions without structure, a bump of n nodes has a border near n^(1 − 1/m), so its
 # strength grows as n^((m + 1)/2m). On small data chance is as strong in any dimension as in a
 # plane. The multiples are those that Gaussian and uniform samples stay under.
@@ -31,7 +31,7 @@ _ISOLATED_BORDER, _ISOLATED_SHARE = 0.5, 0.002
 # With so few columns clusters are often thin curves, which chance cuts at short borders. A cut that
 # ends with the isolated branches then counts double.
 _THIN_WIDTH = 3
-_COMPARED_CUTS, _OTHER_CUTS = 12, 5
+_COMPARED_CUTS = 12
 
 
 class Ranking(TypedDict):
@@ -59,18 +59,15 @@ def rank(tree: Tree, arcs: Arcs, basins: Array, weights: Array) -> tuple[Tree, R
     )
 
 
-def good_cuts(ranking: Ranking, parents: Array, width: int, low: int, high: int) -> list[int]:
-    """Numbers of clusters from `low` to `high` after which strength drops sharply, best first.
+def best_cut(ranking: Ranking, parents: Array, width: int, low: int, high: int) -> int | None:
+    """The best number of clusters from `low` to `high`, if the tree has any but 1.
 
-    The sharpest drop is often a coarse split that many finer good cuts refine. So the best is the
-    one that agrees most with all of them, each counting by the square of its drop.
+    The sharpest drop in strength is often a coarse split that many finer good cuts refine. So the
+    best is the one that agrees most with all of them, each counting by the square of its drop.
     """
-    levelled = np.append(ranking["strengths"], 0) + _NEGLIGIBLE
-    notable = max(int(np.sum(ranking["strengths"] > _NEGLIGIBLE)), low, 2)
-    ks = np.arange(max(low, 2), min(high, notable, len(parents)) + 1)
+    ks, drops = strength_drops(ranking["strengths"], low, high)
     if not len(ks):
-        return []
-    drops = np.sqrt(ks) * np.log(levelled[ks - 1] / levelled[ks])
+        return None
     if width <= _THIN_WIDTH:
         isolated = np.append(ranking["isolated"], False)
         drops *= 1 + (isolated[ks - 1] & ~isolated[ks])
@@ -83,8 +80,7 @@ def good_cuts(ranking: Ranking, parents: Array, width: int, low: int, high: int)
     agreement = (np.minimum.outer(joined, joined) - chance) / (
         np.add.outer(joined, joined) / 2 - chance
     )
-    best = ks[np.argmax(agreement @ drops**2)]
-    return [int(best), *ks[ks != best][:_OTHER_CUTS].tolist()]
+    return int(ks[np.argmax(agreement @ drops**2)])
 
 
 def _joined_pairs(sizes: Array, parents: Array) -> Array:
@@ -110,7 +106,7 @@ def has_structure(ranking: Ranking, k: int, n_nodes: int, dimension: float) -> b
     else:
         whole = _CHANCE * min(n_nodes, _SMALL_DATA) ** 0.75 * max(n_nodes / _SMALL_DATA, 1) ** power
     own = _CHANCE_OF_A_BRANCH * (sizes + _FEW_NODES) ** max(power, 0.75)
-    following = _CHANCE_DROP * (ranking["strengths"][k : k + 1].sum() + _NEGLIGIBLE)
+    following = _CHANCE_DROP * (ranking["strengths"][k : k + 1].sum() + NEGLIGIBLE)
     return bool((strengths > np.minimum(whole, own)).any() or strengths[-1] > following)
 
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.cut import cores, label_the_rest, shaving_profile
+from swarmcluster.clustering.ant.flow_tree import below_borders, flow_labels, grow_flow_tree
 from swarmcluster.clustering.ant.pheromone import Scores, expected_flow, random_walks
 from swarmcluster.clustering.ant.ranking import rank
-from swarmcluster.clustering.ant.tree import Tree, grow_tree
+from swarmcluster.clustering.ant.tree import Tree, grow_tree, shaved_shares, shaving_levels
 from swarmcluster.clustering.ant.tree_kernels import totals
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import block_rng
@@ -23,6 +24,10 @@ _PER_NODE = ("node_branches", "node_joined", "node_levels", "links")
 # A further arc appears this many times ln(its rank / the number of near arcs) lower. Without any,
 # a thin cluster that chance breaks in two would stay broken down to the last level.
 _DROP, _LARGEST_DROP = 4.0, 4.0
+# In fewer dimensions than this, neighbour distances vary enough for the pheromone to show every
+# valley. In more, they hardly vary, and only the flow does.
+FLOW_DIMENSION = 4
+_LEAF_RESOLUTION = 8.0  # leaves about an eighth of a community, so that most cuts need no new tree
 PROFILED = 30  # clusters in the shaving diagram
 
 
@@ -33,6 +38,7 @@ class Form(NamedTuple):
     near: int  # so many arcs of a node hold its component together
     lightest: float  # in nodes of mean weight
     walk: tuple[float, float] | None  # α and β, if ants walk at random
+    resolution: float | None = None  # of the leaves, if the tree grows from the flow
 
     @classmethod
     def paper(cls, n: int, alpha: float, beta: float) -> "Form":
@@ -48,6 +54,24 @@ class Form(NamedTuple):
         # Beyond small data, 15 neighbours find the same clusters as 30 in half the time.
         k = min(max(math.isqrt(n), 2), 30 if n <= 2**16 else 15)
         return cls(k, min(k, 8), 3, None)
+
+    @property
+    def tree_name(self) -> str:
+        """Under which its tree is kept in the workspace."""
+        return f"ant.tree{self.near if self.resolution is None else f'-{self.resolution:.0f}'}"
+
+    def by_flow(self) -> "Form":
+        """The form whose tree grows from the flow."""
+        return self._replace(resolution=_LEAF_RESOLUTION)
+
+    def finer(self, n: int) -> "Form | None":
+        """The form with more leaves, until each of the n nodes is one; then None."""
+        if self.resolution is None:
+            near, lightest = self.near * 2 // 3, min(self.near // 2, 3)
+            return self._replace(near=near, lightest=lightest) if self.near else None
+        if self.resolution < n:
+            return self._replace(resolution=self.resolution * _LEAF_RESOLUTION)
+        return self._replace(resolution=math.inf, lightest=0) if self.lightest else None
 
 
 def lay_pheromone(
@@ -70,36 +94,55 @@ def lay_pheromone(
         "unit_height": scores.unit_height,
         "mean_weight": mean,
         "dimension": arcs.dimension(),
+        "outer_dimension": arcs.outer_dimension(),
     }
 
 
-def shave(
+def grow(
     arcs: Arcs,
     points: list[Piece],
     nodes: dict[str, Any],
     form: Form,
     least_weight: float | None,
+    seed: int,
     workspace: Workspace,
 ) -> dict[str, Any]:
     """The tree, its branches ranked. `least_weight` is a cluster's, in the rows' own weights."""
     weights = nodes["weights"][:]
+    if least_weight is None:
+        limit = np.maximum(weights, 1), form.lightest
+    else:
+        limit = weights.copy(), least_weight / nodes["mean_weight"] * (1 - 1e-6)
+    if form.resolution is None:
+        tree = _shave(arcs, points, nodes, weights, form, *limit)
+    else:
+        tree = grow_flow_tree(arcs, points, weights, form.resolution, *limit, block_rng(seed, 9))
+        shavings, levels = shaving_levels(nodes["heights"][:], weights)
+        tree["node_levels"] = levels
+        tree["level_shares"] = shaved_shares(levels, weights, len(shavings) + 1)
+    return {
+        key: workspace.write(f"{form.tree_name}.{key}", 0, part) if key in _PER_NODE else part
+        for key, part in tree.items()
+    }
+
+
+def _shave(
+    arcs: Arcs,
+    points: list[Piece],
+    nodes: dict[str, Any],
+    weights: Array,
+    form: Form,
+    loads: Array,
+    lightest: float,
+) -> dict[str, Any]:
     scores = Scores(np.empty(0), nodes["heights"][:], nodes["unit_height"])
     drops = _DROP * np.log(np.maximum(np.arange(1, arcs.k + 1) / max(form.near, 1), 1))
     drops = drops[drops <= _LARGEST_DROP][: arcs.k if form.near else 0]
-    if least_weight is None:
-        loads, lightest = np.maximum(weights, 1), form.lightest
-    else:
-        loads, lightest = weights.copy(), least_weight / nodes["mean_weight"] * (1 - 1e-6)
     tree = grow_tree(arcs, points, scores, weights, drops, loads, lightest)
-    del scores, loads
-
+    del scores
     every = cores(tree, np.arange(len(tree["parents"])))
     tree, ranking = rank(tree, arcs, label_the_rest(tree, arcs, every, form.near), weights)
-    name = f"ant.tree{form.near}"
-    return dict(ranking) | {
-        key: workspace.write(f"{name}.{key}", 0, cast(Array, part)) if key in _PER_NODE else part
-        for key, part in tree.items()
-    }
+    return {**ranking, **tree}
 
 
 def cut(
@@ -112,17 +155,25 @@ def cut(
     workspace: Workspace,
 ) -> dict[str, Any]:
     """Each node's cluster, numbered by falling weight, and the numbers for the shaving diagram."""
-    tree = cast(Tree, stored | {key: stored[key][:] for key in _PER_NODE})
-    labels = core = cores(tree, kept)
-    if not noise:
-        labels = label_the_rest(tree, arcs, core, form.near)
-    w = weights[:]
+    tree, w = stored | {key: stored[key][:] for key in _PER_NODE if key in stored}, weights[:]
+    if form.resolution is None:
+        shaved = cast(Tree, tree)
+        labels, profile = cores(shaved, kept), shaving_profile(shaved, kept[:PROFILED], w)
+        if not noise:
+            labels = label_the_rest(shaved, arcs, labels, form.near)
+    else:
+        labels, levels = flow_labels(tree, len(kept)), tree["node_levels"]
+        shown, n_levels = min(len(kept), PROFILED), len(tree["level_shares"])
+        cells = flow_labels(tree, shown) * np.int32(n_levels) + levels
+        profile = totals(cells, w, shown * n_levels).reshape(shown, -1).cumsum(axis=1)
+        if noise:
+            labels[below_borders(arcs, labels, levels, len(kept))] = -1
     sizes = totals(labels, w, len(kept) + 1)[:-1]  # noise, at −1, falls into the last
     numbers = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
     labels = np.append(numbers, np.int32(-1))[labels]
     return {
         "labels": workspace.write(f"ant.labels{len(kept)}", 0, labels),
         "branches": kept[np.argsort(numbers)],
-        "profile": shaving_profile(tree, kept[:PROFILED], w),
+        "profile": profile,
         "profiled": numbers[:PROFILED],
     }

@@ -63,8 +63,7 @@ def grow_tree(
     Components whose `loads` sum to less than `lightest` are no branches.
     """
     grower = _Grower(scores.heights, weights, loads, lightest)
-    shavings = _percentiles(scores.heights, weights)
-    levels = _level_of(scores.heights, shavings)
+    shavings, levels = shaving_levels(scores.heights, weights)
     grower.add_shavings(arcs, shavings, levels, drops)
     links, heights = link_components(arcs, points, scores, weights, grower.forest.parents)
     level_heights = np.append(shavings, grower.add_links(links, heights, shavings, levels))
@@ -72,13 +71,12 @@ def grow_tree(
     sizes, sums, parents, ends = (array[: grower.growth.used[0]] for array in grower.growth[1:])
     ends[parents < 0] = len(level_heights) - 1
     mass = np.maximum(sums - sizes * level_heights[ends], 0)
-    present = np.cumsum(totals(levels, weights, len(level_heights)))
     tree = Tree(
         parents=parents,
         ends=ends,
         depths=mass / sizes,
         level_heights=level_heights,
-        level_shares=1 - present / present[-1],
+        level_shares=shaved_shares(levels, weights, len(level_heights)),
         node_branches=grower.forest.branches,
         node_joined=grower.forest.joined,
         node_levels=levels,
@@ -108,13 +106,20 @@ def reorder(tree: Tree, order: Array) -> Tree:
     return cast(Tree, {**tree, **changed})
 
 
-def _percentiles(heights: Array, weights: Array) -> Array:
-    """The distinct weighted percentiles from the 99th to the 1st, so that ties stay together."""
+def shaved_shares(levels: Array, weights: Array, n_levels: int) -> Array:
+    """For each level, the share of the weight that lies below it."""
+    present = np.cumsum(totals(levels, weights, n_levels))
+    return 1 - present / present[-1]  # type: ignore[no-any-return]
+
+
+def shaving_levels(heights: Array, weights: Array) -> tuple[Array, Array]:
+    """The distinct weighted percentiles from the 99th to the 1st, and each node's level."""
     step = -(-len(heights) // _QUANTILE_SAMPLE)
     order = np.argsort(heights[::step])
     below = np.cumsum(weights[::step][order], dtype=np.float64)
     at = np.searchsorted(below, below[-1] * np.arange(1, _PERCENTILES) / _PERCENTILES)
-    return np.unique(heights[::step][order[at]])[::-1]
+    shavings = np.unique(heights[::step][order[at]])[::-1]
+    return shavings, _level_of(heights, shavings)
 
 
 def _level_of(heights: Array, shavings: Array) -> Array:

@@ -1,6 +1,7 @@
 """Where large intermediate state goes: named arrays, written and read by block."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, cast
 
 from swarmcluster.clustering.core.jit import Array
@@ -51,6 +52,26 @@ class MemoryWorkspace:
 
     def load(self, name: str) -> Any:
         return None
+
+
+@dataclass(frozen=True)
+class Prefixed:
+    """A workspace under other names, so that the same steps can run twice in one fit."""
+
+    workspace: Workspace
+    prefix: str
+
+    def write(self, name: str, block: int, values: Array) -> Piece:
+        return self.workspace.write(f"{self.prefix}.{name}", block, values)
+
+    def discard(self, name: str) -> None:
+        self.workspace.discard(f"{self.prefix}.{name}")
+
+    def save(self, name: str, tree: Any) -> None:
+        self.workspace.save(f"{self.prefix}.{name}", tree)
+
+    def load(self, name: str) -> Any:
+        return self.workspace.load(f"{self.prefix}.{name}")
 
 
 def remember(workspace: Workspace, name: str, compute: Callable[[], T]) -> T:

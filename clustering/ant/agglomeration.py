@@ -1,0 +1,68 @@
+"""Merge neighbouring groups two at a time, the cheapest pair first."""
+
+import heapq
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from scipy.sparse import csr_array
+
+from swarmcluster.clustering.core.jit import Array
+
+
+class Merge(NamedTuple):
+    """Two groups that became a new one, which takes the next free number."""
+
+    cost: float
+    heavier: int
+    lighter: int
+
+
+class Groups:
+    """Groups of nodes by number, with their weights and the flow within and between them."""
+
+    def __init__(self, flows: csr_array, weights: Array) -> None:
+        """`flows` is symmetric. Its stored entries, zeros included, are the borders."""
+        self.weights: list[float] = weights.tolist()
+        others, values, starts = flows.indices.tolist(), flows.data.tolist(), flows.indptr.tolist()
+        self.borders: list[dict[int, float]] = [
+            dict(zip(others[start:stop], values[start:stop], strict=True))
+            for start, stop in zip(starts, starts[1:], strict=False)
+        ]
+        self.inner = [borders.pop(group, 0.0) for group, borders in enumerate(self.borders)]
+
+    def merges(self, cost: Callable[[int, int], float]) -> Iterator[Merge]:
+        """Merge until no border of finite `cost(heavier, lighter)` is left.
+
+        A new group's borders are priced after its merge has been yielded.
+        """
+        heap: list[Merge] = []
+
+        def price(group: int) -> None:
+            for other in self.borders[group]:
+                if other < group:
+                    pair = sorted((other, group), key=self.weights.__getitem__, reverse=True)
+                    if (value := cost(*pair)) < math.inf:
+                        heapq.heappush(heap, Merge(value, *pair))
+
+        for group in range(len(self.weights)):
+            price(group)
+        while heap:
+            merge = heapq.heappop(heap)
+            if merge.lighter in self.borders[merge.heavier]:  # or else one is merged already
+                self._join(merge.heavier, merge.lighter)
+                yield merge
+                price(len(self.weights) - 1)
+
+    def _join(self, a: int, b: int) -> None:
+        new, crossing = len(self.weights), self.borders[a].pop(b)
+        del self.borders[b][a]
+        borders: dict[int, float] = {}
+        for old in (a, b):
+            for other, flow in self.borders[old].items():
+                del self.borders[other][old]
+                self.borders[other][new] = borders[other] = borders.get(other, 0.0) + flow
+            self.borders[old] = {}
+        self.borders.append(borders)
+        self.weights.append(self.weights[a] + self.weights[b])
+        self.inner.append(self.inner[a] + self.inner[b] + 2 * crossing)

@@ -1,0 +1,128 @@
+"""Which borders between communities are real, and which only divide one cluster.
+
+Modularity cuts even a single Gaussian into many communities. But ants cross such a cut freely, and
+how freely follows from their stride. Take the line through the means of two groups. Along it, let σ
+be the spread of both together and s the mean length of a step. If both were one Gaussian, and the
+lighter a share p of it, the share of their ants that cross in one step would be
+
+    s / σ · φ(Φ⁻¹(p))
+
+A border's *openness* is the share that does cross, over that. It is near 1 inside a Gaussian and 0.7
+inside a uniform cloud, and falls fast with a valley. One line is enough in any number of columns.
+"""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.ant.agglomeration import Groups
+from swarmcluster.clustering.ant.communities import renumber
+from swarmcluster.clustering.ant.links import points_at
+from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.walk import WALKED_ARCS, Walk
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.workspace import Piece
+
+# Two groups are one cluster if their border is half open: two equal Gaussians are at about 3.3σ.
+_OPEN = 0.5
+# Two of a cloud's many cells share only a face, which can be well under half open. So pairs are
+# merged on trial down to this, and stay merged if the larger parts that they grow into are open.
+_AJAR = 0.3
+_MINOR = 0.25  # a border with under this share of the flow of a group's main one is not tested
+_MOST_STEPS, _FEWEST_STEPS = 400, 16  # sampled in each community; 400 give s and σ within 4%
+SAMPLE_VALUES = 2**23
+_NORMAL = NormalDist()
+
+
+class _Sample(NamedTuple):
+    """A group's mean (d,), and steps (m, 2, d) within it: where each starts, and its vector."""
+
+    mean: Array
+    steps: Array
+
+
+def join_communities(
+    walk: Walk, points: list[Piece], labels: Array, means: Array, rng: np.random.Generator
+) -> Array:
+    """Each community's cluster. `labels` are the nodes' communities, and `means` their centres."""
+    groups = Groups(walk.between(labels)[0], totals(labels, walk.weights, len(means)))
+    steps = _sample_steps(walk, points, labels, np.array([*map(bool, groups.borders)]), rng)
+    samples = dict(enumerate(map(_Sample, means, steps)))
+
+    def cost(heavier: int, lighter: int) -> float:
+        if groups.borders[lighter][heavier] < _MINOR * max(groups.borders[lighter].values()):
+            return math.inf
+        found = openness(groups, heavier, lighter, samples[heavier], samples[lighter])
+        return -found if found >= _AJAR else math.inf
+
+    merges = []
+    for merge in groups.merges(cost):
+        share = groups.weights[merge.lighter] / groups.weights[-1]
+        pair = samples.pop(merge.heavier), samples.pop(merge.lighter)
+        samples[len(groups.weights) - 1] = _mix(*pair, share, rng)
+        merges.append(merge)
+
+    # From the last merge back: all that lies under an open border is one cluster.
+    clusters = np.arange(len(groups.weights))
+    for new, merge in reversed(list(enumerate(merges, len(means)))):
+        if clusters[new] != new or -merge.cost >= _OPEN:
+            clusters[[merge.heavier, merge.lighter]] = clusters[new]
+    return renumber(clusters[: len(means)])
+
+
+def openness(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample) -> float:
+    """The flow across the border of groups a and b, over that which one Gaussian would have."""
+    p, line = groups.weights[b] / (groups.weights[a] + groups.weights[b]), of_a.mean - of_b.mean
+    length = float(np.linalg.norm(line))
+    line = (line / (length or 1.0)).astype(np.float32)
+    stride, variance = 0.0, p * (1 - p) * length**2
+    for sample, share in ((of_a, 1 - p), (of_b, p)):
+        if len(sample.steps):
+            along = (sample.steps.reshape(-1, len(line)) @ line).astype(np.float64)
+            stride += share * np.abs(along[1::2]).mean()
+            variance += share * along[::2].var()
+    if not (stride and variance):
+        return 0.0
+    # Communities are cut where chance left few arcs, so the count gets a standard error's credit.
+    crossing = 2 * groups.borders[a][b]
+    crossing += math.sqrt(crossing / WALKED_ARCS) * CREDIT
+    expected = stride / math.sqrt(variance) * _NORMAL.pdf(_NORMAL.inv_cdf(p))
+    return crossing / (groups.inner[a] + groups.inner[b] + crossing) / expected
+
+CREDIT = 1.0
+
+
+def _mix(a: _Sample, b: _Sample, share: float, rng: np.random.Generator) -> _Sample:
+    """The sample of two groups together, of which b is the given `share`."""
+    size = min(len(a.steps) + len(b.steps), _MOST_STEPS)
+    drawn = [
+        steps[np.resize(rng.permutation(len(steps)), round(part * size))]
+        for steps, part in ((a.steps, 1 - share), (b.steps, share))
+        if len(steps)
+    ]
+    return _Sample((1 - share) * a.mean + share * b.mean, np.concatenate(drawn))
+
+
+def _sample_steps(
+    walk: Walk, points: list[Piece], labels: Array, wanted: Array, rng: np.random.Generator
+) -> list[Array]:
+    """For each community that is `wanted`, steps that ants take within it: (m, 2, d)."""
+    fitting = SAMPLE_VALUES // (2 * points[0].shape[1] * max(int(wanted.sum()), 1))
+    rates = wanted * np.clip(fitting, _FEWEST_STEPS, _MOST_STEPS)
+    rates = rates / totals(labels, walk.weights, len(wanted))
+    drawn = []
+    for first, targets, flows in walk.parts("sampling steps"):
+        own = slice(first, first + len(flows))
+        ants = rng.poisson(rates[labels[own]] * walk.weights[own])
+        nodes = np.repeat(np.arange(len(flows)), ants)
+        reached = flows[nodes].cumsum(axis=1)
+        arcs = (reached[:, :-1] < rng.random((len(nodes), 1)) * reached[:, -1:]).sum(axis=1)
+        drawn.append(np.column_stack([first + nodes, targets[nodes, arcs]]))
+    ends = np.concatenate(drawn)
+    ends = ends[labels[ends[:, 0]] == labels[ends[:, 1]]]
+    ends = ends[np.argsort(labels[ends[:, 0]], kind="stable")]
+    steps = points_at(points, ends)
+    steps[:, 1] -= steps[:, 0]
+    return np.split(steps, np.searchsorted(labels[ends[:, 0]], np.arange(1, len(wanted))))

@@ -1,0 +1,46 @@
+"""The loops that find clumps. `neighbours` and `distances` are (n, k), for nodes from `first` on."""
+
+import numpy as np
+
+from swarmcluster.clustering.ant.tree_kernels import find
+from swarmcluster.clustering.core.jit import Array, kernel
+
+
+@kernel
+def inner_radii(distances: Array, jump: float) -> Array:
+    """Each node's distance before the last rise by a factor of `jump`; without one, its last."""
+    n, k = distances.shape
+    radii = np.empty(n, np.float32)
+    for i in range(n):
+        radii[i] = distances[i, k - 1]
+        for a in range(k - 1):
+            if distances[i, a + 1] > jump * distances[i, a]:
+                radii[i] = distances[i, a]
+    return radii
+
+
+@kernel
+def join_inner_arcs(
+    first: int, neighbours: Array, distances: Array, radii: Array, jump: float, parents: Array
+) -> None:
+    """Join the sets of i and j if d_ij ≤ r_i and d_ij ≤ jump · r_j."""
+    for i in range(len(neighbours)):
+        for a in range(neighbours.shape[1]):
+            j, d = neighbours[i, a], distances[i, a]
+            if d <= radii[first + i] and d <= jump * radii[np.uintp(j)]:
+                own, other = find(parents, first + i), find(parents, j)
+                parents[max(own, other)] = min(own, other)
+
+
+@kernel
+def shortest_exits(
+    first: int, neighbours: Array, distances: Array, sets: Array, gaps: Array, nearest: Array
+) -> None:
+    """Lower each set's gap to its shortest arc that leaves it, and note that arc's target."""
+    for i in range(len(neighbours)):
+        own = sets[first + i]
+        for a in range(neighbours.shape[1]):
+            if sets[np.uintp(neighbours[i, a])] != own:
+                if distances[i, a] < gaps[own]:
+                    gaps[own], nearest[own] = distances[i, a], neighbours[i, a]
+                break

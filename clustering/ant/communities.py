@@ -1,0 +1,88 @@
+"""Communities: groups of nodes that hold on to more of their ants than chance would leave them.
+
+This is modularity, raised by Louvain's two moves: nodes change groups, and groups become the nodes
+of a smaller graph. Only the first graph is large, and it is streamed.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.walk import Walk, members
+from swarmcluster.clustering.ant.walk_kernels import move_nodes
+from swarmcluster.clustering.core.jit import Array
+
+_MOST_SWEEPS, _SETTLED = 10, 0.005  # sweeps end when under this share of the nodes move
+
+_Rows = tuple[int, Array, Array, Array]  # the first node, then CSR starts, targets and flows
+
+
+def find_communities(walk: Walk, resolution: float, tries: int, rng: np.random.Generator) -> Array:
+    """Each node's community. A higher `resolution` gives smaller ones.
+
+    Louvain's result depends on the order of its moves. So it is tried several times, and what
+    stayed together in all `tries` is the start of the last.
+    """
+    chance = resolution / float(walk.weights.sum(dtype=np.float64))
+    sweep = partial(_sweep, partial(_rows_of, walk), walk.weights, chance, rng)
+    labels, whole = sweep(np.arange(len(walk.weights))), False
+    while not whole:
+        graph, whole = walk.between(labels)
+        weights = totals(labels, walk.weights, graph.shape[0])
+        agreed = np.zeros(len(weights), np.int64)
+        for _ in range(tries):
+            agreed = renumber(agreed * len(weights) + _louvain(graph, weights, chance, rng))
+            agreed = agreed.astype(np.int64)
+        groups = _louvain(*_contract(graph, weights, agreed), chance, rng)[agreed]
+        labels, whole = groups[labels], whole or groups.max() + 1 == len(groups)
+    return sweep(labels)
+
+
+def renumber(labels: Array) -> Array:
+    """The same groups as int32 from 0 up, without gaps."""
+    return np.unique(labels, return_inverse=True)[1].astype(np.int32)
+
+
+def _louvain(graph: csr_array, weights: Array, chance: float, rng: np.random.Generator) -> Array:
+    rows = [(0, graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data)]
+    sweep = partial(_sweep, lambda: rows, weights.astype(np.float32), chance, rng)
+    labels = sweep(np.arange(len(weights)))
+    if labels.max() + 1 == len(labels):
+        return labels
+    return sweep(_louvain(*_contract(graph, weights, labels), chance, rng)[labels])
+
+
+def _contract(graph: csr_array, weights: Array, labels: Array) -> tuple[csr_array, Array]:
+    groups = members(labels, int(labels.max()) + 1)
+    return groups @ graph @ groups.T, groups @ weights
+
+
+def _rows_of(walk: Walk) -> Iterable[_Rows]:
+    for first, targets, flows in walk.parts("finding communities"):
+        starts = np.arange(len(targets) + 1, dtype=np.int32) * np.int32(targets.shape[1])
+        yield first, starts, targets.ravel(), flows.ravel()
+
+
+def _sweep(
+    rows: Callable[[], Iterable[_Rows]],
+    weights: Array,
+    chance: float,
+    rng: np.random.Generator,
+    labels: Array,
+) -> Array:
+    """The labels after nodes have moved, in random order, until few still do."""
+    labels, count = labels.astype(np.int32), int(labels.max()) + 1
+    sizes, sent = totals(labels, weights, count), np.zeros(count, np.float32)
+    for _ in range(_MOST_SWEEPS):
+        moved = 0
+        for part in rows():
+            order = rng.permutation(len(part[1]) - 1)
+            moved += move_nodes(*part, order, weights, chance, labels, sizes, sent)
+        if moved <= _SETTLED * len(labels):
+            break
+    used = np.zeros(count, bool)
+    used[labels] = True
+    return (np.cumsum(used, dtype=np.int32) - 1)[labels]

@@ -1,0 +1,165 @@
+"""The hierarchy from where the ants go, for data in which the pheromone shows few valleys.
+
+Communities that open borders join are the clusters. Smaller communities within those are the
+leaves. Leaves merge within their cluster, and then clusters with each other, always the pair with
+the most flow for its size. As in a shaved tree, a branch is a leaf with all that it goes on as.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
+
+from swarmcluster.clustering.ant.agglomeration import Groups, Merge
+from swarmcluster.clustering.ant.arcs import Arcs
+from swarmcluster.clustering.ant.borders import join_communities
+from swarmcluster.clustering.ant.communities import find_communities
+from swarmcluster.clustering.ant.links import bridge_islands
+from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.walk import Walk
+from swarmcluster.clustering.core.distance_kernels import sums_by_label
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.workspace import Piece
+
+_TRIES = 8  # more make the communities no steadier
+_LAST = 1e30  # raises the cost of a merge between clusters above that of any within one
+
+
+def grow_flow_tree(
+    arcs: Arcs,
+    points: list[Piece],
+    weights: Array,
+    resolution: float,
+    loads: Array,
+    lightest: float,
+    rng: np.random.Generator,
+) -> dict[str, Any]:
+    """`parents` and `strengths` of the branches, strongest first; `node_branches`; `n_clusters`.
+
+    Leaves are found at the given `resolution`. A part whose `loads` sum to less than `lightest` is
+    no branch. The first `n_clusters` branches are the clusters.
+    """
+    walk = Walk.on(arcs, weights)
+    communities = find_communities(walk, 1.0, _TRIES, rng)
+    sums, mass = _sums(points, weights, communities)
+    joined = join_communities(walk, points, communities, sums / mass[:, None], rng)
+    sums, mass = sums_by_label(sums / mass[:, None], mass, joined, joined.max() + 1)
+
+    leaves = np.arange(len(weights), dtype=np.int32)
+    if resolution < np.inf:
+        leaves = find_communities(walk.within(communities), resolution, 1, rng)
+    clusters = np.empty(leaves.max() + 1, np.int32)
+    clusters[leaves] = joined[communities]
+    sizes = totals(leaves, weights, len(clusters))
+    flows = _linked(walk.between(leaves)[0], clusters, sizes, sums / mass[:, None])
+    walk.discard()
+
+    tree = _branches(_merge(flows, sizes, clusters), totals(leaves, loads, len(sizes)), lightest)
+    return tree | {"node_branches": tree["node_branches"][leaves]}
+
+
+def flow_labels(tree: dict[str, Any], k: int) -> Array:
+    """Each node's place among the k strongest branches."""
+    owners = np.where(np.arange(len(tree["parents"])) < k, -1, tree["parents"])
+    owners[:k] = np.arange(k)
+    while owners.max() >= k:
+        owners = owners[owners]
+    return owners[tree["node_branches"]]  # type: ignore[no-any-return]
+
+
+def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
+    """Which nodes are shaved before their cluster parts from the others.
+
+    A cluster parts at the mean level of the arcs that cross its border, each at its lower end. It
+    always loses the last level, and keeps those above its own mean.
+    """
+    sums, counts = np.full(k, levels.max() - 1.0), np.ones(k)
+    for first, neighbours in arcs.targets("measuring borders"):
+        nodes, ranks = np.nonzero(labels[neighbours] != labels[first:][: len(neighbours), None])
+        ends = first + nodes, neighbours[nodes, ranks]
+        for end in ends:
+            sums += np.bincount(labels[end], np.maximum(*(levels[e] for e in ends)), k)
+            counts += np.bincount(labels[end], minlength=k)
+    own = np.bincount(labels, levels, k) / np.bincount(labels, minlength=k)
+    limits = np.maximum(np.minimum(sums / counts, levels.max() - 1), own)
+    return (levels > limits[labels]) & (k > 1)  # type: ignore[no-any-return]
+
+
+def _sums(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, Array]:
+    """Σ w x and Σ w for each label."""
+    count, first = int(labels.max()) + 1, 0
+    sums = np.zeros((count, points[0].shape[1]))
+    for piece in points:
+        own = slice(first, first := first + piece.shape[0])
+        sums += sums_by_label(piece[:], weights[own].astype(np.float64), labels[own], count)[0]
+    return sums, totals(labels, weights, count)
+
+
+def _linked(flows: csr_array, clusters: Array, sizes: Array, means: Array) -> csr_array:
+    """The flows between leaves, with links added so that merging can join all of them.
+
+    Each link carries about one ant. They run from a cluster's heaviest leaf to the parts of it that
+    no flow reaches, and along a shortest spanning tree of the clusters' `means`, the shorter the
+    stronger.
+    """
+    by_size = np.argsort(-sizes, kind="stable")
+    heads = by_size[np.unique(clusters[by_size], return_index=True)[1]]
+    pairs = flows.tocoo()
+    inside = clusters[pairs.row] == clusters[pairs.col]
+    inner = coo_array((pairs.data[inside], (pairs.row[inside], pairs.col[inside])), flows.shape)
+    parts = connected_components(inner, directed=False)[1]
+    loose = by_size[np.unique(parts[by_size], return_index=True)[1]]
+
+    ends, lengths = bridge_islands([means.astype(np.float32)], np.arange(len(means)))
+    lengths = np.maximum(lengths, 1e-3 * lengths.max(initial=0)) + 1e-30
+    ants = np.append(np.ones(len(loose)), (np.median(lengths) / lengths) ** 2 if len(ends) else [])
+    ends = np.concatenate([np.column_stack([loose, heads[clusters[loose]]]), heads[ends]])
+    links = csr_array((ants, tuple(ends.T)), flows.shape)
+    return flows + links + links.T
+
+
+def _merge(flows: csr_array, sizes: Array, clusters: Array) -> list[Merge]:
+    """All merges in order. The cost is weight × weight / flow, times `_LAST` between clusters."""
+    groups, of_groups, merges = Groups(flows, sizes), clusters.tolist(), []
+
+    def cost(a: int, b: int) -> float:
+        product, flow = groups.weights[a] * groups.weights[b], groups.borders[a][b]
+        if of_groups[a] == of_groups[b]:
+            return product / (flow + 1)  # or a few stray nodes would be the first to split off
+        return _LAST * (1 + product / (flow + 1e-30))
+
+    for merge in groups.merges(cost):
+        of_groups.append(of_groups[merge.heavier])
+        merges.append(merge)
+    return merges
+
+
+def _branches(merges: list[Merge], loads: Array, lightest: float) -> dict[str, Any]:
+    """Undo the merges from the last: each starts a branch, unless one of its parts is too light.
+
+    Here `node_branches` is each leaf's branch.
+    """
+    held = loads.tolist()
+    for merge in merges:
+        held.append(held[merge.heavier] + held[merge.lighter])
+    branch_of, parents, costs = np.zeros(len(held), np.int32), [-1], [np.inf]
+    for new, merge in reversed(list(enumerate(merges, len(loads)))):
+        branch_of[[merge.heavier, merge.lighter]] = branch_of[new]
+        if min(held[merge.heavier], held[merge.lighter]) >= lightest:
+            branch_of[merge.lighter] = len(parents)
+            parents.append(branch_of[new])
+            costs.append(merge.cost)
+
+    # Strengths fall throughout, and keep their ratios above the clusters and below them.
+    strengths = np.minimum.accumulate(costs)
+    n_clusters = int(np.sum(strengths >= _LAST))
+    strengths[:n_clusters] /= _LAST
+    if n_clusters < len(strengths):
+        strengths[n_clusters:] *= min(1, strengths[n_clusters - 1] / strengths[n_clusters] / 2)
+    return {
+        "parents": np.array(parents, np.int32),
+        "strengths": strengths,
+        "node_branches": branch_of[: len(loads)],
+        "n_clusters": n_clusters,
+    }

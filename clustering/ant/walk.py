@@ -1,0 +1,97 @@
+"""Where the ants go: the flow along each arc, and between groups of nodes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from swarmcluster.clustering.ant.arcs import Arcs
+from swarmcluster.clustering.ant.walk_kernels import arc_flows, flows_within
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.tasks import report
+from swarmcluster.clustering.core.workspace import Piece, Workspace
+
+WALKED_ARCS = 15  # of a node; further ones blur small groups
+_FLOWS = "ant.flows"
+# Flows between groups are kept for this many pairs, or for one pair a node if that is more.
+KEPT_PAIRS = 2**21
+
+
+class Part(NamedTuple):
+    """The arcs of one partition's nodes."""
+
+    first: int  # its first node
+    targets: Array  # (nodes, k) int32
+    flows: Array  # (nodes, k) float32
+
+
+class Walk(NamedTuple):
+    """The graph as a stream of flows. A node sends out as many ants as it weighs."""
+
+    targets: list[Piece]
+    flows: list[Piece]
+    weights: Array
+    workspace: Workspace
+
+    @classmethod
+    def on(cls, arcs: Arcs, weights: Array) -> "Walk":
+        """Ants prefer arcs that are short for the neighbourhoods at both their ends."""
+        k, workspace = min(arcs.k, WALKED_ARCS), arcs.scratch()
+        radii = np.concatenate([piece[:][:, :k].mean(axis=1) for piece in arcs.distances])
+        np.maximum(radii, np.float32(1e-18), out=radii)
+        walk = cls([], [], weights, workspace)
+        for p, (first, neighbours, distances) in enumerate(arcs.with_lengths("sending ants")):
+            targets = np.ascontiguousarray(neighbours[:, :k], np.int32)
+            flows = arc_flows(first, targets, distances, radii, weights)
+            walk.targets.append(workspace.write(f"{_FLOWS}.targets", p, targets))
+            walk.flows.append(workspace.write(f"{_FLOWS}.all", p, flows))
+        return walk
+
+    def parts(self, label: str) -> Iterator[Part]:
+        """One partition at a time."""
+        first = 0
+        for done, (targets, flows) in enumerate(zip(self.targets, self.flows, strict=True)):
+            yield Part(first, targets[:], flows[:])
+            first += targets.shape[0]
+            report(label, done + 1, len(self.flows))
+
+    def within(self, labels: Array) -> "Walk":
+        """The same walk without the flow between nodes of different labels."""
+        flows = [
+            self.workspace.write(f"{_FLOWS}.within", p, flows_within(*part, labels))
+            for p, part in enumerate(self.parts("closing borders"))
+        ]
+        return self._replace(flows=flows)
+
+    def between(self, labels: Array) -> tuple[csr_array, bool]:
+        """The symmetric flow between each two groups, and whether all of it is there.
+
+        An entry is the mean of the two directions, and the diagonal is the flow within a group. The
+        weakest pairs are left out if there are too many to hold.
+        """
+        count, whole = int(labels.max()) + 1, True
+        total = csr_array((count, count), dtype=np.float32)
+        for first, targets, flows in self.parts("measuring flow"):
+            n, k = targets.shape
+            starts = np.arange(n + 1, dtype=np.int32) * np.int32(k)
+            to_groups = csr_array((flows.ravel(), labels[targets.ravel()], starts), (n, count))
+            part = members(labels[first : first + n], count) @ to_groups
+            if (excess := part.nnz - max(n, KEPT_PAIRS * n // len(labels))) > 0:
+                part.data[np.argpartition(part.data, excess)[:excess]] = 0
+                part.eliminate_zeros()
+                whole = False
+            total += part
+        return (total + total.T) / 2, whole
+
+    def discard(self) -> None:
+        """Free what the walk keeps in the workspace."""
+        for name in ("targets", "all", "within"):
+            self.workspace.discard(f"{_FLOWS}.{name}")
+
+
+def members(labels: Array, count: int) -> csr_array:
+    """The (count, nodes) matrix that is 1 where a node has that label."""
+    starts = np.arange(len(labels) + 1, dtype=np.int32)
+    ones = np.ones(len(labels), np.float32)
+    return csr_array((ones, labels.astype(np.int32), starts), (len(labels), count)).T.tocsr()
