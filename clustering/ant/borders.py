@@ -2,17 +2,18 @@
 
 Modularity cuts even a single Gaussian into many communities. But ants cross such a cut freely, and
 how freely follows from their stride. Take the line through the means of two groups. Along it, let σ
-be the spread of both together and s the mean length of a step. If both were one Gaussian, and the
-lighter a share p of it, the share of their ants that cross in one step would be
+be the spread of both together and s the mean length of a step. If both were one bell-shaped
+cloud, and one of them a share p of it, the share of their ants that cross in a step would be about
 
-    s / σ · φ(Φ⁻¹(p))
+    s / σ · 1.6 p (1 − p)
+
+which is a Gaussian's at its middle, and allows for exponential tails.
 
 A border's *openness* is the share that does cross, over that. It is near 1 inside a Gaussian and 0.7
 inside a uniform cloud, and falls fast with a valley. One line is enough in any number of columns.
 """
 
 import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -25,15 +26,15 @@ from swarmcluster.clustering.ant.walk import WALKED_ARCS, Walk
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
 
-# Two groups are one cluster if their border is half open: two equal Gaussians are at about 3.3σ.
-_OPEN = 0.5
-# Two of a cloud's many cells share only a face, which can be well under half open. So pairs are
+# Two groups are one cluster if their border is this open, as that of two Gaussians 3.5σ apart is.
+_OPEN = 0.55
+# Two of a cloud's many cells share only a face, which can be far less open. So pairs are
 # merged on trial down to this, and stay merged if the larger parts that they grow into are open.
 _AJAR = 0.3
 _MINOR = 0.25  # a border with under this share of the flow of a group's main one is not tested
 _MOST_STEPS, _FEWEST_STEPS = 400, 16  # sampled in each community; 400 give s and σ within 4%
 SAMPLE_VALUES = 2**23
-_NORMAL = NormalDist()
+_GAUSSIAN = 4 / math.sqrt(2 * math.pi)
 
 
 class _Sample(NamedTuple):
@@ -73,7 +74,7 @@ def join_communities(
 
 
 def openness(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample) -> float:
-    """The flow across the border of groups a and b, over that which one Gaussian would have."""
+    """The flow across the border of groups a and b, over that which one cloud would have."""
     p, line = groups.weights[b] / (groups.weights[a] + groups.weights[b]), of_a.mean - of_b.mean
     length = float(np.linalg.norm(line))
     line = (line / (length or 1.0)).astype(np.float32)
@@ -85,13 +86,12 @@ def openness(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample) -> fl
             variance += share * along[::2].var()
     if not (stride and variance):
         return 0.0
-    # Communities are cut where chance left few arcs, so the count gets a standard error's credit.
+    # Communities are cut where chance left few arcs, so the count is raised by two standard errors.
     crossing = 2 * groups.borders[a][b]
-    crossing += math.sqrt(crossing / WALKED_ARCS) * CREDIT
-    expected = stride / math.sqrt(variance) * _NORMAL.pdf(_NORMAL.inv_cdf(p))
+    crossing += 2 * math.sqrt(crossing / WALKED_ARCS)
+    expected = stride / math.sqrt(variance) * _GAUSSIAN * p * (1 - p)
     return crossing / (groups.inner[a] + groups.inner[b] + crossing) / expected
 
-CREDIT = 1.0
 
 
 def _mix(a: _Sample, b: _Sample, share: float, rng: np.random.Generator) -> _Sample:

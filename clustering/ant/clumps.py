@@ -1,6 +1,7 @@
 """Clumps of near-duplicates, which use up each other's arcs and so would pass for clusters."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,47 +13,65 @@ from swarmcluster.clustering.core.distance_kernels import squared_distances
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
 
-# A clump's gap to all other rows is at least this many times its longest arc, and half as many
-# times as it has rows: the more there are, the more it takes to call them one point.
-_JUMP = 10.0
-_REMOTE = 4.0  # radii of its nearest row; a tight group that lies further out is a rare cluster
+# A group's *separation* is its gap to all other rows over its longest arc. A clump is *tight* at a
+# separation of half its rows, within these limits: the more rows, the more it takes to call them
+# one point.
+_TIGHT = 10.0, 100.0
+# Where most rows lie in groups of a few, even a slight separation leaves the graph in pieces.
+_LOOSE, _FEW = 2.0, (3, 32)
+_REMOTE = 2.5  # radii of its nearest row; a tight group that lies further out is a rare cluster
 # Clumps are worth a second graph if one holds this many nodes, or all of them this share.
 _HARMFUL_SIZE, _HARMFUL_SHARE = 8, 0.25
 _MEASURED, _NODES_AT_ONCE = 256, 2**14
 
 
-def find_clumps(arcs: Arcs, points: list[Piece]) -> Array | None:
-    """For each node, the first node of its clump, or itself. None if clumps do no harm.
+class Clumps(NamedTuple):
+    """Which nodes to merge."""
 
-    A clump has at most √nodes rows, so that a few tight clusters are not taken for clumps.
+    firsts: Array  # for each node, the first node of its clump, or itself
+    loose: bool  # whether they might as well be many small clusters
+
+
+def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
+    """The clumps, or None if they do no harm.
+
+    A tight group is a clump if it lies amid other rows. If most rows lie in separate groups of at
+    most √nodes, all such groups are.
     """
     n = arcs.n_nodes
-    radii = np.concatenate([inner_radii(piece[:], _JUMP) for piece in arcs.distances])
+    radii = np.concatenate([inner_radii(piece[:], _LOOSE) for piece in arcs.distances])
     roots = np.arange(n, dtype=np.int32)
     for part in arcs.with_lengths("looking for near-duplicates"):
-        join_inner_arcs(*part, radii, _JUMP, roots)
+        join_inner_arcs(*part, radii, _LOOSE, roots)
     join_in_order(roots, np.empty((0, 2), np.int32))
-    firsts = np.flatnonzero(roots == np.arange(n, dtype=np.int32))
-    sets = np.searchsorted(firsts, roots).astype(np.int32)
+    is_first = roots == np.arange(n, dtype=np.int32)
+    sets = (np.cumsum(is_first, dtype=np.int32) - 1)[roots]
     sizes = np.bincount(sets)
-    small = (sizes > 1) & (sizes <= math.sqrt(n))
-    if not _harmful(sizes[small], n):
+    groups = (sizes > 1) & (2 * sizes < n)
+    if not _harmful(sizes[groups], n):
         return None
 
-    widths = np.zeros(len(firsts), np.float32)
+    widths = np.zeros(len(sizes), np.float32)
     np.maximum.at(widths, sets, radii)
-    gaps, nearest = np.full(len(firsts), np.inf, np.float32), np.zeros(len(firsts), np.int32)
+    gaps, nearest = np.full(len(sizes), np.inf, np.float32), np.zeros(len(sizes), np.int32)
     for part in arcs.with_lengths("looking for near-duplicates"):
         shortest_exits(*part, sets, gaps, nearest)
-    if len(closed := np.flatnonzero(small & (gaps == np.inf))):
-        gaps[closed], nearest[closed] = _measure_gaps(points, sets, firsts[closed])
+    if len(closed := np.flatnonzero(groups & (gaps == np.inf))):
+        firsts = np.flatnonzero(is_first)[closed]
+        gaps[closed], nearest[closed] = _measure_gaps(points, sets, firsts)
 
-    tight = small & (gaps >= np.maximum(_JUMP, sizes / 2) * widths)
-    among_clumps = tight[sets[nearest]] & (tight.sum() > arcs.k)
+    small = groups & (sizes <= math.sqrt(n))
+    tight = groups & (gaps >= np.clip(sizes / 2, *_TIGHT) * widths)
+    loose = (gaps >= _LOOSE * widths) & (sizes >= _FEW[0]) & (sizes <= _FEW[1])
+    mostly_tight, mostly_loose = (2 * sizes[small & kind].sum() > n for kind in (tight, loose))
+    among_clumps = small & tight[sets[nearest]] & (tight.sum() > arcs.k)
     clumps = tight & (among_clumps | (gaps <= _REMOTE * radii[nearest]))
+    if mostly_tight or mostly_loose:
+        clumps |= small
     if not _harmful(sizes[clumps], n):
         return None
-    return np.where(clumps[sets], roots, np.arange(n, dtype=np.int32))
+    firsts = np.where(clumps[sets], roots, np.arange(n, dtype=np.int32))
+    return Clumps(firsts, bool(mostly_loose and not mostly_tight))
 
 
 def _harmful(sizes: Array, n_nodes: int) -> bool:

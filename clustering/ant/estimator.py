@@ -1,6 +1,7 @@
 """`AntClustering`: graph, pheromone, shaving, cut."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.k_range import check_cluster_count
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
-from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.core.workspace import Prefixed, Workspace, remember
 from swarmcluster.clustering.neighbors.index import build_index, node_starts
 from swarmcluster.clustering.neighbors.search import build_graph, search_bytes
 
@@ -76,7 +77,7 @@ class AntClustering(Clusterer):
         noise: bool = False,
         min_cluster_size: float | None = None,
         n_neighbors: int | None = None,
-        max_nodes: int = 12_000_000,
+        max_nodes: int = 2_000_000,
         alpha: float = 1.0,
         beta: float = 1.0,
         random_state: Any = 0,
@@ -95,7 +96,8 @@ class AntClustering(Clusterer):
     def build_graph(self, rows: Rows, workspace: Workspace) -> None:
         self.micro_: Any = None
         if len(rows) > self.max_nodes:
-            self.micro_ = remember(workspace, "ant.micro", lambda: summarise(rows, self.seed_))
+            summary = partial(summarise, rows, self.max_nodes, self.seed_)
+            self.micro_ = remember(workspace, "ant.micro", summary)
             self.notices_.append(
                 f"There are more than max_nodes={self.max_nodes:,} rows, so the graph is built on "
                 f"{len(self.micro_['centres']):,} weighted micro-clusters."
@@ -115,16 +117,23 @@ class AntClustering(Clusterer):
             graph = remember(workspace, "ant.repaired", lambda: repair(*given))
             if graph["nodes"] is not None:
                 self.repaired_ = graph
-                self.notices_ += graph["notices"]
-                self.n_nodes_ = sum(piece.shape[0] for piece in graph["points"])
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.build_graph(rows, workspace)
+        self._build_tree(workspace)
+        if self._node_graph()["loose"] and self._is_one_cluster(self.tree_, 1, self.n_nodes_):
+            # The clumps form no groups, so they are the clusters themselves.
+            del self.repaired_
+            self._build_tree(workspace := Prefixed(workspace, "unmerged"))
+        self.notices_ += self._node_graph()["notices"]
+        self._cut(workspace)
+
+    def _build_tree(self, workspace: Workspace) -> None:
         graph = self._node_graph()
+        self.n_nodes_ = sum(piece.shape[0] for piece in graph["points"])
         given = arcs_of(graph, workspace), graph["weights"], self._form(), self.seed_
         self.nodes_ = _step("laying pheromone", workspace, "ant.nodes", steps.lay_pheromone, *given)
         self.tree_ = self._grow(self._tree_form(), workspace)
-        self._cut(workspace)
 
     def _grow(self, form: Form, workspace: Workspace) -> Any:
         graph = self._node_graph()
@@ -165,19 +174,19 @@ class AntClustering(Clusterer):
         ks, drops = strength_drops(tree["strengths"], low, min(high, 2 * low + tree["n_clusters"]))
         return int(ks[drops.argmax()]) if len(ks) else None
 
-    def _is_one_cluster(self, tree: Any, k: int) -> bool:
-        """Whether a cut at k shows no more than chance would."""
+    def _is_one_cluster(self, tree: Any, low: int, high: int) -> bool:
+        """Whether the best cut in a range shows no more than chance would."""
         if self._by_flow():
             return bool(tree["n_clusters"] == 1)
         dimension = 1 if self._width() == 1 else max(self.nodes_["dimension"], 2)
-        return not has_structure(tree, k, self.n_nodes_, dimension)
+        return not has_structure(tree, self._best(tree, low, high) or 1, self.n_nodes_, dimension)
 
     def _choose(self, tree: Any, low: int, high: int) -> Array:
         """The branches that become clusters."""
         if self.variant == "paper":
             return np.arange(np.clip(len(tree["parents"]), low, high))
         k = self._best(tree, low, high) or 1
-        if low == 1 and self._is_one_cluster(tree, k):
+        if low == 1 and self._is_one_cluster(tree, low, high):
             k = 1
         if self.n_clusters is not None:
             if low < high and k > 1 and not low <= next(iter(self.cuts_), k) <= high:

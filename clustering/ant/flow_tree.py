@@ -23,7 +23,9 @@ from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
 
 _TRIES = 8  # more make the communities no steadier
-_LAST = 1e30  # raises the cost of a merge between clusters above that of any within one
+# Factors on the cost that put merges in order: those within a cluster, then those of a cluster that
+# is too light to stand alone, then those between clusters.
+_NEXT, _LAST = 1e30, 1e60
 
 
 def grow_flow_tree(
@@ -55,7 +57,8 @@ def grow_flow_tree(
     flows = _linked(walk.between(leaves)[0], clusters, sizes, sums / mass[:, None])
     walk.discard()
 
-    tree = _branches(_merge(flows, sizes, clusters), totals(leaves, loads, len(sizes)), lightest)
+    loads = totals(leaves, loads, len(sizes))
+    tree = _branches(*_merge(Groups(flows, sizes), clusters, loads, lightest), lightest)
     return tree | {"node_branches": tree["node_branches"][leaves]}
 
 
@@ -119,34 +122,39 @@ def _linked(flows: csr_array, clusters: Array, sizes: Array, means: Array) -> cs
     return flows + links + links.T
 
 
-def _merge(flows: csr_array, sizes: Array, clusters: Array) -> list[Merge]:
-    """All merges in order. The cost is weight × weight / flow, times `_LAST` between clusters."""
-    groups, of_groups, merges = Groups(flows, sizes), clusters.tolist(), []
+def _merge(
+    groups: Groups, clusters: Array, loads: Array, lightest: float
+) -> tuple[list[Merge], list[float]]:
+    """All merges in order, and the load of every group that they take or make.
+
+    The cost is weight × weight / (flow + 1). Without that one ant, a few stray nodes would be the
+    last to merge.
+    """
+    cluster_of, load_of, merges = clusters.tolist(), loads.tolist(), []
 
     def cost(a: int, b: int) -> float:
-        product, flow = groups.weights[a] * groups.weights[b], groups.borders[a][b]
-        if of_groups[a] == of_groups[b]:
-            return product / (flow + 1)  # or a few stray nodes would be the first to split off
-        return _LAST * (1 + product / (flow + 1e-30))
+        value = groups.weights[a] * groups.weights[b] / (groups.borders[a][b] + 1)
+        if cluster_of[a] == cluster_of[b]:
+            return value
+        return (value + 1) * (_NEXT if min(load_of[a], load_of[b]) < lightest else _LAST)
 
     for merge in groups.merges(cost):
-        of_groups.append(of_groups[merge.heavier])
+        cluster_of.append(cluster_of[merge.heavier])
+        load_of.append(load_of[merge.heavier] + load_of[merge.lighter])
         merges.append(merge)
-    return merges
+    return merges, load_of
 
 
-def _branches(merges: list[Merge], loads: Array, lightest: float) -> dict[str, Any]:
+def _branches(merges: list[Merge], loads: list[float], lightest: float) -> dict[str, Any]:
     """Undo the merges from the last: each starts a branch, unless one of its parts is too light.
 
     Here `node_branches` is each leaf's branch.
     """
-    held = loads.tolist()
-    for merge in merges:
-        held.append(held[merge.heavier] + held[merge.lighter])
-    branch_of, parents, costs = np.zeros(len(held), np.int32), [-1], [np.inf]
-    for new, merge in reversed(list(enumerate(merges, len(loads)))):
+    n_leaves = len(loads) - len(merges)
+    branch_of, parents, costs = np.zeros(len(loads), np.int32), [-1], [np.inf]
+    for new, merge in reversed(list(enumerate(merges, n_leaves))):
         branch_of[[merge.heavier, merge.lighter]] = branch_of[new]
-        if min(held[merge.heavier], held[merge.lighter]) >= lightest:
+        if min(loads[merge.heavier], loads[merge.lighter]) >= lightest:
             branch_of[merge.lighter] = len(parents)
             parents.append(branch_of[new])
             costs.append(merge.cost)
@@ -160,6 +168,6 @@ def _branches(merges: list[Merge], loads: Array, lightest: float) -> dict[str, A
     return {
         "parents": np.array(parents, np.int32),
         "strengths": strengths,
-        "node_branches": branch_of[: len(loads)],
+        "node_branches": branch_of[: n_leaves],
         "n_clusters": n_clusters,
     }

@@ -21,17 +21,25 @@ _NEIGHBOUR, _DENSEST = 8, 0.1
 
 
 class Spreading(NamedTuple):
-    """A view of blocks in which each of `columns` is multiplied and then given uniform noise."""
+    """A view of blocks in which each value of some columns becomes a random one of its interval.
+
+    Counted in steps from its column's lowest, value v gets the interval from v to v + 1. A flag's
+    two values instead divide one step by their shares, so that the rarer makes no sparse fringe.
+    """
 
     columns: Array
-    factors: Array
-    steps: Array  # after multiplying
+    lowest: Array
+    steps: Array
+    new_steps: Array
+    off_shares: Array  # of a flag's lower value; NaN for other columns
     seed: int
 
     def __call__(self, block: Block) -> Block:
-        x = block.x.copy()
-        noise = block_rng(self.seed, 7, block.number).random((len(x), len(self.columns)))
-        x[:, self.columns] = x[:, self.columns] * self.factors + noise * self.steps
+        x, off = block.x.copy(), self.off_shares
+        values = (x[:, self.columns] - self.lowest) / self.steps
+        noise = block_rng(self.seed, 7, block.number).random(values.shape)
+        of_flags = np.where(values < 0.5, noise * off, values - noise * (1 - off))
+        x[:, self.columns] = self.new_steps * np.where(np.isnan(off), values + noise, of_flags)
         return block._replace(x=x)
 
 
@@ -48,8 +56,11 @@ def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Spreading | None:
     if not layered.any() or not spreads.any():
         return None
     # Noise over a very long step would drown the other columns.
-    shortened = np.minimum(steps[layered], np.sqrt(np.mean(spreads[spreads > 0] ** 2)))
-    return Spreading(np.flatnonzero(layered), shortened / steps[layered], shortened, seed)
+    x, steps = x[:, layered], steps[layered]
+    shortened = np.minimum(steps, np.sqrt(np.mean(spreads[spreads > 0] ** 2)))
+    lowest, is_flag = x.min(axis=0), np.ptp(x, axis=0) < 1.5 * steps
+    off_shares = np.where(is_flag, np.mean(x < lowest + steps / 2, axis=0), np.nan)
+    return Spreading(np.flatnonzero(layered), lowest, steps, shortened, off_shares, seed)
 
 
 def _step_of(column: Array) -> float:

@@ -1,10 +1,12 @@
 """Weighted micro-clusters that stand in for the rows when there are too many for a graph.
 
 Space is first divided into regions, some of them put around the rows that lie furthest from all
-others. Every region then gets the same number of micro-clusters, whatever it weighs. So a rare,
-distinct population has enough nodes to form a component of its own.
+others. Half of the micro-clusters go to the regions by their rows, and half in equal parts. So a
+rare, distinct population has enough nodes to form a component of its own.
 """
 
+import bisect
+import math
 from typing import TypedDict
 
 import numpy as np
@@ -20,10 +22,10 @@ from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.neighbors.index import farthest_first
 from swarmcluster.clustering.neighbors.layout_kernels import group
 
-_REGIONS, _REMOTE_REGIONS, _REMOTE_ROWS = 256, 64, 4096
-_PER_REGION = 64  # twice a node's neighbours, so that a region's arcs can stay inside it
-MOST_NODES = (_REGIONS + _REMOTE_REGIONS) * _PER_REGION
-_ROWS_A_CENTRE, _SAMPLE_VALUES = 16, 2**24  # to fit centres on, as far as this many values allow
+MOST_NODES = 2**16
+_REMOTE_SHARE, _REMOTE_ROWS = 4, 4096  # one further region for every four, among the remotest rows
+# Centres are fitted to up to 16 rows each, and never fewer than 2, as far as this many values allow.
+_MOST_ROWS, _FEWEST_ROWS, SAMPLE_VALUES = 16, 2, 2**24
 _TASKS = 16
 
 
@@ -45,19 +47,21 @@ def assign(x: Array, micro: Microclusters) -> tuple[Array, Array]:
     return nodes.take(places), squared.take(places)
 
 
-def summarise(rows: Rows, seed: int) -> Microclusters:
-    """Fit the micro-clusters in five passes."""
-    regions = _find_regions(rows, seed)
+def summarise(rows: Rows, most: int, seed: int) -> Microclusters:
+    """Fit up to `most` micro-clusters in five passes."""
+    sample = max(SAMPLE_VALUES // rows.width, _REMOTE_ROWS)
+    most = min(most, MOST_NODES, sample // _FEWEST_ROWS)
+    regions = _find_regions(rows, math.isqrt(most), seed)
     counts = reduce_blocks("counting regions", rows, _count, regions)
-    wanted = np.clip(_SAMPLE_VALUES / (len(regions) * rows.width * _PER_REGION), 2, _ROWS_A_CENTRE)
-    chances = wanted * _PER_REGION / np.maximum(counts, 1)
+    quotas = _quotas(counts, most)
+    chances = min(sample / most, _MOST_ROWS) * quotas / np.maximum(counts, 1)
     drawn = reduce_blocks("sampling regions", rows, _draw, regions, chances, seed)
     x, homes = map(np.concatenate, zip(*drawn, strict=True))
     del drawn
 
     used = np.unique(homes)
     tasks = [
-        task(_fit_regions, [x[homes == region] for region in batch], seed, number)
+        task(_fit_regions, [x[homes == region] for region in batch], quotas[batch], seed, number)
         for number, batch in enumerate(np.array_split(used, min(_TASKS, len(used))))
     ]
     fitted = [centres for batch in run_tasks("fitting micro-clusters", tasks) for centres in batch]
@@ -71,11 +75,23 @@ def summarise(rows: Rows, seed: int) -> Microclusters:
     return micro
 
 
-def _find_regions(rows: Rows, seed: int) -> Array:
-    x, w = coreset(rows, _REGIONS, 64 * _REGIONS, seed)
-    regions = kmeans(x, w, _REGIONS, block_rng(seed, 4), max_iter=5).centres
+def _find_regions(rows: Rows, count: int, seed: int) -> Array:
+    x, w = coreset(rows, count, 64 * count, seed)
+    regions = kmeans(x, w, count, block_rng(seed, 4), max_iter=5).centres
     remote = farthest_rows(rows, regions, _REMOTE_ROWS)
-    return np.concatenate([regions, farthest_first(remote.x, remote.key, _REMOTE_REGIONS, 0)])
+    extra = farthest_first(remote.x, remote.key, count // _REMOTE_SHARE, 0)
+    return np.concatenate([regions, extra])
+
+
+def _quotas(counts: Array, most: int) -> Array:
+    """How many micro-clusters each region of `counts` rows gets, `most` or a few less in all."""
+    shares = counts / counts.sum() + 1 / len(counts)
+
+    def at(scale: float) -> Array:
+        # A region that holds only a few stray rows is not made to look like a crowd.
+        return np.maximum(np.minimum(scale * shares, counts / _FEWEST_ROWS), 1).astype(int)  # type: ignore[no-any-return]
+
+    return at(bisect.bisect(range(4 * most), most, key=lambda scale: at(scale).sum()) - 1)
 
 
 def _count(block: Block, regions: Array) -> Array:
@@ -88,12 +104,10 @@ def _draw(block: Block, regions: Array, chances: Array, seed: int) -> list[tuple
     return [(block.x[drawn], homes[drawn])]
 
 
-def _fit_regions(samples: list[Array], seed: int, number: int) -> list[Array]:
+def _fit_regions(samples: list[Array], counts: Array, seed: int, number: int) -> list[Array]:
     rng = block_rng(seed, 6, number)
-    # A region that holds only a few stray rows is not made to look like a crowd.
-    counts = [int(np.clip(len(x) // 2, 1, _PER_REGION)) for x in samples]
     return [
-        kmeans(x, np.ones(len(x)), count, rng, max_iter=5).centres
+        kmeans(x, np.ones(len(x)), min(count, len(x)), rng, max_iter=5).centres
         for x, count in zip(samples, counts, strict=True)
     ]
 

@@ -26,6 +26,7 @@ class NodeGraph(TypedDict):
     neighbours: list[Piece]
     distances: list[Piece]
     nodes: Piece | None  # each distinct row's node; None if the distinct rows are the nodes
+    loose: bool  # whether it merges clumps that might as well be many small clusters
     notices: list[str]
 
 
@@ -37,6 +38,7 @@ def of_distinct_rows(index: Index, graph: Graph) -> NodeGraph:
         neighbours=graph["neighbours"],
         distances=graph["distances"],
         nodes=None,
+        loose=False,
         notices=[],
     )
 
@@ -60,7 +62,7 @@ def repair(
             f"{merged['nodes'].shape[0] - len(rows):,} rows are near-duplicates of others, "
             "and count as their copies."
         )
-        graph = graph | {"nodes": merged["nodes"], "notices": [notice]}
+        graph = graph | {"nodes": merged["nodes"], "loose": merged["loose"], "notices": [notice]}
         graph = _rebuild(graph, rows, arcs_for, Prefixed(workspace, "merged"), seed)
 
     looking = task(find_layers, arcs_of(graph, workspace), graph["points"], seed)
@@ -77,9 +79,9 @@ def repair(
 
 def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> dict[str, Any]:
     """Blocks `x` and `w` with one row for each clump or other node, and each node's row in them."""
-    firsts = find_clumps(arcs_of(graph, workspace), graph["points"])
-    if firsts is None:
+    if (clumps := find_clumps(arcs_of(graph, workspace), graph["points"])) is None:
         return {}
+    firsts, loose = clumps
     kept = firsts == np.arange(len(firsts))
     weights = totals(firsts, np.concatenate([w[:] for w in graph["weights"]]), len(firsts))
     x, w, first = [], [], 0
@@ -89,7 +91,7 @@ def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> dict[str, Any]:
             x.append(workspace.write("x", len(x), piece[:][kept[own]]))
             w.append(workspace.write("w", len(w), weights[own][kept[own]]))
     rows = (np.cumsum(kept, dtype=np.int32) - 1)[firsts]
-    return {"x": x, "w": w, "nodes": workspace.write("nodes", 0, rows)}
+    return {"x": x, "w": w, "nodes": workspace.write("nodes", 0, rows), "loose": loose}
 
 
 def _rebuild(
@@ -103,4 +105,5 @@ def _rebuild(
     of_rows = to_row_order(index["routes"], {"nodes": list(numbers)}, workspace, "rows")["nodes"]
     nodes = np.concatenate([piece[:] for piece in of_rows])
     nodes = nodes if old["nodes"] is None else nodes[old["nodes"][:]]
-    return graph | {"nodes": workspace.write("nodes", 0, nodes), "notices": old["notices"]}
+    graph["loose"], graph["notices"] = old["loose"], old["notices"]
+    return graph | {"nodes": workspace.write("nodes", 0, nodes)}

@@ -16,6 +16,7 @@ from swarmcluster.clustering.ant.pheromone import Scores, expected_flow, random_
 from swarmcluster.clustering.ant.ranking import rank
 from swarmcluster.clustering.ant.tree import Tree, grow_tree, shaved_shares, shaving_levels
 from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.walk import WALKED_ARCS
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.workspace import Piece, Workspace
@@ -62,7 +63,9 @@ class Form(NamedTuple):
 
     def by_flow(self) -> "Form":
         """The form whose tree grows from the flow."""
-        return self._replace(resolution=_LEAF_RESOLUTION)
+        # A few outliers often happen to be each other's nearest, and then keep their ants.
+        lightest = max(self.lightest, min(self.neighbours, WALKED_ARCS) / 2)
+        return self._replace(resolution=_LEAF_RESOLUTION, lightest=lightest)
 
     def finer(self, n: int) -> "Form | None":
         """The form with more leaves, until each of the n nodes is one; then None."""

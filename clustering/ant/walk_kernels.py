@@ -5,8 +5,8 @@ import numpy as np
 from swarmcluster.clustering.core.jit import Array, kernel
 
 # A node that stands for several rows is also a neighbour of itself, but so faint a one that it
-# keeps its ants only where it lies about five neighbourhood radii from all others.
-_SEVERAL_ROWS, _SELF_EXPONENT = 3.0, 8.0
+# keeps its ants only where it lies several neighbourhood radii from all others.
+_SEVERAL_ROWS, _SELF_EXPONENT = 3.0, 2.5
 
 
 @kernel
