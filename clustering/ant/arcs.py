@@ -44,7 +44,7 @@ class Arcs(NamedTuple):
         Twice as many neighbours lie within 2^(1/dimension) times the distance.
         """
         half = max(self.k // 2, 1)
-        ends = np.concatenate([piece[:_SAMPLED][:, [half - 1, -1]] for piece in self.distances])
+        ends = np.concatenate([piece[:][:, [half - 1, -1]] for piece in self.distances])
         ends = ends[ends[:, 0] > 0]
         growth = float(np.median(np.log(ends[:, 1] / ends[:, 0]))) if len(ends) else 0.0
         return math.log(self.k / half) / growth if growth else 0.0

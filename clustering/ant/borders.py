@@ -22,7 +22,7 @@ from swarmcluster.clustering.ant.agglomeration import Groups
 from swarmcluster.clustering.ant.communities import renumber
 from swarmcluster.clustering.ant.links import points_at
 from swarmcluster.clustering.ant.tree_kernels import totals
-from swarmcluster.clustering.ant.walk import WALKED_ARCS, Walk
+from swarmcluster.clustering.ant.walk import Walk
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
 
@@ -50,12 +50,12 @@ def join_communities(
     """Each community's cluster. `labels` are the nodes' communities, and `means` their centres."""
     groups = Groups(walk.between(labels)[0], totals(labels, walk.weights, len(means)))
     steps = _sample_steps(walk, points, labels, np.array([*map(bool, groups.borders)]), rng)
-    samples = dict(enumerate(map(_Sample, means, steps)))
+    samples, k = dict(enumerate(map(_Sample, means, steps))), walk.targets[0].shape[1]
 
     def cost(heavier: int, lighter: int) -> float:
         if groups.borders[lighter][heavier] < _MINOR * max(groups.borders[lighter].values()):
             return math.inf
-        found = openness(groups, heavier, lighter, samples[heavier], samples[lighter])
+        found = openness(groups, heavier, lighter, samples[heavier], samples[lighter], k)
         return -found if found >= _AJAR else math.inf
 
     merges = []
@@ -73,8 +73,11 @@ def join_communities(
     return renumber(clusters[: len(means)])
 
 
-def openness(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample) -> float:
-    """The flow across the border of groups a and b, over that which one cloud would have."""
+def openness(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample, k: int) -> float:
+    """The flow across the border of groups a and b, over that which one cloud would have.
+
+    Each node has k arcs.
+    """
     p, line = groups.weights[b] / (groups.weights[a] + groups.weights[b]), of_a.mean - of_b.mean
     length = float(np.linalg.norm(line))
     line = (line / (length or 1.0)).astype(np.float32)
@@ -88,7 +91,7 @@ def openness(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample) -> fl
         return 0.0
     # Communities are cut where chance left few arcs, so the count is raised by two standard errors.
     crossing = 2 * groups.borders[a][b]
-    crossing += 2 * math.sqrt(crossing / WALKED_ARCS)
+    crossing += 2 * math.sqrt(crossing / k)
     expected = stride / math.sqrt(variance) * _GAUSSIAN * p * (1 - p)
     return crossing / (groups.inner[a] + groups.inner[b] + crossing) / expected
 

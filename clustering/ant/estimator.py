@@ -318,7 +318,8 @@ class AntClustering(Clusterer):
         return self.variant == "flow" and bool(dimension >= steps.FLOW_DIMENSION)
 
     def _tree_form(self) -> Form:
-        return self._form().by_flow() if self._by_flow() else self._form()
+        form = self._form()
+        return form.by_flow(microclusters=self.micro_ is not None) if self._by_flow() else form
 
     def _node_graph(self) -> NodeGraph:
         return getattr(self, "repaired_", None) or of_distinct_rows(self.index_, self.graph_)

@@ -12,7 +12,6 @@ from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from swarmcluster.clustering.ant.agglomeration import Groups, Merge
-from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.borders import join_communities
 from swarmcluster.clustering.ant.communities import find_communities
 from swarmcluster.clustering.ant.links import bridge_islands
@@ -29,9 +28,8 @@ _NEXT, _LAST = 1e30, 1e60
 
 
 def grow_flow_tree(
-    arcs: Arcs,
+    walk: Walk,
     points: list[Piece],
-    weights: Array,
     resolution: float,
     loads: Array,
     lightest: float,
@@ -42,7 +40,7 @@ def grow_flow_tree(
     Leaves are found at the given `resolution`. A part whose `loads` sum to less than `lightest` is
     no branch. The first `n_clusters` branches are the clusters.
     """
-    walk = Walk.on(arcs, weights)
+    weights = walk.weights
     communities = find_communities(walk, 1.0, _TRIES, rng)
     sums, mass = _sums(points, weights, communities)
     joined = join_communities(walk, points, communities, sums / mass[:, None], rng)
@@ -55,38 +53,10 @@ def grow_flow_tree(
     clusters[leaves] = joined[communities]
     sizes = totals(leaves, weights, len(clusters))
     flows = _linked(walk.between(leaves)[0], clusters, sizes, sums / mass[:, None])
-    walk.discard()
 
     loads = totals(leaves, loads, len(sizes))
-    tree = _branches(*_merge(Groups(flows, sizes), clusters, loads, lightest), lightest)
+    tree = _branches(Groups(flows, sizes), clusters, loads, lightest)
     return tree | {"node_branches": tree["node_branches"][leaves]}
-
-
-def flow_labels(tree: dict[str, Any], k: int) -> Array:
-    """Each node's place among the k strongest branches."""
-    owners = np.where(np.arange(len(tree["parents"])) < k, -1, tree["parents"])
-    owners[:k] = np.arange(k)
-    while owners.max() >= k:
-        owners = owners[owners]
-    return owners[tree["node_branches"]]  # type: ignore[no-any-return]
-
-
-def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
-    """Which nodes are shaved before their cluster parts from the others.
-
-    A cluster parts at the mean level of the arcs that cross its border, each at its lower end. It
-    always loses the last level, and keeps those above its own mean.
-    """
-    sums, counts = np.full(k, levels.max() - 1.0), np.ones(k)
-    for first, neighbours in arcs.targets("measuring borders"):
-        nodes, ranks = np.nonzero(labels[neighbours] != labels[first:][: len(neighbours), None])
-        ends = first + nodes, neighbours[nodes, ranks]
-        for end in ends:
-            sums += np.bincount(labels[end], np.maximum(*(levels[e] for e in ends)), k)
-            counts += np.bincount(labels[end], minlength=k)
-    own = np.bincount(labels, levels, k) / np.bincount(labels, minlength=k)
-    limits = np.maximum(np.minimum(sums / counts, levels.max() - 1), own)
-    return (levels > limits[labels]) & (k > 1)  # type: ignore[no-any-return]
 
 
 def _sums(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, Array]:
@@ -125,14 +95,11 @@ def _linked(flows: csr_array, clusters: Array, sizes: Array, means: Array) -> cs
 def _merge(
     groups: Groups, clusters: Array, loads: Array, lightest: float
 ) -> tuple[list[Merge], list[float]]:
-    """All merges in order, and the load of every group that they take or make.
-
-    The cost is weight × weight / (flow + 1). Without that one ant, a few stray nodes would be the
-    last to merge.
-    """
+    """All merges in order, and the load of every group that they take or make."""
     cluster_of, load_of, merges = clusters.tolist(), loads.tolist(), []
 
     def cost(a: int, b: int) -> float:
+        # Without the one ant that is added, a few stray nodes would be the last to merge.
         value = groups.weights[a] * groups.weights[b] / (groups.borders[a][b] + 1)
         if cluster_of[a] == cluster_of[b]:
             return value
@@ -145,29 +112,33 @@ def _merge(
     return merges, load_of
 
 
-def _branches(merges: list[Merge], loads: list[float], lightest: float) -> dict[str, Any]:
-    """Undo the merges from the last: each starts a branch, unless one of its parts is too light.
+def _branches(groups: Groups, clusters: Array, loads: Array, lightest: float) -> dict[str, Any]:
+    """The ranked tree over `groups`, in which `node_branches` is each leaf's branch.
 
-    Here `node_branches` is each leaf's branch.
+    Each merge that is undone starts a branch, unless one of its parts is too light. Within a
+    cluster its strength is the cost over the weight, the inverse of the normalised cut. So a small
+    group that keeps its ants splits off before a large even one is halved.
     """
-    n_leaves = len(loads) - len(merges)
-    branch_of, parents, costs = np.zeros(len(loads), np.int32), [-1], [np.inf]
-    for new, merge in reversed(list(enumerate(merges, n_leaves))):
-        branch_of[[merge.heavier, merge.lighter]] = branch_of[new]
-        if min(loads[merge.heavier], loads[merge.lighter]) >= lightest:
-            branch_of[merge.lighter] = len(parents)
+    merges, load_of = _merge(groups, clusters, loads, lightest)
+    branch_of, limits = np.zeros(len(load_of), np.int32), np.full(len(load_of), np.inf)
+    parents, values = [-1], [np.inf]
+    for new, (cost, heavier, lighter) in reversed(list(enumerate(merges, len(loads)))):
+        branch_of[[heavier, lighter]], limits[[heavier, lighter]] = branch_of[new], limits[new]
+        if min(load_of[heavier], load_of[lighter]) >= lightest:
+            branch_of[lighter] = len(parents)
             parents.append(branch_of[new])
-            costs.append(merge.cost)
+            values.append(min(cost if cost >= _LAST else cost / groups.weights[new], limits[new]))
+            limits[[heavier, lighter]] = values[-1]
 
-    # Strengths fall throughout, and keep their ratios above the clusters and below them.
-    strengths = np.minimum.accumulate(costs)
+    order = np.argsort(np.negative(values), kind="stable")
+    places, strengths = np.argsort(order).astype(np.int32), np.array(values)[order]
     n_clusters = int(np.sum(strengths >= _LAST))
-    strengths[:n_clusters] /= _LAST
-    if n_clusters < len(strengths):
-        strengths[n_clusters:] *= min(1, strengths[n_clusters - 1] / strengths[n_clusters] / 2)
+    if n_clusters > 1:  # onto one falling scale, which keeps the ratios on either side
+        below = strengths[n_clusters : n_clusters + 1].sum() + 1
+        strengths[:n_clusters] *= 2 * below / strengths[n_clusters - 1]
     return {
-        "parents": np.array(parents, np.int32),
+        "parents": np.append(np.int32(-1), places[np.array(parents)[order[1:]]]),
         "strengths": strengths,
-        "node_branches": branch_of[: n_leaves],
+        "node_branches": places[branch_of[: len(loads)]],
         "n_clusters": n_clusters,
     }

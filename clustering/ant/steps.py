@@ -11,12 +11,13 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.cut import cores, label_the_rest, shaving_profile
-from swarmcluster.clustering.ant.flow_tree import below_borders, flow_labels, grow_flow_tree
+from swarmcluster.clustering.ant.flow_cut import below_borders, flow_labels, flow_profile
+from swarmcluster.clustering.ant.flow_tree import grow_flow_tree
 from swarmcluster.clustering.ant.pheromone import Scores, expected_flow, random_walks
 from swarmcluster.clustering.ant.ranking import rank
 from swarmcluster.clustering.ant.tree import Tree, grow_tree, shaved_shares, shaving_levels
 from swarmcluster.clustering.ant.tree_kernels import totals
-from swarmcluster.clustering.ant.walk import WALKED_ARCS
+from swarmcluster.clustering.ant.walk import Walk
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.workspace import Piece, Workspace
@@ -28,6 +29,8 @@ _DROP, _LARGEST_DROP = 4.0, 4.0
 # In fewer dimensions than this, neighbour distances vary enough for the pheromone to show every
 # valley. In more, they hardly vary, and only the flow does.
 FLOW_DIMENSION = 4
+# Arcs of a node that carry flow. Further ones blur small groups, and a micro-cluster's reach further.
+_WALKED, _WALKED_BY_MICROCLUSTERS = 15, 8
 _LEAF_RESOLUTION = 8.0  # leaves about an eighth of a community, so that most cuts need no new tree
 PROFILED = 30  # clusters in the shaving diagram
 
@@ -36,7 +39,7 @@ class Form(NamedTuple):
     """The constants in which the paper's form and the default differ."""
 
     neighbours: int
-    near: int  # so many arcs of a node hold its component together
+    near: int  # so many arcs of a node hold its component together, or carry flow
     lightest: float  # in nodes of mean weight
     walk: tuple[float, float] | None  # α and β, if ants walk at random
     resolution: float | None = None  # of the leaves, if the tree grows from the flow
@@ -61,11 +64,12 @@ class Form(NamedTuple):
         """Under which its tree is kept in the workspace."""
         return f"ant.tree{self.near if self.resolution is None else f'-{self.resolution:.0f}'}"
 
-    def by_flow(self) -> "Form":
+    def by_flow(self, *, microclusters: bool) -> "Form":
         """The form whose tree grows from the flow."""
+        near = min(self.neighbours, _WALKED_BY_MICROCLUSTERS if microclusters else _WALKED)
         # A few outliers often happen to be each other's nearest, and then keep their ants.
-        lightest = max(self.lightest, min(self.neighbours, WALKED_ARCS) / 2)
-        return self._replace(resolution=_LEAF_RESOLUTION, lightest=lightest)
+        lightest = max(self.lightest, near / 2)
+        return self._replace(near=near, lightest=lightest, resolution=_LEAF_RESOLUTION)
 
     def finer(self, n: int) -> "Form | None":
         """The form with more leaves, until each of the n nodes is one; then None."""
@@ -119,7 +123,9 @@ def grow(
     if form.resolution is None:
         tree = _shave(arcs, points, nodes, weights, form, *limit)
     else:
-        tree = grow_flow_tree(arcs, points, weights, form.resolution, *limit, block_rng(seed, 9))
+        walk = Walk.on(arcs, form.near, weights)
+        tree = grow_flow_tree(walk, points, form.resolution, *limit, block_rng(seed, 9))
+        walk.discard()
         shavings, levels = shaving_levels(nodes["heights"][:], weights)
         tree["node_levels"] = levels
         tree["level_shares"] = shaved_shares(levels, weights, len(shavings) + 1)
@@ -165,12 +171,9 @@ def cut(
         if not noise:
             labels = label_the_rest(shaved, arcs, labels, form.near)
     else:
-        labels, levels = flow_labels(tree, len(kept)), tree["node_levels"]
-        shown, n_levels = min(len(kept), PROFILED), len(tree["level_shares"])
-        cells = flow_labels(tree, shown) * np.int32(n_levels) + levels
-        profile = totals(cells, w, shown * n_levels).reshape(shown, -1).cumsum(axis=1)
+        labels, profile = flow_labels(tree, len(kept)), flow_profile(tree, len(kept[:PROFILED]), w)
         if noise:
-            labels[below_borders(arcs, labels, levels, len(kept))] = -1
+            labels[below_borders(arcs, labels, tree["node_levels"], len(kept))] = -1
     sizes = totals(labels, w, len(kept) + 1)[:-1]  # noise, at −1, falls into the last
     numbers = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
     labels = np.append(numbers, np.int32(-1))[labels]

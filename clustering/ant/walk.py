@@ -12,7 +12,6 @@ from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.tasks import report
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 
-WALKED_ARCS = 15  # of a node; further ones blur small groups
 _FLOWS = "ant.flows"
 # Flows between groups are kept for this many pairs, or for one pair a node if that is more.
 KEPT_PAIRS = 2**21
@@ -35,9 +34,9 @@ class Walk(NamedTuple):
     workspace: Workspace
 
     @classmethod
-    def on(cls, arcs: Arcs, weights: Array) -> "Walk":
-        """Ants prefer arcs that are short for the neighbourhoods at both their ends."""
-        k, workspace = min(arcs.k, WALKED_ARCS), arcs.scratch()
+    def on(cls, arcs: Arcs, k: int, weights: Array) -> "Walk":
+        """Ants take a node's k nearest arcs, and prefer those that are short for both their ends."""
+        workspace = arcs.scratch()
         radii = np.concatenate([piece[:][:, :k].mean(axis=1) for piece in arcs.distances])
         np.maximum(radii, np.float32(1e-18), out=radii)
         walk = cls([], [], weights, workspace)
