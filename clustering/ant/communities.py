@@ -6,6 +6,7 @@ of a smaller graph. Only the first graph is large, and it is streamed.
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,25 +16,32 @@ from swarmcluster.clustering.ant.walk import Walk, members
 from swarmcluster.clustering.ant.walk_kernels import move_nodes
 from swarmcluster.clustering.core.jit import Array
 
-_MOST_SWEEPS, _SETTLED = 10, 0.005  # sweeps end when under this share of the nodes move
+_SWEEPS_IN_MEMORY = 10
+_SETTLED = 0.005  # sweeps end early when under this share of the nodes move
+_RUN = 64  # nodes in a row are visited together, which keeps their arcs in the cache
 
 _Rows = tuple[int, Array, Array, Array]  # the first node, then CSR starts, targets and flows
 
 
-def find_communities(walk: Walk, resolution: float, tries: int, rng: np.random.Generator) -> Array:
-    """Each node's community. A higher `resolution` gives smaller ones.
+class Effort(NamedTuple):
+    """Louvain's result depends on the order of its moves, and less so with more effort."""
 
-    Louvain's result depends on the order of its moves. So it is tried several times, and what
-    stayed together in all `tries` is the start of the last.
-    """
+    sweeps: int  # over the streamed graph, at most, both at the start and at the end
+    tries: int  # on the smaller graph; what stays together in all is the start of one more
+
+
+def find_communities(
+    walk: Walk, resolution: float, effort: Effort, rng: np.random.Generator
+) -> Array:
+    """Each node's community. A higher `resolution` gives smaller ones."""
     chance = resolution / float(walk.weights.sum(dtype=np.float64))
-    sweep = partial(_sweep, partial(_rows_of, walk), walk.weights, chance, rng)
+    sweep = partial(_sweep, partial(_rows_of, walk), walk.weights, chance, effort.sweeps, rng)
     labels, whole = sweep(np.arange(len(walk.weights))), False
     while not whole:
         graph, whole = walk.between(labels)
         weights = totals(labels, walk.weights, graph.shape[0])
         agreed = np.zeros(len(weights), np.int64)
-        for _ in range(tries):
+        for _ in range(effort.tries):
             agreed = renumber(agreed * len(weights) + _louvain(graph, weights, chance, rng))
             agreed = agreed.astype(np.int64)
         groups = _louvain(*_contract(graph, weights, agreed), chance, rng)[agreed]
@@ -48,7 +56,7 @@ def renumber(labels: Array) -> Array:
 
 def _louvain(graph: csr_array, weights: Array, chance: float, rng: np.random.Generator) -> Array:
     rows = [(0, graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data)]
-    sweep = partial(_sweep, lambda: rows, weights.astype(np.float32), chance, rng)
+    sweep = partial(_sweep, lambda: rows, weights.astype(np.float32), chance, _SWEEPS_IN_MEMORY, rng)
     labels = sweep(np.arange(len(weights)))
     if labels.max() + 1 == len(labels):
         return labels
@@ -70,19 +78,27 @@ def _sweep(
     rows: Callable[[], Iterable[_Rows]],
     weights: Array,
     chance: float,
+    most_sweeps: int,
     rng: np.random.Generator,
     labels: Array,
 ) -> Array:
     """The labels after nodes have moved, in random order, until few still do."""
     labels, count = labels.astype(np.int32), int(labels.max()) + 1
     sizes, sent = totals(labels, weights, count), np.zeros(count, np.float32)
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(most_sweeps):
         moved = 0
         for part in rows():
-            order = rng.permutation(len(part[1]) - 1)
+            order = _shuffled(len(part[1]) - 1, rng)
             moved += move_nodes(*part, order, weights, chance, labels, sizes, sent)
         if moved <= _SETTLED * len(labels):
             break
     used = np.zeros(count, bool)
     used[labels] = True
     return (np.cumsum(used, dtype=np.int32) - 1)[labels]
+
+
+def _shuffled(n: int, rng: np.random.Generator) -> Array:
+    """0 … n − 1 in random runs, which are single nodes while all of them fit the cache anyway."""
+    run = min(1 + n // _RUN**2, _RUN)
+    order = (run * rng.permutation(-(-n // run))[:, None] + np.arange(run)).ravel()
+    return order[order < n]  # type: ignore[no-any-return]

@@ -8,12 +8,12 @@ the most flow for its size. As in a shaved tree, a branch is a leaf with all tha
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from swarmcluster.clustering.ant.agglomeration import Groups, Merge
 from swarmcluster.clustering.ant.borders import join_communities
-from swarmcluster.clustering.ant.communities import find_communities
+from swarmcluster.clustering.ant.communities import Effort, find_communities
 from swarmcluster.clustering.ant.links import bridge_islands
 from swarmcluster.clustering.ant.tree_kernels import totals
 from swarmcluster.clustering.ant.walk import Walk
@@ -21,7 +21,9 @@ from swarmcluster.clustering.core.distance_kernels import sums_by_label
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
 
-_TRIES = 8  # more make the communities no steadier
+# Clusters deserve steady communities. Leaves serve only for finer cuts.
+_THOROUGH, _QUICK = Effort(sweeps=10, tries=8), Effort(sweeps=3, tries=1)
+_BORDERS = 12  # of a leaf, so that merging takes nearly linear time where all leaves touch
 # Factors on the cost that put merges in order: those within a cluster, then those of a cluster that
 # is too light to stand alone, then those between clusters.
 _NEXT, _LAST = 1e30, 1e60
@@ -41,18 +43,18 @@ def grow_flow_tree(
     no branch. The first `n_clusters` branches are the clusters.
     """
     weights = walk.weights
-    communities = find_communities(walk, 1.0, _TRIES, rng)
+    communities = find_communities(walk, 1.0, _THOROUGH, rng)
     sums, mass = _sums(points, weights, communities)
     joined = join_communities(walk, points, communities, sums / mass[:, None], rng)
     sums, mass = sums_by_label(sums / mass[:, None], mass, joined, joined.max() + 1)
 
     leaves = np.arange(len(weights), dtype=np.int32)
     if resolution < np.inf:
-        leaves = find_communities(walk.within(communities), resolution, 1, rng)
+        leaves = find_communities(walk.within(communities), resolution, _QUICK, rng)
     clusters = np.empty(leaves.max() + 1, np.int32)
     clusters[leaves] = joined[communities]
     sizes = totals(leaves, weights, len(clusters))
-    flows = _linked(walk.between(leaves)[0], clusters, sizes, sums / mass[:, None])
+    flows = _borders(walk.between(leaves)[0], clusters, sizes, sums / mass[:, None])
 
     loads = totals(leaves, loads, len(sizes))
     tree = _branches(Groups(flows, sizes), clusters, loads, lightest)
@@ -69,27 +71,33 @@ def _sums(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, Ar
     return sums, totals(labels, weights, count)
 
 
-def _linked(flows: csr_array, clusters: Array, sizes: Array, means: Array) -> csr_array:
-    """The flows between leaves, with links added so that merging can join all of them.
+def _borders(flows: csr_array, clusters: Array, sizes: Array, means: Array) -> csr_array:
+    """The borders over which leaves merge, with their flows. They connect all leaves.
 
-    Each link carries about one ant. They run from a cluster's heaviest leaf to the parts of it that
-    no flow reaches, and along a shortest spanning tree of the clusters' `means`, the shorter the
-    stronger.
+    Within a cluster they are each leaf's strongest. A cluster's heaviest leaf carries all its flow
+    to other clusters, and links of about one ant: to the parts of it that no flow reaches, and
+    along a shortest spanning tree of the clusters' `means`, the shorter the stronger.
     """
     by_size = np.argsort(-sizes, kind="stable")
     heads = by_size[np.unique(clusters[by_size], return_index=True)[1]]
     pairs = flows.tocoo()
+    ends = np.array([pairs.row, pairs.col])
     inside = clusters[pairs.row] == clusters[pairs.col]
-    inner = coo_array((pairs.data[inside], (pairs.row[inside], pairs.col[inside])), flows.shape)
-    parts = connected_components(inner, directed=False)[1]
+    between = csr_array((pairs.data[~inside], heads[clusters[ends[:, ~inside]]]), flows.shape)
+
+    order = np.flatnonzero(inside)[np.lexsort((-pairs.data[inside], pairs.row[inside]))]
+    ranks = np.arange(len(order)) - np.searchsorted(pairs.row[order], pairs.row[order])
+    kept = order[ranks <= _BORDERS]
+    within = csr_array((pairs.data[kept], ends[:, kept]), flows.shape)
+    parts = connected_components(within, directed=False)[1]
     loose = by_size[np.unique(parts[by_size], return_index=True)[1]]
 
-    ends, lengths = bridge_islands([means.astype(np.float32)], np.arange(len(means)))
-    lengths = np.maximum(lengths, 1e-3 * lengths.max(initial=0)) + 1e-30
-    ants = np.append(np.ones(len(loose)), (np.median(lengths) / lengths) ** 2 if len(ends) else [])
-    ends = np.concatenate([np.column_stack([loose, heads[clusters[loose]]]), heads[ends]])
-    links = csr_array((ants, tuple(ends.T)), flows.shape)
-    return flows + links + links.T
+    bridges, lengths = bridge_islands([means.astype(np.float32)], np.arange(len(means)))
+    lengths = np.maximum(lengths, 1e-3 * lengths.max(initial=1e-20))
+    ants = (np.median(lengths) / lengths) ** 2 if len(bridges) else lengths
+    linked = np.hstack([[loose, heads[clusters[loose]]], heads[bridges].T])
+    links = csr_array((np.append(np.ones(len(loose)), ants), linked), flows.shape)
+    return within.maximum(within.T) + between + links + links.T
 
 
 def _merge(

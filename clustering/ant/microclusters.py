@@ -14,19 +14,18 @@ import numpy as np
 from swarmcluster.clustering.ant.microcluster_kernels import nearest_within
 from swarmcluster.clustering.core.coreset import coreset
 from swarmcluster.clustering.core.distance_kernels import nearest
+from swarmcluster.clustering.core.inputs import as_rows
 from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.kmeans import farthest_rows, kmeans
+from swarmcluster.clustering.core.kmeans import as_centres, farthest_rows, kmeans, totals_over_rows
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
-from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.neighbors.index import farthest_first
 from swarmcluster.clustering.neighbors.layout_kernels import group
 
-MOST_NODES = 2**16
+MOST_NODES = 2**15
 _REMOTE_SHARE, _REMOTE_ROWS = 4, 4096  # one further region for every four, among the remotest rows
-# Centres are fitted to up to 16 rows each, and never fewer than 2, as far as this many values allow.
-_MOST_ROWS, _FEWEST_ROWS, SAMPLE_VALUES = 16, 2, 2**24
-_TASKS = 16
+# Centres are fitted to up to 8 rows each, and never fewer than 2, as far as this many values allow.
+_MOST_ROWS, _FEWEST_ROWS, SAMPLE_VALUES = 8, 2, 2**24
 
 
 class Microclusters(TypedDict):
@@ -59,17 +58,18 @@ def summarise(rows: Rows, most: int, seed: int) -> Microclusters:
     x, homes = map(np.concatenate, zip(*drawn, strict=True))
     del drawn
 
-    used = np.unique(homes)
-    tasks = [
-        task(_fit_regions, [x[homes == region] for region in batch], quotas[batch], seed, number)
-        for number, batch in enumerate(np.array_split(used, min(_TASKS, len(used))))
-    ]
-    fitted = [centres for batch in run_tasks("fitting micro-clusters", tasks) for centres in batch]
+    order = np.lexsort((block_rng(seed, 6).random(len(x)), homes))
+    ranks = np.arange(len(x)) - np.searchsorted(homes[order], homes[order])
+    centres = x[order[ranks < quotas[homes[order]]]]
+    # One k-means step, in which all centres compete for all rows. Fitted region by region, they
+    # would shrink towards each region's middle, and leave valleys between the regions.
+    sums, mass, _ = totals_over_rows("fitting micro-clusters", as_rows(x), centres)
+    centres = as_centres(sums[mass > 0] / mass[mass > 0, None])
+
+    used, homes = np.unique(nearest(centres, regions)[0], return_inverse=True)
+    order, _, starts = group(homes.astype(np.int32), len(used))
     micro = Microclusters(
-        regions=regions[used],
-        starts=np.cumsum([0] + [len(centres) for centres in fitted]),
-        centres=np.concatenate(fitted),
-        weights=np.empty(0),
+        regions=regions[used], starts=starts, centres=centres[order], weights=np.empty(0)
     )
     micro["weights"] = reduce_blocks("weighing micro-clusters", rows, _weigh, micro)
     return micro
@@ -102,14 +102,6 @@ def _draw(block: Block, regions: Array, chances: Array, seed: int) -> list[tuple
     homes = nearest(block.x, regions)[0]
     drawn = block_rng(seed, 5, block.number).random(len(homes)) < chances[homes]
     return [(block.x[drawn], homes[drawn])]
-
-
-def _fit_regions(samples: list[Array], counts: Array, seed: int, number: int) -> list[Array]:
-    rng = block_rng(seed, 6, number)
-    return [
-        kmeans(x, np.ones(len(x)), min(count, len(x)), rng, max_iter=5).centres
-        for x, count in zip(samples, counts, strict=True)
-    ]
 
 
 def _weigh(block: Block, micro: Microclusters) -> Array:

@@ -64,19 +64,19 @@ def move_nodes(
     """
     moved = 0
     for i in order:
-        node = first + i
-        for a in range(starts[i], starts[i + 1]):
-            if targets[a] != node:
-                sent[np.uintp(labels[np.uintp(targets[a])])] += flows[a]
-        old = best = labels[node]
+        node, arcs = np.uintp(first + i), range(np.uintp(starts[i]), np.uintp(starts[i + 1]))
+        for a in arcs:
+            target = np.uintp(targets[a])
+            sent[np.uintp(labels[target])] += flows[a] if target != node else np.float32(0)
+        old = best = np.uintp(labels[node])
         sizes[old] -= weights[node]
         price = chance * weights[node]
-        most = sent[old] - price * sizes[old]
-        for a in range(starts[i], starts[i + 1]):
-            group = labels[np.uintp(targets[a])]
-            flow, sent[np.uintp(group)] = sent[np.uintp(group)], 0
-            if flow > most and flow > 0 and flow - price * sizes[np.uintp(group)] > most:
-                best, most = group, flow - price * sizes[np.uintp(group)]
+        most, sent[old] = sent[old] - price * sizes[old], 0
+        for a in arcs:
+            group = np.uintp(labels[np.uintp(targets[a])])
+            flow, sent[group] = sent[group], 0
+            if flow > max(most, 0.0) and flow - price * sizes[group] > most:
+                best, most = group, flow - price * sizes[group]
         sizes[best] += weights[node]
         labels[node] = best
         moved += best != old
