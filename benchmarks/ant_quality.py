@@ -1,25 +1,14 @@
 """The ant method's ARI on the 41 labelled sets, beside Genie, HDBSCAN and k-means."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from genieclust import Genie
-from sklearn.cluster import HDBSCAN, KMeans
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.cluster import KMeans
 
 from benchmarks.common import Array, ari, battery, blobs, parser, print_table
+from benchmarks.peers import hdbscan
 from swarmcluster import AntClustering
-
-
-def hdbscan(x: Array, **options: Any) -> Array:
-    """With its noise joined to the nearest cluster, which is what the ARI rewards."""
-    labels: Array = HDBSCAN(copy=True, **options).fit_predict(x)
-    noise = labels < 0
-    if noise.any() and not noise.all():
-        labels[noise] = KNeighborsClassifier(1).fit(x[~noise], labels[~noise]).predict(x[noise])
-    return labels
-
 
 METHODS: dict[str, Callable[[Array, int], Array]] = {
     "ant, k given": lambda x, k: AntClustering(k).fit_predict(x),
@@ -58,6 +47,20 @@ def hard_cases(n: int) -> None:
     print_table([f"{n:,} rows, k unknown", "clusters", "far group has its own"], rows)
 
 
+def noise() -> None:
+    """How often data without structure comes out as more than one cluster."""
+    widths, rows = (2, 3, 4, 5, 8, 16, 64, 384), []
+    for n, draws in ((100, 20), (1000, 10), (20_000, 2)):
+        cells = []
+        for d in widths:
+            rngs = [np.random.default_rng([n, d, draw]) for draw in range(draws)]
+            inputs = [make(size=(n, d)) for rng in rngs for make in (rng.normal, rng.uniform)]
+            split = sum(AntClustering().fit(x).n_clusters_ > 1 for x in inputs)
+            cells.append(f"{split} of {len(inputs)}")
+        rows.append([f"{n:,} rows", *cells])
+    print_table(["Noise that is split, by columns", *map(str, widths)], rows)
+
+
 def main() -> None:
     arguments = parser(__doc__, data=True)
     arguments.add_argument("--each", action="store_true", help="print every set's scores")
@@ -72,6 +75,7 @@ def main() -> None:
     rows.append([f"the {len(whole)} sets", *np.mean(list(whole.values()), axis=0)])
     rows.append(["85% subsamples", *np.mean(thinned, axis=0)])
     print_table(["Mean ARI", *METHODS], rows)
+    noise()
     hard_cases(options.rows)
 
 

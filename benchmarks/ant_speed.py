@@ -1,4 +1,4 @@
-"""The ant method's whole fit, with k unknown, beside fast_hdbscan, Genie and EVoC."""
+"""The ant method's whole fit, with k unknown, beside fast_hdbscan, Genie, EVoC and Leiden."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,8 @@ import fast_hdbscan
 from evoc import EVoC
 from genieclust import Genie
 
-from benchmarks.common import Array, ari, blobs, embeddings, parser, print_table, race
+from benchmarks.common import Array, ari, blobs, embeddings, parser, print_table, race, real_set
+from benchmarks.peers import leiden, without_noise
 from swarmcluster import AntClustering
 
 
@@ -16,9 +17,11 @@ def ant(x: Array, metric: str = "euclidean") -> Array:
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--scale", type=float, default=1.0, help="share of the full rows")
-    scale = arguments.parse_args().scale
+    inputs = ["embeddings", "cytof_pbmc", "blobs"]
+    arguments = parser(__doc__, data=True)
+    arguments.add_argument("--only", nargs="+", choices=inputs, default=inputs)
+    given = arguments.parse_args()
+    data = given.data
     evoc = {"EVoC": lambda x: EVoC().fit_predict(x)}
     flat = {
         # Its default of 5 rows a cluster shatters the blobs, and is slower.
@@ -27,13 +30,15 @@ def main() -> None:
         ).fit_predict(x),
         "Genie, k given": lambda x: Genie(20).fit_predict(x),
     }
-    cases: list[tuple[Callable[[], tuple[Array, Array]], str, dict[str, Callable[..., Array]]]] = [
-        (partial(blobs, int(1e6 * scale), 2), "euclidean", flat),
-        (partial(blobs, int(2e5 * scale), 16), "euclidean", evoc),
-        (partial(embeddings, int(2e5 * scale)), "cosine", evoc),
-    ]
+    cases: dict[str, tuple[Callable[[], tuple[Array, Array]], str, dict[str, Callable[..., Array]]]]
+    cases = {
+        "embeddings": (partial(embeddings, data), "cosine", evoc),
+        "cytof_pbmc": (lambda: real_set(data, "cytof_pbmc")[:2], "euclidean", {"Leiden": leiden}),
+        "blobs": (partial(blobs, 1_000_000, 2), "euclidean", flat),
+    }
     rows = []
-    for make, metric, peers in cases:
+    for case in given.only:
+        make, metric, peers = cases[case]
         x, truth = make()
         methods = {"ant": partial(ant, metric=metric), **peers}
         for method in methods.values():
@@ -41,10 +46,9 @@ def main() -> None:
         results = race({name: partial(method, x) for name, method in methods.items()})
         ours, labels = results.pop("ant")
         for name, (seconds, theirs) in results.items():
-            quality = [ari(truth + 1, found) for found in (labels, theirs)]
-            rows.append(
-                [f"{len(x):,} × {x.shape[1]}", name, ours, seconds, seconds / ours, *quality]
-            )
+            quality = [ari(truth + 1, found) for found in (labels, without_noise(x, theirs))]
+            size = f"{case}, {len(x):,} × {x.shape[1]}"
+            rows.append([size, name, ours, seconds, seconds / ours, *quality])
     print_table(["Input", "Peer", "Ours, s", "Peer, s", "Ratio", "Our ARI", "Its ARI"], rows)
 
 

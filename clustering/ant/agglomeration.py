@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from scipy.sparse import csr_array
@@ -27,7 +28,7 @@ class Groups:
         others, values, starts = flows.indices.tolist(), flows.data.tolist(), flows.indptr.tolist()
         self.borders: list[dict[int, float]] = [
             dict(zip(others[start:stop], values[start:stop], strict=True))
-            for start, stop in zip(starts, starts[1:], strict=False)
+            for start, stop in pairwise(starts)
         ]
         self.inner = [borders.pop(group, 0.0) for group, borders in enumerate(self.borders)]
 

@@ -9,8 +9,8 @@ cloud, and one of them a share p of it, the share of their ants that cross in a 
 
 which is a Gaussian's at its middle, and allows for exponential tails.
 
-A border's *openness* is the share that does cross, over that. It is near 1 inside a Gaussian and 0.7
-inside a uniform cloud, and falls fast with a valley. One line is enough in any number of columns.
+A border's *openness* is the share that does cross, over that. It is near 1 inside a Gaussian and
+0.7 inside a uniform cloud, and falls fast with a valley. One line is enough, however wide the data.
 """
 
 import math
@@ -94,7 +94,6 @@ def openness(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample, k: in
     crossing += 2 * math.sqrt(crossing / k)
     expected = stride / math.sqrt(variance) * _GAUSSIAN * p * (1 - p)
     return crossing / (groups.inner[a] + groups.inner[b] + crossing) / expected
-
 
 
 def _mix(a: _Sample, b: _Sample, share: float, rng: np.random.Generator) -> _Sample:

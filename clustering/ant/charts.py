@@ -18,8 +18,9 @@ def shaving_diagram(tree: dict[str, Any], cut: dict[str, Any]) -> Chart:
         kind="stack",
         title="Shaving diagram",
         caption=(
-            "From left to right, the rows with least pheromone are removed. A new colour starts "
-            "where a group splits off. A band that starts early and stays thick is a clear cluster."
+            "From left to right, the rows with least pheromone are removed. A colour starts "
+            "where its group stands apart. A band that starts early and stays thick is a clear, "
+            "dense cluster."
         )
         + (f" The {shown} strongest are shown." if shown < len(cut["branches"]) else ""),
         x_label="rows shaved off (%)",

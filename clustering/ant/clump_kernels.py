@@ -1,4 +1,4 @@
-"""The loops that find clumps. `neighbours` and `distances` are (n, k), for nodes from `first` on."""
+"""The loops that find clumps. `neighbours` and `distances` are (n, k), from node `first` on."""
 
 import numpy as np
 

@@ -65,7 +65,8 @@ def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
     loose = (gaps >= _LOOSE * widths) & (sizes >= _FEW[0]) & (sizes <= _FEW[1])
     mostly_tight, mostly_loose = (2 * sizes[small & kind].sum() > n for kind in (tight, loose))
     among_clumps = small & tight[sets[nearest]] & (tight.sum() > arcs.k)
-    clumps = tight & (among_clumps | (gaps <= _REMOTE * radii[nearest]))
+    clumps = tight & among_clumps
+    clumps[tight] |= gaps[tight] <= _REMOTE * points_at(arcs.distances, nearest[tight])[:, -1]
     if mostly_tight or mostly_loose:
         clumps |= small
     if not _harmful(sizes[clumps], n):

@@ -30,11 +30,8 @@ class Effort(NamedTuple):
     tries: int  # on the smaller graph; what stays together in all is the start of one more
 
 
-def find_communities(
-    walk: Walk, resolution: float, effort: Effort, rng: np.random.Generator
-) -> Array:
-    """Each node's community. A higher `resolution` gives smaller ones."""
-    chance = resolution / float(walk.weights.sum(dtype=np.float64))
+def find_communities(walk: Walk, chance: float, effort: Effort, rng: np.random.Generator) -> Array:
+    """Each node's community, if `chance` × their weights would flow between any two nodes."""
     sweep = partial(_sweep, partial(_rows_of, walk), walk.weights, chance, effort.sweeps, rng)
     labels, whole = sweep(np.arange(len(walk.weights))), False
     while not whole:
@@ -56,7 +53,9 @@ def renumber(labels: Array) -> Array:
 
 def _louvain(graph: csr_array, weights: Array, chance: float, rng: np.random.Generator) -> Array:
     rows = [(0, graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data)]
-    sweep = partial(_sweep, lambda: rows, weights.astype(np.float32), chance, _SWEEPS_IN_MEMORY, rng)
+    sweep = partial(
+        _sweep, lambda: rows, weights.astype(np.float32), chance, _SWEEPS_IN_MEMORY, rng
+    )
     labels = sweep(np.arange(len(weights)))
     if labels.max() + 1 == len(labels):
         return labels
@@ -101,4 +100,4 @@ def _shuffled(n: int, rng: np.random.Generator) -> Array:
     """0 … n − 1 in random runs, which are single nodes while all of them fit the cache anyway."""
     run = min(1 + n // _RUN**2, _RUN)
     order = (run * rng.permutation(-(-n // run))[:, None] + np.arange(run)).ravel()
-    return order[order < n]  # type: ignore[no-any-return]
+    return order[order < n]

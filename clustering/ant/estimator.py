@@ -1,13 +1,11 @@
-"""`AntClustering`: graph, pheromone, shaving, cut."""
+"""`AntClustering`: graph, pheromone, tree, cut."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from swarmcluster.clustering.ant import outputs, steps
-from swarmcluster.clustering.ant.arcs import BAND_VALUES, HELD_ARCS
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
 from swarmcluster.clustering.ant.good_cuts import good_cuts, strength_drops
 from swarmcluster.clustering.ant.microclusters import MOST_NODES, summarise
@@ -33,11 +31,13 @@ from swarmcluster.clustering.neighbors.search import build_graph, search_bytes
 
 _PAPER_ROWS = 20_000  # its 1,000 steps over n^1.5 arcs then take minutes
 _MOST_CLUSTERS = 1_000_000
-_NODE_BYTES = 52  # that the step which grows the tree holds for each node
+# A graph of a few columns is exact and takes linear time, so only memory bounds it.
+_NARROW, _MOST_NARROW_NODES, _MOST_WIDE_NODES = 3, 12_000_000, 2_000_000
+_GRAPHS = 3  # at most: of the distinct rows, without near-duplicates, and without layers
 
 
 class AntClustering(Clusterer):
-    """A density hierarchy from the pheromone that ants lay on the neighbour graph.
+    """A hierarchy from ants on the neighbour graph: the pheromone they lay, and where they go.
 
     Parameters
     ----------
@@ -52,8 +52,9 @@ class AntClustering(Clusterer):
         No cluster has fewer rows, or less weight, than this.
     n_neighbors : int or None
         Arcs a node. None is √rows, up to 30, and 15 on large data.
-    max_nodes : int
-        With more rows than this, weighted micro-clusters take their place in the graph.
+    max_nodes : int or None
+        With more rows than this, weighted micro-clusters take their place in the graph. None is
+        12 million for up to three columns, and 2 million for more.
     alpha, beta : float
         In the paper's form, how strongly ants follow density and pheromone.
     random_state : int, RandomState or None
@@ -65,7 +66,7 @@ class AntClustering(Clusterer):
         the distance to the nearest row that differs from it.
     n_clusters_ : int
     cuts_ : list of int
-        Good numbers of clusters, best first.
+        Good numbers of clusters: the best, then others that range from coarse to fine.
     """
 
     def __init__(
@@ -77,7 +78,7 @@ class AntClustering(Clusterer):
         noise: bool = False,
         min_cluster_size: float | None = None,
         n_neighbors: int | None = None,
-        max_nodes: int = 2_000_000,
+        max_nodes: int | None = None,
         alpha: float = 1.0,
         beta: float = 1.0,
         random_state: Any = 0,
@@ -95,11 +96,12 @@ class AntClustering(Clusterer):
 
     def build_graph(self, rows: Rows, workspace: Workspace) -> None:
         self.micro_: Any = None
-        if len(rows) > self.max_nodes:
-            summary = partial(summarise, rows, self.max_nodes, self.seed_)
-            self.micro_ = remember(workspace, "ant.micro", summary)
+        if len(rows) > (most := self._most_nodes(rows.width)):
+            self.micro_ = remember(
+                workspace, "ant.micro", lambda: summarise(rows, most, self.seed_)
+            )
             self.notices_.append(
-                f"There are more than max_nodes={self.max_nodes:,} rows, so the graph is built on "
+                f"There are more than max_nodes={most:,} rows, so the graph is built on "
                 f"{len(self.micro_['centres']):,} weighted micro-clusters."
             )
             rows = as_rows(self.micro_["centres"], self.micro_["weights"])
@@ -144,7 +146,10 @@ class AntClustering(Clusterer):
         tree, form = self.tree_, self._tree_form()
         low, high = self._range()
         self._check_enough_nodes(low)
-        while len(tree["parents"]) < low and (finer := form.finer(self.n_nodes_)):
+        fits = (
+            low * (self.min_cluster_size or 0) <= self.n_nodes_ * self.nodes_["mean_weight"] * 1.001
+        )
+        while fits and len(tree["parents"]) < low and (finer := form.finer()):
             tree, form = self._grow(finer, workspace), finer
         if len(tree["parents"]) < low:
             raise DataError(
@@ -160,14 +165,15 @@ class AntClustering(Clusterer):
         self.cuts_ = good_cuts(self.tree_["strengths"], self._best(self.tree_, 2, self.n_nodes_))
         kept = self._choose(tree, low, high)
         arcs = arcs_of(self._node_graph(), workspace)
-        given = arcs, tree, self.nodes_["weights"], kept, self._tree_form(), self.noise
+        form = self._form() if form.resolution is None else form
+        given = arcs, tree, self.nodes_["weights"], kept, form, self.noise
         self.cut_ = _step("cutting", workspace, f"ant.cut{len(kept)}", steps.cut, *given)
         self.cut_["tree"] = {key: tree[key] for key in ("level_shares", "strengths")}
         self.n_clusters_ = len(kept)
 
     def _best(self, tree: Any, low: int, high: int) -> int | None:
         """The best number of clusters above 1 in a range, if the tree has one."""
-        if not self._by_flow():
+        if not _grew_from_flow(tree):
             return best_cut(tree, tree["parents"], self._width(), low, high)
         if max(low, 2) <= tree["n_clusters"] <= high:
             return int(tree["n_clusters"])
@@ -176,7 +182,7 @@ class AntClustering(Clusterer):
 
     def _is_one_cluster(self, tree: Any, low: int, high: int) -> bool:
         """Whether the best cut in a range shows no more than chance would."""
-        if self._by_flow():
+        if _grew_from_flow(tree):
             return bool(tree["n_clusters"] == 1)
         dimension = 1 if self._width() == 1 else max(self.nodes_["dimension"], 2)
         return not has_structure(tree, self._best(tree, low, high) or 1, self.n_nodes_, dimension)
@@ -196,7 +202,7 @@ class AntClustering(Clusterer):
                 )
             return np.arange(k)
         kept = np.arange(k)
-        if not self._by_flow():
+        if not _grew_from_flow(tree):
             kept = with_isolated(k, tree["isolated"], tree["parents"])
         if len(kept) == 1:
             self.notices_.append(
@@ -233,8 +239,8 @@ class AntClustering(Clusterer):
         tree = self.tree_
         columns = {
             "parent": tree["parents"],
-            "splits_at": 0.0 if self._by_flow() else tree["level_shares"][tree["ends"]],
-            "depth": 0.0 if self._by_flow() else tree["depths"],
+            "splits_at": 0.0 if _grew_from_flow(tree) else tree["level_shares"][tree["ends"]],
+            "depth": 0.0 if _grew_from_flow(tree) else tree["depths"],
             "strength": tree["strengths"],
         }
         return pandas.DataFrame(columns).rename_axis("leaf")
@@ -260,26 +266,23 @@ class AntClustering(Clusterer):
                 f"The paper's form takes at most {_PAPER_ROWS:,} rows, and there are {n_rows:,}. "
                 "Use the default form, variant='flow'."
             )
-        n = n_rows if n_rows <= self.max_nodes else min(n_rows, MOST_NODES)
+        most = self._most_nodes(width)
+        n = n_rows if n_rows <= most else min(most, MOST_NODES)
         k = self._form(n, width).neighbours
-        tree = (
-            _NODE_BYTES * n
-            + 8 * min(BAND_VALUES, 2 * n * k)
-            + 64 * n * k * (self.variant == "paper")
-        )
-        tree += 8 * n * k * (n * k <= HELD_ARCS)
-        sample = 2**28 * (n_rows > self.max_nodes)
+        tree = steps.tree_bytes(n, width, k) + 64 * n * k * (self.variant == "paper")
+        sample = 2**28 * (n_rows > most)
         return Cost(
             task=max(search_bytes(n, width, k), tree) + 3 * sample // 4,
             driver=4 * n + sample + 2**24,
-            disk=n * (8 * width + 16 * k + 100) + 16 * n_rows,
+            disk=n * (_GRAPHS * (8 * width + 8 * k + 40) + 12 * k + 60) + 16 * n_rows,
         )
 
     def _check_params(self) -> None:
         check_cluster_count(self.n_clusters, _MOST_CLUSTERS)
         check_choice("variant", self.variant, ("flow", "paper"))
         check_choice("noise", self.noise, (False, True))
-        check_number("max_nodes", self.max_nodes, 1000, 2**31 - 1, whole=True)
+        if self.max_nodes is not None:
+            check_number("max_nodes", self.max_nodes, 1000, 2**31 - 1, whole=True)
         check_number("alpha", self.alpha, 0, 100)
         check_number("beta", self.beta, 0, 100)
         if self.min_cluster_size is not None:
@@ -288,8 +291,13 @@ class AntClustering(Clusterer):
             check_number("n_neighbors", self.n_neighbors, 2, 500, whole=True)
 
     def _check_enough_nodes(self, k: int) -> None:
-        kind = "rows that are not near-duplicates" if hasattr(self, "repaired_") else "distinct rows"
+        kind = (
+            "rows that are not near-duplicates" if hasattr(self, "repaired_") else "distinct rows"
+        )
         check_enough_rows(k, self.n_nodes_, "micro-clusters" if self.micro_ else kind)
+
+    def _most_nodes(self, width: int) -> int:
+        return self.max_nodes or (_MOST_NARROW_NODES if width <= _NARROW else _MOST_WIDE_NODES)
 
     def _range(self) -> tuple[int, int]:
         """The fewest and the most clusters that are allowed."""
@@ -312,14 +320,12 @@ class AntClustering(Clusterer):
     def _arcs_for(self, n_nodes: int) -> int:
         return self._form(n_nodes).neighbours
 
-    def _by_flow(self) -> bool:
-        # Models that were stored without this measure all have shaved trees.
-        dimension = min(self.nodes_.get("outer_dimension", 0), self._width())
-        return self.variant == "flow" and bool(dimension >= steps.FLOW_DIMENSION)
-
     def _tree_form(self) -> Form:
-        form = self._form()
-        return form.by_flow(microclusters=self.micro_ is not None) if self._by_flow() else form
+        # A stored model without this measure has a shaved tree.
+        dimension = min(self.nodes_.get("outer_dimension", 0), self._width())
+        if self.variant == "paper" or dimension < steps.FLOW_DIMENSION:
+            return self._form()
+        return self._form().by_flow(microclusters=self.micro_ is not None)
 
     def _node_graph(self) -> NodeGraph:
         return getattr(self, "repaired_", None) or of_distinct_rows(self.index_, self.graph_)
@@ -328,6 +334,11 @@ class AntClustering(Clusterer):
         levels = (self.tree_["node_levels"], self.tree_["level_shares"])
         nodes = self._node_graph()["nodes"]
         return outputs.NodeValues(self.cut_["labels"], self.nodes_["pheromone"], *levels, nodes)
+
+
+def _grew_from_flow(tree: dict[str, Any]) -> bool:
+    """Whether the tree knows its own number of clusters, which a shaved one does not."""
+    return "n_clusters" in tree
 
 
 def _step(

@@ -33,7 +33,7 @@ def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
             counts += np.bincount(labels[end], minlength=k)
     own = np.bincount(labels, levels, k) / np.bincount(labels, minlength=k)
     limits = np.maximum(np.minimum(sums / counts, levels.max() - 1), own)
-    return (levels > limits[labels]) & (k > 1)  # type: ignore[no-any-return]
+    return (levels > limits[labels]) & (k > 1)
 
 
 def flow_profile(tree: dict[str, Any], k: int, weights: Array) -> Array:

@@ -39,18 +39,19 @@ def grow_flow_tree(
 ) -> dict[str, Any]:
     """`parents` and `strengths` of the branches, strongest first; `node_branches`; `n_clusters`.
 
-    Leaves are found at the given `resolution`. A part whose `loads` sum to less than `lightest` is
+    A higher `resolution` gives smaller leaves. A part whose `loads` sum to less than `lightest` is
     no branch. The first `n_clusters` branches are the clusters.
     """
     weights = walk.weights
-    communities = find_communities(walk, 1.0, _THOROUGH, rng)
+    communities = find_communities(walk, 1 / weights.sum(dtype=float), _THOROUGH, rng)
     sums, mass = _sums(points, weights, communities)
     joined = join_communities(walk, points, communities, sums / mass[:, None], rng)
-    sums, mass = sums_by_label(sums / mass[:, None], mass, joined, joined.max() + 1)
 
-    leaves = np.arange(len(weights), dtype=np.int32)
-    if resolution < np.inf:
-        leaves = find_communities(walk.within(communities), resolution, _QUICK, rng)
+    # With these weights, chance is that within each community on its own.
+    scaled = weights / np.sqrt(mass, dtype=np.float32)[communities]
+    inner = walk.within(communities)._replace(weights=scaled)
+    leaves = find_communities(inner, resolution, _QUICK, rng)
+    sums, mass = sums_by_label(sums / mass[:, None], mass, joined, joined.max() + 1)
     clusters = np.empty(leaves.max() + 1, np.int32)
     clusters[leaves] = joined[communities]
     sizes = totals(leaves, weights, len(clusters))

@@ -24,7 +24,8 @@ def strength_drops(strengths: Array, low: int, high: int) -> tuple[Array, Array]
 def good_cuts(strengths: Array, best: int | None) -> list[int]:
     """`best`, then the sharpest drop in each of five bands from coarse to fine, sharpest first."""
     cuts = [best] if best else []
-    ks, drops = strength_drops(strengths, 2, max(_FINEST * (best or 1), _FINEST_OF_FEW))
+    finest = min(max(_FINEST * (best or 1), _FINEST_OF_FEW), len(strengths) - 1)
+    ks, drops = strength_drops(strengths, 2, finest)
     if len(ks) > 1:
         bands = np.searchsorted(np.geomspace(2, ks[-1] + 1, _OTHER_CUTS + 1), ks, side="right")
         taken = set()

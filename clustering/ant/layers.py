@@ -16,7 +16,7 @@ from swarmcluster.clustering.core.workspace import Piece
 
 _SAMPLE = 4096
 _ON_THE_GRID, _ROUNDING = 0.98, 0.01  # the share of a column's values, and how far off in steps
-# Layers part where a step is longer than the way to the 8th neighbour, so first where rows are dense.
+# Layers part where a step is longer than the 8th arc, so first where rows are dense.
 _NEIGHBOUR, _DENSEST = 8, 0.1
 
 

@@ -2,6 +2,7 @@
 near-duplicates and layers."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, TypedDict
 
 import numpy as np
@@ -69,8 +70,8 @@ def repair(
     if spreading := run_tasks("looking for layers", [looking])[0]:
         rows = Rows.of(graph["points"], graph["weights"]).viewed(spreading)
         notice = (
-            f"{len(spreading.columns)} column(s) hold only a few evenly spaced values, as flags and "
-            "counts do. The layers that these make are not taken for clusters."
+            f"{len(spreading.columns)} column(s) hold only a few evenly spaced values, as flags "
+            "and counts do. The layers that these make are not taken for clusters."
         )
         graph = graph | {"notices": [*graph["notices"], notice]}
         graph = _rebuild(graph, rows, arcs_for, Prefixed(workspace, "spread"), seed)
@@ -84,7 +85,9 @@ def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> dict[str, Any]:
     firsts, loose = clumps
     kept = firsts == np.arange(len(firsts))
     weights = totals(firsts, np.concatenate([w[:] for w in graph["weights"]]), len(firsts))
-    x, w, first = [], [], 0
+    x: list[Piece] = []
+    w: list[Piece] = []
+    first = 0
     for piece in graph["points"]:
         own = slice(first, first := first + piece.shape[0])
         if kept[own].any():
@@ -101,7 +104,7 @@ def _rebuild(
     index = build_index(rows, workspace, seed, distinct=True)
     starts = node_starts(index)
     graph = of_distinct_rows(index, build_graph(index, arcs_for(int(starts[-1])), workspace, seed))
-    numbers = [np.arange(*ends, dtype=np.int32) for ends in zip(starts, starts[1:], strict=False)]
+    numbers = [np.arange(*ends, dtype=np.int32) for ends in pairwise(starts)]
     of_rows = to_row_order(index["routes"], {"nodes": list(numbers)}, workspace, "rows")["nodes"]
     nodes = np.concatenate([piece[:] for piece in of_rows])
     nodes = nodes if old["nodes"] is None else nodes[old["nodes"][:]]

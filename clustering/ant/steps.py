@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from swarmcluster.clustering.ant.arcs import Arcs
+from swarmcluster.clustering.ant.arcs import BAND_VALUES, HELD_ARCS, Arcs
+from swarmcluster.clustering.ant.borders import SAMPLE_VALUES
 from swarmcluster.clustering.ant.cut import cores, label_the_rest, shaving_profile
 from swarmcluster.clustering.ant.flow_cut import below_borders, flow_labels, flow_profile
 from swarmcluster.clustering.ant.flow_tree import grow_flow_tree
@@ -17,7 +18,7 @@ from swarmcluster.clustering.ant.pheromone import Scores, expected_flow, random_
 from swarmcluster.clustering.ant.ranking import rank
 from swarmcluster.clustering.ant.tree import Tree, grow_tree, shaved_shares, shaving_levels
 from swarmcluster.clustering.ant.tree_kernels import totals
-from swarmcluster.clustering.ant.walk import Walk
+from swarmcluster.clustering.ant.walk import KEPT_PAIRS, Walk
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.workspace import Piece, Workspace
@@ -29,9 +30,12 @@ _DROP, _LARGEST_DROP = 4.0, 4.0
 # In fewer dimensions than this, neighbour distances vary enough for the pheromone to show every
 # valley. In more, they hardly vary, and only the flow does.
 FLOW_DIMENSION = 4
-# Arcs of a node that carry flow. Further ones blur small groups, and a micro-cluster's reach further.
+# Arcs of a node that carry flow. More would blur small groups, among micro-clusters sooner.
 _WALKED, _WALKED_BY_MICROCLUSTERS = 15, 8
-_LEAF_RESOLUTION = 8.0  # leaves about an eighth of a community, so that most cuts need no new tree
+# Leaves are the communities within each community, and then ever smaller ones if a cut needs more.
+_FINER, _FINEST = 4.0, 64.0
+# What growing the tree holds for each node, and for each pair of groups with flow between them.
+_NODE_BYTES, _PAIR_BYTES = 52, 48
 PROFILED = 30  # clusters in the shaving diagram
 
 
@@ -69,16 +73,23 @@ class Form(NamedTuple):
         near = min(self.neighbours, _WALKED_BY_MICROCLUSTERS if microclusters else _WALKED)
         # A few outliers often happen to be each other's nearest, and then keep their ants.
         lightest = max(self.lightest, near / 2)
-        return self._replace(near=near, lightest=lightest, resolution=_LEAF_RESOLUTION)
+        return self._replace(near=near, lightest=lightest, resolution=1.0)
 
-    def finer(self, n: int) -> "Form | None":
-        """The form with more leaves, until each of the n nodes is one; then None."""
-        if self.resolution is None:
-            near, lightest = self.near * 2 // 3, min(self.near // 2, 3)
-            return self._replace(near=near, lightest=lightest) if self.near else None
-        if self.resolution < n:
-            return self._replace(resolution=self.resolution * _LEAF_RESOLUTION)
-        return self._replace(resolution=math.inf, lightest=0) if self.lightest else None
+    def finer(self) -> "Form | None":
+        """The form with more leaves, or None. At last the tree is shaved on ever fewer arcs."""
+        if self.resolution is not None:
+            resolution = _FINER * self.resolution
+            return self._replace(resolution=resolution if resolution <= _FINEST else None)
+        near, lightest = self.near * 2 // 3, min(self.near // 2, 3)
+        return self._replace(near=near, lightest=lightest) if self.near else None
+
+
+def tree_bytes(n: int, width: int, k: int) -> int:
+    """The most memory that a step takes on a graph of n nodes with k arcs each."""
+    shaving = 8 * min(BAND_VALUES, 2 * n * k)
+    flow = _PAIR_BYTES * min(max(n, KEPT_PAIRS), n * k) + 8 * min(SAMPLE_VALUES, 32 * n * width)
+    held = 12 * n * k * (n * k <= HELD_ARCS)
+    return _NODE_BYTES * n + held + max(shaving, flow * (width >= FLOW_DIMENSION))
 
 
 def lay_pheromone(

@@ -35,7 +35,7 @@ class Walk(NamedTuple):
 
     @classmethod
     def on(cls, arcs: Arcs, k: int, weights: Array) -> "Walk":
-        """Ants take a node's k nearest arcs, and prefer those that are short for both their ends."""
+        """Ants take a node's k nearest arcs, and prefer those that are short for both ends."""
         workspace = arcs.scratch()
         radii = np.concatenate([piece[:][:, :k].mean(axis=1) for piece in arcs.distances])
         np.maximum(radii, np.float32(1e-18), out=radii)

@@ -1,12 +1,14 @@
-"""The loops over the ants' flow. `targets` and `flows` are (n, k), for the nodes from `first` on."""
+"""The loops over the ants' flow. `targets` and `flows` are (n, k), from node `first` on."""
+
+import math
 
 import numpy as np
 
 from swarmcluster.clustering.core.jit import Array, kernel
 
-# A node that stands for several rows is also a neighbour of itself, but so faint a one that it
-# keeps its ants only where it lies several neighbourhood radii from all others.
-_SEVERAL_ROWS, _SELF_EXPONENT = 3.0, 2.5
+# A node that stands for several rows is also its own neighbour. So far from all others, it keeps
+# its ants as a rare group of distinct rows would.
+_SEVERAL_ROWS = 3.0
 
 
 @kernel
@@ -23,7 +25,7 @@ def arc_flows(first: int, targets: Array, distances: Array, radii: Array, weight
             d = distances[i, a]
             flows[i, a] = 2 * (d / radii[own]) * (d / radii[np.uintp(targets[i, a])])
             least = min(least, flows[i, a])
-        total = np.exp(min(least - _SELF_EXPONENT, 50.0)) if weights[own] >= _SEVERAL_ROWS else 0.0
+        total = math.exp(min(float(least), 50.0)) if weights[own] >= _SEVERAL_ROWS else 0.0
         for a in range(k):
             pull = min(weights[np.uintp(targets[i, a])], np.float32(1))
             flows[i, a] = pull * np.exp(max(least - flows[i, a], np.float32(-30)))
@@ -56,7 +58,7 @@ def move_nodes(
     sizes: Array,
     sent: Array,
 ) -> int:
-    """Move each node i of `order` in turn to the group c with the most flow(i → c) − chance·w_i·s_c.
+    """Move each node i of `order` to the group c with the most flow(i → c) − chance·w_i·s_c.
 
     `starts`, `targets` and `flows` are a CSR graph's rows from `first` on. The group sizes s leave
     out node i, and are kept up to date. `sent` is scratch: zeros, one a group. Returns how many

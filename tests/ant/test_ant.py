@@ -44,8 +44,15 @@ def test_separated_shapes_are_found_with_or_without_k(name):
         assert adjusted_rand_score(truth, AntClustering(k).fit_predict(x)) > 0.99
 
 
-@pytest.mark.parametrize("d", [1, 2, 3, 16])
-@pytest.mark.parametrize("n", [1000, 20_000])
+@pytest.mark.parametrize(
+    ("n", "d"),
+    [
+        *((n, d) for n in (1000, 20_000) for d in (1, 2, 3, 5, 16)),
+        (300, 8),
+        (3000, 64),
+        (2000, 384),
+    ],
+)
 @pytest.mark.parametrize("draw", ["normal", "uniform"])
 def test_data_without_structure_is_one_cluster(draw, n, d):
     model = AntClustering().fit(getattr(np.random.default_rng(d), draw)(size=(n, d)))
@@ -59,6 +66,61 @@ def test_a_small_far_cluster_keeps_its_own_label(d, k):
     rng = np.random.default_rng(0)
     x, truth = stacked(rng.normal(size=(70_000, d)), rng.normal(size=(70, d)) + 16 * np.eye(d)[0])
     assert same_partition(AntClustering(k).fit_predict(x), truth)
+
+
+def test_a_long_cloud_in_many_columns_is_one_cluster():
+    x = np.random.default_rng(0).normal(size=(5000, 40)) / np.arange(1, 41) ** 0.5
+    assert AntClustering().fit(x).n_clusters_ == 1
+
+
+@pytest.mark.parametrize(("rows", "spread"), [(10, 1), (40, 1e-3), (40, 0)])
+def test_a_far_group_of_a_few_rows_or_of_copies_survives_in_many_columns(rows, spread):
+    rng = np.random.default_rng(0)
+    far = rng.normal(0, spread, (rows, 16)) + 16 * np.eye(16)[0]
+    x, truth = stacked(rng.normal(size=(8000, 16)), far)
+    assert same_partition(AntClustering().fit_predict(x), truth)
+
+
+def subjects(n=4000, k=12, d=96):
+    """Like embeddings: unit vectors around k subjects, some of them much nearer than others."""
+    rng = np.random.default_rng(0)
+    truth = np.arange(n) % k
+    x = rng.normal(size=(k, d))[truth] + rng.uniform(1, 2.2, (n, 1)) * rng.normal(size=(n, d))
+    return x / np.linalg.norm(x, axis=1, keepdims=True), truth
+
+
+def test_groups_without_valleys_in_the_pheromone_are_found_by_the_flow():
+    x, truth = subjects()
+    model = AntClustering(metric="cosine").fit(x)
+    assert model.n_clusters_ == 12
+    assert adjusted_rand_score(truth, model.labels_) > 0.95
+    np.testing.assert_array_equal(model.predict(x), model.labels_)
+
+
+def test_other_cuts_are_coarser_and_finer_and_nest():
+    x, _ = subjects()
+    model = AntClustering().fit(x)
+    cuts = sorted(model.cuts_)
+    assert model.cuts_[0] == 12
+    assert cuts[0] <= 4
+    assert cuts[-1] >= 24
+    labels = [model.with_n_clusters(k).predict(x) for k in cuts]
+    for coarse, fine, k in zip(labels, labels[1:], cuts[1:], strict=False):
+        assert len(np.unique(np.column_stack([coarse, fine]), axis=0)) == k
+    assert model.hierarchy()["strength"].is_monotonic_decreasing
+
+
+def test_separate_groups_merge_with_their_nearest():
+    rng = np.random.default_rng(0)
+    x, truth = stacked(*(rng.normal(size=(300, 10)) + at for at in (0, 8, 100, 108, 300, 308)))
+    assert same_partition(AntClustering(3).fit_predict(x), truth // 2)
+
+
+def test_stray_rows_join_the_cluster_beside_them():
+    rng = np.random.default_rng(0)
+    parts = ((900, 0), (300, 30), (4, 40))
+    x, truth = stacked(*(rng.normal(size=(rows, 10)) + at for rows, at in parts))
+    assert same_partition(AntClustering().fit_predict(x), truth > 0)
 
 
 def test_many_touching_clusters_are_not_taken_for_chance():
@@ -84,21 +146,26 @@ def test_the_papers_form_refuses_large_data_at_once():
 
 
 @pytest.mark.parametrize("k", [1, 2, 9, 30, 60])
-def test_any_k_up_to_the_distinct_rows_is_met(k):
-    x = np.tile(blobs(60, 5, 2)[0], (2, 1))
+@pytest.mark.parametrize("d", [2, 20])
+def test_any_k_up_to_the_distinct_rows_is_met(k, d):
+    x = np.tile(blobs(60, d, 2)[0], (2, 1))
     np.testing.assert_array_equal(np.unique(AntClustering(k).fit_predict(x)), np.arange(k))
 
 
-def test_a_range_bounds_k_and_flags_its_end():
-    x = blobs(1500, 2, 6)[0]
-    assert AntClustering((2, 10)).fit(x).n_clusters_ == 6
+@pytest.mark.parametrize("d", [2, 12])
+def test_a_range_bounds_k_and_flags_its_end(d):
+    x = blobs(1500, d, 6)[0]
+    inside = AntClustering((2, 10)).fit(x)
+    assert (inside.n_clusters_, inside.notices_) == (6, [])
     model = AntClustering((7, 9)).fit(x)
     assert 7 <= model.n_clusters_ <= 9
     assert model.cuts_[0] == 6
+    assert "The best k, 6, lies beyond the end of the range" in model.notices_[0]
 
 
-def test_noise_is_the_shaved_rows_and_the_rest_is_unchanged():
-    x = blobs(2000, 2, apart=5)[0]
+@pytest.mark.parametrize("d", [2, 12])
+def test_noise_is_the_shaved_rows_and_the_rest_is_unchanged(d):
+    x = blobs(2000, d, apart=5)[0]
     voted, model = AntClustering(4).fit_predict(x), AntClustering(4, noise=True).fit(x)
     noise = model.labels_ == -1
     assert 0 < noise.mean() < 0.6
@@ -107,8 +174,9 @@ def test_noise_is_the_shaved_rows_and_the_rest_is_unchanged():
     np.testing.assert_array_equal(model.predict(x), model.labels_)
 
 
-def test_a_minimum_size_does_not_widen_the_graph():
-    x, _ = stacked(blobs(12_000, 2, 2)[0], blobs(300, 2, 1)[0] + 50)
+@pytest.mark.parametrize("d", [2, 12])
+def test_a_minimum_size_does_not_widen_the_graph(d):
+    x, _ = stacked(blobs(12_000, d, 2)[0], blobs(300, d, 1)[0] + 50)
     usual, model = AntClustering().fit(x), AntClustering(min_cluster_size=5000).fit(x)
     assert (usual.n_clusters_, model.n_clusters_) == (3, 2)
     assert np.bincount(model.labels_).min() >= 5000
@@ -117,14 +185,16 @@ def test_a_minimum_size_does_not_widen_the_graph():
         AntClustering(3, min_cluster_size=5000).fit(x)
 
 
-def test_one_row_with_countless_copies_hides_nothing():
-    x, truth = blobs(2000, 2, 4)
+@pytest.mark.parametrize("d", [2, 12])
+def test_one_row_with_countless_copies_hides_nothing(d):
+    x, truth = blobs(2000, d, 4)
     weights = np.append(1e7, np.ones(1999))
     assert adjusted_rand_score(truth, AntClustering().fit(x, sample_weight=weights).labels_) > 0.99
 
 
-def test_a_new_cut_equals_a_new_fit():
-    x = blobs(3000, 2, 9, apart=6)[0]
+@pytest.mark.parametrize("d", [2, 12])
+def test_a_new_cut_equals_a_new_fit(d):
+    x = blobs(3000, d, 9, apart=6)[0]
     model = AntClustering().fit(x)
     before = model.labels_.copy()
     other = model.with_n_clusters(4)
@@ -152,9 +222,16 @@ def test_microclusters_follow_a_rare_population(d, k):
     truth[:100] = 4
     model = AntClustering(k, max_nodes=10_000).fit(x)
     assert "micro-clusters" in model.notices_[0]
+    assert model.scores()["nodes"] <= 10_000
     assert adjusted_rand_score(truth, model.labels_) > 0.99
     assert same_partition(truth == 4, model.labels_ == model.labels_[0])
     np.testing.assert_array_equal(model.predict(x[:5000]), model.labels_[:5000])
+
+
+@pytest.mark.parametrize("d", [2, 8, 32])
+def test_microclusters_make_no_clusters_of_their_own(d):
+    x = np.random.default_rng(0).normal(size=(60_000, d))
+    assert AntClustering(max_nodes=8000).fit(x).n_clusters_ == 1
 
 
 def test_two_groups_that_overlap_in_many_dimensions_are_told_apart():
@@ -162,8 +239,9 @@ def test_two_groups_that_overlap_in_many_dimensions_are_told_apart():
     assert adjusted_rand_score(truth, AntClustering().fit_predict(x)) > 0.9
 
 
-def test_a_graph_that_waits_in_the_store_gives_the_same_labels(monkeypatch, tmp_path):
-    x = blobs(20_000, 3, 6, apart=5)[0]
+@pytest.mark.parametrize("d", [3, 8])
+def test_a_graph_that_waits_in_the_store_gives_the_same_labels(monkeypatch, tmp_path, d):
+    x = blobs(20_000, d, 6, apart=5)[0]
     expected = AntClustering().fit_predict(x)
     monkeypatch.setattr(arcs, "HELD_ARCS", 0)
     monkeypatch.setattr(arcs, "BAND_VALUES", 50_000)
