@@ -27,7 +27,9 @@ from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
 
 # Two groups are one cluster if their border is this open, as that of two Gaussians 3.5σ apart is.
-_OPEN = 0.55
+# Less will do between two clusters of several communities each: modularity cuts a large cluster
+# wherever it can, so there a community's border is no evidence.
+_OPEN, _OPEN_IF_LARGE = 0.55, 0.45
 # Two of a cloud's many cells share only a face, which can be far less open. So pairs are
 # merged on trial down to this, and stay merged if the larger parts that they grow into are open.
 _AJAR = 0.3
@@ -58,8 +60,10 @@ def join_communities(
         found = openness(groups, heavier, lighter, samples[heavier], samples[lighter], k)
         return -found if found >= _AJAR else math.inf
 
-    merges = []
+    merges, is_open = [], [False] * len(means)
     for merge in groups.merges(cost):
+        large = is_open[merge.heavier] and is_open[merge.lighter]
+        is_open.append(-merge.cost >= (_OPEN_IF_LARGE if large else _OPEN))
         share = groups.weights[merge.lighter] / groups.weights[-1]
         pair = samples.pop(merge.heavier), samples.pop(merge.lighter)
         samples[len(groups.weights) - 1] = _mix(*pair, share, rng)
@@ -68,7 +72,7 @@ def join_communities(
     # From the last merge back: all that lies under an open border is one cluster.
     clusters = np.arange(len(groups.weights))
     for new, merge in reversed(list(enumerate(merges, len(means)))):
-        if clusters[new] != new or -merge.cost >= _OPEN:
+        if clusters[new] != new or is_open[new]:
             clusters[[merge.heavier, merge.lighter]] = clusters[new]
     return renumber(clusters[: len(means)])
 

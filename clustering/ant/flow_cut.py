@@ -33,11 +33,11 @@ def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
             counts += np.bincount(labels[end], minlength=k)
     own = np.bincount(labels, levels, k) / np.bincount(labels, minlength=k)
     limits = np.maximum(np.minimum(sums / counts, levels.max() - 1), own)
-    return (levels > limits[labels]) & (k > 1)
+    return (levels > limits[labels]) & (k > 1)  # type: ignore[no-any-return]
 
 
 def flow_profile(tree: dict[str, Any], k: int, weights: Array) -> Array:
     """The weight that each of the k strongest branches has down to each level: (k, levels)."""
     n_levels = len(tree["level_shares"])
     cells = flow_labels(tree, k) * np.int32(n_levels) + tree["node_levels"]
-    return totals(cells, weights, k * n_levels).reshape(k, -1).cumsum(axis=1)  # type: ignore[no-any-return]
+    return totals(cells, weights, k * n_levels).reshape(k, -1).cumsum(axis=1)

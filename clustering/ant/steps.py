@@ -32,8 +32,8 @@ _DROP, _LARGEST_DROP = 4.0, 4.0
 FLOW_DIMENSION = 4
 # Arcs of a node that carry flow. More would blur small groups, among micro-clusters sooner.
 _WALKED, _WALKED_BY_MICROCLUSTERS = 15, 8
-# Leaves are the communities within each community, and then ever smaller ones if a cut needs more.
-_FINER, _FINEST = 4.0, 64.0
+# The resolution of the leaves within each community. It is raised if a cut needs more of them.
+_COARSEST, _FINER, _FINEST = 2.0, 4.0, 32.0
 # What growing the tree holds for each node, and for each pair of groups with flow between them.
 _NODE_BYTES, _PAIR_BYTES = 52, 48
 PROFILED = 30  # clusters in the shaving diagram
@@ -73,7 +73,7 @@ class Form(NamedTuple):
         near = min(self.neighbours, _WALKED_BY_MICROCLUSTERS if microclusters else _WALKED)
         # A few outliers often happen to be each other's nearest, and then keep their ants.
         lightest = max(self.lightest, near / 2)
-        return self._replace(near=near, lightest=lightest, resolution=1.0)
+        return self._replace(near=near, lightest=lightest, resolution=_COARSEST)
 
     def finer(self) -> "Form | None":
         """The form with more leaves, or None. At last the tree is shaved on ever fewer arcs."""

@@ -82,10 +82,12 @@ def test_a_far_group_of_a_few_rows_or_of_copies_survives_in_many_columns(rows, s
 
 
 def subjects(n=4000, k=12, d=96):
-    """Like embeddings: unit vectors around k subjects, some of them much nearer than others."""
+    """Like embeddings: unit vectors around k subjects of three themes, at uneven distances."""
     rng = np.random.default_rng(0)
     truth = np.arange(n) % k
-    x = rng.normal(size=(k, d))[truth] + rng.uniform(1, 2.2, (n, 1)) * rng.normal(size=(n, d))
+    themes = 0.5 * rng.normal(size=(3 * k, d))[np.arange(n) % (3 * k)]
+    x = rng.normal(size=(k, d))[truth] + themes
+    x += rng.uniform(1, 2.2, (n, 1)) * rng.normal(size=(n, d))
     return x / np.linalg.norm(x, axis=1, keepdims=True), truth
 
 
