@@ -1,14 +1,12 @@
 """The loops over the ants' flow. `targets` and `flows` are (n, k), from node `first` on."""
 
-import math
-
 import numpy as np
 
 from swarmcluster.clustering.core.jit import Array, kernel
 
-# A node that stands for several rows is also its own neighbour. So far from all others, it keeps
-# its ants as a rare group of distinct rows would.
-_SEVERAL_ROWS = 3.0
+# A node of several rows keeps its ants, as a rare group of distinct rows would, if even its
+# shortest arc has this exponent: it then lies 2.5 neighbourhood radii from all others.
+_SEVERAL_ROWS, _REMOTE = 3.0, 5.0
 
 
 @kernel
@@ -25,7 +23,7 @@ def arc_flows(first: int, targets: Array, distances: Array, radii: Array, weight
             d = distances[i, a]
             flows[i, a] = 2 * (d / radii[own]) * (d / radii[np.uintp(targets[i, a])])
             least = min(least, flows[i, a])
-        total = math.exp(min(float(least), 50.0)) if weights[own] >= _SEVERAL_ROWS else 0.0
+        total = np.inf if weights[own] >= _SEVERAL_ROWS and least > _REMOTE else 0.0
         for a in range(k):
             pull = min(weights[np.uintp(targets[i, a])], np.float32(1))
             flows[i, a] = pull * np.exp(max(least - flows[i, a], np.float32(-30)))
