@@ -92,7 +92,7 @@ class Colony:
 
 
 def search(
-    sample: Coreset, ks: range, seed: int, *, shards: int, patience: int, start: Array | None = None
+    sample: Coreset, ks: list[int], seed: int, *, shards: int, patience: int, start: Array | None = None
 ) -> list[Colony]:
     """Run a colony for each k, in shared rounds. All first sources grow from `start`, if given."""
     colonies = active = [Colony(k, [[] for _ in range(shards)], start, []) for k in ks]

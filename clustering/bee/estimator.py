@@ -6,7 +6,6 @@ from swarmcluster.clustering.bee import paper
 from swarmcluster.clustering.bee.rare import far_row_count, serve_rare_groups
 from swarmcluster.clustering.bee.start import PATIENCE, SHARDS, ColonyStarted
 from swarmcluster.clustering.core.centre_estimator import convergence_chart, label_by_nearest
-from swarmcluster.clustering.core.coreset import coreset
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_number
@@ -32,7 +31,7 @@ class BeeKMeans(ColonyStarted):
     Parameters
     ----------
     n_clusters : int, (int, int) or None
-        k, or a range to choose it from. None tries 1 to 30, unless `init` is given.
+        k, or a range to choose it from. None finds it, up to 512, unless `init` is given.
     variant : "colony", "lloyd", "abc", "kabc", "abck" or "kabck"
         The scalable colony; plain k-means; or one of the paper's four, for up to 20,000 rows.
     init : array (k, d) or None
@@ -102,9 +101,9 @@ class BeeKMeans(ColonyStarted):
         self._keep_centres(centres, self._counts(len(rows))[0])
 
     def _forage(self, rows: Rows, workspace: Workspace) -> Array:
-        sample = self._draw_sample(rows, workspace)
-        patience = self.patience or PATIENCE
-        found, self.search_curve_ = self._search(rows, sample, workspace, self.n_shards, patience)
+        scope = self._scope(rows, workspace)
+        sample, patience = scope.sample, self.patience or PATIENCE
+        found, self.search_curve_ = self._search(rows, scope, workspace, self.n_shards, patience)
         # Steps on the coreset are cheap, and spare steps on all rows.
         found = lloyd(*sample, found, max_iter=100, tol=self.tol / 100).centres
         if not self.keep_rare:
@@ -119,18 +118,21 @@ class BeeKMeans(ColonyStarted):
     def _seed(self, rows: Rows, workspace: Workspace) -> Array:
         if (given := self._given_centres(rows.width)) is not None:
             return given
-        sample = self._draw_sample(rows, workspace)
-        k, start = self._first_guess(rows, sample, workspace)
-        return seed_centres(*sample, k, block_rng(self.seed_), start)
+        scope = self._scope(rows, workspace)
+        k, start = self._first_guess(rows, scope, workspace)
+        return seed_centres(*scope.sample, k, block_rng(self.seed_), start)
 
     def _forage_as_published(self, rows: Rows, workspace: Workspace) -> Array:
-        everything = coreset(rows, 1, paper.MOST_ROWS, self.seed_)
+        everything = self._scope(rows, workspace)
         k, start = self._first_guess(rows, everything, workspace)
         rng, patience = block_rng(self.seed_), self.patience or paper.PATIENCE
         centres, self.search_curve_ = paper.forage(
-            everything, k, self.variant, rng, patience=patience, start=start
+            everything.sample, k, self.variant, rng, patience=patience, start=start
         )
         return centres
+
+    def _sample_size(self, k: int, width: int) -> int:
+        return paper.MOST_ROWS if self.variant in paper.VARIANTS else super()._sample_size(k, width)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
         centres = as_centres(self.centres_)
@@ -153,8 +155,7 @@ class BeeKMeans(ColonyStarted):
                 f"variant={self.variant!r} is the paper's form and takes at most "
                 f"{paper.MOST_ROWS:,} rows, not {n_rows:,}. Use the default, variant='colony'."
             )
-        ks = self._counts(n_rows)
-        vectors = max(sum(ks), self.n_shards * ks[-1], far_row_count(width) // 2)
+        vectors = max(self.n_shards * self._counts(n_rows)[-1], far_row_count(width) // 2)
         cost = self._cost(n_rows, width, vectors=vectors, row_bytes=8)
         in_memory = 4 * 4 * n_rows * width * (self.variant in paper.VARIANTS)  # with its copies
         return cost._replace(driver=cost.driver + in_memory)

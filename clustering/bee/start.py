@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.clustering.bee.colony import resize, search
-from swarmcluster.clustering.core.centre_estimator import CentreClusterer
-from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.centre_estimator import CentreClusterer, Scope
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import has_direction, to_kernel_form
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.k_range import candidate_counts
 from swarmcluster.clustering.core.kmeans import as_centres, lloyd
 from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.core.spread import widen
 from swarmcluster.clustering.core.workspace import Workspace, remember
 
 SHARDS, PATIENCE = 2, 15
@@ -61,19 +61,18 @@ class ColonyStarted(CentreClusterer):
         return as_centres(to_kernel_form(centres, self.metric, self.offset_))
 
     def _first_guess(
-        self, rows: Rows, sample: Coreset, workspace: Workspace
+        self, rows: Rows, scope: Scope, workspace: Workspace
     ) -> tuple[int, Array | None]:
         """k, and centres to start from if any are known. A range is searched here."""
-        ks, centres = self._counts(len(rows)), self._given_centres(rows.width)
-        k = ks[0]
-        if len(ks) > 1:
+        sample, k, centres = scope.sample, scope.ks[0], self._given_centres(rows.width)
 
-            def screen() -> list[Array]:
-                found = search(sample, ks, self.seed_, shards=1, patience=_SCREENING_PATIENCE)
-                return [colony.best.centres for colony in found]
+        def screen(ks: list[int]) -> list[Array]:
+            narrow = scope.spread.narrow
+            found = search(narrow, ks, self.seed_, shards=1, patience=_SCREENING_PATIENCE)
+            return [widen(sample, narrow, colony.best.centres) for colony in found]
 
-            candidates = [as_centres(c) for c in remember(workspace, "candidates", screen)]
-            centres = candidates[self._choose(rows, sample, candidates, workspace)]
+        if len(scope.ks) > 1:
+            centres = self._choose(rows, scope, screen, workspace)
             k = len(centres)
         if self._is_warm(rows.width):
             earlier = as_centres(self._earlier - self.offset_)
@@ -84,14 +83,14 @@ class ColonyStarted(CentreClusterer):
         return self.init is None and self._earlier is not None and self._earlier.shape[1] == width
 
     def _search(
-        self, rows: Rows, sample: Coreset, workspace: Workspace, shards: int, patience: int
+        self, rows: Rows, scope: Scope, workspace: Workspace, shards: int, patience: int
     ) -> tuple[Array, list[float]]:
         """The colony's best centres on the coreset, and its least error after each cycle."""
-        k, start = self._first_guess(rows, sample, workspace)
+        k, start = self._first_guess(rows, scope, workspace)
 
         def forage() -> list[Any]:
             (colony,) = search(
-                sample, range(k, k + 1), self.seed_, shards=shards, patience=patience, start=start
+                scope.sample, [k], self.seed_, shards=shards, patience=patience, start=start
             )
             gain = colony.curve[0] - colony.curve[-1]
             if self._is_warm(rows.width) and gain < _WORTH_A_CHANGE * colony.curve[0] / k:

@@ -1,5 +1,6 @@
 """What the estimators with centres share: the range of k, the coreset, labels and costs."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,31 @@ from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.distance_kernels import nearest
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.k_range import ClusterCount, candidate_counts, choose
+from swarmcluster.clustering.core.k_choice import BETWEEN, Proposer, choose, first_tries
+from swarmcluster.clustering.core.k_growth import range_end
+from swarmcluster.clustering.core.k_range import FIRST_END, ClusterCount, candidate_counts
+from swarmcluster.clustering.core.kmeans import as_centres
 from swarmcluster.clustering.core.passes import block_groups
 from swarmcluster.clustering.core.rows import Block, Rows, rows_per_block
+from swarmcluster.clustering.core.spread import Spread, spread_of
 from swarmcluster.clustering.core.workspace import Workspace, remember
 
 # A coreset has 100 rows a centre, or down to 20 where that would pass either bound.
 _ROWS_A_CENTRE, _FEWEST_A_CENTRE, _MOST_ROWS, _MOST_VALUES = 100, 20, 2**16, 2**22
+_ROUGH_ROWS_A_CENTRE = 16  # enough to see whether the range must grow
 _COMPILER = 150 * 2**20  # numba's memory in a process that has to compile the kernels
+
+
+class Scope:
+    """The k that a fit chooses from, and a coreset with enough rows for the last of them."""
+
+    def __init__(self, ks: range, sample: Coreset) -> None:
+        self.ks, self.sample = ks, sample
+
+    @cached_property
+    def spread(self) -> Spread:
+        """The coreset's principal axes, which only a choice among several k needs."""
+        return spread_of(self.sample)
 
 
 class CentreClusterer(Clusterer):
@@ -31,29 +49,50 @@ class CentreClusterer(Clusterer):
     _sample_rows = 5000  # the least size of the coreset
 
     def _counts(self, n_rows: int) -> range:
-        """The k to try."""
+        """The k that a fit may end with."""
         return candidate_counts(self.n_clusters, n_rows)
 
     def _sample_size(self, k: int, width: int) -> int:
         wanted = min(max(_ROWS_A_CENTRE * k, self._sample_rows), _MOST_ROWS, _MOST_VALUES // width)
         return max(wanted, _FEWEST_A_CENTRE * k)
 
-    def _draw_sample(self, rows: Rows, workspace: Workspace) -> Coreset:
-        k = self._counts(len(rows))[-1]
+    def _scope(self, rows: Rows, workspace: Workspace) -> Scope:
+        """The range that was given, or else one that has grown as far as the rows call for."""
+        bounds = self._counts(len(rows))
+        grows = self.n_clusters is None and FIRST_END in bounds[:-1]
+        first = bounds[:FIRST_END] if grows else bounds
+        scope = Scope(first, self._draw_sample(rows, first[-1], workspace))
+        if not grows:
+            return scope
+
+        def spread_for(k: int) -> Spread:
+            held = len(scope.sample.w)
+            if held >= min(_ROUGH_ROWS_A_CENTRE * k, len(rows)):
+                return scope.spread
+            return spread_of(self._draw_sample(rows, k, workspace))
+
+        end = remember(workspace, "range", lambda: range_end(spread_for, bounds[-1], self.seed_))
+        if end > FIRST_END and len(scope.sample.w) < len(rows):
+            return Scope(bounds[:end], self._draw_sample(rows, end, workspace))
+        scope.ks = bounds[:end]
+        return scope
+
+    def _draw_sample(self, rows: Rows, k: int, workspace: Workspace) -> Coreset:
         size = self._sample_size(k, rows.width)
-        x, w = remember(workspace, "coreset", lambda: coreset(rows, k, size, self.seed_))
+        x, w = remember(workspace, f"coreset-{k}", lambda: coreset(rows, k, size, self.seed_))
         return Coreset(np.require(x, np.float32, ["C", "W"]), np.require(w, np.float64, ["C", "W"]))
 
-    def _choose(
-        self, rows: Rows, sample: Coreset, candidates: list[Array], workspace: Workspace
-    ) -> int:
-        """Which of the candidates, one for each k, is best."""
-        ks = self._counts(len(rows))
-        best, self.k_scores_, notices = remember(
-            workspace, "choice", lambda: choose(rows, sample, candidates, ks, self.seed_)
+    def _choose(self, rows: Rows, scope: Scope, propose: Proposer, workspace: Workspace) -> Array:
+        """The best of the centres that `propose` gives for the k of the scope."""
+        first = first_tries(scope.ks, given=self.n_clusters is not None)
+        bounds = self._counts(len(rows))
+        centres, self.k_scores_, notices = remember(
+            workspace,
+            "chosen",
+            lambda: choose(rows, scope.spread, propose, first, bounds, self.seed_),
         )
         self.notices_ += notices
-        return int(best)
+        return as_centres(centres)
 
     def _keep_centres(self, centres: Array, least: int, units: str = "distinct rows") -> None:
         """Make these the model's centres, and say so if there should have been `least`."""
@@ -67,16 +106,21 @@ class CentreClusterer(Clusterer):
 
     def _cost(self, n_rows: int, width: int, *, vectors: int, row_bytes: int) -> Cost:
         """For tasks that return so many float64 `vectors`, and outputs of so many bytes a row."""
-        k, step = self._counts(n_rows)[-1], rows_per_block(width)
+        ks, step = self._counts(n_rows), rows_per_block(width)
+        k = ks[-1]
         sample = min(SLACK * self._sample_size(k, width), n_rows) * (4 * width + 32)
         block = min(step, n_rows) * (4 * width + 64 + row_bytes)
         sums = vectors * (8 * width + 8)
         held = len(block_groups(-(-n_rows // step)))  # at most a result from each task
-        covariance = 24 * min(width, n_rows) ** 2
+        covariance = 40 * min(width, n_rows) ** 2
+        # The candidates of one pass are held together, and a task returns five sums for each centre.
+        centres = max(sum(first_tries(ks, given=self.n_clusters is not None)), BETWEEN * k)
+        centres *= len(ks) > 1
+        candidates, tallies = 3 * 4 * width * centres, 40 * centres
         return Cost(
-            task=_COMPILER + 4 * block + 5 * sample + 20 * sums + 1024 * k,
-            driver=_COMPILER + 10 * sample + (held + 40) * sums + covariance,
-            disk=sample + 4 * sums + n_rows * row_bytes,
+            task=_COMPILER + 4 * block + 5 * sample + 20 * sums + 1024 * k + candidates,
+            driver=_COMPILER + 10 * sample + (held + 40) * max(sums, tallies) + candidates + covariance,
+            disk=3 * sample + 4 * sums + n_rows * row_bytes,  # a range that grows draws again
         )
 
     def scores(self) -> dict[str, Any]:
@@ -90,7 +134,8 @@ class CentreClusterer(Clusterer):
                 "lines",
                 "Scores by number of clusters",
                 "The best k is where the rows' silhouette stands highest above that of uniform "
-                "noise with the same spread.",
+                "noise with the same spread. More clusters must earn their number, and a k that "
+                "leaves nearly all rows in one cluster counts for less.",
                 "clusters",
                 "silhouette by centres",
                 [float(k) for k in self.k_scores_["k"]],

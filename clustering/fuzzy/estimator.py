@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.clustering.bee.start import PATIENCE, SHARDS, ColonyStarted
-from swarmcluster.clustering.core.centre_estimator import convergence_chart
+from swarmcluster.clustering.core.centre_estimator import Scope, convergence_chart
 from swarmcluster.clustering.core.coreset import SLACK, Coreset
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
@@ -32,7 +32,7 @@ class FuzzyCMeans(ColonyStarted):
     Parameters
     ----------
     n_clusters : int, (int, int) or None
-        k, or a range to choose it from. None tries 1 to 30, unless `init` is given.
+        k, or a range to choose it from. None finds it, up to 512, unless `init` is given.
     m : "auto" or float above 1
         The fuzzifier. "auto" is 2, or less where that would merge centres.
     refine : "whitened", "paper" or None
@@ -87,12 +87,12 @@ class FuzzyCMeans(ColonyStarted):
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.k_scores_ = None
-        sample = self._draw_sample(rows, workspace)
-        start = self._given_centres(rows.width)
+        scope = self._scope(rows, workspace)
+        sample, start = scope.sample, self._given_centres(rows.width)
         if start is None:
-            start = self._search(rows, sample, workspace, SHARDS, PATIENCE)[0]
+            start = self._search(rows, scope, workspace, SHARDS, PATIENCE)[0]
         self.m_ = cmeans.safe_fuzzifier(sample) if self.m == "auto" else float(self.m)
-        while (fit := self._fit_at(self.m_, rows, sample, start, workspace)) is None:
+        while (fit := self._fit_at(self.m_, rows, scope, start, workspace)) is None:
             self.m_ = 1 + (self.m_ - 1) / 2
         self.curve_ = fit.curve
         self._keep_centres(fit.centres, self._counts(len(rows))[0])
@@ -103,9 +103,10 @@ class FuzzyCMeans(ColonyStarted):
             self.notices_.append(f"With m = {self.m_:.3g} some centres have merged. {advice}")
 
     def _fit_at(
-        self, m: float, rows: Rows, sample: Coreset, start: Array, workspace: Workspace
+        self, m: float, rows: Rows, scope: Scope, start: Array, workspace: Workspace
     ) -> cmeans.Fit | None:
         """Converge on the coreset, then on all rows. None if centres merge and m may be lowered."""
+        sample = scope.sample
 
         def too_soft(centres: Array) -> bool:
             may_lower = self.m == "auto" and m >= cmeans.LEAST_M
@@ -117,7 +118,7 @@ class FuzzyCMeans(ColonyStarted):
             centres, steps = rehearsal.centres, len(rehearsal.curve) - 1
             if too_soft(centres):
                 return None
-        few = len(rows) <= SLACK * self._sample_size(self._counts(len(rows))[-1], rows.width)
+        few = len(rows) <= SLACK * self._sample_size(scope.ks[-1], rows.width)
         tol = (_FINE_TOL if few else _COARSE_TOL) if self.tol is None else self.tol
         sweep = partial(cmeans.sums_over_rows, rows, m=m)
         checkpoint = Checkpoint(workspace, f"cmeans-{round(1e4 * m)}")
@@ -162,7 +163,7 @@ class FuzzyCMeans(ColonyStarted):
     def cost(self, n_rows: int, width: int) -> Cost:
         ks = self._counts(n_rows)
         row_bytes = 9 + 8 * min(self.max_memberships, ks[-1])
-        return self._cost(n_rows, width, vectors=sum(ks), row_bytes=row_bytes)
+        return self._cost(n_rows, width, vectors=SHARDS * ks[-1], row_bytes=row_bytes)
 
     def scores(self) -> dict[str, Any]:
         return {

@@ -18,7 +18,7 @@ from swarmcluster.clustering.core.passes import map_blocks, materialise, take_ro
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread, run_tasks, task
 from swarmcluster.clustering.core.workspace import Workspace, remember
-from swarmcluster.clustering.overlap import centres, choice, growth, hierarchy, leaves
+from swarmcluster.clustering.overlap import centres, growth, hierarchy, leaves
 from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 from swarmcluster.clustering.overlap.labels import Space, label_by_leaves, label_by_means
@@ -42,7 +42,7 @@ class OverlapClustering(CentreClusterer):
 
     Parameters
     ----------
-    n_clusters : a number, a range (A, B) to choose from, or None to choose from 1 to 30.
+    n_clusters : a number, a range (A, B) to choose from, or None to find it, up to 512.
     linkage : "exclusive", "average", "osam", "single" or "complete".
     overlap : δ. A cluster that merges at similarity s also joins one more similar than s − δ|s|.
     max_memberships : the most clusters that a row is in.
@@ -102,14 +102,15 @@ class OverlapClustering(CentreClusterer):
         self.random_state = random_state
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
-        ks = self._counts(len(rows))
         dense = self._reduce(rows, workspace)
-        self.sample_, self.k_scores_ = list(self._draw_sample(dense, workspace)), None
+        scope = self._scope(dense, workspace)
+        ks, self.sample_, self.k_scores_ = scope.ks, list(scope.sample), None
         if self._on_rows:
             self._grow(*leaves.distinct_rows(rows if self.variant == "paper" else dense))
         else:
             self._grow(*remember(workspace, "micro", partial(self._micro_clusters, dense, ks)))
-        self._keep_cut(self._choose_cut(dense, ks, workspace) if ks[1:] else ks[0], least=ks[0])
+        k = len(self._choose(dense, scope, self._means_of_cuts, workspace)) if ks[1:] else ks[0]
+        self._keep_cut(k, least=ks[0])
 
     def _reduce(self, rows: Rows, workspace: Workspace) -> Rows:
         """The rows in dense form: their components, if they are sparse and wide."""
@@ -143,19 +144,8 @@ class OverlapClustering(CentreClusterer):
         w = self.leaf_weights_
         return growth.tightest_cut(self.hierarchies_, x, w, k, self._sample, self._settings)
 
-    def _choose_cut(self, rows: Rows, ks: range, workspace: Workspace) -> int:
-        """The k that stands out; or, if none was given and finer is always better, the knee."""
-        best = ks[self._choose(rows, self._sample, [self._cut(k)[1] for k in ks], workspace)]
-        assert self.k_scores_ is not None
-        if (k := choice.without_strays(self.k_scores_, best)) < best - 2:
-            self.notices_ = []  # they were about a k that is far from this one
-        if self.n_clusters is None and (knee := choice.knee(self.k_scores_, k)):
-            self.notices_ = [
-                f"These topics keep dividing, so no one k is right. Past {knee} each further one "
-                "explains much less. Give k, or recut, for broader or finer topics."
-            ]
-            return knee
-        return k
+    def _means_of_cuts(self, ks: list[int]) -> list[Array]:
+        return [self._cut(k)[1] for k in ks]
 
     def _keep_cut(self, k: int, least: int) -> None:
         self.hierarchy_, means, self.cluster_weights_ = self._cut(k)

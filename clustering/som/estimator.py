@@ -23,6 +23,7 @@ from swarmcluster.clustering.som.cuts import CUTS, gaps
 
 _NODES, _NODES_A_CLUSTER = 256, 8
 MOST_CLUSTERS, MOST_NODES = 256, 2048  # the cuts take memory as nodes² and time as k·nodes²
+_MOST_NODES_UNASKED = 1280  # every fit without k must allow for the memory of this many
 _FULL_EPOCHS = 2  # the last ones read all rows; a coreset is enough to unfold the chain
 
 
@@ -32,7 +33,7 @@ class ChainSOM(CentreClusterer):
     Parameters
     ----------
     n_clusters : int, (int, int) or None
-        k, at most 256, or a range to choose it from. None tries 1 to 30.
+        k, at most 256, or a range to choose it from. None finds it.
     variant : "batch" or "paper"
         The scalable form, or the paper's online form for up to 1,000 rows.
     cut : "optimal", "genie", "gap" or None
@@ -79,23 +80,26 @@ class ChainSOM(CentreClusterer):
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.k_scores_ = None
-        sample = self._draw_sample(rows, workspace)
+        scope = self._scope(rows, workspace)
+        sample, k = scope.sample, scope.ks[0]
+        n_nodes = self._chain_length(len(rows), scope.ks[-1])
         nodes, self.curve_ = remember(
-            workspace, "chain", lambda: self._train(rows, sample, workspace)
+            workspace, "chain", lambda: self._train(rows, sample, n_nodes, workspace)
         )
         self.n_iter_ = len(self.curve_)
         self._keep_occupied(rows, sample, as_centres(nodes))
-        ks = self._counts(len(rows))
-        cuts, best = self._cut([min(k, len(self.nodes_)) for k in ks]), 0
-        if len(ks) > 1:
-            best = self._choose(rows, sample, [self._centres(cut) for cut in cuts], workspace)
-        self.node_labels_ = cuts[best]
-        self._keep_centres(self._centres(cuts[best]), ks[0], "distinct rows or nodes")
+        if len(scope.ks) > 1:
+            k = len(self._choose(rows, scope, self._centres_of_cuts, workspace))
+        (self.node_labels_,) = self._cut([k])
+        self._keep_centres(self._centres(self.node_labels_), scope.ks[0], "distinct rows or nodes")
+
+    def _counts(self, n_rows: int) -> range:
+        counts = super()._counts(n_rows)
+        return counts[: min(self.n_nodes or MOST_CLUSTERS, MOST_CLUSTERS)] if self.n_clusters is None else counts
 
     def _train(
-        self, rows: Rows, sample: Coreset, workspace: Workspace
+        self, rows: Rows, sample: Coreset, n_nodes: int, workspace: Workspace
     ) -> tuple[Array, list[float]]:
-        n_nodes = self._chain_length(len(rows))
         if self.variant == "paper":
             return paper.train(sample, n_nodes, block_rng(self.seed_))
 
@@ -121,7 +125,11 @@ class ChainSOM(CentreClusterer):
         name = self.cut or ("gap" if self.variant == "paper" else "optimal")
         # Squared error is a matter of the rows; the other two rules read the chain's own shape.
         points = self.node_means_ if name == "optimal" else self.nodes_
+        ks = [min(k, len(points)) for k in ks]
         return [labels.astype(np.int32) for labels in CUTS[name](points, self.node_hits_, ks)]
+
+    def _centres_of_cuts(self, ks: list[int]) -> list[Array]:
+        return [self._centres(cut) for cut in self._cut(ks)]
 
     def _centres(self, node_labels: Array) -> Array:
         shares = (node_labels == np.arange(node_labels.max() + 1)[:, None]) * self.node_hits_
@@ -138,12 +146,13 @@ class ChainSOM(CentreClusterer):
         model = (as_centres(self.nodes_), self.node_labels_)
         return map_blocks("labelling rows", rows, workspace, "outputs", _label, *model)
 
-    def _chain_length(self, n_rows: int) -> int:
+    def _chain_length(self, n_rows: int, k: int) -> int:
         if self.n_nodes is not None:
             return int(self.n_nodes)
         if self.variant == "paper":
             return 2 * n_rows
-        return min(2 * n_rows, max(_NODES, _NODES_A_CLUSTER * self._counts(n_rows)[-1]))
+        most = _MOST_NODES_UNASKED if self.n_clusters is None else MOST_NODES
+        return min(2 * n_rows, max(_NODES, _NODES_A_CLUSTER * k), most)
 
     def _sample_size(self, k: int, width: int) -> int:
         return max(super()._sample_size(k, width), paper.MOST_ROWS)
@@ -164,8 +173,8 @@ class ChainSOM(CentreClusterer):
                 f"variant='paper' takes at most {most:,} rows of this width, not {n_rows:,}: its "
                 "time grows with their cube. Use the default, variant='batch'."
             )
-        nodes = self._chain_length(n_rows)
-        cost = self._cost(n_rows, width, vectors=nodes + sum(self._counts(n_rows)), row_bytes=12)
+        nodes = self._chain_length(n_rows, self._counts(n_rows)[-1])
+        cost = self._cost(n_rows, width, vectors=nodes, row_bytes=12)
         return cost._replace(driver=cost.driver + 48 * nodes**2)  # the cut's tables
 
     def scores(self) -> dict[str, Any]:

@@ -1,0 +1,96 @@
+"""Choosing k from a range, the same way for every method that has centres."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.core.k_range import FIRST_END, ladder
+from swarmcluster.clustering.core.k_scores import Score, score, tally
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.core.spread import Spread
+
+Proposer: TypeAlias = Callable[[list[int]], list[Array]]
+"""A method's centres for each of some rising k; fewer than k if it cannot fill them."""
+
+BETWEEN = 8  # further k that a pass tries between the neighbours of the best
+_NEAR_THE_END = 0.9  # scores that still rise at the range's end may peak just before it by chance
+
+
+class Choice(NamedTuple):
+    """The outcome of comparing candidates."""
+
+    centres: Array
+    table: dict[str, list[float]]  # k, inertia, silhouette and baseline, for each k that was tried
+    notices: list[str]
+
+
+def first_tries(ks: range, *, given: bool) -> list[int]:
+    """Every k of a range that is short or the caller's own; otherwise a ladder through it."""
+    return list(ks) if given or ks[-1] <= FIRST_END else ladder(ks[-1])
+
+
+def choose(
+    rows: Rows, spread: Spread, propose: Proposer, first: list[int], bounds: range, seed: int
+) -> Choice:
+    """Score the centres for the `first` k on all rows, then close in on the best, a pass a step.
+
+    A best k at an end of `bounds`, which no fit may pass, gets a notice.
+    """
+    scores: dict[int, Score] = {}
+    asked: set[int] = set()
+    candidates: dict[int, Array] = {}
+    ks = first
+    while ks:
+        asked |= set(ks)
+        # Too few distinct rows give several candidates the same size. The first of them counts.
+        new = {len(one): one for one in reversed(propose(ks)) if len(one) not in scores}
+        if new:
+            *tallies, weights = reduce_blocks("scoring each k", rows, _tally_all, [*new.values()])
+            n = weights[0] ** 2 / weights[1]  # as many equal weights would be as informative
+            scores |= {one.k: one for one in score(tallies, n, spread, seed)}
+        ranked = sorted(scores.values())
+        best = _best(ranked)
+        candidates = {best.k: (candidates | new)[best.k]}
+        ks = _around(best.k, asked)
+    names = ("k", "inertia", "silhouette", "baseline")
+    table = {name: [getattr(one, name) for one in ranked] for name in names}
+    return Choice(candidates[best.k], table, _notices(best, first[-1], bounds, len(rows)))
+
+
+def _tally_all(block: Block, candidates: list[Array]) -> tuple[Any, ...]:
+    weights = np.array([block.w.sum(), block.w @ block.w])
+    return *(tally(block.x, block.w, centres) for centres in candidates), weights
+
+
+def _best(scores: list[Score]) -> Score:
+    """The highest merit. If no k is clear: one cluster, or else the least bad that parts the rows."""
+    best = max(scores, key=lambda one: one.merit)
+    if best.merit > 0 or best.k == 1:
+        return best
+    return max(scores, key=lambda one: (one.parted > 0, one.silhouette - one.baseline))
+
+
+def _around(k: int, asked: set[int]) -> list[int]:
+    """Some k, evenly spaced, between the nearest on either side that have been asked for."""
+    below = max((other for other in asked if other < k), default=k)
+    above = min((other for other in asked if other > k), default=k)
+    return sorted({round(other) for other in np.linspace(below, above, BETWEEN + 2)} - asked - {k})
+
+
+def _notices(best: Score, end: int, bounds: range, n_rows: int) -> list[str]:
+    k, low, high, notices = best.k, bounds[0], bounds[-1], []
+    if best.merit == 0:
+        notices.append(
+            f"No k from {low} to {end} separates the rows better than it would separate "
+            "uniform noise." + " Give k to segment them anyway." * (k == 1)
+        )
+    could_rise = k > max(_NEAR_THE_END * high, 1) and 2 * high + 1 < n_rows
+    if best.inertia > 0 and (could_rise or k == low > 1):
+        where = "at" if k in (low, high) else "near"
+        notices.append(
+            f"The best k, {k}, is {where} the end of the range {low}..{high}. Try a wider one."
+        )
+    return notices

@@ -1,0 +1,64 @@
+"""How far the range of k must reach when none is given, by quick k-means on a coreset."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from swarmcluster.clustering.core.k_range import FIRST_END, ROWS_A_CLUSTER, ladder
+from swarmcluster.clustering.core.k_scores import WORTH_DOUBLING, Score, Tally, score, tally
+from swarmcluster.clustering.core.kmeans import kmeans
+from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.spread import Spread, widen
+from swarmcluster.clustering.core.tasks import run_tasks, task
+
+_START = 32
+# Many clusters side by side look like noise until k comes near their number. So unless some k is
+# convincing, the search goes on to `_HORIZON`, and takes up a far k that has twice the contrast.
+_HORIZON, _FAR_BETTER = 256, 2.0
+_CONVINCING = 1.0  # the contrast halfway from the baseline to a perfect score
+_ROOM = 1.5  # the range ends this far past the best k here, since a method's own may be higher
+_STEPS, _TASKS, _STREAM = 10, 2, 112
+
+
+def range_end(spread_for: Callable[[int], Spread], limit: int, seed: int) -> int:
+    """From `FIRST_END` to `limit`. `spread_for(k)` is a coreset with enough rows for k centres."""
+    scores: list[Score] = []
+
+    def best_up_to(k: int) -> float:
+        return max((one.contrast for one in scores if one.k <= k), default=0)
+
+    tried = end = 0
+    rising = True
+    while tried < limit and (rising or (tried < _HORIZON and best_up_to(end) < _CONVINCING)):
+        doubled = min(max(2 * tried, _START), limit)
+        spread = spread_for(doubled)
+        limit = min(limit, max(_distinct_rows(spread) // ROWS_A_CLUSTER, FIRST_END))
+        if ks := [k for k in ladder(min(doubled, limit)) if k > max(tried, 1)]:
+            scores += _try(spread, ks, seed)
+        tried = doubled
+        if rising or best_up_to(tried) > _FAR_BETTER * best_up_to(end):
+            end = tried
+            rising = best_up_to(end) > WORTH_DOUBLING * best_up_to(end // 2)
+    best = max((one for one in scores if one.k <= end), key=lambda one: one.merit)
+    return max(min(math.ceil(_ROOM * best.k), limit), FIRST_END)
+
+
+def _distinct_rows(spread: Spread) -> int:
+    x = spread.narrow.x
+    return len(np.unique(x.view(f"V{x.shape[1] * x.itemsize}")))
+
+
+def _try(spread: Spread, ks: list[int], seed: int) -> list[Score]:
+    """The scores of k-means on the coreset, for each k."""
+    tasks = [task(_fit, spread, ks[i::_TASKS], seed) for i in range(min(_TASKS, len(ks)))]
+    parts = run_tasks(f"trying up to {ks[-1]} clusters", tasks)
+    tallies = sorted((one for part in parts for one in part), key=lambda one: len(one.mass))
+    w = spread.sample.w
+    return score(tallies, w.sum() ** 2 / (w @ w), spread, seed)
+
+
+def _fit(spread: Spread, ks: list[int], seed: int) -> list[Tally]:
+    sample, narrow, _ = spread
+    fits = (kmeans(*narrow, k, block_rng(seed, _STREAM, k), max_iter=_STEPS) for k in ks)
+    return [tally(*sample, widen(sample, narrow, fit.centres)) for fit in fits]
