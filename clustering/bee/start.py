@@ -67,7 +67,7 @@ class ColonyStarted(CentreClusterer):
         sample, k, centres = scope.sample, scope.ks[0], self._given_centres(rows.width)
 
         def screen(ks: list[int]) -> list[Array]:
-            narrow = scope.spread.narrow
+            narrow = scope.scorer.spread.narrow
             found = search(narrow, ks, self.seed_, shards=1, patience=_SCREENING_PATIENCE)
             return [widen(sample, narrow, colony.best.centres) for colony in found]
 

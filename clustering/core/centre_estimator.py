@@ -13,10 +13,10 @@ from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.k_choice import BETWEEN, Proposer, choose, first_tries
 from swarmcluster.clustering.core.k_growth import range_end
 from swarmcluster.clustering.core.k_range import FIRST_END, ClusterCount, candidate_counts
+from swarmcluster.clustering.core.k_scores import Scorer
 from swarmcluster.clustering.core.kmeans import as_centres
 from swarmcluster.clustering.core.passes import block_groups
 from swarmcluster.clustering.core.rows import Block, Rows, rows_per_block
-from swarmcluster.clustering.core.spread import Spread, spread_of
 from swarmcluster.clustering.core.workspace import Workspace, remember
 
 # A coreset has 100 rows a centre, or down to 20 where that would pass either bound.
@@ -28,13 +28,13 @@ _COMPILER = 150 * 2**20  # numba's memory in a process that has to compile the k
 class Scope:
     """The k that a fit chooses from, and a coreset with enough rows for the last of them."""
 
-    def __init__(self, ks: range, sample: Coreset) -> None:
-        self.ks, self.sample = ks, sample
+    def __init__(self, ks: range, sample: Coreset, seed: int) -> None:
+        self.ks, self.sample, self._seed = ks, sample, seed
 
     @cached_property
-    def spread(self) -> Spread:
-        """The coreset's principal axes, which only a choice among several k needs."""
-        return spread_of(self.sample)
+    def scorer(self) -> Scorer:
+        """Made on demand, since only a choice among several k needs it."""
+        return Scorer(self.sample, self._seed)
 
 
 class CentreClusterer(Clusterer):
@@ -60,22 +60,21 @@ class CentreClusterer(Clusterer):
         """The range that was given, or else one that has grown as far as the rows call for."""
         bounds = self._counts(len(rows))
         grows = self.n_clusters is None and FIRST_END in bounds[:-1]
-        first = bounds[:FIRST_END] if grows else bounds
-        scope = Scope(first, self._draw_sample(rows, first[-1], workspace))
+
+        def draw(ks: range) -> Scope:
+            return Scope(ks, self._draw_sample(rows, ks[-1], workspace), self.seed_)
+
         if not grows:
-            return scope
+            return draw(bounds)
+        scope = draw(bounds[:FIRST_END])
+        held = len(scope.sample.w)
 
-        def spread_for(k: int) -> Spread:
-            held = len(scope.sample.w)
-            if held >= min(_ROUGH_ROWS_A_CENTRE * k, len(rows)):
-                return scope.spread
-            return spread_of(self._draw_sample(rows, k, workspace))
+        def scorer_for(k: int) -> Scorer:
+            enough = held >= min(_ROUGH_ROWS_A_CENTRE * k, len(rows))
+            return (scope if enough else draw(bounds[:k])).scorer
 
-        end = remember(workspace, "range", lambda: range_end(spread_for, bounds[-1], self.seed_))
-        if end > FIRST_END and len(scope.sample.w) < len(rows):
-            return Scope(bounds[:end], self._draw_sample(rows, end, workspace))
-        scope.ks = bounds[:end]
-        return scope
+        scope.ks = bounds[: remember(workspace, "range", lambda: range_end(scorer_for, bounds[-1]))]
+        return scope if len(scope.ks) == FIRST_END or held == len(rows) else draw(scope.ks)
 
     def _draw_sample(self, rows: Rows, k: int, workspace: Workspace) -> Coreset:
         size = self._sample_size(k, rows.width)
@@ -89,7 +88,7 @@ class CentreClusterer(Clusterer):
         centres, self.k_scores_, notices = remember(
             workspace,
             "chosen",
-            lambda: choose(rows, scope.spread, propose, first, bounds, self.seed_),
+            lambda: choose(rows, scope.scorer, propose, first, bounds),
         )
         self.notices_ += notices
         return as_centres(centres)

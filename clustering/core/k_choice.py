@@ -6,11 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.k_range import FIRST_END, ladder
-from swarmcluster.clustering.core.k_scores import Score, score, tally
+from swarmcluster.clustering.core.k_range import ladder
+from swarmcluster.clustering.core.k_scores import Score, Scorer, best_of, tally
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
-from swarmcluster.clustering.core.spread import Spread
 
 Proposer: TypeAlias = Callable[[list[int]], list[Array]]
 """A method's centres for each of some rising k; fewer than k if it cannot fill them."""
@@ -28,12 +27,12 @@ class Choice(NamedTuple):
 
 
 def first_tries(ks: range, *, given: bool) -> list[int]:
-    """Every k of a range that is short or the caller's own; otherwise a ladder through it."""
-    return list(ks) if given or ks[-1] <= FIRST_END else ladder(ks[-1])
+    """Every k of a range that the caller gave; otherwise a ladder through it."""
+    return list(ks) if given else ladder(ks[-1])
 
 
 def choose(
-    rows: Rows, spread: Spread, propose: Proposer, first: list[int], bounds: range, seed: int
+    rows: Rows, scorer: Scorer, propose: Proposer, first: list[int], bounds: range
 ) -> Choice:
     """Score the centres for the `first` k on all rows, then close in on the best, a pass a step.
 
@@ -50,7 +49,7 @@ def choose(
         if new:
             *tallies, weights = reduce_blocks("scoring each k", rows, _tally_all, [*new.values()])
             n = weights[0] ** 2 / weights[1]  # as many equal weights would be as informative
-            scores |= {one.k: one for one in score(tallies, n, spread, seed)}
+            scores |= {one.k: one for one in scorer.score(tallies, n)}
         ranked = sorted(scores.values())
         best = _best(ranked)
         candidates = {best.k: (candidates | new)[best.k]}
@@ -66,9 +65,9 @@ def _tally_all(block: Block, candidates: list[Array]) -> tuple[Any, ...]:
 
 
 def _best(scores: list[Score]) -> Score:
-    """The highest merit. If no k is clear: one cluster, or else the least bad that parts the rows."""
-    best = max(scores, key=lambda one: one.merit)
-    if best.merit > 0 or best.k == 1:
+    """If no k is clear: one cluster, or else the least bad k that parts the rows."""
+    best = best_of(scores)
+    if best.contrast > 0 or best.k == 1:
         return best
     return max(scores, key=lambda one: (one.parted > 0, one.silhouette - one.baseline))
 
@@ -82,7 +81,7 @@ def _around(k: int, asked: set[int]) -> list[int]:
 
 def _notices(best: Score, end: int, bounds: range, n_rows: int) -> list[str]:
     k, low, high, notices = best.k, bounds[0], bounds[-1], []
-    if best.merit == 0:
+    if best.contrast == 0:
         notices.append(
             f"No k from {low} to {end} separates the rows better than it would separate "
             "uniform noise." + " Give k to segment them anyway." * (k == 1)

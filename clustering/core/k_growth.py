@@ -6,13 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from swarmcluster.clustering.core.k_range import FIRST_END, ROWS_A_CLUSTER, ladder
-from swarmcluster.clustering.core.k_scores import WORTH_DOUBLING, Score, Tally, score, tally
+from swarmcluster.clustering.core.k_scores import PRICE, Score, Scorer, Tally, best_of, tally
 from swarmcluster.clustering.core.kmeans import kmeans
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.spread import Spread, widen
 from swarmcluster.clustering.core.tasks import run_tasks, task
 
-_START = 32
+_START, _RUNGS = 32, 4
+_RISE = 1.15  # a doubling that raises the contrast by less has only split groups into their parts
 # Many clusters side by side look like noise until k comes near their number. So unless some k is
 # convincing, the search goes on to `_HORIZON`, and takes up a far k that has twice the contrast.
 _HORIZON, _FAR_BETTER = 256, 2.0
@@ -21,8 +22,8 @@ _ROOM = 1.5  # the range ends this far past the best k here, since a method's ow
 _STEPS, _TASKS, _STREAM = 10, 2, 112
 
 
-def range_end(spread_for: Callable[[int], Spread], limit: int, seed: int) -> int:
-    """From `FIRST_END` to `limit`. `spread_for(k)` is a coreset with enough rows for k centres."""
+def range_end(scorer_for: Callable[[int], Scorer], limit: int) -> int:
+    """From `FIRST_END` to `limit`. `scorer_for(k)` has a coreset with enough rows for k centres."""
     scores: list[Score] = []
 
     def best_up_to(k: int) -> float:
@@ -32,15 +33,17 @@ def range_end(spread_for: Callable[[int], Spread], limit: int, seed: int) -> int
     rising = True
     while tried < limit and (rising or (tried < _HORIZON and best_up_to(end) < _CONVINCING)):
         doubled = min(max(2 * tried, _START), limit)
-        spread = spread_for(doubled)
-        limit = min(limit, max(_distinct_rows(spread) // ROWS_A_CLUSTER, FIRST_END))
-        if ks := [k for k in ladder(min(doubled, limit)) if k > max(tried, 1)]:
-            scores += _try(spread, ks, seed)
+        scorer = scorer_for(doubled)
+        limit = min(limit, max(_distinct_rows(scorer.spread) // ROWS_A_CLUSTER, FIRST_END))
+        rungs = ladder(min(doubled, limit), _RUNGS if rising else _RUNGS // 2)
+        if ks := [k for k in rungs if k > max(tried, 1)]:
+            scores += _try(scorer, ks)
         tried = doubled
         if rising or best_up_to(tried) > _FAR_BETTER * best_up_to(end):
             end = tried
-            rising = best_up_to(end) > WORTH_DOUBLING * best_up_to(end // 2)
-    best = max((one for one in scores if one.k <= end), key=lambda one: one.merit)
+            before = best_up_to(end // 2)
+            rising = best_up_to(end) > max(_RISE * before, before + PRICE)
+    best = best_of([one for one in scores if one.k <= end])
     return max(min(math.ceil(_ROOM * best.k), limit), FIRST_END)
 
 
@@ -49,13 +52,14 @@ def _distinct_rows(spread: Spread) -> int:
     return len(np.unique(x.view(f"V{x.shape[1] * x.itemsize}")))
 
 
-def _try(spread: Spread, ks: list[int], seed: int) -> list[Score]:
+def _try(scorer: Scorer, ks: list[int]) -> list[Score]:
     """The scores of k-means on the coreset, for each k."""
+    spread, seed = scorer.spread, scorer.seed
     tasks = [task(_fit, spread, ks[i::_TASKS], seed) for i in range(min(_TASKS, len(ks)))]
     parts = run_tasks(f"trying up to {ks[-1]} clusters", tasks)
     tallies = sorted((one for part in parts for one in part), key=lambda one: len(one.mass))
     w = spread.sample.w
-    return score(tallies, w.sum() ** 2 / (w @ w), spread, seed)
+    return scorer.score(tallies, w.sum() ** 2 / (w @ w))
 
 
 def _fit(spread: Spread, ks: list[int], seed: int) -> list[Tally]:

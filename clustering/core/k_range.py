@@ -14,7 +14,6 @@ FIRST_END, LAST_END = 30, 512
 """With no k given, the range ends at the first, or grows as far as the second."""
 MOST_CANDIDATES = 200
 ROWS_A_CLUSTER = 4  # past `FIRST_END`, on average: fewer distinct rows show no shape
-_RUNGS_A_DOUBLING = 4
 
 
 def check_cluster_count(n_clusters: Any, most: float = np.inf) -> None:
@@ -40,7 +39,7 @@ def candidate_counts(n_clusters: ClusterCount, n_rows: int) -> range:
     return range(int(low), min(int(high), n_rows) + 1)
 
 
-def ladder(end: int) -> list[int]:
-    """1, 2, 3 and so on in steps of about a fifth, through every power of two, and then `end`."""
-    steps = range(math.ceil(_RUNGS_A_DOUBLING * math.log2(end)))
-    return sorted({round(2 ** (step / _RUNGS_A_DOUBLING)) for step in steps} | {end})
+def ladder(end: int, rungs: int = 4) -> list[int]:
+    """Whole numbers from 1 to `end`, with so many `rungs` from each power of two to the next."""
+    steps = range(math.ceil(rungs * math.log2(end)))
+    return sorted({round(2 ** (step / rungs)) for step in steps} | {end})

@@ -16,11 +16,12 @@ from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.k_range import FIRST_END, ladder
 from swarmcluster.clustering.core.kmeans import kmeans
 from swarmcluster.clustering.core.rows import block_rng
-from swarmcluster.clustering.core.spread import AXES, Spread, widen
+from swarmcluster.clustering.core.spread import AXES, spread_of, widen
 from swarmcluster.clustering.core.tasks import run_tasks, task
 
-WORTH_DOUBLING = 1.1
-"""Twice the clusters must have so many times the contrast. Real groups divide without end."""
+# Real groups divide without end, so the contrast creeps up with k. Each doubling of k is charged
+# this much; where all contrast is faint, this share of the highest.
+PRICE, _PRICE_SHARE = 0.015, 0.1
 
 _BOX_ROWS, _BOX_ROWS_A_CENTRE, _MOST_BOXES, _BOX_STREAM = 4096, 32, 4, 111
 _BOX_STEPS, _FEWEST_BOX_STEPS = 300, 15
@@ -55,11 +56,6 @@ class Score(NamedTuple):
     parted: float  # the share of the weight that is neither in the largest cluster nor stray
     contrast: float  # the lead over the baseline, over what is left to 1; 0 unless it is clear
 
-    @property
-    def merit(self) -> float:
-        """The contrast, less the price of so many clusters."""
-        return float(self.contrast / WORTH_DOUBLING ** np.log2(self.k))
-
 
 def tally(x: Array, w: Array, centres: Array) -> Tally:
     """Give rows x (n, d) of weights w (n,) to their nearest centres, and sum up each cluster."""
@@ -70,24 +66,54 @@ def tally(x: Array, w: Array, centres: Array) -> Tally:
     return Tally(*(np.bincount(labels, term, len(centres)) for term in terms))
 
 
-def score(tallies: list[Tally], n: float, spread: Spread, seed: int) -> list[Score]:
-    """Each tally against noise, for rows that are as informative as n of equal weight."""
-    sizes = np.array([_effective_size(one.mass) for one in tallies])
-    baselines, deviations = _baseline(spread, sizes, max(round(n), 2), seed)
-    needed = min(_ALLOWANCE + _STANDARD_ERRORS / np.sqrt(min(n, _BOX_ROWS)), _ALWAYS_CLEAR)
-    scores = []
-    for one, baseline, deviation in zip(tallies, baselines.tolist(), deviations, strict=True):
-        k, inertia, silhouette = len(one.mass), float(one.error.sum()), _silhouette(one)[0]
-        lead, parted = silhouette - baseline, _parted(one)
-        gone = 0.0  # the share of the way from the baseline to a perfect score
-        if inertia == 0 and silhouette > 0.5:
-            gone = 1.0
-        elif lead > needed * deviation:
-            gone = lead / (1 - baseline)
-        gone *= min(parted / _PARTED, 1)
-        contrast = gone / max(1 - gone, 1e-9)
-        scores.append(Score(k, inertia, silhouette, baseline * (k > 1), parted, contrast))
-    return scores
+def best_of(scores: list[Score]) -> Score:
+    """The highest contrast after the price of its k; the first score if none has any."""
+    price = min(PRICE, _PRICE_SHARE * max(one.contrast for one in scores))
+    return max(scores, key=lambda one: (one.contrast > 0, one.contrast - price * np.log2(one.k)))
+
+
+class Scorer:
+    """Sets tallies against noise that has the spread of a coreset."""
+
+    def __init__(self, sample: Coreset, seed: int) -> None:
+        self.spread, self.seed = spread_of(sample), seed
+        self._boxes: dict[tuple[int, int], Array] = {}  # `_silhouette`, by k and number of rows
+
+    def score(self, tallies: list[Tally], n: float) -> list[Score]:
+        """A score for each tally, of rows that are as informative as n of equal weight."""
+        sizes = np.array([_effective_size(one.mass) for one in tallies])
+        baselines, deviations = self._baseline(sizes, max(round(n), 2))
+        needed = min(_ALLOWANCE + _STANDARD_ERRORS / np.sqrt(min(n, _BOX_ROWS)), _ALWAYS_CLEAR)
+        return list(map(_score, tallies, baselines.tolist(), (needed * deviations).tolist()))
+
+    def _baseline(self, sizes: Array, n: int) -> Array:
+        """`_silhouette` of boxes cut into each of `sizes`, which need not be whole: (2, sizes)."""
+        sample, _, sides = self.spread
+        if not len(sides):
+            return np.zeros((2, len(sizes)))
+        # Few centres fit a box better at some numbers than at others. For many the curve is smooth.
+        known = np.union1d(np.arange(2, FIRST_END + 1), ladder(2 * int(sizes.max()), 2)[1:])
+        ks = known[np.unique([known.searchsorted(sizes, "right") - 1, known.searchsorted(sizes)])]
+        rows = np.clip(_BOX_ROWS_A_CENTRE * ks, _BOX_ROWS, max(len(sample.w), _BOX_ROWS))
+        boxes = list(zip(ks.tolist(), np.minimum(rows, n).tolist(), strict=True))
+        if new := [box for box in boxes if box not in self._boxes]:
+            halves = [task(_cut_boxes, sides, new[i::2], self.seed) for i in range(len(new[:2]))]
+            for found in run_tasks("scoring uniform noise", halves):
+                self._boxes |= found
+        scores = np.transpose([self._boxes[box] for box in boxes])
+        return np.array([np.interp(sizes, ks, line) for line in scores])
+
+
+def _score(sums: Tally, baseline: float, needed: float) -> Score:
+    k, inertia, silhouette = len(sums.mass), float(sums.error.sum()), _silhouette(sums)[0]
+    lead, parted = silhouette - baseline, _parted(sums)
+    # The share of the way from the baseline to a perfect score.
+    if inertia == 0 and silhouette > 0.5:
+        gone = 1.0
+    else:
+        gone = lead / (1 - baseline) if lead > needed else 0.0
+    gone *= min(parted / _PARTED, 1)
+    return Score(k, inertia, silhouette, baseline * (k > 1), parted, gone / max(1 - gone, 1e-9))
 
 
 def _silhouette(sums: Tally) -> tuple[float, float]:
@@ -113,36 +139,27 @@ def _effective_size(mass: Array) -> float:
     return float(np.clip(np.exp(-shares @ np.log(shares)), 2, max(len(mass), 2)))
 
 
-def _baseline(spread: Spread, sizes: Array, n: int, seed: int) -> Array:
-    """`_silhouette` of boxes cut into each of `sizes`, which need not be whole: (2, sizes)."""
-    if not len(spread.deviations):
-        return np.zeros((2, len(sizes)))
-    # A few centres fit a box better at some numbers than at others. For many, the curve is smooth.
-    known = np.union1d(np.arange(2, FIRST_END + 1), ladder(2 * int(sizes.max()))[1:])
-    around = [np.searchsorted(known, sizes, "right") - 1, np.searchsorted(known, sizes)]
-    ks = known[np.unique(around)]
-    rows = np.minimum(np.maximum(np.minimum(_BOX_ROWS_A_CENTRE * ks, len(spread.sample.w)), _BOX_ROWS), n)
-    halves = [task(_cut_boxes, spread.deviations, ks[i::2], rows[i::2], seed) for i in (0, 1)]
-    scores = np.empty((len(ks), 2))
-    scores[::2], scores[1::2] = run_tasks("scoring uniform noise", halves)
-    return np.array([np.interp(sizes, ks, column) for column in scores.T])
-
-
-def _cut_boxes(sides: Array, ks: Array, rows: Array, seed: int) -> Array:
-    """`_silhouette` of k-means for each k on a box of so many `rows`, as (ks, 2)."""
-    drawn = max(rows.max(initial=0), _BOX_ROWS)
+def _cut_boxes(
+    sides: Array, boxes: list[tuple[int, int]], seed: int
+) -> dict[tuple[int, int], Array]:
+    """For each (k, n), the `_silhouette` of k-means on n uniform rows in a box with these sides."""
+    drawn = max(_BOX_ROWS, *(n for _, n in boxes))
     noise = block_rng(seed, _BOX_STREAM).random((drawn, len(sides)), np.float32)
     noise *= sides.astype(np.float32)
-    scores = np.zeros((len(ks), 2))
-    for place, (k, n) in enumerate(zip(ks.tolist(), rows.tolist(), strict=True)):
+    scores = {}
+    for k, n in boxes:
         rng = block_rng(seed, _BOX_STREAM, k)
-        # A few centres turn only slowly into the box's axes, which is where they score best.
-        steps, tries = max(_BOX_STEPS // k, _FEWEST_BOX_STEPS), 1 + (k <= FIRST_END)
-        count = min(max(_BOX_ROWS // n, 1), _MOST_BOXES)  # small boxes vary, so several are averaged
-        for x in np.split(noise[: count * n], count):
-            box = Coreset(x, np.ones(n))
-            narrow = Coreset(np.ascontiguousarray(x[:, :AXES]), box.w)
-            fits = [kmeans(*narrow, k, rng, max_iter=steps, tol=1e-6) for _ in range(tries)]
-            centres = widen(box, narrow, min(fits, key=lambda fit: fit.curve[-1]).centres)
-            scores[place] += np.divide(_silhouette(tally(*box, centres)), count)
+        count = np.clip(_BOX_ROWS // n, 1, _MOST_BOXES)  # small boxes vary, so several are averaged
+        cuts = [_cut_box(x, k, rng) for x in np.split(noise[: count * n], count)]
+        scores[k, n] = np.mean(cuts, axis=0)
     return scores
+
+
+def _cut_box(x: Array, k: int, rng: np.random.Generator) -> tuple[float, float]:
+    box = Coreset(x, np.ones(len(x)))
+    narrow = Coreset(np.ascontiguousarray(x[:, :AXES]), box.w)
+    # A few centres turn only slowly into the box's axes, which is where they score best.
+    steps, tries = max(_BOX_STEPS // k, _FEWEST_BOX_STEPS), 2 if k <= FIRST_END else 1
+    fits = [kmeans(*narrow, k, rng, max_iter=steps, tol=1e-6) for _ in range(tries)]
+    centres = min(fits, key=lambda fit: fit.curve[-1]).centres
+    return _silhouette(tally(*box, widen(box, narrow, centres)))
