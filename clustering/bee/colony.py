@@ -5,24 +5,30 @@ of all takes the place of the worst in each shard that lacks it.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.bee.colony_kernels import draw_member, try_move
+from swarmcluster.clustering.bee.colony_kernels import draw_member, link_members, try_move
 from swarmcluster.clustering.core.coreset import Coreset
 from swarmcluster.clustering.core.distance_kernels import nearest, two_nearest
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.kmeans import kmeans, lloyd, seed_centres
 from swarmcluster.clustering.core.rows import block_rng
-from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.tasks import report, reporting_to, run_tasks, task
 
 SHARD_SOURCES = 2
 SCOUT_AFTER = 25  # failed visits in a row
 _FIRST_STEPS, _SETTLING_STEPS = 10, 2  # of Lloyd, for a new source and after a move
-_ROUND_CYCLES, _MOST_ROUNDS, _MOST_TASKS = 5, 100, 8
+_ROUND_CYCLES, _MOST_TASKS = 5, 8
 _BORROWING = 0.25  # the share of moves
 _CLUSTERS_A_MOVE = 64  # moves are local, so a visit tries one more for every so many clusters
+# A visit that gains ends with sweeps over all rows and centres, beside which a move costs ever less
+# as k grows. So for every so many clusters, a visit does the moves of one more, up to a limit.
+_CLUSTERS_A_VISIT, _MOST_VISITS_IN_ONE = 512, 32
+# Among thousands of centres some move always gains a little, so a source gets only so many.
+_MOVES_A_CENTRE, _FEWEST_MOVES = 6, 1000
 # Mending a missed cluster gains about one cluster's error. Far smaller gains are no progress.
 _PROGRESS = 0.02
 _STREAM = 121
@@ -96,25 +102,40 @@ def search(
 ) -> list[Colony]:
     """Run a colony for each k, in shared rounds. All first sources grow from `start`, if given."""
     colonies = active = [Colony(k, [[] for _ in range(shards)], start, []) for k in ks]
-    for round_ in range(_MOST_ROUNDS):
+    cycles, rounds = min(_ROUND_CYCLES, patience), max(map(_most_rounds, ks))
+    report("foraging", 0, rounds * cycles)
+    for round_ in range(rounds):
         jobs = [(colony, shard) for colony in active for shard in range(shards)]
         batches = [jobs[i::_MOST_TASKS] for i in range(min(len(jobs), _MOST_TASKS))]
-        cycles = min(_ROUND_CYCLES, patience)
         tasks = [
             task(_run_shards, sample, [_only(*job) for job in batch], cycles, seed, round_)
             for batch in batches
         ]
         curves: dict[int, list[list[float]]] = {colony.k: [] for colony in active}
-        for batch, results in zip(batches, run_tasks("foraging", tasks), strict=True):
+        with reporting_to(None):  # progress is counted in cycles, over all rounds
+            done = run_tasks("foraging", tasks)
+        for batch, results in zip(batches, done, strict=True):
             for (colony, shard), (sources, curve) in zip(batch, results, strict=True):
                 colony.shards[shard] = sources
                 curves[colony.k].append(curve)
         for colony in active:
             colony.curve += np.min(curves[colony.k], axis=0).tolist()
             colony.trade()
-        if not (active := [colony for colony in active if not colony.has_stalled(patience)]):
+        active = [colony for colony in active if not colony.has_stalled(patience)]
+        report("foraging", (round_ + 1 if active else rounds) * cycles, rounds * cycles)
+        if not active:
             break
     return colonies
+
+
+def _moves_a_visit(k: int) -> int:
+    return (1 + k // _CLUSTERS_A_MOVE) * min(max(k // _CLUSTERS_A_VISIT, 1), _MOST_VISITS_IN_ONE)
+
+
+def _most_rounds(k: int) -> int:
+    """A source has two visits a cycle on average: an employed bee's and an onlooker's."""
+    moves = max(_MOVES_A_CENTRE * k, _FEWEST_MOVES)
+    return max(round(moves / (2 * _ROUND_CYCLES * _moves_a_visit(k))), 1)
 
 
 def _only(colony: Colony, shard: int) -> tuple[Colony, int]:
@@ -133,6 +154,14 @@ def _run_shards(
             curve.append(shard.least_error())
         results.append((shard.sources, curve))
     return results
+
+
+class _Lacking(NamedTuple):
+    """Another source's centres, to be drawn by their distance from those of this one."""
+
+    centres: Array
+    homes: Array  # the nearest centre of this source
+    running: Array  # the running sum of the squared distances to those
 
 
 class _Shard:
@@ -177,33 +206,35 @@ class _Shard:
         """Move centres that are cheap to lose into clusters of high error."""
         source, (labels, squared, errors, losses) = self.sources[i], self.surveys[i]
         k, (x, w) = len(source.centres), self.sample
-        centres, stale = source.centres.copy(), np.zeros(k, bool)
+        centres, spent = source.centres.copy(), np.zeros(k, bool)
+        first, following = link_members(labels, k)
         cheapest, worst = losses.argsort(), (-errors).argsort()
+        lacking = cache(partial(self._lacking, i))
         # The search reaches further down both lists the longer it has failed.
-        reach, moves = min(1 + source.failures / 4, k / 3), 1 + k // _CLUSTERS_A_MOVE
-        for ranks in self.rng.exponential(reach * moves, (moves, 2)).astype(int) % k:
+        reach, moves = min(1 + source.failures / 4, k / 3), _moves_a_visit(k)
+        for ranks in (self.rng.exponential(reach * moves, (moves, 2)).astype(int) % k).tolist():
             moved, target = int(cheapest[ranks[0]]), int(worst[ranks[1]])
-            if self.rng.random() < _BORROWING and (lacking := self._lacking(i)) is not None:
-                place, target = lacking
+            if self.rng.random() < _BORROWING and lacking().running[-1] > 0:
+                theirs, homes, running = lacking()
+                drawn = running.searchsorted(self.rng.random() * running[-1])
+                place, target = theirs[drawn], int(homes[drawn])
             else:
                 mass = self.rng.random() * errors[target]
-                place = x[draw_member(w, squared, labels, target, mass)]
-            try_move(x, w, labels, squared, centres, stale, moved, target, place)
-        if stale.any():
+                place = x[draw_member(w, squared, following, int(first[target]), mass)]
+            if spent[moved] or spent[target]:  # the survey no longer holds for these
+                continue
+            if try_move(x, w, first, following, squared, centres, moved, target, place):
+                spent[moved] = spent[target] = True
+        if spent.any():
             settled = lloyd(x, w, centres, max_iter=_SETTLING_STEPS)
             self._replace(i, Source(settled.centres, settled.curve[-1]))
         else:
             self.sources[i] = source._replace(failures=source.failures + 1)
 
-    def _lacking(self, i: int) -> tuple[Array, int] | None:
-        """A centre of another source, drawn by its distance from this one's, and the nearest."""
+    def _lacking(self, i: int) -> _Lacking:
         theirs = self.sources[(i + 1) % SHARD_SOURCES].centres
-        labels, squared = nearest(theirs, self.sources[i].centres)
-        running = np.cumsum(squared, dtype=np.float64)
-        if running[-1] == 0:
-            return None
-        drawn = np.searchsorted(running, self.rng.random() * running[-1])
-        return theirs[drawn], int(labels[drawn])
+        homes, squared = nearest(theirs, self.sources[i].centres)
+        return _Lacking(theirs, homes, np.cumsum(squared, dtype=np.float64))
 
 
 def _error(source: Source) -> float:

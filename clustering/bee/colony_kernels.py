@@ -1,7 +1,13 @@
-"""A bee's move. x (n, d) and centres (k, d) are float32; labels and squared are `nearest`'s."""
+"""A bee's move, which reads only the rows of the clusters that take part.
+
+x (n, d) and centres (k, d) are float32. Each cluster's rows are a linked list: it begins at `first`
+(k,), goes on by `following` (n,) and ends with −1. `squared` (n,) is each row's squared distance to
+its cluster's centre.
+"""
 
 import numpy as np
 
+from swarmcluster.clustering.core.distance_kernels import nearest, squared_distances
 from swarmcluster.clustering.core.jit import Array, inlined, kernel
 from swarmcluster.clustering.core.kmeans_kernels import assign_and_sum
 
@@ -11,69 +17,77 @@ LEAST_GAIN = 1e-3  # of the error of the clusters that take part
 
 
 @kernel
-def draw_member(w: Array, squared: Array, labels: Array, cluster: int, mass: float) -> int:
-    """The member of `cluster` at which the running sum of w·squared passes `mass`."""
-    row = 0
-    for i in range(len(labels)):
-        if labels[i] == cluster:
-            row, mass = i, mass - w[i] * squared[i]
-            if mass < 0:
-                break
-    return row
+def link_members(labels: Array, k: int) -> tuple[Array, Array]:
+    """`first` and `following` for these labels (n,), with each cluster's rows in rising order."""
+    first, following = np.full(k, -1, np.int32), np.empty(len(labels), np.int32)
+    for row in range(len(labels) - 1, -1, -1):
+        following[row], first[labels[row]] = first[labels[row]], row
+    return first, following
+
+
+@kernel
+def draw_member(w: Array, squared: Array, following: Array, row: int, mass: float) -> int:
+    """Along the list from `row`, where the running sum of w·squared passes `mass`; or its last."""
+    while row >= 0 and following[row] >= 0:
+        mass -= w[row] * squared[row]
+        if mass < 0:
+            break
+        row = following[row]
+    return max(row, 0)
 
 
 @inlined
-def _mark_nearest(centres: Array, to: int, marked: Array) -> None:
-    """Mark centre `to` and its `NEIGHBOURS` nearest."""
-    squared = np.zeros(len(centres))
-    for c in range(len(centres)):
-        for j in range(centres.shape[1]):
-            squared[c] += (centres[c, j] - centres[to, j]) ** 2
-    marked[to] = True
-    for _ in range(min(NEIGHBOURS + 1, len(centres))):
-        best = 0
+def _neighbourhood(centres: Array, a: int, b: int) -> Array:
+    """The centres a and b, and the `NEIGHBOURS` nearest to each, without repeats."""
+    pair = np.empty((2, centres.shape[1]), np.float32)
+    for j in range(centres.shape[1]):
+        pair[0, j], pair[1, j] = centres[a, j], centres[b, j]
+    squared = squared_distances(pair, centres)
+    squared[0, a] = squared[1, b] = -1
+    count = min(NEIGHBOURS + 1, len(centres))
+    found, size = np.empty(2 * count, np.int64), 0
+    for side in range(2):
+        best, least = np.full(count, a, np.int64), np.full(count, np.inf, np.float32)
         for c in range(len(centres)):
-            if squared[c] < squared[best]:
-                best = c
-        marked[best], squared[best] = True, np.inf
+            if squared[side, c] < least[count - 1]:
+                at = count - 1
+                while at > 0 and squared[side, c] < least[at - 1]:
+                    best[at], least[at], at = best[at - 1], least[at - 1], at - 1
+                best[at], least[at] = c, squared[side, c]
+        for c in best:
+            found[size], new = c, True
+            for earlier in range(size):
+                new &= found[earlier] != c
+            size += new
+    return found[:size]
 
 
 @kernel
 def try_move(
     x: Array,
     w: Array,
-    labels: Array,
+    first: Array,
+    following: Array,
     squared: Array,
     centres: Array,
-    stale: Array,
     moved: int,
     target: int,
     place: Array,
 ) -> bool:
     """Put centre `moved` at `place` (d,) in cluster `target`, and repair around both by Lloyd.
 
-    If that gains, `centres` is changed and the clusters that took part become `stale` (k,): their
-    labels no longer hold, so further moves that need them fail.
+    If that gains, `centres`, the lists and `squared` are changed, so that further moves can follow.
     """
-    (n, d), k = x.shape, len(centres)
-    local = np.zeros(k, np.bool_)
-    _mark_nearest(centres, moved, local)
-    _mark_nearest(centres, target, local)
-    members, size = np.empty(k, np.int64), 0
-    for c in range(k):
-        if local[c]:
-            if stale[c]:
-                return False
-            members[size], size = c, size + 1
+    members, d = _neighbourhood(centres, moved, target), x.shape[1]
+    size = len(members)
     trial = np.empty((size, d), np.float32)
+    rows, count = np.empty(len(x), np.uintp), 0
     for c in range(size):
         for j in range(d):
             trial[c, j] = place[j] if members[c] == moved else centres[members[c], j]
-
-    rows, count = np.empty(n, np.uintp), 0
-    for i in range(n):  # without a branch, which would be mispredicted
-        rows[count] = i
-        count += local[np.uintp(labels[i])]
+        row = first[members[c]]
+        while row >= 0:
+            rows[count], count, row = row, count + 1, following[row]
     near_x, near_w, goal = np.empty((count, d), np.float32), np.empty(count), 0.0
     for i in range(count):
         near_w[i] = w[rows[i]]
@@ -95,7 +109,11 @@ def try_move(
     if not error < goal:
         return False
     for c in range(size):
-        stale[members[c]] = True
+        first[members[c]] = -1
         for j in range(d):
             centres[members[c], j] = trial[c, j]
+    labels, after = nearest(near_x, trial)
+    for i in range(count):
+        cluster = members[labels[i]]
+        squared[rows[i]], following[rows[i]], first[cluster] = after[i], first[cluster], rows[i]
     return True

@@ -105,7 +105,7 @@ class BeeKMeans(ColonyStarted):
         sample, patience = scope.sample, self.patience or PATIENCE
         found, self.search_curve_ = self._search(rows, scope, workspace, self.n_shards, patience)
         # Steps on the coreset are cheap, and spare steps on all rows.
-        found = lloyd(*sample, found, max_iter=100, tol=self.tol / 100).centres
+        found = lloyd(*sample, found, max_iter=100, tol=self.tol / 100, label="settling centres").centres
         if not self.keep_rare:
             return found
         most = self._counts(len(rows))[-1]

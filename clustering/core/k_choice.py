@@ -7,13 +7,14 @@ import numpy as np
 
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.k_range import ladder
-from swarmcluster.clustering.core.k_scores import Score, Scorer, best_of, tally
+from swarmcluster.clustering.core.k_scores import PARTED, Score, Scorer, best_of, tally
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 
 Proposer: TypeAlias = Callable[[list[int]], list[Array]]
 """A method's centres for each of some rising k; fewer than k if it cannot fill them."""
 
+_EVERY_K_UP_TO = 12  # among so few clusters, one more changes the score too much to be skipped
 BETWEEN = 8  # further k that a pass tries between the neighbours of the best
 _NEAR_THE_END = 0.9  # scores that still rise at the range's end may peak just before it by chance
 
@@ -27,8 +28,8 @@ class Choice(NamedTuple):
 
 
 def first_tries(ks: range, *, given: bool) -> list[int]:
-    """Every k of a range that the caller gave; otherwise a ladder through it."""
-    return list(ks) if given else ladder(ks[-1])
+    """Every k of a range that the caller gave; otherwise the first few, and then a ladder."""
+    return list(ks) if given else sorted({*ks[:_EVERY_K_UP_TO], *ladder(ks[-1])})
 
 
 def choose(
@@ -54,9 +55,12 @@ def choose(
         best = _best(ranked)
         candidates = {best.k: (candidates | new)[best.k]}
         ks = _around(best.k, asked)
+        if ranked[-1].parted < PARTED and ranked[-1].k == (end := max(asked)):
+            # Strays have used up the range, as in a tree that sheds them one by one.
+            ks = [k for k in ladder(min(2 * end, bounds[-1])) if k > end] or ks
     names = ("k", "inertia", "silhouette", "baseline")
     table = {name: [getattr(one, name) for one in ranked] for name in names}
-    return Choice(candidates[best.k], table, _notices(best, first[-1], bounds, len(rows)))
+    return Choice(candidates[best.k], table, _notices(best, max(asked), bounds, len(rows)))
 
 
 def _tally_all(block: Block, candidates: list[Array]) -> tuple[Any, ...]:

@@ -33,7 +33,7 @@ _STANDARD_ERRORS, _ALLOWANCE, _ALWAYS_CLEAR = 3.0, 0.1, 1.0
 _FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
 # Beside a small far cluster every other row has a fine silhouette, whatever lies among them. So a
 # lead counts in full only if this share of the weight is outside the largest cluster.
-_PARTED = 0.2
+PARTED = 0.2
 
 
 class Tally(NamedTuple):
@@ -112,7 +112,7 @@ def _score(sums: Tally, baseline: float, needed: float) -> Score:
         gone = 1.0
     else:
         gone = lead / (1 - baseline) if lead > needed else 0.0
-    gone *= min(parted / _PARTED, 1)
+    gone *= min(parted / PARTED, 1)
     return Score(k, inertia, silhouette, baseline * (k > 1), parted, gone / max(1 - gone, 1e-9))
 
 
@@ -123,6 +123,12 @@ def _silhouette(sums: Tally) -> tuple[float, float]:
         return 0.0, 0.0
     # A row draws its own centre toward it. Measure to the centre of the others instead.
     stretch = count / np.maximum(count - 1, 1)
+    # And the mean of m rows is off by chance, which adds 1/m to the squared distance of strangers.
+    # The next centre's m is not known, so that of the largest other cluster makes the least of it.
+    second, most = np.maximum(np.sort(count)[-2:], 1)
+    m = np.where(count < most, most, second)
+    typical = np.divide(stretch**2 * ratio2, mass, out=np.ones(len(mass)), where=mass > 0)
+    stretch = stretch / np.sqrt(1 - np.minimum(typical / m, 1 / (m + 1)))
     mean = np.where(count > 1, stretch * ratio, mass).sum() / mass.sum()
     square = np.where(count > 1, stretch**2 * ratio2, mass).sum() / mass.sum()
     return float(1 - mean), float(np.sqrt(max(square - mean**2, 0)))

@@ -4,6 +4,7 @@ Rows and centres are C-contiguous float32, weights float64. Any function here re
 centres if there are fewer distinct rows.
 """
 
+import itertools
 import time
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +17,7 @@ from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.kmeans_kernels import TRIALS, assign_and_sum, greedy_seeds
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.core.tasks import report
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
 
 # Saving is worth its cost only when it spares this much work. It never changes a result.
@@ -55,15 +57,28 @@ def kmeans(
     return lloyd(x, w, seed_centres(x, w, k, rng), max_iter=max_iter, tol=tol)
 
 
-def lloyd(x: Array, w: Array, centres: Array, *, max_iter: int = 20, tol: float = 1e-4) -> Solution:
-    """Lloyd's iteration in memory. No cluster of the result is empty."""
-    return converge(
-        lambda centres: Totals(*assign_and_sum(x, w, centres)),
+def lloyd(
+    x: Array, w: Array, centres: Array, *, max_iter: int = 20, tol: float = 1e-4, label: str = ""
+) -> Solution:
+    """Lloyd's iteration in memory, its steps reported under `label`. No cluster ends empty."""
+    steps = itertools.count(1)
+
+    def sweep(centres: Array) -> Totals:
+        totals = Totals(*assign_and_sum(x, w, centres))
+        if label and (step := next(steps)) < max_iter:
+            report(label, step, max_iter)
+        return totals
+
+    solution = converge(
+        sweep,
         centres,
         max_iter=max_iter,
         tol=tol,
         farthest=lambda centres, count: _farthest(Block(0, 0, x, w, {}), centres, count).x,
     )
+    if label:
+        report(label, max_iter, max_iter)
+    return solution
 
 
 def lloyd_over_rows(
