@@ -24,9 +24,12 @@ _FIRST_STEPS, _SETTLING_STEPS = 10, 2  # of Lloyd, for a new source and after a 
 _ROUND_CYCLES, _MOST_TASKS = 5, 8
 _BORROWING = 0.25  # the share of moves
 _CLUSTERS_A_MOVE = 64  # moves are local, so a visit tries one more for every so many clusters
-# A visit that gains ends with sweeps over all rows and centres, beside which a move costs ever less
-# as k grows. So for every so many clusters, a visit does the moves of one more, up to a limit.
+# A visit that gains ends with a sweep of all rows and centres, beside which a move costs ever
+# less as k grows. So for every so many clusters, a visit does the moves of one more, up to a limit.
 _CLUSTERS_A_VISIT, _MOST_VISITS_IN_ONE = 512, 32
+# From this k on, every start has about the same error, and only moves lower it. A shard then works
+# one source, and leaves it to the moves' own repairs to settle it.
+_LARGE = 2 * _CLUSTERS_A_VISIT
 # Among thousands of centres some move always gains a little, so a source gets only so many.
 _MOVES_A_CENTRE, _FEWEST_MOVES = 6, 1000
 # Mending a missed cluster gains about one cluster's error. Far smaller gains are no progress.
@@ -98,7 +101,13 @@ class Colony:
 
 
 def search(
-    sample: Coreset, ks: list[int], seed: int, *, shards: int, patience: int, start: Array | None = None
+    sample: Coreset,
+    ks: list[int],
+    seed: int,
+    *,
+    shards: int,
+    patience: int,
+    start: Array | None = None,
 ) -> list[Colony]:
     """Run a colony for each k, in shared rounds. All first sources grow from `start`, if given."""
     colonies = active = [Colony(k, [[] for _ in range(shards)], start, []) for k in ks]
@@ -169,8 +178,9 @@ class _Shard:
 
     def __init__(self, sample: Coreset, colony: Colony, rng: np.random.Generator) -> None:
         self.sample, self.k, self.rng = sample, colony.k, rng
+        count = 1 if self.k >= _LARGE else SHARD_SOURCES
         self.sources = list(colony.shards[0]) or [
-            self._discover(colony.start) for _ in range(SHARD_SOURCES)
+            self._discover(colony.start) for _ in range(count)
         ]
         self.surveys = [survey(sample, source.centres) for source in self.sources]
 
@@ -181,11 +191,12 @@ class _Shard:
         """Employed bees visit every source, onlookers the better ones, and scouts start anew."""
         if self.k == 1 or self.least_error() == 0:
             return
-        for employed in range(SHARD_SOURCES):
+        count = len(self.sources)
+        for employed in range(count):
             self._visit(employed)
-        ranked = sorted(range(SHARD_SOURCES), key=lambda i: self.sources[i].error)
-        appeal = [1 / rank**2 for rank in range(1, SHARD_SOURCES + 1)]
-        for draw in self.rng.random(SHARD_SOURCES):
+        ranked = sorted(range(count), key=lambda i: self.sources[i].error)
+        appeal = [1 / rank**2 for rank in range(1, count + 1)]
+        for draw in self.rng.random(count):
             self._visit(ranked[np.searchsorted(np.cumsum(appeal), draw * sum(appeal))])
         for i in sorted(ranked, key=lambda i: self.sources[i].error)[1:]:
             if self.sources[i].failures >= SCOUT_AFTER:
@@ -225,14 +236,17 @@ class _Shard:
                 continue
             if try_move(x, w, first, following, squared, centres, moved, target, place):
                 spent[moved] = spent[target] = True
-        if spent.any():
+        if not spent.any():
+            self.sources[i] = source._replace(failures=source.failures + 1)
+        elif self.k >= _LARGE:
+            self.surveys[i] = survey(self.sample, centres)
+            self.sources[i] = Source(centres, float(self.surveys[i].errors.sum()))
+        else:
             settled = lloyd(x, w, centres, max_iter=_SETTLING_STEPS)
             self._replace(i, Source(settled.centres, settled.curve[-1]))
-        else:
-            self.sources[i] = source._replace(failures=source.failures + 1)
 
     def _lacking(self, i: int) -> _Lacking:
-        theirs = self.sources[(i + 1) % SHARD_SOURCES].centres
+        theirs = self.sources[(i + 1) % len(self.sources)].centres
         homes, squared = nearest(theirs, self.sources[i].centres)
         return _Lacking(theirs, homes, np.cumsum(squared, dtype=np.float64))
 

@@ -39,7 +39,8 @@ class BeeKMeans(ColonyStarted):
     max_iter, tol : int, float
         Lloyd's steps on all rows end after so many, or when one gains under `tol` of the error.
     n_shards : int
-        Tasks that the colony's population is spread over, two food sources each.
+        Tasks that the colony's population is spread over, with two food sources each; one from
+        k = 1,024 on.
     patience : int or None
         Cycles without progress that end the search: 15, or 100 in the paper's variants.
     keep_rare : bool
@@ -105,7 +106,9 @@ class BeeKMeans(ColonyStarted):
         sample, patience = scope.sample, self.patience or PATIENCE
         found, self.search_curve_ = self._search(rows, scope, workspace, self.n_shards, patience)
         # Steps on the coreset are cheap, and spare steps on all rows.
-        found = lloyd(*sample, found, max_iter=100, tol=self.tol / 100, label="settling centres").centres
+        found = lloyd(
+            *sample, found, max_iter=100, tol=self.tol / 100, label="settling centres"
+        ).centres
         if not self.keep_rare:
             return found
         most = self._counts(len(rows))[-1]
@@ -155,7 +158,7 @@ class BeeKMeans(ColonyStarted):
                 f"variant={self.variant!r} is the paper's form and takes at most "
                 f"{paper.MOST_ROWS:,} rows, not {n_rows:,}. Use the default, variant='colony'."
             )
-        vectors = max(self.n_shards * self._counts(n_rows)[-1], far_row_count(width) // 2)
+        vectors = max(max(self.n_shards, 2) * self._counts(n_rows)[-1], far_row_count(width)) // 2
         cost = self._cost(n_rows, width, vectors=vectors, row_bytes=8)
         in_memory = 4 * 4 * n_rows * width * (self.variant in paper.VARIANTS)  # with its copies
         return cost._replace(driver=cost.driver + in_memory)

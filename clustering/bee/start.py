@@ -35,6 +35,10 @@ class ColonyStarted(CentreClusterer):
             return super()._counts(n_rows)
         return candidate_counts(len(self.init), n_rows)
 
+    @property
+    def _k_is_open(self) -> bool:
+        return super()._k_is_open and self.init is None
+
     def _check_init(self) -> None:
         if self.init is None:
             return

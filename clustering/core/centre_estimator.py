@@ -12,7 +12,12 @@ from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.k_choice import BETWEEN, Proposer, choose, first_tries
 from swarmcluster.clustering.core.k_growth import range_end
-from swarmcluster.clustering.core.k_range import FIRST_END, ClusterCount, candidate_counts
+from swarmcluster.clustering.core.k_range import (
+    FIRST_END,
+    ROWS_A_CLUSTER,
+    ClusterCount,
+    candidate_counts,
+)
 from swarmcluster.clustering.core.k_scores import Scorer
 from swarmcluster.clustering.core.kmeans import as_centres
 from swarmcluster.clustering.core.passes import block_groups
@@ -48,18 +53,25 @@ class CentreClusterer(Clusterer):
 
     _sample_rows = 5000  # the least size of the coreset
 
+    @property
+    def _k_is_open(self) -> bool:
+        """Whether the caller has said nothing about k."""
+        return self.n_clusters is None
+
     def _counts(self, n_rows: int) -> range:
         """The k that a fit may end with."""
         return candidate_counts(self.n_clusters, n_rows)
 
     def _sample_size(self, k: int, width: int) -> int:
         wanted = min(max(_ROWS_A_CENTRE * k, self._sample_rows), _MOST_ROWS, _MOST_VALUES // width)
-        return max(wanted, _FEWEST_A_CENTRE * k)
+        # Every fit without k must allow for the whole range's sample, so wide rows get fewer.
+        certain = min(k, FIRST_END) if self._k_is_open else k
+        return max(wanted, _FEWEST_A_CENTRE * certain, ROWS_A_CLUSTER * k)
 
     def _scope(self, rows: Rows, workspace: Workspace) -> Scope:
         """The range that was given, or else one that has grown as far as the rows call for."""
         bounds = self._counts(len(rows))
-        grows = self.n_clusters is None and FIRST_END in bounds[:-1]
+        grows = self._k_is_open and FIRST_END in bounds[:-1]
 
         def draw(ks: range) -> Scope:
             return Scope(ks, self._draw_sample(rows, ks[-1], workspace), self.seed_)
@@ -67,14 +79,18 @@ class CentreClusterer(Clusterer):
         if not grows:
             return draw(bounds)
         scope = draw(bounds[:FIRST_END])
-        held = len(scope.sample.w)
+        size = self._sample_size(FIRST_END, rows.width)
+
+        def is_full_size(k: int) -> bool:
+            return len(rows) <= SLACK * size or self._sample_size(k, rows.width) == size
 
         def scorer_for(k: int) -> Scorer:
-            enough = held >= min(_ROUGH_ROWS_A_CENTRE * k, len(rows))
+            enough = size >= _ROUGH_ROWS_A_CENTRE * k or is_full_size(k)
             return (scope if enough else draw(bounds[:k])).scorer
 
-        scope.ks = bounds[: remember(workspace, "range", lambda: range_end(scorer_for, bounds[-1]))]
-        return scope if len(scope.ks) == FIRST_END or held == len(rows) else draw(scope.ks)
+        end = remember(workspace, "range", lambda: range_end(scorer_for, bounds[-1]))
+        scope.ks = bounds[:end]
+        return scope if is_full_size(end) else draw(scope.ks)
 
     def _draw_sample(self, rows: Rows, k: int, workspace: Workspace) -> Coreset:
         size = self._sample_size(k, rows.width)
@@ -83,7 +99,7 @@ class CentreClusterer(Clusterer):
 
     def _choose(self, rows: Rows, scope: Scope, propose: Proposer, workspace: Workspace) -> Array:
         """The best of the centres that `propose` gives for the k of the scope."""
-        first = first_tries(scope.ks, given=self.n_clusters is not None)
+        first = first_tries(scope.ks, given=not self._k_is_open)
         bounds = self._counts(len(rows))
         centres, self.k_scores_, notices = remember(
             workspace,
@@ -112,13 +128,17 @@ class CentreClusterer(Clusterer):
         sums = vectors * (8 * width + 8)
         held = len(block_groups(-(-n_rows // step)))  # at most a result from each task
         covariance = 40 * min(width, n_rows) ** 2
-        # The candidates of one pass are held together, and a task returns five sums for each centre.
-        centres = max(sum(first_tries(ks, given=self.n_clusters is not None)), BETWEEN * k)
+        # The candidates of one pass are held together, and a task returns five sums a centre.
+        centres = max(sum(first_tries(ks, given=not self._k_is_open)), BETWEEN * k)
         centres *= len(ks) > 1
-        candidates, tallies = 3 * 4 * width * centres, 40 * centres
+        candidates, tallies = 2 * 4 * width * centres, 40 * centres
         return Cost(
             task=_COMPILER + 4 * block + 5 * sample + 20 * sums + 1024 * k + candidates,
-            driver=_COMPILER + 10 * sample + (held + 40) * max(sums, tallies) + candidates + covariance,
+            driver=_COMPILER
+            + 10 * sample
+            + (held + 40) * max(sums, tallies)
+            + candidates
+            + covariance,
             disk=3 * sample + 4 * sums + n_rows * row_bytes,  # a range that grows draws again
         )
 

@@ -51,9 +51,9 @@ def choose(
             *tallies, weights = reduce_blocks("scoring each k", rows, _tally_all, [*new.values()])
             n = weights[0] ** 2 / weights[1]  # as many equal weights would be as informative
             scores |= {one.k: one for one in scorer.score(tallies, n)}
-        ranked = sorted(scores.values())
-        best = _best(ranked)
-        candidates = {best.k: (candidates | new)[best.k]}
+        ranked, candidates = sorted(scores.values()), candidates | new
+        best = _best([one for one in ranked if one.k in candidates])
+        candidates = {best.k: candidates[best.k]}
         ks = _around(best.k, asked)
         if ranked[-1].parted < PARTED and ranked[-1].k == (end := max(asked)):
             # Strays have used up the range, as in a tree that sheds them one by one.

@@ -30,7 +30,7 @@ def check_cluster_count(n_clusters: Any, most: float = np.inf) -> None:
 
 
 def candidate_counts(n_clusters: ClusterCount, n_rows: int) -> range:
-    """The k that a fit may end with. If none is given, clusters have two rows or more on average."""
+    """The k that a fit may end with. If none is given, clusters average two rows or more."""
     if n_clusters is None:
         grown = min(n_rows // ROWS_A_CLUSTER, LAST_END)
         return range(1, max(1, min(FIRST_END, n_rows // 2), grown) + 1)

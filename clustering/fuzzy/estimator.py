@@ -163,7 +163,7 @@ class FuzzyCMeans(ColonyStarted):
     def cost(self, n_rows: int, width: int) -> Cost:
         ks = self._counts(n_rows)
         row_bytes = 9 + 8 * min(self.max_memberships, ks[-1])
-        return self._cost(n_rows, width, vectors=SHARDS * ks[-1], row_bytes=row_bytes)
+        return self._cost(n_rows, width, vectors=ks[-1], row_bytes=row_bytes)
 
     def scores(self) -> dict[str, Any]:
         return {

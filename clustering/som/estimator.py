@@ -95,7 +95,11 @@ class ChainSOM(CentreClusterer):
 
     def _counts(self, n_rows: int) -> range:
         counts = super()._counts(n_rows)
-        return counts[: min(self.n_nodes or MOST_CLUSTERS, MOST_CLUSTERS)] if self.n_clusters is None else counts
+        return (
+            counts[: min(self.n_nodes or MOST_CLUSTERS, MOST_CLUSTERS)]
+            if self.n_clusters is None
+            else counts
+        )
 
     def _train(
         self, rows: Rows, sample: Coreset, n_nodes: int, workspace: Workspace

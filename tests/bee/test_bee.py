@@ -8,9 +8,10 @@ from sklearn.datasets import load_wine
 
 from swarmcluster import BeeKMeans
 from swarmcluster.clustering.bee import paper
-from swarmcluster.clustering.bee.colony_kernels import draw_member, try_move
+from swarmcluster.clustering.bee.colony_kernels import draw_member, link_members, try_move
 from swarmcluster.clustering.core.distance_kernels import nearest
 from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.tasks import reporting_to
 
 
 def means(x, labels):
@@ -19,31 +20,59 @@ def means(x, labels):
 
 def test_a_member_is_drawn_by_its_error():
     labels, squared = np.array([1, 0, 1, 1], np.int32), np.array([1, 9, 0, 2], np.float32)
-    drawn = [draw_member(np.full(4, 2.0), squared, labels, 1, mass) for mass in (1.9, 2.1, 7.0)]
-    assert drawn == [0, 3, 3]
+    first, following = link_members(labels, 2)
+    w, masses = np.full(4, 2.0), (1.9, 2.1, 7.0)
+    assert [draw_member(w, squared, following, first[1], mass) for mass in masses] == [0, 3, 3]
 
 
-def test_a_move_is_kept_only_if_it_gains_and_touches_nothing_stale():
-    x, truth = blobs(900, k=9)
+def listed(row, following):
+    return [] if row < 0 else [row, *listed(following[row], following)]
+
+
+def test_the_lists_hold_each_clusters_rows():
+    labels = np.random.default_rng(0).choice([0, 1, 3], 50).astype(np.int32)
+    first, following = link_members(labels, 4)
+    for cluster in range(4):
+        assert listed(first[cluster], following) == np.flatnonzero(labels == cluster).tolist()
+
+
+def test_a_move_is_kept_only_if_it_gains_and_leaves_the_lists_true():
+    x, truth = blobs(2500, k=25)
     best = means(x, truth)
     stuck = best.copy()
-    stuck[8] = best[0] + 0.5
+    stuck[24] = best[0] + 0.5
 
-    def move(centres, stale):
-        centres, place = centres.copy(), x[truth == 8][0]
+    def move(centres, moved):
+        centres, place = centres.copy(), x[truth == 24][0]
         labels, squared = nearest(x, centres)
-        moved = 8 if labels[truth == 8][0] != 8 else 0
-        target = int(labels[truth == 8][0])
-        gained = try_move(x, np.ones(900), labels, squared, centres, stale, moved, target, place)
+        lists, target = link_members(labels, 25), int(labels[truth == 24][0])
+        gained = try_move(x, np.ones(2500), *lists, squared, centres, moved, target, place)
+        distances = cdist(x, centres, "sqeuclidean")
+        assert_allclose(squared, distances.min(axis=1), rtol=1e-4)
+        for cluster, row in enumerate(lists[0]):
+            members = np.flatnonzero(distances.argmin(axis=1) == cluster)
+            assert_array_equal(sorted(listed(row, lists[1])), members)
         return gained, centres
 
-    gained, centres = move(stuck, stale := np.zeros(9, bool))
+    gained, centres = move(stuck, 24)
     assert gained
-    assert_allclose(centres, best, atol=1e-4)
-    for start, stale_ones in ((stuck, stale), (best, np.zeros(9, bool))):
-        gained, centres = move(start, stale_ones)
-        assert not gained
-        assert_array_equal(centres, start)
+    assert_allclose(centres, best, atol=1e-3)
+    gained, centres = move(best, 0)
+    assert not gained
+    assert_array_equal(centres, best)
+
+
+def test_thousands_of_clusters_are_found_in_few_cycles_that_are_counted():
+    x, truth = blobs(20_000, k=2500, apart=20)
+    told = []
+    with reporting_to(lambda label, *count: label == "foraging" and told.append(count)):
+        model = BeeKMeans(2500).fit(x)
+    assert same_partition(model.labels_, truth)
+    assert (np.diff(model.search_curve_) <= 0).all()
+    done, totals = np.transpose(told)
+    assert (np.diff(done) > 0).all()
+    assert set(totals) == {done[-1]}
+    assert len(model.search_curve_) - 1 <= done[-1] < 50
 
 
 @pytest.mark.parametrize("seed", range(3))

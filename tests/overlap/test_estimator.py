@@ -86,13 +86,13 @@ def test_a_range_picks_its_best_and_flags_its_end():
     assert "end of the range" in short.notices_[0]
 
 
-def test_topics_that_keep_dividing_are_cut_at_the_knee():
+def test_distinct_topics_are_found_within_broad_ones():
     rng = np.random.default_rng(0)
     fine = rng.integers(60, size=1500)
     x = np.hstack([np.eye(5)[fine % 5], 1.5 * np.eye(60)[fine]]) + rng.normal(0, 0.1, (1500, 65))
     model = OverlapClustering().fit(x)
-    assert same_partition(model.labels_, fine % 5)
-    assert "keep dividing" in model.notices_[0]
+    assert same_partition(model.labels_, fine)
+    assert same_partition(model.with_n_clusters(5).predict(x), fine % 5)
 
 
 @pytest.mark.parametrize("form", FORMS)
