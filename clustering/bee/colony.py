@@ -221,9 +221,11 @@ class _Shard:
         first, following = link_members(labels, k)
         cheapest, worst = losses.argsort(), (-errors).argsort()
         lacking = cache(partial(self._lacking, i))
-        # The search reaches further down both lists the longer it has failed.
+        # The search reaches further down both lists the longer it has failed, and with each
+        # move of a visit.
         reach, moves = min(1 + source.failures / 4, k / 3), _moves_a_visit(k)
-        for ranks in (self.rng.exponential(reach * moves, (moves, 2)).astype(int) % k).tolist():
+        reaches = reach * np.arange(1, moves + 1)[:, None]
+        for ranks in (self.rng.exponential(reaches, (moves, 2)).astype(int) % k).tolist():
             moved, target = int(cheapest[ranks[0]]), int(worst[ranks[1]])
             if self.rng.random() < _BORROWING and lacking().running[-1] > 0:
                 theirs, homes, running = lacking()

@@ -95,14 +95,14 @@ def test_a_grown_range_gives_the_same_labels_on_any_scheduler(on_workers, small_
 
 
 def test_the_cost_covers_a_range_that_has_grown(method):
-    x = make_blobs(3000, 16, centers=150, random_state=0)[0].astype(np.float32)
+    x = make_blobs(1000, 16, centers=50, random_state=0)[0].astype(np.float32)
     method().fit(x[:100])  # compile
     tracemalloc.start()
     with dask.config.set(scheduler="synchronous"):
         model = method().fit(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert model.n_clusters_ > 140
+    assert model.n_clusters_ == 50
     cost, least = model.cost(*x.shape), method(1).cost(1, 1)  # which is the compiler's memory
     assert peak < cost.task - least.task + cost.driver - least.driver
 
