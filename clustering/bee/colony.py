@@ -33,7 +33,7 @@ _LARGE = 2 * _CLUSTERS_A_VISIT
 # Among thousands of centres some move always gains a little, so a source gets only so many.
 _MOVES_A_CENTRE, _FEWEST_MOVES = 6, 1000
 # Mending a missed cluster gains about one cluster's error. Far smaller gains are no progress.
-_PROGRESS = 0.02
+PROGRESS = 0.02
 _STREAM = 121
 
 
@@ -84,12 +84,12 @@ class Colony:
     def best(self) -> Source:
         return min((source for shard in self.shards for source in shard), key=_error)
 
-    def has_stalled(self, patience: int) -> bool:
+    def has_stalled(self, patience: int, progress: float) -> bool:
         """Whether `patience` cycles have brought no progress, or none is possible."""
         if self.k == 1 or self.curve[-1] == 0:
             return True
         earlier = self.curve[-patience - 1] if len(self.curve) > patience else np.inf
-        return self.curve[-1] > earlier * (1 - _PROGRESS / self.k)
+        return self.curve[-1] > earlier * (1 - progress / self.k)
 
     def trade(self) -> None:
         """Give the best source to every shard that has none as good."""
@@ -107,9 +107,13 @@ def search(
     *,
     shards: int,
     patience: int,
+    progress: float = PROGRESS,
     start: Array | None = None,
 ) -> list[Colony]:
-    """Run a colony for each k, in shared rounds. All first sources grow from `start`, if given."""
+    """Run a colony for each k, in shared rounds. All first sources grow from `start`, if given.
+
+    A colony stops when `patience` cycles gain under `progress` of an average cluster's error.
+    """
     colonies = active = [Colony(k, [[] for _ in range(shards)], start, []) for k in ks]
     cycles, rounds = min(_ROUND_CYCLES, patience), max(map(_most_rounds, ks))
     report("foraging", 0, rounds * cycles)
@@ -130,7 +134,7 @@ def search(
         for colony in active:
             colony.curve += np.min(curves[colony.k], axis=0).tolist()
             colony.trade()
-        active = [colony for colony in active if not colony.has_stalled(patience)]
+        active = [colony for colony in active if not colony.has_stalled(patience, progress)]
         report("foraging", (round_ + 1 if active else rounds) * cycles, rounds * cycles)
         if not active:
             break

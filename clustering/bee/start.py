@@ -16,7 +16,8 @@ from swarmcluster.clustering.core.spread import widen
 from swarmcluster.clustering.core.workspace import Workspace, remember
 
 SHARDS, PATIENCE = 2, 15
-_SCREENING_PATIENCE = 5  # for each k of a range; the one that is picked gets the full search
+# The search for each k of a range only mends missed clusters. The one picked gets the full search.
+_SCREENING_PATIENCE, _SCREENING_PROGRESS = 5, 0.25
 # A new cluster gains about one cluster's error. For far less, users prefer their old segments.
 _WORTH_A_CHANGE = 0.05
 
@@ -72,7 +73,14 @@ class ColonyStarted(CentreClusterer):
 
         def screen(ks: list[int]) -> list[Array]:
             narrow = scope.scorer.spread.narrow
-            found = search(narrow, ks, self.seed_, shards=1, patience=_SCREENING_PATIENCE)
+            found = search(
+                narrow,
+                ks,
+                self.seed_,
+                shards=1,
+                patience=_SCREENING_PATIENCE,
+                progress=_SCREENING_PROGRESS,
+            )
             return [widen(sample, narrow, colony.best.centres) for colony in found]
 
         if len(scope.ks) > 1:

@@ -6,14 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from swarmcluster.clustering.core.k_range import FIRST_END, ROWS_A_CLUSTER, ladder
-from swarmcluster.clustering.core.k_scores import PRICE, Score, Scorer, Tally, best_of, tally
+from swarmcluster.clustering.core.k_scores import Score, Scorer, Tally, best_of, tally
 from swarmcluster.clustering.core.kmeans import kmeans
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.spread import Spread, widen
 from swarmcluster.clustering.core.tasks import run_tasks, task
 
 _START, _RUNGS = 32, 4
-_RISE = 1.15  # a doubling that raises the contrast by less has only split groups into their parts
+# A doubling that raises the contrast by less than this factor, or this much, has only split groups.
+_RISE, _LEAST_RISE = 1.15, 0.015
 # Many clusters side by side look like noise until k comes near their number. So unless some k is
 # convincing, the search goes on to `_HORIZON`, and takes up a far k that has twice the contrast.
 _HORIZON, _FAR_BETTER = 256, 2.0
@@ -42,7 +43,7 @@ def range_end(scorer_for: Callable[[int], Scorer], limit: int) -> int:
         if rising or best_up_to(tried) > _FAR_BETTER * best_up_to(end):
             end = tried
             before = best_up_to(end // 2)
-            rising = best_up_to(end) > max(_RISE * before, before + PRICE)
+            rising = best_up_to(end) > max(_RISE * before, before + _LEAST_RISE)
     best = best_of([one for one in scores if one.k <= end])
     return max(min(math.ceil(_ROOM * best.k), limit), FIRST_END)
 

@@ -21,7 +21,7 @@ from swarmcluster.clustering.core.tasks import run_tasks, task
 
 # Real groups divide without end, so the contrast creeps up with k. Each doubling of k is charged
 # this much; where all contrast is faint, this share of the highest.
-PRICE, _PRICE_SHARE = 0.015, 0.1
+_PRICE, _PRICE_SHARE = 0.02, 0.1
 
 _BOX_ROWS, _BOX_ROWS_A_CENTRE, _MOST_BOXES, _BOX_STREAM = 4096, 32, 4, 111
 _BOX_STEPS, _FEWEST_BOX_STEPS = 300, 15
@@ -68,7 +68,7 @@ def tally(x: Array, w: Array, centres: Array) -> Tally:
 
 def best_of(scores: list[Score]) -> Score:
     """The highest contrast after the price of its k; the first score if none has any."""
-    price = min(PRICE, _PRICE_SHARE * max(one.contrast for one in scores))
+    price = min(_PRICE, _PRICE_SHARE * max(one.contrast for one in scores))
     return max(scores, key=lambda one: (one.contrast > 0, one.contrast - price * np.log2(one.k)))
 
 
