@@ -54,10 +54,10 @@ def _neighbourhood(centres: Array, a: int, b: int) -> Array:
                 while at > 0 and squared[side, c] < least[at - 1]:
                     best[at], least[at], at = best[at - 1], least[at - 1], at - 1
                 best[at], least[at] = c, squared[side, c]
-        for c in best:
-            found[size], new = c, True
+        for place in range(count):
+            found[size], new = best[place], True
             for earlier in range(size):
-                new &= found[earlier] != c
+                new &= found[earlier] != best[place]
             size += new
     return found[:size]
 

@@ -81,16 +81,17 @@ class CentreClusterer(Clusterer):
         scope = draw(bounds[:FIRST_END])
         size = self._sample_size(FIRST_END, rows.width)
 
-        def is_full_size(k: int) -> bool:
+        def no_larger_for(k: int) -> bool:
+            """Whether a coreset drawn for k would hold no more rows than the first."""
             return len(rows) <= SLACK * size or self._sample_size(k, rows.width) == size
 
         def scorer_for(k: int) -> Scorer:
-            enough = size >= _ROUGH_ROWS_A_CENTRE * k or is_full_size(k)
+            enough = size >= _ROUGH_ROWS_A_CENTRE * k or no_larger_for(k)
             return (scope if enough else draw(bounds[:k])).scorer
 
         end = remember(workspace, "range", lambda: range_end(scorer_for, bounds[-1]))
         scope.ks = bounds[:end]
-        return scope if is_full_size(end) else draw(scope.ks)
+        return scope if no_larger_for(end) else draw(scope.ks)
 
     def _draw_sample(self, rows: Rows, k: int, workspace: Workspace) -> Coreset:
         size = self._sample_size(k, rows.width)

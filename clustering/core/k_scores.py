@@ -39,7 +39,7 @@ PARTED = 0.2
 class Tally(NamedTuple):
     """Sums over the rows of each cluster, all (k,). A ratio is that of the silhouette."""
 
-    count: Array  # of rows with weight
+    rows: Array  # the number that have weight
     mass: Array  # Σ w
     ratio: Array  # Σ w ratio
     ratio2: Array  # Σ w ratio²
@@ -135,7 +135,7 @@ def _silhouette(sums: Tally) -> tuple[float, float]:
 
 
 def _parted(sums: Tally) -> float:
-    stray = (sums.count < _FEWEST_ROWS) & (sums.mass < _LEAST_SHARE * sums.mass.max())
+    stray = (sums.rows < _FEWEST_ROWS) & (sums.mass < _LEAST_SHARE * sums.mass.max())
     return float(np.sort(sums.mass[~stray])[:-1].sum() / sums.mass.sum())
 
 
