@@ -89,7 +89,7 @@ class CentreClusterer(Clusterer):
             enough = size >= _ROUGH_ROWS_A_CENTRE * k or no_larger_for(k)
             return (scope if enough else draw(bounds[:k])).scorer
 
-        end = remember(workspace, "range", lambda: range_end(scorer_for, bounds[-1]))
+        end = remember(workspace, "range", lambda: range_end(scorer_for, bounds[-1], len(rows)))
         scope.ks = bounds[:end]
         return scope if no_larger_for(end) else draw(scope.ks)
 

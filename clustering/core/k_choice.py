@@ -7,7 +7,15 @@ import numpy as np
 
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.k_range import ladder
-from swarmcluster.clustering.core.k_scores import PARTED, Score, Scorer, best_of, tally
+from swarmcluster.clustering.core.k_scores import (
+    CONVINCING,
+    PARTED,
+    SMALL_CLUSTER,
+    Score,
+    Scorer,
+    best_of,
+    tally,
+)
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 
@@ -16,6 +24,7 @@ Proposer: TypeAlias = Callable[[list[int]], list[Array]]
 
 _EVERY_K_UP_TO = 12  # among so few clusters, one more changes the score too much to be skipped
 BETWEEN = 8  # further k that a pass tries between the neighbours of the best
+_FAINT = 1 / 3  # the contrast a quarter of the way from the baseline to a perfect score
 _NEAR_THE_END = 0.9  # scores that still rise at the range's end may peak just before it by chance
 
 
@@ -60,7 +69,23 @@ def choose(
             ks = [k for k in ladder(min(2 * end, bounds[-1])) if k > end] or ks
     names = ("k", "inertia", "silhouette", "baseline")
     table = {name: [getattr(one, name) for one in ranked] for name in names}
-    return Choice(candidates[best.k], table, _notices(best, max(asked), bounds, len(rows)))
+    centres, end = candidates[best.k], max(asked)
+    notices = _notices(best, end, bounds, len(rows))
+    if end < bounds[-1] and best.k > _NEAR_THE_END * end and best.contrast < CONVINCING:
+        # The scores still rise where the range has stopped growing, so they name no k.
+        if best.contrast < _FAINT and len(rows) < SMALL_CLUSTER * best.k:
+            (centres,) = propose([_knee(ranked)])
+        notices = [
+            f"These clusters keep dividing, so {len(centres)} is no more right than other numbers. "
+            "Give k for broader or finer ones."
+        ]
+    return Choice(centres, table, notices)
+
+
+def _knee(scores: list[Score]) -> int:
+    """The k whose error lies furthest below the line from the first to the last."""
+    ks, error = np.transpose([(one.k, one.inertia) for one in scores])
+    return int(ks[np.argmax(np.interp(ks, ks[[0, -1]], error[[0, -1]]) - error)])
 
 
 def _tally_all(block: Block, candidates: list[Array]) -> tuple[Any, ...]:

@@ -6,7 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from swarmcluster.clustering.core.k_range import FIRST_END, ROWS_A_CLUSTER, ladder
-from swarmcluster.clustering.core.k_scores import Score, Scorer, Tally, best_of, tally
+from swarmcluster.clustering.core.k_scores import (
+    CONVINCING,
+    SMALL_CLUSTER,
+    Score,
+    Scorer,
+    Tally,
+    best_of,
+    tally,
+)
 from swarmcluster.clustering.core.kmeans import kmeans
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.spread import Spread, widen
@@ -18,12 +26,11 @@ _RISE, _LEAST_RISE = 1.15, 0.015
 # Many clusters side by side look like noise until k comes near their number. So unless some k is
 # convincing, the search goes on to `_HORIZON`, and takes up a far k that has twice the contrast.
 _HORIZON, _FAR_BETTER = 256, 2.0
-_CONVINCING = 1.0  # the contrast halfway from the baseline to a perfect score
 _ROOM = 1.5  # the range ends this far past the best k here, since a method's own may be higher
 _STEPS, _TASKS, _STREAM = 10, 2, 112
 
 
-def range_end(scorer_for: Callable[[int], Scorer], limit: int) -> int:
+def range_end(scorer_for: Callable[[int], Scorer], limit: int, n_rows: int) -> int:
     """From `FIRST_END` to `limit`. `scorer_for(k)` has a coreset with enough rows for k centres."""
     scores: list[Score] = []
 
@@ -32,7 +39,7 @@ def range_end(scorer_for: Callable[[int], Scorer], limit: int) -> int:
 
     tried = end = 0
     rising = True
-    while tried < limit and (rising or (tried < _HORIZON and best_up_to(end) < _CONVINCING)):
+    while tried < limit and (rising or (tried < _HORIZON and best_up_to(end) < CONVINCING)):
         doubled = min(max(2 * tried, _START), limit)
         scorer = scorer_for(doubled)
         limit = min(limit, max(_distinct_rows(scorer.spread) // ROWS_A_CLUSTER, FIRST_END))
@@ -44,6 +51,7 @@ def range_end(scorer_for: Callable[[int], Scorer], limit: int) -> int:
             end = tried
             before = best_up_to(end // 2)
             rising = best_up_to(end) > max(_RISE * before, before + _LEAST_RISE)
+            rising &= n_rows >= SMALL_CLUSTER * 2 * end or best_up_to(end) >= CONVINCING
     best = best_of([one for one in scores if one.k <= end])
     return max(min(math.ceil(_ROOM * best.k), limit), FIRST_END)
 

@@ -22,6 +22,9 @@ from swarmcluster.clustering.core.tasks import run_tasks, task
 # Real groups divide without end, so the contrast creeps up with k. Each doubling of k is charged
 # this much; where all contrast is faint, this share of the highest.
 _PRICE, _PRICE_SHARE = 0.02, 0.1
+CONVINCING = 1.0  # the contrast halfway from the baseline to a perfect score
+# Clusters of fewer rows gain contrast from any few that are alike, such as versions of a story.
+SMALL_CLUSTER = 50
 
 _BOX_ROWS, _BOX_ROWS_A_CENTRE, _MOST_BOXES, _BOX_STREAM = 4096, 32, 4, 111
 _BOX_STEPS, _FEWEST_BOX_STEPS = 300, 15

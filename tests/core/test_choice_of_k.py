@@ -12,7 +12,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from swarmcluster import BeeKMeans, ChainSOM, FuzzyCMeans, OverlapClustering
 from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.core.inputs import as_rows
+from swarmcluster.clustering.core.k_choice import choose
 from swarmcluster.clustering.core.k_range import ladder
+from swarmcluster.clustering.core.k_scores import Score
 from swarmcluster.clustering.core.spread import AXES, spread_of, widen
 
 
@@ -124,3 +127,16 @@ def test_the_spread_is_that_of_the_bulk_and_narrow_centres_widen_to_means(shape)
     assert narrow.x.shape == (len(x), AXES)
     centres, means = ([rows[truth == c].mean(axis=0) for c in range(4)] for rows in (narrow.x, x))
     assert_allclose(widen(sample, narrow, np.array(centres)), means, atol=1e-4)
+
+
+@pytest.mark.parametrize(("n", "k"), [(1000, 10), (5000, 40)])
+def test_faint_scores_that_never_peak_give_the_knee_if_clusters_would_be_small(n, k):
+    class EverRising:
+        def score(self, tallies, n):
+            ks = [len(one.mass) for one in tallies]
+            return [Score(k, max(100 - 9 * k, 11 - k / 10), 0.2, 0, 0.5, k / 200) for k in ks]
+
+    x, first = blobs(n)[0], list(range(1, 41))
+    choice = choose(as_rows(x), EverRising(), lambda ks: [x[:k] for k in ks], first, range(1, 251))
+    assert len(choice.centres) == k
+    assert "keep dividing" in choice.notices[0]
