@@ -19,9 +19,9 @@ from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.spread import AXES, spread_of, widen
 from swarmcluster.clustering.core.tasks import run_tasks, task
 
-# Real groups divide without end, so the contrast creeps up with k. Each doubling of k is charged
-# this much; where all contrast is faint, this share of the highest.
-_PRICE, _PRICE_SHARE = 0.02, 0.1
+# Real groups divide without end, so the contrast creeps up with k. Each doubling of k past a
+# few is charged this much; where all contrast is faint, this share of the highest.
+_FREE_CLUSTERS, _PRICE, _PRICE_SHARE = 16, 0.02, 0.1
 CONVINCING = 1.0  # the contrast halfway from the baseline to a perfect score
 # Clusters of fewer rows gain contrast from any few that are alike, such as versions of a story.
 SMALL_CLUSTER = 50
@@ -58,6 +58,7 @@ class Score(NamedTuple):
     baseline: float
     parted: float  # the share of the weight that is neither in the largest cluster nor stray
     contrast: float  # the lead over the baseline, over what is left to 1; 0 unless it is clear
+    doubt: float = 0.0  # its standard error
 
 
 def tally(x: Array, w: Array, centres: Array) -> Tally:
@@ -70,9 +71,15 @@ def tally(x: Array, w: Array, centres: Array) -> Tally:
 
 
 def best_of(scores: list[Score]) -> Score:
-    """The highest contrast after the price of its k; the first score if none has any."""
+    """The least k within a standard error of the highest contrast less price; else the first."""
     price = min(_PRICE, _PRICE_SHARE * max(one.contrast for one in scores))
-    return max(scores, key=lambda one: (one.contrast > 0, one.contrast - price * np.log2(one.k)))
+
+    def merit(one: Score) -> float:
+        return float(one.contrast - price * np.log2(max(one.k / _FREE_CLUSTERS, 1)))
+
+    clear = [one for one in scores if one.contrast > 0] or scores[:1]
+    top = max(clear, key=merit)
+    return min(one for one in clear if merit(one) >= merit(top) - top.doubt)
 
 
 class Scorer:
@@ -87,7 +94,8 @@ class Scorer:
         sizes = np.array([_effective_size(one.mass) for one in tallies])
         baselines, deviations = self._baseline(sizes, max(round(n), 2))
         needed = min(_ALLOWANCE + _STANDARD_ERRORS / np.sqrt(min(n, _BOX_ROWS)), _ALWAYS_CLEAR)
-        return list(map(_score, tallies, baselines.tolist(), (needed * deviations).tolist()))
+        margins = (needed * deviations).tolist(), (deviations / np.sqrt(n)).tolist()
+        return list(map(_score, tallies, baselines.tolist(), *margins))
 
     def _baseline(self, sizes: Array, n: int) -> Array:
         """`_silhouette` of boxes cut into each of `sizes`, which need not be whole: (2, sizes)."""
@@ -107,7 +115,7 @@ class Scorer:
         return np.array([np.interp(sizes, ks, line) for line in scores])
 
 
-def _score(sums: Tally, baseline: float, needed: float) -> Score:
+def _score(sums: Tally, baseline: float, needed: float, standard_error: float) -> Score:
     k, inertia, silhouette = len(sums.mass), float(sums.error.sum()), _silhouette(sums)[0]
     lead, parted = silhouette - baseline, _parted(sums)
     # The share of the way from the baseline to a perfect score.
@@ -115,8 +123,10 @@ def _score(sums: Tally, baseline: float, needed: float) -> Score:
         gone = 1.0
     else:
         gone = lead / (1 - baseline) if lead > needed else 0.0
-    gone *= min(parted / PARTED, 1)
-    return Score(k, inertia, silhouette, baseline * (k > 1), parted, gone / max(1 - gone, 1e-9))
+    counted = min(parted / PARTED, 1)
+    left = max(1 - counted * gone, 1e-9)
+    doubt = counted * standard_error / ((1 - baseline) * left) if 0 < gone < 1 else 0.0
+    return Score(k, inertia, silhouette, baseline * (k > 1), parted, counted * gone / left, doubt)
 
 
 def _silhouette(sums: Tally) -> tuple[float, float]:
