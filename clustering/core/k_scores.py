@@ -94,8 +94,8 @@ class Scorer:
         sizes = np.array([_effective_size(one.mass) for one in tallies])
         baselines, deviations = self._baseline(sizes, max(round(n), 2))
         needed = min(_ALLOWANCE + _STANDARD_ERRORS / np.sqrt(min(n, _BOX_ROWS)), _ALWAYS_CLEAR)
-        margins = (needed * deviations).tolist(), (deviations / np.sqrt(n)).tolist()
-        return list(map(_score, tallies, baselines.tolist(), *margins))
+        bars = zip(tallies, baselines.tolist(), (needed * deviations).tolist(), strict=True)
+        return [_score(sums, baseline, lead, n) for sums, baseline, lead in bars]
 
     def _baseline(self, sizes: Array, n: int) -> Array:
         """`_silhouette` of boxes cut into each of `sizes`, which need not be whole: (2, sizes)."""
@@ -115,8 +115,10 @@ class Scorer:
         return np.array([np.interp(sizes, ks, line) for line in scores])
 
 
-def _score(sums: Tally, baseline: float, needed: float, standard_error: float) -> Score:
-    k, inertia, silhouette = len(sums.mass), float(sums.error.sum()), _silhouette(sums)[0]
+def _score(sums: Tally, baseline: float, needed: float, n: float) -> Score:
+    k, inertia = len(sums.mass), float(sums.error.sum())
+    silhouette, deviation = _silhouette(sums)
+    standard_error = deviation / float(np.sqrt(n))
     lead, parted = silhouette - baseline, _parted(sums)
     # The share of the way from the baseline to a perfect score.
     if inertia == 0 and silhouette > 0.5:
