@@ -71,9 +71,11 @@ def choose(
     table = {name: [getattr(one, name) for one in ranked] for name in names}
     centres, end = candidates[best.k], max(asked)
     notices = _notices(best, end, bounds, len(rows))
-    if end < bounds[-1] and best.k > _NEAR_THE_END * end and best.contrast < CONVINCING:
+    peak = max(ranked, key=lambda one: one.contrast)
+    late = peak.k > _NEAR_THE_END * end and 2 * best.k > end
+    if late and end < bounds[-1] and best.contrast < CONVINCING:
         # The scores still rise where the range has stopped growing, so they name no k.
-        if best.contrast < _FAINT and len(rows) < SMALL_CLUSTER * best.k:
+        if best.contrast < _FAINT and len(rows) < SMALL_CLUSTER * peak.k:
             (centres,) = propose([_knee(ranked)])
         notices = [
             f"These clusters keep dividing, so {len(centres)} is no more right than other numbers. "
