@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 LARGE_SETS = ("birch1", "birch2", "worms_2")
+EMBEDDING_SETS = ("banking77", "stackoverflow", "tweet", "searchsnippets", "news20")
 
 
 def parser(description: str | None, *, data: bool = False) -> argparse.ArgumentParser:
@@ -36,13 +37,21 @@ def blobs(n: int, d: int, seed: int = 0) -> tuple[Array, Array]:
     return rng.standard_normal((n, d), np.float32) + blob_centres(d).astype("f4")[labels], labels
 
 
-def embeddings(n: int, d: int = 384, intrinsic: int = 16) -> tuple[Array, Array]:
-    """Unit vectors of low intrinsic dimension: blobs turned into d dimensions, with some noise."""
-    rng = np.random.default_rng(1)
-    low, labels = blobs(n, intrinsic)
-    basis = np.linalg.qr(rng.normal(size=(d, intrinsic)))[0].astype("f4")
-    x = low @ basis.T + 0.02 * rng.standard_normal((n, d), np.float32)
-    return x / np.linalg.norm(x, axis=1, keepdims=True), labels
+def embeddings(data: Path) -> tuple[Array, Array]:
+    """The five sets of sentence embeddings, shuffled together: float32 unit rows, and labels.
+
+    Classes are numbered through all sets. −1 marks an unlabelled row.
+    """
+    rows, labels, classes = [], [], 0
+    for name in EMBEDDING_SETS:
+        with np.load(data / "real" / f"{name}.npz") as stored:
+            rows.append(stored["X"].astype(np.float32))
+            y = stored["y"].astype(np.int64)
+        labels.append(np.where(y < 0, -1, y + classes))
+        classes += int(y.max()) + 1
+    x = np.concatenate(rows)
+    order = np.random.default_rng(0).permutation(len(x))
+    return (x / np.linalg.norm(x, axis=1, keepdims=True))[order], np.concatenate(labels)[order]
 
 
 def patches() -> Array:

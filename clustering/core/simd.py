@@ -95,6 +95,25 @@ def load(builder: Any, array: Any, at: Any) -> Any:
     return builder.load(address(builder, array, at, _FLOATS), align=4)
 
 
+@instruction(VECTOR, None, types.intp, types.int32)
+def load_first(builder: Any, array: Any, at: Any, count: Any) -> Any:
+    """`load_first(array, at, count)`: up to `count` values, then zeros. Nothing further is read."""
+    place, result = address(builder, array, at, _FLOATS), cgutils.alloca_once(builder, _FLOATS)
+    # Without masked loads, as on NEON, the second branch goes lane by lane.
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (whole, part):
+        with whole:
+            builder.store(builder.load(place, align=4), result)
+        with part:
+            lanes = ir.VectorType(count.type, LANES)(list(range(LANES)))
+            inside = builder.icmp_signed("<", lanes, broadcast(builder, count, LANES))
+            given = [place, ir.IntType(32)(4), inside, _FLOATS(None)]
+            signature = ir.FunctionType(_FLOATS, [value.type for value in given])
+            name = f"llvm.masked.load.v{LANES}f32.p0"
+            function = cgutils.get_or_insert_function(builder.module, signature, name)
+            builder.store(builder.call(function, given), result)
+    return builder.load(result)
+
+
 @instruction(types.void, None, types.intp, VECTOR)
 def store(builder: Any, array: Any, at: Any, vector: Any) -> None:
     """`store(array, at, vector)`."""
@@ -144,6 +163,12 @@ def first_lane(builder: Any, mask: Any) -> Any:
     return builder.cttz(mask, ir.IntType(1)(1))
 
 
+@instruction(types.intp, types.uint64)
+def count_lanes(builder: Any, mask: Any) -> Any:
+    """`count_lanes(mask)`: how many bits are set."""
+    return builder.ctpop(mask)
+
+
 @instruction(types.float32, VECTOR)
 def sum_lanes(builder: Any, a: Any) -> Any:
     """`sum_lanes(a)`. Here alone lanes mix, so the last bit of the result depends on `LANES`."""
@@ -177,6 +202,35 @@ def transpose_tile(builder: Any, source: Any, at: Any, stride: Any, target: Any,
     for j, column in enumerate(parts):
         place = builder.add(to, to.type(j * LANES))
         builder.store(column, address(builder, target, place, column.type), align=4)
+
+
+SQUARE = 8
+
+
+@instruction(types.void, None, types.intp, types.intp, types.intp)
+def transpose_square(builder: Any, array: Any, at: Any, to: Any, stride: Any) -> None:
+    """`transpose_square(array, at, to, stride)`, for `SQUARE` × `SQUARE` values.
+
+    array[to + j·stride + i] = array[at + i·stride + j].
+    """
+    row_type, picks = ir.VectorType(ir.FloatType(), SQUARE), ir.VectorType(ir.IntType(32), SQUARE)
+
+    def place(start: Any, i: int) -> Any:
+        return address(
+            builder, array, builder.add(start, builder.mul(stride, at.type(i))), row_type
+        )
+
+    rows = [builder.load(place(at, i), align=4) for i in range(SQUARE)]
+    # Each step exchanges one bit of the row number with the same bit of the column number.
+    for bit in (1, 2, 4):
+        low = [j - bit + SQUARE if j & bit else j for j in range(SQUARE)]
+        high = [j + bit for j in low]
+        rows = [
+            builder.shuffle_vector(rows[i & ~bit], rows[i | bit], picks(high if i & bit else low))
+            for i in range(SQUARE)
+        ]
+    for j, column in enumerate(rows):
+        builder.store(column, place(to, j), align=4)
 
 
 @instruction(types.void, None, types.intp)

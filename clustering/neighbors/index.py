@@ -27,7 +27,7 @@ CELL_ROWS = 256
 # which only equal rows make, are chopped, so that the search can skip most of them.
 _SMALLEST_CELL, _LARGEST_CELL = 32, 8 * CELL_ROWS
 # A row is remote at twice the distance from its centre that nine in ten rows stay within.
-_REMOTE, _REMOTE_ROWS, _REMOTE_CELLS = 4.0, 1024, 32
+_REMOTE, _REMOTE_ROWS, REMOTE_CELLS = 4.0, 1024, 32
 _TRAINING_ROWS, _TRAINING_STEPS = 64, 5  # for each cell; more gave no faster search
 
 
@@ -117,7 +117,7 @@ def _form_cells(x: Array, rng: np.random.Generator) -> tuple[Array, Array, Array
     far = np.flatnonzero(squared > (bar := _REMOTE * np.quantile(squared[::8], 0.9)))
     if len(far):
         far = far[np.argsort(-squared[far], kind="stable")[:_REMOTE_ROWS]]
-        extra = farthest_first(x[far], squared[far], _REMOTE_CELLS, bar)
+        extra = farthest_first(x[far], squared[far], REMOTE_CELLS, bar)
         closest, to_extra = nearest(x, extra)
         moved = np.flatnonzero(to_extra < squared)
         cells[moved], squared[moved] = len(centres) + closest[moved], to_extra[moved]

@@ -1,3 +1,6 @@
+import tracemalloc
+
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -8,7 +11,11 @@ from samples import blobs
 from scipy.spatial.distance import cdist
 
 from swarmcluster import knn_graph
-from swarmcluster.clustering.neighbors import partitions, search
+from swarmcluster.clustering.core import tasks
+from swarmcluster.clustering.core.inputs import as_rows
+from swarmcluster.clustering.core.workspace import MemoryWorkspace
+from swarmcluster.clustering.neighbors import buckets, leaders, partitions, search
+from swarmcluster.clustering.neighbors.index import build_index
 
 
 def true_distances(x, k, rows=None, metric="euclidean"):
@@ -28,12 +35,32 @@ def assert_consistent(x, indices, distances):
     assert np.diff(with_self, axis=1).all()
 
 
+def recall_of(x, distances, step=20):
+    rows = np.arange(0, len(x), step)
+    limits = true_distances(x, distances.shape[1], rows)[:, -1:]
+    return np.mean(distances[rows] <= limits * (1 + 1e-5))
+
+
+@pytest.fixture
+def approximate(monkeypatch):
+    """Small inputs are searched as large ones are. Gives the labels of the passes that follow."""
+    monkeypatch.setattr(search, "_EXACT_TERMS", 0)
+    passes = []
+    with tasks.reporting_to(lambda label, done, _: done or passes.append(label)):
+        yield passes
+
+
 @pytest.fixture
 def many_partitions(monkeypatch, small_blocks):
     monkeypatch.setattr(partitions, "_MOST_ROWS", 700)
 
 
-@given(n=st.integers(2, 900), d=st.integers(1, 20), k=st.integers(1, 40), coarse=st.booleans())
+@given(
+    n=st.integers(2, 900),
+    d=st.integers(1, 20) | st.just(70),
+    k=st.integers(1, 40),
+    coarse=st.booleans(),
+)
 def test_small_inputs_are_exact(n, d, k, coarse):
     x = np.random.default_rng([n, d]).normal(size=(n, d)).astype("f4")
     x = x.round() if coarse else x  # many ties and equal rows
@@ -57,17 +84,117 @@ def test_exact_across_partitions(many_partitions, shape):
     assert_consistent(x, indices, distances)
 
 
-@pytest.mark.parametrize("planned", [0.96, 0.3], ids=["as planned", "widened"])
-def test_recall_is_kept_and_reported(monkeypatch, planned):
-    monkeypatch.setattr(search, "_EXACT_TERMS", 0)
-    monkeypatch.setattr(search, "_PLANNED_RECALL", planned)
-    x = np.random.default_rng(0).normal(size=(20_000, 12)).astype("f4")
+@pytest.mark.parametrize("planned", [0.963, 0.3], ids=["as planned", "widened"])
+def test_recall_is_kept_and_reported(monkeypatch, approximate, planned):
+    monkeypatch.setattr(search, "PLANNED_RECALL", planned)
+    x = np.random.default_rng(0).normal(size=(20_000, 10)).astype("f4")
     indices, distances, reported = knn_graph(x, 15, return_recall=True)
-    rows = np.arange(0, len(x), 20)
-    recall = np.mean(distances[rows] <= true_distances(x, 15, rows)[:, -1:] * (1 + 1e-5))
-    assert recall >= 0.95
-    assert reported == pytest.approx(recall, abs=0.015)
+    assert recall_of(x, distances) >= 0.95
+    assert reported == pytest.approx(recall_of(x, distances), abs=0.015)
     assert_consistent(x, indices, distances)
+    assert (approximate.count("filling buckets") > 1) == (planned < 0.95)
+
+
+def awkward(shape, n=8000):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, 6))
+    wide = x @ rng.normal(size=(6, 99)) + rng.normal(0, 0.1, (n, 99))
+    noise = rng.normal(size=wide.shape)
+    made = {
+        "wide": wide,
+        "copies": np.vstack([x[: n // 4], np.ones((n - n // 4, 6))]),
+        "all equal": np.ones((n, 6)),
+        "one clump": np.vstack([wide[: n // 2], wide[0] + 1e-4 * noise[n // 2 :]]),
+        "many clumps": wide[: n // 40].repeat(40, axis=0) + 1e-4 * noise,
+        "ties": rng.random((n, 24)) < 0.1,
+        "heavy tails": rng.standard_cauchy((n, 6)),
+        "far apart": wide + 1e4 * rng.integers(3, size=(n, 1)),
+        "tiny": wide * 1e-14,
+    }
+    return rng.permutation(made[shape]).astype("f4")
+
+
+@pytest.mark.parametrize(
+    ("shape", "k"),
+    [("wide", k) for k in (1, 15, 40)]
+    + [(shape, 15) for shape in ("copies", "all equal", "one clump", "many clumps", "ties")]
+    + [(shape, 15) for shape in ("heavy tails", "far apart", "tiny")],
+)
+def test_awkward_rows_need_no_exact_search(many_partitions, approximate, shape, k):
+    x = awkward(shape)
+    indices, distances = knn_graph(x, k)
+    assert approximate.count("filling buckets") == approximate.count("finding neighbours") == 1
+    assert recall_of(x, distances, 8) >= 0.945
+    assert (np.diff(distances) >= 0).all()
+    assert_consistent(x, indices, distances)
+
+
+def test_noise_that_no_buckets_suit_is_searched_exactly(approximate):
+    x = np.random.default_rng(0).normal(size=(3000, 200)).astype("f4")
+    _, distances, reported = knn_graph(x, 15, return_recall=True)
+    assert reported == recall_of(x, distances) == 1
+
+
+def test_tasks_that_split_the_buckets_find_the_same(monkeypatch, many_partitions, approximate):
+    x = awkward("wide")[:, :20]
+    expected = knn_graph(x)[1]
+    monkeypatch.setattr(buckets, "_TASK_MEMBERS", 2)
+    np.testing.assert_array_equal(knn_graph(x)[1], expected)
+
+
+@pytest.mark.parametrize(("name", "value"), [("_TASK_MEMBERS", 0.2), ("_LARGEST_BUCKET", 0.05)])
+def test_buckets_that_are_cut_up_cost_no_recall(monkeypatch, approximate, name, value):
+    monkeypatch.setattr(partitions, "_MOST_ROWS", 1000)
+    monkeypatch.setattr(buckets, name, value)
+    x = awkward("wide", 4000)[:, :20]
+    indices, distances = knn_graph(x)
+    assert recall_of(x, distances, 4) >= 0.95
+    assert_consistent(x, indices, distances)
+
+
+def test_a_node_whose_buckets_hold_too_few_is_searched_exactly(monkeypatch, approximate):
+    monkeypatch.setattr(search, "REQUIRED_RECALL", 0)
+    monkeypatch.setattr(leaders.Choices, "joined", lambda *_: 1 / 400)  # buckets of two rows
+    x = awkward("heavy tails", 3000)
+    indices, distances = knn_graph(x, 20)
+    assert recall_of(x, distances) == 1
+    assert_consistent(x, indices, distances)
+
+
+@pytest.mark.parametrize("shape", ["wide", "heavy tails"])
+def test_new_rows_find_their_neighbours_and_old_ones_themselves(
+    many_partitions, approximate, shape
+):
+    x, workspace = awkward(shape), MemoryWorkspace()
+    index = build_index(as_rows(x[:7000]), workspace, 0, distinct=True)
+    reach = search.build_graph(index, 15, workspace, 0)["reach"]
+    found = search.query(index, as_rows(x), 15, reach, workspace, lambda _, d: {"distances": d})
+    distances = np.concatenate(found["distances"])
+    assert not distances[:7000, 0].any()
+    limits = np.sort(cdist(x[7000:], x[:7000]), axis=1)[:, 14:15]
+    assert np.mean(distances[7000:] <= limits * (1 + 1e-5)) >= 0.94
+
+
+@pytest.mark.parametrize(("width", "k"), [(8, 15), (8, 40), (300, 15)])
+def test_no_task_takes_more_than_search_bytes(monkeypatch, approximate, small_blocks, width, k):
+    monkeypatch.setattr(partitions, "_MOST_ROWS", 2500)
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(20_000, 12)) @ rng.normal(size=(12, width))).astype("f4")
+    knn_graph(x[:3000], k)  # compiling takes memory too
+    peaks, call = [], tasks._call
+
+    def measured(*arguments):
+        tracemalloc.start()
+        try:
+            return call(*arguments)
+        finally:
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+
+    monkeypatch.setattr(tasks, "_call", measured)
+    with dask.config.set(scheduler="synchronous"):
+        knn_graph(x, k)
+    assert max(peaks) < search.search_bytes(len(x), width, k)
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
@@ -122,16 +249,3 @@ def test_a_rare_group_that_partitions_cut_through_finds_itself(monkeypatch):
     x = rng.normal(size=(70_000, 10)) * np.r_[2, 2, 2, np.ones(7)]
     x[:24] = rng.normal(size=(24, 10)) + 18 * np.eye(10)[9]
     assert (knn_graph(x, 15)[0][:24] < 24).all()
-
-
-def test_sketches_of_wide_rows_lose_no_neighbour(monkeypatch):
-    monkeypatch.setattr(search, "_EXACT_TERMS", 0)
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(6000, 8)) @ rng.normal(size=(8, 128)) + rng.normal(0, 0.1, (6000, 128))
-    fitted, fit = [], search.fit_sketcher
-    monkeypatch.setattr(search, "fit_sketcher", lambda *a: fitted.append(fit(*a)) or fitted[-1])
-    indices, distances = knn_graph(x, 20)
-    assert fitted[0].directions.shape == (128, 8)
-    assert_consistent(x, indices, distances)
-    monkeypatch.setattr(search, "fit_sketcher", lambda *_: search.Sketcher())
-    assert np.mean(knn_graph(x, 20)[0] == indices) > 0.999

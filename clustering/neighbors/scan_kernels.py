@@ -1,4 +1,4 @@
-"""The loops of a search: which cells to visit, and the fused distance-and-select scan.
+"""The loops of a search by cells: which cells to visit, and the fused distance-and-select scan.
 
 Queries come grouped by their *home*, the cell with the nearest centre. A query q whose k-th best
 distance so far is r visits the cell with centre c and radius R if both hold:
@@ -12,8 +12,6 @@ An infinite reach makes the search exact.
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 
 from swarmcluster.clustering.core.distance_kernels import (
     aligned,
@@ -25,10 +23,8 @@ from swarmcluster.clustering.core.jit import Array, inlined, kernel
 from swarmcluster.clustering.core.simd import (
     LANES,
     Vector,
-    address,
-    broadcast,
+    count_lanes,
     first_lane,
-    instruction,
     lanes_less,
     load,
     splat,
@@ -36,9 +32,7 @@ from swarmcluster.clustering.core.simd import (
     sqrt,
     store,
 )
-
-SLOTS = 16
-"""A neighbour list is kept sorted in runs of this many, each changed as one vector."""
+from swarmcluster.clustering.neighbors.list_kernels import insert
 
 # Planning stops after so many cells in a row that no query wants, plus a share of those wanted.
 _PATIENCE = 32
@@ -50,7 +44,6 @@ class Queries(NamedTuple):
     """The queries of one task, and their best neighbours so far."""
 
     x: Array  # (n, d)
-    sketches: Array  # (n, at most d)
     starts: Array  # (groups + 1,): where each home's queries start
     homes: Array  # (groups,) cell numbers
     best: Array  # (n, a multiple of SLOTS) squared distances, rising
@@ -62,7 +55,6 @@ class Partition(NamedTuple):
     """The nodes that a scan draws on."""
 
     x: Array  # (n, d)
-    sketches: Array  # (n, as the queries')
     ids: Array  # (n,)
     first_node: int
 
@@ -75,39 +67,12 @@ class Cells(NamedTuple):
     starts: Array  # (cells + 1,)
 
 
-@instruction(types.void, None, None, types.intp, types.float32, types.int64)
-def _insert(builder: Any, best: Any, ids: Any, at: Any, squared: Any, id_: Any) -> None:
-    """Put a neighbour into the sorted run at flat offset `at`, after its equals."""
-    lanes = ir.VectorType(ir.IntType(32), SLOTS)
-    from_left = lanes([SLOTS, *range(SLOTS - 1)])
-    places = [
-        address(builder, data, at, ir.VectorType(new.type, SLOTS))
-        for data, new in ((best, squared), (ids, id_))
-    ]
-    olds = [builder.load(place, align=4) for place in places]
-    news = [broadcast(builder, new, SLOTS) for new in (squared, id_)]
-    shifted = [builder.shuffle_vector(o, n, from_left) for o, n in zip(olds, news, strict=True)]
-    gives_way = builder.fcmp_ordered("<", news[0], olds[0])
-    left_gives_way = builder.fcmp_ordered("<", news[0], shifted[0])
-    for place, old, new, moved in zip(places, olds, news, shifted, strict=True):
-        taken = builder.select(left_gives_way, moved, new)
-        builder.store(builder.select(gives_way, taken, old), place, align=4)
-
-
-@instruction(types.intp, types.uint64)
-def _count(builder: Any, mask: Any) -> Any:
-    return builder.ctpop(mask)
-
-
 @inlined
 def _offer(
-    best: Array, ids: Array, width: int, k: int, x: Array, query: int, sketched: bool,
-    squared: Vector, tile: Array, points: Array, point_ids: Array, first: int,
+    best: Array, ids: Array, width: int, k: int, query: int,
+    squared: Vector, tile: Array, point_ids: Array, first: int,
 ) -> None:  # fmt: skip
-    """Offer a panel's rows, points[first:], to a query's list in the flat `best` and `ids`.
-
-    If `sketched`, their squared distances are only lower bounds.
-    """
+    """Offer a panel's rows, point_ids[first:], to a query's list in the flat `best` and `ids`."""
     at = query * width
     better = lanes_less(squared, splat_at(best, at + k - 1))
     if better:
@@ -115,19 +80,7 @@ def _offer(
     while better:
         lane = first_lane(better)
         better &= better - np.uint64(1)
-        value, row = tile[np.uintp(lane)], np.uintp(first + lane)
-        if sketched:
-            value = np.float32(0)
-            for j in range(x.shape[1]):
-                gap = x[np.uintp(query), j] - points[row, j]
-                value += gap * gap
-        # A run whose left neighbour overflows takes that run's last, which goes to its front.
-        run = at + width - SLOTS
-        while run > at and value < best[np.uintp(run - 1)]:
-            _insert(best, ids, run, np.float32(-1), ids[np.uintp(run - 1)])
-            best[np.uintp(run)] = best[np.uintp(run - 1)]
-            run -= SLOTS
-        _insert(best, ids, run, value, point_ids[row])
+        insert(best, ids, at, width, tile[np.uintp(lane)], point_ids[np.uintp(first + lane)])
 
 
 class _Group(NamedTuple):
@@ -320,7 +273,7 @@ def bound_from_home(queries: Queries, starts: Array, points: Array, first_node: 
                 for _ in range(_BOUND_STEPS):
                     within = 0
                     for at in range(i * size, (i + 1) * size, LANES):
-                        within += _count(lanes_less(load(squared, at), splat(guess)))
+                        within += count_lanes(lanes_less(load(squared, at), splat(guess)))
                     if within < k:
                         low = guess
                     else:
@@ -337,10 +290,10 @@ def scan(
     queries: Queries, cells: Cells, groups: Array, wanted: Array, part: Partition, reach: float
 ) -> None:
     """Improve the lists of groups[p] with the rows of cell wanted[p], for each p in turn."""
-    x, sketches, k, width = queries.x, queries.sketches, queries.k, queries.best.shape[1]
-    best, ids, d = queries.best.reshape(-1), queries.ids.reshape(-1), sketches.shape[1]
-    points, point_ids, first_node, sketched = part.x, part.ids, part.first_node, d < x.shape[1]
-    panels, offsets = _lay_out(part.sketches, first_node, cells.starts, wanted)
+    x, k, width = queries.x, queries.k, queries.best.shape[1]
+    best, ids, d = queries.best.reshape(-1), queries.ids.reshape(-1), x.shape[1]
+    points, point_ids, first_node = part
+    panels, offsets = _lay_out(points, first_node, cells.starts, wanted)
     scratch, tile = _scratch(queries), aligned(LANES)
     _, to_home, limits, to_cells = scratch
     visitors = np.empty(len(limits) + 4, np.int64)
@@ -366,25 +319,13 @@ def scan(
             c, e = visitors[min(v + 2, count - 1)], visitors[min(v + 3, count - 1)]
             for node in range(first, stop, LANES):
                 at = offsets[cell] + (node - first) * d
-                to_a, to_b, to_c, to_e = distances_to_four(panels, at, sketches, a, b, c, e)
-                _offer(best, ids, width, k, x, a, sketched, to_a, tile, points, point_ids, node)
+                to_a, to_b, to_c, to_e = distances_to_four(panels, at, x, a, b, c, e)
+                _offer(best, ids, width, k, a, to_a, tile, point_ids, node)
                 if b != a:
-                    _offer(best, ids, width, k, x, b, sketched, to_b, tile, points, point_ids, node)
+                    _offer(best, ids, width, k, b, to_b, tile, point_ids, node)
                 if c != b:
-                    _offer(best, ids, width, k, x, c, sketched, to_c, tile, points, point_ids, node)
+                    _offer(best, ids, width, k, c, to_c, tile, point_ids, node)
                 if e != c:
-                    _offer(best, ids, width, k, x, e, sketched, to_e, tile, points, point_ids, node)
+                    _offer(best, ids, width, k, e, to_e, tile, point_ids, node)
         for v in range(count):
             limits[np.uintp(visitors[v] - start)] = best[np.uintp(visitors[v] * width + k - 1)]
-
-
-@kernel
-def drop_self(best: Array, ids: Array, own: Array, k: int) -> tuple[Array, Array]:
-    """The first k of each list other than own[i]: ids int64 and distances float32, both (n, k)."""
-    kept, distances = np.empty((len(own), k), np.int64), np.empty((len(own), k), np.float32)
-    for i in range(len(own)):
-        skip = 0
-        for j in range(k):
-            skip |= ids[i, j] == own[i]
-            kept[i, j], distances[i, j] = ids[i, j + skip], np.sqrt(best[i, j + skip])
-    return kept, distances

@@ -1,0 +1,120 @@
+"""Neighbour lists: for each row, the best squared distances so far, rising, and whose they are."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from swarmcluster.clustering.core.jit import Array, inlined, kernel
+from swarmcluster.clustering.core.simd import CACHE_LINE, address, broadcast, instruction
+
+SLOTS = 16
+"""A list is kept sorted in runs of this many, each changed as one vector."""
+
+
+class Lists(NamedTuple):
+    """Only the first k of a list count. Empty slots hold −1, at infinity."""
+
+    best: Array  # (n, a multiple of SLOTS) float32
+    ids: Array  # likewise, int32 or int64
+    k: int
+
+
+def empty_lists(n: int, k: int, dtype: Any = np.int32) -> Lists:
+    """n lists with room for k neighbours each."""
+    width = -(-k // SLOTS) * SLOTS
+    return Lists(_filled(n, width, np.inf, np.float32), _filled(n, width, -1, dtype), k)
+
+
+def _filled(n: int, width: int, value: float, dtype: Any) -> Array:
+    """`np.full`, starting on a cache line, so that no run lies across more lines than it must."""
+    spare = np.full(n * width + CACHE_LINE, value, dtype)
+    skip = -spare.ctypes.data % (4 * CACHE_LINE) // spare.itemsize
+    return spare[skip : skip + n * width].reshape(n, width)
+
+
+def _as_id(builder: Any, ids: Any, id_: Any) -> Any:
+    """Emit an int64 in the type of the array `ids`."""
+    return builder.trunc(id_, builder.load(ids).type)
+
+
+@instruction(types.void, None, None, types.intp, types.float32, types.int64)
+def _insert_in_run(builder: Any, best: Any, ids: Any, at: Any, squared: Any, id_: Any) -> None:
+    """Put a neighbour into the sorted run at flat offset `at`, after its equals."""
+    id_ = _as_id(builder, ids, id_)
+    from_left = ir.VectorType(ir.IntType(32), SLOTS)([SLOTS, *range(SLOTS - 1)])
+    places = [
+        address(builder, data, at, ir.VectorType(new.type, SLOTS))
+        for data, new in ((best, squared), (ids, id_))
+    ]
+    olds = [builder.load(place, align=4) for place in places]
+    news = [broadcast(builder, new, SLOTS) for new in (squared, id_)]
+    shifted = [builder.shuffle_vector(o, n, from_left) for o, n in zip(olds, news, strict=True)]
+    gives_way = builder.fcmp_ordered("<", news[0], olds[0])
+    left_gives_way = builder.fcmp_ordered("<", news[0], shifted[0])
+    for place, old, new, moved in zip(places, olds, news, shifted, strict=True):
+        taken = builder.select(left_gives_way, moved, new)
+        builder.store(builder.select(gives_way, taken, old), place, align=4)
+
+
+@instruction(types.boolean, None, types.intp, types.int64)
+def _run_holds(builder: Any, ids: Any, at: Any, id_: Any) -> Any:
+    wanted = broadcast(builder, _as_id(builder, ids, id_), SLOTS)
+    run = builder.load(address(builder, ids, at, wanted.type), align=4)
+    equal = builder.bitcast(builder.icmp_signed("==", run, wanted), ir.IntType(SLOTS))
+    return builder.icmp_unsigned("!=", equal, equal.type(0))
+
+
+@inlined
+def insert(best: Array, ids: Array, at: int, width: int, squared: float, id_: int) -> None:
+    """Put a neighbour into the list at offset `at` of the flat `best` and `ids`, if it fits."""
+    # A run whose left neighbour overflows takes that run's last, which goes to its front.
+    run = at + width - SLOTS
+    while run > at and squared < best[np.uintp(run - 1)]:
+        _insert_in_run(best, ids, run, np.float32(-1), ids[np.uintp(run - 1)])
+        best[np.uintp(run)] = best[np.uintp(run - 1)]
+        run -= SLOTS
+    _insert_in_run(best, ids, run, squared, id_)
+
+
+@inlined
+def holds(ids: Array, at: int, width: int, id_: int) -> bool:
+    """Whether the list at offset `at` of the flat `ids` has this neighbour."""
+    found, run = _run_holds(ids, at, id_), at + SLOTS
+    while run < at + width:
+        found |= _run_holds(ids, run, id_)
+        run += SLOTS
+    return found  # type: ignore[no-any-return]
+
+
+@kernel
+def merge_lists(lists: Lists, rows: Array, squared: Array, others: Array) -> None:
+    """Keep in the list of rows[i] the k best of it and of others[i], without repeats.
+
+    `squared` and `others` are (len(rows), at least k), rising by `squared`.
+    """
+    best, ids, width, k = lists.best.reshape(-1), lists.ids.reshape(-1), lists.ids.shape[1], lists.k
+    for i in range(len(rows)):
+        at = rows[i] * width
+        if ids[at] < 0:
+            for j in range(k):
+                best[np.uintp(at + j)], ids[np.uintp(at + j)] = squared[i, j], others[i, j]
+            continue
+        for j in range(k):
+            if squared[i, j] >= best[np.uintp(at + k - 1)]:
+                break
+            if not holds(ids, at, width, others[i, j]):
+                insert(best, ids, at, width, squared[i, j], others[i, j])
+
+
+@kernel
+def drop_self(best: Array, ids: Array, own: Array, k: int) -> tuple[Array, Array]:
+    """The first k of each list other than own[i]: ids int64 and distances float32, both (n, k)."""
+    kept, distances = np.empty((len(own), k), np.int64), np.empty((len(own), k), np.float32)
+    for i in range(len(own)):
+        skip = 0
+        for j in range(k):
+            skip |= ids[i, j] == own[i]
+            kept[i, j], distances[i, j] = ids[i, j + skip], np.sqrt(best[i, j + skip])
+    return kept, distances
