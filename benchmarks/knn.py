@@ -92,7 +92,7 @@ def tuned_faiss(x: Array, judge: Judge, layout: str, setting: str) -> Callable[[
 
 
 def print_growth(x: Array, repeats: int) -> None:
-    """A tenth is small enough to be searched exactly, so it is also timed as the whole is searched."""
+    """A tenth is small enough to be searched exactly, so it is timed both ways."""
     tenth = x[: len(x) // 10]
 
     def approximately() -> Array:
@@ -145,7 +145,7 @@ def main() -> None:
         x = inputs[name]()
         x = x[: int(len(x) * options.scale)]
         judge = Judge(x)
-        # Unit vectors have the same neighbours by cosine and by distance, so peers skip normalising.
+        # Unit vectors have the same neighbours by cosine and by distance, so peers need no cosine.
         runners: dict[str, Callable[[], Array]] = {
             "ours": partial(ours, x, "cosine" if name == "embeddings" else "euclidean")
         }
@@ -156,13 +156,14 @@ def main() -> None:
             runners["faiss IVF"] = tuned_faiss(x, judge, layout, "nprobe")
             runners["faiss HNSW"] = tuned_faiss(x, judge, "HNSW16,Flat", "efSearch")
         results = race(runners, options.repeats)
-        peers = min(seconds for who, (seconds, _) in results.items() if who != "ours")
         cells = [f"{seconds:.2f} s ({judge(found):.3f})" for seconds, found in results.values()]
-        ratio = peers / results["ours"][0]
-        rows.append([f"{name}, {len(x):,} × {x.shape[1]}", *cells, ratio, TARGETS[name] or ""])
+        own = results.pop("ours")[0]
+        ratios = [results["pynndescent"][0] / own, min(s for s, _ in results.values()) / own]
+        rows.append([f"{name}, {len(x):,} × {x.shape[1]}", *cells, *ratios, TARGETS[name] or ""])
         if name == "embeddings":
             print_growth(x, options.repeats)
-    print_table(["Time (recall)", *runners, "Ratio to the fastest", "Target"], rows)
+    verdict = ["Ratio to pynndescent", "To the fastest", "Target"]
+    print_table(["Time (recall)", *runners, *verdict], rows)
 
 
 if __name__ == "__main__":

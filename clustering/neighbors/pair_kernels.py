@@ -13,7 +13,7 @@ covers the likely error, not the worst.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -193,7 +193,9 @@ def _four_by_bytes(panel: Array, words: Array, sums: Array, first: int) -> tuple
 
 
 @kernel
-def _bound(rows: Codes, n: int, others: Codes, m: int, same: bool, scratch: Scratch) -> None:
+def _bound(
+    rows: Codes, n: int, others: Codes, m: int, same: bool | np.bool_, scratch: Scratch
+) -> None:
     """bounds[i, j] for n rows and m others. If they are the `same`, j ≤ i is enough."""
     (words, steps, norms, sums), panel, bounds = rows, scratch.panel, scratch.bounds
     for j in range(0, m, LANES):
@@ -224,7 +226,7 @@ def _mirror(bounds: Array, n: int, m: int, same: bool) -> None:
 
 
 @inlined
-def _mark(bounds: Array, at: int, m: int, cut: float, masks: Array) -> int:
+def _mark(bounds: Array, at: int, m: int, cut: Any, masks: Array) -> int:
     """Mark which of the m bounds from `at` on are under `cut`, and count them."""
     count = 0
     for first in range(0, m, _WORD):
@@ -255,7 +257,7 @@ def _list_marked(masks: Array, m: int, chosen: Array) -> None:
 
 @kernel
 def _select(
-    x: Array, rows: Array, y: Array, others: Array, matrix: int, lists: Lists, scratch: Scratch
+    x: Array, rows: Array, y: Array, others: Array, matrix: Any, lists: Lists, scratch: Scratch
 ) -> None:
     """Measure and list the pairs whose bounds, from offset `matrix` on, are low enough."""
     best, ids, width, k = lists.best.reshape(-1), lists.ids.reshape(-1), lists.ids.shape[1], lists.k
@@ -304,6 +306,7 @@ def _select(
             count = _mark(bounds, at, m, cut, masks)
 
 
+# Constants are passed on as NumPy scalars, or numba would compile a copy for each value.
 @kernel
 def compare(
     x: Array, rows: Array, y: Array, others: Array, origin: Array, lists: Lists, scratch: Scratch

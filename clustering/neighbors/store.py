@@ -83,6 +83,6 @@ def link_exactly(store: Store, partition: int, at: Array | slice, k: int) -> tup
     lists, rows = empty_lists(len(x), k + 1, store.id_type), np.arange(len(x), dtype=np.int32)
     for other in range(len(store.points)):
         best, positions, _ = search_all(store, other, x, k + 1)
-        ids = np.append(store.ids(other), -1).astype(store.id_type)  # −1 picks the last
+        ids: Array = np.append(store.ids(other), -1).astype(store.id_type)  # −1 picks the last
         merge_lists(lists, rows, best, ids[positions])
     return drop_self(lists.best, lists.ids, store.ids(partition)[at], k)

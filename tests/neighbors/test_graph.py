@@ -129,7 +129,8 @@ def test_awkward_rows_need_no_exact_search(many_partitions, approximate, shape, 
     assert_consistent(x, indices, distances)
 
 
-def test_noise_that_no_buckets_suit_is_searched_exactly(approximate):
+def test_the_last_resort_is_the_exact_search(monkeypatch, approximate):
+    monkeypatch.setattr(search, "REQUIRED_RECALL", 1.1)
     x = np.random.default_rng(0).normal(size=(3000, 200)).astype("f4")
     _, distances, reported = knn_graph(x, 15, return_recall=True)
     assert reported == recall_of(x, distances) == 1
