@@ -1,10 +1,11 @@
-import platform
+import re
 
 import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core.registry import cpu_target
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
@@ -120,7 +121,9 @@ def test_pairs_meet_in_a_bucket_or_in_its_runs():
     assert_nearest(lists, np.arange(100), squared)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the instructions are x86's")
+@pytest.mark.skipif(
+    "+avx2" not in cpu_target.target_context.codegen().magic_tuple()[2], reason="needs AVX2"
+)
 def test_the_bounds_are_integer_dot_products():
     # Code that was loaded from the cache cannot be inspected.
     function, scratch = pair_kernels._bound, make_scratch(8)
@@ -128,5 +131,5 @@ def test_the_bounds_are_integer_dot_products():
     fresh = numba.njit(**options)(function.py_func)
     fresh(scratch.rows, 8, scratch.rows, 8, True, scratch)
     code = fresh.inspect_asm(fresh.signatures[0])
-    assert code.count("pmaddwd") >= 8
+    assert len(re.findall("vpmaddwd|vpdpwssd", code)) >= 8
     assert code.count("pmaddubsw") >= 8
