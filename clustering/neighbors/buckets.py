@@ -136,7 +136,7 @@ def _search(
     starts = np.cumsum([0, *map(len, positions)]).tolist()
     spans = dict(zip(job.members, pairwise(starts), strict=True))
     x = np.empty((starts[-1], leaders.shape[1]), np.float32)
-    ids = np.full(len(x) + 1, -1, store.id_type)  # an empty slot's −1 picks the last
+    ids: Array = np.full(len(x) + 1, -1, store.id_type)  # an empty slot's −1 picks the last
     for (partition, (start, stop)), at in zip(spans.items(), positions, strict=True):
         # In its default mode, `take` would copy through a buffer.
         store.points[partition][:].take(at, axis=0, out=x[start:stop], mode="clip")
@@ -183,7 +183,7 @@ def _merge(
     # The task that met the most nodes has the best lists, which spares insertions.
     for windows in sorted(found, key=lambda windows: -windows[0].shape[0]):
         merge_lists(lists, *(window[:] for window in windows))
-    neighbours = lists.ids[:, :k].astype(np.int64 if store.row_numbers else np.int32)
+    neighbours: Array = lists.ids[:, :k].astype(np.int64 if store.row_numbers else np.int32)
     distances = np.sqrt(lists.best[:, :k])
     if len(short := np.flatnonzero(neighbours[:, -1] < 0)):  # their buckets held too few others
         neighbours[short], distances[short] = link_exactly(store, partition, short, k)

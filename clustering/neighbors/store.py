@@ -36,7 +36,7 @@ class Store(NamedTuple):
         return np.asarray(self.cell_starts[self.first_cells])
 
     @property
-    def id_type(self) -> type:
+    def id_type(self) -> Any:
         """The narrower of int32 and int64 that holds all `ids`."""
         return np.int32 if self.cell_starts[-1] <= np.iinfo(np.int32).max else np.int64
 
