@@ -11,17 +11,11 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
-from benchmarks.common import Array, ari, blobs, parser, print_table, race
+from benchmarks.common import Array, ari, blobs, parser, print_table, race, real_set
 from swarmcluster import BeeKMeans, ChainSOM, FuzzyCMeans, OverlapClustering
 from swarmcluster.clustering.core.tasks import reporting_to
 
 METHODS = {"Bee": BeeKMeans, "Fuzzy": FuzzyCMeans, "SOM": ChainSOM, "Overlap": OverlapClustering}
-
-
-def real_set(data: Path, name: str) -> tuple[Array, Array, str]:
-    """Rows, labels from 1 with 0 for none, and the metric."""
-    with np.load(data / "real" / f"{name}.npz") as stored:
-        return stored["X"].astype(np.float32), stored["y"].astype(int) + 1, str(stored["metric"])
 
 
 def outcomes(x: Array, truth: Array, metric: str) -> list[str]:
@@ -57,7 +51,7 @@ def real_sets(data: Path, names: list[str]) -> None:
     rows = []
     for name in names:
         x, truth, metric = real_set(data, name)
-        rows.append([name, len(np.unique(truth[truth > 0])), *outcomes(x, truth, metric)])
+        rows.append([name, len(np.unique(truth[truth >= 0])), *outcomes(x, truth + 1, metric)])
     print_table(["Set", "Classes", *METHODS], rows)
 
 

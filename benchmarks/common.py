@@ -12,6 +12,12 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 LARGE_SETS = ("birch1", "birch2", "worms_2")
+# The real sets that the defaults were designed on, and those that were kept for testing them.
+DESIGN_SETS = (
+    "mnist10k", "coil20", "letter", "shuttle", "cytof_pbmc", "flow_gvhd", "sc_pbmc68k",
+    "sc_worm_neuron", "banking77", "stackoverflow", "searchsnippets",
+)  # fmt: skip
+HELD_OUT_SETS = ("fashion_mnist", "pendigits", "flow_flowsom", "mibi_risom", "tweet", "news20")
 EMBEDDING_SETS = ("banking77", "stackoverflow", "tweet", "searchsnippets", "news20")
 
 
@@ -37,6 +43,12 @@ def blobs(n: int, d: int, seed: int = 0) -> tuple[Array, Array]:
     return rng.standard_normal((n, d), np.float32) + blob_centres(d).astype("f4")[labels], labels
 
 
+def real_set(data: Path, name: str) -> tuple[Array, Array, str]:
+    """float32 rows, their labels with −1 for none, and the metric."""
+    with np.load(data / "real" / f"{name}.npz") as stored:
+        return stored["X"].astype(np.float32), stored["y"].astype(np.int64), str(stored["metric"])
+
+
 def embeddings(data: Path) -> tuple[Array, Array]:
     """The five sets of sentence embeddings, shuffled together: float32 unit rows, and labels.
 
@@ -44,9 +56,8 @@ def embeddings(data: Path) -> tuple[Array, Array]:
     """
     rows, labels, classes = [], [], 0
     for name in EMBEDDING_SETS:
-        with np.load(data / "real" / f"{name}.npz") as stored:
-            rows.append(stored["X"].astype(np.float32))
-            y = stored["y"].astype(np.int64)
+        x, y, _ = real_set(data, name)
+        rows.append(x)
         labels.append(np.where(y < 0, -1, y + classes))
         classes += int(y.max()) + 1
     x = np.concatenate(rows)

@@ -16,7 +16,7 @@ import numpy as np
 from pynndescent import NNDescent
 from sklearn.neighbors import NearestNeighbors
 
-from benchmarks.common import Array, blobs, embeddings, parser, patches, print_table, race
+from benchmarks.common import Array, blobs, embeddings, parser, patches, print_table, race, real_set
 from swarmcluster import knn_graph
 
 K, RECALL, PROBES = 15, 0.95, 2000
@@ -137,7 +137,7 @@ def main() -> None:
         "fashion": lambda: fashion_mnist(options.fashion),
         "patches": patches,
         "blobs": lambda: blobs(10**6, 16)[0],
-        "cytof": lambda: np.load(options.data / "real/cytof_pbmc.npz")["X"].astype(np.float32),
+        "cytof": lambda: real_set(options.data, "cytof_pbmc")[0],
         "blobs32": lambda: blobs(10**6, 32)[0],
     }
     rows = []

@@ -271,10 +271,12 @@ class AntClustering(Clusterer):
         k = self._form(n, width).neighbours
         tree = steps.tree_bytes(n, width, k) + 64 * n * k * (self.variant == "paper")
         sample = 2**28 * (n_rows > most)
+        # What the search finds before it merges its lists takes more than the steps' own arrays.
+        scratch = 12 * k + 60 if width <= _NARROW else 32 * (k + 15) + 250
         return Cost(
             task=max(search_bytes(n, width, k), tree) + 3 * sample // 4,
             driver=4 * n + sample + 2**24,
-            disk=n * (_GRAPHS * (8 * width + 8 * k + 40) + 12 * k + 60) + 16 * n_rows,
+            disk=n * (_GRAPHS * (8 * width + 8 * k + 40) + scratch) + 16 * n_rows,
         )
 
     def _check_params(self) -> None:
