@@ -37,23 +37,24 @@ class Groups:
 
         A new group's borders are priced after its merge has been yielded.
         """
-        heap: list[Merge] = []
+        heap: list[tuple[float, int, int]] = []  # plain tuples, since there are very many
+        weights = self.weights
 
         def price(group: int) -> None:
             for other in self.borders[group]:
                 if other < group:
-                    pair = sorted((other, group), key=self.weights.__getitem__, reverse=True)
-                    if (value := cost(*pair)) < math.inf:
-                        heapq.heappush(heap, Merge(value, *pair))
+                    a, b = (group, other) if weights[group] > weights[other] else (other, group)
+                    if (value := cost(a, b)) < math.inf:
+                        heapq.heappush(heap, (value, a, b))
 
-        for group in range(len(self.weights)):
+        for group in range(len(weights)):
             price(group)
         while heap:
-            merge = heapq.heappop(heap)
-            if merge.lighter in self.borders[merge.heavier]:  # or else one is merged already
-                self._join(merge.heavier, merge.lighter)
-                yield merge
-                price(len(self.weights) - 1)
+            value, heavier, lighter = heapq.heappop(heap)
+            if lighter in self.borders[heavier]:  # or else one is merged already
+                self._join(heavier, lighter)
+                yield Merge(value, heavier, lighter)
+                price(len(weights) - 1)
 
     def _join(self, a: int, b: int) -> None:
         new, crossing = len(self.weights), self.borders[a].pop(b)

@@ -7,8 +7,9 @@ cloud, and one of them a share p of it, the share of their ants that cross in a 
 
     s / σ · 1.6 p (1 − p)
 
-which is a Gaussian's at its middle, and allows for exponential tails. A small group amid a large one
-leaks on all sides, so it must also match an even slab of its own spread, at s / (σ √12) of its ants.
+which is a Gaussian's at its middle, and allows for exponential tails. A small group amid a large
+one leaks on all sides. So it must also match an even slab of its own spread, which would lose
+s / (σ √12) of its ants through one face.
 
 A border's *openness* is the share that does cross, over that. It is near 1 inside a Gaussian and
 0.7 inside a uniform cloud, and falls fast with a valley. One line is enough, however wide the data.
