@@ -7,11 +7,16 @@ rare, distinct population has enough nodes to form a component of its own.
 
 import bisect
 import math
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.ant.microcluster_kernels import nearest_within
+from swarmcluster.clustering.ant.cut import VOTERS
+from swarmcluster.clustering.ant.microcluster_kernels import (
+    nearest_few,
+    nearest_within,
+    weighted_vote,
+)
 from swarmcluster.clustering.core.coreset import coreset
 from swarmcluster.clustering.core.distance_kernels import nearest
 from swarmcluster.clustering.core.inputs import as_rows
@@ -26,6 +31,8 @@ MOST_NODES = 2**15
 _REMOTE_SHARE, _REMOTE_ROWS = 4, 4096  # one further region for every four, among the remotest rows
 # Centres are fitted to up to 8 rows each, and never fewer than 2, as far as this many values allow.
 _MOST_ROWS, _FEWEST_ROWS, SAMPLE_VALUES = 8, 2, 2**24
+# In many dimensions a row's nearest micro-clusters often lie outside its own region.
+_SEARCHED_REGIONS = 4
 
 
 class Microclusters(TypedDict):
@@ -35,11 +42,46 @@ class Microclusters(TypedDict):
     starts: Array  # (regions + 1,)
     centres: Array  # (nodes, d)
     weights: Array  # (nodes,)
+    voters: NotRequired[int]  # so many label a row; if absent, only the nearest in its region
 
 
-def assign(x: Array, micro: Microclusters) -> tuple[Array, Array]:
+def label(x: Array, micro: Microclusters, labels: Array) -> tuple[Array, Array, Array]:
+    """Each row's label, by a vote of the nearest micro-clusters, which have `labels`.
+
+    Also returns the nearest micro-cluster in the row's own region, and the squared distance to it.
+    """
+    searched = min(_SEARCHED_REGIONS, len(micro["regions"]))
+    regions = nearest_few(x, micro["regions"], searched)[0]
+    nodes, squared = _assign(x, np.ascontiguousarray(regions[:, 0]), micro)
+    found, starts = labels[nodes], micro["starts"][:-1]
+    # Most rows lie among regions that are all of one cluster, and need no vote.
+    low, high = np.minimum.reduceat(labels, starts), np.maximum.reduceat(labels, starts)
+    mixed = np.flatnonzero(((low[regions] != found[:, None]) | (low != high)[regions]).any(axis=1))
+    if len(mixed) and (count := micro.get("voters", 1)) > 1:
+        voters, to_voters = _nearest_in_regions(x[mixed], regions[mixed], micro, count)
+        found[mixed] = weighted_vote(labels[voters], to_voters)
+    return found, nodes, squared
+
+
+def _nearest_in_regions(
+    x: Array, regions: Array, micro: Microclusters, count: int
+) -> tuple[Array, Array]:
+    """Each row's `count` nearest micro-clusters in its `regions` (n, m), with squared distances."""
+    order, _, bounds = group(regions.ravel(), len(micro["regions"]))
+    nodes, squared = np.empty((len(order), count), np.int32), np.empty((len(order), count), "f4")
+    for region in np.flatnonzero(np.diff(bounds)):
+        pairs, (first, stop) = order[slice(*bounds[region:][:2])], micro["starts"][region:][:2]
+        rows = x[pairs // regions.shape[1]]
+        within, squared[pairs] = nearest_few(rows, micro["centres"][first:stop], count)
+        nodes[pairs] = first + within
+    nodes, squared = nodes.reshape(len(x), -1), squared.reshape(len(x), -1)
+    best = np.argsort(squared, axis=1, kind="stable")[:, :count]
+    return np.take_along_axis(nodes, best, 1), np.take_along_axis(squared, best, 1)
+
+
+def _assign(x: Array, regions: Array, micro: Microclusters) -> tuple[Array, Array]:
     """Each row's nearest micro-cluster in its region, and the squared distance to it."""
-    order, places, starts = group(nearest(x, micro["regions"])[0], len(micro["regions"]))
+    order, places, starts = group(regions, len(micro["regions"]))
     nodes, squared = nearest_within(
         x.take(order, axis=0), starts, micro["centres"], micro["starts"]
     )
@@ -69,7 +111,11 @@ def summarise(rows: Rows, most: int, seed: int) -> Microclusters:
     used, homes = np.unique(nearest(centres, regions)[0], return_inverse=True)
     order, _, starts = group(homes.astype(np.int32), len(used))
     micro = Microclusters(
-        regions=regions[used], starts=starts, centres=centres[order], weights=np.empty(0)
+        regions=regions[used],
+        starts=starts,
+        centres=centres[order],
+        weights=np.empty(0),
+        voters=VOTERS,
     )
     micro["weights"] = reduce_blocks("weighing micro-clusters", rows, _weigh, micro)
     return micro
@@ -105,4 +151,8 @@ def _draw(block: Block, regions: Array, chances: Array, seed: int) -> list[tuple
 
 
 def _weigh(block: Block, micro: Microclusters) -> Array:
-    return np.bincount(assign(block.x, micro)[0], block.w, len(micro["centres"]))
+    return np.bincount(
+        _assign(block.x, nearest(block.x, micro["regions"])[0], micro)[0],
+        block.w,
+        len(micro["centres"]),
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from swarmcluster.clustering.ant.cut import VOTERS
 from swarmcluster.clustering.ant.cut_kernels import vote
-from swarmcluster.clustering.ant.microclusters import Microclusters, assign
+from swarmcluster.clustering.ant.microclusters import Microclusters, label
 from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
@@ -80,11 +80,12 @@ def _decide(values: NodeValues, nodes: Array, distances: Array) -> dict[str, Arr
 def through_microclusters(
     micro: Microclusters, of_centres: Columns, rows: Rows, workspace: Workspace
 ) -> Columns:
-    """Each row gets the outputs of its micro-cluster, and its distance to that."""
+    """A row gets its micro-cluster's outputs, but is labelled by a vote of the nearest ones."""
     arrays = {key: np.concatenate([p[:] for p in pieces]) for key, pieces in of_centres.items()}
     return map_blocks("labelling", rows, workspace, "ant.outputs", _look_up, micro, arrays)
 
 
 def _look_up(block: Block, micro: Microclusters, arrays: dict[str, Array]) -> dict[str, Array]:
-    nodes, squared = assign(block.x, micro)
-    return {key: values[nodes] for key, values in arrays.items()} | {"distance": np.sqrt(squared)}
+    labels, nodes, squared = label(block.x, micro, arrays["labels"])
+    outputs = {key: values[nodes] for key, values in arrays.items()}
+    return outputs | {"labels": labels, "distance": np.sqrt(squared)}

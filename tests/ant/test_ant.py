@@ -6,7 +6,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 from swarmcluster import AntClustering
-from swarmcluster.clustering.ant import arcs
+from swarmcluster.clustering.ant import arcs, microclusters
+from swarmcluster.clustering.ant.microcluster_kernels import nearest_few
 from swarmcluster.clustering.metrics import f_measure
 from swarmcluster.clustering.neighbors import partitions, search
 from swarmcluster.flows import Job, run_job
@@ -255,3 +256,23 @@ def test_a_graph_that_waits_in_the_store_gives_the_same_labels(monkeypatch, tmp_
 def test_five_thousand_clusters():
     x, truth = blobs(100_000, 2, 5000, apart=20)
     assert adjusted_rand_score(truth, AntClustering(5000).fit_predict(x)) > 0.999
+
+
+@pytest.mark.parametrize(("k", "count"), [(3, 5), (37, 4), (64, 5)])
+def test_the_few_nearest_centres_are_those_of_numpy(k, count):
+    rng = np.random.default_rng(k)
+    x, centres = rng.standard_normal((101, 9), "f4"), rng.standard_normal((k, 9), "f4")
+    found, squared = nearest_few(x, centres, count)
+    exact = np.square(x[:, None] - centres).sum(axis=2)
+    np.testing.assert_array_equal(found[:, :k], exact.argsort(axis=1)[:, :count])
+    np.testing.assert_allclose(squared[:, :k], np.sort(exact, axis=1)[:, :count], rtol=1e-5)
+    assert np.isinf(squared[:, k:]).all()
+
+
+def test_microclusters_outvote_a_stray_one_unless_it_is_much_nearer():
+    centres = np.array([[0, 0], [2, 0], [1, 1.2], [1, -1.2], [1.2, 0.9]], "f4")
+    micro = {"regions": centres[:2], "starts": np.array([0, 1, 5]), "centres": centres, "voters": 5}
+    rows = np.array([[0.9, 0], [0.1, 0], [0, 0]], "f4")
+    labels, nodes, _ = microclusters.label(rows, micro, np.array([0, 1, 1, 1, 1], np.int32))
+    assert labels.tolist() == [1, 0, 0]
+    assert nodes.tolist() == [0, 0, 0]
