@@ -86,7 +86,7 @@ def memory(data: Path, given: argparse.Namespace) -> None:
 
 
 def graph(data: Path, given: argparse.Namespace) -> None:
-    """The ant method on its full graph."""
+    """The ant method on fewer rows: its full graph up to `max_nodes`, micro-clusters beyond."""
     print_peaks([bounded(data, write_blobs(data, given.graph_rows), "ant")])
 
 
