@@ -26,6 +26,9 @@ _DEPTH_POWER, _BORDER_ARCS = 1.5, 15
 # plane. The multiples are those that Gaussian and uniform samples stay under.
 _CHANCE, _CHANCE_ON_A_LINE, _SMALL_DATA = 0.075, 0.15, 2000
 _CHANCE_OF_A_BRANCH, _FEW_NODES, _CHANCE_DROP = 0.5, 10, 10.0
+# Among a few hundred nodes or fewer, chance splits pass those tests but seldom this strength. Real
+# groups of a dozen nodes cannot reach it, so it is no more than a share of the nodes.
+_LEAST_STRENGTH, _LEAST_STRENGTH_A_NODE = 8.0, 0.2
 # An isolated branch has under this many nodes' worth of border, and under this share of its size.
 _ISOLATED_BORDER, _ISOLATED_SHARE = 0.5, 0.002
 # With so few columns clusters are often thin curves, which chance cuts at short borders. A cut that
@@ -100,6 +103,8 @@ def has_structure(ranking: Ranking, k: int, n_nodes: int, dimension: float) -> b
     if k < 2:
         return False
     strengths, sizes = ranking["strengths"][1:k], ranking["sizes"][1:k]
+    if strengths[0] < min(_LEAST_STRENGTH, _LEAST_STRENGTH_A_NODE * n_nodes):
+        return False
     power = (dimension + 1) / (2 * dimension)
     if dimension == 1:
         whole = _CHANCE_ON_A_LINE * n_nodes
