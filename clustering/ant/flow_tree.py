@@ -22,7 +22,7 @@ from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
 
 # Clusters deserve steady communities. Leaves serve only for finer cuts.
-_THOROUGH, _QUICK = Effort(sweeps=10, tries=8), Effort(sweeps=3, tries=1)
+_THOROUGH, _QUICK = Effort(sweeps=10, tries=24), Effort(sweeps=3, tries=1)
 _BORDERS = 12  # of a leaf, so that merging takes nearly linear time where all leaves touch
 # Factors on the cost that put merges in order: those within a cluster, then those of a cluster that
 # is too light to stand alone, then those between clusters.
