@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from benchmarks.centres_quality import centroid_index, class_means
 from benchmarks.common import Array, battery_set, blobs, parser, print_table, race
 from swarmcluster import BeeKMeans, ChainSOM, FuzzyCMeans
-from swarmcluster.clustering.core.distance_kernels import nearest
+from swarmcluster.clustering.centres.kmeans import as_centres, totals_over_rows
 from swarmcluster.clustering.core.inputs import as_rows
-from swarmcluster.clustering.core.kmeans import as_centres, totals_over_rows
 from swarmcluster.clustering.fuzzy.cmeans import sums_over_rows
+from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.som.batch import smooth
 
 STEPS = 20

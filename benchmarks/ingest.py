@@ -21,8 +21,8 @@ import zarr
 
 from benchmarks.common import blobs, parser, print_table, race
 from swarmcluster.clustering.core.rows import rows_per_block
-from swarmcluster.storage.ingest import ingest
 from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.table.ingest import ingest
 
 WIDTH, PIECE = 16, 250_000
 PEERS: dict[str, Callable[[Path], Any]] = {

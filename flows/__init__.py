@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from swarmcluster.flows.job import Job as Job
     from swarmcluster.flows.pipeline import run_job as run_job
-    from swarmcluster.flows.prefect_flows import cluster_flow as cluster_flow
-    from swarmcluster.flows.prefect_flows import predict_flow as predict_flow
+    from swarmcluster.flows.scheduled.flows import cluster_flow as cluster_flow
+    from swarmcluster.flows.scheduled.flows import predict_flow as predict_flow
 
 # Names load on first use: Prefect alone takes two seconds to import.
 _HOMES = {

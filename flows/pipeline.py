@@ -6,17 +6,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.flows import schedulers
-from swarmcluster.flows.budget import Budget, budget_of, check_disk
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.plan import Plan, plan_job
-from swarmcluster.flows.progress import log, tell
-from swarmcluster.flows.run import Run
+from swarmcluster.flows.resources import schedulers
+from swarmcluster.flows.resources.budget import Budget, budget_of, check_disk
+from swarmcluster.flows.resources.notices import log, tell
+from swarmcluster.flows.results.run import Run
 from swarmcluster.flows.stages import run_stage, stages_of
-from swarmcluster.storage import files, runs
+from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.files import DamageError
-from swarmcluster.storage.runs import Generation
+from swarmcluster.storage.store import runs
+from swarmcluster.storage.store.runs import Generation
 
 StageRunner = Callable[[str, Plan, Generation], None]
 """`run_stage`, or something that calls it, such as a Prefect task."""

@@ -11,11 +11,11 @@ from typing import Any, Literal
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import make_estimator, supplies
-from swarmcluster.flows.run import Run, open_run
+from swarmcluster.flows.results.run import Run, open_run
 from swarmcluster.flows.transform_options import PrepareOptions
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.ingest import fingerprint
-from swarmcluster.storage.runs import Generation, open_generation
+from swarmcluster.storage.store.runs import Generation, open_generation
+from swarmcluster.storage.table.ingest import fingerprint
 
 _PACKAGES = ("swarmcluster", "numpy", "scipy", "numba", "scikit-learn", "dask", "pyarrow")
 _OF_THE_MODEL = {

@@ -12,19 +12,20 @@ import numpy as np
 
 from swarmcluster.clustering.core.rows import rows_per_block
 from swarmcluster.clustering.core.tasks import report, reporting_to
-from swarmcluster.flows import previous, progress
+from swarmcluster.clustering.metrics.matching import reach_of
+from swarmcluster.flows.describe.score import score
+from swarmcluster.flows.describe.topics import describe_topics
 from swarmcluster.flows.methods import make_estimator, supplies
-from swarmcluster.flows.numbering import reach_of
-from swarmcluster.flows.outputs import prepared_rows, write_outputs
+from swarmcluster.flows.model.label import prepared_rows, write_outputs
 from swarmcluster.flows.plan import Plan
-from swarmcluster.flows.prepare import needed_layout, prepare
-from swarmcluster.flows.run import Run
-from swarmcluster.flows.score import score
-from swarmcluster.flows.topics import describe_topics
+from swarmcluster.flows.prepare.rows import needed_layout, prepare
+from swarmcluster.flows.previous import matching as previous
+from swarmcluster.flows.resources import notices as progress
+from swarmcluster.flows.results.run import Run
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.ingest import fingerprint, ingest
-from swarmcluster.storage.runs import Generation
+from swarmcluster.storage.store.runs import Generation
+from swarmcluster.storage.table.ingest import fingerprint, ingest
 
 
 def _ingest(plan: Plan, run: Run) -> None:

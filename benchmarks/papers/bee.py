@@ -11,8 +11,8 @@ from sklearn.datasets import load_wine
 from benchmarks.centres_quality import centroid_index, class_means
 from benchmarks.common import Array, battery_set, print_table
 from swarmcluster import BeeKMeans
-from swarmcluster.clustering.bee import colony
 from swarmcluster.clustering.bee.paper import VARIANTS
+from swarmcluster.clustering.centres import colony
 
 
 def objective(x: Array, labels: Array) -> float:

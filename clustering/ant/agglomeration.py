@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scipy.sparse import csr_array
 
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.kernels.jit import Array
 
 
 class Merge(NamedTuple):

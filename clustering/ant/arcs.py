@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.tasks import report
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Piece, Workspace
+from swarmcluster.clustering.kernels.jit import Array
 
 BAND_VALUES = 2**22
 HELD_ARCS = 2**24  # so few take less memory than the nodes of a large graph

@@ -27,8 +27,8 @@ from swarmcluster.clustering.ant.link_kernels import join_in_order
 from swarmcluster.clustering.ant.links import points_at
 from swarmcluster.clustering.ant.tree_kernels import totals
 from swarmcluster.clustering.ant.walk import Walk
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.kernels.jit import Array
 
 # Two groups are one cluster if their border is this open, as that of two Gaussians 3.5σ apart is.
 # Less will do between two clusters of several communities each: modularity cuts a large cluster

@@ -9,9 +9,9 @@ from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.clump_kernels import inner_radii, join_inner_arcs, shortest_exits
 from swarmcluster.clustering.ant.link_kernels import join_in_order
 from swarmcluster.clustering.ant.links import points_at
-from swarmcluster.clustering.core.distance_kernels import squared_distances
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.kernels.distances import squared_distances
+from swarmcluster.clustering.kernels.jit import Array
 
 # A group's *separation* is its gap to all other rows over its longest arc. A clump is *tight* at a
 # separation of half its rows, within these limits: the more rows, the more it takes to call them

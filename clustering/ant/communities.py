@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from swarmcluster.clustering.ant.tree_kernels import totals
 from swarmcluster.clustering.ant.walk import Walk, members
 from swarmcluster.clustering.ant.walk_kernels import move_nodes
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.kernels.jit import Array
 
 _SWEEPS_IN_MEMORY = 10
 _SETTLED = 0.005  # sweeps end early when under this share of the nodes move

@@ -6,7 +6,7 @@ Nodes that no label has reached yet wait in sets (`parents`); a set's label stan
 import numpy as np
 
 from swarmcluster.clustering.ant.tree_kernels import find
-from swarmcluster.clustering.core.jit import Array, inlined, kernel
+from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
 
 WAITING, UNSEEN = -1, -2
 

@@ -12,6 +12,7 @@ from swarmcluster.clustering.ant.microclusters import MOST_NODES, summarise
 from swarmcluster.clustering.ant.node_graph import NodeGraph, arcs_of, of_distinct_rows, repair
 from swarmcluster.clustering.ant.ranking import best_cut, has_structure, with_isolated
 from swarmcluster.clustering.ant.steps import Form
+from swarmcluster.clustering.centres.k_range import check_cluster_count
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import (
@@ -21,11 +22,10 @@ from swarmcluster.clustering.core.estimator import (
     check_number,
 )
 from swarmcluster.clustering.core.inputs import as_rows
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.k_range import check_cluster_count
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Prefixed, Workspace, remember
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.index import build_index, node_starts
 from swarmcluster.clustering.neighbors.search import build_graph, search_bytes
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.tree_kernels import totals
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.kernels.jit import Array
 
 
 def flow_labels(tree: dict[str, Any], k: int) -> Array:

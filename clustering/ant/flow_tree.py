@@ -17,9 +17,9 @@ from swarmcluster.clustering.ant.communities import Effort, find_communities
 from swarmcluster.clustering.ant.links import bridge_islands
 from swarmcluster.clustering.ant.tree_kernels import totals
 from swarmcluster.clustering.ant.walk import Walk
-from swarmcluster.clustering.core.distance_kernels import sums_by_label
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.kernels.distances import sums_by_label
+from swarmcluster.clustering.kernels.jit import Array
 
 # Clusters deserve steady communities. Leaves serve only for finer cuts.
 _THOROUGH, _QUICK = Effort(sweeps=10, tries=24), Effort(sweeps=3, tries=1)

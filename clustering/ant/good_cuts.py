@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.kernels.jit import Array
 
 NEGLIGIBLE = 2.0  # the strength of a handful of nodes; ratios below it mean nothing
 _OTHER_CUTS = 5

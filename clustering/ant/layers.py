@@ -10,9 +10,9 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.links import points_at
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import Block, block_rng
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.kernels.jit import Array
 
 _SAMPLE = 4096
 _ON_THE_GRID, _ROUNDING = 0.98, 0.01  # the share of a column's values, and how far off in steps

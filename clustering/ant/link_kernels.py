@@ -3,7 +3,7 @@
 import numpy as np
 
 from swarmcluster.clustering.ant.tree_kernels import find
-from swarmcluster.clustering.core.jit import Array, kernel
+from swarmcluster.clustering.kernels.jit import Array, kernel
 
 
 @kernel

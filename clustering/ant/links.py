@@ -12,10 +12,10 @@ import numpy as np
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.link_kernels import crossing_arcs, join_in_order
 from swarmcluster.clustering.ant.pheromone import Scores
-from swarmcluster.clustering.core.distance_kernels import nearest
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.jit import Array
 
 # Gaps between islands are measured among a sample of nodes, at a cost of its size squared.
 _SAMPLE_TERMS, _LARGEST_SAMPLE = 2**30, 2**13

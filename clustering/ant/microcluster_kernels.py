@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from swarmcluster.clustering.core.distance_kernels import (
+from swarmcluster.clustering.kernels.distances import (
     aligned,
     distances_from,
     fill_panel,
     nearest,
 )
-from swarmcluster.clustering.core.jit import Array, kernel
-from swarmcluster.clustering.core.simd import LANES, if_less, load, splat, store
+from swarmcluster.clustering.kernels.jit import Array, kernel
+from swarmcluster.clustering.kernels.simd import LANES, if_less, load, splat, store
 
 
 @kernel

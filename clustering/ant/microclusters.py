@@ -17,13 +17,18 @@ from swarmcluster.clustering.ant.microcluster_kernels import (
     nearest_within,
     weighted_vote,
 )
-from swarmcluster.clustering.core.coreset import coreset
-from swarmcluster.clustering.core.distance_kernels import nearest
+from swarmcluster.clustering.centres.coreset import coreset
+from swarmcluster.clustering.centres.kmeans import (
+    as_centres,
+    farthest_rows,
+    kmeans,
+    totals_over_rows,
+)
 from swarmcluster.clustering.core.inputs import as_rows
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.kmeans import as_centres, farthest_rows, kmeans, totals_over_rows
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.index import farthest_first
 from swarmcluster.clustering.neighbors.layout_kernels import group
 

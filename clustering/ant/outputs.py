@@ -8,11 +8,11 @@ import numpy as np
 from swarmcluster.clustering.ant.cut import VOTERS
 from swarmcluster.clustering.ant.cut_kernels import vote
 from swarmcluster.clustering.ant.microclusters import Microclusters, label
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.index import Index, node_starts
 from swarmcluster.clustering.neighbors.partitions import to_row_order
 from swarmcluster.clustering.neighbors.search import Graph, query

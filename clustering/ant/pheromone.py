@@ -6,8 +6,8 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.pheromone_kernels import flow_step, neighbourhood_means
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.tasks import report
+from swarmcluster.clustering.kernels.jit import Array
 
 KEPT = 0.05  # the share of pheromone that outlasts a step
 _FLOW_ANTS, _FLOW_STEPS = 10.0, 3

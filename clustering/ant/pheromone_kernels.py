@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array, kernel
+from swarmcluster.clustering.kernels.jit import Array, kernel
 
 
 @kernel

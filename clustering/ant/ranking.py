@@ -18,7 +18,7 @@ from swarmcluster.clustering.ant.cut_kernels import add_to_parents, count_crossi
 from swarmcluster.clustering.ant.good_cuts import NEGLIGIBLE, strength_drops
 from swarmcluster.clustering.ant.tree import Tree, inherit, reorder
 from swarmcluster.clustering.ant.tree_kernels import totals
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.kernels.jit import Array
 
 _DEPTH_POWER, _BORDER_ARCS = 1.5, 15
 # In m dimensions without structure, a bump of n nodes has a border near n^(1 − 1/m), so its

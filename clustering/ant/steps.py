@@ -19,9 +19,9 @@ from swarmcluster.clustering.ant.ranking import rank
 from swarmcluster.clustering.ant.tree import Tree, grow_tree, shaved_shares, shaving_levels
 from swarmcluster.clustering.ant.tree_kernels import totals
 from swarmcluster.clustering.ant.walk import KEPT_PAIRS, Walk
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.jit import Array
 
 _PER_NODE = ("node_branches", "node_joined", "node_levels", "links")
 # A further arc appears this many times ln(its rank / the number of near arcs) lower. Without any,

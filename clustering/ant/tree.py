@@ -25,9 +25,9 @@ from swarmcluster.clustering.ant.tree_kernels import (
     sort_arcs,
     totals,
 )
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.tasks import report
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.kernels.jit import Array
 
 _PERCENTILES = 100
 _LINK_STEP = 1 / 16  # between the heights of the levels below the first percentile

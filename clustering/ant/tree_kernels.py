@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array, inlined, kernel
+from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
 
 
 class Forest(NamedTuple):

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.walk_kernels import arc_flows, flows_within
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.tasks import report
 from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.jit import Array
 
 _FLOWS = "ant.flows"
 # Flows between groups are kept for this many pairs, or for one pair a node if that is more.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array, kernel
+from swarmcluster.clustering.kernels.jit import Array, kernel
 
 # A node of several rows keeps its ants, as a rare group of distinct rows would, if even its
 # shortest arc has this exponent: it then lies 2.5 neighbourhood radii from all others.

@@ -4,23 +4,23 @@ from typing import Any
 
 from swarmcluster.clustering.bee import paper
 from swarmcluster.clustering.bee.rare import far_row_count, serve_rare_groups
-from swarmcluster.clustering.bee.start import PATIENCE, SHARDS, ColonyStarted
-from swarmcluster.clustering.core.centre_estimator import convergence_chart, label_by_nearest
-from swarmcluster.clustering.core.descriptions import Chart, Cost
-from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.estimator import check_choice, check_number
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.k_range import ClusterCount, check_cluster_count
-from swarmcluster.clustering.core.kmeans import (
+from swarmcluster.clustering.centres.estimator import convergence_chart, label_by_nearest
+from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
+from swarmcluster.clustering.centres.kmeans import (
     as_centres,
     lloyd,
     lloyd_over_rows,
     seed_centres,
     totals_over_rows,
 )
+from swarmcluster.clustering.centres.start import PATIENCE, SHARDS, ColonyStarted
+from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.estimator import check_choice, check_number
 from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.rows import Columns, Rows, block_rng
 from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.kernels.jit import Array
 
 _MOST_SHARDS = 64
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.bee.colony import SCOUT_AFTER
-from swarmcluster.clustering.core.coreset import Coreset
-from swarmcluster.clustering.core.distance_kernels import nearest, sums_by_label
-from swarmcluster.clustering.core.jit import Array, kernel
-from swarmcluster.clustering.core.kmeans import lloyd
+from swarmcluster.clustering.centres.colony import SCOUT_AFTER
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.kmeans import lloyd
 from swarmcluster.clustering.core.tasks import report
+from swarmcluster.clustering.kernels.distances import nearest, sums_by_label
+from swarmcluster.clustering.kernels.jit import Array, kernel
 
 VARIANTS = ("abc", "kabc", "abck", "kabck")
 MOST_ROWS = 20_000  # every one of some 10,000 moves reads all rows

@@ -8,12 +8,12 @@ from two neighbours that have no valley between them.
 
 import numpy as np
 
-from swarmcluster.clustering.bee.colony import Survey, survey
-from swarmcluster.clustering.core.coreset import Coreset
-from swarmcluster.clustering.core.distance_kernels import nearest
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.kmeans import Ranked, farthest_rows, kmeans, lloyd
+from swarmcluster.clustering.centres.colony import Survey, survey
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.kmeans import Ranked, farthest_rows, kmeans, lloyd
 from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.jit import Array
 
 FAR_ROWS, _FAR_VALUES = 2048, 2**19
 _MOST_LOOKS = 4  # one group may fill the far rows and hide another, so a find earns another pass

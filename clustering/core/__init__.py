@@ -1,1 +1,1 @@
-"""What every method stands on: blocks of rows, passes over them, and distance kernels."""
+"""What every method stands on: blocks of rows, passes, the workspace and the base estimator."""

@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import METRICS, SET_ASIDE, Prepared, is_lazy, prepare
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
+from swarmcluster.clustering.kernels.jit import Array
 
 ROW_OUTPUT_FILL = {"labels": SET_ASIDE, "member_of": -1, "node": -1}
 """What a row that was set aside has in an output; zero in any output not named here."""

@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.preprocessing import normalize
 
-from swarmcluster.clustering.core.distance_kernels import unit_rows
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.passes import materialise, reduce_blocks, sample_rows
 from swarmcluster.clustering.core.rows import Block, Rows, Source, Window, rows_per_block
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Piece
+from swarmcluster.clustering.kernels.distances import unit_rows
+from swarmcluster.clustering.kernels.jit import Array
 
 NOISE, SET_ASIDE = -1, -2
 METRICS = ("euclidean", "cosine")

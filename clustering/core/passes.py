@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse
 
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import Block, Columns, Rows, block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Workspace
+from swarmcluster.clustering.kernels.jit import Array
 
 T = TypeVar("T")
 

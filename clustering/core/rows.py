@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from dask.delayed import Delayed
 
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.tasks import task
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.kernels.jit import Array
 
 Source: TypeAlias = Piece | Delayed
 Columns: TypeAlias = dict[str, list[Piece]]

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.coreset import Coreset
-from swarmcluster.clustering.core.distance_kernels import two_nearest
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.kmeans import Checkpoint, Totals, converge
-from swarmcluster.clustering.core.kmeans_kernels import assign_and_sum
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, converge
+from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.fuzzy.kernels import fuzzy_sums
-from swarmcluster.clustering.reduction.pca import leading_axis
+from swarmcluster.clustering.kernels.distances import two_nearest
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.preprocessing.pca import leading_axis
 
 LEAST_M = 1.02  # below this the result is k-means in all but name
 _MERGED = 0.1  # of the k-means radius: centres nearer than this have collapsed into one

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from swarmcluster.clustering.bee.start import PATIENCE, SHARDS, ColonyStarted
-from swarmcluster.clustering.core.centre_estimator import Scope, convergence_chart
-from swarmcluster.clustering.core.coreset import SLACK, Coreset
+from swarmcluster.clustering.centres.coreset import SLACK, Coreset
+from swarmcluster.clustering.centres.estimator import Scope, convergence_chart
+from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
+from swarmcluster.clustering.centres.kmeans import Checkpoint, as_centres
+from swarmcluster.clustering.centres.start import PATIENCE, SHARDS, ColonyStarted
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_number
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.k_range import ClusterCount, check_cluster_count
-from swarmcluster.clustering.core.kmeans import Checkpoint, as_centres
 from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.fuzzy import cmeans
 from swarmcluster.clustering.fuzzy.kernels import top_memberships
 from swarmcluster.clustering.fuzzy.refine import Rules, decide, learn_rules
+from swarmcluster.clustering.kernels.jit import Array
 
 # Steps on few rows are cheap, and go on to float32's precision. On many, each reads storage.
 _FINE_TOL, _COARSE_TOL = 1e-6, 3e-3

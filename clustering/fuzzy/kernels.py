@@ -7,9 +7,9 @@ time, as (k, `TILE`) with three spare rows, since the loops take four clusters a
 
 import numpy as np
 
-from swarmcluster.clustering.core.distance_kernels import aligned, distances_from, fill_panel
-from swarmcluster.clustering.core.jit import Array, inlined, kernel
-from swarmcluster.clustering.core.simd import (
+from swarmcluster.clustering.kernels.distances import aligned, distances_from, fill_panel
+from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
+from swarmcluster.clustering.kernels.simd import (
     CACHE_LINE,
     LANES,
     Vector,

@@ -8,11 +8,11 @@ from typing import TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.core.coreset import Coreset
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.fuzzy.cmeans import fit_in_memory
 from swarmcluster.clustering.fuzzy.kernels import top_memberships
-from swarmcluster.clustering.reduction.pca import leading_axis
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.preprocessing.pca import leading_axis
 
 _PAPER_STEPS, _PAPER_TOL = 300, 1e-6
 

@@ -11,8 +11,8 @@ from scipy.sparse import coo_array, csr_array
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import is_lazy
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.kernels.jit import Array
 
 # BCubed compares kinds of row pairwise. Past this many pairs it averages over a sample of rows.
 _MOST_PAIRS, _FEWEST_DRAWS, _PAIRS_AT_ONCE = 2**25, 512, 2**20

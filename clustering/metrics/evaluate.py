@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import is_lazy, prepare
 from swarmcluster.clustering.metrics.agreement import as_cover
-from swarmcluster.clustering.metrics.census import compare_with_truth
+from swarmcluster.clustering.metrics.counts import compare_with_truth
 from swarmcluster.clustering.metrics.geometry import measure
 
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.distance_kernels import squared_distances
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import Rows
-from swarmcluster.clustering.metrics.census import Census, take_census
+from swarmcluster.clustering.kernels.distances import squared_distances
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.cluster_stats import Outermost, Sample, survey
+from swarmcluster.clustering.metrics.counts import Census, take_census
 from swarmcluster.clustering.metrics.moments import Moments, per
-from swarmcluster.clustering.metrics.survey import Outermost, Sample, survey
 
 FIGURES = ("silhouette", "davies_bouldin", "dunn", "spread")
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from swarmcluster.clustering.core.distance_kernels import sums_by_label
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.kernels.distances import sums_by_label
+from swarmcluster.clustering.kernels.jit import Array
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.cluster_stats import Sample
 from swarmcluster.clustering.metrics.geometry import Geometry
 from swarmcluster.clustering.metrics.moments import Moments, moments
-from swarmcluster.clustering.metrics.survey import Sample
 
 # Nobody reads the medians of an embedding, and sorting its sample would cost more than the pass.
 _WIDEST_WITH_MEDIANS = 256

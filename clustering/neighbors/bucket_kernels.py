@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array, kernel
+from swarmcluster.clustering.kernels.jit import Array, kernel
 from swarmcluster.clustering.neighbors.list_kernels import Lists
 from swarmcluster.clustering.neighbors.pair_kernels import Scratch, compare, compare_within
 

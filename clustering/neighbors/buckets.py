@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import Window
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.bucket_kernels import enrol, search_buckets
 from swarmcluster.clustering.neighbors.layout_kernels import group
 from swarmcluster.clustering.neighbors.leaders import Choices, Leaders

@@ -4,11 +4,11 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.core.distance_kernels import nearest, sums_by_label
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.distances import nearest, sums_by_label
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.layout_kernels import group
 from swarmcluster.clustering.neighbors.partitions import (
     Arrivals,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array, kernel
+from swarmcluster.clustering.kernels.jit import Array, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴/φ, the usual multiplier for hashing
 

@@ -6,8 +6,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from swarmcluster.clustering.core.jit import Array, inlined, kernel
-from swarmcluster.clustering.core.simd import CACHE_LINE, address, broadcast, instruction
+from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
+from swarmcluster.clustering.kernels.simd import CACHE_LINE, address, broadcast, instruction
 
 SLOTS = 16
 """A list is kept sorted in runs of this many, each changed as one vector."""

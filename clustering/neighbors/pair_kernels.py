@@ -17,9 +17,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.distance_kernels import aligned, fill_panel
-from swarmcluster.clustering.core.jit import Array, inlined, kernel
-from swarmcluster.clustering.core.simd import (
+from swarmcluster.clustering.kernels.distances import aligned, fill_panel
+from swarmcluster.clustering.kernels.integer_simd import (
+    dot_bytes,
+    dot_shorts,
+    store_bytes,
+    store_shorts,
+    to_unsigned,
+    total_of_bytes,
+    total_of_shorts,
+)
+from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
+from swarmcluster.clustering.kernels.simd import (
     CACHE_LINE,
     LANES,
     SQUARE,
@@ -36,15 +45,6 @@ from swarmcluster.clustering.core.simd import (
     store,
     sum_lanes,
     transpose_square,
-)
-from swarmcluster.clustering.neighbors.integer_simd import (
-    dot_bytes,
-    dot_shorts,
-    store_bytes,
-    store_shorts,
-    to_unsigned,
-    total_of_bytes,
-    total_of_shorts,
 )
 from swarmcluster.clustering.neighbors.list_kernels import Lists, holds, insert
 

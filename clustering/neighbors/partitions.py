@@ -10,11 +10,11 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.core.rows import Block, Columns, Rows, Window, block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.layout_kernels import find_equal_rows, group, route
 
 # A search holds two partitions, a copy of one and their neighbour lists.

@@ -4,10 +4,10 @@ from typing import TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.pair_kernels import CAREFUL
 from swarmcluster.clustering.neighbors.store import Store, search_all
 

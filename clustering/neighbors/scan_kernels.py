@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.distance_kernels import (
+from swarmcluster.clustering.kernels.distances import (
     aligned,
     distances_from,
     distances_to_four,
     fill_panel,
 )
-from swarmcluster.clustering.core.jit import Array, inlined, kernel
-from swarmcluster.clustering.core.simd import (
+from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
+from swarmcluster.clustering.kernels.simd import (
     LANES,
     Vector,
     count_lanes,

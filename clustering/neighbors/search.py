@@ -5,10 +5,10 @@ from typing import TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace, remember
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.buckets import bucket_bytes, link_in_buckets
 from swarmcluster.clustering.neighbors.index import CELL_ROWS, Index
 from swarmcluster.clustering.neighbors.leaders import (

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.list_kernels import (
     Lists,
     drop_self,

@@ -7,11 +7,11 @@ it says how similar the cluster's rows typically are to that direction.
 import numpy as np
 import scipy.sparse
 
-from swarmcluster.clustering.core.coreset import Coreset
-from swarmcluster.clustering.core.distance_kernels import nearest
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.kmeans import as_centres
-from swarmcluster.clustering.core.kmeans_kernels import assign_and_sum
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.kmeans import as_centres
+from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.jit import Array
 
 # A few steps mend the borders that micro-clusters drew; many would forget the hierarchy.
 _STEPS = 3

@@ -6,24 +6,24 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse
 
-from swarmcluster.clustering.core.centre_estimator import CentreClusterer
-from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.estimator import CentreClusterer
+from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
+from swarmcluster.clustering.centres.kmeans import as_centres, totals_over_rows
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_number
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.k_range import ClusterCount, check_cluster_count
-from swarmcluster.clustering.core.kmeans import as_centres, totals_over_rows
 from swarmcluster.clustering.core.passes import map_blocks, materialise, take_rows
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread, run_tasks, task
 from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap import centres, growth, hierarchy, leaves
 from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 from swarmcluster.clustering.overlap.labels import Space, label_by_leaves, label_by_means
 from swarmcluster.clustering.overlap.memberships import Topics, joining_bar
-from swarmcluster.clustering.reduction.sparse import (
+from swarmcluster.clustering.preprocessing.sparse import (
     DEFAULT_COMPONENTS,
     MOST_COMPONENTS,
     Reduction,

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.coreset import Coreset
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap import leaves
 from swarmcluster.clustering.overlap.centres import means_by_label, refine
 from swarmcluster.clustering.overlap.hierarchy import Hierarchy, agglomerate, partition

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap import hierarchy_kernels as kernels
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule, State
 

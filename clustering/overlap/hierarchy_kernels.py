@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array, kernel
+from swarmcluster.clustering.kernels.jit import Array, kernel
 
 SINGLE, COMPLETE, AVERAGE, EXCLUSIVE, OSAM = range(5)
 

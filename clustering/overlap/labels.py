@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from swarmcluster.clustering.centres.kmeans import as_centres
 from swarmcluster.clustering.core.inputs import NOISE
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.kmeans import as_centres
 from swarmcluster.clustering.core.rows import Block
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap.centres import targets
 from swarmcluster.clustering.overlap.leaves import nearest_leaf
 from swarmcluster.clustering.overlap.memberships import Topics, assign
-from swarmcluster.clustering.reduction.sparse import Reduction, reduce_rows
+from swarmcluster.clustering.preprocessing.sparse import Reduction, reduce_rows
 
 
 class Space(NamedTuple):

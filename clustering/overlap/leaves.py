@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.metrics.pairwise import euclidean_distances
 
-from swarmcluster.clustering.core.coreset import Coreset
-from swarmcluster.clustering.core.distance_kernels import nearest, squared_distances
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.kmeans import as_centres, kmeans
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.kmeans import as_centres, kmeans
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.kernels.distances import nearest, squared_distances
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap.centres import refine
 
 MOST_LEAVES = 6000

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.coreset import Coreset
-from swarmcluster.clustering.core.distance_kernels import nearest
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap.centres import targets
 
 _TILE_VALUES = 2**17  # rows × clusters at once

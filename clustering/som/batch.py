@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from swarmcluster.clustering.core.coreset import Coreset
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.kmeans import Checkpoint, Totals, as_centres
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, as_centres
 from swarmcluster.clustering.core.rows import block_rng
-from swarmcluster.clustering.reduction.pca import leading_axis
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.preprocessing.pca import leading_axis
 
 _SPAN = 2.0  # standard deviations to either side, at the start
 _FIRST_REACH, _LAST_REACH = 0.25, 0.5  # the neighbourhood's σ: as a share of the chain; in nodes

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from swarmcluster.clustering.core.centre_estimator import CentreClusterer, convergence_chart
-from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.estimator import CentreClusterer, convergence_chart
+from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
+from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, as_centres, totals_over_rows
+from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
 from swarmcluster.clustering.core.descriptions import Chart, Cost
-from swarmcluster.clustering.core.distance_kernels import nearest, sums_by_label, two_nearest
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_enough_rows, check_number
-from swarmcluster.clustering.core.jit import Array
-from swarmcluster.clustering.core.k_range import ClusterCount, check_cluster_count
-from swarmcluster.clustering.core.kmeans import Checkpoint, Totals, as_centres, totals_over_rows
-from swarmcluster.clustering.core.kmeans_kernels import assign_and_sum
 from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows, block_rng
 from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.kernels.distances import nearest, sums_by_label, two_nearest
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.som import batch, paper
 from swarmcluster.clustering.som.cuts import CUTS, gaps
 

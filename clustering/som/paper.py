@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from swarmcluster.clustering.core.coreset import Coreset
-from swarmcluster.clustering.core.jit import Array, kernel
-from swarmcluster.clustering.core.kmeans import as_centres
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.kmeans import as_centres
 from swarmcluster.clustering.core.tasks import report
+from swarmcluster.clustering.kernels.jit import Array, kernel
 
 # There are 2n epochs of n rows against 2n nodes, so the work is 4 n³ d.
 MOST_ROWS, MOST_WORK = 1000, 10**11

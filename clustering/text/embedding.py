@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any, TypedDict
 
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.passes import materialise
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.workspace import Workspace
-from swarmcluster.clustering.reduction.sparse import Reduction, fit_reduction, reduce_rows
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.preprocessing.sparse import Reduction, fit_reduction, reduce_rows
 from swarmcluster.clustering.text.tfidf import Vocabulary, fit_vocabulary, tfidf
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from swarmcluster.clustering.core.jit import Array
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.text.grammar import korean_stem
 from swarmcluster.clustering.text.terms import FRAGMENT_LENGTH, graphemes, runs, script_of
 

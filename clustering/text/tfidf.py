@@ -9,10 +9,10 @@ import scipy.sparse
 from sklearn.preprocessing import normalize
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.jit import Array
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
-from swarmcluster.clustering.reduction.sparse import DEFAULT_COMPONENTS, MOST_COLUMNS
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.preprocessing.sparse import DEFAULT_COMPONENTS, MOST_COLUMNS
 from swarmcluster.clustering.text.grammar import NOT_PLURALS
 from swarmcluster.clustering.text.terms import count_terms
 

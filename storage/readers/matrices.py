@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
 
-from swarmcluster.storage.arrays import Array
 from swarmcluster.storage.readers.source import BATCH_BYTES, Source, distinct_names
+from swarmcluster.storage.store.arrays import Array
 
 COLUMN = "x"
 WIDEST_MADE_DENSE = 256

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from swarmcluster.storage.arrays import Array
 from swarmcluster.storage.readers.numbers import MISSING, BadValue, parse_numbers, without_missing
+from swarmcluster.storage.store.arrays import Array
 
 # "None" and "-" are answers to many questions, and so are classes like any other.
 _NO_CLASS = pa.array(sorted(MISSING - {"none", "nil", "-"}))

@@ -8,10 +8,10 @@ from sklearn.datasets import load_wine
 
 from swarmcluster import BeeKMeans
 from swarmcluster.clustering.bee import paper
-from swarmcluster.clustering.bee.colony_kernels import draw_member, link_members, try_move
-from swarmcluster.clustering.core.distance_kernels import nearest
+from swarmcluster.clustering.centres.colony_kernels import draw_member, link_members, try_move
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.tasks import reporting_to
+from swarmcluster.clustering.kernels.distances import nearest
 
 
 def means(x, labels):

@@ -3,10 +3,10 @@ from itertools import count
 import pytest
 
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
-from swarmcluster.flows.prepare import prepare
+from swarmcluster.flows.prepare.rows import prepare
 from swarmcluster.flows.transform_options import PrepareOptions
-from swarmcluster.storage.ingest import ingest
 from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.table.ingest import ingest
 
 
 @pytest.fixture
@@ -44,4 +44,4 @@ def small_batches(monkeypatch):
     """Readers take little at a time, so that small files cross many batch boundaries."""
     for reader in ("delimited", "json_lines", "matrices", "parquet"):
         monkeypatch.setattr(f"swarmcluster.storage.readers.{reader}.BATCH_BYTES", 2000)
-    monkeypatch.setattr("swarmcluster.storage.reading.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("swarmcluster.storage.table.reading.SAMPLE_ROWS", 100)

@@ -12,7 +12,7 @@ import pytest
 from input_forms import customers
 
 from swarmcluster.flows import Job, run_job
-from swarmcluster.flows.export import export, export_profiles
+from swarmcluster.flows.results.export import export, export_profiles
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.export import write_tables
 

@@ -10,10 +10,10 @@ from sklearn import datasets
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.passes import take_rows
-from swarmcluster.flows.prepare import needed_layout
-from swarmcluster.flows.scaling import units_differ
+from swarmcluster.clustering.preprocessing.scaling import units_differ
+from swarmcluster.flows.prepare.rows import needed_layout
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.trees import load_tree, save_tree
+from swarmcluster.storage.store.nested import load_tree, save_tree
 
 RNG = np.random.default_rng(0)
 

@@ -11,8 +11,8 @@ import pytest
 from input_forms import clean, customers
 
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.ingest import fingerprint, probe
 from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.table.ingest import fingerprint, probe
 
 
 @pytest.mark.parametrize("row", [0, 150, 299])

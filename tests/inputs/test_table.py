@@ -16,9 +16,9 @@ import scipy.sparse
 import xarray
 from input_forms import customers
 
-from swarmcluster.storage.ingest import probe
 from swarmcluster.storage.options import InputOptions
-from swarmcluster.storage.table import Table
+from swarmcluster.storage.table.ingest import probe
+from swarmcluster.storage.table.stored import Table
 
 RNG, N = np.random.default_rng(0), 200
 

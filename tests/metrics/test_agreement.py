@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.metrics import agreement, bcubed, evaluate, f_measure
-from swarmcluster.clustering.metrics.census import compare_with_truth
+from swarmcluster.clustering.metrics.counts import compare_with_truth
 
 groups = st.sets(st.integers(0, 4), max_size=3)
 covers = st.lists(st.tuples(groups.filter(bool), groups), min_size=1, max_size=25)

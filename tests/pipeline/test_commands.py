@@ -14,7 +14,7 @@ from samples import blobs, same_partition
 from swarmcluster import open_run
 from swarmcluster.flows import Job, run_job
 from swarmcluster.flows.methods import METHODS
-from swarmcluster.flows.progress import watched_by
+from swarmcluster.flows.resources.notices import watched_by
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -18,7 +18,7 @@ def test_the_example_jobs_are_valid(path):
 
 
 def test_prefect_yaml_names_our_flows_and_valid_jobs():
-    from swarmcluster.flows.prefect_flows import flow_for
+    from swarmcluster.flows.scheduled.flows import flow_for
 
     for deployment in yaml.safe_load((DEPLOY / "prefect.yaml").read_text())["deployments"]:
         flow = flow_for(Job(**deployment["parameters"]["job"]))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from samples import same_partition
 
-from swarmcluster.clustering.core.centre_estimator import label_by_nearest
+from swarmcluster.clustering.centres.estimator import label_by_nearest
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.estimator import Clusterer, check_number
 from swarmcluster.clustering.core.passes import map_blocks, sample_rows

@@ -11,7 +11,7 @@ from samples import blobs
 
 from swarmcluster import open_run
 from swarmcluster.flows import Job, run_job, stages
-from swarmcluster.flows.prefect_settings import api_url
+from swarmcluster.flows.scheduled.settings import api_url
 from swarmcluster.storage.errors import InputError, StoreError
 
 
@@ -68,7 +68,7 @@ def test_passing_faults_are_retried_and_bad_input_is_not(ask, truth, monkeypatch
         fit.function(plan, run)
 
     monkeypatch.setitem(stages.STAGES, "fit", fit._replace(function=fail_once))
-    monkeypatch.setattr("swarmcluster.flows.prefect_flows.RETRY_DELAYS", [0.0])
+    monkeypatch.setattr("swarmcluster.flows.scheduled.flows.RETRY_DELAYS", [0.0])
     job = Job(inputs="data.csv", output="a.zarr", method="bee", k=4)
     assert cluster_flow(job, return_state=True).is_completed() == (tries == 2)
     assert len(calls) == tries
@@ -122,6 +122,6 @@ def test_no_api_is_found_where_none_is_configured(monkeypatch, tmp_path):
     assert api_url() is None
     profile = 'active = "team"\n[profiles.team]\nPREFECT_API_URL = "http://127.0.0.1:1/api"'
     (tmp_path / "profiles.toml").write_text(profile)
-    code = "from swarmcluster.flows.prefect_settings import api_url; print(api_url())"
+    code = "from swarmcluster.flows.scheduled.settings import api_url; print(api_url())"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.strip() == "http://127.0.0.1:1/api"

@@ -14,7 +14,7 @@ import pytest
 
 from swarmcluster import open_run
 from swarmcluster.flows import Job, run_job
-from swarmcluster.storage.runs import FORMAT_VERSION
+from swarmcluster.storage.store.runs import FORMAT_VERSION
 
 ARCHIVES = Path(__file__).with_name("released")
 JOBS = {

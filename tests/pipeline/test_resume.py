@@ -12,15 +12,15 @@ from samples import blobs
 
 from swarmcluster import open_run
 from swarmcluster.flows import Job, run_job
-from swarmcluster.flows.progress import watched_by
-from swarmcluster.storage import runs
+from swarmcluster.flows.resources.notices import watched_by
 from swarmcluster.storage.errors import InputError, StoreError
+from swarmcluster.storage.store import runs
 
 BEE = "run data.csv -o a.zarr --method bee -k 4"
 DIES_IN_A_STAGE = """
 import os, sys
 from swarmcluster.flows import Job, run_job
-from swarmcluster.flows.progress import watched_by
+from swarmcluster.flows.resources.notices import watched_by
 
 def watch(stage, doing, done, total):
     if stage == sys.argv[1] and (done or stage == "publish"):
@@ -70,7 +70,7 @@ def test_a_driver_killed_in_each_stage_ends_with_the_undisturbed_labels(write_ta
 
 
 def test_long_iterations_continue_from_a_checkpoint(write_table, monkeypatch):
-    monkeypatch.setattr("swarmcluster.clustering.core.kmeans.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("swarmcluster.clustering.centres.kmeans.CHECKPOINT_SECONDS", 0)
     write_table("data.csv", np.random.default_rng(0).random((3000, 2)))
     settings = {"inputs": "data.csv", "method": "fuzzy", "k": 9, "set": {"tol": 0, "max_iter": 40}}
 

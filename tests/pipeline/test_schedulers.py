@@ -13,7 +13,7 @@ from samples import blobs
 
 from swarmcluster import open_run
 from swarmcluster.flows import Job, run_job
-from swarmcluster.flows.progress import watched_by
+from swarmcluster.flows.resources.notices import watched_by
 from swarmcluster.storage.errors import InputError
 
 

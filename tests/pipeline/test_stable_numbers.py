@@ -3,11 +3,11 @@ import pandas
 import pytest
 
 from swarmcluster import open_run
-from swarmcluster.flows import moves
+from swarmcluster.clustering.metrics.matching import count_pairs, match
 from swarmcluster.flows.methods import METHODS
-from swarmcluster.flows.numbering import count_pairs, match
-from swarmcluster.storage import arrays
-from swarmcluster.storage.workspace import StoreWorkspace
+from swarmcluster.flows.previous import id_join as moves
+from swarmcluster.storage.store import arrays
+from swarmcluster.storage.store.workspace import StoreWorkspace
 
 CENTRES = 30 * np.eye(6)  # apart by distance and by angle
 

@@ -8,9 +8,9 @@ from samples import blobs
 
 from swarmcluster.clustering.core.descriptions import Chart
 from swarmcluster.flows.methods import METHODS
-from swarmcluster.flows.report import method_plots
-from swarmcluster.flows.report.canvas import as_svg
-from swarmcluster.flows.report.wording import number, percent
+from swarmcluster.flows.results.report import method_plots
+from swarmcluster.flows.results.report.canvas import as_svg
+from swarmcluster.flows.results.report.wording import number, percent
 from swarmcluster.storage.errors import InputError
 
 

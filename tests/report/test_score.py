@@ -7,7 +7,7 @@ import pytest
 from samples import blobs
 from sklearn.metrics import silhouette_score
 
-from swarmcluster.flows.score import profile_frame
+from swarmcluster.flows.describe.score import profile_frame
 
 
 def test_profiles_are_in_original_units_whatever_was_set_aside(clustered, customers, small_blocks):
@@ -59,7 +59,7 @@ def test_the_map_shows_a_cluster_of_one_in_ten_thousand(clustered):
 
 
 def test_scoring_and_the_notebook_summary_load_no_matplotlib():
-    code = "import sys, swarmcluster.flows.score, swarmcluster.flows.report as r; r.summary_html; "
+    code = "import sys, swarmcluster.flows.describe.score, swarmcluster.flows.results.report as r; r.summary_html; "
     subprocess.run(
         [sys.executable, "-c", code + "assert 'matplotlib' not in sys.modules"], check=True
     )

@@ -10,9 +10,9 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 
 from swarmcluster import ChainSOM
-from swarmcluster.clustering.core.coreset import Coreset
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.kmeans import Totals
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.kmeans import Totals
 from swarmcluster.clustering.som import batch, cuts, paper
 from swarmcluster.clustering.som.estimator import _topographic_error
 

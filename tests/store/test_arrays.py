@@ -8,8 +8,9 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarmcluster.storage import arrays, files
+from swarmcluster.storage import files
 from swarmcluster.storage.errors import StoreError
+from swarmcluster.storage.store import arrays
 
 SAMPLES = {
     "float32": np.arange(70, dtype="f4").reshape(10, 7),

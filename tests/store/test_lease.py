@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from swarmcluster.storage import arrays, runs
 from swarmcluster.storage.errors import StoreError
-from swarmcluster.storage.lease import Lease
+from swarmcluster.storage.store import arrays, runs
+from swarmcluster.storage.store.lease import Lease
 
 HOLD = """
 import sys
-from swarmcluster.storage.lease import Lease
+from swarmcluster.storage.store.lease import Lease
 with Lease(sys.argv[1]):
     print(flush=True)
     input()

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 from swarmcluster.storage.errors import StoreError
-from swarmcluster.storage.runs import Generation
+from swarmcluster.storage.store.runs import Generation
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import scipy.sparse
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import as_rows
-from swarmcluster.clustering.reduction.sparse import fit_reduction, reduce_rows
+from swarmcluster.clustering.preprocessing.sparse import fit_reduction, reduce_rows
 
 
 def low_rank(n, width):
@@ -17,7 +17,7 @@ def low_rank(n, width):
 @pytest.mark.parametrize("shape", [(1500, 200), (150, 900)])
 def test_components_are_the_weighted_singular_vectors(shape, sampled, small_blocks, monkeypatch):
     if sampled:
-        monkeypatch.setattr("swarmcluster.clustering.reduction.sparse._SAMPLE_ROWS", 100)
+        monkeypatch.setattr("swarmcluster.clustering.preprocessing.sparse._SAMPLE_ROWS", 100)
     x, w = low_rank(*shape), np.random.default_rng(0).uniform(0.5, 2, shape[0])
     reduction = fit_reduction(as_rows(x, w), 6)
     basis = reduction["basis"]
@@ -35,7 +35,7 @@ def test_few_rows_keep_all_their_products():
 
 
 def test_columns_that_rows_share_are_kept_first(monkeypatch):
-    monkeypatch.setattr("swarmcluster.clustering.reduction.sparse.MOST_COLUMNS", 2)
+    monkeypatch.setattr("swarmcluster.clustering.preprocessing.sparse.MOST_COLUMNS", 2)
     x = scipy.sparse.csr_array(np.array([[9.0, 1, 0, 0], [0, 1, 9, 1], [0, 0, 0, 1]]))
     assert fit_reduction(as_rows(x))["columns"].tolist() == [1, 3]
 

@@ -10,12 +10,12 @@ import typer
 
 from swarmcluster.cli import options as flags
 from swarmcluster.cli.terminal import terminal
-from swarmcluster.flows.progress import log, printable
+from swarmcluster.flows.resources.notices import log, printable
 from swarmcluster.storage.errors import InputError
 
 if TYPE_CHECKING:
     from swarmcluster.flows.job import Job
-    from swarmcluster.flows.run import Run
+    from swarmcluster.flows.results.run import Run
 
 app = typer.Typer(
     help="Cluster tables, embeddings and documents, from a laptop to a cluster.",
@@ -35,7 +35,7 @@ def demo(
 ) -> None:
     """Run the whole pipeline on handwritten digits, and write its report."""
     with terminal():
-        from swarmcluster.flows.demo import demo_job
+        from swarmcluster.cli.demo import demo_job
 
         with demo_job(output, overwrite=bool(overwrite)) as job:
             done = _carry_out(job)
@@ -144,8 +144,8 @@ def export(
 ) -> None:
     """Write each row's cluster, in input order."""
     with terminal():
-        from swarmcluster.flows import export as exporting
-        from swarmcluster.flows.run import open_run
+        from swarmcluster.flows.results import export as exporting
+        from swarmcluster.flows.results.run import open_run
 
         if profiles and (columns or long):
             raise InputError("--profiles goes with neither --columns nor --long.")
@@ -168,7 +168,7 @@ def report(
 ) -> None:
     """Write one HTML file that shows a run and works offline."""
     with terminal():
-        from swarmcluster.flows.run import open_run
+        from swarmcluster.flows.results.run import open_run
 
         opened = open_run(stored)
         page = output or _report_beside(opened)
@@ -183,7 +183,7 @@ def serve(
     """Run jobs on their schedules through Prefect, until interrupted."""
     with terminal():
         from swarmcluster.flows.job import Job
-        from swarmcluster.flows.serve import serve_jobs
+        from swarmcluster.flows.scheduled.serve import serve_jobs
 
         serve_jobs([Job.from_file(path) for path in job_files])
 
@@ -197,7 +197,8 @@ def _run_job(dry_run: bool, as_json: bool, job_file: str | None = None, **given:
             settings["set"] = dict(map(_parameter, settings["set"]))
         job = Job.of(**settings) if job_file is None else Job.from_file(job_file, **settings)
 
-        from swarmcluster.flows import pipeline, summary
+        from swarmcluster.flows import pipeline
+        from swarmcluster.flows.results import summary
 
         if dry_run:
             budget = pipeline.dry_run(job)
@@ -227,15 +228,15 @@ def _parameter(assignment: str) -> tuple[str, Any]:
 def _carry_out(job: "Job") -> "Run":
     """Through the flow if a Prefect API is configured: a temporary server would take 15 seconds."""
     from swarmcluster.flows.pipeline import run_job
-    from swarmcluster.flows.prefect_settings import api_url
-    from swarmcluster.flows.run import open_run
+    from swarmcluster.flows.results.run import open_run
+    from swarmcluster.flows.scheduled.settings import api_url
 
     # Prefect's own log stays on its server, and an error is told here once.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if api_url() is None:
         return run_job(job)
-    from swarmcluster.flows.prefect_flows import flow_for
-    from swarmcluster.flows.serve import check_api
+    from swarmcluster.flows.scheduled.flows import flow_for
+    from swarmcluster.flows.scheduled.serve import check_api
 
     check_api()
     return open_run(flow_for(job)(job))
@@ -243,7 +244,7 @@ def _carry_out(job: "Job") -> "Run":
 
 def _show(done: "Run", as_json: bool) -> None:
     with terminal():
-        from swarmcluster.flows import summary
+        from swarmcluster.flows.results import summary
         from swarmcluster.storage.files import to_json
 
         for notice in done.notices:

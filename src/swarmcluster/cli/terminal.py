@@ -10,7 +10,7 @@ from typing import Any
 import typer
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.flows.progress import log, printable, watched_by
+from swarmcluster.flows.resources.notices import log, printable, watched_by
 from swarmcluster.storage.errors import InputError, StoreError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130

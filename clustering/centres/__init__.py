@@ -1,0 +1,1 @@
+"""What the methods with centres share: k-means, the coreset, the colony and the choice of k."""

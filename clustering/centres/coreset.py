@@ -1,0 +1,71 @@
+"""A small weighted sample that stands for all rows, rare regions included."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.centres.kmeans import Ranked, highest, kmeans
+from swarmcluster.clustering.core.passes import reduce_blocks, sample_rows, take_rows
+from swarmcluster.clustering.core.rows import Block, Rows, block_rng
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.jit import Array
+
+_ROUGH_ROWS = 20  # a centre, in the uniform sample that rough centres are fitted on
+# Rough centres: enough that far groups stand out, and no more than barely change the draw.
+_FEWEST_ROUGH, _MOST_ROUGH = 8, 256
+_ROUGH_STREAM, _DRAW_STREAM = 101, 102
+SLACK = 2
+"""A coreset holds at most this many times the rows asked for."""
+
+
+class Coreset(NamedTuple):
+    """Rows with positive weights. Any weighted sum over them estimates that over all rows."""
+
+    x: Array
+    w: Array
+
+
+def coreset(rows: Rows, k: int, size: int, seed: int) -> Coreset:
+    """About `size` rows for fitting k centres; all rows if there are at most `SLACK` times that.
+
+    Half of the draw follows the squared distance to rough centres, which finds rare far groups,
+    and half is shared equally among the rough clusters. It takes a uniform sample and one pass.
+    """
+    if len(rows) <= SLACK * size:
+        x, w = take_rows(rows, np.arange(len(rows)))
+        return Coreset(x[w > 0], w[w > 0])
+    k = min(max(k, _FEWEST_ROUGH), _MOST_ROUGH)
+    x, w = sample_rows(rows, max(_ROUGH_ROWS * k, size // 4), seed)
+    scale = len(rows) / len(w)
+    if not w.any():  # nearly all weights are zero; a low guess at them only widens the draw
+        w = np.full(len(w), np.finfo(np.float32).tiny, np.float64)
+    centres, mass, curve = kmeans(x, w, k, block_rng(seed, _ROUGH_STREAM), max_iter=3)
+    by_cluster = size / (2 * len(centres) * mass * scale)
+    # If the sample has no spread, any row that differs from it is worth keeping.
+    by_distance = size / (2 * scale * max(curve[-1], 1e-60 * w.sum()))
+    most = SLACK * size + 1
+    arguments = (centres, by_cluster, by_distance, most, seed)
+    drawn = reduce_blocks(
+        "drawing a coreset", rows, _draw, *arguments, combine=partial(highest, most)
+    )
+    # Priority sampling: if too many were drawn, the lowest priority becomes the bar for the rest.
+    bar = drawn.key.min() if len(drawn.key) == most else 1.0
+    x, w = drawn.x[drawn.key > bar], drawn.w[drawn.key > bar]
+    chance = _chance(x, w, centres, by_cluster, by_distance)
+    return Coreset(x, w / np.minimum(1, chance / bar))
+
+
+def _chance(x: Array, w: Array, centres: Array, by_cluster: Array, by_distance: float) -> Array:
+    labels, squared = nearest(x, centres)
+    chance: Array = w * (by_cluster[labels] + np.float64(by_distance) * squared)
+    return chance
+
+
+def _draw(
+    block: Block, centres: Array, by_cluster: Array, by_distance: float, most: int, seed: int
+) -> Ranked:
+    luck = 1 - block_rng(seed, _DRAW_STREAM, block.number).random(len(block.w))
+    priority = _chance(block.x, block.w, centres, by_cluster, by_distance) / luck
+    kept = np.flatnonzero(priority > 1)
+    return Ranked(priority[kept], block.x[kept], block.w[kept]).top(most)

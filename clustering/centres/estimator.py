@@ -1,0 +1,179 @@
+"""What the estimators with centres share: the range of k, the coreset, labels and costs."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.clustering.centres.coreset import SLACK, Coreset, coreset
+from swarmcluster.clustering.centres.k_choice import BETWEEN, Proposer, choose, first_tries
+from swarmcluster.clustering.centres.k_growth import range_end
+from swarmcluster.clustering.centres.k_range import (
+    FIRST_END,
+    ROWS_A_CLUSTER,
+    ClusterCount,
+    candidate_counts,
+)
+from swarmcluster.clustering.centres.k_scores import Scorer
+from swarmcluster.clustering.centres.kmeans import as_centres
+from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.estimator import Clusterer
+from swarmcluster.clustering.core.passes import block_groups
+from swarmcluster.clustering.core.rows import Block, Rows, rows_per_block
+from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.jit import Array
+
+# A coreset has 100 rows a centre, or down to 20 where that would pass either bound.
+_ROWS_A_CENTRE, _FEWEST_A_CENTRE, _MOST_ROWS, _MOST_VALUES = 100, 20, 2**16, 2**22
+_ROUGH_ROWS_A_CENTRE = 16  # enough to see whether the range must grow
+_COMPILER = 150 * 2**20  # numba's memory in a process that has to compile the kernels
+
+
+class Scope:
+    """The k that a fit chooses from, and a coreset with enough rows for the last of them."""
+
+    def __init__(self, ks: range, sample: Coreset, seed: int) -> None:
+        self.ks, self.sample, self._seed = ks, sample, seed
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """Made on demand, since only a choice among several k needs it."""
+        return Scorer(self.sample, self._seed)
+
+
+class CentreClusterer(Clusterer):
+    """A method whose clusters have centres, fitted on a coreset and finished on all rows."""
+
+    n_clusters: ClusterCount
+
+    centres_: Array  # float32, in the coordinates of prepared rows
+    cluster_centers_: Array
+    k_scores_: dict[str, list[float]] | None
+
+    _sample_rows = 5000  # the least size of the coreset
+
+    @property
+    def _k_is_open(self) -> bool:
+        """Whether the caller has said nothing about k."""
+        return self.n_clusters is None
+
+    def _counts(self, n_rows: int) -> range:
+        """The k that a fit may end with."""
+        return candidate_counts(self.n_clusters, n_rows)
+
+    def _sample_size(self, k: int, width: int) -> int:
+        wanted = min(max(_ROWS_A_CENTRE * k, self._sample_rows), _MOST_ROWS, _MOST_VALUES // width)
+        # Every fit without k must allow for the whole range's sample, so wide rows get fewer.
+        certain = min(k, FIRST_END) if self._k_is_open else k
+        return max(wanted, _FEWEST_A_CENTRE * certain, ROWS_A_CLUSTER * k)
+
+    def _scope(self, rows: Rows, workspace: Workspace) -> Scope:
+        """The range that was given, or else one that has grown as far as the rows call for."""
+        bounds = self._counts(len(rows))
+        grows = self._k_is_open and FIRST_END in bounds[:-1]
+
+        def draw(ks: range) -> Scope:
+            return Scope(ks, self._draw_sample(rows, ks[-1], workspace), self.seed_)
+
+        if not grows:
+            return draw(bounds)
+        scope = draw(bounds[:FIRST_END])
+        size = self._sample_size(FIRST_END, rows.width)
+
+        def no_larger_for(k: int) -> bool:
+            """Whether a coreset drawn for k would hold no more rows than the first."""
+            return len(rows) <= SLACK * size or self._sample_size(k, rows.width) == size
+
+        def scorer_for(k: int) -> Scorer:
+            enough = size >= _ROUGH_ROWS_A_CENTRE * k or no_larger_for(k)
+            return (scope if enough else draw(bounds[:k])).scorer
+
+        end = remember(workspace, "range", lambda: range_end(scorer_for, bounds[-1], len(rows)))
+        scope.ks = bounds[:end]
+        return scope if no_larger_for(end) else draw(scope.ks)
+
+    def _draw_sample(self, rows: Rows, k: int, workspace: Workspace) -> Coreset:
+        size = self._sample_size(k, rows.width)
+        x, w = remember(workspace, f"coreset-{k}", lambda: coreset(rows, k, size, self.seed_))
+        return Coreset(np.require(x, np.float32, ["C", "W"]), np.require(w, np.float64, ["C", "W"]))
+
+    def _choose(self, rows: Rows, scope: Scope, propose: Proposer, workspace: Workspace) -> Array:
+        """The best of the centres that `propose` gives for the k of the scope."""
+        first = first_tries(scope.ks, given=not self._k_is_open)
+        bounds = self._counts(len(rows))
+        centres, self.k_scores_, notices = remember(
+            workspace,
+            "chosen",
+            lambda: choose(rows, scope.scorer, propose, first, bounds),
+        )
+        self.notices_ += notices
+        return as_centres(centres)
+
+    def _keep_centres(self, centres: Array, least: int, units: str = "distinct rows") -> None:
+        """Make these the model's centres, and say so if there should have been `least`."""
+        self.centres_, self.n_clusters_ = centres, len(centres)
+        self.cluster_centers_ = centres + self.offset_.astype(np.float64)
+        if len(centres) < least:
+            self.notices_.append(
+                f"Only {len(centres)} of the {least} clusters asked for could be filled: "
+                f"there are too few {units}."
+            )
+
+    def _cost(self, n_rows: int, width: int, *, vectors: int, row_bytes: int) -> Cost:
+        """For tasks that return so many float64 `vectors`, and outputs of so many bytes a row."""
+        ks, step = self._counts(n_rows), rows_per_block(width)
+        k = ks[-1]
+        sample = min(SLACK * self._sample_size(k, width), n_rows) * (4 * width + 32)
+        block = min(step, n_rows) * (4 * width + 64 + row_bytes)
+        sums = vectors * (8 * width + 8)
+        held = len(block_groups(-(-n_rows // step)))  # at most a result from each task
+        covariance = 40 * min(width, n_rows) ** 2
+        # The candidates of one pass are held together, and a task returns five sums a centre.
+        centres = max(sum(first_tries(ks, given=not self._k_is_open)), BETWEEN * k)
+        centres *= len(ks) > 1
+        candidates, tallies = 2 * 4 * width * centres, 40 * centres
+        return Cost(
+            task=_COMPILER + 4 * block + 5 * sample + 20 * sums + 1024 * k + candidates,
+            driver=_COMPILER
+            + 10 * sample
+            + (held + 40) * max(sums, tallies)
+            + candidates
+            + covariance,
+            disk=3 * sample + 4 * sums + n_rows * row_bytes,  # a range that grows draws again
+        )
+
+    def scores(self) -> dict[str, Any]:
+        return {"by_k": self.k_scores_} if self.k_scores_ else {}
+
+    def charts(self) -> list[Chart]:
+        if not self.k_scores_:
+            return []
+        return [
+            Chart(
+                "lines",
+                "Scores by number of clusters",
+                "The best k is where the rows' silhouette stands highest above that of uniform "
+                "noise with the same spread. More clusters must earn their number, and a k that "
+                "leaves nearly all rows in one cluster counts for less.",
+                "clusters",
+                "silhouette by centres",
+                [float(k) for k in self.k_scores_["k"]],
+                {"rows": self.k_scores_["silhouette"], "noise": self.k_scores_["baseline"]},
+                [float(self.n_clusters_)],
+            )
+        ]
+
+
+def convergence_chart(caption: str, y_label: str, *stages: list[float]) -> Chart:
+    """An objective, step by step, with a mark where each later stage begins."""
+    curve = [float(value) for stage in stages for value in stage]
+    marks = np.cumsum([len(stage) for stage in stages if stage], dtype=float)[:-1].tolist()
+    steps = [float(step) for step in range(len(curve))]
+    return Chart("lines", "Convergence", caption, "step", y_label, steps, {y_label: curve}, marks)
+
+
+def label_by_nearest(block: Block, centres: Array) -> dict[str, Array]:
+    """Each row's nearest centre, and the distance to it."""
+    labels, squared = nearest(block.x, centres)
+    return {"labels": labels, "distance": np.sqrt(squared)}

@@ -1,0 +1,201 @@
+"""Weighted k-means as plain functions: in memory, and in passes over `Rows`.
+
+Rows and centres are C-contiguous float32, weights float64. Any function here returns fewer than k
+centres if there are fewer distinct rows.
+"""
+
+import itertools
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.centres.kmeans_kernels import TRIALS, assign_and_sum, greedy_seeds
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.core.tasks import report
+from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.jit import Array
+
+# Saving is worth its cost only when it spares this much work. It never changes a result.
+CHECKPOINT_SECONDS = 2.0
+
+
+class Totals(NamedTuple):
+    """What one sweep over the rows says about a set of centres."""
+
+    sums: Array  # (k, d) Σ w x, by cluster
+    mass: Array  # (k,) Σ w
+    error: float  # Σ w ‖x − centre‖²
+
+
+class Solution(NamedTuple):
+    """Centres, with the weight that each holds."""
+
+    centres: Array
+    mass: Array
+    curve: list[float]  # the error at the start and after each step; the last is these centres'
+
+
+def seed_centres(
+    x: Array, w: Array, k: int, rng: np.random.Generator, start: Array | None = None
+) -> Array:
+    """k centres by greedy k-means++, the first of them `start` if that is given."""
+    if start is None:
+        start = x[[np.searchsorted(np.cumsum(w), rng.random() * w.sum(), side="right")]]
+    draws = rng.random((k - len(start), TRIALS))
+    return np.concatenate([start, x[greedy_seeds(x, w, nearest(x, start)[1], draws)]])
+
+
+def kmeans(
+    x: Array, w: Array, k: int, rng: np.random.Generator, *, max_iter: int = 20, tol: float = 1e-4
+) -> Solution:
+    """Seed, then iterate, in memory."""
+    return lloyd(x, w, seed_centres(x, w, k, rng), max_iter=max_iter, tol=tol)
+
+
+def lloyd(
+    x: Array, w: Array, centres: Array, *, max_iter: int = 20, tol: float = 1e-4, label: str = ""
+) -> Solution:
+    """Lloyd's iteration in memory, its steps reported under `label`. No cluster ends empty."""
+    steps = itertools.count(1)
+
+    def sweep(centres: Array) -> Totals:
+        totals = Totals(*assign_and_sum(x, w, centres))
+        if label and (step := next(steps)) < max_iter:
+            report(label, step, max_iter)
+        return totals
+
+    solution = converge(
+        sweep,
+        centres,
+        max_iter=max_iter,
+        tol=tol,
+        farthest=lambda centres, count: _farthest(Block(0, 0, x, w, {}), centres, count).x,
+    )
+    if label:
+        report(label, max_iter, max_iter)
+    return solution
+
+
+def lloyd_over_rows(
+    rows: Rows,
+    centres: Array,
+    workspace: Workspace,
+    *,
+    max_iter: int = 20,
+    tol: float = 1e-4,
+    name: str = "lloyd",
+) -> Solution:
+    """`lloyd` with one pass a step, resumed from the checkpoint `name` if there is one."""
+    return converge(
+        partial(totals_over_rows, "moving centres", rows),
+        centres,
+        max_iter=max_iter,
+        tol=tol,
+        farthest=lambda centres, count: farthest_rows(rows, centres, count).x,
+        checkpoint=Checkpoint(workspace, name),
+    )
+
+
+def totals_over_rows(label: str, rows: Rows, centres: Array) -> Totals:
+    """One pass that gives each row to its nearest centre."""
+    return reduce_blocks(label, rows, _totals, centres)
+
+
+def _totals(block: Block, centres: Array) -> Totals:
+    return Totals(*assign_and_sum(block.x, block.w, centres))
+
+
+class Checkpoint:
+    """The centres and the error curve of an iteration, saved now and then."""
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self._workspace, self._name, self._saved_at = workspace, name, time.monotonic()
+
+    def resume(self, centres: Array) -> tuple[Array, list[float]]:
+        """Where an interrupted attempt got to; otherwise these centres and no curve."""
+        centres, curve = self._workspace.load(self._name) or (centres, [])
+        return as_centres(centres), list(curve)
+
+    def offer(self, centres: Array, curve: list[float]) -> None:
+        """Save, unless little would be lost."""
+        if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
+            self._workspace.save(self._name, [centres, list(curve)])
+            self._saved_at = time.monotonic()
+
+
+def as_centres(values: Array) -> Array:
+    """The one array type that kernels are compiled for."""
+    return np.array(values, np.float32, order="C")
+
+
+def converge(
+    sweep: Callable[[Array], Totals],
+    centres: Array,
+    *,
+    max_iter: int,
+    tol: float,
+    farthest: Callable[[Array, int], Array] | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Solution:
+    """Move centres to their means until a move would gain at most `tol` of the error.
+
+    A centre without rows goes to one of the `farthest(centres, count)` rows, or else is dropped.
+    """
+    checkpoint = checkpoint or Checkpoint(MemoryWorkspace(), "")
+    centres, curve = checkpoint.resume(centres)
+    while True:
+        sums, mass, error = sweep(centres)
+        curve.append(float(error))
+        held = mass > 0
+        means = as_centres(sums[held] / mass[held, None])
+        gain = mass[held] @ np.square(means - centres[held], dtype=np.float64).sum(axis=1)
+        settled = held.all() and (gain == 0 or (len(curve) > 1 and gain <= tol * error))
+        done = settled or len(curve) > max_iter
+        kept = centres[held] if done else means
+        spare = kept[:0]
+        if not held.all() and farthest is not None:  # even when done, or a cluster would be lost
+            spare = np.unique(farthest(kept, len(held) - len(kept)), axis=0)
+        if done and not len(spare):
+            return Solution(kept, mass[held], curve)
+        # Spare rows take the numbers of the centres that they replace.
+        empty = np.flatnonzero(~held)[: len(spare)]
+        centres = np.insert(kept, empty - np.arange(len(spare)), spare, 0) if len(spare) else kept
+        checkpoint.offer(centres, curve)
+
+
+class Ranked(NamedTuple):
+    """Rows with a key each, of which a pass keeps the highest."""
+
+    key: Array
+    x: Array
+    w: Array
+
+    def top(self, count: int) -> "Ranked":
+        """The `count` rows with the highest keys, in their present order."""
+        if len(self.key) <= count:
+            return self
+        kept = np.sort(np.argpartition(self.key, -count)[-count:])
+        return Ranked(self.key[kept], self.x[kept], self.w[kept])
+
+
+def highest(count: int, a: Ranked, b: Ranked) -> Ranked:
+    """Combine two blocks' rows into the top `count`."""
+    return Ranked(*map(np.concatenate, zip(a, b, strict=True))).top(count)
+
+
+def farthest_rows(rows: Rows, centres: Array, count: int) -> Ranked:
+    """Up to `count` rows farthest from any centre, keyed by their squared distance."""
+    merge = partial(highest, count)
+    far: Ranked = reduce_blocks("finding far rows", rows, _farthest, centres, count, combine=merge)
+    return far
+
+
+def _farthest(block: Block, centres: Array, count: int) -> Ranked:
+    squared = np.where(block.w > 0, nearest(block.x, centres)[1], 0)
+    far = Ranked(squared, block.x, block.w).top(count)
+    return Ranked(*(values[far.key > 0] for values in far))

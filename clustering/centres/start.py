@@ -1,0 +1,113 @@
+"""Where an iteration starts: the caller's centres, an earlier run's, or a colony's."""
+
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.clustering.centres.colony import resize, search
+from swarmcluster.clustering.centres.estimator import CentreClusterer, Scope
+from swarmcluster.clustering.centres.k_range import candidate_counts
+from swarmcluster.clustering.centres.kmeans import as_centres, lloyd
+from swarmcluster.clustering.centres.spread import widen
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.inputs import has_direction, to_kernel_form
+from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.kernels.jit import Array
+
+SHARDS, PATIENCE = 2, 15
+# The search for each k of a range only mends missed clusters. The one picked gets the full search.
+_SCREENING_PATIENCE, _SCREENING_PROGRESS = 5, 0.25
+# A new cluster gains about one cluster's error. For far less, users prefer their old segments.
+_WORTH_A_CHANGE = 0.05
+
+
+class ColonyStarted(CentreClusterer):
+    """A method that takes `init`, and otherwise finds k and its first centres by bee colony."""
+
+    init: Any
+    _earlier: Array | None = None
+
+    def start_from(self, centres: Array) -> None:
+        self._earlier = np.asarray(centres, np.float64)
+
+    def _counts(self, n_rows: int) -> range:
+        if self.init is None:
+            return super()._counts(n_rows)
+        return candidate_counts(len(self.init), n_rows)
+
+    @property
+    def _k_is_open(self) -> bool:
+        return super()._k_is_open and self.init is None
+
+    def _check_init(self) -> None:
+        if self.init is None:
+            return
+        try:
+            centres = np.asarray(self.init, np.float64)
+        except (TypeError, ValueError):
+            centres = np.empty(0)
+        if centres.ndim != 2 or not centres.size or not np.isfinite(centres).all():
+            raise DataError("init must be a table of finite numbers, with one centre a row.")
+        if self.n_clusters not in (None, len(centres)):
+            raise DataError(
+                f"init has {len(centres)} centres, but n_clusters is {self.n_clusters}."
+            )
+        if self.metric == "cosine" and not has_direction(centres).all():
+            raise DataError("init has a zero centre, which has no cosine with any row.")
+
+    def _given_centres(self, width: int) -> Array | None:
+        """`init` in the coordinates of prepared rows."""
+        if self.init is None:
+            return None
+        centres = np.asarray(self.init, np.float64)
+        if centres.shape[1] != width:
+            raise DataError(f"init has {centres.shape[1]} columns, but the rows have {width}.")
+        return as_centres(to_kernel_form(centres, self.metric, self.offset_))
+
+    def _first_guess(
+        self, rows: Rows, scope: Scope, workspace: Workspace
+    ) -> tuple[int, Array | None]:
+        """k, and centres to start from if any are known. A range is searched here."""
+        sample, k, centres = scope.sample, scope.ks[0], self._given_centres(rows.width)
+
+        def screen(ks: list[int]) -> list[Array]:
+            narrow = scope.scorer.spread.narrow
+            found = search(
+                narrow,
+                ks,
+                self.seed_,
+                shards=1,
+                patience=_SCREENING_PATIENCE,
+                progress=_SCREENING_PROGRESS,
+            )
+            return [widen(sample, narrow, colony.best.centres) for colony in found]
+
+        if len(scope.ks) > 1:
+            centres = self._choose(rows, scope, screen, workspace)
+            k = len(centres)
+        if self._is_warm(rows.width):
+            earlier = as_centres(self._earlier - self.offset_)
+            centres = lloyd(*sample, resize(sample, earlier, k, block_rng(self.seed_))).centres
+        return k, centres
+
+    def _is_warm(self, width: int) -> bool:
+        return self.init is None and self._earlier is not None and self._earlier.shape[1] == width
+
+    def _search(
+        self, rows: Rows, scope: Scope, workspace: Workspace, shards: int, patience: int
+    ) -> tuple[Array, list[float]]:
+        """The colony's best centres on the coreset, and its least error after each cycle."""
+        k, start = self._first_guess(rows, scope, workspace)
+
+        def forage() -> list[Any]:
+            (colony,) = search(
+                scope.sample, [k], self.seed_, shards=shards, patience=patience, start=start
+            )
+            gain = colony.curve[0] - colony.curve[-1]
+            if self._is_warm(rows.width) and gain < _WORTH_A_CHANGE * colony.curve[0] / k:
+                return [start, colony.curve[:1]]
+            return [colony.best.centres, colony.curve]
+
+        centres, curve = remember(workspace, "colony", forage)
+        return as_centres(centres), list(curve)

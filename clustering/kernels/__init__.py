@@ -1,0 +1,1 @@
+"""What all compiled code shares: compiler options, vectors, distances and grouping."""

@@ -1,0 +1,185 @@
+"""The distance loops that all methods share.
+
+A *panel* is `LANES` rows stored column by column, shape (d, LANES), so that one vector holds the
+same feature of all of them. Distances are sums of squared differences, not ‖x‖² − 2x·y + ‖y‖²:
+that costs one more addition a term and loses nothing to cancellation, however far from the origin
+the data lie. All arrays of rows are C-contiguous float32.
+"""
+
+import numpy as np
+
+from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
+from swarmcluster.clustering.kernels.simd import (
+    LANES,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    Vector,
+    fma,
+    if_less,
+    load,
+    splat,
+    splat_at,
+    store,
+    transpose_tile,
+)
+
+
+@inlined
+def aligned(size: int) -> Array:
+    """Uninitialised float32 scratch that starts on a cache line, as vector loads prefer."""
+    spare = np.empty(size + 16, np.float32)
+    skip = (-np.int64(spare.ctypes.data) % 64) // 4
+    return spare[skip : skip + size]
+
+
+@inlined
+def fill_panel(x: Array, start: int, stop: int, panels: Array, at: int) -> None:
+    """Write x[start:stop], at most `LANES` rows, as a panel at flat offset `at`.
+
+    Spare lanes are infinitely far from everything.
+    """
+    d = x.shape[1]
+    if stop - start < LANES:
+        for i in range(d * LANES):
+            panels[np.uintp(at + i)] = np.inf
+    tiled = (stop - start) // TILE_ROWS * TILE_ROWS if d >= TILE_COLUMNS else 0
+    for i in range(0, tiled, TILE_ROWS):
+        for column in range(0, d, TILE_COLUMNS):
+            j = min(column, d - TILE_COLUMNS)  # the last tile overlaps the one before
+            transpose_tile(x, (start + i) * d + j, d, panels, at + j * LANES + i)
+    for j in range(d):
+        for i in range(tiled, stop - start):
+            panels[np.uintp(at + j * LANES + i)] = x[np.uintp(start + i), np.uintp(j)]
+
+
+@inlined
+def distances_to_four(
+    panels: Array, at: int, y: Array, a: int, b: int, c: int, e: int
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """Squared distances from the panel at offset `at` to the rows a, b, c and e of y (m, d)."""
+    d = y.shape[1]
+    to_a = to_b = to_c = to_e = splat(0.0)
+    for j in range(d):
+        feature = load(panels, at + j * LANES)
+        gap = feature - splat_at(y, a * d + j)
+        to_a = fma(gap, gap, to_a)
+        gap = feature - splat_at(y, b * d + j)
+        to_b = fma(gap, gap, to_b)
+        gap = feature - splat_at(y, c * d + j)
+        to_c = fma(gap, gap, to_c)
+        gap = feature - splat_at(y, e * d + j)
+        to_e = fma(gap, gap, to_e)
+    return to_a, to_b, to_c, to_e
+
+
+@inlined
+def distances_from(panels: Array, at: int, y: Array, first: int) -> tuple[Vector, ...]:
+    """`distances_to_four` for the rows of y from `first` on; the last stands in past the end."""
+    last = len(y) - 1
+    return distances_to_four(
+        panels, at, y, first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    )
+
+
+@inlined
+def nearest_in_panel(panel: Array, centres: Array, found: Array) -> None:
+    """found[:LANES] = each lane's nearest centre (first of equals); then its squared distance."""
+    least, where = splat(np.inf), splat(0.0)
+    for first in range(0, len(centres), 4):
+        four = distances_from(panel, 0, centres, first)
+        for i in range(4):
+            where = if_less(four[i], least, splat(first + i), where)
+            least = if_less(four[i], least, four[i], least)
+    store(found, 0, where)
+    store(found, LANES, least)
+
+
+@kernel
+def nearest(x: Array, centres: Array) -> tuple[Array, Array]:
+    """argmin_c and min_c of ‖x_i − c‖², int32 and float32 (n,), for x (n, d) and centres (k, d)."""
+    n, d = x.shape
+    labels, squared = np.empty(n, np.int32), np.empty(n, np.float32)
+    panel, found = aligned(d * LANES), aligned(2 * LANES)
+    for start in range(0, n, LANES):
+        stop = min(start + LANES, n)
+        fill_panel(x, start, stop, panel, 0)
+        nearest_in_panel(panel, centres, found)
+        for i in range(stop - start):
+            labels[start + i], squared[start + i] = found[i], found[LANES + i]
+    return labels, squared
+
+
+@kernel
+def two_nearest(x: Array, centres: Array) -> tuple[Array, Array, Array]:
+    """`nearest`, and the squared distance to the second nearest centre (infinite if k is 1)."""
+    n, d = x.shape
+    labels, squared, second = (
+        np.empty(n, np.int32),
+        np.empty(n, np.float32),
+        np.empty(n, np.float32),
+    )
+    panel, found = aligned(d * LANES), aligned(3 * LANES)
+    for start in range(0, n, LANES):
+        stop = min(start + LANES, n)
+        fill_panel(x, start, stop, panel, 0)
+        least, runner_up, where = splat(np.inf), splat(np.inf), splat(0.0)
+        for first in range(0, len(centres), 4):
+            four = distances_from(panel, 0, centres, first)
+            for i in range(4):
+                if first + i < len(centres):
+                    loser = if_less(four[i], least, least, four[i])
+                    runner_up = if_less(loser, runner_up, loser, runner_up)
+                    where = if_less(four[i], least, splat(first + i), where)
+                    least = if_less(four[i], least, four[i], least)
+        store(found, 0, where)
+        store(found, LANES, least)
+        store(found, 2 * LANES, runner_up)
+        for i in range(stop - start):
+            labels[start + i], squared[start + i] = found[i], found[LANES + i]
+            second[start + i] = found[2 * LANES + i]
+    return labels, squared, second
+
+
+@kernel
+def squared_distances(x: Array, y: Array) -> Array:
+    """‖x_i − y_j‖² as float32 (n, m), for x (n, d) and y (m, d). For small n × m only."""
+    (n, d), m = x.shape, len(y)
+    out = np.empty((n, m), np.float32)
+    panel, tile = aligned(d * LANES), aligned(LANES)
+    for start in range(0, m, LANES):
+        stop = min(start + LANES, m)
+        fill_panel(y, start, stop, panel, 0)
+        for first in range(0, n, 4):
+            four = distances_from(panel, 0, x, first)
+            for i in range(min(4, n - first)):
+                store(tile, 0, four[i])
+                for lane in range(stop - start):
+                    out[first + i, np.uintp(start + lane)] = tile[lane]
+    return out
+
+
+@kernel
+def sums_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Array]:
+    """Σ w_i x_i as float64 (k, d) and Σ w_i as (k,), by label. Negative labels are skipped."""
+    sums, mass = np.zeros((k, x.shape[1])), np.zeros(k)
+    for i in range(len(x)):
+        label, weight = labels[i], w[i]
+        if label >= 0:
+            mass[label] += weight
+            for j in range(x.shape[1]):
+                sums[label, j] += weight * x[i, j]
+    return sums, mass
+
+
+@kernel
+def unit_rows(x: Array) -> Array:
+    """x_i/‖x_i‖ as float32, for float32 or float64 x (n, d) without zero rows."""
+    out = np.empty(x.shape, np.float32)
+    for i in range(len(x)):
+        squared = 0.0
+        for j in range(x.shape[1]):
+            squared += np.float64(x[i, j]) * x[i, j]
+        shrink = 1 / np.sqrt(squared)
+        for j in range(x.shape[1]):
+            out[i, j] = x[i, j] * shrink
+    return out

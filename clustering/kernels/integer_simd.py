@@ -1,0 +1,100 @@
+"""Vector instructions for integer dot products, which beat float32 ones twice or four times over.
+
+They pass integers in `Vector`s and float32 arrays. The 32 bits of a lane hold two int16 (*shorts*),
+four int8 (*bytes*), or running sums. The arithmetic is spelled so that LLVM finds x86's pmaddwd and
+pmaddubsw in it; other CPUs get the same results from plain instructions.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from swarmcluster.clustering.kernels.simd import LANES, VECTOR, address, broadcast, instruction
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+def _integers(bits: int, per_lane: int = 1) -> Any:
+    return ir.VectorType(ir.IntType(bits), per_lane * LANES)
+
+
+def _all(kind: Any, value: float) -> Any:
+    return kind([value] * kind.count)
+
+
+def _even_and_odd(builder: Any, vector: Any) -> list[Any]:
+    count = vector.type.count
+    picks = ir.VectorType(ir.IntType(32), count // 2)
+    return [builder.shuffle_vector(vector, vector, picks([*range(i, count, 2)])) for i in (0, 1)]
+
+
+def _store_rounded(builder: Any, array: Any, at: Any, vector: Any, bits: int) -> Any:
+    # Adding 1.5·2²³ leaves the nearest whole number in the lowest bits.
+    shift = _all(_FLOATS, 1.5 * 2**23)
+    shifted, base = (
+        builder.bitcast(v, _integers(32)) for v in (builder.fadd(vector, shift), shift)
+    )
+    narrow = builder.trunc(shifted, _integers(bits))
+    builder.store(narrow, address(builder, array, at, narrow.type), align=4)
+    return builder.sitofp(builder.sub(shifted, base), _FLOATS)
+
+
+@instruction(VECTOR, None, types.intp, VECTOR)
+def store_shorts(builder: Any, array: Any, at: Any, vector: Any) -> Any:
+    """`store_shorts(array, at, vector)`: round, fill `LANES` / 2 places, and return as floats."""
+    return _store_rounded(builder, array, at, vector, 16)
+
+
+@instruction(VECTOR, None, types.intp, VECTOR)
+def store_bytes(builder: Any, array: Any, at: Any, vector: Any) -> Any:
+    """`store_bytes(array, at, vector)`: round, fill `LANES` / 4 places, and return as floats."""
+    return _store_rounded(builder, array, at, vector, 8)
+
+
+@instruction(VECTOR, VECTOR, VECTOR, VECTOR)
+def dot_shorts(builder: Any, a: Any, b: Any, sums: Any) -> Any:
+    """`dot_shorts(a, b, sums)`: add a·b of each lane's shorts to its int32 sum."""
+    a, b = (builder.sext(builder.bitcast(v, _integers(16, 2)), _integers(32, 2)) for v in (a, b))
+    both = builder.add(*_even_and_odd(builder, builder.mul(a, b)))
+    return builder.bitcast(builder.add(builder.bitcast(sums, both.type), both), _FLOATS)
+
+
+@instruction(VECTOR, VECTOR)
+def total_of_shorts(builder: Any, sums: Any) -> Any:
+    """`total_of_shorts(sums)`: the sums of `dot_shorts` as float32."""
+    return builder.sitofp(builder.bitcast(sums, _integers(32)), _FLOATS)
+
+
+@instruction(VECTOR, VECTOR)
+def to_unsigned(builder: Any, a: Any) -> Any:
+    """`to_unsigned(a)`: each signed byte plus 128."""
+    flipped = builder.xor(builder.bitcast(a, _integers(8, 4)), _all(_integers(8, 4), -128))
+    return builder.bitcast(flipped, _FLOATS)
+
+
+@instruction(VECTOR, VECTOR, VECTOR, VECTOR)
+def dot_bytes(builder: Any, a: Any, b: Any, sums: Any) -> Any:
+    """`dot_bytes(a, b, sums)`: add a·b of each lane's bytes to its two int16 sums, which may wrap.
+
+    a is unsigned and b signed. The sum of two neighbouring products must fit int16.
+    """
+    wide, narrow = _integers(32, 2), _integers(16, 2)
+    a, b = (_even_and_odd(builder, builder.bitcast(v, _integers(8, 4))) for v in (a, b))
+    both = builder.add(
+        *(builder.mul(builder.zext(a[i], wide), builder.sext(b[i], wide)) for i in (0, 1))
+    )
+    for beyond, end in (("<", _all(wide, -(2**15))), (">", _all(wide, 2**15 - 1))):
+        both = builder.select(builder.icmp_signed(beyond, both, end), end, both)
+    total = builder.add(builder.bitcast(sums, narrow), builder.trunc(both, narrow))
+    return builder.bitcast(total, _FLOATS)
+
+
+@instruction(VECTOR, VECTOR, types.int32)
+def total_of_bytes(builder: Any, sums: Any, excess: Any) -> Any:
+    """`total_of_bytes(sums, excess)`: the sums of `dot_bytes` less `excess`, if that fits int16."""
+    both, half = builder.bitcast(sums, _integers(32)), _all(_integers(32), 16)
+    total = builder.sub(
+        builder.add(both, builder.lshr(both, half)), broadcast(builder, excess, LANES)
+    )
+    return builder.sitofp(builder.ashr(builder.shl(total, half), half), _FLOATS)

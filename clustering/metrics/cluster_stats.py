@@ -1,0 +1,118 @@
+"""The one pass over the features: each cluster's moments, its outermost rows, and a sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils import murmurhash3_32
+
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Rows, block_rng
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.counts import Census, noise_last
+from swarmcluster.clustering.metrics.moments import Moments, moments, per
+
+# Every cluster gets the same share of the sample, so that small ones are known as well as large.
+# Rows are drawn independently: expecting 24, a cluster gets fewer than two once in a billion.
+_SAMPLE_ROWS, _FEWEST_EACH, _MOST_EACH = 20_000, 24, 1000
+_MOST_OUTERMOST = 32
+_FOLDED_WIDTH = 512  # a distance is then off by about 1 / √(2 · 512), or 3%
+_SAMPLE_STREAM = 0
+
+
+class Sample(NamedTuple):
+    """Rows of every cluster, grouped by cluster with noise last, in random order within each."""
+
+    x: Array
+    labels: Array  # noise is k
+    positions: Array
+    w: Array  # the rows' own weights
+    stands_for: Array  # the weight over the chance of being drawn
+    order: Array  # uniform random numbers, rising within each cluster
+
+    def take(self, which: Array | slice) -> "Sample":
+        return Sample(*(values[which] for values in self))
+
+    def bounds(self, k: int) -> Array:
+        """Cluster c is rows bounds[c] to bounds[c + 1], and noise follows as c = k."""
+        return np.searchsorted(self.labels, np.arange(k + 2))
+
+    def ranks(self) -> Array:
+        """Each row's place within its cluster."""
+        return rank_within(self.labels)
+
+
+class Outermost(NamedTuple):
+    """Rows that lie far from their cluster's mean. A sample would miss them."""
+
+    x: Array
+    labels: Array
+    squared: Array
+
+
+class Survey(NamedTuple):
+    """Exact weighted moments of the k clusters, and rows for what moments cannot tell."""
+
+    moments: Moments
+    outermost: Outermost
+    drawn: list[Sample]
+
+
+def survey(rows: Rows, census: Census, seed: int) -> tuple[Survey, Sample]:
+    """Read rows with `labels` attached, once."""
+    each = np.clip(_SAMPLE_ROWS // np.count_nonzero(census.sizes), _FEWEST_EACH, _MOST_EACH)
+    found = reduce_blocks("measuring clusters", rows, _survey, census, each, seed, combine=_merge)
+    sample = Sample(*map(np.concatenate, zip(*found.drawn, strict=True)))
+    found.drawn.clear()
+    return found, sample.take(np.lexsort((sample.order, sample.labels)))
+
+
+def _survey(block: Block, census: Census, each: int, seed: int) -> Survey:
+    k, block = len(census.sizes) - 1, _dense(block)
+    labels = noise_last(block.columns["labels"], k)
+    found, gaps = moments(block.x, block.w, block.columns["labels"], k)
+    squared = np.einsum("ij->i", gaps) * (block.w > 0)
+    top = np.zeros(k + 1, squared.dtype)
+    np.maximum.at(top, labels, squared)
+    far = np.flatnonzero((squared == top[labels]) & (squared > 0) & (labels < k))
+    outermost = _keep_outermost(Outermost(block.x[far], labels[far], squared[far]), k)
+    return Survey(found, outermost, [_draw(block, labels, census, each, seed)])
+
+
+def _dense(block: Block) -> Block:
+    """Sparse rows, folded with random signs into few columns, which keeps their distances."""
+    if not scipy.sparse.issparse(block.x):
+        return block
+    x = block.x.tocsr()
+    if x.shape[1] > _FOLDED_WIDTH:
+        mixed = murmurhash3_32(x.indices.astype(np.int32))
+        entries = (x.data * np.where(mixed < 0, -1, 1), mixed % _FOLDED_WIDTH, x.indptr)
+        x = scipy.sparse.csr_array(entries, shape=(x.shape[0], _FOLDED_WIDTH))
+    return block._replace(x=x.astype(np.float32).toarray())
+
+
+def _draw(block: Block, labels: Array, census: Census, each: int, seed: int) -> Sample:
+    """About `each` rows a cluster, or all that it has. Heavy rows are likelier, and count less."""
+    by_weight = each * per(block.w, census.mass[labels])
+    chance = np.maximum(by_weight, (each / census.sizes.clip(1))[labels]).clip(max=1)
+    luck = block_rng(seed, _SAMPLE_STREAM, block.number).random(len(labels))
+    at = np.flatnonzero(luck < chance)
+    w, chance = block.w[at], chance[at]
+    return Sample(block.x[at], labels[at], block.start + at, w, w / chance, luck[at] / chance)
+
+
+def _merge(a: Survey, b: Survey) -> Survey:
+    both = Outermost(*map(np.concatenate, zip(a.outermost, b.outermost, strict=True)))
+    outermost = _keep_outermost(both, len(a.moments.mass))
+    return Survey(a.moments + b.moments, outermost, a.drawn + b.drawn)
+
+
+def _keep_outermost(rows: Outermost, k: int) -> Outermost:
+    order = np.lexsort((-rows.squared, rows.labels))
+    kept = order[rank_within(rows.labels[order]) < np.clip(_SAMPLE_ROWS // k, 2, _MOST_OUTERMOST)]
+    return Outermost(*(values[kept] for values in rows))
+
+
+def rank_within(labels: Array) -> Array:
+    """0, 1, 2, … along each run of sorted labels."""
+    return np.arange(len(labels)) - np.searchsorted(labels, labels)

@@ -1,1 +1,0 @@
-"""Fewer columns for the same rows: principal components, dense and sparse."""

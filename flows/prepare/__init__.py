@@ -1,0 +1,1 @@
+"""The stages from input files to rows that a method can take."""

@@ -1,0 +1,174 @@
+"""The stored transform: the steps that take a block of the table to the rows that are clustered."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypedDict
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from swarmcluster.clustering.core.inputs import to_kernel_form
+from swarmcluster.clustering.core.rows import Block, Rows, Source
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.preprocessing.pca import Components, project
+from swarmcluster.clustering.preprocessing.sparse import Reduction, reduce_rows
+from swarmcluster.clustering.text.embedding import Embedding, embed
+from swarmcluster.clustering.text.tfidf import Vocabulary
+from swarmcluster.storage.table.layout import Layout
+from swarmcluster.storage.table.stored import LazyPiece, Table
+
+
+class Transform(TypedDict):
+    """A workspace tree. A step that is not taken is None."""
+
+    layout: dict[str, Any]  # the columns that it needs
+    levels: list[list[str]]  # of each categorical column
+    fill: Array | None  # for missing values
+    function: str
+    cofactor: float
+    scaling: str
+    centre: Array | None
+    spread: Array | None
+    components: Components | None
+    reduction: Reduction | None  # of wide sparse rows
+    embedding: Embedding | None  # of text
+    vocabulary: Vocabulary | None  # of text that is not clustered, but gives keywords
+    metric: str
+    offset: Array
+
+
+def needed_layout(transform: Transform) -> Layout:
+    """What `ingest` must find in new files for this transform."""
+    return Layout.from_json(transform["layout"])
+
+
+def vocabulary_of(transform: Transform) -> Vocabulary | None:
+    """The terms of the fit's text, whether or not it was the text that was clustered."""
+    embedding = transform["embedding"]
+    return transform["vocabulary"] if embedding is None else embedding["vocabulary"]
+
+
+def feature_names(transform: Transform) -> list[str]:
+    """The columns of the original rows: numbers and members of vectors, then categories' levels."""
+    layout, names = needed_layout(transform), []
+    for name, kind, width in layout.features:
+        names += [name] if kind == "number" else [f"{name}[{i}]" for i in range(width)]
+    for name, levels in zip(layout.categories, transform["levels"], strict=True):
+        names += [f"{name}={level}" for level in levels]
+    return names
+
+
+def encoded_rows(table: Table, transform: Transform) -> Rows:
+    """The table's blocks with the transform's columns, categories as 0 and 1, and NaN left in."""
+    by_words = table.layout.by_words
+    sources: dict[str, Any] = {"x": table.texts if by_words else table.features or _empty(table)}
+    if table.weights:
+        sources["w"] = table.weights
+    if by_words or table.sparse:
+        return Rows(sources, table.sizes, max(table.width, 1))
+    needed, columns = needed_layout(transform), None
+    if len(needed.features) < len(table.layout.features):  # the fit left some out
+        kept = set(needed.features)
+        used = [feature in kept for feature in table.layout.features]
+        columns = np.flatnonzero(np.repeat(used, [f.width for f in table.layout.features]))
+        names = needed.categories
+    else:
+        names = table.layout.categories
+    encodings = []
+    for place, (name, levels) in enumerate(zip(names, transform["levels"], strict=True)):
+        sources[f"codes{place}"] = table.codes(name)
+        encodings.append(_Encoding(_places(table.levels(name), levels), len(levels)))
+    width = needed.width + sum(encoding.width for encoding in encodings)
+    return Rows(sources, table.sizes, width).viewed(partial(_encode, columns, encodings))
+
+
+def _empty(table: Table) -> list[Source]:
+    return [LazyPiece((n, 0), partial(np.empty, (n, 0), np.float32)) for n in table.sizes]
+
+
+@dataclass(frozen=True)
+class _Encoding:
+    places: Array  # for each of the table's codes, its column; −1 if the fit never saw it
+    width: int
+
+
+def _places(found: list[str], levels: list[str]) -> Array:
+    places = {level: place for place, level in enumerate(levels)}
+    return np.array([*(places.get(level, -1) for level in found), -1])
+
+
+def _encode(columns: Array | None, encodings: list[_Encoding], block: Block) -> Block:
+    parts = [block.x if columns is None else block.x[:, columns]]
+    for place, encoding in enumerate(encodings):
+        codes = block.columns.pop(f"codes{place}")[:, :1]
+        flags = (encoding.places[codes] == np.arange(encoding.width)).astype(np.float32)
+        parts.append(np.where(codes < 0, np.float32("nan"), flags))
+    return block._replace(x=np.hstack(parts) if encodings else parts[0])
+
+
+def imputed(transform: Transform, x: Any) -> Any:
+    """Rows with their missing values filled, if the transform does that."""
+    if transform["fill"] is None:
+        return x
+    if isinstance(x, np.ndarray):
+        return np.where(np.isnan(x), transform["fill"].astype(x.dtype), x)
+    x = x.copy()
+    x.data[np.isnan(x.data)] = 0
+    return x
+
+
+def to_coordinates(transform: Transform, x: Any) -> Any:
+    """Finite rows in the user's units, or documents, as the estimator's caller would give them."""
+    if transform["embedding"] is not None:
+        return embed(x, transform["embedding"])
+    if transform["function"] != "none":
+        x = _compressed(transform, x)
+    if not isinstance(x, np.ndarray):
+        x = normalize(x.astype(np.float64)) if transform["metric"] == "cosine" else x
+        return x if transform["reduction"] is None else reduce_rows(x, transform["reduction"])
+    if transform["centre"] is not None:
+        x = x - transform["centre"]
+        x /= transform["spread"]
+    if transform["components"] is None:
+        return x
+    return project(transform["components"], directions(transform, x))
+
+
+def directions(transform: Transform, x: Array) -> Array:
+    """Under cosine, rows of unit length: their lengths must have no say in the components."""
+    return normalize(x) if transform["metric"] == "cosine" else x
+
+
+def to_prepared(transform: Transform, x: Array) -> Array:
+    """Coordinates as kernels take them."""
+    with np.errstate(over="ignore"):  # such values are refused by their size, which is measured
+        return to_kernel_form(x, transform["metric"], transform["offset"])  # type: ignore[no-any-return]
+
+
+def _compressed(transform: Transform, x: Any) -> Any:
+    def function(values: Array) -> Any:
+        if transform["function"] == "arcsinh":
+            return np.arcsinh(values / transform["cofactor"])
+        return np.copysign(np.log1p(np.abs(values)), values)  # a refund is a skewed amount too
+
+    x = x.astype(np.float64)
+    if isinstance(x, np.ndarray):
+        numeric = x.shape[1] - sum(map(len, transform["levels"]))
+        x[:, :numeric] = function(x[:, :numeric])
+    else:
+        x.data = function(x.data)
+    return x
+
+
+def faults(x: Any, w: Array) -> tuple[Array, Array]:
+    """Which rows have a missing value or weight, and which of the others have an infinite value."""
+    missing, infinite = np.isnan(w), np.zeros(len(w), bool)
+    if isinstance(x, np.ndarray):
+        if x.dtype != object and not np.isfinite(x).all():
+            missing |= np.isnan(x).any(axis=1)
+            infinite |= np.isinf(x).any(axis=1)
+    elif not np.isfinite(x.data).all():
+        rows = np.repeat(np.arange(len(w)), np.diff(x.indptr))
+        missing[rows[np.isnan(x.data)]] = True
+        infinite[rows[np.isinf(x.data)]] = True
+    return missing, infinite & ~missing

@@ -1,0 +1,1 @@
+"""The stages that relate a run to the one before it."""

@@ -1,0 +1,1 @@
+"""What users get from a finished run: `Run`, the summary, exports and the report."""

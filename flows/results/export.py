@@ -1,0 +1,130 @@
+"""A run's results as the table that a user passes on."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from swarmcluster.flows.results.run import Run, open_run
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError, StoreError
+from swarmcluster.storage.export import STANDARD_OUTPUT, check_target, write_tables
+from swarmcluster.storage.readers.locations import find_files
+from swarmcluster.storage.store.arrays import Array
+from swarmcluster.storage.table.layout import find_column
+from swarmcluster.storage.table.stored import Table
+
+ALL_COLUMNS = "*"
+
+_Columns = dict[str, pa.Array]
+
+
+def export(
+    run: Run, file: str | os.PathLike[str], *, columns: Sequence[str] = (), long: bool = False
+) -> list[str]:
+    """Write each row's ID, cluster, the method's outputs and some input columns; return notices.
+
+    With `long`, there is a line of ID, cluster and weight for each membership.
+    """
+    file = _checked(run, file)
+    names = _input_columns(run.table, columns)
+    return write_tables(file, _blocks(run, names, long))
+
+
+def export_profiles(run: Run, file: str | os.PathLike[str]) -> list[str]:
+    """Write a line for each cluster, in the input's units; return notices."""
+    file = _checked(run, file)
+    return write_tables(file, [pa.Table.from_pandas(run.profiles, preserve_index=False)])
+
+
+def _checked(run: Run, file: str | os.PathLike[str]) -> str:
+    """Refuse a target that would damage the run, or replace what it was made from."""
+    check_target(file := os.fspath(file))
+    if file == STANDARD_OUTPUT:
+        return file
+    target = _resolved(files.absolute(file))
+    if target.startswith(_resolved(run.url) + "/"):
+        raise InputError(f"Cannot export to {file}: it is inside the run. Name a file beside it.")
+    runs = [run]
+    with suppress(InputError, StoreError):  # the fitted run may be gone
+        runs += [open_run(run.job.model)] if run.job.model else []
+    if any(target in _input_files(one) for one in runs):
+        raise InputError(f"Cannot export to {file}: it is an input of the run. Name another file.")
+    return file
+
+
+def _input_files(run: Run) -> set[str]:
+    # An earlier export may lie in an input folder, but is not among the files that were read.
+    read = {name.rpartition("/")[2] for name in run.table.sources}
+    found = []
+    for location in run.job.inputs:
+        with suppress(InputError):  # what is gone cannot be replaced
+            found += [file.url for file in find_files([location])[0]]
+    return {_resolved(url) for url in found if url.rpartition("/")[2] in read}
+
+
+def _resolved(url: str) -> str:
+    """One spelling for a file, also where the file system ignores case."""
+    return os.path.realpath(url).casefold() if files.is_local(url) else url
+
+
+def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
+    known, names = table.column_names, []
+    for name in [asked] if isinstance(asked, str) else asked:
+        everything = name == ALL_COLUMNS and name not in known
+        names += known if everything else [find_column(name, known, "--columns", "The input")]
+    return [name for name in dict.fromkeys(names) if name != table.layout.id]
+
+
+def _blocks(run: Run, names: list[str], long: bool) -> Iterator[pa.Table]:
+    table, sources = run.table, pa.array(run.table.sources)
+    for block, (start, size) in enumerate(zip(table.starts, table.sizes, strict=True)):
+        positions = np.arange(start, start + size)
+        given = table.read(block, [*filter(None, [table.layout.id]), *names])
+        ids = given[table.layout.id] if table.layout.id else pa.array(positions)
+        outputs = {name: array[start : start + size] for name, array in run.outputs.items()}
+        rows, results = _long(outputs) if long else (None, _wide(outputs))
+        carried = {"source": sources.take(table.source_of(positions))} if len(sources) > 1 else {}
+        taken = {*results, *carried}
+        first = {_free_name(table.id_name, taken): ids}
+        for name in names:
+            carried[_free_name(name, taken)] = given[name]
+        if rows is not None:
+            first, carried = ({n: c.take(rows) for n, c in one.items()} for one in (first, carried))
+        yield pa.table(first | results | carried)
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    """Take a name for an input column, which gives way to a result of the same name."""
+    while name in taken:
+        name += "_input"
+    taken.add(name)
+    return name
+
+
+def _wide(outputs: dict[str, Array]) -> _Columns:
+    labels = outputs.pop("labels")
+    made = {"cluster": pa.array(labels)}
+    if "member_of" in outputs:
+        clusters, weights = outputs.pop("member_of"), outputs.pop("membership")
+        for rank in range(clusters.shape[1]):
+            unused = clusters[:, rank] < 0
+            made[f"cluster_{rank + 1}"] = pa.array(clusters[:, rank], mask=unused)
+            made[f"weight_{rank + 1}"] = pa.array(weights[:, rank], mask=unused)
+    # A row that was set aside has no distance, and a 0 would read as the most typical of all.
+    set_aside = labels < -1
+    return made | {name: pa.array(values, mask=set_aside) for name, values in outputs.items()}
+
+
+def _long(outputs: dict[str, Array]) -> tuple[Array, _Columns]:
+    """The row behind each line, and the lines. A row in no cluster has one line, of weight 0."""
+    labels = outputs["labels"]
+    clusters = outputs.get("member_of", labels[:, None])
+    weights = outputs.get("membership", np.ones(clusters.shape, np.float32))
+    held = clusters >= 0
+    alone = ~held.any(axis=1)
+    clusters[alone, 0], weights[alone, 0], held[alone, 0] = labels[alone], 0, True
+    lines = {"cluster": pa.array(clusters[held]), "weight": pa.array(weights[held])}
+    return np.nonzero(held)[0], lines

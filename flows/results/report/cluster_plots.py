@@ -1,0 +1,124 @@
+"""The pictures that every run has: sizes, profiles and the map."""
+
+import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
+from threadpoolctl import threadpool_limits
+
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.moments import per
+from swarmcluster.flows.results.report.canvas import FAINT, GREY, axes, name_ticks
+from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
+from swarmcluster.flows.results.report.wording import clip, percent
+
+_HALF_PAGE, _PAGE = (5.2, 4.3), 10.6  # inches
+_UNEVEN = 200  # a bar so much shorter than the longest could not be seen on a linear scale
+_PROFILE_COLUMNS, _STRONGEST_COLOUR = 14, 2.0  # the latter in standard deviations
+_FEWEST_TO_EMBED, _PERPLEXITY, _EMBEDDING_STEPS = 30, 30, 400
+
+
+def sizes(found: Findings) -> Figure:
+    """A bar for each cluster, largest first."""
+    shown, unit = found.clusters, f"{found.noun.capitalize()}s"
+    if len(shown) <= FEW_CLUSTERS:
+        figure, ax = axes(*_HALF_PAGE)
+        rows, colours = [c.rows for c in shown], [c.colour for c in shown]
+        bars = ax.barh(range(len(shown)), rows, 0.72, color=colours)
+        ax.bar_label(bars, [f"{c.rows:,} ({percent(c.share)})" for c in shown], padding=4, size=8)
+        name_ticks(ax.yaxis, [f"Cluster {c.number}" for c in shown])
+        ax.set(xlim=(0, 1.38 * max(rows, default=1)), ylim=(max(len(shown), 4) - 0.4, -0.6))
+        ax.set_xlabel(unit)
+        counted: Axis = ax.xaxis
+        counted.set_major_locator(MaxNLocator(5, integer=True))
+    else:
+        figure, ax = axes(_PAGE, 2.4)
+        ranked = np.sort(found.scores["sizes"])[::-1][: found.metrics["n_clusters"]]
+        uneven = ranked[0] > _UNEVEN * ranked[-1]
+        # At most 1,000 steps, so that the drawing stays small for any number of clusters.
+        edges = np.unique(np.linspace(0, len(ranked), 1000).astype(int))
+        ax.stairs(ranked[edges[:-1]], edges + 0.5, fill=True, color=FAINT, baseline=0.5)
+        ax.set(xlabel="Clusters, largest first", ylabel=unit + " (logarithmic)" * int(uneven))
+        ax.set(yscale="log" if uneven else "linear", xlim=(0.5, len(ranked) + 0.5))
+        counted = ax.yaxis
+        counted.set_minor_formatter(NullFormatter())
+    counted.set_major_formatter(EngFormatter(sep=""))
+    return figure
+
+
+def profiles(found: Findings) -> Figure:
+    """Means in original units, coloured by how far they lie from the column's overall mean."""
+    assert found.profiles
+    shown, columns = found.clusters, found.telling_columns(_PROFILE_COLUMNS)
+    mean, sd = (values[columns] for values in found.overall)
+    means = np.vstack([mean, found.profiles["means"][[c.label for c in shown]][:, columns]])
+    colour = per(means - mean, sd) * (sd > 0) / _STRONGEST_COLOUR
+    names = [clip(found.column_name(j), 26) for j in columns]
+    header = 0.35 + 0.04 * max(map(len, names))
+    figure, ax = axes(min(2.6 + 1.1 * len(columns), _PAGE), header + 0.25 * len(means))
+    cells = np.arange(len(columns) + 1) - 0.5, np.arange(len(means) + 1) - 0.5
+    # The ends of the scale are too dark for text.
+    tint = colour.clip(-1, 1) * 0.62
+    ax.pcolormesh(*cells, tint, cmap="RdBu_r", vmin=-1, vmax=1, edgecolors="white", linewidth=1)
+    for (i, place), value in np.ndenumerate(means):
+        text = found.value(columns[place], value)
+        size = min(8.0, 72 / len(text))
+        ax.text(place, i, text, ha="center", va="center", size=size, in_layout=False)
+    name_ticks(ax.yaxis, ["All clusters", *(f"Cluster {c.number}" for c in shown)])
+    ax.xaxis.tick_top()
+    name_ticks(ax.xaxis, names, rotation=30, ha="left", rotation_mode="anchor")
+    if len(shown) > FEW_CLUSTERS:  # too long to remember the heading at the foot
+        foot = ax.secondary_xaxis("bottom")
+        name_ticks(foot.xaxis, names, rotation=30, ha="right", rotation_mode="anchor")
+    ax.invert_yaxis()
+    ax.spines[:].set_visible(False)
+    return figure
+
+
+def cluster_map(found: Findings) -> Figure:
+    """A sample in two dimensions, with each cluster's number on it."""
+    stored, shown = found.scores["map"], found.clusters
+    kept = np.isin(stored["labels"], [-1, *(c.label for c in shown)])
+    labels, xy = stored["labels"][kept], _flatten(stored["points"][kept])
+    figure, ax = axes(*_HALF_PAGE) if len(shown) <= FEW_CLUSTERS else axes(_PAGE, 7)
+    dots = {"s": np.clip(14_000 / len(xy), 5, 30), "linewidths": 0, "rasterized": True}
+    if (labels < 0).any():
+        ax.scatter(*xy[labels < 0].T, color=GREY, label="Noise", **dots)
+        ax.legend(loc="best")
+    for cluster in shown:
+        own = xy[labels == cluster.label]
+        ax.scatter(*own.T, color=cluster.colour, alpha=0.8, **dots)
+        # On a row, since the middle of a ring is not in it; beside it, to hide no small cluster.
+        middle = own[np.square(own - np.median(own, axis=0)).sum(axis=1).argmin()]
+        box = {"boxstyle": "round,pad=0.18", "fc": "white", "ec": cluster.colour, "alpha": 0.9}
+        text, size = str(cluster.number), 9 if len(shown) <= FEW_CLUSTERS else 7.5
+        ax.annotate(text, middle, (5, 5), textcoords="offset points", size=size, bbox=box)
+    if stored["plain"] and found.profiles:
+        ax.set_xlabel(found.column_name(0))
+        ax.ticklabel_format(useOffset=False)
+        if stored["points"].shape[1] == 2:
+            ax.set_ylabel(found.column_name(1))
+        else:
+            ax.set_yticks([])
+    else:
+        ax.set_axis_off()
+    return figure
+
+
+def _flatten(points: Array) -> Array:
+    """Two coordinates a row. With more, t-SNE keeps each row beside its neighbours."""
+    if points.shape[1] == 1:
+        return np.column_stack([points, np.random.default_rng(0).random(len(points))])
+    distinct, copy_of = np.unique(points, axis=0, return_inverse=True)
+    if points.shape[1] == 2 or len(distinct) < _FEWEST_TO_EMBED:
+        return points[:, :2]
+    from sklearn.manifold import TSNE
+
+    tsne = TSNE(
+        perplexity=min(_PERPLEXITY, len(distinct) / 4),
+        max_iter=_EMBEDDING_STEPS,
+        angle=0.8,
+        random_state=0,
+    )
+    with threadpool_limits(1):  # the same picture on any machine
+        return np.asarray(tsne.fit_transform(distinct / distinct.std())[copy_of.ravel()])

@@ -1,0 +1,84 @@
+"""The report and the notebook summary. Templates escape everything but the drawings."""
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from swarmcluster.flows.describe.score import METRIC_NAMES
+from swarmcluster.flows.results.report import wording
+from swarmcluster.flows.results.report.examples import examples
+from swarmcluster.flows.results.report.findings import (
+    FEW_CLUSTERS,
+    LARGEST_SHOWN,
+    SMALLEST_SHOWN,
+    Findings,
+)
+from swarmcluster.flows.results.report.pictures import Picture, pictures
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+
+if TYPE_CHECKING:
+    import os
+
+    from swarmcluster.flows.results.run import Run
+
+_MARK = '<meta name="generator" content="swarmcluster">'
+
+
+def write_report(run: "Run", location: "str | os.PathLike[str]") -> None:
+    """Write one HTML file that needs nothing else. Only an earlier report is ever replaced."""
+    url = files.absolute(location)
+    if not url.lower().endswith((".html", ".htm")):
+        raise InputError(f"A report is an HTML file, so its name must end in .html, unlike {url}.")
+    if (old := files.get(url)) and _MARK.encode() not in old:
+        raise InputError(f"{url} exists and is not a report. Choose another name.")
+    files.put(url, report_html(run).encode())
+
+
+def report_html(run: "Run") -> str:
+    """The whole report."""
+    found = Findings(run)
+    return _render(
+        "report.html",
+        found,
+        mark=Markup(_MARK),
+        pictures=pictures(found),
+        examples=examples(found),
+        few=len(found.clusters) <= FEW_CLUSTERS,
+        largest=LARGEST_SHOWN,
+        smallest=SMALLEST_SHOWN,
+    )
+
+
+def summary_html(run: "Run") -> str:
+    """A few lines for a notebook, which take no drawing."""
+    return _render("summary.html", Findings(run))
+
+
+def _render(template: str, found: Findings, **more: Any) -> str:
+    measured = {key: found.metrics[key] for key in METRIC_NAMES if key in found.metrics}
+    given = {"found": found, "run": found.run, "metrics": found.metrics, "measured": measured}
+    return _templates().get_template(template).render(given | more)
+
+
+def _drawing(picture: Picture) -> Markup:
+    from swarmcluster.flows.results.report.canvas import as_svg
+
+    return Markup(as_svg(picture.draw(titled=False)))
+
+
+@cache
+def _templates() -> Environment:
+    made = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        lstrip_blocks=True,
+    )
+    for name in ("clip", "count", "listing", "number", "percent", "separation", "setting"):
+        made.filters[name] = getattr(wording, name)
+    made.filters["drawing"] = _drawing
+    made.globals |= {"METRIC_NAMES": METRIC_NAMES, "METRIC_HELP": wording.METRIC_HELP}
+    return made

@@ -1,0 +1,84 @@
+"""Which pictures a run has, under which names. Matplotlib is loaded when one is drawn."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from swarmcluster.flows.methods import suggestion
+from swarmcluster.flows.results.report.findings import Findings
+from swarmcluster.storage.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from swarmcluster.flows.results.run import Run
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    make: Callable[[], "Figure"]
+
+    def draw(self, *, titled: bool) -> "Figure":
+        from swarmcluster.flows.results.report.canvas import styled
+
+        with styled():
+            figure = self.make()
+            if titled:
+                figure.suptitle(self.title, x=0.01, ha="left", weight="bold")
+        return figure
+
+
+def plot(run: "Run", name: str = "map") -> "Figure":
+    """One of the report's pictures: "sizes", "map", "profiles", or one of the method's own."""
+    known = pictures(Findings(run))
+    if name not in known:
+        raise InputError(f"This run has no plot {name!r}. {suggestion(name, known)}")
+    return known[name].draw(titled=True)
+
+
+def plots(run: "Run") -> dict[str, "Figure"]:
+    """All of the report's pictures, by name."""
+    return {name: picture.draw(titled=True) for name, picture in pictures(Findings(run)).items()}
+
+
+def pictures(found: Findings) -> dict[str, Picture]:
+    """Those that every run has, then the method's own, named after their titles."""
+    from swarmcluster.flows.results.report import cluster_plots, method_plots
+
+    known = {
+        "sizes": Picture("Sizes", "", partial(cluster_plots.sizes, found)),
+        "map": Picture("Map", _map_caption(found), partial(cluster_plots.cluster_map, found)),
+    }
+    if found.profiles and found.clusters:
+        known["profiles"] = Picture(
+            "Averages side by side",
+            "Each cluster's mean in the columns that tell the clusters apart best, in the input's "
+            "own units. Red is above the overall mean, blue below.",
+            partial(cluster_plots.profiles, found),
+        )
+    if found.topics and found.run.topics["tree"]:
+        known["topic_tree"] = Picture(
+            "Topic tree",
+            "Related clusters join into broader topics, with the number of documents in brackets. "
+            "A topic that belongs under two broader ones appears under both.",
+            partial(method_plots.topic_tree, found),
+        )
+    for chart in found.run.estimator.charts():
+        if len(chart.x) and chart.series:
+            name = "_".join(re.findall(r"\w+", chart.title.lower().replace("'", "")))
+            known[name] = Picture(chart.title, chart.caption, partial(method_plots.chart, chart))
+    return known
+
+
+def _map_caption(found: Findings) -> str:
+    stored = found.scores["map"]
+    text = f"Each dot is a {found.noun}"
+    if len(stored["labels"]) < found.clustered:
+        text += " from a sample, in which small clusters get more than their share"
+    if stored["points"].shape[1] == 1:
+        return f"{text}. There is one column, so the dots are spread upward at random."
+    if stored["points"].shape[1] == 2:
+        return f"{text}."
+    return f"{text}. Dots that lie close are alike; the widths of gaps and groups mean little."

@@ -1,0 +1,151 @@
+"""A run or a budget in a few lines of text, or as JSON."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from dask.utils import format_bytes
+
+from swarmcluster.flows.describe.score import METRIC_NAMES
+from swarmcluster.flows.resources.budget import Budget
+from swarmcluster.flows.resources.notices import printable
+from swarmcluster.flows.results.run import Run
+
+_MOST_NAMED, _MOST_CLUSTERS, _KEYWORDS = 12, 20, 6
+
+
+def run_as_json(run: Run) -> dict[str, Any]:
+    """All that the text says, for programs."""
+    return {
+        "run": run.url,
+        "kind": run.kind,
+        "method": run.job.method,
+        "n_rows": run.metrics["n_rows"],
+        "n_clusters": run.metrics["n_clusters"],
+        **run.preparation,
+        "metrics": run.metrics,
+        "topics": run.topics,
+        "changes": run.changes,
+        "notices": run.notices,
+        "seconds": run.record["stages"],
+    }
+
+
+def metric_rows(run: Run) -> list[tuple[str, Any]]:
+    """The counts and the measures that are defined for this run, by their display names."""
+    metrics = run.metrics
+    counts = {
+        "n_rows": "Rows",
+        "n_clusters": "Clusters",
+        "noise": "Noise",
+        "set_aside": "Set aside",
+    }
+    names = counts | METRIC_NAMES
+    return [(name, metrics[key]) for key, name in names.items() if metrics.get(key) is not None]
+
+
+def run_as_text(run: Run) -> str:
+    """What was clustered, what was found, and how good it is."""
+    metrics, preparation = run.metrics, run.preparation
+    apart = {"noise": metrics["noise"], "set aside": metrics["set_aside"]}
+    left_out = [f"{name} ({reason})" for name, reason in preparation["left_out"].items()]
+    other_cuts = metrics["method"].get("good_cuts", [])
+    facts = {
+        "Columns": _some(preparation["columns"]),
+        "Left out": _some(left_out) or "none",
+        "Scaling": preparation["scaling"],
+        "Steps": "; ".join(preparation["steps"]),
+        "No cluster": ", ".join(f"{count:,} {name}" for name, count in apart.items() if count),
+        **{
+            name: f"{metrics[key]:.3f}"
+            for key, name in METRIC_NAMES.items()
+            if metrics.get(key) is not None
+        },
+        "Other good k": ", ".join(str(k) for k in other_cuts if k != metrics["n_clusters"]),
+        **_changes(run.changes),
+        "Run": run.url,
+    }
+    k = metrics["n_clusters"]
+    lines = [
+        f"{metrics['n_rows']:,} rows in {k:,} cluster{'s' * (k != 1)} "
+        f"({run.job.method}, {run.job.metric}, {sum(run.record['stages'].values()):.1f} s)",
+        "",
+        *_sizes(run),
+        "",
+        *_aligned([(name, value) for name, value in facts.items() if value], "<<"),
+    ]
+    return "\n".join(lines)
+
+
+def _sizes(run: Run) -> list[str]:
+    sizes = sorted(run.metrics["sizes"].items(), key=lambda item: (-item[1], int(item[0])))
+    topics = run.topics["topics"] if run.topics else []
+    keywords = {str(one["cluster"]): ", ".join(one["keywords"][:_KEYWORDS]) for one in topics}
+    rows = [("Cluster", "Rows", "Share", "Keywords" * bool(topics))] + [
+        (number, f"{size:,}", f"{size / run.metrics['n_rows']:.1%}", keywords.get(number, ""))
+        for number, size in sizes[:_MOST_CLUSTERS]
+    ]
+    more = len(sizes) - _MOST_CLUSTERS
+    return _aligned(rows, ">>><") + [f"and {more:,} smaller clusters"] * (more > 0)
+
+
+def _changes(changes: Any) -> dict[str, str]:
+    if changes is None:
+        return {}
+    ids = changes["ids"]
+    return {
+        "Appeared": _some(changes["appeared"]) or "none",
+        "Vanished": _some(changes["vanished"]) or "none",
+        "Drifted": _some([one["cluster"] for one in changes["drifted"]]) or "none",
+        "IDs moved": f"{ids['moved']:,} of {ids['shared']:,}" if ids else "",
+    }
+
+
+def budget_as_json(budget: Budget) -> dict[str, Any]:
+    """The estimates, in bytes."""
+    stages = {
+        name: {
+            "driver_memory": budget.driver_memory(name),
+            "worker_memory": budget.worker_memory(name),
+            "disk": cost.disk,
+        }
+        for name, cost in budget.stages.items()
+    }
+    return {
+        "n_rows": budget.size.n_rows,
+        "n_rows_is_exact": budget.size.exact,
+        "width": budget.size.width,
+        "workers": budget.workers,
+        "stages": stages,
+        "driver_memory": max(map(budget.driver_memory, stages)),
+        "worker_memory": max(map(budget.worker_memory, stages)),
+        "disk": budget.disk,
+    }
+
+
+def budget_as_text(budget: Budget) -> str:
+    """The stages, and upper estimates of what each needs."""
+    figures = budget_as_json(budget)
+    columns = {"driver_memory": "Memory here", "worker_memory": "In each worker", "disk": "Disk"}
+    if budget.shared:
+        del columns["worker_memory"]
+    rows = [("Stage", *columns.values())] + [
+        (name, *(format_bytes(stage[key]) for key in columns))
+        for name, stage in [*figures["stages"].items(), ("at most", figures)]
+    ]
+    size, kind = budget.size, "thread" if budget.shared else "worker"
+    heading = (
+        f"{'About ' * (not size.exact)}{size.n_rows:,} rows, on {budget.workers} "
+        f"{kind}{'s' * (budget.workers != 1)}. Nothing was written."
+    )
+    return "\n".join([heading, "", *_aligned(rows, "<" + ">" * len(columns))])
+
+
+def _some(names: list[Any]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(map(str, names[:_MOST_NAMED])) + f" and {more:,} more" * (more > 0)
+
+
+def _aligned(rows: Iterable[tuple[str, ...]], sides: str) -> list[str]:
+    rows = [tuple(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows]

@@ -1,0 +1,1 @@
+"""Jobs under Prefect: the flows, and serving them on a schedule."""

@@ -1,0 +1,1 @@
+"""The run store: arrays, nested values, generations, the lease and migrations."""

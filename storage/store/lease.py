@@ -1,0 +1,123 @@
+"""One writer at a time, on any file system where a listing shows what was just written.
+
+A writer puts down a claim of its own and then looks for others. Of two that start together, at
+least one sees the other, so no atomic rename or conditional write is needed.
+"""
+
+import os
+import random
+import secrets
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any, Self
+
+import psutil
+
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import StoreError
+from swarmcluster.storage.store.arrays import METADATA, create_group
+
+PREFIX = "lease-"
+
+# Long enough to outlast a stalled machine or a skewed clock, and renewed many times over.
+_SECONDS, _RENEWALS = 300.0, 10
+# Two that start together may both step back, so each tries again after a random pause.
+_TRIES, _LONGEST_PAUSE = 3, 0.2
+
+
+class Lease:
+    """The right to write under a URL, renewed by a thread for as long as it is held."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._name = f"{PREFIX}{secrets.token_hex(8)}"
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._keep, daemon=True)
+
+    def __enter__(self) -> Self:
+        for _ in range(_TRIES):
+            try:
+                self._claim()
+                rival = self._rival()
+            except BaseException:
+                self._withdraw()
+                raise
+            if rival is None:
+                self._renewer.start()
+                return self
+            self._withdraw()
+            time.sleep(random.uniform(0, _LONGEST_PAUSE))
+        raise StoreError(
+            f"{self.url} is being written by process {rival['pid']} on {rival['host']}. Choose "
+            "another output or wait for it; if it has died, its lease runs out in "
+            f"{max(rival['expires'] - time.time(), 1):.0f} s."
+        )
+
+    def __exit__(self, *_: object) -> None:
+        self._released.set()
+        self._renewer.join()
+        self._withdraw()
+
+    def is_held(self) -> bool:
+        """False once another writer has found the claim expired and removed it."""
+        return files.get(f"{self.url}/{self._name}/{METADATA}") is not None
+
+    def check(self) -> None:
+        """Raise StoreError if another writer has taken over."""
+        if not self.is_held():
+            raise StoreError(f"Another writer took over {self.url} while this one was stalled.")
+
+    def _claim(self) -> None:
+        claim = {
+            "host": socket.gethostname(),
+            "processes": _process_space(),
+            "pid": os.getpid(),
+            "started": psutil.Process().create_time(),
+            "expires": time.time() + _SECONDS,
+        }
+        create_group(f"{self.url}/{self._name}", claim)
+
+    def _withdraw(self) -> None:
+        with suppress(StoreError):  # it will expire
+            files.remove(f"{self.url}/{self._name}")
+
+    def _keep(self) -> None:
+        while not self._released.wait(_SECONDS / _RENEWALS):
+            with suppress(StoreError):  # a passing fault: the next renewal is in time
+                if self.is_held():
+                    self._claim()
+
+    def _rival(self) -> Any:
+        """Another writer's claim that still holds. If there is none, dead ones are removed."""
+        others = [n for n in files.names(self.url) if n.startswith(PREFIX) and n != self._name]
+        for name in others:
+            group = files.get_json(f"{self.url}/{name}/{METADATA}")
+            if group is not None and _holds(group["attributes"]):
+                return group["attributes"]
+        for name in others:
+            files.remove(f"{self.url}/{name}")
+        return None
+
+
+def _process_space() -> str:
+    """Containers can share a host name without seeing each other's processes."""
+    try:
+        return os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return ""
+
+
+def _holds(claim: dict[str, Any]) -> bool:
+    if (claim["host"], claim["processes"]) == (socket.gethostname(), _process_space()):
+        try:
+            process = psutil.Process(claim["pid"])
+            reused = abs(process.create_time() - claim["started"]) > _SECONDS / _RENEWALS
+            if reused or process.status() == psutil.STATUS_ZOMBIE:
+                return False
+        except psutil.NoSuchProcess:
+            return False
+        except psutil.AccessDenied:
+            pass
+    return bool(claim["expires"] > time.time())

@@ -1,0 +1,143 @@
+"""Nested values as a Zarr group, with no pickle: arrays as arrays, the rest in its attributes.
+
+A tree is None, booleans, numbers, strings, NumPy arrays, CSR matrices and handles of stored arrays,
+in lists and in dictionaries with string keys. Handles are kept as paths relative to a `home`, so
+that a run can be moved, and are not read until someone slices them.
+"""
+
+import json
+import math
+import operator
+import re
+import secrets
+import zlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.storage import files
+from swarmcluster.storage.files import DamageError
+from swarmcluster.storage.store import arrays
+from swarmcluster.storage.store.arrays import StoredArray, StoredSparse
+
+PIECES = "pieces"
+"""The folder of a home that holds what handles point to, as `name/block`."""
+
+_KIND = "$"  # marks a dictionary that stands for something that JSON lacks
+
+
+def save_tree(url: str, tree: Any, home: str) -> None:
+    """Write a tree, or replace one at one stroke. Pieces from outside `home` are copied into it."""
+    old = [name for name in files.names(url) if name != arrays.METADATA]
+    writer = _Writer(url, home, suffix=f"-{secrets.token_hex(4)}" if old else "")
+    outline = writer.encode(tree, "")
+    list(files.each(url, operator.call, writer.writes))
+    attributes = {"tree": outline, "checksum": _checksum(outline), "pieces": sorted(writer.pieces)}
+    arrays.create_group(url, attributes)
+    for name in old:
+        files.remove(f"{url}/{name}")
+
+
+def load_tree(url: str, home: str) -> Any:
+    """The tree that was saved. Tuples come back as lists, and arrays of strings hold objects."""
+    attributes = arrays.read_attributes(url)
+    if _checksum(attributes.get("tree")) != attributes.get("checksum"):
+        raise DamageError(f"{url}/{arrays.METADATA} is damaged: its checksum does not match.")
+    return _decode(attributes["tree"], url, home)
+
+
+def has_tree(url: str) -> bool:
+    """Whether a tree was saved here, to its end."""
+    return files.get(f"{url}/{arrays.METADATA}") is not None
+
+
+def pieces_held(url: str) -> list[str]:
+    """The names under `PIECES` that a saved tree needs."""
+    return list(arrays.read_attributes(url).get("pieces", []))
+
+
+def _checksum(outline: Any) -> int:
+    return zlib.crc32(json.dumps(outline).encode())
+
+
+class _Writer:
+    def __init__(self, url: str, home: str, suffix: str) -> None:
+        self.url, self.home, self.suffix = url, home, suffix
+        self.pieces: set[str] = set()
+        self.taken: set[str] = set()
+        self.writes: list[Callable[[], object]] = []  # gathered, so that they can be made together
+
+    def encode(self, value: Any, path: str) -> Any:
+        if isinstance(value, np.number | np.bool_):
+            return {_KIND: "scalar", "dtype": value.dtype.name, "value": repr(value.item())}
+        if isinstance(value, float) and not math.isfinite(value):
+            return {_KIND: "float", "value": repr(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list | tuple):
+            return [self.encode(item, f"{path}.{i}") for i, item in enumerate(value)]
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            members = {key: self.encode(item, f"{path}.{key}") for key, item in value.items()}
+            return {_KIND: "dict", "items": list(members.items())} if _KIND in value else members
+        if isinstance(value, StoredArray):
+            layout = [value.shape, value.dtype, value.chunk_rows]
+            return {_KIND: "piece", "at": self._adopt(value.url), "layout": layout}
+        if isinstance(value, StoredSparse):
+            return {_KIND: "sparse piece", "at": self._adopt(value.url)}
+        if hasattr(value, "tocsr"):
+            name = self._name(path)
+            self.writes.append(partial(arrays.write_sparse, f"{self.url}/{name}", value))
+            return {_KIND: "sparse", "at": name}
+        if isinstance(value, np.ndarray):
+            name, values = self._name(path), np.atleast_1d(value)
+            self.writes.append(partial(arrays.write_array, f"{self.url}/{name}", values))
+            return {_KIND: "array", "at": name, "shape": value.shape}
+        if hasattr(value, "shape") and hasattr(value, "__getitem__"):  # a piece of another kind
+            return self.encode(value[:], path)
+        raise TypeError(f"{path[1:]} is a {type(value).__name__}, which cannot be stored.")
+
+    def _name(self, path: str) -> str:
+        # Keys may be users' text, and some file systems ignore case.
+        name = re.sub(r"[^a-z0-9_.]", "_", path.lower())[:80].strip("._") or "values"
+        if name in self.taken or name == arrays.METADATA:
+            name = f"{name}-{len(self.taken)}"
+        self.taken.add(name)
+        return name + self.suffix
+
+    def _adopt(self, url: str) -> str:
+        inside = url.startswith(f"{self.home}/")
+        if inside and not url.startswith(f"{self.home}/{PIECES}/"):
+            return url.removeprefix(f"{self.home}/")
+        folder, _, block = url.rpartition("/")
+        name = folder.rpartition("/")[2]
+        if not inside:
+            name = f"{name.partition('@')[0]}@{zlib.crc32(folder.encode()):08x}"
+            self.writes.append(partial(files.copy, url, f"{self.home}/{PIECES}/{name}/{block}"))
+        self.pieces.add(name)
+        return f"{PIECES}/{name}/{block}"
+
+
+def _decode(outline: Any, url: str, home: str) -> Any:
+    if isinstance(outline, list):
+        return [_decode(item, url, home) for item in outline]
+    if not isinstance(outline, dict):
+        return outline
+    match outline.get(_KIND):
+        case "scalar":
+            text, dtype = outline["value"], np.dtype(outline["dtype"])
+            return dtype.type(text == "True" if dtype.kind == "b" else text)
+        case "float":
+            return float(outline["value"])
+        case "piece":
+            shape, dtype, chunk_rows = outline["layout"]
+            return StoredArray(f"{home}/{outline['at']}", tuple(shape), dtype, chunk_rows)
+        case "sparse piece":
+            return arrays.open_sparse(f"{home}/{outline['at']}")
+        case "sparse":
+            return arrays.open_sparse(f"{url}/{outline['at']}")[:]
+        case "array":
+            return arrays.open_array(f"{url}/{outline['at']}")[:].reshape(outline["shape"])
+    items = outline["items"] if _KIND in outline else outline.items()
+    return {key: _decode(item, url, home) for key, item in items}

@@ -1,0 +1,217 @@
+"""The run store: a Zarr group whose root points to the one generation that is whole.
+
+Object stores have no rename, so an attempt writes a generation of its own, and moving the pointer
+publishes it. A *series* is a group of dated runs, whose root points to the latest.
+"""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError, StoreError
+from swarmcluster.storage.store import arrays, lease
+from swarmcluster.storage.store import nested as trees
+from swarmcluster.storage.store.lease import Lease
+from swarmcluster.storage.store.workspace import StoreWorkspace, clear_workspaces
+
+FORMAT_VERSION = 1
+RUN, SERIES = "run", "series"
+
+_MARK = "swarmcluster"
+_GENERATION = re.compile(r"g-[0-9a-f]{12}")
+
+
+@dataclass(frozen=True)
+class Generation:
+    """One attempt at a run. Its record, in its attributes, says which stages are finished."""
+
+    url: str
+
+    @property
+    def name(self) -> str:
+        """Unique to this attempt, and kept when the run is moved."""
+        return self.url.rpartition("/")[2]
+
+    def record(self) -> dict[str, Any]:
+        """The settings, the fingerprint, the versions and each finished stage's seconds."""
+        return arrays.read_attributes(self.url)
+
+    def finish_stage(self, name: str, seconds: float) -> None:
+        """Write a stage's completion record, after all else that the stage writes."""
+        record = self.record()
+        record["stages"][name] = round(seconds, 3)
+        arrays.create_group(self.url, record)
+
+    def workspace(self, scope: str = "") -> StoreWorkspace:
+        """Room for blocks and checkpoints, cleared when the run is published."""
+        return StoreWorkspace(self.url, scope)
+
+    def save(self, name: str, tree: Any) -> None:
+        """Keep a tree, and the pieces that it holds, as a part of the run."""
+        trees.save_tree(f"{self.url}/{name}", tree, self.url)
+
+    def load(self, name: str) -> Any:
+        """A tree that `save` kept."""
+        return trees.load_tree(f"{self.url}/{name}", self.url)
+
+    def check_whole(self) -> None:
+        """Raise DamageError for a missing chunk. Checksums are checked as chunks are read."""
+        present = {f"{self.url}/{name}" for name in files.files_under(self.url)}
+        for url in sorted(present):
+            folder, _, name = url.rpartition("/")
+            if name == arrays.METADATA and files.get_json(url)["node_type"] == "array":
+                for chunk in arrays.open_array(folder).chunk_urls():
+                    if chunk not in present:
+                        raise files.DamageError(f"The chunk {chunk} is missing.")
+
+    def clear_workspace(self) -> None:
+        """Delete what was needed only on the way."""
+        parts = [f"{self.url}/{name}" for name in files.names(self.url) if "." not in name]
+        saved = filter(trees.has_tree, parts)
+        clear_workspaces(self.url, {name for url in saved for name in trees.pieces_held(url)})
+
+
+def read_root(url: str) -> dict[str, Any] | None:
+    """The root attributes of a run or a series; None if `url` holds neither."""
+    metadata = None
+    if not (files.is_local(url) and os.path.isdir(f"{url}/{arrays.METADATA}")):
+        metadata = files.get_json(f"{url}/{arrays.METADATA}")
+    root = metadata.get("attributes") if isinstance(metadata, dict) else None
+    if not isinstance(root, dict) or _MARK not in root:
+        return None
+    if root["format_version"] > FORMAT_VERSION:
+        raise StoreError(
+            f"{url} has format version {root['format_version']}, and this swarmcluster knows "
+            f"versions up to {FORMAT_VERSION}. Upgrade swarmcluster to use it."
+        )
+    return root
+
+
+def published(url: str) -> Generation | None:
+    """The whole generation of a run, or of the latest run of a series, if there is one."""
+    root = read_root(url)
+    if root is None or root["current"] is None:
+        return None
+    target = f"{url}/{root['current']}"
+    return published(target) if root[_MARK] == SERIES else Generation(target)
+
+
+def open_generation(url: str) -> Generation:
+    """`published`, with an error that says why there is none."""
+    if (generation := published(url)) is not None:
+        return generation
+    if read_root(url) is None:
+        raise InputError(f"There is no swarmcluster run at {url}.")
+    raise InputError(f"The run at {url} is not finished. Run its command again to finish it.")
+
+
+def unfinished(url: str, key: str) -> Generation | None:
+    """The generation that an interrupted attempt at the same work left."""
+    current = published(url)
+    for generation in _generations(url):
+        with suppress(files.DamageError):  # killed before its record was written
+            if generation != current and generation.record()["key"] == key:
+                return generation
+    return None
+
+
+def _generations(url: str) -> list[Generation]:
+    return [Generation(f"{url}/{name}") for name in files.names(url) if _GENERATION.fullmatch(name)]
+
+
+def check_output(url: str, kind: str = RUN) -> None:
+    """Raise InputError unless `url` is free, or already ours and of this kind."""
+    root = read_root(url)
+    if root is not None and root[_MARK] != kind:
+        raise InputError(f"{url} holds a {root[_MARK]}, not a {kind}. Choose another output.")
+    if root is None and (_is_file(url) or not all(map(_is_leftover, files.names(url)))):
+        raise InputError(
+            f"{url} holds something that is not a swarmcluster {kind}, and will not be replaced. "
+            "Choose another output."
+        )
+
+
+def _is_file(url: str) -> bool:
+    if files.is_local(url):
+        return os.path.lexists(url) and not os.path.isdir(url)
+    with files.explained("read", url):
+        fs, path = files.filesystem(url)
+        return bool(fs.isfile(path))
+
+
+def _is_leftover(name: str) -> bool:
+    """What a writer leaves if it is killed before it has written the root."""
+    return bool(re.fullmatch(rf"{lease.PREFIX}[0-9a-f]{{16}}|zarr\.json\..*\.partial", name))
+
+
+@dataclass(frozen=True)
+class Writer:
+    """A run or a series, held under its lease."""
+
+    url: str
+    kind: str
+    lease: Lease
+
+    def begin(self, record: dict[str, Any]) -> Generation:
+        """A new generation, with no stage finished."""
+        generation = Generation(f"{self.url}/g-{secrets.token_hex(6)}")
+        arrays.create_group(generation.url, record | {"stages": {}})
+        return generation
+
+    def publish(self, generation: Generation) -> None:
+        """Make a generation the run, and only then delete the others."""
+        self.lease.check()
+        generation.clear_workspace()
+        if published(self.url) is not None:
+            files.flush(generation.url)
+        self.point_to(generation.name)
+        for other in _generations(self.url):
+            if other != generation:
+                self.drop(other)
+
+    def drop(self, generation: Generation) -> None:
+        """Delete a generation, its record first, so that half of it is never resumed."""
+        self.lease.check()
+        files.remove(f"{generation.url}/{arrays.METADATA}")
+        files.remove(generation.url)
+
+    def point_to(self, name: str | None) -> None:
+        """Set the root's pointer."""
+        self.lease.check()
+        root = {_MARK: self.kind, "format_version": FORMAT_VERSION, "current": name}
+        arrays.create_group(self.url, root)
+
+
+@contextmanager
+def writing(url: str, kind: str = RUN) -> Iterator[Writer]:
+    """Hold an output. If nothing is in it at the end, it is as though it had never been made."""
+    check_output(url, kind)
+    made = _missing_folders(url)
+    try:
+        with Lease(url) as held:
+            writer = Writer(url, kind, held)
+            if read_root(url) is None:
+                writer.point_to(None)
+            try:
+                yield writer
+            finally:
+                with suppress(StoreError):
+                    inside = [name for name in files.names(url) if not _is_leftover(name)]
+                    if inside == [arrays.METADATA] and held.is_held():
+                        files.remove(f"{url}/{arrays.METADATA}")
+    finally:
+        with suppress(OSError):  # as soon as one is not empty
+            for folder in made:
+                os.rmdir(folder)
+
+
+def _missing_folders(url: str) -> list[str]:
+    """The local folders that writing to `url` will make, the deepest first."""
+    if not files.is_local(url) or os.path.lexists(url):
+        return []
+    return [url, *_missing_folders(os.path.dirname(url))]

@@ -1,0 +1,267 @@
+"""Which column plays which part: the user's choices, and defaults for the rest."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.documents import FOLDER, TEXT, DocumentSource
+from swarmcluster.storage.readers.documents import ID as FILE
+from swarmcluster.storage.readers.matrices import COLUMN
+from swarmcluster.storage.readers.source import Source
+from swarmcluster.storage.table import column_kinds as kinds
+from swarmcluster.storage.table.column_kinds import Kind, kind_of
+
+_MOST_LISTED = 12
+
+
+class Feature(NamedTuple):
+    """A column that is clustered."""
+
+    name: str
+    kind: str  # "number", "vector", "sparse" or "category"
+    width: int  # how many columns of the table's features it takes; none if it is a category
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The parts that the input's columns play."""
+
+    features: list[Feature] = field(default_factory=list)
+    id: str | None = None
+    text: str | None = None
+    weight: str | None = None
+    truth: str | None = None
+    truth_separator: str | None = None  # between the classes of one row, if it is text
+    left_out: dict[str, str] = field(default_factory=dict)  # and why
+    chosen: bool = False  # the user named the features
+
+    @property
+    def width(self) -> int:
+        """The number of numeric values in a row."""
+        return sum(feature.width for feature in self.features)
+
+    @property
+    def by_words(self) -> bool:
+        """Whether the text is what is clustered. Beside features, it only gives keywords."""
+        return not self.features
+
+    @property
+    def sparse(self) -> bool:
+        return any(feature.kind == "sparse" for feature in self.features)
+
+    @cached_property
+    def categories(self) -> list[str]:
+        return [feature.name for feature in self.features if feature.kind == "category"]
+
+    @property
+    def needed(self) -> list[str]:
+        """The columns that every file must have."""
+        roles = self.id, self.text, self.weight, self.truth
+        return [*filter(None, roles), *(feature.name for feature in self.features)]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return replace(cls(**stored), features=[Feature(*one) for one in stored["features"]])
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without its case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip() or name
+
+
+def match_names(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """For each name that has one, its counterpart among `known`. An exact match comes first."""
+    names, known = list(names), dict.fromkeys(known)
+    matched = {name: name for name in names if name in known}
+    if len(matched) < len(names):
+        free = {name_key(name): name for name in reversed(known) if name not in matched}
+        for name in names:
+            if name not in matched and name_key(name) in free:
+                matched[name] = free.pop(name_key(name))
+    return matched
+
+
+def find_column(name: str, known: Collection[str], flag: str, place: str) -> str:
+    """The column that the user means, or an error that suggests one."""
+    if name in known:
+        return name
+    if found := match_names([name], known):
+        return found[name]
+    close = difflib.get_close_matches(name, list(known), n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(map(repr, known))}."
+    raise InputError(f"{place} has no column {name!r}, which {flag} names. {hint}")
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names for a message, cut short if they are many."""
+    names = list(names)
+    more = f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
+    return ", ".join(names[:_MOST_LISTED]) + more
+
+
+def choose_layout(
+    sample: dict[str, pa.Array], source: Source, options: InputOptions, like: Layout | None
+) -> Layout:
+    """The layout for a sample of each column. `like` is a stored run's, whose features are kept."""
+    place = source.file.name
+    roles = {
+        role: find_column(name, sample, f"--{role}", place)
+        for role in (("id", "truth") if like else ("id", "truth", "text", "weight"))
+        if (name := getattr(options, role)) is not None
+    }
+    if isinstance(source, DocumentSource):
+        roles = {"id": FILE, "text": TEXT} | roles
+    if "truth" in roles:
+        roles["truth_separator"] = _class_separator(sample[roles["truth"]])
+    if like:
+        return _as_stored(like, Layout(**roles), sample, source)  # type: ignore[arg-type]
+    layout = Layout(**roles, chosen=options.columns is not None)  # type: ignore[arg-type]
+    excluded = {find_column(name, sample, "--exclude", place) for name in options.exclude}
+    found = {name: _kind(name, sample[name], source) for name in sample.keys() - set(layout.needed)}
+    found = {name: found[name] for name in sample if name in found}
+    if layout.id is None:
+        layout = replace(layout, id=_evident_id(found, excluded, source))
+    if options.columns is not None:
+        names = [find_column(name, sample, "--columns", place) for name in options.columns]
+        used = _as_asked([name for name in names if name not in excluded], found, layout)
+        layout = replace(layout, id=None if layout.id in used else layout.id)
+    else:
+        used = {} if layout.text else _by_default(found, excluded)
+    features = [_feature(name, found[name], source) for name in used]
+    left_out = {
+        name: "excluded" if name in excluded else _why_not(kind, layout)
+        for name, kind in found.items()
+        if name not in used and name != layout.id and not _is_filler(name, kind, source)
+    }
+    if not features and not layout.text:
+        causes = listed(f"{name!r} ({why})" for name, why in left_out.items())
+        raise InputError(
+            f"{place} has no column of numbers to cluster{causes and '. Left out: '}{causes}. "
+            "Give --text COLUMN for documents, or --columns to use such columns all the same."
+        )
+    return replace(layout, features=features, left_out=left_out)
+
+
+def _kind(name: str, sample: pa.Array, source: Source) -> Kind:
+    if source.sparse_width is not None:
+        return Kind("vector", None, source.sparse_width)
+    kind = kind_of(name, sample)
+    if name in source.file.partition and kind.use:
+        return Kind("category", "a partition key")
+    if name in source.index_columns and kind.reason not in (kinds.ID, kinds.DATE):
+        return kind._replace(
+            reason=kinds.INDEX if name.startswith("__") else kinds.ID, distinct=True
+        )
+    return kind
+
+
+def _evident_id(found: dict[str, Kind], excluded: set[str], source: Source) -> str | None:
+    """The first ID column that tells rows apart; one that is called an ID goes first."""
+    ids = [n for n, kind in found.items() if kind.reason == kinds.ID and kind.distinct]
+    ranked = sorted(
+        (n for n in ids if n not in excluded), key=lambda n: not kinds.is_named_as_id(n)
+    )
+    return ranked[0] if ranked else None
+
+
+def _by_default(found: dict[str, Kind], excluded: set[str]) -> dict[str, None]:
+    usable = {n: kind for n, kind in found.items() if kind.reason is None and n not in excluded}
+    vectors = {n: kind.width for n, kind in usable.items() if kind.use == "vector"}
+    # The few numbers beside an embedding describe its row, and in their own units would swamp it.
+    return dict.fromkeys(vectors if sum(vectors.values()) > len(usable) else usable)
+
+
+def _as_asked(names: list[str], found: dict[str, Kind], layout: Layout) -> dict[str, None]:
+    names = [name for name in names if name != layout.text]
+    for name in names:
+        if name not in found:
+            role = next(r for r in ("id", "truth", "weight") if getattr(layout, r) == name)
+            raise InputError(f"{name!r} is the --{role} column, so it cannot be in --columns too.")
+        if found[name].use is None:
+            raise InputError(
+                f"{name!r} is {found[name].reason}, which cannot be clustered. "
+                "Derive numbers from it, or take it out of --columns."
+            )
+    return dict.fromkeys(names)
+
+
+def _feature(name: str, kind: Kind, source: Source) -> Feature:
+    use = "sparse" if source.sparse_width is not None else str(kind.use)
+    return Feature(name, use, 0 if use == "category" else kind.width)
+
+
+def _why_not(kind: Kind, layout: Layout) -> str:
+    if layout.chosen:
+        return "not in --columns"
+    return kind.reason or ("beside the text" if layout.text else "beside a vector")
+
+
+def _is_filler(name: str, kind: Kind, source: Source) -> bool:
+    """Whether a column is none of the user's making, such as what a trailing separator leaves."""
+    if isinstance(source, DocumentSource):
+        return name == FOLDER
+    return kind.reason == kinds.EMPTY and bool(re.fullmatch(r"column_\d+", name))
+
+
+def _as_stored(like: Layout, roles: Layout, sample: dict[str, pa.Array], source: Source) -> Layout:
+    """A stored run's features, found by name in new files."""
+    wanted = [*(feature.name for feature in like.features), *filter(None, [like.text, like.id])]
+    here = match_names(wanted, sample)
+    if roles.text and like.text:  # documents have one name for their text
+        here[like.text] = roles.text
+    if source.sparse_width is not None or like.sparse:
+        if [feature[1:] for feature in like.features] != [("sparse", source.sparse_width)]:
+            form = "sparse" if like.sparse else "dense"
+            raise source.error(f"the run was fitted on {form} rows of {like.width:,} columns.")
+    elif [feature.kind for feature in like.features] == ["vector"]:
+        vectors = [name for name, column in sample.items() if values.is_list(column.type)]
+        if len(vectors) == 1 and COLUMN in (vectors[0], like.features[0].name):
+            here[like.features[0].name] = vectors[0]  # an array has no name to match
+    optional = {like.id} if like.by_words else {like.id, like.text}
+    lacking = [name for name in wanted if name not in here and name not in optional]
+    if lacking and source.fixed_columns:
+        raise source.error(
+            f"it lacks {listed(map(repr, lacking))}, which the run was fitted on. "
+            f"It has {listed(map(repr, sample))}."
+        )
+    if not here.keys() - optional:
+        raise source.error(f"it has none of the run's columns: {listed(map(repr, wanted))}.")
+    layout = replace(
+        roles,
+        features=[f._replace(name=here.get(f.name, f.name)) for f in like.features],
+        id=roles.id or here.get(like.id or ""),
+        text=here.get(like.text or ""),
+        chosen=True,
+    )
+    others = {n: _kind(n, sample[n], source) for n in sample.keys() - set(layout.needed)}
+    others = {name: others[name] for name in sample if name in others}
+    layout = replace(layout, id=layout.id or _evident_id(others, set(), source))
+    unused = [n for n, kind in others.items() if n != layout.id and not _is_filler(n, kind, source)]
+    return replace(layout, left_out=dict.fromkeys(unused, "not used by the run"))
+
+
+def _class_separator(sample: pa.Array) -> Any:
+    """What parts several classes within text: a mark between classes that also stand alone."""
+    if not values.is_text(sample.type):
+        return None
+    if values.mostly_bracketed(sample):
+        return "["
+    classes = set(pc.unique(values.to_classes(sample)[1]).to_pylist())
+    for mark in "|;,":
+        members = {part.strip() for name in classes if mark in name for part in name.split(mark)}
+        if members and 2 * len(members & classes) > len(members):
+            return mark
+    return None

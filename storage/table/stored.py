@@ -1,0 +1,215 @@
+"""The input as it is kept with a run: read by block, or by position, and exact.
+
+    features, weight, id    Zarr arrays with one chunk a block; sparse/<block> if features are CSR
+    levels/<n>              the classes of the truth and of each categorical column
+    text/, classes/, other/ for each block, an Arrow IPC stream of the remaining columns, as bytes
+
+A column that the arrays hold exactly is not stored a second time.
+"""
+
+import base64
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swarmcluster.storage.readers import values
+from swarmcluster.storage.store import arrays
+from swarmcluster.storage.store.arrays import Array, StoredArray
+from swarmcluster.storage.table.layout import Layout
+
+FEATURES, SPARSE, WEIGHT, ID, LEVELS = "features", "sparse", "weight", "id", "levels"
+PACKS = TEXT, CLASSES, OTHER = "text", "classes", "other"
+ROW = "row"
+
+
+@dataclass(frozen=True)
+class LazyPiece:
+    """One block of values, worked out when a task asks for them."""
+
+    shape: tuple[int, ...]
+    read: Callable[[], Any]
+
+    def __getitem__(self, rows: slice, /) -> Any:
+        return self.read() if rows == slice(None) else self.read()[rows]
+
+
+def pack_of(name: str, layout: Layout) -> str:
+    """Where a column is kept. Those that passes read are apart from those that only exports do."""
+    if name == layout.text:
+        return TEXT
+    return CLASSES if name == layout.truth or name in layout.categories else OTHER
+
+
+class Table:
+    """What `ingest` wrote. Its pieces are small, and tasks read them for themselves."""
+
+    def __init__(self, url: str) -> None:
+        self.url, self._record = url, arrays.read_attributes(url)
+        self.layout = Layout.from_json(self._record["layout"])
+        self.n_rows: int = self._record["n_rows"]
+        self.block_rows: int = self._record["block_rows"]
+        self.dtype: str = self._record["dtype"]  # of the features
+        self.sources: list[str] = self._record["sources"]
+        self.notices: list[str] = self._record["notices"]
+        self.truth_is_list: bool = self._record["truth_is_list"]
+        self.width, self.sparse = self.layout.width, self.layout.sparse
+        self.id_name = self.layout.id or ROW
+        self.starts = range(0, self.n_rows, self.block_rows)
+        self.sizes = [min(self.block_rows, self.n_rows - start) for start in self.starts]
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The input's columns and their types."""
+        return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(self._record["schema"])))
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self.schema.names)
+
+    @cached_property
+    def ids(self) -> StoredArray | None:
+        """The IDs as text; "" where one is missing."""
+        return arrays.open_array(f"{self.url}/{ID}") if self.layout.id else None
+
+    @cached_property
+    def features(self) -> list[LazyPiece] | None:
+        """The numbers and vectors side by side, dense or CSR, with NaN where one is missing."""
+        if self.sparse:
+            return self._pieces(lambda b: partial(_sparse, f"{self.url}/{SPARSE}/{b}"), self.width)
+        return self._windows(FEATURES) if self.width else None
+
+    @cached_property
+    def weights(self) -> list[LazyPiece] | None:
+        return self._windows(WEIGHT) if self.layout.weight else None
+
+    @cached_property
+    def texts(self) -> list[LazyPiece] | None:
+        """Arrays of strings; "" where a document is missing."""
+        name = self.layout.text
+        return (
+            self._pieces(lambda b: partial(_strings, self._pack(TEXT, b), name)) if name else None
+        )
+
+    @cached_property
+    def truth(self) -> list[LazyPiece] | None:
+        """int32 (n, m) places in `classes`, padded with −1."""
+        name = self.layout.truth
+        return self._coded(name, self.layout.truth_separator) if name else None
+
+    @property
+    def classes(self) -> list[str]:
+        return self.levels(self.layout.truth) if self.layout.truth else []
+
+    def levels(self, name: str) -> list[str]:
+        """The distinct values of the truth or of a categorical column, in order."""
+        return list(self._levels(name)[:])
+
+    def codes(self, name: str) -> list[LazyPiece]:
+        """A categorical column as int32 (n, 1) places in its `levels`; −1 where it is missing."""
+        return self._coded(name, None)
+
+    def source_of(self, positions: Any) -> Array:
+        """For rows, their files' places in `sources`."""
+        ends = np.cumsum(self._record["source_rows"])
+        return np.asarray(np.searchsorted(ends, positions, side="right"))
+
+    def ids_at(self, positions: Any) -> list[str]:
+        """The IDs of some rows as text, or their numbers if there is no ID column."""
+        return [str(one) for one in (positions if self.ids is None else self.ids.take(positions))]
+
+    def read(self, block: int, names: Sequence[str]) -> pa.Table:
+        """Input columns for one block, as they were read."""
+        packs = {pack_of(name, self.layout) for name in names}
+        held = {
+            name: column
+            for pack in packs
+            if self._record["packs"][pack][block]
+            for name, column in _unpack(self._pack(pack, block)).items()
+        }
+        wanted = [name for name in names if name not in held]
+        held |= self._from_arrays(block, set(wanted))
+        absent = pa.nulls(self.sizes[block])
+        columns = [values.as_type(held.get(n, absent), self.schema.field(n).type) for n in names]
+        return pa.table(columns, list(names))
+
+    def take(self, positions: Any, names: Sequence[str]) -> pa.Table:
+        """Input columns for some rows, in the order given."""
+        blocks, within = np.divmod(np.asarray(positions, np.int64), self.block_rows)
+        if not len(blocks):
+            return self.read(0, names)[:0]
+        parts = [self.read(b, names).take(within[blocks == b]) for b in np.unique(blocks).tolist()]
+        return pa.concat_tables(parts).take(np.argsort(np.argsort(blocks, kind="stable")))
+
+    def _from_arrays(self, block: int, names: set[str]) -> dict[str, pa.Array]:
+        made, start = {}, self.starts[block]
+        if self.ids is not None and self.id_name in names:
+            made[self.id_name] = pa.array(self.ids[start : start + self.block_rows], pa.string())
+        if self.features and not self.sparse and names & {f.name for f in self.layout.features}:
+            x, at = self.features[block][:], 0
+            for name, kind, width in self.layout.features:
+                if name in names and width:
+                    as_nan = name not in self._record["parsed"]
+                    made[name] = _column(
+                        x[:, at : at + width], kind, self.schema.field(name), as_nan
+                    )
+                at += width
+        return made
+
+    def _pieces(self, reader: Callable[[int], Any], *row_shape: int) -> list[LazyPiece]:
+        return [LazyPiece((n, *row_shape), reader(block)) for block, n in enumerate(self.sizes)]
+
+    def _windows(self, name: str) -> list[LazyPiece]:
+        array, step = arrays.open_array(f"{self.url}/{name}"), self.block_rows
+        return self._pieces(lambda b: partial(_window, array, b * step, step), *array.shape[1:])
+
+    def _coded(self, name: str, separator: str | None) -> list[LazyPiece]:
+        pack, levels = pack_of(name, self.layout), self._levels(name)
+        return self._pieces(
+            lambda b: partial(_codes, self._pack(pack, b), name, separator, levels), 1
+        )
+
+    def _levels(self, name: str) -> StoredArray:
+        return arrays.open_array(f"{self.url}/{LEVELS}/{self._record['levelled'].index(name)}")
+
+    def _pack(self, pack: str, block: int) -> StoredArray:
+        size = self._record["packs"][pack][block]
+        return StoredArray(f"{self.url}/{pack}/{block}", (size,), "uint8", size)
+
+
+def _window(array: StoredArray, start: int, size: int) -> Array:
+    return array[start : start + size]
+
+
+def _sparse(url: str) -> Any:
+    return arrays.open_sparse(url)[:]
+
+
+def _unpack(pack: StoredArray) -> dict[str, pa.Array]:
+    batch = pa.ipc.open_stream(pa.py_buffer(pack[:])).read_next_batch()
+    return dict(zip(batch.schema.names, batch.columns, strict=True))
+
+
+def _strings(pack: StoredArray, name: str) -> Array:
+    text = values.as_text(_unpack(pack)[name]).fill_null("")
+    return text.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+
+
+def _codes(pack: StoredArray, name: str, separator: str | None, levels: StoredArray) -> Array:
+    column = _unpack(pack)[name]
+    rows, classes = values.to_classes(column, separator)
+    places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    codes = np.full((len(column), places.max(initial=0) + 1), -1, np.int32)
+    codes[rows, places] = pc.index_in(classes, pa.array(levels[:], pa.string())).to_numpy()
+    return codes
+
+
+def _column(x: Array, kind: str, field: pa.Field, as_nan: bool) -> pa.Array:
+    """Columns of the features as the input had them: NaN is null, unless the input held floats."""
+    members = field.type.value_type if values.is_list(field.type) else field.type
+    flat = pa.array(x.ravel(), from_pandas=not (as_nan and pa.types.is_floating(members)))
+    return flat if kind == "number" else pa.FixedSizeListArray.from_arrays(flat, x.shape[1])

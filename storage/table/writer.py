@@ -1,0 +1,285 @@
+"""One block of rows, from the readers' batches to the table's arrays. Blocks are independent."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.numbers import BadValue, quoted, without_missing
+from swarmcluster.storage.readers.source import Source
+from swarmcluster.storage.store import arrays
+from swarmcluster.storage.store.arrays import Array, StoredArray
+from swarmcluster.storage.table import stored as table
+from swarmcluster.storage.table.layout import Layout
+
+_EXACT_INTEGERS = 2**53
+_TILE_CELLS = 2**17  # so few that their rows are still in the cache for the next column
+_GROUP_CELLS = 2**14  # short columns are converted together, since each call to Arrow has its cost
+
+
+class Part(NamedTuple):
+    """Consecutive rows of one file."""
+
+    source: Source
+    start: int  # within the file
+    rows: pa.Table
+
+
+class NeedsFloat64(Exception):
+    """A later file, or batch, has finer numbers than the first."""
+
+
+class BadCell(Exception):
+    """A value that cannot be used. Finding its line takes a while, so only the first is told."""
+
+    def __init__(self, source: Source, row: int, column: str, problem: str) -> None:
+        self.source, self.row, self.column, self.problem = source, row, column, problem
+
+    def explained(self) -> Exception:
+        place = f"{self.source.where(self.row)}, column {self.column!r}"
+        return self.source.error(self.problem, place)
+
+
+@dataclass
+class Written:
+    """What the table's record needs to know about a block."""
+
+    n_rows: int
+    types: dict[str, pa.DataType] = field(default_factory=dict)
+    parsed: set[str] = field(default_factory=set)  # features that were text in their file
+    packs: dict[str, int] = field(default_factory=dict)  # bytes
+    levels: dict[str, pa.Array] = field(default_factory=dict)
+    several_classes: bool = False
+    late: dict[str, pa.Array] = field(default_factory=dict)  # values of columns that began empty
+
+
+@dataclass(frozen=True)
+class BlockWriter:
+    """Writes whole chunks, so that any number of threads can work at once."""
+
+    url: str
+    layout: Layout
+    dtype: str
+    block_rows: int
+    judged: frozenset[str]  # the columns whose kind the sample has shown
+
+    def write(self, block: int, parts: Sequence[Part]) -> Written:
+        layout = self.layout
+        written = Written(sum(len(part.rows) for part in parts))
+        columns = [_columns(part) for part in parts]
+        if layout.weight:
+            weights = [_weights(p, c, layout.weight) for p, c in zip(parts, columns, strict=True)]
+            self._put(table.WEIGHT, block, np.concatenate(weights))
+        implied = self._write_features(block, parts, columns, written)
+        kept = {}
+        for name in dict.fromkeys(name for one in columns for name in one):
+            if name in implied:
+                written.types[name] = values.common_type([one[name].type for one in columns])
+                continue
+            pieces = [
+                one.get(name, pa.nulls(len(p.rows))) for p, one in zip(parts, columns, strict=True)
+            ]
+            kept[name] = values.joined(pieces)
+            written.types[name] = kept[name].type
+        self._note(kept, written)
+        if layout.id:
+            ids = kept[layout.id]
+            self._put_ids(block, values.as_text(ids).fill_null(""))
+            if (
+                values.is_text(ids.type)
+                and not ids.null_count
+                and layout.needed.count(layout.id) == 1
+            ):
+                del kept[layout.id]
+        for pack in table.PACKS:
+            held = {name: one for name, one in kept.items() if table.pack_of(name, layout) == pack}
+            written.packs[pack] = self._pack(pack, block, held) if held else 0
+        return written
+
+    def check(self, parts: Sequence[Part]) -> None:
+        """Raise what `write` would for these rows."""
+        for part in parts:
+            columns = _columns(part)
+            if self.layout.weight:
+                _weights(part, columns, self.layout.weight)
+            if self.layout.width and not self.layout.sparse:
+                self._dense(part, columns)
+
+    def array(self, name: str, n_rows: int) -> StoredArray:
+        """The handle of one of the table's arrays, as long as it is so far."""
+        row_shape = (self.layout.width,) if name == table.FEATURES else ()
+        dtype = {table.FEATURES: self.dtype, table.WEIGHT: "float64", table.ID: arrays.STRING}[name]
+        chunk_rows = min(self.block_rows, n_rows)
+        return StoredArray(f"{self.url}/{name}", (n_rows, *row_shape), dtype, chunk_rows)
+
+    def _put(self, name: str, block: int, rows: Any) -> None:
+        start = block * self.block_rows
+        self.array(name, start + len(rows)).write(start, rows)
+
+    def _put_ids(self, block: int, ids: pa.Array) -> None:
+        array = self.array(table.ID, block * self.block_rows + len(ids))
+        if n_spare := array.chunk_rows - len(ids):
+            ids = pa.concat_arrays([ids, pa.repeat("", n_spare)])
+        array.write_encoded(block, _vlen_utf8(ids))
+
+    def _write_features(
+        self,
+        block: int,
+        parts: Sequence[Part],
+        columns: list[dict[str, pa.Array]],
+        written: Written,
+    ) -> set[str]:
+        """Returns the columns that the features hold exactly."""
+        numeric = [feature.name for feature in self.layout.features if feature.width]
+        types = {one[name].type for one in columns for name in numeric}
+        if self.dtype == "float32" and not all(map(values.fits_float32, types)):
+            raise NeedsFloat64
+        if self.layout.sparse:
+            matrix = _sparse(values.joined([one.pop(numeric[0]) for one in columns]), self.layout)
+            arrays.write_sparse(f"{self.url}/{table.SPARSE}/{block}", matrix.astype(self.dtype))
+            return set()
+        if not numeric:
+            return set()
+        pieces = [self._dense(part, one) for part, one in zip(parts, columns, strict=True)]
+        self._put(table.FEATURES, block, pieces[0] if len(parts) == 1 else np.concatenate(pieces))
+        inexact = {
+            name
+            for part, one in zip(parts, columns, strict=True)
+            for name in numeric
+            if not part.source.numbers_are_text and not _is_implied(one[name])
+        }
+        for part, one, x in zip(parts, columns, pieces, strict=True):
+            if part.source.numbers_are_text:
+                written.parsed.update(numeric)
+                self._stand_in(one, x, inexact)
+        return set(numeric) - inexact
+
+    def _stand_in(self, columns: dict[str, pa.Array], x: Array, needed: set[str]) -> None:
+        """Put numbers in the place of their text, which is lost. Mostly only the type counts."""
+        at, number, vector = 0, pa.array([], pa.float64()), pa.array([], pa.list_(pa.float64()))
+        for name, kind, width in self.layout.features:
+            if width and name in needed:
+                rows = x[:, at] if kind == "number" else list(x[:, at : at + width])
+                columns[name] = pa.array(rows, from_pandas=True)
+            elif width:
+                columns[name] = number if kind == "number" else vector
+            at += width
+
+    def _dense(self, part: Part, columns: dict[str, pa.Array]) -> Array:
+        n, features = len(part.rows), [f for f in self.layout.features if f.width]
+        made: list[Array] = []  # (n, some columns) each
+        group: list[str] = []
+        for place, (name, kind, width) in enumerate(features):
+            if kind == "vector":
+                with _blaming(part, [name]):
+                    made.append(values.to_vectors(columns[name], width))
+                continue
+            group.append(name)
+            after = features[place + 1] if place + 1 < len(features) else None
+            joins = after and after.kind == kind and columns[after.name].type == columns[name].type
+            if not joins or len(group) * n >= _GROUP_CELLS:
+                made.append(_numbers(part, columns, group).reshape(-1, n).T)
+                group = []
+        return _side_by_side(made, self.dtype)
+
+    def _note(self, kept: dict[str, pa.Array], written: Written) -> None:
+        layout = self.layout
+        for name in filter(None, [layout.truth, *layout.categories]):
+            separator = layout.truth_separator if name == layout.truth else None
+            rows, classes = values.to_classes(kept[name], separator)
+            written.levels[name] = pc.unique(classes)
+            written.several_classes |= name == layout.truth and bool((np.diff(rows) == 0).any())
+        for name in kept.keys() - self.judged:
+            column = without_missing(kept[name]) if values.is_text(kept[name].type) else kept[name]
+            written.late[name] = column.filter(pc.invert(pc.is_null(column, nan_is_null=True)))
+
+    def _pack(self, pack: str, block: int, columns: dict[str, pa.Array]) -> int:
+        batch, sink = pa.record_batch(columns), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, batch.schema) as stream:
+            stream.write_batch(batch)
+        data = np.frombuffer(sink.getvalue(), np.uint8)
+        arrays.write_array(f"{self.url}/{pack}/{block}", data, [f"byte_{block}"], None, len(data))
+        return len(data)
+
+
+def _columns(part: Part) -> dict[str, pa.Array]:
+    return dict(zip(part.rows.column_names, map(values.plain, part.rows.columns), strict=True))
+
+
+@contextmanager
+def _blaming(part: Part, names: Sequence[str]) -> Iterator[None]:
+    """Find the cell behind a fault in columns that were laid end to end."""
+    try:
+        yield
+    except BadValue as bad:
+        column, row = divmod(bad.row, len(part.rows))
+        raise BadCell(part.source, part.start + row, names[column], bad.problem) from None
+
+
+def _numbers(part: Part, columns: dict[str, pa.Array], names: Sequence[str]) -> Array:
+    cells = pa.concat_arrays([columns[name] for name in names]) if names[1:] else columns[names[0]]
+    with _blaming(part, names):
+        return values.to_numbers(cells, part.source.decimal, part.source.usual_decimals)
+
+
+def _weights(part: Part, columns: dict[str, pa.Array], name: str) -> Array:
+    weights = _numbers(part, columns, [name])
+    if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
+        problem = (
+            f"the weight is {quoted(columns[name][bad[0]])}, but must be finite and 0 or more."
+        )
+        raise BadCell(part.source, part.start + int(bad[0]), name, problem)
+    return weights
+
+
+def _side_by_side(parts: list[Array], dtype: str) -> Array:
+    if len(parts) == 1:
+        return np.ascontiguousarray(parts[0], dtype)
+    x = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), dtype)
+    step = max(_TILE_CELLS // len(parts), 1)
+    for start in range(0, len(x), step):
+        tile = slice(start, start + step)
+        np.concatenate([part[tile] for part in parts], axis=1, out=x[tile], casting="unsafe")
+    return x
+
+
+def _vlen_utf8(texts: pa.Array) -> Array:
+    """Zarr's encoding of strings, without Python objects: the count, then each length and text."""
+    n = len(texts)
+    numbers = pa.concat_arrays([pa.array([n], pa.int32()), pc.binary_length(texts)])
+    parts = pa.concat_arrays(
+        [numbers.view(pa.binary(4)).cast(pa.binary()), texts.view(pa.binary())]
+    )
+    order = np.zeros(2 * n + 1, np.int32)
+    order[1::2], order[2::2] = np.arange(1, n + 1), np.arange(n + 1, 2 * n + 1)
+    _, ends, data = parts.take(order).buffers()
+    return np.frombuffer(data, np.uint8, np.frombuffer(ends, np.int32)[len(order)])
+
+
+def _sparse(lists: pa.Array, layout: Layout) -> Any:
+    import scipy.sparse
+
+    indices, data = (one.to_numpy(zero_copy_only=False) for one in lists.flatten().flatten())
+    bounds = lists.offsets.to_numpy()
+    shape = len(lists), layout.width
+    matrix = scipy.sparse.csr_array((data, indices, bounds - bounds[0]), shape, copy=True)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _is_implied(column: pa.Array) -> bool:
+    """Whether a column can be had back from its float64 values."""
+    kind = column.type
+    if values.is_list(kind):
+        whole = not column.null_count and pc.min(pc.list_value_length(column)).as_py()
+        return bool(whole) and _is_implied(column.flatten())
+    if pa.types.is_floating(kind):
+        return not column.null_count
+    if pa.types.is_integer(kind) and kind.bit_width == 64:
+        return all(abs(end or 0) <= _EXACT_INTEGERS for end in pc.min_max(column).as_py().values())
+    return bool(pa.types.is_integer(kind) or pa.types.is_boolean(kind))
