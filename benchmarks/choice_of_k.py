@@ -13,7 +13,7 @@ from sklearn.datasets import make_blobs
 
 from benchmarks.common import Array, ari, blobs, parser, print_table, race, real_set
 from swarmcluster import BeeKMeans, ChainSOM, FuzzyCMeans, OverlapClustering
-from swarmcluster.clustering.core.tasks import reporting_to
+from swarmcluster.clustering.core.progress import watched_by
 
 METHODS = {"Bee": BeeKMeans, "Fuzzy": FuzzyCMeans, "SOM": ChainSOM, "Overlap": OverlapClustering}
 
@@ -73,7 +73,7 @@ def time_at_large_k(ks: list[int]) -> None:
     x, rows = blobs(100_000, 8)[0], list[list[Any]]()
     counts: dict[str, tuple[int, int]] = {}
     for k in ks:
-        with reporting_to(lambda label, done, total: counts.update({label: (done, total)})):
+        with watched_by(lambda now: counts.update({now.step: (now.done, now.total)})):
             ((ours, fit),) = race({"bee": partial(BeeKMeans(k).fit, x)}, 1).values()
         ((peer, other),) = race({"peer": partial(KMeans(k, random_state=0).fit, x)}, 1).values()
         growth, shown = ours / rows[0][1] if rows else 1.0, "{} of {}".format(*counts["foraging"])

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 # Names load on first use: Prefect alone takes two seconds to import.
 _HOMES = {
     "Job": "job",
-    "cluster_flow": "prefect_flows",
-    "predict_flow": "prefect_flows",
+    "cluster_flow": "scheduled.flows",
+    "predict_flow": "scheduled.flows",
     "run_job": "pipeline",
 }
 __all__ = list(_HOMES)

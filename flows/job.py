@@ -1,19 +1,23 @@
 """The settings of a job: the same whether they come from flags, a TOML file or Python."""
 
+import difflib
 import os
 import re
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from swarmcluster.flows.methods import METHODS, suggestion
-from swarmcluster.flows.transform_options import PrepareOptions
+from swarmcluster.flows.methods import METHODS, estimator_class
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
+
+if TYPE_CHECKING:
+    from swarmcluster.clustering.core.estimator import Clusterer
 
 _LOCATIONS = ("inputs", "output", "previous", "model")
 _NO_BEARING_ON_LABELS = {
@@ -21,6 +25,18 @@ _NO_BEARING_ON_LABELS = {
     *("name", "cron", "timezone"),
 }
 _SECRET_IN_QUERY = re.compile(r"(^|&)[^=&]*(sig|token|secret|key|credential|password)[^=&]*=", re.I)
+
+
+class PrepareOptions(BaseModel):
+    """How values are changed before they are clustered. The steps are taken in this order."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    impute: bool = False
+    transform: Literal["none", "log1p", "arcsinh"] = "none"
+    cofactor: float = Field(5.0, gt=0, allow_inf_nan=False)  # 5 is usual in mass cytometry
+    scale: Literal["auto", "none", "standard", "robust"] = "auto"
+    components: int | None = Field(None, ge=1)
 
 
 class Job(InputOptions, PrepareOptions):
@@ -75,6 +91,18 @@ class Job(InputOptions, PrepareOptions):
     def settings(self) -> dict[str, Any]:
         """All that the result depends on, as JSON."""
         return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS)
+
+    def new_estimator(self) -> "Clusterer":
+        """The estimator that these settings describe, not yet fitted."""
+        estimator = estimator_class(self.method)()
+        known = estimator.get_params()
+        for name in sorted(self.set.keys() - known):
+            raise InputError(
+                f"The {self.method} method has no parameter {name!r}. {suggestion(name, known)}"
+            )
+        estimator.set_params(**self.set, n_clusters=self.k, random_state=self.seed)
+        estimator.metric = self.metric or estimator.metric
+        return estimator
 
     @model_validator(mode="before")
     @classmethod
@@ -148,6 +176,12 @@ class Job(InputOptions, PrepareOptions):
                 f"choose threads, processes or an address like tcp://host:8786, not {given!r}"
             )
         return given
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """The sentence that follows "there is no `name`": the closest known name, or all of them."""
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"There are: {', '.join(sorted(known))}."
 
 
 def _location(given: Any) -> Any:

@@ -6,16 +6,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.progress import in_stage, report
 from swarmcluster.flows.job import Job
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan, plan_job
+from swarmcluster.flows.prepare.ingest import measure_input
 from swarmcluster.flows.resources import schedulers
 from swarmcluster.flows.resources.budget import Budget, budget_of, check_disk
-from swarmcluster.flows.resources.notices import log, tell
+from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.results.run import Run
-from swarmcluster.flows.stages import run_stage, stages_of
+from swarmcluster.flows.stages import STAGES, run_stage, stages_of
 from swarmcluster.storage import files
-from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.files import DamageError
+from swarmcluster.storage.errors import DamageError, InputError, StoreError
 from swarmcluster.storage.store import runs
 from swarmcluster.storage.store.runs import Generation
 
@@ -58,11 +60,11 @@ def carry_out(plan: Plan, runner: StageRunner = run_stage) -> Run:
         with runs.writing(job.output) as writer:
             if (done := _same_run_or_room(plan)) is not None:  # another writer came first
                 return done
-            resumed = runs.unfinished(job.output, plan.key)
+            resumed = runs.unfinished(job.output, plan.key())
             generation = resumed or writer.begin(plan.record())
             try:
                 if client is not None:
-                    schedulers.check_reach(client, generation)
+                    schedulers.check_store_access(client, generation)
                 with schedulers.computing(job, client, budget.workers):
                     _run_stages(plan, generation, writer, runner)
             except (InputError, DataError):
@@ -70,19 +72,20 @@ def carry_out(plan: Plan, runner: StageRunner = run_stage) -> Run:
                     writer.drop(generation)
                 raise
             except DamageError as error:
-                if generation.url not in str(error):
+                if not error.url.startswith(generation.url):
                     raise
                 writer.drop(generation)  # or every rerun would meet the same damage
-                raise DamageError(f"{error} Run the command again to start afresh.") from error
-            tell("publish", "clearing the workspace", 0, 1)
-            writer.publish(generation)
+                raise StoreError(f"{error} Run the command again to start afresh.") from error
+            with in_stage("publish"):
+                report("clearing the workspace", 0, 1)
+                writer.publish(generation)
     return Run(generation)
 
 
 def _run_stages(
     plan: Plan, generation: Generation, writer: runs.Writer, runner: StageRunner
 ) -> None:
-    finished = generation.record()["stages"]
+    finished = Parts(generation).record["stages"]
     if finished:
         log.info("Resuming after the stages that are finished: %s.", ", ".join(finished))
     for name in stages_of(plan):
@@ -97,7 +100,8 @@ def _same_run_or_room(plan: Plan) -> Run | None:
     runs.check_output(output)
     if plan.job.overwrite or (current := runs.published(output)) is None:
         return None
-    if current.record()["key"] != plan.key:
+    record = Parts(current).record
+    if record["key"] != plan.key(record["versions"]["swarmcluster"]):
         raise InputError(
             f"{output} holds a run of other input or settings. "
             "Pass --overwrite to replace it, or choose another output."
@@ -107,8 +111,10 @@ def _same_run_or_room(plan: Plan) -> Run | None:
 
 
 def _checked_budget(plan: Plan, client: object) -> Budget:
-    budget = budget_of(plan, None if client is None else schedulers.worker_sizes(client))
-    if runs.unfinished(plan.job.output, plan.key) is None:  # else it has some of its room already
+    work = measure_input(plan)
+    costs = {name: STAGES[name].cost(work) for name in stages_of(plan)}
+    budget = budget_of(work, costs, None if client is None else schedulers.worker_sizes(client))
+    if runs.unfinished(plan.job.output, plan.key()) is None:  # else it has some of its room already
         check_disk(budget, plan.job.output)
     return budget
 
@@ -120,7 +126,7 @@ def _next_in_series(job: Job) -> Plan:
     plan = plan_job(job)
     now = datetime.now(UTC)
     fresh = f"{job.output}/{now:%Y-%m-%dT%H%M%S}.{now.microsecond // 1000:03}Z.zarr"
-    resumable = (u for u in _unfinished_in_series(job.output) if runs.unfinished(u, plan.key))
+    resumable = (u for u in _unfinished_in_series(job.output) if runs.unfinished(u, plan.key()))
     return replace(plan, job=plan.job.model_copy(update={"output": next(resumable, fresh)}))
 
 

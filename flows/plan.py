@@ -6,19 +6,19 @@ import json
 import platform
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.flows.job import Job
-from swarmcluster.flows.methods import make_estimator, supplies
-from swarmcluster.flows.results.run import Run, open_run
-from swarmcluster.flows.transform_options import PrepareOptions
+from swarmcluster.flows.job import Job, PrepareOptions
+from swarmcluster.flows.methods import estimator_class
+from swarmcluster.flows.parts import Kind, Parts, Record
+from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers.locations import fingerprint
 from swarmcluster.storage.store.runs import Generation, open_generation
-from swarmcluster.storage.table.ingest import fingerprint
 
 _PACKAGES = ("swarmcluster", "numpy", "scipy", "numba", "scikit-learn", "dask", "pyarrow")
-_OF_THE_MODEL = {
+_SETTINGS_OF_THE_MODEL = {
     *("method", "k", "metric", "seed", "set", "columns", "exclude", "text", "weight"),
     *PrepareOptions.model_fields,
 }
@@ -28,41 +28,36 @@ _OF_THE_MODEL = {
 class Plan:
     """A job with its blanks filled in, and the runs that it names pinned to their generations."""
 
-    kind: Literal["fit", "predict", "recut"]
+    kind: Kind
     job: Job
     fingerprint: str
-    source: Generation | None = None  # whose model is applied or cut again
+    model: Generation | None = None  # of the run whose model is applied or cut again
     previous: Generation | None = None
 
-    @property
-    def key(self) -> str:
-        """Equal for two plans only if the work of one is right for the other."""
+    def key(self, version: str | None = None) -> str:
+        """A hash of all that the result depends on, under this or another swarmcluster version."""
         settings = self.job.settings() | {
-            "model": self.source and self.source.name,
+            "model": self.model and self.model.name,
             "previous": self.previous and self.previous.name,
         }
-        facts = [self.kind, settings, self.fingerprint, importlib.metadata.version("swarmcluster")]
+        version = version or importlib.metadata.version("swarmcluster")
+        facts = [self.kind, settings, self.fingerprint, version]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
-    @property
-    def fitted_rows(self) -> bool:
-        """Whether this run's rows are the ones that its model was fitted to."""
-        if self.source is None:
-            return True
-        return self.kind == "recut" and bool(self.source.record()["fitted_rows"])
-
-    def record(self) -> dict[str, Any]:
-        """What a generation says about itself."""
+    def record(self) -> Record:
+        """The record of a generation that has finished no stage yet."""
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-        return {
-            "key": self.key,
-            "kind": self.kind,
-            "fitted_rows": self.fitted_rows,
-            "settings": self.job.settings(),
-            "fingerprint": self.fingerprint,
-            "versions": {"python": platform.python_version(), **versions},
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        }
+        return Record(
+            key=self.key(),
+            kind=self.kind,
+            fitted_rows=self.model is None
+            or (self.kind == "recut" and Parts(self.model).record["fitted_rows"]),
+            settings=self.job.settings(),
+            fingerprint=self.fingerprint,
+            versions={"python": platform.python_version(), **versions},
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            stages={},
+        )
 
 
 def plan_job(job: Job) -> Plan:
@@ -73,7 +68,7 @@ def plan_job(job: Job) -> Plan:
 def _plan_fit(job: Job) -> Plan:
     if job.text is not None and job.metric is None:
         job = job.model_copy(update={"metric": "cosine"})
-    estimator = make_estimator(job)
+    estimator = job.new_estimator()
     estimator.check_params()
     job = job.model_copy(update={"metric": estimator.metric})
     previous = None if job.previous is None else open_generation(job.previous)
@@ -81,25 +76,25 @@ def _plan_fit(job: Job) -> Plan:
 
 
 def _plan_prediction(job: Job, model: str) -> Plan:
-    source = open_generation(model)
-    fitted = Run(source).job
-    for name in sorted(_OF_THE_MODEL | {"previous"}):
+    fitted = Parts(open_generation(model))
+    for name in sorted(_SETTINGS_OF_THE_MODEL | {"previous"}):
         given = getattr(job, name)
         if given != Job.model_fields[name].get_default(call_default_factory=True):
             raise InputError(f"A prediction takes its settings from the model. Leave out {name}.")
-    job = job.model_copy(update={name: getattr(fitted, name) for name in _OF_THE_MODEL})
-    return Plan("predict", job, fingerprint(job.inputs), source)
+    job = job.model_copy(
+        update={name: getattr(fitted.job, name) for name in _SETTINGS_OF_THE_MODEL}
+    )
+    return Plan("predict", job, fingerprint(job.inputs), fitted.generation)
 
 
 def plan_recut(model: str, **settings: Any) -> Plan:
     """The plan to cut a run's hierarchy again. `settings` are `k`, `output` and resources."""
-    run = open_run(model)
-    job = Job.of(**run.job.settings() | {"model": model, "previous": None} | settings)
-    estimator = make_estimator(job)
-    if not supplies(estimator, "recut"):
+    fitted = Parts(open_generation(files.absolute(model)))
+    job = Job.of(**fitted.job.settings() | {"model": model, "previous": None} | settings)
+    if not estimator_class(job.method).can_recut:
         raise DataError(
             f"The {job.method} method keeps no hierarchy to cut again. Run it anew with another -k."
         )
     if not isinstance(job.k, int):
         raise InputError("A recut takes one number of clusters, not a range.")
-    return Plan("recut", job, run.record["fingerprint"], run.generation)
+    return Plan("recut", job, fitted.record["fingerprint"], fitted.generation)

@@ -7,3 +7,14 @@ class InputError(ValueError):
 
 class StoreError(RuntimeError):
     """A run store is damaged, in use, of a newer format, or cannot be written."""
+
+
+class DamageError(StoreError):
+    """The file of a store at `url` is missing, or is not what was written."""
+
+    def __init__(self, url: str, fault: str = "missing") -> None:
+        super().__init__(url, fault)
+        self.url, self.fault = url, fault
+
+    def __str__(self) -> str:
+        return f"The file {self.url} is {self.fault}."

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet
 
 from swarmcluster.storage import files
@@ -22,8 +22,6 @@ STANDARD_OUTPUT = "-"
 # A spreadsheet runs a cell that starts so, even after spaces, unless it is only a signed number.
 _FORMULA = r"^(?:[\t\r]|[\s\p{Z}]*[-+=@＝＋－＠])"  # noqa: RUF001
 _SIGNED_NUMBER = r"^ *[-+](?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
-# Where a spreadsheet separates by semicolons or tabs, those must not start a new cell either.
-_NEEDS_QUOTES = '[",;\t\r\n]'
 _ROW_GROUP_BYTES = 2**25
 
 
@@ -43,18 +41,16 @@ def check_target(file: str) -> None:
 def write_tables(file: str, tables: Iterable[pa.Table]) -> list[str]:
     """Write one or more tables of one schema as one file, and return notices for the user."""
     check_target(file)
-    tables = iter(tables)
-    first = next(tables)
     if file == STANDARD_OUTPUT:
         sys.stdout.flush()
-        _write_csv(sys.stdout.buffer, first.schema, chain([first], tables), escape=False)
+        _write_csv(sys.stdout.buffer, tables, escape=False)
         sys.stdout.buffer.flush()
         return []
     with _replacing(files.absolute(file)) as stream:
         if file.lower().endswith(".parquet"):
-            _write_parquet(stream, first.schema, chain([first], tables))
+            _write_parquet(stream, tables)
             return []
-        n_escaped = _write_csv(stream, first.schema, chain([first], tables), escape=True)
+        n_escaped = _write_csv(stream, tables, escape=True)
     notice = (
         f"{n_escaped:,} {'value' if n_escaped == 1 else 'values'} that a spreadsheet would run as "
         "a formula got a ' in front. Parquet and standard output keep every value as it is."
@@ -84,10 +80,11 @@ def _replacing(url: str) -> Iterator[IO[bytes]]:
             raise
 
 
-def _write_parquet(stream: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
+def _write_parquet(stream: IO[bytes], tables: Iterable[pa.Table]) -> None:
+    first = next(tables := iter(tables))
+    with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
         held: list[pa.Table] = []
-        for table in tables:
+        for table in chain([first], tables):
             held.append(table)
             if sum(one.nbytes for one in held) >= _ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(held))
@@ -96,30 +93,25 @@ def _write_parquet(stream: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Tab
             writer.write_table(pa.concat_tables(held))
 
 
-def _write_csv(
-    stream: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Table], *, escape: bool
-) -> int:
-    """Returns how many cells were escaped. Arrow's own writer would put all text in quotes."""
-    header, n_escaped = _cells(pa.array(schema.names, pa.string()), escape)
-    stream.write((",".join(header.to_pylist()) + "\n").encode())
-    for table in filter(len, tables):
+def _write_csv(stream: IO[bytes], tables: Iterable[pa.Table], *, escape: bool) -> int:
+    """Returns how many cells were escaped. Text is quoted, so that no separator splits it."""
+    n_escaped = 0
+    for place, table in enumerate(tables):
+        names, n_in_names = _cells(pa.array(table.column_names, pa.string()), escape)
         columns, counts = zip(*(_cells(column, escape) for column in table.columns), strict=True)
-        n_escaped += sum(counts)
-        lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, ","), "", "\n")
-        ends = np.frombuffer(lines.buffers()[1], np.int32)
-        stream.write(lines.buffers()[2][: ends[len(lines)]])
+        options = pyarrow.csv.WriteOptions(include_header=not place)
+        pyarrow.csv.write_csv(pa.table(list(columns), names.to_pylist()), stream, options)
+        n_escaped += sum(counts) + n_in_names * (not place)
     return n_escaped
 
 
-def _cells(column: Any, escape: bool) -> tuple[pa.Array, int]:
-    text, n_escaped = values.as_text(column).fill_null(""), 0
+def _cells(column: Any, escape: bool) -> tuple[Any, int]:
+    """A column that Arrow can write as CSV, and how many formulas in it were escaped."""
     if values.is_numeric(column.type):
+        return column, 0
+    text = values.as_text(column)
+    if not escape or not pc.any(risky := pc.match_substring_regex(text, _FORMULA)).as_py():
         return text, 0
-    if escape and pc.any(risky := pc.match_substring_regex(text, _FORMULA)).as_py():
-        risky = pc.and_not(risky, pc.match_substring_regex(text, _SIGNED_NUMBER))
-        text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
-        n_escaped = pc.sum(risky).as_py()
-    if pc.any(special := pc.match_substring_regex(text, _NEEDS_QUOTES)).as_py():
-        doubled = pc.replace_substring(text, '"', '""')
-        text = pc.if_else(special, pc.binary_join_element_wise('"', doubled, '"', ""), text)
-    return text, n_escaped
+    risky = pc.and_not(risky, pc.match_substring_regex(text, _SIGNED_NUMBER))
+    escaped = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+    return escaped, pc.sum(risky).as_py()

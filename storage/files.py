@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from swarmcluster.storage.errors import InputError, StoreError
+from swarmcluster.storage.errors import DamageError, InputError, StoreError
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -22,10 +22,6 @@ UNFINISHED = ".partial"
 """How the name of a file ends while it is being written."""
 
 _PARALLEL_REQUESTS = 8
-
-
-class DamageError(StoreError):
-    """A file of a store is missing, or is not what was written. Its URL is in the message."""
 
 
 def is_local(url: str) -> bool:
@@ -125,7 +121,7 @@ def get_json(url: str) -> Any:
     try:
         return None if data is None else json.loads(data)
     except ValueError as error:
-        raise DamageError(f"{url} is damaged: it is not JSON.") from error
+        raise DamageError(url, "damaged: it is not JSON") from error
 
 
 def names(url: str) -> list[str]:
@@ -173,7 +169,7 @@ def copy(source: str, target: str) -> None:
 
     def copy_file(name: str) -> None:
         if (data := get(f"{source}/{name}")) is None:
-            raise DamageError(f"{source}/{name} is missing.")
+            raise DamageError(f"{source}/{name}")
         put(f"{target}/{name}", data)
 
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:

@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import swarmcluster
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.tasks import reporting_to
+from swarmcluster.clustering.core.progress import watched_by
 
 NAMES = ["AntClustering", "BeeKMeans", "FuzzyCMeans", "ChainSOM", "OverlapClustering"]
 
@@ -184,7 +184,7 @@ def test_a_weight_of_three_is_three_copies(method):
 
 def test_every_stage_shows_done_and_total(method, small_blocks):
     seen = {}
-    with reporting_to(lambda label, done, total: seen.update({label: (done, total)})):
+    with watched_by(lambda now: seen.update({now.step: (now.done, now.total)})):
         method(4).fit(directions()[0])
     assert len(seen) > 3
     assert all(0 < done <= total for done, total in seen.values())

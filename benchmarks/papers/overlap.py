@@ -30,7 +30,7 @@ def main(data: Path, stories: int = 1000, subsets: int = 5) -> None:
     for seed in range(subsets):
         chosen = np.random.default_rng(seed).choice(len(texts), stories, replace=False)
         some, truth = np.array(texts, object)[chosen], [topics[i] for i in chosen]
-        x = tfidf(some, fit_vocabulary(Rows({"x": [some]}, [stories], 1)))
+        x = tfidf(some, fit_vocabulary(Rows.without_features([stories], text=[some])))
         d = between_rows(x, cosine=True)
         for place, (linkage, overlap, refit) in enumerate(FORMS):
             settings = {"linkage": linkage, "overlap": overlap, "refit_osam": refit}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.core.tasks import report
+from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 

@@ -11,8 +11,8 @@ from swarmcluster.clustering.ant.cut_kernels import (
 )
 from swarmcluster.clustering.ant.tree import Tree
 from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.layout_kernels import group
 
 VOTERS = 5
 

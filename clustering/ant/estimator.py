@@ -8,7 +8,7 @@ import numpy as np
 from swarmcluster.clustering.ant import outputs, steps
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
 from swarmcluster.clustering.ant.good_cuts import good_cuts, strength_drops
-from swarmcluster.clustering.ant.microclusters import MOST_NODES, summarise
+from swarmcluster.clustering.ant.microclusters import MOST_NODES, Microclusters, summarise
 from swarmcluster.clustering.ant.node_graph import NodeGraph, arcs_of, of_distinct_rows, repair
 from swarmcluster.clustering.ant.ranking import best_cut, has_structure, with_isolated
 from swarmcluster.clustering.ant.steps import Form
@@ -17,6 +17,7 @@ from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import (
     Clusterer,
+    Model,
     check_choice,
     check_enough_rows,
     check_number,
@@ -24,10 +25,10 @@ from swarmcluster.clustering.core.estimator import (
 from swarmcluster.clustering.core.inputs import as_rows
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
-from swarmcluster.clustering.core.workspace import Prefixed, Workspace, remember
+from swarmcluster.clustering.core.workspace import Prefixed, Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.index import build_index, node_starts
-from swarmcluster.clustering.neighbors.search import build_graph, search_bytes
+from swarmcluster.clustering.neighbors.index import Index, build_index, node_starts
+from swarmcluster.clustering.neighbors.search import Graph, build_graph, search_bytes
 
 _PAPER_ROWS = 20_000  # its 1,000 steps over n^1.5 arcs then take minutes
 _MOST_CLUSTERS = 1_000_000
@@ -36,7 +37,21 @@ _NARROW, _MOST_NARROW_NODES, _MOST_WIDE_NODES = 3, 12_000_000, 2_000_000
 _GRAPHS = 3  # at most: of the distinct rows, without near-duplicates, and without layers
 
 
-class AntClustering(Clusterer):
+class AntModel(Model):
+    """What a run stores of an `AntClustering`."""
+
+    micro_: Microclusters | None  # which stand in for the rows past `max_nodes`
+    index_: Index  # of the distinct rows
+    graph_: Graph
+    repaired_: NodeGraph | None  # the graph without near-duplicates and layers, if there were any
+    n_nodes_: int
+    nodes_: dict[str, Any]
+    tree_: dict[str, Any]
+    cut_: dict[str, Any]
+    cuts_: list[int]
+
+
+class AntClustering(AntModel, Clusterer):
     """A hierarchy from ants on the neighbour graph: the pheromone they lay, and where they go.
 
     Parameters
@@ -69,6 +84,9 @@ class AntClustering(Clusterer):
         Good numbers of clusters: the best, then others that range from coarse to fine.
     """
 
+    model_type = AntModel
+    has_graph = can_recut = True
+
     def __init__(
         self,
         n_clusters: int | tuple[int, int] | None = None,
@@ -95,9 +113,9 @@ class AntClustering(Clusterer):
         self.random_state = random_state
 
     def build_graph(self, rows: Rows, workspace: Workspace) -> None:
-        self.micro_: Any = None
+        self.micro_ = self.repaired_ = None
         if len(rows) > (most := self._most_nodes(rows.width)):
-            self.micro_ = remember(
+            self.micro_ = checkpointed(
                 workspace, "ant.micro", lambda: summarise(rows, most, self.seed_)
             )
             self.notices_.append(
@@ -105,18 +123,18 @@ class AntClustering(Clusterer):
                 f"{len(self.micro_['centres']):,} weighted micro-clusters."
             )
             rows = as_rows(self.micro_["centres"], self.micro_["weights"])
-        self.index_ = index = remember(
+        self.index_ = index = checkpointed(
             workspace, "ant.index", lambda: build_index(rows, workspace, self.seed_, distinct=True)
         )
         self.n_nodes_ = int(node_starts(index)[-1])
         self._check_enough_nodes(self._range()[0])
         k = self._arcs_for(self.n_nodes_)
-        self.graph_ = remember(
+        self.graph_ = checkpointed(
             workspace, "ant.graph", lambda: build_graph(index, k, workspace, self.seed_)
         )
         if self.variant == "flow":
             given = self._node_graph(), self._arcs_for, workspace, self.seed_
-            graph = remember(workspace, "ant.repaired", lambda: repair(*given))
+            graph = checkpointed(workspace, "ant.repaired", lambda: repair(*given))
             if graph["nodes"] is not None:
                 self.repaired_ = graph
 
@@ -125,7 +143,7 @@ class AntClustering(Clusterer):
         self._build_tree(workspace)
         if self._node_graph()["loose"] and self._is_one_cluster(self.tree_, 1, self.n_nodes_):
             # The clumps form no groups, so they are the clusters themselves.
-            del self.repaired_
+            self.repaired_ = None
             self._build_tree(workspace := Prefixed(workspace, "unmerged"))
         self.notices_ += self._node_graph()["notices"]
         self._cut(workspace)
@@ -253,6 +271,9 @@ class AntClustering(Clusterer):
             "graph_recall": self.graph_["recall"],
         }
 
+    def summary_lines(self) -> dict[str, str]:
+        return {"Other good k": ", ".join(str(k) for k in self.cuts_ if k != self.n_clusters_)}
+
     def charts(self) -> list[Chart]:
         diagram = shaving_diagram(self.cut_["tree"], self.cut_)
         if not self.cuts_:
@@ -293,9 +314,7 @@ class AntClustering(Clusterer):
             check_number("n_neighbors", self.n_neighbors, 2, 500, whole=True)
 
     def _check_enough_nodes(self, k: int) -> None:
-        kind = (
-            "rows that are not near-duplicates" if hasattr(self, "repaired_") else "distinct rows"
-        )
+        kind = "rows that are not near-duplicates" if self.repaired_ else "distinct rows"
         check_enough_rows(k, self.n_nodes_, "micro-clusters" if self.micro_ else kind)
 
     def _most_nodes(self, width: int) -> int:
@@ -323,14 +342,13 @@ class AntClustering(Clusterer):
         return self._form(n_nodes).neighbours
 
     def _tree_form(self) -> Form:
-        # A stored model without this measure has a shaved tree.
-        dimension = min(self.nodes_.get("outer_dimension", 0), self._width())
+        dimension = min(self.nodes_["outer_dimension"], self._width())
         if self.variant == "paper" or dimension < steps.FLOW_DIMENSION:
             return self._form()
         return self._form().by_flow(microclusters=self.micro_ is not None)
 
     def _node_graph(self) -> NodeGraph:
-        return getattr(self, "repaired_", None) or of_distinct_rows(self.index_, self.graph_)
+        return self.repaired_ or of_distinct_rows(self.index_, self.graph_)
 
     def _values(self) -> outputs.NodeValues:
         levels = (self.tree_["node_levels"], self.tree_["level_shares"])
@@ -347,4 +365,5 @@ def _step(
     label: str, workspace: Workspace, name: str, step: Callable[..., dict[str, Any]], *given: Any
 ) -> dict[str, Any]:
     """Run one step as a task, unless an earlier attempt finished it."""
-    return remember(workspace, name, lambda: run_tasks(label, [task(step, *given, workspace)])[0])  # type: ignore[no-any-return]
+    work = task(step, *given, workspace)
+    return checkpointed(workspace, name, lambda: run_tasks(label, [work])[0])  # type: ignore[no-any-return]

@@ -18,7 +18,7 @@ from swarmcluster.clustering.ant.links import bridge_islands
 from swarmcluster.clustering.ant.tree_kernels import totals
 from swarmcluster.clustering.ant.walk import Walk
 from swarmcluster.clustering.core.workspace import Piece
-from swarmcluster.clustering.kernels.distances import sums_by_label
+from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 
 # Clusters deserve steady communities. Leaves serve only for finer cuts.

@@ -7,7 +7,7 @@ rare, distinct population has enough nodes to form a component of its own.
 
 import bisect
 import math
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
@@ -28,9 +28,9 @@ from swarmcluster.clustering.core.inputs import as_rows
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.index import farthest_first
-from swarmcluster.clustering.neighbors.layout_kernels import group
 
 MOST_NODES = 2**15
 _REMOTE_SHARE, _REMOTE_ROWS = 4, 4096  # one further region for every four, among the remotest rows
@@ -47,7 +47,7 @@ class Microclusters(TypedDict):
     starts: Array  # (regions + 1,)
     centres: Array  # (nodes, d)
     weights: Array  # (nodes,)
-    voters: NotRequired[int]  # so many label a row; if absent, only the nearest in its region
+    voters: int  # so many of the nearest label a row
 
 
 def label(x: Array, micro: Microclusters, labels: Array) -> tuple[Array, Array, Array]:
@@ -62,7 +62,7 @@ def label(x: Array, micro: Microclusters, labels: Array) -> tuple[Array, Array, 
     # Most rows lie among regions that are all of one cluster, and need no vote.
     low, high = np.minimum.reduceat(labels, starts), np.maximum.reduceat(labels, starts)
     mixed = np.flatnonzero(((low[regions] != found[:, None]) | (low != high)[regions]).any(axis=1))
-    if len(mixed) and (count := micro.get("voters", 1)) > 1:
+    if len(mixed) and (count := micro["voters"]) > 1:
         voters, to_voters = _nearest_in_regions(x[mixed], regions[mixed], micro, count)
         found[mixed] = weighted_vote(labels[voters], to_voters)
     return found, nodes, squared

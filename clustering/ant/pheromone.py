@@ -6,7 +6,7 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.pheromone_kernels import flow_step, neighbourhood_means
-from swarmcluster.clustering.core.tasks import report
+from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.kernels.jit import Array
 
 KEPT = 0.05  # the share of pheromone that outlasts a step

@@ -25,7 +25,7 @@ from swarmcluster.clustering.ant.tree_kernels import (
     sort_arcs,
     totals,
 )
-from swarmcluster.clustering.core.tasks import report
+from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.walk_kernels import arc_flows, flows_within
-from swarmcluster.clustering.core.tasks import report
+from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 

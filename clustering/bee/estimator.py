@@ -4,7 +4,11 @@ from typing import Any
 
 from swarmcluster.clustering.bee import paper
 from swarmcluster.clustering.bee.rare import far_row_count, serve_rare_groups
-from swarmcluster.clustering.centres.estimator import convergence_chart, label_by_nearest
+from swarmcluster.clustering.centres.estimator import (
+    CentreModel,
+    convergence_chart,
+    label_by_nearest,
+)
 from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
 from swarmcluster.clustering.centres.kmeans import (
     as_centres,
@@ -19,13 +23,23 @@ from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_number
 from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.rows import Columns, Rows, block_rng
-from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.core.workspace import Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
 
 _MOST_SHARDS = 64
 
 
-class BeeKMeans(ColonyStarted):
+class BeeModel(CentreModel):
+    """What a run stores of a `BeeKMeans`."""
+
+    inertia_: float
+    objective_: float
+    n_iter_: int
+    search_curve_: list[float]  # the least error after each cycle of the colony
+    lloyd_curve_: list[float]  # the error after each of Lloyd's steps
+
+
+class BeeKMeans(BeeModel, ColonyStarted):
     """k-means that escapes local minima by the moves of an artificial bee colony.
 
     Parameters
@@ -59,6 +73,8 @@ class BeeKMeans(ColonyStarted):
     k_scores_ : the scores of each k, if a range was tried
     """
 
+    model_type = BeeModel
+
     def __init__(
         self,
         n_clusters: ClusterCount = None,
@@ -86,8 +102,7 @@ class BeeKMeans(ColonyStarted):
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.k_scores_ = None
-        self.search_curve_: list[float] = []
-        self.lloyd_curve_: list[float] = []
+        self.search_curve_, self.lloyd_curve_ = [], []
         if self.variant in paper.VARIANTS:
             centres = self._forage_as_published(rows, workspace)
             self.inertia_ = float(totals_over_rows("scoring centres", rows, centres).error)
@@ -113,7 +128,7 @@ class BeeKMeans(ColonyStarted):
             return found
         most = self._counts(len(rows))[-1]
         return as_centres(
-            remember(
+            checkpointed(
                 workspace, "rare", lambda: serve_rare_groups(rows, sample, found, most, self.seed_)
             )
         )

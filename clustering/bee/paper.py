@@ -11,8 +11,9 @@ import numpy as np
 from swarmcluster.clustering.centres.colony import SCOUT_AFTER
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import lloyd
-from swarmcluster.clustering.core.tasks import report
-from swarmcluster.clustering.kernels.distances import nearest, sums_by_label
+from swarmcluster.clustering.core.progress import report
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array, kernel
 
 VARIANTS = ("abc", "kabc", "abck", "kabck")

@@ -13,8 +13,9 @@ import numpy as np
 from swarmcluster.clustering.centres.colony_kernels import draw_member, link_members, try_move
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import kmeans, lloyd, seed_centres
+from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import block_rng
-from swarmcluster.clustering.core.tasks import report, reporting_to, run_tasks, task
+from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.kernels.distances import nearest, two_nearest
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -125,8 +126,7 @@ def search(
             for batch in batches
         ]
         curves: dict[int, list[list[float]]] = {colony.k: [] for colony in active}
-        with reporting_to(None):  # progress is counted in cycles, over all rounds
-            done = run_tasks("foraging", tasks)
+        done = run_tasks(None, tasks)  # progress is counted in cycles, over all rounds
         for batch, results in zip(batches, done, strict=True):
             for (colony, shard), (sources, curve) in zip(batch, results, strict=True):
                 colony.shards[shard] = sources

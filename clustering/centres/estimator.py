@@ -17,10 +17,10 @@ from swarmcluster.clustering.centres.k_range import (
 from swarmcluster.clustering.centres.k_scores import Scorer
 from swarmcluster.clustering.centres.kmeans import as_centres
 from swarmcluster.clustering.core.descriptions import Chart, Cost
-from swarmcluster.clustering.core.estimator import Clusterer
+from swarmcluster.clustering.core.estimator import Clusterer, Model
 from swarmcluster.clustering.core.passes import block_groups
 from swarmcluster.clustering.core.rows import Block, Rows, rows_per_block
-from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.core.workspace import Workspace, checkpointed
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -42,14 +42,18 @@ class Scope:
         return Scorer(self.sample, self._seed)
 
 
-class CentreClusterer(Clusterer):
+class CentreModel(Model):
+    """What every method with centres stores."""
+
+    centres_: Array  # float32, in the coordinates of prepared rows
+    cluster_centers_: Array  # the same in the caller's coordinates
+    k_scores_: dict[str, list[float]] | None  # of each k that was tried, if there was a choice
+
+
+class CentreClusterer(CentreModel, Clusterer):
     """A method whose clusters have centres, fitted on a coreset and finished on all rows."""
 
     n_clusters: ClusterCount
-
-    centres_: Array  # float32, in the coordinates of prepared rows
-    cluster_centers_: Array
-    k_scores_: dict[str, list[float]] | None
 
     _sample_rows = 5000  # the least size of the coreset
 
@@ -89,20 +93,20 @@ class CentreClusterer(Clusterer):
             enough = size >= _ROUGH_ROWS_A_CENTRE * k or no_larger_for(k)
             return (scope if enough else draw(bounds[:k])).scorer
 
-        end = remember(workspace, "range", lambda: range_end(scorer_for, bounds[-1], len(rows)))
+        end = checkpointed(workspace, "range", lambda: range_end(scorer_for, bounds[-1], len(rows)))
         scope.ks = bounds[:end]
         return scope if no_larger_for(end) else draw(scope.ks)
 
     def _draw_sample(self, rows: Rows, k: int, workspace: Workspace) -> Coreset:
         size = self._sample_size(k, rows.width)
-        x, w = remember(workspace, f"coreset-{k}", lambda: coreset(rows, k, size, self.seed_))
+        x, w = checkpointed(workspace, f"coreset-{k}", lambda: coreset(rows, k, size, self.seed_))
         return Coreset(np.require(x, np.float32, ["C", "W"]), np.require(w, np.float64, ["C", "W"]))
 
     def _choose(self, rows: Rows, scope: Scope, propose: Proposer, workspace: Workspace) -> Array:
         """The best of the centres that `propose` gives for the k of the scope."""
         first = first_tries(scope.ks, given=not self._k_is_open)
         bounds = self._counts(len(rows))
-        centres, self.k_scores_, notices = remember(
+        centres, self.k_scores_, notices = checkpointed(
             workspace,
             "chosen",
             lambda: choose(rows, scope.scorer, propose, first, bounds),

@@ -14,8 +14,8 @@ import numpy as np
 
 from swarmcluster.clustering.centres.kmeans_kernels import TRIALS, assign_and_sum, greedy_seeds
 from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import Block, Rows
-from swarmcluster.clustering.core.tasks import report
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array

@@ -7,7 +7,8 @@ import numpy as np
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import as_centres
 from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
-from swarmcluster.clustering.kernels.distances import nearest, sums_by_label
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 
 AXES = 64  # the differences between clusters' means lie mostly along the leading axes

@@ -12,7 +12,7 @@ from swarmcluster.clustering.centres.spread import widen
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import has_direction, to_kernel_form
 from swarmcluster.clustering.core.rows import Rows, block_rng
-from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.core.workspace import Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
 
 SHARDS, PATIENCE = 2, 15
@@ -25,6 +25,7 @@ _WORTH_A_CHANGE = 0.05
 class ColonyStarted(CentreClusterer):
     """A method that takes `init`, and otherwise finds k and its first centres by bee colony."""
 
+    can_warm_start = True
     init: Any
     _earlier: Array | None = None
 
@@ -109,5 +110,5 @@ class ColonyStarted(CentreClusterer):
                 return [start, colony.curve[:1]]
             return [colony.best.centres, colony.curve]
 
-        centres, curve = remember(workspace, "colony", forage)
+        centres, curve = checkpointed(workspace, "colony", forage)
         return as_centres(centres), list(curve)

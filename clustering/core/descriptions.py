@@ -1,7 +1,7 @@
 """What a method tells the pipeline about itself, so that no stage needs to know its name."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 
 class Cost(NamedTuple):
@@ -10,6 +10,15 @@ class Cost(NamedTuple):
     task: int  # the memory of the largest task
     driver: int  # the memory of the submitting process
     disk: int  # the workspace and the stored model
+
+
+class BroaderCluster(TypedDict):
+    """A node of the hierarchy above a model's clusters."""
+
+    node: int  # its place in a bottom-up list
+    children: list[dict[str, int]]  # each is {"cluster": label} or {"node": place}
+    clusters: list[int]  # all labels below it
+    similarity: float  # of its children
 
 
 @dataclass(frozen=True)

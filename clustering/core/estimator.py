@@ -4,30 +4,47 @@ import copy
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_type_hints
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.descriptions import BroaderCluster, Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.inputs import METRICS, SET_ASIDE, Prepared, is_lazy, prepare
+from swarmcluster.clustering.core.inputs import (
+    METRICS,
+    NOISE,
+    SET_ASIDE,
+    is_lazy,
+    prepare,
+    to_caller,
+)
+from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 
-ROW_OUTPUT_FILL = {"labels": SET_ASIDE, "member_of": -1, "node": -1}
-"""What a row that was set aside has in an output; zero in any output not named here."""
+
+class Model:
+    """What a run stores of a fitted estimator: exactly the fields that are annotated here.
+
+    Each method declares its own in a subclass, and inherits from that. A field holds a *nested
+    value*, as `Workspace` defines it. Changing a field changes the stored format.
+    """
+
+    n_clusters_: int
+    offset_: Array  # prepared rows are the caller's less this
+    seed_: int
+    notices_: list[str]  # what the user should know about this fit
 
 
-class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """A method works on prepared `Rows`: finite float32, of unit length under cosine.
 
-    The model is the attributes that end in an underscore, each a workspace *tree*. Labelling gives
-    `Columns` with these names, of which `fit` makes attributes such as `labels_`:
+    Labelling gives `Columns` with these names, of which `fit` makes attributes such as `labels_`:
 
     - `labels`: int32 (n,), from 0 to `n_clusters_` − 1, or −1 for noise;
     - `distance`: float32 (n,), to the nearest thing that the model knows, such as a centre;
@@ -36,17 +53,18 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     - any others of the method's own, with one value a row.
     """
 
+    model_type: ClassVar[type[Model]] = Model
     accepts_sparse: ClassVar[bool] = False
+    has_graph: ClassVar[bool] = False  # it implements `build_graph`
+    can_recut: ClassVar[bool] = False  # it implements `recut`
+    can_warm_start: ClassVar[bool] = False  # it implements `start_from`
+    # What a row that was set aside has in an output; zero in any output not named here.
+    output_fills: ClassVar[dict[str, int]] = {"labels": SET_ASIDE, "member_of": NOISE}
 
     metric: str
     random_state: Any
 
-    n_clusters_: int
-    offset_: Array  # prepared rows are the caller's less this
-    seed_: int
-    notices_: list[str]  # what the user should know about this fit
-
-    # What a method supplies.
+    # What a method implements.
 
     @abstractmethod
     def _check_params(self) -> None:
@@ -54,7 +72,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
-        """Set the model's attributes, `n_clusters_` among them."""
+        """Set every field of the model but `offset_`, `seed_` and `notices_`."""
 
     @abstractmethod
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
@@ -82,6 +100,14 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """The method's own figures, as JSON."""
         return {}
 
+    def summary_lines(self) -> dict[str, str]:
+        """The method's own lines in a run's summary, by heading."""
+        return {}
+
+    def broader_clusters(self) -> list[BroaderCluster]:
+        """The clusters above the present ones, bottom-up, if the method knows any."""
+        return []
+
     def charts(self) -> list[Chart]:
         """The method's own pictures."""
         return []
@@ -99,8 +125,8 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Forget any earlier fit, and check that this one can go ahead."""
         self.check_params()
         self.cost(len(rows), rows.width)
-        for name in self.get_model().keys() - {"n_features_in_", "feature_names_in_"}:
-            delattr(self, name)
+        for name in [*get_type_hints(self.model_type), *self.__dict__.pop("_row_attributes", ())]:
+            self.__dict__.pop(name, None)
         self.offset_, self.notices_ = offset, []
         self.seed_ = int(check_random_state(self.random_state).randint(2**31))
 
@@ -111,12 +137,12 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
             self._fit(rows, workspace)
 
     def get_model(self) -> dict[str, Any]:
-        """The fitted attributes."""
-        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+        """The fields that `model_type` declares, by name."""
+        return {name: getattr(self, name) for name in get_type_hints(self.model_type)}
 
     def set_model(self, model: dict[str, Any]) -> Self:
         """Become the estimator whose `get_model` this was."""
-        self.__dict__.update(model)
+        self.__dict__.update({name: model[name] for name in get_type_hints(self.model_type)})
         return self
 
     # What scikit-learn's users call.
@@ -128,8 +154,8 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.fit_rows(given.rows, workspace, given.offset)
         outputs = self.label_fitted_rows(given.rows, workspace)
         self._row_attributes = [f"{name}_" for name in outputs]
-        for name, pieces in outputs.items():
-            setattr(self, f"{name}_", given.restore(pieces, ROW_OUTPUT_FILL.get(name, 0)))
+        for name, values in self._for_caller(outputs, given, is_lazy(X)).items():
+            setattr(self, f"{name}_", values)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -140,8 +166,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """All that the method says about each row, by name: `labels`, `distance` and its own."""
         check_is_fitted(self, "n_clusters_")
         given = self._prepare(X, None, fitting=False)
-        outputs = self.label_rows(given.rows, MemoryWorkspace())
-        return {k: given.restore(v, ROW_OUTPUT_FILL.get(k, 0)) for k, v in outputs.items()}
+        return self._for_caller(self.label_rows(given.rows, MemoryWorkspace()), given, is_lazy(X))
 
     def with_n_clusters(self, n_clusters: int) -> Self:
         """A copy of a fitted hierarchy, cut again without the data. `predict` gives its labels."""
@@ -167,6 +192,12 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
             },
         )
         return prepare(x, weights, self.metric, None if fitting else self.offset_)
+
+    def _for_caller(self, outputs: Columns, given: Prepared, lazy: bool) -> dict[str, Any]:
+        return {
+            name: to_caller(pieces, given, self.output_fills.get(name, 0), lazy=lazy)
+            for name, pieces in outputs.items()
+        }
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

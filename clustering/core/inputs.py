@@ -1,6 +1,6 @@
-"""From a caller's array to rows that kernels can take, and from their results back."""
+"""From a caller's array to rows that kernels can take."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from sklearn.preprocessing import normalize
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.passes import materialise, reduce_blocks, sample_rows
-from swarmcluster.clustering.core.rows import Block, Rows, Source, Window, rows_per_block
+from swarmcluster.clustering.core.prepared import Prepared, Selection
+from swarmcluster.clustering.core.rows import Block, Rows, Source, Window, read, rows_per_block
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Piece
 from swarmcluster.clustering.kernels.distances import unit_rows
 from swarmcluster.clustering.kernels.jit import Array
@@ -93,30 +94,6 @@ def check_magnitude(largest: float) -> None:
         )
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """Rows for kernels, and what it takes to hand results back in the caller's form."""
-
-    rows: Rows
-    offset: Array
-    n_given: int
-    set_aside: Array  # the positions of zero rows, under cosine
-    lazy: bool
-
-    def restore(self, pieces: list[Piece], fill: float) -> Any:
-        """One value for each row given: a Dask array for Dask or Zarr input, otherwise NumPy."""
-        values = np.concatenate([piece[:] for piece in pieces])
-        if len(self.set_aside):
-            before = self.set_aside - np.arange(len(self.set_aside))
-            values = np.insert(values, before, fill, axis=0)
-        if not self.lazy:
-            return values
-        import dask.array
-
-        chunks = (rows_per_block(self.rows.width), *values.shape[1:])
-        return dask.array.from_array(values, chunks=chunks, name=False)
-
-
 def prepare(x: Any, weights: Any, metric: str, offset: Array | None = None) -> Prepared:
     """Check all values in one pass, and view them in kernel form. `offset` is a fitted model's."""
     if metric not in METRICS:
@@ -131,20 +108,26 @@ def prepare(x: Any, weights: Any, metric: str, offset: Array | None = None) -> P
         offset = choose_offset(sample_rows(given, _OFFSET_SAMPLE, 0)[0], metric)
     elif metric == "euclidean":
         check_magnitude(max(*largest, 1.0))
-    sizes = [size - len(zero) for size, zero in zip(given.sizes, zeros, strict=True)]
-    if not any(sizes):
+    selection = Selection(given.sizes, [zero if len(zero) else None for zero in zeros])
+    if not selection.blocks:
         raise DataError("Every row is zero, and a zero row has no cosine with any other.")
-    rows = replace(
-        given,
-        sources={
-            name: [source for source, size in zip(sources, sizes, strict=True) if size]
-            for name, sources in given.sources.items()
-        },
-        sizes=[size for size in sizes if size],
-    ).viewed(_KernelForm(metric, offset, sum(sizes) < len(given)))
+    sources = {name: [one[b] for b in selection.blocks] for name, one in given.sources.items()}
+    view = _KernelForm(metric, offset, sum(selection.sizes) < len(given))
+    rows = Rows(dict(sources), selection.sizes, given.width).viewed(view)
     if not is_lazy(x):
         rows = materialise("converting rows", rows, MemoryWorkspace(), "rows")
-    return Prepared(rows, offset, len(given), np.concatenate(zeros), is_lazy(x))
+    return Prepared(rows, offset, selection)
+
+
+def to_caller(pieces: list[Piece], given: Prepared, fill: float, *, lazy: bool) -> Any:
+    """Values for prepared rows as one NumPy or Dask array, with `fill` for the rows set aside."""
+    values = np.concatenate([read(block) for block in given.selection.expand(pieces, fill)])
+    if not lazy:
+        return values
+    import dask.array
+
+    chunks = (rows_per_block(given.rows.width), *values.shape[1:])
+    return dask.array.from_array(values, chunks=chunks, name=False)
 
 
 def _inspect(block: Block, metric: str) -> tuple[list[float], list[float], list[Array]]:
@@ -162,7 +145,7 @@ def _inspect(block: Block, metric: str) -> tuple[list[float], list[float], list[
             "weights must be finite and not negative."
         )
     zero = np.flatnonzero(~has_direction(block.x)) if metric == "cosine" else np.empty(0, np.int64)
-    return [largest], [float(block.w.sum())], [block.start + zero]
+    return [largest], [float(block.w.sum())], [zero]
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def add(a: Any, b: Any) -> Any:
 
 
 def reduce_blocks(
-    label: str,
+    step: str,
     rows: Rows,
     function: Callable[..., T],
     *arguments: Any,
@@ -52,7 +52,7 @@ def reduce_blocks(
     if len(tasks) > 4 * _FAN_IN:
         batches = [tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN)]
         tasks = [task(_merge, combine, needs=batch) for batch in batches]
-    results: list[T] = run_tasks(label, tasks)
+    results: list[T] = run_tasks(step, tasks)
     return _merge(combine, *results)
 
 
@@ -70,7 +70,7 @@ def _merge(combine: Callable[[T, T], T], *results: T) -> T:
 
 
 def map_blocks(
-    label: str,
+    step: str,
     rows: Rows,
     workspace: Workspace,
     name: str,
@@ -78,7 +78,7 @@ def map_blocks(
     *arguments: Any,
 ) -> Columns:
     """Keep the arrays that `function` returns for each block, under `name.<their key>`."""
-    written = reduce_blocks(label, rows, _write, workspace, name, function, arguments)
+    written = reduce_blocks(step, rows, _write, workspace, name, function, arguments)
     return {key: [pieces[key] for pieces in written] for key in written[0]}
 
 
@@ -93,9 +93,9 @@ def _write(
     return [{k: workspace.write(f"{name}.{k}", block.number, v) for k, v in arrays.items()}]
 
 
-def materialise(label: str, rows: Rows, workspace: Workspace, name: str) -> Rows:
+def materialise(step: str, rows: Rows, workspace: Workspace, name: str) -> Rows:
     """The features and weights as they are viewed now, kept so that later passes only read them."""
-    kept = map_blocks(label, rows, workspace, name, _features, "w" in rows.sources)
+    kept = map_blocks(step, rows, workspace, name, _features, "w" in rows.sources)
     return Rows.of(kept["x"], kept.get("w"))
 
 

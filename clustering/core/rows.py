@@ -12,7 +12,9 @@ from swarmcluster.clustering.core.tasks import task
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
-Source: TypeAlias = Piece | Delayed
+Readable: TypeAlias = Piece | Callable[[], Any]
+"""One block of a column: a piece, or a function that a task calls to get the values."""
+Source: TypeAlias = Readable | Delayed
 Columns: TypeAlias = dict[str, list[Piece]]
 """Values for each row by name, one piece a block."""
 
@@ -30,6 +32,11 @@ def rows_per_block(width: int) -> int:
 def block_rng(seed: int, *keys: int) -> np.random.Generator:
     """The random stream for one purpose and block: the same on any worker and in a retried task."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=keys))
+
+
+def read(source: Readable) -> Any:
+    """The values of one block."""
+    return source() if callable(source) else source[:]
 
 
 class Block(NamedTuple):
@@ -78,6 +85,11 @@ class Rows:
         sources: dict[str, Sequence[Source]] = {"x": x} if w is None else {"x": x, "w": w}
         return cls(sources, [piece.shape[0] for piece in x], x[0].shape[1])
 
+    @classmethod
+    def without_features(cls, sizes: Sequence[int], **columns: Sequence[Source]) -> "Rows":
+        """Rows of other columns only, such as labels or text. Their blocks' `x` has no columns."""
+        return cls(columns, sizes, 0)
+
     def __len__(self) -> int:
         return sum(self.sizes)
 
@@ -108,12 +120,12 @@ class Rows:
                 sources = {name: pieces[number] for name, pieces in self.sources.items()}
                 needs += [s for s in sources.values() if isinstance(s, Delayed)]
                 direct = {k: None if isinstance(s, Delayed) else s for k, s in sources.items()}
-                plan.append((number, starts[number], direct))
+                plan.append((number, starts[number], self.sizes[number], direct))
             made.append(task(_on_blocks, function, arguments, plan, self.views, needs=needs))
         return made
 
 
-_Plan: TypeAlias = list[tuple[int, int, dict[str, Piece | None]]]
+_Plan: TypeAlias = list[tuple[int, int, int, dict[str, Readable | None]]]
 
 
 def _on_blocks(
@@ -129,9 +141,9 @@ def _on_blocks(
 def _read(
     plan: _Plan, views: tuple[Callable[[Block], Block], ...], computed: Iterator[Any]
 ) -> Iterator[Block]:
-    for number, start, pieces in plan:
-        columns = {k: next(computed) if piece is None else piece[:] for k, piece in pieces.items()}
-        x = columns.pop("x")
+    for number, start, size, sources in plan:
+        columns = {k: next(computed) if one is None else read(one) for k, one in sources.items()}
+        x = columns.pop("x") if "x" in columns else np.empty((size, 0), np.float32)
         w = np.asarray(columns.pop("w"), np.float64) if "w" in columns else np.ones(x.shape[0])
         block = Block(number, start, x, w, columns)
         for view in views:

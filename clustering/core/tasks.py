@@ -2,9 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import cache, partial
 from typing import Any
 
@@ -12,26 +11,7 @@ import dask.base
 from dask.delayed import Delayed, delayed
 from threadpoolctl import ThreadpoolController
 
-Listener = Callable[[str, int, int], None]
-"""Called with what is being done, how many parts are done, and how many there are."""
-
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
-
-
-@contextmanager
-def reporting_to(listener: Listener | None) -> Iterator[None]:
-    """Send the progress of everything run inside to `listener`."""
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
-
-
-def report(label: str, done: int, total: int) -> None:
-    """Tell the listener, if there is one."""
-    if (listener := _listener.get()) is not None:
-        listener(label, done, total)
+from swarmcluster.clustering.core.progress import report
 
 
 class _OneBlasThread:
@@ -77,9 +57,14 @@ def task(function: Callable[..., Any], *arguments: Any, needs: Sequence[Delayed]
     return delayed(bound, name=function.__name__.strip("_"), pure=False)(*needs)  # type: ignore[no-any-return]
 
 
-def run_tasks(label: str, tasks: Sequence[Delayed]) -> list[Any]:
-    """The tasks' results, in the tasks' order."""
-    report(label, 0, len(tasks))
+def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
+    """The tasks' results, in the tasks' order. Their progress is reported as that of `step`."""
+
+    def count(done: int) -> None:
+        if step is not None:
+            report(step, done, len(tasks))
+
+    count(0)
     if (client := active_client()) is not None:
         from distributed import as_completed
 
@@ -88,14 +73,14 @@ def run_tasks(label: str, tasks: Sequence[Delayed]) -> list[Any]:
             if future.status == "error":
                 client.cancel([other for other in futures if other is not future])
                 future.result()
-            report(label, done, len(tasks))
+            count(done)
         return list(client.gather(futures))
 
     waiting = {one.key for one in tasks}
 
     def finished(key: Any, *_: Any) -> None:
         waiting.discard(key)
-        report(label, len(tasks) - len(waiting), len(tasks))
+        count(len(tasks) - len(waiting))
 
     callbacks = [(None, None, None, finished, None)]
     # OpenBLAS's limit can be lifted only by the thread that set it, so this one does both.

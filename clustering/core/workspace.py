@@ -21,8 +21,8 @@ class Piece(Protocol):
 class Workspace(Protocol):
     """Keeps blocks for tasks, and checkpoints for the process that submits them.
 
-    A *tree* is what can be kept without pickle: None, booleans, numbers, strings, NumPy arrays and
-    pieces, nested in lists and in dictionaries with string keys. Tuples come back as lists.
+    A checkpoint is a *nested value*, which needs no pickle: None, booleans, numbers, strings, NumPy
+    arrays and pieces, in lists and in dictionaries with string keys. Tuples come back as lists.
     """
 
     def write(self, name: str, block: int, values: Array) -> Piece:
@@ -31,7 +31,7 @@ class Workspace(Protocol):
     def discard(self, name: str) -> None:
         """Free all blocks of a name. Their pieces must not be read again."""
 
-    def save(self, name: str, tree: Any) -> None:
+    def save(self, name: str, value: Any) -> None:
         """Replace a checkpoint, wholly or not at all."""
 
     def load(self, name: str) -> Any:
@@ -47,7 +47,7 @@ class MemoryWorkspace:
     def discard(self, name: str) -> None:
         """Blocks are freed with their last reference."""
 
-    def save(self, name: str, tree: Any) -> None:
+    def save(self, name: str, value: Any) -> None:
         """A checkpoint would not outlive the process that it is meant to replace."""
 
     def load(self, name: str) -> Any:
@@ -67,17 +67,17 @@ class Prefixed:
     def discard(self, name: str) -> None:
         self.workspace.discard(f"{self.prefix}.{name}")
 
-    def save(self, name: str, tree: Any) -> None:
-        self.workspace.save(f"{self.prefix}.{name}", tree)
+    def save(self, name: str, value: Any) -> None:
+        self.workspace.save(f"{self.prefix}.{name}", value)
 
     def load(self, name: str) -> Any:
         return self.workspace.load(f"{self.prefix}.{name}")
 
 
-def remember(workspace: Workspace, name: str, compute: Callable[[], T]) -> T:
-    """The tree that `compute` returns, from a checkpoint if an earlier attempt got this far."""
-    tree = workspace.load(name)
-    if tree is None:
-        tree = compute()
-        workspace.save(name, tree)
-    return cast(T, tree)
+def checkpointed(workspace: Workspace, name: str, compute: Callable[[], T]) -> T:
+    """The value that `compute` returns, from a checkpoint if an earlier attempt got this far."""
+    value = workspace.load(name)
+    if value is None:
+        value = compute()
+        workspace.save(name, value)
+    return cast(T, value)

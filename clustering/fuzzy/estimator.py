@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.clustering.centres.coreset import SLACK, Coreset
-from swarmcluster.clustering.centres.estimator import Scope, convergence_chart
+from swarmcluster.clustering.centres.estimator import CentreModel, Scope, convergence_chart
 from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
 from swarmcluster.clustering.centres.kmeans import Checkpoint, as_centres
 from swarmcluster.clustering.centres.start import PATIENCE, SHARDS, ColonyStarted
@@ -26,7 +26,22 @@ _FINE_TOL, _COARSE_TOL = 1e-6, 3e-3
 _MOST_M, _BINS = 20, 20
 
 
-class FuzzyCMeans(ColonyStarted):
+class FuzzyModel(CentreModel):
+    """What a run stores of a `FuzzyCMeans`."""
+
+    m_: float
+    rules_: Rules
+    n_iter_: int
+    curve_: list[float]  # the objective after each step
+    objective_: float
+    partition_coefficient_: float
+    xie_beni_: float | None
+    top_membership_shares_: Array  # a histogram of the rows' highest memberships
+    ambiguous_share_: float
+    moved_share_: float
+
+
+class FuzzyCMeans(FuzzyModel, ColonyStarted):
     """Fuzzy c-means, whose ambiguous rows are decided again along principal components.
 
     Parameters
@@ -59,6 +74,8 @@ class FuzzyCMeans(ColonyStarted):
     partition_coefficient_, xie_beni_
     k_scores_ : the scores of each k, if a range was tried
     """
+
+    model_type = FuzzyModel
 
     def __init__(
         self,

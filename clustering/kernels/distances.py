@@ -159,19 +159,6 @@ def squared_distances(x: Array, y: Array) -> Array:
 
 
 @kernel
-def sums_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Array]:
-    """Σ w_i x_i as float64 (k, d) and Σ w_i as (k,), by label. Negative labels are skipped."""
-    sums, mass = np.zeros((k, x.shape[1])), np.zeros(k)
-    for i in range(len(x)):
-        label, weight = labels[i], w[i]
-        if label >= 0:
-            mass[label] += weight
-            for j in range(x.shape[1]):
-                sums[label, j] += weight * x[i, j]
-    return sums, mass
-
-
-@kernel
 def unit_rows(x: Array) -> Array:
     """x_i/‖x_i‖ as float32, for float32 or float64 x (n, d) without zero rows."""
     out = np.empty(x.shape, np.float32)

@@ -9,8 +9,8 @@ from sklearn.utils import murmurhash3_32
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.metrics.counts import Census, noise_last
-from swarmcluster.clustering.metrics.moments import Moments, moments, per
+from swarmcluster.clustering.metrics.counts import Counts, noise_last
+from swarmcluster.clustering.metrics.moments import Moments, moments, safe_divide
 
 # Every cluster gets the same share of the sample, so that small ones are known as well as large.
 # Rows are drawn independently: expecting 24, a cluster gets fewer than two once in a billion.
@@ -58,17 +58,17 @@ class Survey(NamedTuple):
     drawn: list[Sample]
 
 
-def survey(rows: Rows, census: Census, seed: int) -> tuple[Survey, Sample]:
+def survey(rows: Rows, counts: Counts, seed: int) -> tuple[Survey, Sample]:
     """Read rows with `labels` attached, once."""
-    each = np.clip(_SAMPLE_ROWS // np.count_nonzero(census.sizes), _FEWEST_EACH, _MOST_EACH)
-    found = reduce_blocks("measuring clusters", rows, _survey, census, each, seed, combine=_merge)
+    each = np.clip(_SAMPLE_ROWS // np.count_nonzero(counts.sizes), _FEWEST_EACH, _MOST_EACH)
+    found = reduce_blocks("measuring clusters", rows, _survey, counts, each, seed, combine=_merge)
     sample = Sample(*map(np.concatenate, zip(*found.drawn, strict=True)))
     found.drawn.clear()
     return found, sample.take(np.lexsort((sample.order, sample.labels)))
 
 
-def _survey(block: Block, census: Census, each: int, seed: int) -> Survey:
-    k, block = len(census.sizes) - 1, _dense(block)
+def _survey(block: Block, counts: Counts, each: int, seed: int) -> Survey:
+    k, block = len(counts.sizes) - 1, _dense(block)
     labels = noise_last(block.columns["labels"], k)
     found, gaps = moments(block.x, block.w, block.columns["labels"], k)
     squared = np.einsum("ij->i", gaps) * (block.w > 0)
@@ -76,7 +76,7 @@ def _survey(block: Block, census: Census, each: int, seed: int) -> Survey:
     np.maximum.at(top, labels, squared)
     far = np.flatnonzero((squared == top[labels]) & (squared > 0) & (labels < k))
     outermost = _keep_outermost(Outermost(block.x[far], labels[far], squared[far]), k)
-    return Survey(found, outermost, [_draw(block, labels, census, each, seed)])
+    return Survey(found, outermost, [_draw(block, labels, counts, each, seed)])
 
 
 def _dense(block: Block) -> Block:
@@ -91,10 +91,10 @@ def _dense(block: Block) -> Block:
     return block._replace(x=x.astype(np.float32).toarray())
 
 
-def _draw(block: Block, labels: Array, census: Census, each: int, seed: int) -> Sample:
+def _draw(block: Block, labels: Array, counts: Counts, each: int, seed: int) -> Sample:
     """About `each` rows a cluster, or all that it has. Heavy rows are likelier, and count less."""
-    by_weight = each * per(block.w, census.mass[labels])
-    chance = np.maximum(by_weight, (each / census.sizes.clip(1))[labels]).clip(max=1)
+    by_weight = each * safe_divide(block.w, counts.mass[labels])
+    chance = np.maximum(by_weight, (each / counts.sizes.clip(1))[labels]).clip(max=1)
     luck = block_rng(seed, _SAMPLE_STREAM, block.number).random(len(labels))
     at = np.flatnonzero(luck < chance)
     w, chance = block.w[at], chance[at]

@@ -15,7 +15,7 @@ _BCUBED_ROWS = 200_000
 _BCUBED_STREAM = 1
 
 
-class Census(NamedTuple):
+class Counts(NamedTuple):
     """Counts by cluster. Noise is counted last."""
 
     sizes: Array  # rows whose main cluster it is
@@ -30,19 +30,20 @@ class _Tables(NamedTuple):
     sample: list[tuple[Array, Array, Array]]
 
 
-def take_census(rows: Rows, k: int) -> Census:
+def count_rows(rows: Rows, k: int) -> Counts:
     """Count rows that have `labels` from −1 to k − 1 attached, without reading their features."""
     return reduce_blocks("counting clusters", _without_features(rows), _count, k)
 
 
 def _without_features(rows: Rows) -> Rows:
-    return Rows(rows.sources | {"x": rows.sources["labels"]}, rows.sizes, 1)
+    columns = {name: sources for name, sources in rows.sources.items() if name != "x"}
+    return Rows.without_features(rows.sizes, **columns)
 
 
-def _count(block: Block, k: int) -> Census:
+def _count(block: Block, k: int) -> Counts:
     labels = noise_last(block.columns["labels"], k)
     cover = noise_last(block.columns.get("member_of", labels), k).ravel()
-    return Census(
+    return Counts(
         np.bincount(labels, minlength=k + 1),
         np.bincount(labels, block.w, k + 1),
         np.bincount(cover, minlength=k + 1),

@@ -1,6 +1,5 @@
 """All the figures for a caller's own arrays."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,13 +36,14 @@ def evaluate(
     if truth is not None:
         columns["truth"] = as_cover(truth, noise=False)
     rows, k = given.rows, max(len(numbers), 1)
+    n_given = sum(given.selection.given_sizes)
     for name, values in columns.items():
-        if len(values) != given.n_given:
-            raise DataError(f"There are {given.n_given} rows, but {name} has {len(values)}.")
-        kept = np.delete(values, given.set_aside, axis=0)
-        rows = rows.attach(**{name: [kept[a:b] for a, b in pairwise(rows.starts)]})
+        if len(values) != n_given:
+            raise DataError(f"There are {n_given} rows, but {name} has {len(values)}.")
+        blocks = np.split(values, np.cumsum(given.selection.given_sizes)[:-1])
+        rows = rows.attach(**{name: given.selection.select(blocks)})
     geometry = measure(rows, k, metric=metric, seed=random_state)
-    sizes = geometry.census.sizes.tolist()
+    sizes = geometry.counts.sizes.tolist()
     figures = {"sizes": dict(zip(numbers.tolist(), sizes, strict=False)), "noise": sizes[-1]}
     figures |= geometry.figures
     if truth is not None:

@@ -9,8 +9,8 @@ from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.kernels.distances import squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.cluster_stats import Outermost, Sample, survey
-from swarmcluster.clustering.metrics.counts import Census, take_census
-from swarmcluster.clustering.metrics.moments import Moments, per
+from swarmcluster.clustering.metrics.counts import Counts, count_rows
+from swarmcluster.clustering.metrics.moments import Moments, safe_divide
 
 FIGURES = ("silhouette", "davies_bouldin", "dunn", "spread")
 
@@ -28,7 +28,7 @@ class Geometry(NamedTuple):
     """Arrays are by cluster, and zero for an empty one."""
 
     figures: dict[str, float | None]  # None where there is no answer, as for a single cluster
-    census: Census
+    counts: Counts
     centres: Array
     spreads: Array  # root mean square distance to the centre
     silhouettes: Array
@@ -39,8 +39,8 @@ class Geometry(NamedTuple):
 
 def measure(rows: Rows, k: int, *, metric: str = "euclidean", seed: int = 0) -> Geometry:
     """Judge prepared rows that have `labels` from −1 to k − 1 attached, reading them once."""
-    census = take_census(rows, k)
-    found, sample = survey(rows, census, seed)
+    counts = count_rows(rows, k)
+    found, sample = survey(rows, counts, seed)
     mass, centres = found.moments.mass, found.moments.means
     filled, spreads = np.flatnonzero(mass), np.sqrt(found.moments.variances.sum(axis=1))
     with_noise = np.pad(centres, [(0, 1), (0, 0)]).astype(np.float32)
@@ -62,12 +62,12 @@ def measure(rows: Rows, k: int, *, metric: str = "euclidean", seed: int = 0) -> 
         figures["silhouette"] = float(np.average(silhouettes, weights=mass))
         figures["davies_bouldin"] = float(likeness.mean()) if apart.all() else None
         figures["dunn"] = float(apart.min() / widest) if widest else None
-    return Geometry(figures, census, centres, spreads, silhouettes, nearest, sample, from_centre)
+    return Geometry(figures, counts, centres, spreads, silhouettes, nearest, sample, from_centre)
 
 
 def _mean_by_cluster(values: Array, sample: Sample, k: int) -> Array:
     totals = np.bincount(sample.labels, values * sample.stands_for, k)
-    return per(totals, np.bincount(sample.labels, sample.stands_for, k))
+    return safe_divide(totals, np.bincount(sample.labels, sample.stands_for, k))
 
 
 def _tiles(x: Array, y: Array) -> Iterator[tuple[Array, Array]]:

@@ -1,6 +1,6 @@
-"""Stable cluster numbers: the previous model labels today's rows, and clusters match by overlap.
+"""Match the clusters of two labellings by their overlap, so that numbers can carry over.
 
-That needs no IDs and no centres, so it serves every method and every shape of cluster.
+That needs no centres, so it serves every method and every shape of cluster.
 """
 
 from typing import Any
@@ -10,20 +10,10 @@ import scipy.sparse
 
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
-from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
 # Two clusters that share less of their union than this have only stray rows in common.
 _LEAST_JACCARD = 0.1
-# The reach lies past nearly every training row by half the width of their distances' upper tail. A
-# multiple of the quantile would be too wide in high dimensions, where distances crowd together.
-_NEARLY_ALL, _MARGIN = 0.999, 0.5
-
-
-def reach_of(distances: Array) -> float:
-    """The distance beyond which a row is far from everything in training, from a sample."""
-    middle, high = np.quantile(distances[np.isfinite(distances)], [0.5, _NEARLY_ALL])
-    return float(high + _MARGIN * (high - middle))
 
 
 def count_pairs(old: Array, new: Array, shape: tuple[int, int]) -> Any:
@@ -33,14 +23,13 @@ def count_pairs(old: Array, new: Array, shape: tuple[int, int]) -> Any:
     return scipy.sparse.csr_array((counts, at), shape=(shape[0] + 1, shape[1] + 1))
 
 
-def overlaps(old: list[Piece], new: list[Piece], shape: tuple[int, int]) -> Any:
-    """`count_pairs` for two labellings of the same blocks."""
-    rows = Rows({"x": old, "new": new}, [piece.shape[0] for piece in old], 1)
+def overlaps(rows: Rows, shape: tuple[int, int]) -> Any:
+    """`count_pairs` in one pass over rows that have the labels `old` and `new` attached."""
     return reduce_blocks("matching clusters", rows, _count_block, shape)
 
 
 def _count_block(block: Block, shape: tuple[int, int]) -> Any:
-    return count_pairs(block.x, block.columns["new"], shape)
+    return count_pairs(block.columns["old"], block.columns["new"], shape)
 
 
 def match(evidence: list[Any], old_numbers: Array, next_number: int, n_clusters: int) -> Array:
@@ -69,19 +58,3 @@ def match(evidence: list[Any], old_numbers: Array, next_number: int, n_clusters:
 def renumber(labels: Array, numbers: Array) -> Array:
     """Stable numbers in place of a model's labels. Negative labels keep their meaning."""
     return np.append(numbers, [-2, -1]).astype(np.int32)[labels]
-
-
-def cluster_means(rows: Rows, labels: list[Piece], n_clusters: int) -> tuple[Array, Array]:
-    """Each cluster's weighted mean, and whether it has any weight. Negative labels are left out."""
-    labelled = rows.attach(labels=labels)
-    sums, masses = reduce_blocks("averaging clusters", labelled, _sum_block, n_clusters)
-    sums = sums.toarray() if scipy.sparse.issparse(sums) else sums
-    return sums / np.where(masses > 0, masses, 1)[:, None], masses > 0
-
-
-def _sum_block(block: Block, n_clusters: int) -> tuple[Any, Array]:
-    labels = block.columns["labels"]
-    kept = np.flatnonzero(labels >= 0)
-    shape = n_clusters, len(labels)
-    members = scipy.sparse.csr_array((block.w[kept], (labels[kept], kept)), shape=shape)
-    return members @ block.x, members.sum(axis=1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from swarmcluster.clustering.kernels.distances import sums_by_label
+from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 
 
@@ -19,13 +19,13 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         """Chan's update, which loses nothing to cancellation as sums of squares would."""
         mass, step = self.mass + other.mass, other.means - self.means
-        share = per(other.mass, mass)[:, None]
+        share = safe_divide(other.mass, mass)[:, None]
         between = self.mass[:, None] * share * step**2
         return Moments(mass, self.means + share * step, self.scatter + other.scatter + between)
 
     @property
     def variances(self) -> Array:
-        return per(self.scatter, self.mass[:, None])
+        return safe_divide(self.scatter, self.mass[:, None])
 
 
 def moments(x: Array, w: Array, labels: Array, k: int) -> tuple[Moments, Array]:
@@ -33,7 +33,7 @@ def moments(x: Array, w: Array, labels: Array, k: int) -> tuple[Moments, Array]:
     x, w = np.require(x, requirements=["C", "W"]), np.require(w, requirements=["C", "W"])
     labels = np.require(labels, np.int32, ["C", "W"])
     sums, mass = sums_by_label(x, w, labels, k)
-    means = per(sums, mass[:, None])
+    means = safe_divide(sums, mass[:, None])
     rounded = means.astype(x.dtype)
     gaps = rounded.take(labels, axis=0, mode="clip")
     np.square(np.subtract(x, gaps, out=gaps), out=gaps)
@@ -42,6 +42,6 @@ def moments(x: Array, w: Array, labels: Array, k: int) -> tuple[Moments, Array]:
     return Moments(mass, means, scatter.clip(0)), gaps
 
 
-def per(totals: Array, weights: Array) -> Array:
+def safe_divide(totals: Array, weights: Array) -> Array:
     """totals / weights, where totals without any weight are zero and stay so."""
     return np.asarray(totals / np.where(weights > 0, weights, 1))

@@ -13,9 +13,9 @@ import numpy as np
 from swarmcluster.clustering.core.rows import Window
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.bucket_kernels import enrol, search_buckets
-from swarmcluster.clustering.neighbors.layout_kernels import group
 from swarmcluster.clustering.neighbors.leaders import Choices, Leaders
 from swarmcluster.clustering.neighbors.list_kernels import SLOTS, empty_lists, merge_lists
 from swarmcluster.clustering.neighbors.pair_kernels import QUICK, make_scratch

@@ -7,7 +7,7 @@ from sklearn.utils import check_array
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_number
-from swarmcluster.clustering.core.inputs import is_lazy, prepare
+from swarmcluster.clustering.core.inputs import is_lazy, prepare, to_caller
 from swarmcluster.clustering.core.tasks import one_blas_thread
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
 from swarmcluster.clustering.neighbors.index import build_index
@@ -46,20 +46,10 @@ def knn_graph(
     found = {"indices": graph["neighbours"], "distances": graph["distances"]}
     found = to_row_order(index["routes"], found, workspace, "knn")
 
-    indices, distances = (
-        given.restore(found["indices"], -1),
-        given.restore(found["distances"], np.inf),
-    )
-    if len(given.set_aside):
-        # Rows were numbered without the zero rows.
-        indices = indices + _zero_rows_before(indices, given.set_aside)
+    if given.selection.sizes != given.selection.given_sizes:  # numbered without the zero rows
+        found["indices"] = [given.selection.given_positions(one[:]) for one in found["indices"]]
+    indices = to_caller(found["indices"], given, -1, lazy=is_lazy(X))
+    distances = to_caller(found["distances"], given, np.inf, lazy=is_lazy(X))
     if metric == "cosine":
         distances = distances**2 / 2  # of unit vectors
     return (indices, distances, graph["recall"]) if return_recall else (indices, distances)
-
-
-def _zero_rows_before(indices: Any, zero_rows: Any) -> Any:
-    gaps = zero_rows - np.arange(len(zero_rows))
-    if is_lazy(indices):
-        return indices.map_blocks(_zero_rows_before, zero_rows, dtype=np.int64)
-    return np.searchsorted(gaps, indices, side="right")

@@ -5,13 +5,13 @@ from typing import Any, TypedDict
 import numpy as np
 
 from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.core.shuffle import Inbox
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
-from swarmcluster.clustering.kernels.distances import nearest, sums_by_label
+from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.grouping import group, sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.layout_kernels import group
 from swarmcluster.clustering.neighbors.partitions import (
-    Arrivals,
     Routes,
     Tree,
     discard_shuffle,
@@ -75,11 +75,9 @@ def build_index(rows: Rows, workspace: Workspace, seed: int, *, distinct: bool) 
     )
 
 
-def _store_cells(
-    share: Arrivals, workspace: Workspace, partition: int, seed: int
-) -> dict[str, Any]:
+def _store_cells(share: Inbox, workspace: Workspace, partition: int, seed: int) -> dict[str, Any]:
     x = share.read("x")
-    if "w" in share.parts:
+    if "w" in share.columns:
         x, w, sets = merge_equal_rows(x, share.read("w"))
         columns = {"x": x, "w": w}
     else:

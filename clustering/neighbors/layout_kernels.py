@@ -1,4 +1,4 @@
-"""Loops that put rows in their places: merging equal ones, routing, and grouping."""
+"""Loops that put rows in their places: merging equal ones, and routing them."""
 
 import numpy as np
 
@@ -59,19 +59,3 @@ def route(x: Array, nudges: Array, planes: Array, children: Array) -> Array:
             node = children[node, np.intp(above)]
         leaves[i] = -1 - node
     return leaves
-
-
-@kernel
-def group(keys: Array, n_groups: int) -> tuple[Array, Array, Array]:
-    """A stable counting sort of int32 keys: the order, its inverse, and where each group starts."""
-    starts = np.zeros(n_groups + 2, np.int64)
-    for key in keys:
-        starts[key + 2] += 1
-    for g in range(n_groups):
-        starts[g + 2] += starts[g + 1]
-    order, places = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    for i in range(len(keys)):
-        place = starts[keys[i] + 1]
-        starts[keys[i] + 1] += 1
-        order[place], places[i] = i, place
-    return order, places, starts[:-1]

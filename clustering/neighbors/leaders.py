@@ -12,7 +12,8 @@ import numpy as np
 
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
-from swarmcluster.clustering.kernels.distances import squared_distances, sums_by_label
+from swarmcluster.clustering.kernels.distances import squared_distances
+from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.bucket_kernels import (
     budgets_needed,

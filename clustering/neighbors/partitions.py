@@ -6,16 +6,17 @@ are. Equal rows reach the same partition, which is how they are merged without a
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
 from swarmcluster.clustering.core.passes import take_rows
-from swarmcluster.clustering.core.rows import Block, Columns, Rows, Window, block_rng
+from swarmcluster.clustering.core.rows import Block, Columns, Rows, block_rng
+from swarmcluster.clustering.core.shuffle import Inbox, Outbox, inbox, send
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.layout_kernels import find_equal_rows, group, route
+from swarmcluster.clustering.neighbors.layout_kernels import find_equal_rows, route
 
 # A search holds two partitions, a copy of one and their neighbour lists.
 _PARTITION_VALUES, _MOST_ROWS = 2**23, 2**17
@@ -40,15 +41,6 @@ class Routes(TypedDict):
     starts: Array  # (batches, partitions + 1): where each partition's rows lie in a sorted batch
     places: list[Piece]  # for each batch: where each of its rows went in the sorted batch
     nodes: list[Piece]  # for each partition: where each row that arrived went in the partition
-
-
-class Arrivals(NamedTuple):
-    """Ranges of many pieces that one task puts together, by name."""
-
-    parts: dict[str, list[Window]]
-
-    def read(self, name: str) -> Array:
-        return np.concatenate([part[:] for part in self.parts[name]])
 
 
 def partition_rows(width: int) -> int:
@@ -117,42 +109,29 @@ def _plane(x: Array, nudges: Array, share_below: float, rng: np.random.Generator
 
 def shuffle(
     rows: Rows, tree: Tree, workspace: Workspace, name: str, *, distinct: bool
-) -> tuple[Routes, list[Arrivals]]:
+) -> tuple[Routes, list[Inbox]]:
     """Sort each batch by partition. The caller fills in `nodes` as it takes the arrivals in.
 
-    Arrivals have `x`, and either `w` (if `distinct`, with a batch's equal rows merged) or `row`.
+    An inbox has `x`, and either `w` (if `distinct`, with a batch's equal rows merged) or `row`.
     """
     step = max(1, min(partition_rows(rows.width), len(rows) // 4) // max(rows.sizes))
     numbers = range(len(rows.sizes))
     batches = [numbers[first : first + step] for first in numbers[::step]]
     arguments = (tree, len(rows), workspace, name, distinct)
     results = run_tasks("partitioning rows", rows.tasks(_sort_batch, batches, *arguments))
-    pieces, places, starts = zip(*results, strict=True)
+    outboxes, places = zip(*results, strict=True)
     routes = Routes(
         block_sizes=[[rows.sizes[number] for number in batch] for batch in batches],
-        starts=np.array(starts),
+        starts=np.array([box.starts for box in outboxes]),
         places=list(places),
         nodes=[],
     )
-    arrivals = [
-        Arrivals(
-            {
-                key: [
-                    Window(batch[key], int(at[p]), int(at[p + 1]))
-                    for batch, at in zip(pieces, starts, strict=True)
-                    if at[p] < at[p + 1] or batch is pieces[0]
-                ]
-                for key in pieces[0]
-            }
-        )
-        for p in range(len(tree["planes"]) + 1)
-    ]
-    return routes, arrivals
+    return routes, [inbox(outboxes, p) for p in range(len(tree["planes"]) + 1)]
 
 
 def _sort_batch(
     batch: Iterator[Block], tree: Tree, n: int, workspace: Workspace, name: str, distinct: bool
-) -> tuple[dict[str, Piece], Piece, Array]:
+) -> tuple[Outbox, Piece]:
     blocks = list(batch)
     x, number = np.concatenate([block.x for block in blocks]), blocks[0].number
     if distinct:
@@ -163,12 +142,10 @@ def _sort_batch(
         columns = {"x": x, "row": blocks[0].start + sets}
         nudges = columns["row"] / n
     leaves = route(x, nudges, tree["planes"], tree["children"])
-    order, places, starts = group(leaves, len(tree["planes"]) + 1)
-    pieces = {
-        key: workspace.write(f"{name}.sorted.{key}", number, values.take(order, axis=0))
-        for key, values in columns.items()
-    }
-    return pieces, workspace.write(f"{name}.places", number, places.take(sets)), starts
+    outbox, places = send(
+        columns, leaves, len(tree["planes"]) + 1, workspace, f"{name}.sorted", number
+    )
+    return outbox, workspace.write(f"{name}.places", number, places.take(sets))
 
 
 def discard_shuffle(workspace: Workspace, name: str) -> None:
@@ -185,19 +162,15 @@ def to_row_order(routes: Routes, by_partition: Columns, workspace: Workspace, na
     ]
     arrived = run_tasks("collecting results", tasks)
 
-    counts = np.diff(routes["starts"], axis=1)
+    # Rows arrived in the order of their batches, so they are already sorted for the way back.
+    starts = np.pad(np.diff(routes["starts"], axis=1).cumsum(axis=0), [(1, 0), (0, 0)])
+    outboxes = [Outbox(columns, starts[:, p]) for p, columns in enumerate(arrived)]
     tasks, first_block = [], 0
-    for sizes, places, count, end in zip(
-        routes["block_sizes"], routes["places"], counts, counts.cumsum(axis=0), strict=True
+    for batch, (sizes, places) in enumerate(
+        zip(routes["block_sizes"], routes["places"], strict=True)
     ):
-        shares = {
-            key: [
-                Window(arrived[p][key], int(end[p] - count[p]), int(end[p]))
-                for p in np.flatnonzero(count)
-            ]
-            for key in by_partition
-        }
-        tasks.append(task(_for_rows, Arrivals(shares), places, sizes, workspace, name, first_block))
+        shares = inbox(outboxes, batch)
+        tasks.append(task(_for_rows, shares, places, sizes, workspace, name, first_block))
         first_block += len(sizes)
     batches = run_tasks("restoring the rows' order", tasks)
     for key in by_partition:
@@ -216,11 +189,11 @@ def _for_arrivals(
 
 
 def _for_rows(
-    shares: Arrivals, places: Piece, sizes: list[int], workspace: Workspace, name: str, first: int
+    shares: Inbox, places: Piece, sizes: list[int], workspace: Workspace, name: str, first: int
 ) -> Columns:
     blocks = np.split(places[:], np.cumsum(sizes[:-1], dtype=int))
     columns = {}
-    for key in shares.parts:
+    for key in shares.columns:
         values = shares.read(key)
         columns[key] = [
             workspace.write(f"{name}.{key}", first + i, values.take(at, axis=0))

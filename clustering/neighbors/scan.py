@@ -6,8 +6,8 @@ This gives the exact graph, and answers for rows that are not in the index.
 import numpy as np
 
 from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.layout_kernels import group
 from swarmcluster.clustering.neighbors.list_kernels import drop_self, empty_lists
 from swarmcluster.clustering.neighbors.scan_kernels import (
     Cells,

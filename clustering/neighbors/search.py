@@ -6,8 +6,9 @@ from typing import TypedDict
 import numpy as np
 
 from swarmcluster.clustering.core.rows import Columns, Rows
+from swarmcluster.clustering.core.shuffle import Inbox
 from swarmcluster.clustering.core.tasks import run_tasks, task
-from swarmcluster.clustering.core.workspace import Piece, Workspace, remember
+from swarmcluster.clustering.core.workspace import Piece, Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.buckets import bucket_bytes, link_in_buckets
 from swarmcluster.clustering.neighbors.index import CELL_ROWS, Index
@@ -23,7 +24,6 @@ from swarmcluster.clustering.neighbors.leaders import (
 from swarmcluster.clustering.neighbors.list_kernels import SLOTS
 from swarmcluster.clustering.neighbors.pair_kernels import scratch_bytes
 from swarmcluster.clustering.neighbors.partitions import (
-    Arrivals,
     discard_shuffle,
     partition_rows,
     shuffle,
@@ -86,7 +86,7 @@ def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
 
 def _approximate_graph(store: Store, k: int, workspace: Workspace, seed: int) -> Graph | None:
     """The first graph that shows the required recall, if one does."""
-    probes = remember(workspace, "graph.probes", lambda: draw_probes(store, k, seed))
+    probes = checkpointed(workspace, "graph.probes", lambda: draw_probes(store, k, seed))
     positions = store.by_partition(probes["nodes"])
     for attempt in _attempts(store, k, probes, workspace):
         linked = link_in_buckets(store, *attempt, k, positions, workspace)
@@ -167,7 +167,7 @@ def query(
 def _answer(
     store: Store,
     partition: int,
-    share: Arrivals,
+    share: Inbox,
     k: int,
     reach: float,
     workspace: Workspace,

@@ -1,22 +1,22 @@
 """`OverlapClustering`: a tree of topics in which a row may belong to more than one."""
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.estimator import CentreClusterer
+from swarmcluster.clustering.centres.estimator import CentreClusterer, CentreModel
 from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
 from swarmcluster.clustering.centres.kmeans import as_centres, totals_over_rows
-from swarmcluster.clustering.core.descriptions import Chart, Cost
+from swarmcluster.clustering.core.descriptions import BroaderCluster, Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_number
 from swarmcluster.clustering.core.passes import map_blocks, materialise, take_rows
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread, run_tasks, task
-from swarmcluster.clustering.core.workspace import Workspace, remember
+from swarmcluster.clustering.core.workspace import Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap import centres, growth, hierarchy, leaves
 from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
@@ -33,7 +33,20 @@ from swarmcluster.clustering.preprocessing.sparse import (
 _MOST_MEMBERSHIPS, _CHARTED_STEPS = 16, 50
 
 
-class OverlapClustering(CentreClusterer):
+class OverlapModel(CentreModel):
+    """What a run stores of an `OverlapClustering`."""
+
+    reduction_: Reduction | None
+    sample_: list[Array]  # rows and weights that stand for all, so that any cut can be refined
+    leaves_: Any
+    leaf_weights_: Array
+    hierarchies_: list[Hierarchy]
+    hierarchy_: Hierarchy
+    cluster_weights_: Array
+    least_share_: float  # the share of a further cluster that a row needs to join it
+
+
+class OverlapClustering(OverlapModel, CentreClusterer):
     """Agglomerative clustering in which clusters may share rows. Takes dense or sparse rows.
 
     The default form agglomerates micro-clusters and then places each row by itself, at any size.
@@ -60,17 +73,9 @@ class OverlapClustering(CentreClusterer):
     hierarchy_ : the steps, as `merges`, `heights` and the `osam` constants.
     """
 
-    accepts_sparse: ClassVar[bool] = True
+    model_type = OverlapModel
+    accepts_sparse = can_recut = True
     _sample_rows = 8192
-
-    reduction_: Reduction | None
-    sample_: list[Array]  # rows and weights that stand for all, so that any cut can be refined
-    leaves_: Any
-    leaf_weights_: Array
-    hierarchies_: list[Hierarchy]
-    hierarchy_: Hierarchy
-    cluster_weights_: Array
-    bar_: float  # the share of a further cluster that a row needs to join it
 
     def __init__(
         self,
@@ -108,7 +113,7 @@ class OverlapClustering(CentreClusterer):
         if self._on_rows:
             self._grow(*leaves.distinct_rows(rows if self.variant == "paper" else dense))
         else:
-            self._grow(*remember(workspace, "micro", partial(self._micro_clusters, dense, ks)))
+            self._grow(*checkpointed(workspace, "micro", partial(self._micro_clusters, dense, ks)))
         k = len(self._choose(dense, scope, self._means_of_cuts, workspace)) if ks[1:] else ks[0]
         self._keep_cut(k, least=ks[0])
 
@@ -150,7 +155,7 @@ class OverlapClustering(CentreClusterer):
     def _keep_cut(self, k: int, least: int) -> None:
         self.hierarchy_, means, self.cluster_weights_ = self._cut(k)
         self._keep_centres(means, least)
-        self.bar_ = joining_bar(self._sample, self._topics)
+        self.least_share_ = joining_bar(self._sample, self._topics)
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
         """Change the fitted model to another number of clusters, without the data."""
@@ -173,9 +178,12 @@ class OverlapClustering(CentreClusterer):
         if self._on_rows:
             cover = hierarchy.cover(self.hierarchy_["merges"], len(means), self.max_memberships)
             return label(label_by_leaves, self._space, means, self.leaves_, cover[:, :most])
-        return label(label_by_means, self._space, self._topics, self.bar_, most)
+        return label(label_by_means, self._space, self._topics, self.least_share_, most)
 
-    def topic_tree(self) -> list[dict[str, Any]]:
+    def broader_clusters(self) -> list[BroaderCluster]:
+        return self.topic_tree()
+
+    def topic_tree(self) -> list[BroaderCluster]:
         """The broader clusters above the present ones, bottom-up, as JSON. The last is the root."""
         similarities = self._cosine - self.hierarchy_["heights"]
         return hierarchy.broader_clusters(self.hierarchy_["merges"], similarities, self.n_clusters_)

@@ -5,10 +5,11 @@ cluster C that is disjoint from A is nearly as similar to it, A joins C as well.
 cluster, so n − k steps leave k. Heights can invert, so cuts go by step.
 """
 
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
+from swarmcluster.clustering.core.descriptions import BroaderCluster
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap import hierarchy_kernels as kernels
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule, State
@@ -93,14 +94,14 @@ def partition(merges: Array, k: int) -> Array:
     return np.searchsorted(slots_at(merges, k), slot)
 
 
-def broader_clusters(merges: Array, similarities: Array, k: int) -> list[dict[str, Any]]:
+def broader_clusters(merges: Array, similarities: Array, k: int) -> list[BroaderCluster]:
     """The tree above the cut at k, bottom-up, as JSON. Each node has two children.
 
     A child is {"cluster": its number at the cut} or {"node": its place in the list}.
     """
     at = {slot: ({"cluster": i}, {i}) for i, slot in enumerate(slots_at(merges, k).tolist())}
     first = len(merges) + 1 - k
-    nodes: list[dict[str, Any]] = []
+    nodes: list[BroaderCluster] = []
     for (a, *hosts), similarity in zip(merges[first:].tolist(), similarities[first:], strict=True):
         joining, its_clusters = at.pop(a)
         for host in (slot for slot in hosts if slot >= 0):

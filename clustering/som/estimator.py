@@ -1,12 +1,16 @@
 """The estimator: train a chain, count the rows at each node, drop the empty nodes, and cut."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.estimator import CentreClusterer, convergence_chart
+from swarmcluster.clustering.centres.estimator import (
+    CentreClusterer,
+    CentreModel,
+    convergence_chart,
+)
 from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
 from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, as_centres, totals_over_rows
 from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
@@ -15,8 +19,9 @@ from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_enough_rows, check_number
 from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows, block_rng
-from swarmcluster.clustering.core.workspace import Workspace, remember
-from swarmcluster.clustering.kernels.distances import nearest, sums_by_label, two_nearest
+from swarmcluster.clustering.core.workspace import Workspace, checkpointed
+from swarmcluster.clustering.kernels.distances import nearest, two_nearest
+from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.som import batch, paper
 from swarmcluster.clustering.som.cuts import CUTS, gaps
@@ -27,7 +32,22 @@ _MOST_NODES_UNASKED = 1280  # every fit without k must allow for the memory of t
 _FULL_EPOCHS = 2  # the last ones read all rows; a coreset is enough to unfold the chain
 
 
-class ChainSOM(CentreClusterer):
+class SomModel(CentreModel):
+    """What a run stores of a `ChainSOM`. Arrays run along the chain's occupied nodes."""
+
+    nodes_: Array  # in the coordinates of prepared rows
+    node_weights_: Array  # the same in the caller's coordinates
+    node_means_: Array  # of the rows that are nearest to each
+    node_hits_: Array  # the weight of those rows
+    node_gaps_: Array
+    node_labels_: Array
+    n_iter_: int
+    curve_: list[float]  # the error after each epoch
+    quantisation_error_: float
+    topographic_error_: float
+
+
+class ChainSOM(SomModel, CentreClusterer):
     """A one-dimensional self-organizing map with many more nodes than clusters, cut into k.
 
     Parameters
@@ -57,6 +77,10 @@ class ChainSOM(CentreClusterer):
     k_scores_ : the scores of each k, if a range was tried
     """
 
+    model_type = SomModel
+    can_recut = True
+    output_fills: ClassVar[dict[str, int]] = CentreClusterer.output_fills | {"node": -1}
+
     _sample_rows = 2**15
 
     def __init__(
@@ -83,7 +107,7 @@ class ChainSOM(CentreClusterer):
         scope = self._scope(rows, workspace)
         sample, k = scope.sample, scope.ks[0]
         n_nodes = self._chain_length(len(rows), scope.ks[-1])
-        nodes, self.curve_ = remember(
+        nodes, self.curve_ = checkpointed(
             workspace, "chain", lambda: self._train(rows, sample, n_nodes, workspace)
         )
         self.n_iter_ = len(self.curve_)
@@ -142,7 +166,7 @@ class ChainSOM(CentreClusterer):
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
         check_number("n_clusters", n_clusters, 1, MOST_CLUSTERS, whole=True)
         check_enough_rows(n_clusters, len(self.nodes_), "occupied nodes")
-        self.notices_ = []
+        self.n_clusters, self.notices_ = n_clusters, []
         (self.node_labels_,) = self._cut([n_clusters])
         self._keep_centres(self._centres(self.node_labels_), n_clusters)
 

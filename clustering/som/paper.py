@@ -4,7 +4,7 @@ import numpy as np
 
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import as_centres
-from swarmcluster.clustering.core.tasks import report
+from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.kernels.jit import Array, kernel
 
 # There are 2n epochs of n rows against 2n nodes, so the work is 4 n³ d.

@@ -12,7 +12,7 @@ from swarmcluster.clustering.text.tfidf import Vocabulary, fit_vocabulary, tfidf
 
 
 class Embedding(TypedDict):
-    """All that it takes to place a new document, as a workspace tree."""
+    """All that it takes to place a new document."""
 
     vocabulary: Vocabulary
     reduction: Reduction
@@ -21,7 +21,7 @@ class Embedding(TypedDict):
 def fit_embedding(
     texts: Rows, workspace: Workspace, n_components: int | None = None, seed: int = 0
 ) -> Embedding:
-    """Learn from rows whose blocks' `x` are arrays of strings."""
+    """Learn from rows whose column `text` holds arrays of strings."""
     vocabulary = fit_vocabulary(texts)
     weighed = texts.viewed(partial(_weigh, vocabulary), len(vocabulary["weights"]))
     kept = materialise("weighing terms", weighed, workspace, "tfidf")
@@ -32,7 +32,7 @@ def fit_embedding(
 
 
 def _weigh(vocabulary: Vocabulary, block: Block) -> Block:
-    return block._replace(x=tfidf(block.x, vocabulary))
+    return block._replace(x=tfidf(block.columns["text"], vocabulary))
 
 
 def embed(texts: Any, embedding: Embedding) -> Array:

@@ -32,7 +32,7 @@ class Vocabulary(TypedDict):
 
 
 def fit_vocabulary(texts: Rows) -> Vocabulary:
-    """The `MOST_COLUMNS` terms that most documents use, in one pass. Blocks' `x` are strings."""
+    """The `MOST_COLUMNS` terms that most documents use, in one pass. Reads the column `text`."""
     n, counted = reduce_blocks("counting terms", texts, _count, combine=_merge)
     # A term of one document links it to no other. A few documents are each kept whole even so.
     least = 2 if n > DEFAULT_COMPONENTS else 1
@@ -53,7 +53,7 @@ def fit_vocabulary(texts: Rows) -> Vocabulary:
 
 
 def _count(block: Block) -> tuple[int, pa.Table]:
-    counts, terms = count_terms(block.x)
+    counts, terms = count_terms(block.columns["text"])
     documents = np.bincount(counts.indices, minlength=len(terms))
     uses = np.bincount(counts.indices, np.minimum(counts.data, _MOST_USES), len(terms))
     not_empty = int(np.count_nonzero(np.diff(counts.indptr)))

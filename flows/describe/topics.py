@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
+from swarmcluster.clustering.centres.means import cluster_means
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.prepared import Prepared, Selection
 from swarmcluster.clustering.core.rows import Block, Columns, block_rng
-from swarmcluster.clustering.kernels.distances import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.counts import count_rows
 from swarmcluster.clustering.text.keywords import keywords
 from swarmcluster.clustering.text.tfidf import Vocabulary, column_names, tfidf
-from swarmcluster.flows.prepare.rows import Prepared
+from swarmcluster.flows.parts import BroaderTopic, Topic, Topics, Transform, TypicalDocument
 from swarmcluster.flows.prepare.transform import vocabulary_of
 from swarmcluster.storage.table.stored import Table
 
@@ -23,13 +25,6 @@ _MOST_READ, _FEWEST_READ, _READ_IN_ALL = 4096, 16, 2**16
 # Typical documents: a few are shown, and more are kept to spell out keywords from.
 _SHOWN, _MOST_KEPT, _KEPT_IN_ALL = 3, 30, 10_000
 _SHOWN_CHARACTERS, _KEPT_CHARACTERS = 200, 2000
-
-
-@runtime_checkable
-class HasTopicTree(Protocol):
-    """An estimator that knows the broader clusters above its own."""
-
-    def topic_tree(self) -> list[dict[str, Any]]: ...
 
 
 class _Example(NamedTuple):
@@ -45,68 +40,75 @@ class _Reading(NamedTuple):
 
 
 def describe_topics(
-    table: Table, prepared: Prepared, outputs: Columns, estimator: Clusterer, numbers: Array
-) -> dict[str, Any] | None:
-    """`topics` and the `tree` above them as JSON, in two passes; None if the rows are not text.
+    table: Table,
+    transform: Transform,
+    prepared: Prepared,
+    outputs: Columns,
+    numbers: Array,
+    estimator: Clusterer,
+) -> Topics | None:
+    """Each cluster's keywords and typical documents, and the tree above; None without text.
 
-    `numbers` gives each of the model's labels its number in the run.
+    `outputs` are the model's for the prepared rows, and `numbers` the run's for its labels.
     """
-    if not table.texts or (vocabulary := vocabulary_of(prepared.transform)) is None:
+    if not table.texts or (vocabulary := vocabulary_of(transform)) is None:
         return None
     k = len(numbers)
     rows = prepared.rows.attach(**{n: outputs[n] for n in ("labels", "member_of") if n in outputs})
-    sums, mass, sizes, members = reduce_blocks("measuring topics", rows, _measure, k)
-    means = (sums / np.where(mass > 0, mass, 1)[:, None]).astype(np.float32)
+    (means, mass), counts = cluster_means(rows, k), count_rows(rows, k)
+    sizes = counts.sizes[:k]
     chance = np.clip(_READ_IN_ALL // k, _FEWEST_READ, _MOST_READ) / np.maximum(sizes, 1)
     n_kept = min(max(_KEPT_IN_ALL // k, _SHOWN), _MOST_KEPT)
     reading = reduce_blocks(
         "finding keywords",
-        rows.attach(text=prepared.select(table.texts)),
+        rows.attach(text=prepared.selection.select(table.texts)),
         _read,
-        *(vocabulary, means, chance, n_kept),
+        *(vocabulary, means.astype(np.float32), chance, n_kept),
         combine=partial(_merge, n_kept),
     )
     describe = _Describer(reading, mass, column_names(vocabulary))
-    typical = _typical(table, prepared, reading.examples)
+    typical = _typical(table, prepared.selection, reading.examples)
     topics = [
-        {
-            "cluster": int(numbers[label]),
-            "size": int(sizes[label]),
-            "members": int(members[label]),
-            "keywords": describe([label]),
-            "typical": typical.get(label, []),
-            "parents": [],
-        }
+        Topic(
+            cluster=int(numbers[label]),
+            size=int(sizes[label]),
+            members=int(counts.members[label]),
+            keywords=describe([label]),
+            typical=typical.get(label, []),
+            parents=[],
+        )
         for label in range(k)
     ]
-    tree = estimator.topic_tree() if isinstance(estimator, HasTopicTree) else []
-    for node in tree:
-        labels = node["clusters"]
-        node.update(clusters=sorted(numbers[labels].tolist()), size=int(sizes[labels].sum()))
-        node.update(keywords=describe(labels), parents=[])
-        for child in node["children"]:
-            below = topics[child["cluster"]] if "cluster" in child else tree[child["node"]]
-            below["parents"].append(node["node"])
-        node["children"] = [
-            {"cluster": topics[child["cluster"]]["cluster"]} if "cluster" in child else child
-            for child in node["children"]
-        ]
-    return {"topics": sorted(topics, key=lambda topic: topic["cluster"]), "tree": tree}
-
-
-def _measure(block: Block, k: int) -> tuple[Array, ...]:
-    labels = np.array(block.columns["labels"], np.int32)
-    member_of = block.columns.get("member_of", labels)
-    counts = (np.bincount(some[some >= 0], minlength=k) for some in (labels, member_of))
-    return *sums_by_label(block.x, block.w, labels, k), *counts
+    tree: list[BroaderTopic] = []
+    for broader in estimator.broader_clusters():
+        labels, children = broader["clusters"], []
+        for child in broader["children"]:
+            if "cluster" in child:
+                topics[child["cluster"]]["parents"].append(broader["node"])
+                children.append({"cluster": int(numbers[child["cluster"]])})
+            else:
+                tree[child["node"]]["parents"].append(broader["node"])
+                children.append(child)
+        tree.append(
+            BroaderTopic(
+                node=broader["node"],
+                children=children,
+                clusters=sorted(numbers[labels].tolist()),
+                similarity=broader["similarity"],
+                size=int(sizes[labels].sum()),
+                keywords=describe(labels),
+                parents=[],
+            )
+        )
+    return Topics(topics=sorted(topics, key=lambda topic: topic["cluster"]), tree=tree)
 
 
 def _read(
     block: Block, vocabulary: Vocabulary, means: Array, chance: Array, n_kept: int
 ) -> _Reading:
     labels, texts = block.columns["labels"], block.columns["text"]
-    luck = block_rng(0, block.number).random(len(labels))
-    drawn = np.flatnonzero((labels >= 0) & (luck < chance[labels]))
+    draws = block_rng(0, block.number).random(len(labels))
+    drawn = np.flatnonzero((labels >= 0) & (draws < chance[labels]))
     shares = scipy.sparse.csr_array(
         (block.w[drawn], (labels[drawn], np.arange(len(drawn)))), (len(means), len(drawn))
     )
@@ -167,12 +169,12 @@ class _Describer:
 
 
 def _typical(
-    table: Table, prepared: Prepared, examples: dict[int, list[_Example]]
-) -> dict[int, list[dict[str, Any]]]:
+    table: Table, selection: Selection, examples: dict[int, list[_Example]]
+) -> dict[int, list[TypicalDocument]]:
     shown = [(label, one) for label, some in examples.items() for one in some[:_SHOWN]]
-    places = prepared.positions(np.array([one.position for _, one in shown], np.int64))
-    typical: dict[int, list[dict[str, Any]]] = {}
+    places = selection.given_positions(np.array([one.position for _, one in shown], np.int64))
+    typical: dict[int, list[TypicalDocument]] = {}
     for (label, one), row, name in zip(shown, places.tolist(), table.ids_at(places), strict=True):
         text = " ".join(one.text.split())[:_SHOWN_CHARACTERS]
-        typical.setdefault(label, []).append({"row": row, "id": name, "text": text})
+        typical.setdefault(label, []).append(TypicalDocument(row=row, id=name, text=text))
     return typical

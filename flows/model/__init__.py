@@ -1,1 +1,1 @@
-"""The stages that fit or copy a model, and label the rows with it."""
+"""The stages that make or reuse a model, and label the rows with it."""

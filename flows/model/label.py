@@ -1,70 +1,101 @@
-"""From a method's outputs for the prepared rows to arrays with one entry for each input row."""
+"""The label stage: number the clusters, and write the outputs for each row of the table."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from swarmcluster.clustering.core.estimator import ROW_OUTPUT_FILL
+from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.prepared import Selection
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics import far_rows
 from swarmcluster.clustering.metrics.matching import renumber
-from swarmcluster.flows.prepare.rows import Prepared
-from swarmcluster.flows.results.run import Run
-from swarmcluster.storage import files
+from swarmcluster.flows.parts import PREVIOUS_CLUSTER, Numbering, Parts
+from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.prepare.rows import prepared_rows
+from swarmcluster.flows.previous.carry_over import carry_numbers
+from swarmcluster.flows.previous.id_join import join_bytes
+from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 
-PREVIOUS_CLUSTER = "previous_cluster"  # written by the join with the previous run, if there is one
-
 _HOLD_CLUSTERS = ("labels", "member_of")
-_DISTANCE_SAMPLE = 200_000  # leaves 200 rows beyond the highest quantile that is taken
 
 
-def prepared_rows(run: Run) -> Prepared:
-    """What the prepare stage left in the workspace of a run that is under way."""
-    return Prepared(run.table, run.generation.workspace().load("prepared"))
+def run(plan: Plan, parts: Parts) -> None:
+    """Store the `numbering`, and the outputs under `rows`."""
+    estimator, prepared = parts.estimator, prepared_rows(parts)
+    fitted_rows = parts.record["fitted_rows"]
+    label = estimator.label_fitted_rows if fitted_rows else estimator.label_rows
+    parts.prepared_outputs = outputs = label(prepared.rows, parts.generation.workspace("fit"))
+
+    numbers, next_number, limit = np.arange(estimator.n_clusters_), estimator.n_clusters_, None
+    if plan.previous is not None:
+        numbers, next_number = carry_numbers(Parts(plan.previous), parts, outputs["labels"])
+    elif plan.model is not None and not fitted_rows:
+        of_model = Parts(plan.model).numbering
+        limit = of_model["far_distance"]
+        if plan.kind == "predict":
+            numbers, next_number = of_model["numbers"], of_model["next_number"]
+
+    distances, n_far = _write_outputs(parts, prepared.selection, outputs, numbers, limit)
+    notices = list(estimator.notices_) if fitted_rows else []
+    if n_far:
+        notices.append(
+            f"{n_far:,} of {len(prepared.rows):,} rows lie far from everything seen in training. "
+            "They have the nearest cluster all the same, and are marked in the column `far`."
+        )
+    parts.numbering = Numbering(
+        numbers=numbers,
+        next_number=next_number,
+        far_distance=far_rows.far_distance(distances) if limit is None else limit,
+        notices=notices,
+    )
 
 
-def write_outputs(
-    url: str, prepared: Prepared, outputs: Columns, numbers: Array, reach: float | None
+def cost(work: Workload) -> Cost:
+    """A model needs no more to label rows than it needed to be fitted."""
+    joining = join_bytes(work.n_rows) if work.plan.previous else 0
+    task = max(work.fit.task, work.block_bytes, joining)
+    return Cost(task, work.fit.driver, disk=work.n_rows * OUTPUT_BYTES)
+
+
+def _write_outputs(
+    parts: Parts, selection: Selection, outputs: Columns, numbers: Array, limit: float | None
 ) -> tuple[Array, int]:
-    """Store the outputs, and `far` given a reach. Returns some distances, and how many are far."""
-    table = prepared.table
-    like = {name: pieces[0][:1] for name, pieces in outputs.items()}
-    if reach is not None:
-        like["far"] = np.zeros(1, bool)
+    """Returns a sample of the distances, and how many rows are marked `far` for passing `limit`."""
+    table, fills = parts.table, parts.estimator.output_fills
+    first_rows = {name: pieces[0][:1] for name, pieces in outputs.items()}
+    if limit is not None:
+        first_rows["far"] = np.zeros(1, bool)
     targets = {
         name: arrays.create_array(
-            f"{url}/{name}",
+            f"{parts.rows_url}/{name}",
             (table.n_rows, *first.shape[1:]),
             first.dtype,
             table.block_rows,
             ("row", "rank")[: first.ndim],
         )
-        for name, first in like.items()
+        for name, first in first_rows.items()
     }
-    sources: dict[str, Any] = {
-        name: prepared.expand(pieces, ROW_OUTPUT_FILL.get(name, 0))
-        for name, pieces in outputs.items()
-    }
-    rows = Rows({"x": sources.pop("labels"), **sources}, table.sizes, 1)
-    stride = math.ceil(table.n_rows / _DISTANCE_SAMPLE)
-    distances, n_far = reduce_blocks("writing rows", rows, _write, targets, numbers, reach, stride)
-    joined = [name for name in files.names(url) if name == PREVIOUS_CLUSTER]
-    arrays.create_group(url, {"outputs": [*targets, *joined]})
+    columns = {name: selection.expand(one, fills.get(name, 0)) for name, one in outputs.items()}
+    rows = Rows.without_features(table.sizes, **columns)
+    stride = math.ceil(table.n_rows / far_rows.SAMPLE_ROWS)
+    distances, n_far = reduce_blocks("writing rows", rows, _write, targets, numbers, limit, stride)
+    joined = [PREVIOUS_CLUSTER] if parts.shared_ids else []
+    arrays.create_group(parts.rows_url, {"outputs": [*targets, *joined]})
     return np.concatenate(distances), n_far
 
 
 def _write(
-    block: Block, targets: dict[str, StoredArray], numbers: Array, reach: float | None, stride: int
+    block: Block, targets: dict[str, StoredArray], numbers: Array, limit: float | None, stride: int
 ) -> tuple[list[Array], int]:
-    outputs = {"labels": block.x, **block.columns}
-    outputs["far"] = outputs["distance"] > (np.inf if reach is None else reach)
+    outputs = block.columns
+    outputs["far"] = outputs["distance"] > (np.inf if limit is None else limit)
     for name, target in targets.items():
         values = outputs[name]
         target.write(block.start, renumber(values, numbers) if name in _HOLD_CLUSTERS else values)
-    sample = outputs["distance"][block.x != SET_ASIDE][::stride].copy()
+    sample = outputs["distance"][outputs["labels"] != SET_ASIDE][::stride].copy()
     return [sample], int(outputs["far"].sum())

@@ -17,16 +17,16 @@ from swarmcluster.clustering.preprocessing.pca import fit_pca
 from swarmcluster.clustering.preprocessing.sparse import fit_reduction
 from swarmcluster.clustering.text.embedding import fit_embedding
 from swarmcluster.clustering.text.tfidf import fit_vocabulary
+from swarmcluster.flows.job import PrepareOptions
+from swarmcluster.flows.parts import Transform
 from swarmcluster.flows.prepare.transform import (
-    Transform,
     directions,
     encoded_rows,
-    faults,
     imputed,
     needed_layout,
+    not_finite,
     to_coordinates,
 )
-from swarmcluster.flows.transform_options import PrepareOptions
 from swarmcluster.storage.table.layout import Layout, listed
 from swarmcluster.storage.table.stored import Table
 
@@ -36,11 +36,17 @@ _OFFSET_ROWS = 1024
 
 
 class Fitted(NamedTuple):
-    """A transform, and what was seen on the way."""
+    """A transform, and what fitting it showed of the table."""
 
     transform: Transform
-    left_out: dict[str, str]
+    left_out: dict[str, str]  # columns, with the reason for each
     largest: float | None  # the largest magnitude in the table, if all its values are finite
+    is_new: bool = True
+
+    @classmethod
+    def stored(cls, transform: Transform) -> "Fitted":
+        """A transform that was fitted to another table."""
+        return cls(transform, {}, None, is_new=False)
 
 
 def fit_transform(
@@ -66,7 +72,9 @@ def fit_transform(
     )
     if table.layout.features and not table.sparse:
         if table.texts:
-            transform["vocabulary"] = fit_vocabulary(Rows({"x": table.texts}, table.sizes, 1))
+            transform["vocabulary"] = fit_vocabulary(
+                Rows.without_features(table.sizes, text=table.texts)
+            )
         return _fit_dense(table, transform, options, seed)
     if table.layout.by_words:
         texts = encoded_rows(table, transform).viewed(partial(_usable, transform))
@@ -99,7 +107,7 @@ def _fit_dense(table: Table, transform: Transform, options: PrepareOptions, seed
     rows = encoded_rows(table, transform)
     size = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // max(rows.width, 1), _FEWEST_SAMPLED), len(rows))
     positions = np.sort(block_rng(0).choice(len(rows), size, replace=False))
-    n_missing, largest, xs, ws = reduce_blocks("checking values", rows, _survey, positions)
+    n_missing, largest, xs, ws = reduce_blocks("checking values", rows, _inspect, positions)
     sample, weights = np.concatenate(xs), np.concatenate(ws)
 
     left_out, used = _drop_mostly_empty(table, transform, n_missing)
@@ -120,7 +128,7 @@ def _fit_dense(table: Table, transform: Transform, options: PrepareOptions, seed
     return Fitted(transform, left_out, max(largest) if np.isfinite(largest).all() else None)
 
 
-def _survey(block: Block, positions: Array) -> tuple[Array, list[float], list[Array], list[Array]]:
+def _inspect(block: Block, positions: Array) -> tuple[Array, list[float], list[Array], list[Array]]:
     x = block.x
     largest = float(np.maximum(x.max(initial=0), -x.min(initial=0)) + 0 * block.w.sum())
     n_missing = np.isnan(x).sum(axis=0) if np.isnan(largest) else np.zeros(x.shape[1], np.int64)
@@ -213,9 +221,9 @@ def _so_far(table: Table, transform: Transform) -> Rows:
 def _usable(transform: Transform, block: Block) -> Block:
     """A row that will be set aside keeps its place, but is zero and has no weight."""
     x: Any = imputed(transform, block.x)
-    missing, infinite = faults(x, block.w)
+    missing, infinite = not_finite(x, block.w)
     unusable = missing | infinite
-    if x.dtype != object and unusable.any():
+    if unusable.any():
         x = x.copy()
         if isinstance(x, np.ndarray):
             x[unusable] = 0

@@ -2,39 +2,21 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import normalize
 
 from swarmcluster.clustering.core.inputs import to_kernel_form
-from swarmcluster.clustering.core.rows import Block, Rows, Source
+from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.preprocessing.pca import Components, project
-from swarmcluster.clustering.preprocessing.sparse import Reduction, reduce_rows
+from swarmcluster.clustering.preprocessing.pca import project
+from swarmcluster.clustering.preprocessing.sparse import reduce_rows
 from swarmcluster.clustering.text.embedding import Embedding, embed
 from swarmcluster.clustering.text.tfidf import Vocabulary
+from swarmcluster.flows.parts import Transform
 from swarmcluster.storage.table.layout import Layout
-from swarmcluster.storage.table.stored import LazyPiece, Table
-
-
-class Transform(TypedDict):
-    """A workspace tree. A step that is not taken is None."""
-
-    layout: dict[str, Any]  # the columns that it needs
-    levels: list[list[str]]  # of each categorical column
-    fill: Array | None  # for missing values
-    function: str
-    cofactor: float
-    scaling: str
-    centre: Array | None
-    spread: Array | None
-    components: Components | None
-    reduction: Reduction | None  # of wide sparse rows
-    embedding: Embedding | None  # of text
-    vocabulary: Vocabulary | None  # of text that is not clustered, but gives keywords
-    metric: str
-    offset: Array
+from swarmcluster.storage.table.stored import Table
 
 
 def needed_layout(transform: Transform) -> Layout:
@@ -59,13 +41,17 @@ def feature_names(transform: Transform) -> list[str]:
 
 
 def encoded_rows(table: Table, transform: Transform) -> Rows:
-    """The table's blocks with the transform's columns, categories as 0 and 1, and NaN left in."""
-    by_words = table.layout.by_words
-    sources: dict[str, Any] = {"x": table.texts if by_words else table.features or _empty(table)}
-    if table.weights:
-        sources["w"] = table.weights
-    if by_words or table.sparse:
-        return Rows(sources, table.sizes, max(table.width, 1))
+    """The table's blocks as numbers: categories as 0 and 1, text embedded, and NaN left in."""
+    sources: dict[str, Any] = {"w": table.weights} if table.weights else {}
+    if table.layout.by_words:
+        rows = Rows.without_features(table.sizes, text=table.texts or [], **sources)
+        if (embedding := transform["embedding"]) is None:  # it is still to be fitted
+            return rows
+        return rows.viewed(partial(_embed, embedding), len(transform["offset"]))
+    if table.features:
+        sources["x"] = table.features
+    if table.sparse:
+        return Rows(sources, table.sizes, table.width)
     needed, columns = needed_layout(transform), None
     if len(needed.features) < len(table.layout.features):  # the fit left some out
         kept = set(needed.features)
@@ -82,8 +68,8 @@ def encoded_rows(table: Table, transform: Transform) -> Rows:
     return Rows(sources, table.sizes, width).viewed(partial(_encode, columns, encodings))
 
 
-def _empty(table: Table) -> list[Source]:
-    return [LazyPiece((n, 0), partial(np.empty, (n, 0), np.float32)) for n in table.sizes]
+def _embed(embedding: Embedding, block: Block) -> Block:
+    return block._replace(x=embed(block.columns["text"], embedding))
 
 
 @dataclass(frozen=True)
@@ -118,9 +104,7 @@ def imputed(transform: Transform, x: Any) -> Any:
 
 
 def to_coordinates(transform: Transform, x: Any) -> Any:
-    """Finite rows in the user's units, or documents, as the estimator's caller would give them."""
-    if transform["embedding"] is not None:
-        return embed(x, transform["embedding"])
+    """Finite encoded rows after the function, the scaling and the reduction."""
     if transform["function"] != "none":
         x = _compressed(transform, x)
     if not isinstance(x, np.ndarray):
@@ -160,11 +144,11 @@ def _compressed(transform: Transform, x: Any) -> Any:
     return x
 
 
-def faults(x: Any, w: Array) -> tuple[Array, Array]:
+def not_finite(x: Any, w: Array) -> tuple[Array, Array]:
     """Which rows have a missing value or weight, and which of the others have an infinite value."""
     missing, infinite = np.isnan(w), np.zeros(len(w), bool)
     if isinstance(x, np.ndarray):
-        if x.dtype != object and not np.isfinite(x).all():
+        if not np.isfinite(x).all():
             missing |= np.isnan(x).any(axis=1)
             infinite |= np.isinf(x).any(axis=1)
     elif not np.isfinite(x.data).all():

@@ -1,6 +1,5 @@
-"""Join two runs by ID in bounded memory: scatter both into buckets by hash, and join each."""
+"""Join two runs by ID in bounded memory: shuffle both into buckets by hash, and join each."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from functools import reduce
@@ -11,25 +10,19 @@ import pandas
 
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.passes import add
-from swarmcluster.clustering.core.rows import Block, Rows, Window
+from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.core.shuffle import Inbox, Outbox, inbox, send
 from swarmcluster.clustering.core.tasks import run_tasks, task
-from swarmcluster.clustering.core.workspace import Piece, Workspace
-from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.metrics.matching import count_pairs
 from swarmcluster.storage.store.arrays import StoredArray
 
 IDS_A_TASK = 2**20
 """So many IDs of each run are sorted or joined by one task."""
 
+_ID_BYTES = 200  # in both runs, while they are sorted and joined
 _OLD, _NEW, _FOUND = "old ids", "new ids", "found ids"
-_HASH, _LABEL, _POSITION = range(3)
-
-
-class Side(NamedTuple):
-    """One run's IDs, with labels in the same order, one piece a block."""
-
-    ids: StoredArray
-    labels: list[Piece]
+_HASH, _LABEL, _POSITION = range(3)  # the columns of an entry
 
 
 class Joined(NamedTuple):
@@ -40,62 +33,63 @@ class Joined(NamedTuple):
     added: int
 
 
-class _Scattered(NamedTuple):
-    """Entries in the order of the tasks that will read them."""
-
-    entries: Piece
-    bounds: Array
+def join_bytes(n_rows: int) -> int:
+    """The memory of the join's largest task."""
+    return _ID_BYTES * min(n_rows, IDS_A_TASK)
 
 
 def join_by_id(
-    old: Side, new: Side, shape: tuple[int, int], old_labels: StoredArray, workspace: Workspace
+    old: Rows, new: Rows, shape: tuple[int, int], old_labels: StoredArray, workspace: Workspace
 ) -> Joined:
-    """Also writes each new row's old label, or −2, to `old_labels`.
+    """Join rows that have `ids` and `labels`, and write each new row's old label, or −2.
 
     IDs are compared by a 64-bit hash. One that the old run repeats stands for its first row there.
     """
-    n_buckets = math.ceil(max(len(old.ids), len(new.ids)) / IDS_A_TASK)
+    n_buckets = math.ceil(max(len(old), len(new)) / IDS_A_TASK)
     span = old_labels.chunk_rows * max(IDS_A_TASK // old_labels.chunk_rows, 1)
-    n_spans = math.ceil(len(new.ids) / span)
-    sides = _hash_side(old, n_buckets, workspace, _OLD), _hash_side(new, n_buckets, workspace, _NEW)
-    joins = [task(_join, *sides, b, shape, span, n_spans, workspace) for b in range(n_buckets)]
+    n_spans = math.ceil(len(new) / span)
+    sides = _send_ids(old, n_buckets, workspace, _OLD), _send_ids(new, n_buckets, workspace, _NEW)
+    joins = [
+        task(_join, *(inbox(side, b) for side in sides), b, shape, span, n_spans, workspace)
+        for b in range(n_buckets)
+    ]
     counts, found = zip(*run_tasks("joining IDs", joins), strict=True)
-    run_tasks("writing moves", [task(_write, found, i, span, old_labels) for i in range(n_spans)])
+    writes = [task(_write, inbox(found, i), i * span, span, old_labels) for i in range(n_spans)]
+    run_tasks("writing previous clusters", writes)
     for name in (_OLD, _NEW, _FOUND):
-        workspace.discard(name)
+        workspace.discard(f"{name}.entries")
     joined: Joined = reduce(add, counts)
     return joined
 
 
-def _hash_side(side: Side, n_buckets: int, workspace: Workspace, name: str) -> list[_Scattered]:
-    rows = Rows({"x": side.labels}, [piece.shape[0] for piece in side.labels], 1)
-    rows = rows.attach(ids=[Window(side.ids, *ends) for ends in itertools.pairwise(rows.starts)])
+def _send_ids(rows: Rows, n_buckets: int, workspace: Workspace, name: str) -> list[Outbox]:
     numbers, step = range(len(rows.sizes)), max(IDS_A_TASK // max(rows.sizes), 1)
     groups = [numbers[at : at + step] for at in numbers[::step]]
     return run_tasks("hashing IDs", rows.tasks(_hash, groups, n_buckets, workspace, name))
 
 
-def _hash(blocks: Iterator[Block], n_buckets: int, workspace: Workspace, name: str) -> _Scattered:
+def _hash(blocks: Iterator[Block], n_buckets: int, workspace: Workspace, name: str) -> Outbox:
     parts = []
     for block in blocks:
         hashes = pandas.util.hash_array(block.columns["ids"], categorize=False).view(np.int64)
-        parts.append(np.column_stack([hashes, block.x, block.start + np.arange(len(hashes))]))
+        positions = block.start + np.arange(len(hashes))
+        parts.append(np.column_stack([hashes, block.columns["labels"], positions]))
     entries = np.concatenate(parts)
-    return _scatter(
-        entries, entries[:, _HASH] % n_buckets, n_buckets, workspace, name, block.number
-    )
+    buckets = entries[:, _HASH] % n_buckets
+    return send({"entries": entries}, buckets, n_buckets, workspace, name, block.number)[0]
 
 
 def _join(
-    old_parts: list[_Scattered],
-    new_parts: list[_Scattered],
+    old_ids: Inbox,
+    new_ids: Inbox,
     bucket: int,
     shape: tuple[int, int],
     span: int,
     n_spans: int,
     workspace: Workspace,
-) -> tuple[Joined, _Scattered]:
-    old, new = _gather(old_parts, bucket), _gather(new_parts, bucket)
+) -> tuple[Joined, Outbox]:
+    """Count one bucket, and send its old labels to the tasks that write spans of new rows."""
+    old, new = old_ids.read("entries"), new_ids.read("entries")
     hashes, first = np.unique(old[:, _HASH], return_index=True)
     at = pandas.Index(hashes).get_indexer(new[:, _HASH])
     found, at = new[at >= 0], at[at >= 0]
@@ -103,23 +97,12 @@ def _join(
     pairs = count_pairs(was, found[:, _LABEL], shape)
     joined = Joined(pairs, len(hashes) - len(np.unique(at)), len(new) - len(found))
     found[:, _LABEL] = was
-    return joined, _scatter(found, found[:, _POSITION] // span, n_spans, workspace, _FOUND, bucket)
+    spans = found[:, _POSITION] // span
+    return joined, send({"entries": found}, spans, n_spans, workspace, _FOUND, bucket)[0]
 
 
-def _write(parts: list[_Scattered], number: int, span: int, target: StoredArray) -> None:
-    found, start = _gather(parts, number), number * span
+def _write(arrived: Inbox, start: int, span: int, target: StoredArray) -> None:
+    found = arrived.read("entries")
     labels = np.full(min(span, len(target) - start), SET_ASIDE)
     labels[found[:, _POSITION] - start] = found[:, _LABEL]
     target.write(start, labels)
-
-
-def _scatter(
-    entries: Array, readers: Array, n_readers: int, workspace: Workspace, name: str, block: int
-) -> _Scattered:
-    order = np.argsort(readers, kind="stable")
-    bounds = np.searchsorted(readers[order], np.arange(n_readers + 1))
-    return _Scattered(workspace.write(name, block, entries[order]), bounds)
-
-
-def _gather(parts: list[_Scattered], reader: int) -> Array:
-    return np.concatenate([one.entries[slice(*one.bounds[reader : reader + 2])] for one in parts])

@@ -84,7 +84,7 @@ def _size(dask_worker: Any) -> tuple[int, int | None]:
     return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit
 
 
-def check_reach(client: Any, generation: Generation) -> None:
+def check_store_access(client: Any, generation: Generation) -> None:
     """Raise InputError unless every worker can read and write the store."""
     for worker, outcome in client.run(_touch, generation, on_error="return").items():
         if isinstance(outcome, InputError | StoreError):
@@ -96,7 +96,7 @@ def check_reach(client: Any, generation: Generation) -> None:
 
 def _touch(generation: Generation) -> None:
     generation.record()
-    generation.workspace().write("reach", 0, np.zeros(1))
+    generation.workspace().write("access", 0, np.zeros(1))
 
 
 @contextmanager

@@ -1,23 +1,14 @@
-"""A finished run, as Python sees it. Nothing is read until it is asked for."""
+"""`Run`: a finished run, with the other forms that it can take."""
 
 import os
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from swarmcluster.flows.job import Job
-from swarmcluster.flows.methods import make_estimator
+from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
-from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
-from swarmcluster.storage.store.runs import Generation, open_generation
-
-if TYPE_CHECKING:
-    from swarmcluster.clustering.core.estimator import Clusterer
-    from swarmcluster.clustering.core.workspace import Workspace
-    from swarmcluster.flows.prepare.rows import Prepared
-    from swarmcluster.storage.table.stored import Table
+from swarmcluster.storage.store.runs import open_generation
 
 
 def open_run(location: str | os.PathLike[str]) -> "Run":
@@ -25,137 +16,12 @@ def open_run(location: str | os.PathLike[str]) -> "Run":
     return Run(open_generation(files.absolute(location)))
 
 
-class Run:
-    """One generation of a run store.
-
-    Everything with a value for each row is in input order, and names clusters by their stable
-    numbers: −1 is noise, and −2 a row that was set aside.
-    """
-
-    def __init__(self, generation: Generation) -> None:
-        self.generation = generation
-        self.url = generation.url.rpartition("/")[0]
+class Run(StoredRun):
+    """The result of a job. It never changes what is stored."""
 
     def __repr__(self) -> str:
         n_rows, n_clusters = self.metrics["n_rows"], self.metrics["n_clusters"]
         return f"<Run {self.url}: {self.job.method}, {n_rows:,} rows, {n_clusters:,} clusters>"
-
-    # How it was made.
-
-    @cached_property
-    def record(self) -> dict[str, Any]:
-        """`kind`, `settings`, `fingerprint`, `versions`, `created`, and the `stages`' seconds."""
-        return self.generation.record()
-
-    @property
-    def kind(self) -> str:
-        """Which command made it: "fit", "predict" or "recut"."""
-        return str(self.record["kind"])
-
-    @cached_property
-    def job(self) -> Job:
-        """Its settings."""
-        return Job.of(**self.record["settings"], output=self.url)
-
-    @cached_property
-    def table(self) -> "Table":
-        """The input as it was read."""
-        from swarmcluster.storage.table.stored import Table
-
-        return Table(f"{self.generation.url}/table")
-
-    @cached_property
-    def preparation(self) -> dict[str, Any]:
-        """The `columns` used, those `left_out`, the `scaling` and the transform's `steps`."""
-        return dict(self._prepared["summary"])
-
-    @cached_property
-    def transform(self) -> Any:
-        """What turns a table into the rows that the model knows."""
-        return self.generation.load("transform")
-
-    def apply_transform(self, table: "Table", workspace: "Workspace") -> "Prepared":
-        """A table's rows as this run's model takes them."""
-        from swarmcluster.flows.prepare.rows import prepare
-
-        job, metric = self.job, make_estimator(self.job).metric
-        return prepare(
-            table, workspace, job, metric=metric, seed=job.seed, transform=self.transform
-        )
-
-    @cached_property
-    def estimator(self) -> "Clusterer":
-        """The fitted estimator. It takes transformed rows, and its labels index `numbers`."""
-        return make_estimator(self.job).set_model(self.generation.load("model"))
-
-    # What it found.
-
-    @cached_property
-    def outputs(self) -> dict[str, StoredArray]:
-        """`labels`, `distance` and the method's own, as handles that read slices of rows."""
-        url = f"{self.generation.url}/rows"
-        names = arrays.read_attributes(url)["outputs"]
-        return {name: arrays.open_array(f"{url}/{name}") for name in names}
-
-    @property
-    def labels(self) -> Array:
-        """Each row's cluster."""
-        return self.outputs["labels"][:]
-
-    @property
-    def ids(self) -> Array:
-        """Each row's ID as it was written, or its position if the input had none."""
-        return np.arange(self.table.n_rows) if self.table.ids is None else self.table.ids[:]
-
-    @cached_property
-    def numbering(self) -> dict[str, Any]:
-        """`numbers`, the `next_number` not yet used, and `reach`: beyond it, a row is far."""
-        return dict(self.generation.load("numbering"))
-
-    @property
-    def numbers(self) -> Array:
-        """The stable number for each of the estimator's labels."""
-        return np.asarray(self.numbering["numbers"])
-
-    @cached_property
-    def scores(self) -> dict[str, Any]:
-        """All that the score stage found."""
-        return dict(self.generation.load("scores"))
-
-    @property
-    def metrics(self) -> dict[str, Any]:
-        """Counts, sizes and measures of quality, as JSON."""
-        return dict(self.scores["metrics"])
-
-    @property
-    def profiles(self) -> Any:
-        """A DataFrame of what sets each cluster apart, in the input's units."""
-        from swarmcluster.flows.describe.score import profile_frame
-
-        return profile_frame(self.scores)
-
-    @cached_property
-    def topics(self) -> Any:
-        """Keywords, typical documents and the topic tree; None without text."""
-        return self.generation.load("topics")
-
-    @cached_property
-    def changes(self) -> Any:
-        """What appeared, vanished, drifted and moved since the previous run; None without one."""
-        return self.generation.load("changes") if "compare" in self.record["stages"] else None
-
-    @property
-    def notices(self) -> list[str]:
-        """What the user should know about this run."""
-        of_changes = self.changes["notices"] if self.changes else []
-        found = [*self.table.notices, *self._prepared["notices"]]
-        return list(dict.fromkeys([*found, *self.numbering["notices"], *of_changes]))
-
-    @cached_property
-    def _prepared(self) -> Any:
-        return self.generation.load("preparation")
-
-    # Other forms.
 
     def to_xarray(self) -> Any:
         """The outputs as a lazy xarray Dataset along `row`, with the IDs as a coordinate."""

@@ -5,9 +5,10 @@ from typing import Any
 
 from dask.utils import format_bytes
 
-from swarmcluster.flows.describe.score import METRIC_NAMES
+from swarmcluster.flows.parts import Changes
 from swarmcluster.flows.resources.budget import Budget
 from swarmcluster.flows.resources.notices import printable
+from swarmcluster.flows.results.metric_names import METRIC_NAMES
 from swarmcluster.flows.results.run import Run
 
 _MOST_NAMED, _MOST_CLUSTERS, _KEYWORDS = 12, 20, 6
@@ -48,7 +49,6 @@ def run_as_text(run: Run) -> str:
     metrics, preparation = run.metrics, run.preparation
     apart = {"noise": metrics["noise"], "set aside": metrics["set_aside"]}
     left_out = [f"{name} ({reason})" for name, reason in preparation["left_out"].items()]
-    other_cuts = metrics["method"].get("good_cuts", [])
     facts = {
         "Columns": _some(preparation["columns"]),
         "Left out": _some(left_out) or "none",
@@ -60,7 +60,7 @@ def run_as_text(run: Run) -> str:
             for key, name in METRIC_NAMES.items()
             if metrics.get(key) is not None
         },
-        "Other good k": ", ".join(str(k) for k in other_cuts if k != metrics["n_clusters"]),
+        **(run.estimator.summary_lines() if run.record["fitted_rows"] else {}),
         **_changes(run.changes),
         "Run": run.url,
     }
@@ -88,7 +88,7 @@ def _sizes(run: Run) -> list[str]:
     return _aligned(rows, ">>><") + [f"and {more:,} smaller clusters"] * (more > 0)
 
 
-def _changes(changes: Any) -> dict[str, str]:
+def _changes(changes: Changes | None) -> dict[str, str]:
     if changes is None:
         return {}
     ids = changes["ids"]
@@ -111,9 +111,9 @@ def budget_as_json(budget: Budget) -> dict[str, Any]:
         for name, cost in budget.stages.items()
     }
     return {
-        "n_rows": budget.size.n_rows,
-        "n_rows_is_exact": budget.size.exact,
-        "width": budget.size.width,
+        "n_rows": budget.work.n_rows,
+        "n_rows_is_exact": budget.work.exact,
+        "width": budget.work.table_width,
         "workers": budget.workers,
         "stages": stages,
         "driver_memory": max(map(budget.driver_memory, stages)),
@@ -132,9 +132,9 @@ def budget_as_text(budget: Budget) -> str:
         (name, *(format_bytes(stage[key]) for key in columns))
         for name, stage in [*figures["stages"].items(), ("at most", figures)]
     ]
-    size, kind = budget.size, "thread" if budget.shared else "worker"
+    work, kind = budget.work, "thread" if budget.shared else "worker"
     heading = (
-        f"{'About ' * (not size.exact)}{size.n_rows:,} rows, on {budget.workers} "
+        f"{'About ' * (not work.exact)}{work.n_rows:,} rows, on {budget.workers} "
         f"{kind}{'s' * (budget.workers != 1)}. Nothing was written."
     )
     return "\n".join([heading, "", *_aligned(rows, "<" + ">" * len(columns))])

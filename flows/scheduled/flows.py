@@ -18,14 +18,14 @@ from prefect.artifacts import (
 from prefect.cache_policies import NO_CACHE
 
 from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.progress import Progress, watched_by
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.pipeline import run_job
 from swarmcluster.flows.plan import Plan
-from swarmcluster.flows.resources.notices import log, watched_by
+from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.results.summary import metric_rows
 from swarmcluster.flows.stages import run_stage
-from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.files import DamageError
+from swarmcluster.storage.errors import DamageError, InputError
 from swarmcluster.storage.store.runs import Generation
 
 RETRY_DELAYS = [5.0, 30.0, 120.0]  # seconds
@@ -87,10 +87,11 @@ def _stage(name: str, plan: Plan, generation: Generation) -> None:
     bar: Any = create_progress_artifact(0.0, description=name)
     due = time.monotonic() + _UPDATE_EVERY
 
-    def show(stage: str, doing: str, done: int, total: int) -> None:
+    def show(progress: Progress) -> None:
         nonlocal due
+        stage, step, done, total = progress
         if time.monotonic() > due:
-            description = f"{stage}: {doing}, {done:,} of {total:,}"
+            description = f"{stage}: {step}, {done:,} of {total:,}"
             update_progress_artifact(bar, 100 * done / max(total, 1), description)
             due = time.monotonic() + _UPDATE_EVERY
 

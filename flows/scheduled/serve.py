@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.methods import make_estimator
 from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.scheduled.settings import api_url, switch_off_analytics
 from swarmcluster.storage.errors import InputError, StoreError
@@ -19,7 +18,7 @@ def serve_jobs(jobs: Sequence[Job]) -> None:
         for setting in ("name", "output"):
             if sum(getattr(other, setting) == getattr(job, setting) for other in jobs) > 1:
                 raise InputError(f"Two jobs have the {setting} {getattr(job, setting)}.")
-        make_estimator(job).check_params()
+        job.new_estimator().check_params()
         runs.check_output(job.output, runs.SERIES)
     switch_off_analytics()
     deployments = [_deployment(job) for job in jobs]

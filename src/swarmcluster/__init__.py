@@ -1,11 +1,22 @@
 """Clustering for tables, embeddings and documents that outgrow one machine."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from swarmcluster.clustering.ant import AntClustering as AntClustering
+    from swarmcluster.clustering.bee import BeeKMeans as BeeKMeans
+    from swarmcluster.clustering.fuzzy import FuzzyCMeans as FuzzyCMeans
     from swarmcluster.clustering.neighbors import knn_graph as knn_graph
+    from swarmcluster.clustering.overlap import OverlapClustering as OverlapClustering
+    from swarmcluster.clustering.som import ChainSOM as ChainSOM
+    from swarmcluster.flows.results.run import open_run as open_run
+
+# In a checkout, clustering/, flows/ and storage/ lie beside src/. A wheel has them in here.
+_source, _ = os.path.split(__path__[0])
+if os.path.basename(_source) == "src":
+    __path__.append(os.path.dirname(_source))
 
 # Names load on first use, so that `import swarmcluster` and `--help` stay instant.
 _HOMES = {
@@ -15,7 +26,7 @@ _HOMES = {
     "FuzzyCMeans": "clustering.fuzzy",
     "OverlapClustering": "clustering.overlap",
     "knn_graph": "clustering.neighbors",
-    "open_run": "flows.run",
+    "open_run": "flows.results.run",
 }
 __all__ = list(_HOMES)
 

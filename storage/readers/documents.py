@@ -3,13 +3,17 @@
 import posixpath
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import pyarrow as pa
 
 from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
-from swarmcluster.storage.readers.source import BATCH_BYTES, MOST_ROW_CHARACTERS, InputFile, Source
+from swarmcluster.storage.readers.delimited import DelimitedReader
+from swarmcluster.storage.readers.numbers import is_number
+from swarmcluster.storage.readers.reader import BATCH_BYTES, MOST_ROW_CHARACTERS, InputFile, Reader
 
 ID, TEXT, FOLDER = "file", "text", "folder"
 
@@ -17,8 +21,31 @@ _MOST_BATCH_FILES = 4096
 _REQUESTS = 16  # at once, to an object store
 
 
-class DocumentSource(Source):
+class TextTableReader(DelimitedReader):
+    """A .txt file on its own, or one of several that hold numbers."""
+
+    format, suffixes = "text", (".txt",)
+
+
+def are_documents(found: list[InputFile], options: InputOptions) -> bool:
+    """Whether these are several .txt files of prose, and not tables as instruments write them."""
+    if len(found) < 2 or options.delimiter or any(f.reader is not TextTableReader for f in found):
+        return False
+    return not all(_holds_numbers(file, options) for file in found[:2])
+
+
+def _holds_numbers(file: InputFile, options: InputOptions) -> bool:
+    with suppress(InputError), closing(TextTableReader(file, options).batches()) as batches:
+        if (batch := next(batches, None)) is not None and len(batch) > 1:
+            cells = [column[-1].as_py() for column in batch.columns]
+            return 2 * sum(map(is_number, cells)) >= len(cells)
+    return False
+
+
+class DocumentReader(Reader):
     """Columns: the file's name, its text, and its folder, which often is its class."""
+
+    format = "text"
 
     def __init__(self, documents: list[InputFile], options: InputOptions) -> None:
         root = documents[0].url.removesuffix(documents[0].name).rstrip("/")
@@ -48,7 +75,7 @@ class DocumentSource(Source):
                 )
 
     def _read(self, file: InputFile) -> str:
-        document = DocumentSource([file], self.options)
+        document = DocumentReader([file], self.options)
         document.file = file
         with document.explained(), document.opened() as stream:
             data = stream.read(MOST_ROW_CHARACTERS + 1)

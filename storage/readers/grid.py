@@ -4,7 +4,7 @@ import math
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from swarmcluster.storage.readers import numbers
 from swarmcluster.storage.readers.numbers import is_missing, is_number
-from swarmcluster.storage.readers.source import Source, distinct_names
+from swarmcluster.storage.readers.reader import Reader, distinct_names
 
 HEAD_ROWS = 200
 """The header is looked for among so many rows."""
@@ -38,7 +38,7 @@ class Record(NamedTuple):
         return not any(map(str.strip, self.cells))
 
 
-class GridSource(Source):
+class GridReader(Reader):
     """What CSV files and worksheets share."""
 
     numbers_are_text = True
@@ -82,19 +82,14 @@ class GridSource(Source):
             return math.nan
         return float(pc.sum(values).as_py() or 0)
 
-    def table_of(self, records: Iterable[Record]) -> pa.Table:
-        """Records below the header as a table. Blank ones are dropped, and ragged ones refused."""
-        width, rows = len(self.names), []
-        for line, _, cells in (record for record in records if not record.is_blank()):
-            if len(cells) < width or any(map(str.strip, cells[width:])):
-                raise self.error(
-                    f"it has {len(cells)} field{'s' * (len(cells) != 1)}, where the table has "
-                    f"{width}. Mend the line, or give --delimiter or --skip-rows.",
-                    f"line {line:,}",
-                )
-            rows.append(cells[:width])
-        columns = zip(*rows, strict=True) if rows else [()] * width
-        return pa.table([pa.array(column, pa.string()) for column in columns], self.names)
+    def check_length(self, record: Record) -> None:
+        """Refuse a record that has more or fewer cells than the table has columns."""
+        if (n := len(record.cells)) != len(self.names):
+            raise self.error(
+                f"it has {n} field{'s' * (n != 1)}, where the table has {len(self.names)}. "
+                "Mend the line, or give --delimiter or --skip-rows.",
+                f"line {record.line:,}",
+            )
 
     def find_header(self, head: Sequence[Record]) -> int:
         """Set `names` from the first records, and return how many lines lie above the data."""

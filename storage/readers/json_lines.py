@@ -7,19 +7,20 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from swarmcluster.storage.readers.source import (
+from swarmcluster.storage.readers.reader import (
     BATCH_BYTES,
     MOST_ROW_CHARACTERS,
-    Source,
+    Reader,
     distinct_names,
 )
 
 MOST_NESTING = 32
 
 
-class JsonSource(Source):
+class JsonReader(Reader):
     """One object a line, or one list of objects. Inner objects become columns, as `outer.inner`."""
 
+    format, suffixes = "JSON Lines", (".jsonl", ".ndjson", ".json")
     fixed_columns = False
 
     def where(self, row: int) -> str:
@@ -35,10 +36,10 @@ class JsonSource(Source):
             n_rows, size = n_rows + 1, size + length
             # Python's objects take many times the room of their text.
             if max(size, len(rows) * len(names)) > BATCH_BYTES // 4:
-                self.estimate_rows(n_rows, finished=False)
+                self.estimate_rows(n_rows, self._raw)
                 yield _table(rows, list(names))
                 rows, names, size = [], {}, 0
-        self.estimate_rows(n_rows, finished=True)
+        self.n_rows, self.exact = n_rows, True
         yield _table(rows, list(names))
 
     def _objects(self) -> Iterator[tuple[str, int, dict[str, Any]]]:

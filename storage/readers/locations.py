@@ -9,25 +9,26 @@ from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
+from fsspec.utils import infer_compression
+
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.readers.source import COMPRESSIONS, InputFile, refusal
+from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers.delimited import DelimitedReader
+from swarmcluster.storage.readers.documents import DocumentReader, TextTableReader, are_documents
+from swarmcluster.storage.readers.matrices import ZarrReader
+from swarmcluster.storage.readers.reader import READERS, InputFile, Reader, refusal
 
-CSV, PARQUET, JSON, WORKBOOK = "CSV", "Parquet", "JSON Lines", "a workbook"
-NPY, NPZ, ZARR, TEXT = "NumPy .npy", "NumPy .npz", "Zarr", "text"
-_SUFFIXES = {
-    CSV: (".csv", ".tsv", ".tab", ".psv", ".data", ".dat"),
-    PARQUET: (".parquet", ".pq", ".parq"),
-    JSON: (".jsonl", ".ndjson", ".json"),
-    WORKBOOK: (".xlsx", ".xlsm"),
-    NPY: (".npy",),
-    NPZ: (".npz",),
-    TEXT: (".txt",),
-}
-_FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes}
-_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _HIDDEN = (".", "_", "~$")  # as in .DS_Store, _SUCCESS and Excel's lock files
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def open_readers(inputs: Sequence[str], options: InputOptions) -> tuple[list[Reader], list[str]]:
+    """A reader for each file, and notices about the files passed over."""
+    found, notices = find_files(inputs)
+    if are_documents(found, options):
+        return [DocumentReader(found, options)], notices
+    return [file.reader(file, options) for file in found], notices
 
 
 def find_files(inputs: Sequence[str]) -> tuple[list[InputFile], list[str]]:
@@ -78,14 +79,14 @@ def _expand(url: str, notices: list[str]) -> Iterator[InputFile]:
         elif info["type"] != "file":
             raise InputError(f"{location} is a pipe or a device. Save its content to a file first.")
         else:
-            yield _file(location, info, _format(one) or _unknown(location), one, root)
+            yield _file(location, info, one, root)
 
 
 def _folder(fs: Any, path: str, url: str, root: str, notices: list[str]) -> Iterator[InputFile]:
     held = {name[len(path) + 1 :]: info for name, info in fs.find(path, detail=True).items()}
-    if any(mark in held for mark in _ZARR_MARKS):
+    if any(mark in held for mark in ZarrReader.marks):
         stamp = _digest([(name, info["size"], _stamp(info)) for name, info in sorted(held.items())])
-        yield InputFile(url, url, ZARR, sum(info["size"] for info in held.values()), stamp)
+        yield InputFile(url, url, ZarrReader, sum(info["size"] for info in held.values()), stamp)
         return
     if any(
         name.startswith(("_delta_log/", ".hoodie/")) or ".metadata.json" in name for name in held
@@ -95,7 +96,7 @@ def _folder(fs: Any, path: str, url: str, root: str, notices: list[str]) -> Iter
             "Export its current version as Parquet."
         )
     # A run that is kept beside its input is no part of it.
-    stores = {posixpath.dirname(n) + "/" for n in held if posixpath.basename(n) in _ZARR_MARKS}
+    stores = {posixpath.dirname(n) + "/" for n in held if posixpath.basename(n) in ZarrReader.marks}
     outermost = tuple(s for s in stores if posixpath.dirname(s[:-1]) + "/" not in stores)
     shown = sorted(name for name in held if _is_shown(name) and not name.startswith(outermost))
     chosen = _data_files(shown)
@@ -106,22 +107,22 @@ def _folder(fs: Any, path: str, url: str, root: str, notices: list[str]) -> Iter
         notices.append(f"{url}: passed over {', '.join(passed[:3])}{more}.")
     for name in chosen:
         info = _info(fs, f"{path}/{name}") if held[name].get("islink") else held[name]
-        yield _file(f"{url}/{name}", info, _format(name) or CSV, f"{path}/{name}", root)
+        yield _file(f"{url}/{name}", info, f"{path}/{name}", root)
 
 
 def _data_files(names: list[str]) -> list[str]:
     """Tables without the README beside them, or documents without their index."""
-    texts = [name for name in names if _format(name) == TEXT]
-    others = [name for name in names if _format(name) not in (TEXT, None)]
+    texts = [name for name in names if READERS.get(_suffix(name)) is TextTableReader]
+    others = [name for name in names if READERS.get(_suffix(name)) not in (TextTableReader, None)]
     tables = [name for name in others if not name.lower().endswith(".json")] or others
     return texts if len(texts) > len(tables) + 1 or not tables else tables
 
 
-def _file(url: str, info: Any, format: str, path: str, root: str | None) -> InputFile:
+def _file(url: str, info: Any, path: str, root: str | None) -> InputFile:
     folders = path.removeprefix(root or "").split("/")[:-1]
     pairs = [folder.partition("=") for folder in folders if "=" in folder[1:]]
     partition = {unquote(k): None if v == _HIVE_NULL else unquote(v) for k, _, v in pairs}
-    return InputFile(url, url, format, info["size"] or 0, _stamp(info), partition)
+    return InputFile(url, url, _reader_of(url), info["size"] or 0, _stamp(info), partition)
 
 
 def _exists(fs: Any, path: str) -> bool:
@@ -137,22 +138,24 @@ def _info(fs: Any, path: str) -> Any:
     return fs.info(os.path.realpath(path)) if info.get("islink") else info
 
 
-def _format(path: str) -> str | None:
+def _suffix(path: str) -> str:
+    """The suffix that names the format, which comes before any that names a compression."""
     stem, suffix = posixpath.splitext(path.lower())
-    if suffix in COMPRESSIONS:
-        return _FORMATS.get(posixpath.splitext(stem)[1])
-    return _FORMATS.get(suffix)
+    return posixpath.splitext(stem)[1] if infer_compression(path) else suffix
 
 
-def _unknown(url: str) -> str:
-    """A file that the user names is taken as CSV unless its name says that it is something else."""
-    if posixpath.splitext(url)[1].lower() in ("", *COMPRESSIONS):
-        return CSV
+def _reader_of(url: str) -> type[Reader]:
+    """A file is taken as CSV unless its name says that it is something else."""
+    if _suffix(url) in READERS:
+        return READERS[_suffix(url)]
+    if not _suffix(url) or infer_compression(url):
+        return DelimitedReader
     raise InputError(f"The format of {url} is not known from its name. {_known_formats()}")
 
 
 def _known_formats() -> str:
-    return "These are read: .csv, .tsv, .parquet, .jsonl, .xlsx, .npy, .npz, .txt and Zarr stores."
+    usual = sorted({reader.suffixes[0] for reader in READERS.values()})
+    return f"These are read: {', '.join(usual)} and Zarr stores."
 
 
 def _is_shown(relative: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
 
-from swarmcluster.storage.readers.source import BATCH_BYTES, Source, distinct_names
+from swarmcluster.storage.readers.reader import BATCH_BYTES, Reader, distinct_names
 from swarmcluster.storage.store.arrays import Array
 
 COLUMN = "x"
@@ -21,7 +21,7 @@ WIDEST_MADE_DENSE = 256
 _MOST_SLICE_BYTES = 2**27
 
 
-class _ArraySource(Source):
+class _ArrayReader(Reader):
     def _check(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
         """Note the number of rows, and return how many make a batch."""
         if dtype.hasobject:
@@ -51,16 +51,20 @@ class _ArraySource(Source):
             yield _table(values)
 
 
-class NpySource(_ArraySource):
+class NpyReader(_ArrayReader):
     """One array. If it has named fields, they are columns."""
+
+    format, suffixes = "NumPy .npy", (".npy",)
 
     def _batches(self) -> Iterator[pa.Table]:
         with self.opened() as stream:
             yield from self._stream(stream)
 
 
-class NpzSource(_ArraySource):
+class NpzReader(_ArrayReader):
     """A matrix from `scipy.sparse.save_npz`, or an archive that holds one dense matrix."""
+
+    format, suffixes = "NumPy .npz", (".npz",)
 
     def _batches(self) -> Iterator[pa.Table]:
         with self.opened() as stream, zipfile.ZipFile(stream) as archive:
@@ -103,8 +107,11 @@ class NpzSource(_ArraySource):
                 yield _sparse_table(rows) if self.sparse_width else _table(rows.toarray())
 
 
-class ZarrSource(_ArraySource):
+class ZarrReader(_ArrayReader):
     """An array, or a group that holds one matrix, as xarray writes it."""
+
+    format = "Zarr"
+    marks = ("zarr.json", ".zarray", ".zgroup")  # the files that make a folder a store
 
     def _batches(self) -> Iterator[pa.Table]:
         import zarr
@@ -120,10 +127,10 @@ class ZarrSource(_ArraySource):
             yield _table(array[start : start + step])
 
 
-def _only_matrix(source: Source, shapes: dict[str, tuple[int, ...]]) -> str:
+def _only_matrix(reader: Reader, shapes: dict[str, tuple[int, ...]]) -> str:
     matrices = [name for name, shape in shapes.items() if len(shape) == 2] or list(shapes)
     if len(matrices) != 1:
-        raise source.error(
+        raise reader.error(
             f"it must hold one matrix, but holds {', '.join(sorted(matrices)) or 'none'}. "
             "Save the matrix by itself or, in a Zarr group, add its name to the path."
         )

@@ -7,14 +7,16 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from swarmcluster.storage import files
-from swarmcluster.storage.readers.source import BATCH_BYTES, Source, distinct_names
+from swarmcluster.storage.readers.reader import BATCH_BYTES, Reader, distinct_names
 
 _MOST_BATCH_ROWS = 2**16
 _BUFFER_BYTES = 2**23  # shared among the columns, so that none is read whole
 
 
-class ParquetSource(Source):
+class ParquetReader(Reader):
     """Fields of structs become columns of their own, as `outer.inner`."""
+
+    format, suffixes = "Parquet", (".parquet", ".pq", ".parq")
 
     def _batches(self) -> Iterator[pa.Table]:
         with pa.OSFile(self.file.url) if files.is_local(self.file.url) else self.opened() as stream:

@@ -10,7 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from swarmcluster.storage.readers.grid import HEAD_ROWS, GridSource, Record
+from swarmcluster.storage.readers.grid import HEAD_ROWS, GridReader, Record
 from swarmcluster.storage.readers.numbers import decimal_shown
 
 # A sheet is whole in memory, at 32 bytes for each cell of the rectangle that it uses.
@@ -20,8 +20,10 @@ _BATCH_CELLS = 2**18
 _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 
 
-class WorkbookSource(GridSource):
+class WorkbookReader(GridReader):
     """The sheet that the user names, or else the visible one with the most cells."""
+
+    format, suffixes = "a workbook", (".xlsx", ".xlsm")
 
     def where(self, row: int) -> str:
         return f"sheet {self._sheet.name}, row {next(islice(self._data(), row, None)).line:,}"
@@ -36,7 +38,8 @@ class WorkbookSource(GridSource):
         self.n_rows, self.exact = self._sheet.total_height + 1 - self._rows_above, False
         records = self._data()
         while batch := list(islice(records, _BATCH_CELLS // (self._sheet.width + 1) + 1)):
-            yield self.table_of(batch)
+            columns = zip(*(record.cells for record in batch), strict=True)
+            yield pa.table([pa.array(column, pa.string()) for column in columns], self.names)
 
     def _decimal_in_text(self) -> str | None:
         """The mark in numbers that were typed or pasted as text. Real numbers are given it too."""

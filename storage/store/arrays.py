@@ -6,7 +6,7 @@ credentials with each array. What is written is plain Zarr, which zarr and xarra
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import google_crc32c
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmcluster.storage import files
-from swarmcluster.storage.files import DamageError
+from swarmcluster.storage.errors import DamageError
 
 Array = NDArray[Any]
 STRING = "string"
@@ -129,13 +129,13 @@ class StoredArray:
         fetched = files.each(self.url, files.get, urls)
         for number, url, stored in zip(numbers, urls, fetched, strict=True):
             if stored is None:
-                raise DamageError(f"The chunk {url} is missing.")
+                raise DamageError(url)
             data = np.frombuffer(stored, np.uint8)[:-_CHECKSUM_BYTES]
             if not len(data) or _checksum(data) != stored[-_CHECKSUM_BYTES:]:
-                raise DamageError(f"The chunk {url} is damaged: its checksum does not match.")
+                raise DamageError(url, "damaged: its checksum does not match")
             values = _text_codec().decode(data) if self.dtype == STRING else data.view(self.dtype)
             if values.size != self.chunk_rows * math.prod(self.shape[1:]):
-                raise DamageError(f"The chunk {url} is damaged: it has the wrong length.")
+                raise DamageError(url, "damaged: it has the wrong length")
             yield number, values.reshape(self.chunk_rows, *self.shape[1:])
 
 
@@ -195,55 +195,7 @@ def open_array(url: str) -> StoredArray:
         chunk_rows = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]
         return StoredArray(url, tuple(metadata["shape"]), metadata["data_type"], chunk_rows)
     except (KeyError, TypeError) as error:
-        raise DamageError(f"{url}/{METADATA} is damaged: it describes no array.") from error
-
-
-class ArrayWriter:
-    """Builds an array of unknown length from batches of any size, holding under one chunk."""
-
-    def __init__(
-        self, url: str, dtype: Any, chunk_rows: int, row_shape: Sequence[int] = ()
-    ) -> None:
-        self._array = StoredArray(url, (0, *row_shape), _dtype_name(dtype), chunk_rows)
-        self._waiting: list[Array] = []
-        self._n_waiting = 0
-
-    def append(self, values: Any) -> None:
-        """Add rows. The caller must not change them afterwards."""
-        values, step = np.asarray(values), self._array.chunk_rows
-        if self._n_waiting:
-            head, values = np.split(values, [step - self._n_waiting])
-            self._hold(head)
-            if self._n_waiting < step:
-                return
-            self._flush()
-        whole, rest = np.split(values, [len(values) // step * step])
-        self._extend(whole)
-        self._hold(rest)
-
-    def close(self, dims: Sequence[str] | None = None, attributes: Any = None) -> StoredArray:
-        """Write the last rows and the metadata."""
-        if not len(self._array):
-            self._array = replace(self._array, chunk_rows=max(self._n_waiting, 1))
-        self._flush()
-        self._array.describe(dims, attributes)
-        return self._array
-
-    def _hold(self, values: Array) -> None:
-        if len(values):
-            self._waiting.append(values)
-            self._n_waiting += len(values)
-
-    def _flush(self) -> None:
-        if self._waiting:
-            self._extend(np.concatenate(self._waiting))
-        self._waiting, self._n_waiting = [], 0
-
-    def _extend(self, values: Array) -> None:
-        if len(values):
-            start = len(self._array)
-            self._array = replace(self._array, shape=(start + len(values), *self._array.shape[1:]))
-            self._array.write(start, values)
+        raise DamageError(f"{url}/{METADATA}", "damaged: it describes no array") from error
 
 
 @dataclass(frozen=True)
@@ -298,5 +250,5 @@ def read_attributes(url: str) -> dict[str, Any]:
 def _metadata(url: str) -> dict[str, Any]:
     metadata = files.get_json(f"{url}/{METADATA}")
     if not isinstance(metadata, dict):
-        raise DamageError(f"{url}/{METADATA} is missing.")
+        raise DamageError(f"{url}/{METADATA}")
     return metadata

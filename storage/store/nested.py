@@ -1,8 +1,8 @@
 """Nested values as a Zarr group, with no pickle: arrays as arrays, the rest in its attributes.
 
-A tree is None, booleans, numbers, strings, NumPy arrays, CSR matrices and handles of stored arrays,
-in lists and in dictionaries with string keys. Handles are kept as paths relative to a `home`, so
-that a run can be moved, and are not read until someone slices them.
+A nested value is None, booleans, numbers, strings, NumPy arrays, CSR matrices and handles of stored
+arrays, in lists and in dictionaries with string keys. Handles are kept as paths relative to a
+`home`, so that a run can be moved, and are not read until someone slices them.
 """
 
 import json
@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.storage import files
-from swarmcluster.storage.files import DamageError
+from swarmcluster.storage.errors import DamageError
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray, StoredSparse
 
@@ -28,11 +28,11 @@ PIECES = "pieces"
 _KIND = "$"  # marks a dictionary that stands for something that JSON lacks
 
 
-def save_tree(url: str, tree: Any, home: str) -> None:
-    """Write a tree, or replace one at one stroke. Pieces from outside `home` are copied into it."""
+def save_nested(url: str, value: Any, home: str) -> None:
+    """Write a value, or replace one atomically. Pieces from outside `home` are copied into it."""
     old = [name for name in files.names(url) if name != arrays.METADATA]
     writer = _Writer(url, home, suffix=f"-{secrets.token_hex(4)}" if old else "")
-    outline = writer.encode(tree, "")
+    outline = writer.encode(value, "")
     list(files.each(url, operator.call, writer.writes))
     attributes = {"tree": outline, "checksum": _checksum(outline), "pieces": sorted(writer.pieces)}
     arrays.create_group(url, attributes)
@@ -40,21 +40,21 @@ def save_tree(url: str, tree: Any, home: str) -> None:
         files.remove(f"{url}/{name}")
 
 
-def load_tree(url: str, home: str) -> Any:
-    """The tree that was saved. Tuples come back as lists, and arrays of strings hold objects."""
+def load_nested(url: str, home: str) -> Any:
+    """The value that was saved. Tuples come back as lists, and arrays of strings hold objects."""
     attributes = arrays.read_attributes(url)
     if _checksum(attributes.get("tree")) != attributes.get("checksum"):
-        raise DamageError(f"{url}/{arrays.METADATA} is damaged: its checksum does not match.")
+        raise DamageError(f"{url}/{arrays.METADATA}", "damaged: its checksum does not match")
     return _decode(attributes["tree"], url, home)
 
 
-def has_tree(url: str) -> bool:
-    """Whether a tree was saved here, to its end."""
+def is_saved(url: str) -> bool:
+    """Whether a value was saved here, to its end."""
     return files.get(f"{url}/{arrays.METADATA}") is not None
 
 
 def pieces_held(url: str) -> list[str]:
-    """The names under `PIECES` that a saved tree needs."""
+    """The names under `PIECES` that a saved value needs."""
     return list(arrays.read_attributes(url).get("pieces", []))
 
 
@@ -83,9 +83,9 @@ class _Writer:
             return {_KIND: "dict", "items": list(members.items())} if _KIND in value else members
         if isinstance(value, StoredArray):
             layout = [value.shape, value.dtype, value.chunk_rows]
-            return {_KIND: "piece", "at": self._adopt(value.url), "layout": layout}
+            return {_KIND: "piece", "at": self._bring_home(value.url), "layout": layout}
         if isinstance(value, StoredSparse):
-            return {_KIND: "sparse piece", "at": self._adopt(value.url)}
+            return {_KIND: "sparse piece", "at": self._bring_home(value.url)}
         if hasattr(value, "tocsr"):
             name = self._name(path)
             self.writes.append(partial(arrays.write_sparse, f"{self.url}/{name}", value))
@@ -106,7 +106,7 @@ class _Writer:
         self.taken.add(name)
         return name + self.suffix
 
-    def _adopt(self, url: str) -> str:
+    def _bring_home(self, url: str) -> str:
         inside = url.startswith(f"{self.home}/")
         if inside and not url.startswith(f"{self.home}/{PIECES}/"):
             return url.removeprefix(f"{self.home}/")

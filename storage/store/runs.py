@@ -7,19 +7,18 @@ publishes it. A *series* is a group of dated runs, whose root points to the late
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from swarmcluster.storage import files
-from swarmcluster.storage.errors import InputError, StoreError
-from swarmcluster.storage.store import arrays, lease
-from swarmcluster.storage.store import nested as trees
+from swarmcluster.storage.errors import DamageError, InputError, StoreError
+from swarmcluster.storage.store import arrays, lease, nested
 from swarmcluster.storage.store.lease import Lease
+from swarmcluster.storage.store.migrations import FORMAT_VERSION, migrate_part, migrate_record
 from swarmcluster.storage.store.workspace import StoreWorkspace, clear_workspaces
 
-FORMAT_VERSION = 1
 RUN, SERIES = "run", "series"
 
 _MARK = "swarmcluster"
@@ -28,9 +27,13 @@ _GENERATION = re.compile(r"g-[0-9a-f]{12}")
 
 @dataclass(frozen=True)
 class Generation:
-    """One attempt at a run. Its record, in its attributes, says which stages are finished."""
+    """One attempt at a run. Its record, in its attributes, says which stages are finished.
+
+    One of an earlier format is migrated as it is read. What is stored stays as it is.
+    """
 
     url: str
+    format_version: int = field(default=FORMAT_VERSION, compare=False)
 
     @property
     def name(self) -> str:
@@ -39,7 +42,7 @@ class Generation:
 
     def record(self) -> dict[str, Any]:
         """The settings, the fingerprint, the versions and each finished stage's seconds."""
-        return arrays.read_attributes(self.url)
+        return migrate_record(arrays.read_attributes(self.url), self.format_version)
 
     def finish_stage(self, name: str, seconds: float) -> None:
         """Write a stage's completion record, after all else that the stage writes."""
@@ -51,13 +54,14 @@ class Generation:
         """Room for blocks and checkpoints, cleared when the run is published."""
         return StoreWorkspace(self.url, scope)
 
-    def save(self, name: str, tree: Any) -> None:
-        """Keep a tree, and the pieces that it holds, as a part of the run."""
-        trees.save_tree(f"{self.url}/{name}", tree, self.url)
+    def save(self, name: str, value: Any) -> None:
+        """Keep a nested value, and the pieces that it holds, as a part of the run."""
+        nested.save_nested(f"{self.url}/{name}", value, self.url)
 
     def load(self, name: str) -> Any:
-        """A tree that `save` kept."""
-        return trees.load_tree(f"{self.url}/{name}", self.url)
+        """The value that `save` kept."""
+        value = nested.load_nested(f"{self.url}/{name}", self.url)
+        return migrate_part(name, value, self.record, self.format_version)
 
     def check_whole(self) -> None:
         """Raise DamageError for a missing chunk. Checksums are checked as chunks are read."""
@@ -67,13 +71,13 @@ class Generation:
             if name == arrays.METADATA and files.get_json(url)["node_type"] == "array":
                 for chunk in arrays.open_array(folder).chunk_urls():
                     if chunk not in present:
-                        raise files.DamageError(f"The chunk {chunk} is missing.")
+                        raise DamageError(chunk)
 
     def clear_workspace(self) -> None:
         """Delete what was needed only on the way."""
         parts = [f"{self.url}/{name}" for name in files.names(self.url) if "." not in name]
-        saved = filter(trees.has_tree, parts)
-        clear_workspaces(self.url, {name for url in saved for name in trees.pieces_held(url)})
+        saved = filter(nested.is_saved, parts)
+        clear_workspaces(self.url, {name for url in saved for name in nested.pieces_held(url)})
 
 
 def read_root(url: str) -> dict[str, Any] | None:
@@ -98,7 +102,9 @@ def published(url: str) -> Generation | None:
     if root is None or root["current"] is None:
         return None
     target = f"{url}/{root['current']}"
-    return published(target) if root[_MARK] == SERIES else Generation(target)
+    return (
+        published(target) if root[_MARK] == SERIES else Generation(target, root["format_version"])
+    )
 
 
 def open_generation(url: str) -> Generation:
@@ -114,7 +120,7 @@ def unfinished(url: str, key: str) -> Generation | None:
     """The generation that an interrupted attempt at the same work left."""
     current = published(url)
     for generation in _generations(url):
-        with suppress(files.DamageError):  # killed before its record was written
+        with suppress(DamageError):  # killed before its record was written
             if generation != current and generation.record()["key"] == key:
                 return generation
     return None
@@ -157,10 +163,10 @@ class Writer:
     kind: str
     lease: Lease
 
-    def begin(self, record: dict[str, Any]) -> Generation:
-        """A new generation, with no stage finished."""
+    def begin(self, record: Mapping[str, Any]) -> Generation:
+        """A new generation with this record."""
         generation = Generation(f"{self.url}/g-{secrets.token_hex(6)}")
-        arrays.create_group(generation.url, record | {"stages": {}})
+        arrays.create_group(generation.url, record)
         return generation
 
     def publish(self, generation: Generation) -> None:

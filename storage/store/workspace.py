@@ -6,8 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from swarmcluster.storage import files
-from swarmcluster.storage.store import arrays
-from swarmcluster.storage.store import nested as trees
+from swarmcluster.storage.store import arrays, nested
 from swarmcluster.storage.store.arrays import StoredArray, StoredSparse
 
 _CHECKPOINTS = "checkpoints"
@@ -22,23 +21,23 @@ class StoreWorkspace:
 
     def write(self, name: str, block: int, values: Any) -> StoredArray | StoredSparse:
         """Keep one block, dense or CSR."""
-        url = f"{self._url(trees.PIECES, name)}/{block}"
+        url = f"{self._url(nested.PIECES, name)}/{block}"
         if hasattr(values, "tocsr"):
             return arrays.write_sparse(url, values)
         return arrays.write_array(url, values)
 
     def discard(self, name: str) -> None:
         """Free all blocks of a name."""
-        files.remove(self._url(trees.PIECES, name))
+        files.remove(self._url(nested.PIECES, name))
 
-    def save(self, name: str, tree: Any) -> None:
+    def save(self, name: str, value: Any) -> None:
         """Replace a checkpoint, wholly or not at all."""
-        trees.save_tree(self._url(_CHECKPOINTS, name), tree, self.home)
+        nested.save_nested(self._url(_CHECKPOINTS, name), value, self.home)
 
     def load(self, name: str) -> Any:
         """A checkpoint, or None."""
         url = self._url(_CHECKPOINTS, name)
-        return trees.load_tree(url, self.home) if trees.has_tree(url) else None
+        return nested.load_nested(url, self.home) if nested.is_saved(url) else None
 
     def _url(self, folder: str, name: str) -> str:
         plain = quote(f"{self.scope}.{name}" if self.scope else name, safe="").replace("%", "_")
@@ -48,7 +47,7 @@ class StoreWorkspace:
 def clear_workspaces(home: str, keep: Collection[str]) -> None:
     """Delete every checkpoint, and the blocks of every name but those to keep."""
     files.remove(f"{home}/{_CHECKPOINTS}")
-    pieces = f"{home}/{trees.PIECES}"
+    pieces = f"{home}/{nested.PIECES}"
     for name in files.names(pieces):
         if name in keep:
             arrays.create_group(f"{pieces}/{name}")

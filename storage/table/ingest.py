@@ -17,7 +17,6 @@ from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
-from swarmcluster.storage.readers.locations import fingerprint
 from swarmcluster.storage.readers.numbers import without_missing
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.table import column_kinds
@@ -26,8 +25,6 @@ from swarmcluster.storage.table.layout import Layout, choose_layout, listed
 from swarmcluster.storage.table.reading import SAMPLE_ROWS, Reading
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.table.writer import BadCell, BlockWriter, NeedsFloat64, Written
-
-__all__ = ["Probe", "fingerprint", "ingest", "probe"]
 
 MOST_CATEGORIES = 1_000  # each becomes a column
 MOST_CLASSES = 1_000_000
@@ -234,7 +231,7 @@ def _finish(reading: Reading, writer: BlockWriter, tally: _Tally) -> None:
         "n_rows": tally.n_rows,
         "block_rows": writer.block_rows,
         "dtype": writer.dtype,
-        "sources": [source.file.name for source in reading.sources],
+        "sources": [reader.file.name for reader in reading.readers],
         "source_rows": reading.rows_read,
         "notices": reading.notices() + _id_notices(layout, reading.sample),
         "schema": base64.b64encode(pa.schema(tally.types).serialize()).decode(),

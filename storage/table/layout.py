@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
-from swarmcluster.storage.readers.documents import FOLDER, TEXT, DocumentSource
+from swarmcluster.storage.readers.documents import FOLDER, TEXT, DocumentReader
 from swarmcluster.storage.readers.documents import ID as FILE
 from swarmcluster.storage.readers.matrices import COLUMN
-from swarmcluster.storage.readers.source import Source
+from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.table import column_kinds as kinds
 from swarmcluster.storage.table.column_kinds import Kind, kind_of
 
@@ -113,38 +113,38 @@ def listed(names: Iterable[str]) -> str:
 
 
 def choose_layout(
-    sample: dict[str, pa.Array], source: Source, options: InputOptions, like: Layout | None
+    sample: dict[str, pa.Array], reader: Reader, options: InputOptions, like: Layout | None
 ) -> Layout:
     """The layout for a sample of each column. `like` is a stored run's, whose features are kept."""
-    place = source.file.name
+    place = reader.file.name
     roles = {
         role: find_column(name, sample, f"--{role}", place)
         for role in (("id", "truth") if like else ("id", "truth", "text", "weight"))
         if (name := getattr(options, role)) is not None
     }
-    if isinstance(source, DocumentSource):
+    if isinstance(reader, DocumentReader):
         roles = {"id": FILE, "text": TEXT} | roles
     if "truth" in roles:
         roles["truth_separator"] = _class_separator(sample[roles["truth"]])
     if like:
-        return _as_stored(like, Layout(**roles), sample, source)  # type: ignore[arg-type]
+        return _as_stored(like, Layout(**roles), sample, reader)  # type: ignore[arg-type]
     layout = Layout(**roles, chosen=options.columns is not None)  # type: ignore[arg-type]
     excluded = {find_column(name, sample, "--exclude", place) for name in options.exclude}
-    found = {name: _kind(name, sample[name], source) for name in sample.keys() - set(layout.needed)}
+    found = {name: _kind(name, sample[name], reader) for name in sample.keys() - set(layout.needed)}
     found = {name: found[name] for name in sample if name in found}
     if layout.id is None:
-        layout = replace(layout, id=_evident_id(found, excluded, source))
+        layout = replace(layout, id=_evident_id(found, excluded, reader))
     if options.columns is not None:
         names = [find_column(name, sample, "--columns", place) for name in options.columns]
         used = _as_asked([name for name in names if name not in excluded], found, layout)
         layout = replace(layout, id=None if layout.id in used else layout.id)
     else:
         used = {} if layout.text else _by_default(found, excluded)
-    features = [_feature(name, found[name], source) for name in used]
+    features = [_feature(name, found[name], reader) for name in used]
     left_out = {
         name: "excluded" if name in excluded else _why_not(kind, layout)
         for name, kind in found.items()
-        if name not in used and name != layout.id and not _is_filler(name, kind, source)
+        if name not in used and name != layout.id and not _is_filler(name, kind, reader)
     }
     if not features and not layout.text:
         causes = listed(f"{name!r} ({why})" for name, why in left_out.items())
@@ -155,20 +155,20 @@ def choose_layout(
     return replace(layout, features=features, left_out=left_out)
 
 
-def _kind(name: str, sample: pa.Array, source: Source) -> Kind:
-    if source.sparse_width is not None:
-        return Kind("vector", None, source.sparse_width)
+def _kind(name: str, sample: pa.Array, reader: Reader) -> Kind:
+    if reader.sparse_width is not None:
+        return Kind("vector", None, reader.sparse_width)
     kind = kind_of(name, sample)
-    if name in source.file.partition and kind.use:
+    if name in reader.file.partition and kind.use:
         return Kind("category", "a partition key")
-    if name in source.index_columns and kind.reason not in (kinds.ID, kinds.DATE):
+    if name in reader.index_columns and kind.reason not in (kinds.ID, kinds.DATE):
         return kind._replace(
             reason=kinds.INDEX if name.startswith("__") else kinds.ID, distinct=True
         )
     return kind
 
 
-def _evident_id(found: dict[str, Kind], excluded: set[str], source: Source) -> str | None:
+def _evident_id(found: dict[str, Kind], excluded: set[str], reader: Reader) -> str | None:
     """The first ID column that tells rows apart; one that is called an ID goes first."""
     ids = [n for n, kind in found.items() if kind.reason == kinds.ID and kind.distinct]
     ranked = sorted(
@@ -198,8 +198,8 @@ def _as_asked(names: list[str], found: dict[str, Kind], layout: Layout) -> dict[
     return dict.fromkeys(names)
 
 
-def _feature(name: str, kind: Kind, source: Source) -> Feature:
-    use = "sparse" if source.sparse_width is not None else str(kind.use)
+def _feature(name: str, kind: Kind, reader: Reader) -> Feature:
+    use = "sparse" if reader.sparse_width is not None else str(kind.use)
     return Feature(name, use, 0 if use == "category" else kind.width)
 
 
@@ -209,36 +209,36 @@ def _why_not(kind: Kind, layout: Layout) -> str:
     return kind.reason or ("beside the text" if layout.text else "beside a vector")
 
 
-def _is_filler(name: str, kind: Kind, source: Source) -> bool:
+def _is_filler(name: str, kind: Kind, reader: Reader) -> bool:
     """Whether a column is none of the user's making, such as what a trailing separator leaves."""
-    if isinstance(source, DocumentSource):
+    if isinstance(reader, DocumentReader):
         return name == FOLDER
     return kind.reason == kinds.EMPTY and bool(re.fullmatch(r"column_\d+", name))
 
 
-def _as_stored(like: Layout, roles: Layout, sample: dict[str, pa.Array], source: Source) -> Layout:
+def _as_stored(like: Layout, roles: Layout, sample: dict[str, pa.Array], reader: Reader) -> Layout:
     """A stored run's features, found by name in new files."""
     wanted = [*(feature.name for feature in like.features), *filter(None, [like.text, like.id])]
     here = match_names(wanted, sample)
     if roles.text and like.text:  # documents have one name for their text
         here[like.text] = roles.text
-    if source.sparse_width is not None or like.sparse:
-        if [feature[1:] for feature in like.features] != [("sparse", source.sparse_width)]:
+    if reader.sparse_width is not None or like.sparse:
+        if [feature[1:] for feature in like.features] != [("sparse", reader.sparse_width)]:
             form = "sparse" if like.sparse else "dense"
-            raise source.error(f"the run was fitted on {form} rows of {like.width:,} columns.")
+            raise reader.error(f"the run was fitted on {form} rows of {like.width:,} columns.")
     elif [feature.kind for feature in like.features] == ["vector"]:
         vectors = [name for name, column in sample.items() if values.is_list(column.type)]
         if len(vectors) == 1 and COLUMN in (vectors[0], like.features[0].name):
             here[like.features[0].name] = vectors[0]  # an array has no name to match
     optional = {like.id} if like.by_words else {like.id, like.text}
     lacking = [name for name in wanted if name not in here and name not in optional]
-    if lacking and source.fixed_columns:
-        raise source.error(
+    if lacking and reader.fixed_columns:
+        raise reader.error(
             f"it lacks {listed(map(repr, lacking))}, which the run was fitted on. "
             f"It has {listed(map(repr, sample))}."
         )
     if not here.keys() - optional:
-        raise source.error(f"it has none of the run's columns: {listed(map(repr, wanted))}.")
+        raise reader.error(f"it has none of the run's columns: {listed(map(repr, wanted))}.")
     layout = replace(
         roles,
         features=[f._replace(name=here.get(f.name, f.name)) for f in like.features],
@@ -246,10 +246,10 @@ def _as_stored(like: Layout, roles: Layout, sample: dict[str, pa.Array], source:
         text=here.get(like.text or ""),
         chosen=True,
     )
-    others = {n: _kind(n, sample[n], source) for n in sample.keys() - set(layout.needed)}
+    others = {n: _kind(n, sample[n], reader) for n in sample.keys() - set(layout.needed)}
     others = {name: others[name] for name in sample if name in others}
-    layout = replace(layout, id=layout.id or _evident_id(others, set(), source))
-    unused = [n for n, kind in others.items() if n != layout.id and not _is_filler(n, kind, source)]
+    layout = replace(layout, id=layout.id or _evident_id(others, set(), reader))
+    unused = [n for n, kind in others.items() if n != layout.id and not _is_filler(n, kind, reader)]
     return replace(layout, left_out=dict.fromkeys(unused, "not used by the run"))
 
 

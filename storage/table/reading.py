@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
-from swarmcluster.storage.readers import open_sources, values
+from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.locations import open_readers
 from swarmcluster.storage.table.layout import Layout, listed, match_names
 from swarmcluster.storage.table.writer import Part
 
@@ -23,7 +24,7 @@ class Reading:
     """One pass over the input. Making it reads the first rows, as `sample`."""
 
     def __init__(self, inputs: Sequence[str], options: InputOptions) -> None:
-        self.sources, self._notices = open_sources(inputs, options)
+        self.readers, self._notices = open_readers(inputs, options)
         self.rows_read: list[int] = []  # for each file that has been opened
         self._names: dict[str, None] = {}
         self._rest = self._parts()
@@ -33,9 +34,9 @@ class Reading:
             self._first.append(part)
             n_rows, size = n_rows + len(part.rows), size + part.rows.nbytes
         if not self._first:
-            names = listed(source.file.name for source in self.sources)
+            names = listed(reader.file.name for reader in self.readers)
             raise InputError(f"There are no rows of data in {names}.")
-        self.first = self._first[0].source
+        self.first = self._first[0].reader
         self.sample = self._sample()
 
     def close(self) -> None:
@@ -43,14 +44,14 @@ class Reading:
 
     def estimate_rows(self) -> tuple[int, bool]:
         """The number of rows in all files, from those opened so far, and whether it is exact."""
-        opened = self.sources[: len(self.rows_read)]
+        opened = self.readers[: len(self.rows_read)]
         n_rows = sum(max(s.n_rows, n) for s, n in zip(opened, self.rows_read, strict=True))
-        share = sum(s.file.size + 1 for s in opened) / sum(s.file.size + 1 for s in self.sources)
-        return round(n_rows / share), share == 1 and all(source.exact for source in opened)
+        share = sum(s.file.size + 1 for s in opened) / sum(s.file.size + 1 for s in self.readers)
+        return round(n_rows / share), share == 1 and all(reader.exact for reader in opened)
 
     def notices(self) -> list[str]:
         """What the readers have to say. A thousand files alike need not each say it."""
-        said = [notice for source in self.sources for notice in source.notices]
+        said = [notice for reader in self.readers for notice in reader.notices]
         more = [f"{len(said) - _MOST_NOTICES:,} more notices about files are not shown."]
         return self._notices + said[:_MOST_NOTICES] + more * (len(said) > _MOST_NOTICES)
 
@@ -67,13 +68,13 @@ class Reading:
         block: list[Part] = []
         room, size, first, self._first = block_rows, 1, iter(self._first), []
         for part in chain(first, self._rest):
-            source, start, rows = self._completed(part, layout)
+            reader, start, rows = self._completed(part, layout)
             row_bytes = rows.get_total_buffer_size() // len(rows)
             while taken := min(room, len(rows)):
-                block.append(Part(source, start, rows.slice(0, taken)))
+                block.append(Part(reader, start, rows.slice(0, taken)))
                 start, rows, room = start + taken, rows.slice(taken), room - taken
                 if (size := size + taken * row_bytes) > _MOST_BLOCK_BYTES:
-                    raise source.error(
+                    raise reader.error(
                         f"{block_rows - room:,} consecutive rows take over 2 GB, the limit. "
                         "Shorten the longest column, or save the file without it."
                     )
@@ -84,18 +85,18 @@ class Reading:
             yield block, size
 
     def _parts(self) -> Generator[Part, None, None]:
-        for source in self.sources:
+        for reader in self.readers:
             self.rows_read.append(0)
-            for batch in source.batches():
+            for batch in reader.batches():
                 names = batch.column_names
                 matched = match_names(names, self._names)
                 if (renamed := [matched.get(name, name) for name in names]) != names:
                     batch = batch.rename_columns(renamed)
                 self._names.update(dict.fromkeys(renamed))
                 self.rows_read[-1] += len(batch)
-                yield Part(source, self.rows_read[-1] - len(batch), batch)
+                yield Part(reader, self.rows_read[-1] - len(batch), batch)
             if not self.rows_read[-1]:
-                source.notice("it has no rows.")
+                reader.notice("it has no rows.")
 
     def _sample(self) -> dict[str, pa.Array]:
         pieces: dict[str, list[pa.Array]] = {name: [] for name in self._names}
@@ -107,15 +108,15 @@ class Reading:
         return {name: values.joined(held) for name, held in pieces.items()}
 
     def _completed(self, part: Part, layout: Layout) -> Part:
-        source, rows = part.source, part.rows
-        if source.sparse_width != self.first.sparse_width:
-            raise source.error(
+        reader, rows = part.reader, part.rows
+        if reader.sparse_width != self.first.sparse_width:
+            raise reader.error(
                 f"its rows are not of the width and kind of {self.first.file.name}'s."
             )
         present = set(rows.column_names)
         lacking = [name for name in dict.fromkeys(layout.needed) if name not in present]
-        if lacking and source.fixed_columns:
-            raise source.error(
+        if lacking and reader.fixed_columns:
+            raise reader.error(
                 f"it lacks {listed(map(repr, lacking))}, which other files have. "
                 "Add it there, or leave it out everywhere with --exclude."
             )

@@ -9,7 +9,6 @@ A column that the arrays hold exactly is not stored a second time.
 
 import base64
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -27,15 +26,8 @@ PACKS = TEXT, CLASSES, OTHER = "text", "classes", "other"
 ROW = "row"
 
 
-@dataclass(frozen=True)
-class LazyPiece:
-    """One block of values, worked out when a task asks for them."""
-
-    shape: tuple[int, ...]
-    read: Callable[[], Any]
-
-    def __getitem__(self, rows: slice, /) -> Any:
-        return self.read() if rows == slice(None) else self.read()[rows]
+BlockReader = Callable[[], Any]
+"""Reads one block of a column. It is small, so it can be sent to a task."""
 
 
 def pack_of(name: str, layout: Layout) -> str:
@@ -46,7 +38,7 @@ def pack_of(name: str, layout: Layout) -> str:
 
 
 class Table:
-    """What `ingest` wrote. Its pieces are small, and tasks read them for themselves."""
+    """What `ingest` wrote. A column comes as a reader for each block."""
 
     def __init__(self, url: str) -> None:
         self.url, self._record = url, arrays.read_attributes(url)
@@ -61,6 +53,7 @@ class Table:
         self.id_name = self.layout.id or ROW
         self.starts = range(0, self.n_rows, self.block_rows)
         self.sizes = [min(self.block_rows, self.n_rows - start) for start in self.starts]
+        self._blocks = range(len(self.sizes))
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -77,26 +70,25 @@ class Table:
         return arrays.open_array(f"{self.url}/{ID}") if self.layout.id else None
 
     @cached_property
-    def features(self) -> list[LazyPiece] | None:
+    def features(self) -> list[BlockReader] | None:
         """The numbers and vectors side by side, dense or CSR, with NaN where one is missing."""
         if self.sparse:
-            return self._pieces(lambda b: partial(_sparse, f"{self.url}/{SPARSE}/{b}"), self.width)
-        return self._windows(FEATURES) if self.width else None
+            return [partial(_sparse, f"{self.url}/{SPARSE}/{block}") for block in self._blocks]
+        return self._chunks(FEATURES) if self.width else None
 
     @cached_property
-    def weights(self) -> list[LazyPiece] | None:
-        return self._windows(WEIGHT) if self.layout.weight else None
+    def weights(self) -> list[BlockReader] | None:
+        return self._chunks(WEIGHT) if self.layout.weight else None
 
     @cached_property
-    def texts(self) -> list[LazyPiece] | None:
+    def texts(self) -> list[BlockReader] | None:
         """Arrays of strings; "" where a document is missing."""
-        name = self.layout.text
-        return (
-            self._pieces(lambda b: partial(_strings, self._pack(TEXT, b), name)) if name else None
-        )
+        if not (name := self.layout.text):
+            return None
+        return [partial(_strings, self._pack(TEXT, block), name) for block in self._blocks]
 
     @cached_property
-    def truth(self) -> list[LazyPiece] | None:
+    def truth(self) -> list[BlockReader] | None:
         """int32 (n, m) places in `classes`, padded with −1."""
         name = self.layout.truth
         return self._coded(name, self.layout.truth_separator) if name else None
@@ -109,7 +101,7 @@ class Table:
         """The distinct values of the truth or of a categorical column, in order."""
         return list(self._levels(name)[:])
 
-    def codes(self, name: str) -> list[LazyPiece]:
+    def codes(self, name: str) -> list[BlockReader]:
         """A categorical column as int32 (n, 1) places in its `levels`; −1 where it is missing."""
         return self._coded(name, None)
 
@@ -150,7 +142,7 @@ class Table:
         if self.ids is not None and self.id_name in names:
             made[self.id_name] = pa.array(self.ids[start : start + self.block_rows], pa.string())
         if self.features and not self.sparse and names & {f.name for f in self.layout.features}:
-            x, at = self.features[block][:], 0
+            x, at = self.features[block](), 0
             for name, kind, width in self.layout.features:
                 if name in names and width:
                     as_nan = name not in self._record["parsed"]
@@ -160,18 +152,13 @@ class Table:
                 at += width
         return made
 
-    def _pieces(self, reader: Callable[[int], Any], *row_shape: int) -> list[LazyPiece]:
-        return [LazyPiece((n, *row_shape), reader(block)) for block, n in enumerate(self.sizes)]
-
-    def _windows(self, name: str) -> list[LazyPiece]:
+    def _chunks(self, name: str) -> list[BlockReader]:
         array, step = arrays.open_array(f"{self.url}/{name}"), self.block_rows
-        return self._pieces(lambda b: partial(_window, array, b * step, step), *array.shape[1:])
+        return [partial(array.__getitem__, slice(start, start + step)) for start in self.starts]
 
-    def _coded(self, name: str, separator: str | None) -> list[LazyPiece]:
+    def _coded(self, name: str, separator: str | None) -> list[BlockReader]:
         pack, levels = pack_of(name, self.layout), self._levels(name)
-        return self._pieces(
-            lambda b: partial(_codes, self._pack(pack, b), name, separator, levels), 1
-        )
+        return [partial(_codes, self._pack(pack, b), name, separator, levels) for b in self._blocks]
 
     def _levels(self, name: str) -> StoredArray:
         return arrays.open_array(f"{self.url}/{LEVELS}/{self._record['levelled'].index(name)}")
@@ -179,10 +166,6 @@ class Table:
     def _pack(self, pack: str, block: int) -> StoredArray:
         size = self._record["packs"][pack][block]
         return StoredArray(f"{self.url}/{pack}/{block}", (size,), "uint8", size)
-
-
-def _window(array: StoredArray, start: int, size: int) -> Array:
-    return array[start : start + size]
 
 
 def _sparse(url: str) -> Any:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.numbers import BadValue, quoted, without_missing
-from swarmcluster.storage.readers.source import Source
+from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
 from swarmcluster.storage.table import stored as table
@@ -25,7 +25,7 @@ _GROUP_CELLS = 2**14  # short columns are converted together, since each call to
 class Part(NamedTuple):
     """Consecutive rows of one file."""
 
-    source: Source
+    reader: Reader
     start: int  # within the file
     rows: pa.Table
 
@@ -37,12 +37,12 @@ class NeedsFloat64(Exception):
 class BadCell(Exception):
     """A value that cannot be used. Finding its line takes a while, so only the first is told."""
 
-    def __init__(self, source: Source, row: int, column: str, problem: str) -> None:
-        self.source, self.row, self.column, self.problem = source, row, column, problem
+    def __init__(self, reader: Reader, row: int, column: str, problem: str) -> None:
+        self.reader, self.row, self.column, self.problem = reader, row, column, problem
 
     def explained(self) -> Exception:
-        place = f"{self.source.where(self.row)}, column {self.column!r}"
-        return self.source.error(self.problem, place)
+        place = f"{self.reader.where(self.row)}, column {self.column!r}"
+        return self.reader.error(self.problem, place)
 
 
 @dataclass
@@ -151,10 +151,10 @@ class BlockWriter:
             name
             for part, one in zip(parts, columns, strict=True)
             for name in numeric
-            if not part.source.numbers_are_text and not _is_implied(one[name])
+            if not part.reader.numbers_are_text and not _is_implied(one[name])
         }
         for part, one, x in zip(parts, columns, pieces, strict=True):
-            if part.source.numbers_are_text:
+            if part.reader.numbers_are_text:
                 written.parsed.update(numeric)
                 self._stand_in(one, x, inexact)
         return set(numeric) - inexact
@@ -218,13 +218,13 @@ def _blaming(part: Part, names: Sequence[str]) -> Iterator[None]:
         yield
     except BadValue as bad:
         column, row = divmod(bad.row, len(part.rows))
-        raise BadCell(part.source, part.start + row, names[column], bad.problem) from None
+        raise BadCell(part.reader, part.start + row, names[column], bad.problem) from None
 
 
 def _numbers(part: Part, columns: dict[str, pa.Array], names: Sequence[str]) -> Array:
     cells = pa.concat_arrays([columns[name] for name in names]) if names[1:] else columns[names[0]]
     with _blaming(part, names):
-        return values.to_numbers(cells, part.source.decimal, part.source.usual_decimals)
+        return values.to_numbers(cells, part.reader.decimal, part.reader.usual_decimals)
 
 
 def _weights(part: Part, columns: dict[str, pa.Array], name: str) -> Array:
@@ -233,7 +233,7 @@ def _weights(part: Part, columns: dict[str, pa.Array], name: str) -> Array:
         problem = (
             f"the weight is {quoted(columns[name][bad[0]])}, but must be finite and 0 or more."
         )
-        raise BadCell(part.source, part.start + int(bad[0]), name, problem)
+        raise BadCell(part.reader, part.start + int(bad[0]), name, problem)
     return weights
 
 

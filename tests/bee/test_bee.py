@@ -10,7 +10,7 @@ from swarmcluster import BeeKMeans
 from swarmcluster.clustering.bee import paper
 from swarmcluster.clustering.centres.colony_kernels import draw_member, link_members, try_move
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.tasks import reporting_to
+from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.clustering.kernels.distances import nearest
 
 
@@ -65,7 +65,7 @@ def test_a_move_is_kept_only_if_it_gains_and_leaves_the_lists_true():
 def test_thousands_of_clusters_are_found_in_few_cycles_that_are_counted():
     x, truth = blobs(20_000, k=2500, apart=20)
     told = []
-    with reporting_to(lambda label, *count: label == "foraging" and told.append(count)):
+    with watched_by(lambda now: now.step == "foraging" and told.append((now.done, now.total))):
         model = BeeKMeans(2500).fit(x)
     assert same_partition(model.labels_, truth)
     assert (np.diff(model.search_curve_) <= 0).all()

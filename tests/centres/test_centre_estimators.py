@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from swarmcluster import BeeKMeans, ChainSOM, FuzzyCMeans
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import as_rows
-from swarmcluster.clustering.core.tasks import reporting_to
+from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
 
 each_method = pytest.mark.parametrize("method", [BeeKMeans, FuzzyCMeans, ChainSOM])
@@ -123,7 +123,7 @@ def test_a_fit_resumes_from_any_checkpoint_with_less_work(model, monkeypatch):
 
     def fit(saved):
         workspace, started = Recording(saved), []
-        with reporting_to(lambda label, done, total: started.append(done == 0)):
+        with watched_by(lambda now: started.append(now.done == 0)):
             model.fit_rows(rows, workspace, np.zeros(2))
         return workspace.history, sum(started), (model.centres_, model.scores(), model.charts())
 
@@ -144,7 +144,7 @@ def test_a_fit_resumes_from_any_checkpoint_with_less_work(model, monkeypatch):
 def test_many_rows_take_few_passes(method):
     labels = []
     x, truth = blobs(150_000, 8, k=9)
-    with reporting_to(lambda label, done, total: done or labels.append(label)):
+    with watched_by(lambda now: now.done or labels.append(now.step)):
         found = method(9).fit_predict(x)
     assert same_partition(found, truth)
     # Four of these are for any estimator: to check, sample and convert the input, and to label it.

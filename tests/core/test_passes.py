@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 from swarmcluster.clustering.core import passes
-from swarmcluster.clustering.core.inputs import as_rows, prepare
+from swarmcluster.clustering.core.inputs import as_rows, prepare, to_caller
+from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.clustering.core.rows import Rows
-from swarmcluster.clustering.core.tasks import reporting_to, run_tasks, task
+from swarmcluster.clustering.core.tasks import run_tasks, task
 
 
 def column_sums(block):
@@ -39,13 +40,13 @@ def test_sums_merge_in_one_order_whatever_runs_them():
 def test_progress_reaches_its_total(on_workers):
     def heard():
         calls = []
-        with reporting_to(lambda *call: calls.append(call)):
+        with watched_by(calls.append):
             assert run_tasks("adding", [task(operator.add, i, 1) for i in range(3)]) == [1, 2, 3]
         return calls
 
-    assert heard() == [("adding", done, 3) for done in range(4)]
+    assert heard() == [("", "adding", done, 3) for done in range(4)]
     with on_workers():
-        assert heard() == [("adding", done, 3) for done in range(4)]
+        assert heard() == [("", "adding", done, 3) for done in range(4)]
 
 
 def test_blas_has_one_thread_only_inside_tasks():
@@ -68,7 +69,9 @@ def test_a_block_of_nothing_but_zero_rows_is_restored(small_blocks):
     x = np.ones((1000, 2))
     x[200:600] = 0
     prepared = prepare(x, None, "cosine")
-    restored = prepared.restore([np.ones(size, int) for size in prepared.rows.sizes], -2)
+    restored = to_caller(
+        [np.ones(size, int) for size in prepared.rows.sizes], prepared, -2, lazy=False
+    )
     np.testing.assert_array_equal(restored, np.where(x.any(axis=1), 1, -2))
 
 

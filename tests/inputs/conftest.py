@@ -1,10 +1,13 @@
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
-from swarmcluster.flows.prepare.rows import prepare
-from swarmcluster.flows.transform_options import PrepareOptions
+from swarmcluster.flows.job import PrepareOptions
+from swarmcluster.flows.prepare.fit_transform import Fitted, fit_transform
+from swarmcluster.flows.prepare.prepare import apply_transform
+from swarmcluster.flows.prepare.rows import open_prepared, original_rows
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.table.ingest import ingest
 
@@ -33,8 +36,17 @@ def ready():
     """Prepare a table; `stored` is a fitted transform."""
 
     def ready(table, metric="euclidean", stored=None, **options):
-        settings = PrepareOptions(**options)
-        return prepare(table, MemoryWorkspace(), settings, metric=metric, seed=0, transform=stored)
+        workspace, settings = MemoryWorkspace(), PrepareOptions(**options)
+        fitted = (
+            Fitted.stored(stored)
+            if stored
+            else fit_transform(table, workspace, settings, metric, 0)
+        )
+        blocks, preparation = apply_transform(table, fitted, workspace)
+        prepared = open_prepared(table, fitted.transform, blocks)
+        original = original_rows(table, fitted.transform, prepared.selection)
+        found = {"transform": fitted.transform, "original": original, "copied": bool(blocks["x"])}
+        return SimpleNamespace(**prepared._asdict(), **preparation, **found)
 
     return ready
 

@@ -14,7 +14,7 @@ from swarmcluster.storage.errors import InputError
 
 
 def values(table):
-    return np.concatenate([piece[:] for piece in table.features])
+    return np.concatenate([read() for read in table.features])
 
 
 @pytest.mark.parametrize("form", TABLES)
@@ -135,7 +135,7 @@ def test_a_folder_of_documents(tmp_path, read):
         (tmp_path / "docs" / name).write_bytes(text.encode(encoding))
     table = read(tmp_path / "docs", truth="folder")
     assert list(table.ids[:]) == ["a/1.txt", "b/1.txt", "b/2.txt"]
-    assert list(table.texts[0][:]) == ["Café, 1\nthé, crème", "한국어 문서", ""]
+    assert list(table.texts[0]()) == ["Café, 1\nthé, crème", "한국어 문서", ""]
     assert table.classes == ["a", "b"]
 
 
@@ -154,7 +154,7 @@ def test_truth_may_hold_lists(spell, tmp_path, read):
     frame.to_parquet(tmp_path / "t.parquet")
     table = read(tmp_path / "t.parquet", text="text", truth="topics")
     assert (table.classes, table.truth_is_list) == (["oil", "ship"], True)
-    assert table.truth[0][:].tolist() == [[0, -1], [0, 1], [-1, -1], [1, -1]]
+    assert table.truth[0]().tolist() == [[0, -1], [0, 1], [-1, -1], [1, -1]]
 
 
 @pytest.mark.parametrize(

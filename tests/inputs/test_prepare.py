@@ -8,18 +8,19 @@ from input_forms import FEATURES, customers
 from samples import blobs
 from sklearn import datasets
 
+from swarmcluster.clustering.core import rows
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.preprocessing.scaling import units_differ
-from swarmcluster.flows.prepare.rows import needed_layout
+from swarmcluster.flows.prepare.transform import feature_names, needed_layout
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.store.nested import load_tree, save_tree
+from swarmcluster.storage.store.nested import load_nested, save_nested
 
 RNG = np.random.default_rng(0)
 
 
-def values(rows):
-    return take_rows(rows, np.arange(len(rows)))[0]
+def values(some):
+    return take_rows(some, np.arange(len(some)))[0]
 
 
 def side_by_side(*columns):
@@ -97,16 +98,18 @@ def test_rows_are_set_aside_and_found_again(read, ready):
     frame.loc[lost, "income"] = np.nan
     frame.loc[299, "income"] = np.inf
     prepared, kept = ready(read(frame)), np.delete(np.arange(300), lost)
-    assert prepared.set_aside == {"a missing value": 65, "an infinite value": 1}
+    assert "65 have a missing value, 1 has an infinite value" in prepared.notices[0]
     assert "66 of 300 rows were set aside" in prepared.notices[0]
     assert "'income' (65)" in prepared.notices[0]
     np.testing.assert_allclose(
         values(prepared.rows), values(ready(read(frame.loc[kept])).rows), 1e-6
     )
     np.testing.assert_array_equal(values(prepared.original), frame.loc[kept, FEATURES])
-    np.testing.assert_array_equal(prepared.positions(np.arange(len(kept))[::-1]), kept[::-1])
-    pieces = prepared.expand(np.split(kept, prepared.rows.starts[1:-1]), -2)
-    restored = np.concatenate([piece[:] for piece in pieces])
+    np.testing.assert_array_equal(
+        prepared.selection.given_positions(np.arange(len(kept))[::-1]), kept[::-1]
+    )
+    pieces = prepared.selection.expand(np.split(kept, prepared.rows.starts[1:-1]), -2)
+    restored = np.concatenate([rows.read(piece) for piece in pieces])
     np.testing.assert_array_equal(restored, np.where(np.isin(range(300), lost), -2, range(300)))
 
 
@@ -114,7 +117,7 @@ def test_imputing_keeps_every_row(read, ready):
     frame = customers()
     frame.loc[5:9, "income"] = np.nan
     prepared = ready(read(frame), impute=True)
-    assert (len(prepared.rows), prepared.set_aside) == (300, {})
+    assert len(prepared.rows) == 300
     assert values(prepared.original)[5, 1] == frame.income.median()
     assert "filled in 5 rows" in prepared.notices[0]
 
@@ -137,7 +140,7 @@ def test_no_complete_row(read, ready):
 
 def test_categories_are_encoded_and_matched_by_name(read, ready):
     prepared = ready(read("x,plan\n10,b\n30,None\n20,\n", columns="plan,x"))
-    assert prepared.feature_names == ["x", "plan=None", "plan=b"]
+    assert feature_names(prepared.transform) == ["x", "plan=None", "plan=b"]
     assert values(prepared.rows).tolist() == [[-1, 0, 1], [1, 1, 0]]
     new = read("Plan,X\nb,40\nc,20\n", like=needed_layout(prepared.transform))
     applied = ready(new, stored=prepared.transform)
@@ -150,8 +153,8 @@ def test_a_stored_transform_gives_the_same_rows(tmp_path, read, ready):
     frame.loc[2, "income"] = np.nan
     options = {"impute": True, "transform": "log1p", "scale": "robust", "components": 3}
     fitted = ready(read(frame, columns=[*FEATURES, "name"]), **options)
-    save_tree(url := str(tmp_path / "tree"), fitted.transform, url)
-    stored = load_tree(url, url)
+    save_nested(url := str(tmp_path / "tree"), fitted.transform, url)
+    stored = load_nested(url, url)
     some = frame[frame.columns[::-1]][:5].rename(columns=str.upper)
     applied = ready(read(some, like=needed_layout(stored)), stored=stored)
     np.testing.assert_allclose(values(applied.rows), values(fitted.rows)[:5], atol=1e-6)
@@ -167,7 +170,7 @@ def test_cosine_ignores_lengths_and_sets_zero_rows_aside(components, read, ready
         ready(read(pd.DataFrame(one, columns=list("abcd"))), "cosine", components=components)
         for one in (x, x * RNG.lognormal(0, 3, (200, 1)))
     )
-    assert list(plain.set_aside.values()) == [1]
+    assert len(plain.rows) == 199
     np.testing.assert_allclose(values(plain.rows), values(rescaled.rows), atol=1e-5)
 
 
@@ -185,7 +188,7 @@ def test_values_too_large_for_distances(read, ready):
 def test_rows_that_need_no_change_are_not_copied(tmp_path, read, ready):
     np.save(tmp_path / "x.npy", x := blobs(200)[0])
     prepared = ready(read(tmp_path / "x.npy"))
-    assert prepared.tree["x"] is None
+    assert not prepared.copied
     np.testing.assert_array_equal(values(prepared.rows), x)
 
 
@@ -194,16 +197,18 @@ def test_sparse_rows_are_reduced(tmp_path, read, ready):
     x.data[0] = np.nan
     scipy.sparse.save_npz(tmp_path / "x.npz", x)
     prepared = ready(table := read(tmp_path / "x.npz"), "cosine", components=5)
-    assert (prepared.rows.width, prepared.set_aside["a missing value"]) == (5, 1)
+    assert prepared.rows.width == 5
+    assert "1 has a missing value" in prepared.notices[0]
     with pytest.raises(DataError, match="dense"):
         ready(table, scale="standard")
 
 
 def test_empty_documents_are_set_aside(read, ready):
     texts = ["oil prices rise", "", "oil prices fall", "wheat harvest", "wheat harvest fails"] * 4
-    prepared = ready(read(pd.DataFrame({"id": range(20), "body": texts}), text="body"), "cosine")
-    assert prepared.set_aside == {"no text or no known word": 4}
-    assert prepared.select(prepared.table.texts)[0][:].tolist() == [one for one in texts if one]
+    table = read(pd.DataFrame({"id": range(20), "body": texts}), text="body")
+    prepared = ready(table, "cosine")
+    assert "4 have no text or no known word" in prepared.notices[0]
+    assert prepared.selection.select(table.texts)[0]().tolist() == [one for one in texts if one]
 
 
 def test_text_beside_an_embedding_is_kept_but_not_clustered(tmp_path, read, ready):

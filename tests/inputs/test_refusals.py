@@ -12,7 +12,8 @@ from input_forms import clean, customers
 
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
-from swarmcluster.storage.table.ingest import fingerprint, probe
+from swarmcluster.storage.readers.locations import fingerprint
+from swarmcluster.storage.table.ingest import probe
 
 
 @pytest.mark.parametrize("row", [0, 150, 299])
@@ -133,9 +134,9 @@ def test_limit_on_columns(read):
 
 def test_limit_on_rows(read, small_batches, monkeypatch):
     monkeypatch.setattr("swarmcluster.storage.readers.delimited.MOST_ROW_CHARACTERS", 10_000)
-    assert len(read(f"x,text\n1,{'a' * 9000}\n", text="text").texts[0][:][0]) == 9000
-    with pytest.raises(InputError, match="line 2: the row has over 10,000 characters"):
-        read(f"x,text\n1,{'a' * 20_000}\n")
+    assert len(read(f"x,text\n1,{'a' * 9000}\n", text="text").texts[0]()[0]) == 9000
+    with pytest.raises(InputError, match="a row has over 10,000 characters"):
+        read(f"x,text\n1,{'a' * 200_000}\n")
 
 
 @pytest.mark.parametrize("depth", [40, 100_000])

@@ -105,7 +105,7 @@ def test_finer_numbers_in_a_later_file_are_not_rounded(tmp_path, read, small_bat
     np.save(tmp_path / "a.npy", np.ones((500, 2), np.float32))
     np.save(tmp_path / "b.npy", np.full((1, 2), 0.1))
     assert read(tmp_path / "a.npy").dtype == "float32"
-    assert read(tmp_path).features[-1][:][-1, 0] == 0.1
+    assert read(tmp_path).features[-1]()[-1, 0] == 0.1
 
 
 @pytest.mark.parametrize(("first", "used"), [(300, True), (900, False)])
@@ -131,7 +131,7 @@ def test_a_wide_sparse_matrix_stays_sparse(tmp_path, read, small_batches):
     x = scipy.sparse.random_array((300, 10**6), density=1e-5, format="csr", rng=RNG)
     scipy.sparse.save_npz(tmp_path / "x.npz", x)
     table = read(tmp_path / "x.npz")
-    assert (scipy.sparse.vstack([piece[:] for piece in table.features]) != x).nnz == 0
+    assert (scipy.sparse.vstack([block() for block in table.features]) != x).nnz == 0
 
 
 def test_the_table_is_plain_zarr_and_can_be_moved(tmp_path, read):

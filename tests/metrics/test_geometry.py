@@ -137,7 +137,7 @@ def test_five_thousand_clusters_take_one_read_and_little_memory():
 def test_counts_and_means_stay_exact_past_float32():
     block, labels = np.full((2**20, 1), 0.1, np.float32), np.zeros(2**20, np.int32)
     found = measure(Rows.of([block] * 20).attach(labels=[labels] * 20), 1)
-    assert found.census.sizes[0] == 20 * 2**20
+    assert found.counts.sizes[0] == 20 * 2**20
     assert found.centres[0, 0] == pytest.approx(float(block[0, 0]), rel=1e-10)
 
 

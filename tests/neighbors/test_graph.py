@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 from swarmcluster import knn_graph
 from swarmcluster.clustering.core import tasks
 from swarmcluster.clustering.core.inputs import as_rows
+from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
 from swarmcluster.clustering.neighbors import buckets, leaders, partitions, search
 from swarmcluster.clustering.neighbors.index import build_index
@@ -46,7 +47,7 @@ def approximate(monkeypatch):
     """Small inputs are searched as large ones are. Gives the labels of the passes that follow."""
     monkeypatch.setattr(search, "_EXACT_TERMS", 0)
     passes = []
-    with tasks.reporting_to(lambda label, done, _: done or passes.append(label)):
+    with watched_by(lambda now: now.done or passes.append(now.step)):
         yield passes
 
 

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from swarmcluster.clustering.core.inputs import as_rows
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
+from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.neighbors import partitions
 from swarmcluster.clustering.neighbors.index import build_index
-from swarmcluster.clustering.neighbors.layout_kernels import group
 
 
 @given(st.integers(1, 500), st.integers(1, 6))

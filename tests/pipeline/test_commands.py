@@ -12,9 +12,9 @@ import zarr
 from samples import blobs, same_partition
 
 from swarmcluster import open_run
+from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.flows import Job, run_job
 from swarmcluster.flows.methods import METHODS
-from swarmcluster.flows.resources.notices import watched_by
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -140,7 +140,7 @@ def test_a_dry_run_writes_nothing(command, truth, disk):
 
 def test_every_stage_shows_done_and_total(truth, small_blocks):
     seen = []
-    with watched_by(lambda *event: seen.append(event)):
+    with watched_by(seen.append):
         run = run_job(Job(inputs="data.csv", output="a.zarr"))
     assert {stage for stage, _, done, total in seen if 0 < done <= total} == set(
         run.record["stages"]

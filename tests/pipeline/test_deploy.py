@@ -1,3 +1,4 @@
+import pkgutil
 from pathlib import Path
 
 import jsonschema
@@ -5,7 +6,6 @@ import pytest
 import yaml
 
 from swarmcluster.flows import Job
-from swarmcluster.flows.methods import make_estimator
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -13,7 +13,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 @pytest.mark.parametrize("path", sorted(DEPLOY.glob("jobs/*.toml")), ids=lambda path: path.stem)
 def test_the_example_jobs_are_valid(path):
     job = Job.from_file(path)
-    make_estimator(job).check_params()
+    job.new_estimator().check_params()
     assert Job(**job.model_dump(mode="json", exclude_defaults=True)) == job
 
 
@@ -23,7 +23,7 @@ def test_prefect_yaml_names_our_flows_and_valid_jobs():
     for deployment in yaml.safe_load((DEPLOY / "prefect.yaml").read_text())["deployments"]:
         flow = flow_for(Job(**deployment["parameters"]["job"]))
         jsonschema.validate(deployment["parameters"], flow.parameters.model_dump_for_openapi())
-        assert deployment["entrypoint"] == f"{flow.fn.__module__}.{flow.fn.__name__}"
+        assert pkgutil.resolve_name(deployment["entrypoint"]) is flow
 
 
 def test_compose_publishes_ports_on_loopback_only():

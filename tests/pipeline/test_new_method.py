@@ -8,13 +8,19 @@ from samples import same_partition
 
 from swarmcluster.clustering.centres.estimator import label_by_nearest
 from swarmcluster.clustering.core.descriptions import Chart, Cost
-from swarmcluster.clustering.core.estimator import Clusterer, check_number
+from swarmcluster.clustering.core.estimator import Clusterer, Model, check_number
 from swarmcluster.clustering.core.passes import map_blocks, sample_rows
 from swarmcluster.clustering.neighbors.index import farthest_first
 from swarmcluster.flows.methods import METHODS
 
 
-class FarthestFirst(Clusterer):
+class Centres(Model):
+    centres_: np.ndarray
+
+
+class FarthestFirst(Centres, Clusterer):
+    model_type = Centres
+
     def __init__(self, n_clusters=2, *, metric="euclidean", random_state=0):
         self.n_clusters = n_clusters
         self.metric = metric

@@ -65,9 +65,9 @@ def test_passing_faults_are_retried_and_bad_input_is_not(ask, truth, monkeypatch
         calls.append(plan)
         if len(calls) == 1:
             raise fault("just this once")
-        fit.function(plan, run)
+        fit.run(plan, run)
 
-    monkeypatch.setitem(stages.STAGES, "fit", fit._replace(function=fail_once))
+    monkeypatch.setitem(stages.STAGES, "fit", fit._replace(run=fail_once))
     monkeypatch.setattr("swarmcluster.flows.scheduled.flows.RETRY_DELAYS", [0.0])
     job = Job(inputs="data.csv", output="a.zarr", method="bee", k=4)
     assert cluster_flow(job, return_state=True).is_completed() == (tries == 2)

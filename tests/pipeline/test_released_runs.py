@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from declared import departures_of_run
 
 from swarmcluster import open_run
 from swarmcluster.flows import Job, run_job
-from swarmcluster.storage.store.runs import FORMAT_VERSION
+from swarmcluster.storage.store.migrations import FORMAT_VERSION
 
 ARCHIVES = Path(__file__).with_name("released")
 JOBS = {
@@ -24,8 +25,8 @@ JOBS = {
 }
 
 
-def test_the_current_format_has_an_archive():
-    assert (ARCHIVES / f"v{FORMAT_VERSION}.tar.xz").exists()
+def test_every_earlier_format_has_an_archive():
+    assert all((ARCHIVES / f"v{version}.tar.xz").exists() for version in range(1, FORMAT_VERSION))
 
 
 @pytest.mark.parametrize("name", JOBS)
@@ -35,6 +36,7 @@ def test_a_released_run_serves_every_command(archive, name, command):
         packed.extractall(filter="data")
     expected = pd.read_csv("labels.csv")[name]
     np.testing.assert_array_equal(open_run(f"{name}.zarr").labels, expected)
+    assert departures_of_run(Path(f"{name}.zarr").resolve()) == []
 
     command(f"predict {name}.zarr data.csv -o again.zarr")
     command("export again.zarr out.csv")

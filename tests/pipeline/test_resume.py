@@ -11,8 +11,8 @@ import pytest
 from samples import blobs
 
 from swarmcluster import open_run
+from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.flows import Job, run_job
-from swarmcluster.flows.resources.notices import watched_by
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.store import runs
 
@@ -20,10 +20,10 @@ BEE = "run data.csv -o a.zarr --method bee -k 4"
 DIES_IN_A_STAGE = """
 import os, sys
 from swarmcluster.flows import Job, run_job
-from swarmcluster.flows.resources.notices import watched_by
+from swarmcluster.clustering.core.progress import watched_by
 
-def watch(stage, doing, done, total):
-    if stage == sys.argv[1] and (done or stage == "publish"):
+def watch(now):
+    if now.stage == sys.argv[1] and (now.done or now.stage == "publish"):
         os.kill(os.getpid(), 9)
 
 with watched_by(watch):
@@ -36,8 +36,8 @@ class Interruption(BaseException):
 
 
 def interrupt(job, stage):
-    def watch(now, *_):
-        if now == stage:
+    def watch(now):
+        if now.stage == stage:
             raise Interruption
 
     with pytest.raises(Interruption), watched_by(watch):
@@ -46,7 +46,7 @@ def interrupt(job, stage):
 
 def stages_run(job):
     seen = []
-    with watched_by(lambda stage, *_: seen.append(stage)):
+    with watched_by(lambda now: seen.append(now.stage)):
         run_job(job)
     return list(dict.fromkeys(seen))
 
@@ -77,8 +77,8 @@ def test_long_iterations_continue_from_a_checkpoint(write_table, monkeypatch):
     def fit_events(output, most=np.inf):
         events = []
 
-        def watch(stage, *event):
-            events.extend([event] * (stage == "fit"))
+        def watch(now):
+            events.extend([now] * (now.stage == "fit"))
             if len(events) > most:
                 raise Interruption
 
@@ -116,8 +116,8 @@ def test_stale_work_is_never_reused(truth, write_table, change):
 
 
 def test_input_that_changes_while_it_is_read_is_refused(truth):
-    def touch(stage, *_):
-        if stage == "ingest":
+    def touch(now):
+        if now.stage == "ingest":
             os.utime("data.csv", (1, 1))
 
     with watched_by(touch), pytest.raises(InputError, match="changed while"):

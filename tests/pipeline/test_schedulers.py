@@ -12,8 +12,8 @@ from distributed import Client, LocalCluster, Security
 from samples import blobs
 
 from swarmcluster import open_run
+from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.flows import Job, run_job
-from swarmcluster.flows.resources.notices import watched_by
 from swarmcluster.storage.errors import InputError
 
 
@@ -68,9 +68,9 @@ def test_a_worker_killed_in_the_middle_changes_nothing(address, method, when):
     with Client(address) as client:
         living, events = list(client.run(os.getpid).values()), []
 
-        def kill_one(stage, doing, done, total):
-            if stage == when and 0 < done < total - 2:
-                events.append(doing)
+        def kill_one(now):
+            if now.stage == when and 0 < now.done < now.total - 2:
+                events.append(now)
                 if len(events) == 3:
                     os.kill(living[0], signal.SIGKILL)
 

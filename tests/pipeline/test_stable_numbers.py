@@ -3,9 +3,10 @@ import pandas
 import pytest
 
 from swarmcluster import open_run
+from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.metrics.matching import count_pairs, match
 from swarmcluster.flows.methods import METHODS
-from swarmcluster.flows.previous import id_join as moves
+from swarmcluster.flows.previous import id_join
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.workspace import StoreWorkspace
 
@@ -109,15 +110,18 @@ def test_the_larger_part_of_a_split_or_a_merge_keeps_the_number():
 
 
 def test_the_join_in_buckets_equals_a_join_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(moves, "IDS_A_TASK", 100)
+    monkeypatch.setattr(id_join, "IDS_A_TASK", 100)
     rng, sides, frames = np.random.default_rng(0), [], []
     for name, n in {"old": 900, "new": 700}.items():
         ids, labels = rng.integers(1000, size=n).astype(str), rng.integers(-2, 4, n)
-        stored = arrays.write_array(f"{tmp_path}/{name}", ids, chunk_rows=64)
-        sides.append(moves.Side(stored, np.array_split(labels, 17)))
+        columns = {
+            "ids": np.array_split(ids.astype(object), 17),
+            "labels": np.array_split(labels, 17),
+        }
+        sides.append(Rows.without_features(list(map(len, columns["ids"])), **columns))
         frames.append(pandas.DataFrame({"id": ids, name: labels}))
     target = arrays.create_array(f"{tmp_path}/was", (700,), "i4", 32)
-    joined = moves.join_by_id(*sides, (4, 4), target, StoreWorkspace(str(tmp_path)))
+    joined = id_join.join_by_id(*sides, (4, 4), target, StoreWorkspace(str(tmp_path)))
     old, new = frames
     both = new.merge(old.drop_duplicates("id"), how="left")
     np.testing.assert_array_equal(target[:], both.old.fillna(-2))

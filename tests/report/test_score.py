@@ -7,7 +7,7 @@ import pytest
 from samples import blobs
 from sklearn.metrics import silhouette_score
 
-from swarmcluster.flows.describe.score import profile_frame
+from swarmcluster.flows.results.profiles import profile_frame
 
 
 def test_profiles_are_in_original_units_whatever_was_set_aside(clustered, customers, small_blocks):
@@ -58,8 +58,11 @@ def test_the_map_shows_a_cluster_of_one_in_ten_thousand(clustered):
     assert (on_map == run.labels[0]).sum() == 10
 
 
-def test_scoring_and_the_notebook_summary_load_no_matplotlib():
-    code = "import sys, swarmcluster.flows.describe.score, swarmcluster.flows.results.report as r; r.summary_html; "
-    subprocess.run(
-        [sys.executable, "-c", code + "assert 'matplotlib' not in sys.modules"], check=True
-    )
+def test_scoring_and_the_notebook_summary_load_no_matplotlib(clustered, customers):
+    code = """
+import sys, swarmcluster.flows.describe.score
+print(swarmcluster.open_run(sys.argv[1])._repr_html_())
+assert "matplotlib" not in sys.modules
+"""
+    run = clustered(customers(), method="bee", k=3)
+    assert "3 clusters" in subprocess.check_output([sys.executable, "-c", code, run.url], text=True)

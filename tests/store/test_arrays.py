@@ -42,13 +42,10 @@ def test_xarray_opens_a_group_whose_attributes_hold_numpy_values(tmp_path):
     assert opened.id.values[2] == "한국어"
 
 
-@given(st.lists(st.integers(0, 12), max_size=6), st.integers(1, 9), st.slices(40))
-def test_any_batches_read_back_by_any_range(batches, chunk_rows, rows):
-    values = np.arange(2 * sum(batches)).reshape(-1, 2)
-    writer = arrays.ArrayWriter("memory://arrays/a", values.dtype, chunk_rows, (2,))
-    for batch in np.split(values, np.cumsum(batches)):
-        writer.append(batch)
-    stored, rows = writer.close(), slice(rows.start, rows.stop)
+@given(st.integers(0, 60), st.integers(1, 9), st.slices(40))
+def test_any_chunks_read_back_by_any_range(n_rows, chunk_rows, rows):
+    values, rows = np.arange(2 * n_rows).reshape(-1, 2), slice(rows.start, rows.stop)
+    stored = arrays.write_array("memory://arrays/a", values, chunk_rows=chunk_rows)
     np.testing.assert_array_equal(stored[rows], values[rows])
     positions = np.random.default_rng(0).permutation(len(values))[:7]
     np.testing.assert_array_equal(stored.take(positions), values[positions])

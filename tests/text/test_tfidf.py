@@ -17,7 +17,7 @@ from swarmcluster.clustering.text.tfidf import column_names, fit_vocabulary, tfi
 
 def blocks(texts, count=1):
     pieces = np.array_split(np.array(texts, object), count)
-    return Rows({"x": pieces}, [len(piece) for piece in pieces], 1)
+    return Rows.without_features([len(piece) for piece in pieces], text=pieces)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 from threadpoolctl import threadpool_limits
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.metrics.moments import per
+from swarmcluster.clustering.metrics.moments import safe_divide
 from swarmcluster.flows.results.report.canvas import FAINT, GREY, axes, name_ticks
 from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
 from swarmcluster.flows.results.report.wording import clip, percent
@@ -52,7 +52,7 @@ def profiles(found: Findings) -> Figure:
     shown, columns = found.clusters, found.telling_columns(_PROFILE_COLUMNS)
     mean, sd = (values[columns] for values in found.overall)
     means = np.vstack([mean, found.profiles["means"][[c.label for c in shown]][:, columns]])
-    colour = per(means - mean, sd) * (sd > 0) / _STRONGEST_COLOUR
+    colour = safe_divide(means - mean, sd) * (sd > 0) / _STRONGEST_COLOUR
     names = [clip(found.column_name(j), 26) for j in columns]
     header = 0.35 + 0.04 * max(map(len, names))
     figure, ax = axes(min(2.6 + 1.1 * len(columns), _PAGE), header + 0.25 * len(means))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swarmcluster.flows.describe.score import feature_spans
+from swarmcluster.flows.results.profiles import feature_spans
 from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.flows.results.report.wording import clip, listing
 

@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.metrics.moments import per
-from swarmcluster.flows.describe.score import feature_spans, level_of
+from swarmcluster.clustering.metrics.moments import safe_divide
+from swarmcluster.flows.results.profiles import feature_spans, level_of
 from swarmcluster.flows.results.report.wording import clip, number, percent
-
-if TYPE_CHECKING:
-    from swarmcluster.flows.results.run import Run
+from swarmcluster.flows.results.stored_run import StoredRun
 
 # With more clusters than these together, the middle ones are left to the exported profiles.
 LARGEST_SHOWN, SMALLEST_SHOWN = 100, 20
@@ -54,11 +52,12 @@ class Cluster:
 class Findings:
     """What the page and the plots both show."""
 
-    def __init__(self, run: "Run") -> None:
-        self.run, self.scores, self.metrics = run, run.scores, run.scores["metrics"]
-        self.topics = {topic["cluster"]: topic for topic in (run.topics or {}).get("topics", [])}
+    def __init__(self, run: StoredRun) -> None:
+        self.run, self.scores, self.metrics = run, run.scores, run.metrics
+        self.topics = {one["cluster"]: one for one in run.topics["topics"]} if run.topics else {}
+        self.topic_tree = run.topics["tree"] if run.topics else []
         # Keywords say more than the members of an embedding.
-        self.profiles: dict[str, Any] | None = None if self.topics else self.scores["profiles"]
+        self.profiles = None if self.topics else self.scores["profiles"]
         self.noun = "document" if self.topics else "row"
         self.clustered: int = self.metrics["n_rows"] - self.metrics["set_aside"]
 
@@ -77,7 +76,9 @@ class Findings:
                 rows=int(sizes[c]),
                 share=sizes[c] / self.clustered,
                 traits=self._traits(c) if self.profiles else [],
-                keywords=[clip(w, 24) for w in self.topics.get(numbers[c], {}).get("keywords", [])],
+                keywords=[clip(w, 24) for w in self.topics[numbers[c]]["keywords"]]
+                if self.topics
+                else [],
             )
             for c in shown.tolist()
         ]
@@ -100,7 +101,7 @@ class Findings:
     def overall(self) -> tuple[Array, Array]:
         """Each column's mean and standard deviation over all clusters."""
         assert self.profiles
-        share, means = per(self.mass, self.mass.sum()), self.profiles["means"]
+        share, means = safe_divide(self.mass, self.mass.sum()), self.profiles["means"]
         mean = share @ means
         variance = share @ (self.profiles["sds"] ** 2 + (means - mean) ** 2)
         # What rounding leaves of a constant column is no variation.
@@ -132,7 +133,7 @@ class Findings:
         """In input order, the columns in which clusters, small ones too, stand out most."""
         assert self.profiles
         mean, sd = self.overall
-        z = per(self.profiles["means"][self.mass > 0] - mean, sd) * (sd > 0)
+        z = safe_divide(self.profiles["means"][self.mass > 0] - mean, sd) * (sd > 0)
         standing_out = np.square(z.clip(-_FAR_OUT, _FAR_OUT)).sum(axis=0)
         return sorted(np.argsort(-standing_out, kind="stable")[:most].tolist())
 
@@ -146,7 +147,7 @@ class Findings:
         means, sds, overall_sd = self.profiles["means"], self.profiles["sds"], self.overall[1]
         others = np.argsort(-self.mass, kind="stable")[:LARGEST_SHOWN]
         others = others[others != c]
-        z = per(means[c] - means[others], np.hypot(sds[c], sds[others]) + 1e-6 * overall_sd)
+        z = safe_divide(means[c] - means[others], np.hypot(sds[c], sds[others]) + 1e-6 * overall_sd)
         # Where clusters do not overlap the chance is 1, and the wider gap decides.
         leads = ndtr(z) - 0.5 + 1e-3 * np.tanh(z / 20)
         return np.asarray(np.average(leads, 0, self.mass[others]) * (overall_sd > 0))

@@ -89,8 +89,8 @@ def topic_tree(found: Findings) -> Figure:
 
 def _outline(found: Findings) -> Iterator[tuple[int, dict[str, Any], bool]]:
     """Each line's depth and topic, and whether it was met before under another parent."""
-    nodes = {node["node"]: node for node in found.run.topics["tree"]}
-    root = found.run.topics["tree"][-1]
+    nodes: list[Any] = found.topic_tree
+    root = nodes[-1]
     opened, waiting = set[int](), [(0, root["node"])]
     while waiting and len(opened) < _MOST_BRANCHES:
         opened.add(branch := heapq.heappop(waiting)[1])
@@ -102,7 +102,7 @@ def _outline(found: Findings) -> Iterator[tuple[int, dict[str, Any], bool]]:
         depth, topic = stack.pop()
         yield depth, topic, id(topic) in met
         if id(topic) not in met and topic.get("node") in opened:
-            below = [
+            below: list[Any] = [
                 nodes[child["node"]] if "node" in child else found.topics[child["cluster"]]
                 for child in topic["children"]
             ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from swarmcluster.flows.describe.score import METRIC_NAMES
+from swarmcluster.flows.results.metric_names import METRIC_NAMES
 from swarmcluster.flows.results.report import wording
 from swarmcluster.flows.results.report.examples import examples
 from swarmcluster.flows.results.report.findings import (
@@ -16,18 +16,18 @@ from swarmcluster.flows.results.report.findings import (
     Findings,
 )
 from swarmcluster.flows.results.report.pictures import Picture, pictures
+from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 
 if TYPE_CHECKING:
     import os
 
-    from swarmcluster.flows.results.run import Run
 
 _MARK = '<meta name="generator" content="swarmcluster">'
 
 
-def write_report(run: "Run", location: "str | os.PathLike[str]") -> None:
+def write_report(run: StoredRun, location: "str | os.PathLike[str]") -> None:
     """Write one HTML file that needs nothing else. Only an earlier report is ever replaced."""
     url = files.absolute(location)
     if not url.lower().endswith((".html", ".htm")):
@@ -37,7 +37,7 @@ def write_report(run: "Run", location: "str | os.PathLike[str]") -> None:
     files.put(url, report_html(run).encode())
 
 
-def report_html(run: "Run") -> str:
+def report_html(run: StoredRun) -> str:
     """The whole report."""
     found = Findings(run)
     return _render(
@@ -52,7 +52,7 @@ def report_html(run: "Run") -> str:
     )
 
 
-def summary_html(run: "Run") -> str:
+def summary_html(run: StoredRun) -> str:
     """A few lines for a notebook, which take no drawing."""
     return _render("summary.html", Findings(run))
 

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from swarmcluster.flows.methods import suggestion
+from swarmcluster.flows.job import suggestion
 from swarmcluster.flows.results.report.findings import Findings
+from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from swarmcluster.flows.results.run import Run
 
 
 class Picture(NamedTuple):
@@ -30,7 +29,7 @@ class Picture(NamedTuple):
         return figure
 
 
-def plot(run: "Run", name: str = "map") -> "Figure":
+def plot(run: StoredRun, name: str = "map") -> "Figure":
     """One of the report's pictures: "sizes", "map", "profiles", or one of the method's own."""
     known = pictures(Findings(run))
     if name not in known:
@@ -38,7 +37,7 @@ def plot(run: "Run", name: str = "map") -> "Figure":
     return known[name].draw(titled=True)
 
 
-def plots(run: "Run") -> dict[str, "Figure"]:
+def plots(run: StoredRun) -> dict[str, "Figure"]:
     """All of the report's pictures, by name."""
     return {name: picture.draw(titled=True) for name, picture in pictures(Findings(run)).items()}
 
@@ -58,7 +57,7 @@ def pictures(found: Findings) -> dict[str, Picture]:
             "own units. Red is above the overall mean, blue below.",
             partial(cluster_plots.profiles, found),
         )
-    if found.topics and found.run.topics["tree"]:
+    if found.topic_tree:
         known["topic_tree"] = Picture(
             "Topic tree",
             "Related clusters join into broader topics, with the number of documents in brackets. "

@@ -10,7 +10,8 @@ from typing import Any
 import typer
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.flows.resources.notices import log, printable, watched_by
+from swarmcluster.clustering.core.progress import Progress, watched_by
+from swarmcluster.flows.resources.notices import log, printable
 from swarmcluster.storage.errors import InputError, StoreError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
@@ -49,10 +50,11 @@ class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
-    def show(self, stage: str, doing: str, done: int, total: int) -> None:
+    def show(self, progress: Progress) -> None:
+        stage, step, done, total = progress
         now = time.monotonic()
         if self._due is not None and now >= self._due:
-            print(f"{stage}: {doing} {done:,}/{total:,}", file=sys.stderr, flush=True)
+            print(f"{stage}: {step} {done:,}/{total:,}", file=sys.stderr, flush=True)
         if self._due is None or now >= self._due:
             self._due = now + _LINE_EVERY
 
@@ -64,15 +66,15 @@ class _Bars(_Lines):
     """For a terminal: one bar a stage, cleared at the end."""
 
     def __init__(self) -> None:
-        from rich import progress
+        from rich import progress as bars
         from rich.console import Console
 
         super().__init__()
-        self._progress = progress.Progress(
-            progress.TextColumn("{task.description:8}"),
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TextColumn("{task.fields[doing]}", markup=False),
+        self._progress = bars.Progress(
+            bars.TextColumn("{task.description:8}"),
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TextColumn("{task.fields[step]}", markup=False),
             console=Console(stderr=True),
             transient=True,
             redirect_stdout=False,
@@ -80,15 +82,14 @@ class _Bars(_Lines):
         )
         self._bars: dict[str, Any] = {}
 
-    def show(self, stage: str, doing: str, done: int, total: int) -> None:
+    def show(self, progress: Progress) -> None:
+        stage, step, done, total = progress
         if stage not in self._bars:
             self._progress.start()
             for bar in self._bars.values():
-                self._progress.update(bar, completed=1, total=1, doing="done")
-            self._bars[stage] = self._progress.add_task(stage, doing="")
-        self._progress.update(
-            self._bars[stage], completed=done, total=total, doing=printable(doing)
-        )
+                self._progress.update(bar, completed=1, total=1, step="done")
+            self._bars[stage] = self._progress.add_task(stage, step="")
+        self._progress.update(self._bars[stage], completed=done, total=total, step=printable(step))
 
     def finish(self) -> None:
         if self._bars:

@@ -1,14 +1,14 @@
 """What every format's reader is: one file, given as a stream of Arrow tables."""
 
 import io
-import lzma
-import re
+import socket
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import IO, Any, ClassVar
+from functools import cached_property
+from typing import IO, ClassVar
 
 import chardet
 import fsspec
@@ -22,12 +22,13 @@ MOST_COLUMNS = 100_000  # whole transcriptomes have 60,000
 MOST_ROW_CHARACTERS = 2**26
 BATCH_BYTES = 2**23
 
-_ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-COMPRESSIONS = (*_ARROW_CODECS, ".xz", ".zip")
-
-# What Excel and Notepad save, in western and east Asian editions of Windows.
+# What Excel and Notepad save. A table has too few letters to tell all code pages apart: given the
+# choice, chardet takes a Western file with a few "é" or "£" for Thai or Chinese.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "cp932", "gb18030")
 _ENCODING_BYTES = 2**20
+
+READERS: dict[str, type["Reader"]] = {}
+"""By suffix. A reader enters itself when its class is defined."""
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,22 @@ class InputFile:
 
     url: str
     name: str  # what messages and exports call it
-    format: str
+    reader: type["Reader"]
     size: int
     stamp: str  # changes when the content does
     partition: dict[str, str | None] = field(default_factory=dict)  # from key=value folders
-    members: tuple[str, ...] = ()  # the files of a collection, relative to `url`
 
 
-class Source(ABC):
-    """A reader. Values stay as the file has them: text is not yet turned into numbers."""
+class Reader(ABC):
+    """Values stay as the file has them: text is not yet turned into numbers."""
 
+    format: ClassVar[str]  # its name in messages
+    suffixes: ClassVar[tuple[str, ...]] = ()  # in lower case, the usual one first
     fixed_columns: ClassVar[bool] = True  # otherwise a column that a batch lacks is empty there
     numbers_are_text: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        READERS.update(dict.fromkeys(vars(cls).get("suffixes", ()), cls))
 
     def __init__(self, file: InputFile, options: InputOptions) -> None:
         self.file, self.options = file, options
@@ -109,45 +114,60 @@ class Source(ABC):
                 "with --encoding; Excel on Windows mostly writes cp1252."
             ) from error
         except Exception as error:  # each format and file system has exceptions of its own
-            raise refusal(
-                f"{self.file.name} cannot be read as {self.file.format}", error
-            ) from error
+            raise refusal(f"{self.file.name} cannot be read as {self.format}", error) from error
 
     @contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
         """The file's bytes, decompressed."""
         with open_url(self.file.url) as raw:
             self._raw = raw
-            yield _decompressed(raw, self.file.url.lower())
+            compression = fsspec.utils.infer_compression(self.file.url)
+            if compression == "zip":  # of which fsspec would take the first file, without a word
+                yield _only_file(zipfile.ZipFile(raw))
+            else:
+                yield fsspec.compression.compr[compression](raw, mode="rb")
 
     @contextmanager
     def opened_as_text(self) -> Iterator[IO[str]]:
         """The file's text, with its line ends as they are."""
+        encoding = self._encoding
+        with self.opened() as stream:
+            yield io.TextIOWrapper(stream, encoding, newline="")
+
+    @cached_property
+    def _encoding(self) -> str:
         with self.opened() as stream:
             encoding = self.encoding_of(stream.read(_ENCODING_BYTES))
         if not encoding.lower().startswith("utf") and not self.options.encoding:
             self.notice(f"read as {encoding} text. If letters look wrong, give --encoding.")
-        with self.opened() as stream:
-            yield io.TextIOWrapper(stream, encoding, newline="\n")
+        return encoding
 
     def encoding_of(self, data: bytes) -> str:
-        """The encoding to decode with. It drops a byte order mark."""
+        """The encoding that the user names, or else the one that chardet finds."""
         encoding = self.options.encoding or chardet.detect(
             data, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8"
         ).get("encoding")
+        # A file that starts as ASCII may have other letters further down.
         return "utf-8-sig" if encoding in (None, "ascii", "utf-8") else str(encoding)
 
-    def estimate_rows(self, n_read: int, *, finished: bool) -> None:
-        """Extend the rows read so far to the whole file, by their share of its bytes."""
-        share = 1.0 if finished else min(self._raw.tell() / max(self.file.size, 1), 1.0)
-        self.n_rows, self.exact = round(n_read / share), finished
+    def estimate_rows(self, n_read: int, raw: IO[bytes]) -> None:
+        """Extend the rows read so far to the whole file, by the position in its `raw` stream."""
+        share = min(raw.tell() / max(self.file.size, 1), 1.0)
+        self.n_rows, self.exact = round(n_read / share), False
 
 
 def refusal(what: str, error: Exception) -> Exception:
     """An InputError, unless the network failed: that may pass, and is worth another try."""
     cause = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0]
-    passing = any(re.search("Connect|Timeout", kind.__name__) for kind in type(error).__mro__)
-    return (StoreError if passing else InputError)(f"{what}: {cause}")
+    return (StoreError if _is_of_the_network(error) else InputError)(f"{what}: {cause}")
+
+
+def _is_of_the_network(error: BaseException | None) -> bool:
+    """Clients wrap the socket's error in their own, so the causes are searched too."""
+    return error is not None and (
+        isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
+        or _is_of_the_network(error.__cause__ or error.__context__)
+    )
 
 
 def open_url(url: str) -> IO[bytes]:
@@ -158,17 +178,11 @@ def open_url(url: str) -> IO[bytes]:
     return fs.open(path, "rb")  # type: ignore[no-any-return]
 
 
-def _decompressed(raw: IO[bytes], url: str) -> Any:
-    suffix = url[url.rfind(".") :]
-    if suffix in _ARROW_CODECS:
-        return pa.CompressedInputStream(raw, _ARROW_CODECS[suffix])
-    if suffix == ".zip":
-        archive = zipfile.ZipFile(raw)
-        held = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
-        if len(held) != 1:
-            raise ValueError(f"the archive holds {len(held)} files. Unpack it and name the folder.")
-        return archive.open(held[0])
-    return lzma.open(raw) if suffix == ".xz" else raw
+def _only_file(archive: zipfile.ZipFile) -> IO[bytes]:
+    held = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+    if len(held) != 1:
+        raise ValueError(f"the archive holds {len(held)} files. Unpack it and name the folder.")
+    return archive.open(held[0])
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

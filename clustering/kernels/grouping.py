@@ -1,0 +1,34 @@
+"""Sorting and summing rows by an integer key."""
+
+import numpy as np
+
+from swarmcluster.clustering.kernels.jit import Array, kernel
+
+
+@kernel
+def group(keys: Array, n_groups: int) -> tuple[Array, Array, Array]:
+    """A stable counting sort of int32 keys: the order, its inverse, and where each group starts."""
+    starts = np.zeros(n_groups + 2, np.int64)
+    for key in keys:
+        starts[key + 2] += 1
+    for g in range(n_groups):
+        starts[g + 2] += starts[g + 1]
+    order, places = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    for i in range(len(keys)):
+        place = starts[keys[i] + 1]
+        starts[keys[i] + 1] += 1
+        order[place], places[i] = i, place
+    return order, places, starts[:-1]
+
+
+@kernel
+def sums_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Array]:
+    """Σ w_i x_i as float64 (k, d) and Σ w_i as (k,), by label. Negative labels are skipped."""
+    sums, mass = np.zeros((k, x.shape[1])), np.zeros(k)
+    for i in range(len(x)):
+        label, weight = labels[i], w[i]
+        if label >= 0:
+            mass[label] += weight
+            for j in range(x.shape[1]):
+                sums[label, j] += weight * x[i, j]
+    return sums, mass

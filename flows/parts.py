@@ -1,0 +1,336 @@
+"""All that a run stores beside its table and its rows' outputs: format version 2.
+
+A change here, or to a method's `Model`, changes the format. It then needs a step in
+`storage/store/migrations.py`.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, Literal, NotRequired, TypedDict, TypeVar, cast
+
+from swarmcluster.flows.job import Job
+from swarmcluster.flows.methods import estimator_class
+from swarmcluster.storage.store import arrays
+from swarmcluster.storage.store.arrays import Array, StoredArray
+from swarmcluster.storage.store.runs import Generation
+
+if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
+    from swarmcluster.clustering.core.estimator import Clusterer
+    from swarmcluster.clustering.core.rows import Columns
+    from swarmcluster.clustering.core.workspace import Piece
+    from swarmcluster.clustering.preprocessing.pca import Components
+    from swarmcluster.clustering.preprocessing.sparse import Reduction
+    from swarmcluster.clustering.text.embedding import Embedding
+    from swarmcluster.clustering.text.tfidf import Vocabulary
+    from swarmcluster.storage.table.stored import Table
+
+T = TypeVar("T")
+Kind = Literal["fit", "predict", "recut"]
+
+PREVIOUS_CLUSTER = "previous_cluster"
+"""The output that holds each ID's cluster in the previous run."""
+
+
+class Record(TypedDict):
+    """How a run was made. It is the generation's own attributes."""
+
+    key: str  # equal for two runs only if the work of one is right for the other
+    kind: Kind
+    fitted_rows: bool  # whether its rows are the ones that its model was fitted to
+    settings: dict[str, Any]  # a `Job`'s
+    fingerprint: str  # of the input
+    versions: dict[str, str]
+    created: str
+    stages: dict[str, float]  # the seconds of each finished stage
+
+
+class Transform(TypedDict):
+    """From a table to the rows that the model knows. A step that is not taken is None."""
+
+    layout: dict[str, Any]  # the columns that it needs: a `Layout` as JSON
+    levels: list[list[str]]  # of each categorical column
+    fill: Array | None  # for missing values
+    function: str
+    cofactor: float
+    scaling: str
+    centre: Array | None
+    spread: Array | None
+    components: Components | None
+    reduction: Reduction | None  # of wide sparse rows
+    embedding: Embedding | None  # of text
+    vocabulary: Vocabulary | None  # of text that is not clustered, but gives keywords
+    metric: str
+    offset: Array
+
+
+class PreparationSummary(TypedDict):
+    columns: list[str]
+    left_out: dict[str, str]  # with the reason for each
+    scaling: str
+    steps: list[str]
+
+
+class Preparation(TypedDict):
+    """What the transform did to this run's table, in words."""
+
+    summary: PreparationSummary
+    notices: list[str]
+
+
+class StoredModel(TypedDict):
+    """An estimator. All its parameters are kept, so that a later default cannot change it."""
+
+    parameters: dict[str, Any]
+    fields: dict[str, Any]  # those that the method's `Model` declares
+
+
+class FitCost(TypedDict):
+    """The `Cost` of the fit. Applying the model needs no more."""
+
+    task: int
+    driver: int
+    disk: int
+
+
+class Numbering(TypedDict):
+    """How the model's labels appear in the run."""
+
+    numbers: Array  # the stable number for each label
+    next_number: int  # the first that no run in this line has used
+    far_distance: float  # a new row further than this from the model is marked `far`
+    notices: list[str]
+
+
+class Metrics(TypedDict):
+    """JSON. A figure is None where it is undefined, and absent if it needs `--truth`."""
+
+    n_rows: int
+    n_clusters: int
+    noise: int
+    set_aside: int
+    sizes: dict[str, int]  # by cluster number
+    method: dict[str, Any]  # the estimator's `scores()`
+    silhouette: float | None
+    davies_bouldin: float | None
+    dunn: float | None
+    spread: float | None
+    f_measure: NotRequired[float]
+    ari: NotRequired[float]
+    nmi: NotRequired[float]
+    bcubed_precision: NotRequired[float]
+    bcubed_recall: NotRequired[float]
+    bcubed_f: NotRequired[float]
+
+
+class Profiles(TypedDict):
+    """Each cluster in the input's units. Arrays are (clusters, columns)."""
+
+    columns: list[str]
+    features: list[tuple[str, str, int]]  # each input column's name, kind and count of `columns`
+    means: Array
+    sds: Array
+    medians: Array | None
+
+
+class CommonestClasses(TypedDict):
+    """For each cluster, the class of `--truth` that it has most of."""
+
+    names: list[str]
+    shares: Array
+
+
+class MapSample(TypedDict):
+    """The rows that the report's map shows."""
+
+    points: Array
+    labels: Array
+    plain: bool  # whether the points are the user's own one or two columns
+
+
+class Scores(TypedDict):
+    """Arrays are indexed by the model's labels."""
+
+    metrics: Metrics
+    numbers: Array
+    sizes: Array
+    weights: Array | None
+    members: Array | None  # rows that belong to a cluster at all, where clusters overlap
+    centres: Array
+    spreads: Array
+    silhouettes: Array
+    nearest: Array  # the cluster with the nearest centre
+    typical: Array  # (clusters, 3) positions in the table, padded with −1
+    profiles: Profiles | None
+    classes: CommonestClasses | None
+    map: MapSample
+
+
+class TypicalDocument(TypedDict):
+    row: int
+    id: str
+    text: str
+
+
+class Topic(TypedDict):
+    cluster: int
+    size: int
+    members: int
+    keywords: list[str]
+    typical: list[TypicalDocument]
+    parents: list[int]  # places in the tree
+
+
+class BroaderTopic(TypedDict):
+    node: int  # its place in the tree
+    children: list[dict[str, int]]  # each is {"cluster": number} or {"node": place}
+    clusters: list[int]
+    similarity: float
+    size: int
+    keywords: list[str]
+    parents: list[int]
+
+
+class Topics(TypedDict):
+    """JSON, by cluster number."""
+
+    topics: list[Topic]
+    tree: list[BroaderTopic]  # bottom-up
+
+
+class Drift(TypedDict):
+    cluster: int
+    shift: float  # of its mean, as a share of its previous radius
+
+
+Transition = TypedDict("Transition", {"from": int, "to": int, "count": int})
+
+
+class IdChanges(TypedDict):
+    shared: int
+    moved: int
+    added: int
+    dropped: int
+    moves: list[Transition]  # the largest
+
+
+class Changes(TypedDict):
+    """JSON, by cluster number: the differences from the previous run."""
+
+    previous: str
+    appeared: list[int]
+    vanished: list[int]
+    drifted: list[Drift]
+    ids: IdChanges | None
+    notices: list[str]
+
+
+# What stages leave for later stages. It is deleted when the run is published.
+
+
+class PreparedBlocks(TypedDict):
+    """A transform's result, for each block of a table."""
+
+    x: list[Piece | None] | None  # None as a whole if the table's own features will do
+    set_aside: list[Piece | None]  # positions within the block
+
+
+class PreviousLabels(TypedDict):
+    """This run's rows as the previous run prepares and labels them."""
+
+    table: str  # its path within the generation
+    prepared: PreparedBlocks
+    labels: list[Piece]  # −1 for a far row
+
+
+class SharedIds(TypedDict):
+    """The join of two runs by ID."""
+
+    pairs: Any  # `count_pairs` of the two models' labels
+    dropped: int
+    added: int
+
+
+class _Part(Generic[T]):
+    """An attribute of `Parts` that is a group of the same name in the store."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, parts: Parts, owner: type) -> T:
+        if self.name not in vars(parts):
+            vars(parts)[self.name] = self.load(parts.generation)
+        return cast(T, vars(parts)[self.name])
+
+    def __set__(self, parts: Parts, value: T) -> None:
+        vars(parts).pop(self.name, None)
+        self.save(parts.generation, value)
+
+    def load(self, generation: Generation) -> Any:
+        return generation.load(self.name)
+
+    def save(self, generation: Generation, value: T) -> None:
+        generation.save(self.name, value)
+
+
+class _Checkpoint(_Part[T]):
+    """A part that is kept in the workspace. It is None until it is assigned."""
+
+    def load(self, generation: Generation) -> Any:
+        return generation.workspace().load(self.name)
+
+    def save(self, generation: Generation, value: T) -> None:
+        generation.workspace().save(self.name, value)
+
+
+class Parts:
+    """The parts of one generation. Reading an attribute loads it, and assigning to it stores it."""
+
+    transform: _Part[Transform] = _Part()
+    preparation: _Part[Preparation] = _Part()
+    model: _Part[StoredModel] = _Part()
+    cost: _Part[FitCost] = _Part()
+    numbering: _Part[Numbering] = _Part()
+    scores: _Part[Scores] = _Part()
+    topics: _Part[Topics | None] = _Part()
+    changes: _Part[Changes] = _Part()  # only with a previous run
+
+    prepared: _Checkpoint[PreparedBlocks] = _Checkpoint()
+    prepared_outputs: _Checkpoint[Columns] = _Checkpoint()  # in the model's labels
+    previous_labels: _Checkpoint[PreviousLabels | None] = _Checkpoint()
+    shared_ids: _Checkpoint[SharedIds | None] = _Checkpoint()
+
+    def __init__(self, generation: Generation) -> None:
+        self.generation = generation
+        self.url = generation.url.rpartition("/")[0]  # of the run
+        self.table_url, self.rows_url = f"{generation.url}/table", f"{generation.url}/rows"
+
+    @cached_property
+    def record(self) -> Record:
+        return cast(Record, self.generation.record())
+
+    @cached_property
+    def job(self) -> Job:
+        return Job.of(**self.record["settings"], output=self.url)
+
+    @cached_property
+    def table(self) -> Table:
+        from swarmcluster.storage.table.stored import Table
+
+        return Table(self.table_url)
+
+    @cached_property
+    def outputs(self) -> dict[str, StoredArray]:
+        """A value for each row of the table, by name. Clusters have their stable numbers."""
+        names = arrays.read_attributes(self.rows_url)["outputs"]
+        return {name: arrays.open_array(f"{self.rows_url}/{name}") for name in names}
+
+    @cached_property
+    def estimator(self) -> Clusterer:
+        """The fitted estimator that `model` holds."""
+        estimator = estimator_class(self.job.method)(**self.model["parameters"])
+        return estimator.set_model(self.model["fields"])
+
+    def save_estimator(self, estimator: Clusterer) -> None:
+        """Store a fitted estimator as `model`."""
+        self.model = StoredModel(parameters=estimator.get_params(), fields=estimator.get_model())

@@ -1,0 +1,52 @@
+"""The ingest stage: read the input into the run's `table`."""
+
+from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.progress import report
+from swarmcluster.clustering.core.rows import rows_per_block
+from swarmcluster.flows.parts import Parts
+from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.prepare.fit_transform import check_options
+from swarmcluster.flows.prepare.transform import needed_layout
+from swarmcluster.flows.resources.workload import COPIES_OF_A_BLOCK, MB, SAMPLE_BYTES, Workload
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers.locations import fingerprint
+from swarmcluster.storage.table.ingest import ingest, probe
+from swarmcluster.storage.table.layout import Layout
+
+_BATCH_BYTES = 256 * MB  # the readers' batches, which do not grow with the input
+
+
+def run(plan: Plan, parts: Parts) -> None:
+    """Read the job's inputs. A recut copies the table of the run that it cuts."""
+    job = plan.job
+    files.remove(parts.table_url)
+    if plan.model is not None and plan.kind == "recut":
+        files.copy(Parts(plan.model).table_url, parts.table_url)
+        return
+    ingest(job.inputs, parts.table_url, job, rows_per_block, _layout_of_model(plan), report)
+    if fingerprint(job.inputs) != plan.fingerprint:
+        raise InputError("The input changed while it was being read. Run the command again.")
+
+
+def cost(work: Workload) -> Cost:
+    """The submitting process does all of the reading."""
+    reading = min(_BATCH_BYTES, SAMPLE_BYTES + COPIES_OF_A_BLOCK * work.table_bytes)
+    return Cost(task=0, driver=reading, disk=work.table_bytes)
+
+
+def measure_input(plan: Plan) -> Workload:
+    """The size of what `run` will read, from its first rows. Refuses what is wrong with them."""
+    if plan.model is not None and plan.kind == "recut":
+        table = Parts(plan.model).table
+        reduced = table.sparse or table.layout.by_words
+        return Workload(plan, table.n_rows, True, table.width, reduced, files.size(table.url))
+    found = probe(plan.job.inputs, plan.job, like=_layout_of_model(plan))
+    if plan.model is None:
+        check_options(found.layout, plan.job)
+    reduced = found.sparse or found.layout.by_words
+    return Workload(plan, found.n_rows, found.exact, found.width, reduced, found.table_bytes)
+
+
+def _layout_of_model(plan: Plan) -> Layout | None:
+    return None if plan.model is None else needed_layout(Parts(plan.model).transform)

@@ -1,0 +1,85 @@
+"""The compare stage: what has changed since the previous run."""
+
+import numpy as np
+
+from swarmcluster.clustering.centres.means import cluster_means
+from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.inputs import SET_ASIDE
+from swarmcluster.clustering.core.prepared import Prepared
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.flows.parts import Changes, Drift, IdChanges, Parts, SharedIds
+from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.prepare.rows import prepared_rows
+from swarmcluster.flows.previous.previous_labels import prepared_as_before
+from swarmcluster.flows.resources.workload import Workload
+
+# A cluster has drifted when its mean has moved by this share of its radius, and by more than this
+# many standard errors, since the mean of a few rows moves by chance.
+_DRIFT, _STANDARD_ERRORS = 0.25, 3
+_MOST_TRANSITIONS = 10_000  # pairs of clusters that are listed; all are counted
+
+
+def run(plan: Plan, parts: Parts) -> None:
+    """Store the `changes`: which clusters appeared, vanished or drifted, and how IDs moved."""
+    assert plan.previous is not None
+    before = Parts(plan.previous)
+    then, now = before.scores, parts.scores
+    old, new = (set(one["numbers"][one["sizes"] > 0].tolist()) for one in (then, now))
+    drifted, notices = [], []
+    if (found := parts.previous_labels) is not None:
+        drifted = _drifted(before, parts, prepared_as_before(before, parts, found), old & new)
+    else:
+        notices.append(
+            "The previous run's columns are not all here, so clusters were matched by their IDs "
+            "alone, and drift was not measured."
+        )
+    shared = parts.shared_ids
+    parts.changes = Changes(
+        previous=before.url,
+        appeared=sorted(new - old),
+        vanished=sorted(old - new),
+        drifted=drifted,
+        ids=None if shared is None else _id_changes(shared, then["numbers"], now["numbers"]),
+        notices=notices,
+    )
+
+
+def cost(work: Workload) -> Cost:
+    """One pass for the clusters' means."""
+    return Cost(work.block_bytes, work.fit.driver, disk=0)
+
+
+def _drifted(before: Parts, parts: Parts, as_before: Prepared, kept: set[int]) -> list[Drift]:
+    """The `kept` clusters whose means have moved, measured in the previous run's coordinates."""
+    then, now, drifted = before.scores, parts.scores, []
+    labels = prepared_rows(parts).selection.expand(parts.prepared_outputs["labels"], SET_ASIDE)
+    rows = as_before.rows.attach(labels=as_before.selection.select(labels))
+    means, mass = cluster_means(rows, len(now["numbers"]))
+    # A cluster of equal rows has no radius of its own to be measured by.
+    radii = np.where(then["spreads"] > 0, then["spreads"], then["spreads"].max() or 1.0)
+    for number, i, j in zip(
+        *np.intersect1d(then["numbers"], now["numbers"], return_indices=True), strict=True
+    ):
+        if number in kept and mass[j]:
+            shift = np.linalg.norm(means[j] - then["centres"][i]) / radii[i]
+            by_chance = np.sqrt(1 / then["sizes"][i] + 1 / now["sizes"][j])
+            if shift > max(_DRIFT, _STANDARD_ERRORS * by_chance):
+                drifted.append(Drift(cluster=int(number), shift=float(shift)))
+    return drifted
+
+
+def _id_changes(shared: SharedIds, old_numbers: Array, new_numbers: Array) -> IdChanges:
+    pairs = shared["pairs"][1:, 1:].tocoo()
+    old, new = old_numbers[pairs.row], new_numbers[pairs.col]
+    moved = np.flatnonzero(old != new)
+    largest = moved[np.argsort(-pairs.data[moved], kind="stable")][:_MOST_TRANSITIONS]
+    return IdChanges(
+        shared=int(shared["pairs"].sum()),
+        moved=int(pairs.data[moved].sum()),
+        added=shared["added"],
+        dropped=shared["dropped"],
+        moves=[
+            {"from": int(old[at]), "to": int(new[at]), "count": int(pairs.data[at])}
+            for at in largest
+        ],
+    )

@@ -1,0 +1,81 @@
+"""The stage `previous`: label this run's rows with the previous run's transform and model."""
+
+import numpy as np
+
+from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.inputs import NOISE
+from swarmcluster.clustering.core.passes import map_blocks
+from swarmcluster.clustering.core.prepared import Prepared
+from swarmcluster.clustering.core.progress import report
+from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.flows.parts import Parts, PreviousLabels
+from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.prepare import ingest as ingest_stage
+from swarmcluster.flows.prepare import prepare
+from swarmcluster.flows.prepare.fit_transform import Fitted
+from swarmcluster.flows.prepare.rows import open_prepared
+from swarmcluster.flows.prepare.transform import needed_layout
+from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.store.nested import PIECES
+from swarmcluster.storage.table.ingest import ingest
+from swarmcluster.storage.table.stored import Table
+
+_SECOND_TABLE = f"{PIECES}/table-as-before"  # among the pieces, so that publishing deletes it
+
+
+def run(plan: Plan, parts: Parts) -> None:
+    """Store `previous_labels`, unless columns are lacking and only IDs can match the clusters."""
+    assert plan.previous is not None
+    before, workspace = Parts(plan.previous), parts.generation.workspace("previous")
+    try:
+        table = _table_as_before(before, parts)
+        blocks, _ = prepare.apply_transform(table, Fitted.stored(before.transform), workspace)
+    except (InputError, DataError) as error:
+        if before.table.ids is None or parts.table.ids is None:
+            raise InputError(
+                "The previous run shares neither its columns nor IDs with this one, so its "
+                f"clusters cannot be matched. {error}"
+            ) from error
+        return
+    rows = open_prepared(table, before.transform, blocks).rows
+    outputs = before.estimator.label_rows(rows, workspace)
+    rows = Rows.without_features(rows.sizes, labels=outputs["labels"], distance=outputs["distance"])
+    limit = before.numbering["far_distance"]
+    near = map_blocks("finding far rows", rows, workspace, "near", _far_rows_as_noise, limit)
+    path = table.url.removeprefix(f"{parts.generation.url}/")
+    parts.previous_labels = PreviousLabels(table=path, prepared=blocks, labels=near["labels"])
+
+
+def cost(work: Workload) -> Cost:
+    """It may have to read and prepare the input a second time."""
+    assert work.plan.previous is not None
+    model, preparing = Cost(**Parts(work.plan.previous).cost), prepare.cost(work)
+    return Cost(
+        task=max(model.task, preparing.task),
+        driver=model.driver + ingest_stage.cost(work).driver,
+        disk=preparing.disk + work.n_rows * OUTPUT_BYTES,
+    )
+
+
+def prepared_as_before(before: Parts, parts: Parts, found: PreviousLabels) -> Prepared:
+    """This run's rows in the previous run's coordinates."""
+    table = Table(f"{parts.generation.url}/{found['table']}")
+    return open_prepared(table, before.transform, found["prepared"])
+
+
+def _table_as_before(before: Parts, parts: Parts) -> Table:
+    """This run's input in the previous run's columns. It is read again only if they differ."""
+    layout, table = needed_layout(before.transform), parts.table
+    if (layout.features, layout.text) == (table.layout.features, table.layout.text):
+        return table
+    url = f"{parts.generation.url}/{_SECOND_TABLE}"
+    files.remove(url)
+    return ingest(parts.job.inputs, url, parts.job, lambda _: table.block_rows, layout, report)
+
+
+def _far_rows_as_noise(block: Block, limit: float) -> dict[str, Array]:
+    return {"labels": np.where(block.columns["distance"] > limit, NOISE, block.columns["labels"])}

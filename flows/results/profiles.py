@@ -1,0 +1,67 @@
+"""The clusters' stored profiles as a table."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from swarmcluster.flows.parts import Profiles, Scores
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def profile_frame(scores: Scores) -> "pd.DataFrame":
+    """One line for each cluster that has rows, with its columns in their original units."""
+    import pandas as pd
+
+    sizes, numbers = scores["sizes"], scores["numbers"]
+    several = scores["metrics"]["silhouette"] is not None
+    given: dict[str, Any] = {
+        "cluster": numbers,
+        "rows": sizes,
+        "share": sizes / max(sizes.sum() + scores["metrics"]["noise"], 1),
+        "weight": scores["weights"],
+        "members": scores["members"],
+        "silhouette": scores["silhouettes"] if several else np.nan,
+        "spread": scores["spreads"],
+    }
+    if scores["classes"]:
+        given |= {"class": scores["classes"]["names"], "class share": scores["classes"]["shares"]}
+    if profiles := scores["profiles"]:
+        given |= _profile_columns(profiles)
+    frame = pd.DataFrame({name: values for name, values in given.items() if values is not None})
+    if scores["weights"] is not None:  # rows that weigh nothing have no average
+        averages = frame.columns[frame.columns.get_loc("silhouette") :]
+        frame.loc[scores["weights"] == 0, averages] = np.nan
+    return frame[sizes > 0].sort_values("cluster", ignore_index=True)
+
+
+def _profile_columns(profiles: Profiles) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    statistics = {"mean": profiles["means"], "median": profiles["medians"], "sd": profiles["sds"]}
+    for name, kind, span in feature_spans(profiles):
+        if kind == "category":
+            levels = np.array([level_of(profiles["columns"][j], name) for j in span], object)
+            shares = profiles["means"][:, span]
+            columns[f"{name} top"] = levels[shares.argmax(axis=1)]
+            columns[f"{name} top share"] = shares.max(axis=1)
+            continue
+        for j in span:
+            for statistic, values in statistics.items():
+                if values is not None:
+                    columns[f"{profiles['columns'][j]} {statistic}"] = values[:, j]
+    return columns
+
+
+def feature_spans(profiles: Profiles) -> list[tuple[str, str, range]]:
+    """Each input column's name and kind, and the profile's columns that it became."""
+    ends = np.cumsum([width for _, _, width in profiles["features"]]).tolist()
+    return [
+        (name, kind, range(end - width, end))
+        for (name, kind, width), end in zip(profiles["features"], ends, strict=True)
+    ]
+
+
+def level_of(column: str, feature: str) -> str:
+    """The category for which a column of zeros and ones stands."""
+    return column.removeprefix(f"{feature}=")

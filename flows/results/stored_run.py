@@ -1,0 +1,132 @@
+"""What a finished run holds, read-only. Nothing is read until it is asked for."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from swarmcluster.flows.job import Job
+from swarmcluster.flows.parts import (
+    Changes,
+    Kind,
+    Parts,
+    PreparationSummary,
+    Record,
+    Scores,
+    Topics,
+    Transform,
+)
+from swarmcluster.flows.results.profiles import profile_frame
+from swarmcluster.storage.store.arrays import Array, StoredArray
+from swarmcluster.storage.store.runs import Generation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from swarmcluster.clustering.core.estimator import Clusterer
+    from swarmcluster.storage.table.stored import Table
+
+
+class StoredRun:
+    """Values for each row are in input order, and name clusters by their stable numbers.
+
+    −1 is noise, and −2 a row that was set aside.
+    """
+
+    def __init__(self, generation: Generation) -> None:
+        self._parts = Parts(generation)
+
+    # How it was made.
+
+    @property
+    def url(self) -> str:
+        """Where it is."""
+        return self._parts.url
+
+    @property
+    def record(self) -> Record:
+        """`kind`, `settings`, `fingerprint`, `versions`, `created`, and the `stages`' seconds."""
+        return self._parts.record
+
+    @property
+    def kind(self) -> Kind:
+        """Which command made it: "fit", "predict" or "recut"."""
+        return self.record["kind"]
+
+    @property
+    def job(self) -> Job:
+        """Its settings."""
+        return self._parts.job
+
+    @property
+    def table(self) -> "Table":
+        """The input as it was read."""
+        return self._parts.table
+
+    @property
+    def preparation(self) -> PreparationSummary:
+        """The `columns` used, those `left_out`, the `scaling` and the transform's `steps`."""
+        return self._parts.preparation["summary"]
+
+    @property
+    def transform(self) -> Transform:
+        """What turns a table into the rows that the model knows."""
+        return self._parts.transform
+
+    @property
+    def estimator(self) -> "Clusterer":
+        """The fitted estimator. It takes transformed rows, and its labels index `numbers`."""
+        return self._parts.estimator
+
+    # What it found.
+
+    @property
+    def outputs(self) -> dict[str, StoredArray]:
+        """`labels`, `distance` and the method's own, as handles that read slices of rows."""
+        return self._parts.outputs
+
+    @property
+    def labels(self) -> Array:
+        """Each row's cluster."""
+        return self.outputs["labels"][:]
+
+    @property
+    def ids(self) -> Array:
+        """Each row's ID as it was written, or its position if the input had none."""
+        return np.arange(self.table.n_rows) if self.table.ids is None else self.table.ids[:]
+
+    @property
+    def numbers(self) -> Array:
+        """The stable number for each of the estimator's labels."""
+        return self._parts.numbering["numbers"]
+
+    @property
+    def scores(self) -> Scores:
+        """All that the score stage found."""
+        return self._parts.scores
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """Counts, sizes and measures of quality, as JSON."""
+        return dict(self.scores["metrics"])
+
+    @property
+    def profiles(self) -> "pd.DataFrame":
+        """What sets each cluster apart, in the input's units."""
+        return profile_frame(self.scores)
+
+    @property
+    def topics(self) -> Topics | None:
+        """Keywords, typical documents and the topic tree; None without text."""
+        return self._parts.topics
+
+    @property
+    def changes(self) -> Changes | None:
+        """What appeared, vanished, drifted and moved since the previous run; None without one."""
+        return self._parts.changes if "compare" in self.record["stages"] else None
+
+    @property
+    def notices(self) -> list[str]:
+        """What the user should know about this run."""
+        found = [*self.table.notices, *self._parts.preparation["notices"]]
+        found += self._parts.numbering["notices"]
+        return list(dict.fromkeys(found + (self.changes["notices"] if self.changes else [])))

@@ -1,0 +1,91 @@
+"""Bring what an earlier format version stored into today's form, as it is read.
+
+The values here are facts about released versions. They must not follow later defaults.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+FORMAT_VERSION = 2
+
+_RENAMED_STAGES = {"recall": "previous", "borrow": "reuse"}
+# Version 1 stored only the parameters that the user had set. The others had these values.
+_DEFAULTS_OF_VERSION_1: dict[str, dict[str, Any]] = {
+    "ant": {
+        "variant": "flow",
+        "noise": False,
+        "min_cluster_size": None,
+        "n_neighbors": None,
+        "max_nodes": 12_000_000,
+        "alpha": 1.0,
+        "beta": 1.0,
+    },
+    "bee": {
+        "variant": "colony",
+        "init": None,
+        "max_iter": 100,
+        "tol": 1e-4,
+        "n_shards": 2,
+        "patience": None,
+        "keep_rare": True,
+    },
+    "fuzzy": {
+        "m": "auto",
+        "refine": "whitened",
+        "threshold": 0.75,
+        "max_memberships": 8,
+        "init": None,
+        "max_iter": 300,
+        "tol": None,
+    },
+    "som": {"variant": "batch", "cut": None, "n_nodes": None, "max_iter": 30},
+    "overlap": {
+        "variant": "micro",
+        "linkage": "exclusive",
+        "overlap": 0.1,
+        "max_memberships": 2,
+        "threshold": 0.95,
+        "n_components": 100,
+        "osam_slope": 0.1713,
+        "osam_intercept": 7.1809,
+        "refit_osam": False,
+    },
+}
+
+
+def migrate_record(record: dict[str, Any], version: int) -> dict[str, Any]:
+    """A generation's record in today's form."""
+    if version < 2:
+        record["stages"] = {_RENAMED_STAGES.get(k, k): v for k, v in record["stages"].items()}
+    return record
+
+
+def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], version: int) -> Any:
+    """A part in today's form. `record` reads the record of its generation."""
+    if version < 2:
+        match name:
+            case "model":
+                value = _model_from_1(value, record()["settings"])
+            case "cost":
+                value = dict(zip(("task", "driver", "disk"), map(int, value), strict=True))
+            case "numbering":
+                value["far_distance"] = value.pop("reach")
+    return value
+
+
+def _model_from_1(fields: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    method = settings["method"]
+    parameters = _DEFAULTS_OF_VERSION_1[method] | settings["set"]
+    parameters |= {
+        "n_clusters": settings["k"],
+        "metric": settings["metric"],
+        "random_state": settings["seed"],
+    }
+    if method == "ant":
+        fields["repaired_"] = None
+        fields["nodes_"]["outer_dimension"] = 0.0  # so that finer trees are shaved, as its own was
+        if fields["micro_"] is not None:
+            fields["micro_"]["voters"] = 1
+    if method == "overlap":
+        fields["least_share_"] = fields.pop("bar_")
+    return {"parameters": parameters, "fields": fields}
