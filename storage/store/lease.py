@@ -24,7 +24,7 @@ PREFIX = "lease-"
 # Long enough to outlast a stalled machine or a skewed clock, and renewed many times over.
 _SECONDS, _RENEWALS = 300.0, 10
 # Two that start together may both step back, so each tries again after a random pause.
-_TRIES, _LONGEST_PAUSE = 3, 0.2
+_TRIES, _LONGEST_PAUSE = 5, 0.2
 
 
 class Lease:

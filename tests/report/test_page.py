@@ -1,4 +1,5 @@
 import io
+from html.parser import HTMLParser
 
 import matplotlib
 import numpy as np
@@ -63,22 +64,44 @@ def test_topics_have_keywords_examples_and_a_tree(clustered, stories, show):
     assert "ARI" not in page.inner_text("#metrics")
 
 
-def test_users_text_stays_text(clustered, show, recwarn):
-    names = ["</svg><script>alert(1)", r"$\nope{$ in $", "고객 나이", "{{ 7*7 }}\x0b"]
+NAMES = ["</svg><script>alert(1)", r"$\nope{$ in $", "고객 나이", "{{ 7*7 }}\x0b"]
+
+
+@pytest.fixture(scope="module")
+def with_markup(clustered):
     x, labels = blobs(60, 4, 2)
-    frame = pd.DataFrame(x + 9 * labels[:, None], columns=names)
+    frame = pd.DataFrame(x + 9 * labels[:, None], columns=NAMES)
     frame["id"] = [f"<img src=x onerror=alert({i})>" for i in range(60)]
     frame["class"] = np.array(["<b>bold", "a & b"])[labels]
-    run = clustered(frame, method="bee", k=2, id="id", truth="class")
-    page = show(run)
-    assert page.locator("script, img").count() == 0
-    for name in names:
+    return clustered(frame, method="bee", k=2, id="id", truth="class")
+
+
+def tags_and_text(page):
+    parser, tags, text = HTMLParser(), set(), []
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), text.append
+    parser.feed(page)
+    return tags, "".join(text)
+
+
+def test_users_text_stays_text(with_markup, tmp_path, recwarn):
+    with_markup.report(path := tmp_path / "report.html")
+    tags, text = tags_and_text(path.read_text(encoding="utf-8"))
+    assert not tags & {"script", "img"}
+    for given in [*NAMES, "<img src=x", "<b>bold", "a & b"]:
+        assert given.strip() in text
+    tags, text = tags_and_text(with_markup._repr_html_())
+    assert "script" not in tags
+    assert "</svg><script>" in text
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+    with_markup.plot("profiles").savefig(io.BytesIO())
+
+
+def test_a_browser_shows_users_text_and_runs_none_of_it(with_markup, show):
+    page = show(with_markup)
+    for name in NAMES:
         assert name.strip() in page.text_content("#plot-profiles")
     assert "<img src=x" in page.inner_text(".typical")
     assert "<b>bold" in page.inner_text("#clusters")
-    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
-    assert "<script" not in run._repr_html_()
-    run.plot("profiles").savefig(io.BytesIO())
 
 
 def test_many_clusters_stay_small_and_readable(clustered, show):

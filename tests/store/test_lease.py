@@ -41,7 +41,7 @@ def test_another_hosts_lease_holds_until_it_expires(tmp_path):
         assert lease.is_held()
 
 
-def test_writers_that_start_together_never_both_hold(tmp_path):
+def test_of_writers_that_start_together_exactly_one_holds(tmp_path):
     start, done = threading.Barrier(4), threading.Barrier(4)
 
     def holds(_):
@@ -55,7 +55,7 @@ def test_writers_that_start_together_never_both_hold(tmp_path):
             return False
 
     with ThreadPoolExecutor(4) as pool:
-        assert sum(pool.map(holds, range(4))) <= 1
+        assert sum(pool.map(holds, range(4))) == 1
 
 
 def test_a_writer_that_was_taken_over_cannot_publish(tmp_path):
