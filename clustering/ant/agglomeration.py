@@ -33,14 +33,15 @@ class Groups:
         self.inner = [borders.pop(group, 0.0) for group, borders in enumerate(self.borders)]
 
     def merges(self, cost: Callable[[int, int], float]) -> Iterator[Merge]:
-        """Merge until no border of finite `cost(heavier, lighter)` is left.
+        """Merge the cheapest adjacent pair until none has a finite `cost(heavier, lighter)`.
 
-        A new group's borders are priced after its merge has been yielded.
+        The costs of a new group are computed after its merge has been yielded, so the caller can
+        first update what `cost` reads.
         """
         heap: list[tuple[float, int, int]] = []  # plain tuples, since there are very many
         weights = self.weights
 
-        def price(group: int) -> None:
+        def push_pairs(group: int) -> None:
             for other in self.borders[group]:
                 if other < group:
                     a, b = (group, other) if weights[group] > weights[other] else (other, group)
@@ -48,13 +49,13 @@ class Groups:
                         heapq.heappush(heap, (value, a, b))
 
         for group in range(len(weights)):
-            price(group)
+            push_pairs(group)
         while heap:
             value, heavier, lighter = heapq.heappop(heap)
             if lighter in self.borders[heavier]:  # or else one is merged already
                 self._join(heavier, lighter)
                 yield Merge(value, heavier, lighter)
-                price(len(weights) - 1)
+                push_pairs(len(weights) - 1)
 
     def _join(self, a: int, b: int) -> None:
         new, crossing = len(self.weights), self.borders[a].pop(b)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,19 @@ from swarmcluster.clustering.core.workspace import MemoryWorkspace, Piece, Works
 from swarmcluster.clustering.kernels.jit import Array
 
 BAND_VALUES = 2**22
-HELD_ARCS = 2**24  # so few take less memory than the nodes of a large graph
+HELD_ARCS = 2**24  # up to so many arcs, values for each arc stay in memory
 _SPILL = "ant.by_level"
-_SAMPLED, _NEAR = 8192, 8  # nodes of each partition, and arcs of each, that tell the dimension
+_SAMPLED, _NEAR = 8192, 8  # nodes of each partition, and arcs of each, that `dimension` uses
+
+
+def stream(label: str, *columns: list[Piece]) -> Iterator[tuple[Any, ...]]:
+    """Each partition's first node, then its array of each column. Progress goes under `label`."""
+    first, count = 0, len(columns[0])
+    report(label, 0, count)
+    for done, pieces in enumerate(zip(*columns, strict=True), 1):
+        yield first, *(piece[:] for piece in pieces)
+        first += pieces[0].shape[0]
+        report(label, done, count)
 
 
 class Arcs(NamedTuple):
@@ -21,7 +31,7 @@ class Arcs(NamedTuple):
 
     neighbours: list[Piece]
     distances: list[Piece]
-    workspace: Workspace  # for putting them in another order
+    workspace: Workspace  # for values derived from the arcs
 
     @property
     def n_nodes(self) -> int:
@@ -32,14 +42,14 @@ class Arcs(NamedTuple):
         return self.neighbours[0].shape[1]
 
     def dimension(self) -> float:
-        """How many dimensions the data fills locally: 1 / mean ln(d_last/d_a) over near arcs."""
+        """The intrinsic dimension, by maximum likelihood: 1 / mean ln(d_last/d_a) on near arcs."""
         near = np.concatenate([piece[:_SAMPLED][:, :_NEAR] for piece in self.distances])
         near = near[near[:, 0] > 0]
         spread = np.log(near[:, -1:] / near[:, :-1]).sum(dtype=np.float64)
         return float(near[:, :-1].size / spread) if spread else 2.0
 
     def outer_dimension(self) -> float:
-        """The dimension at the scale of the longest arcs, which noise and copies do not reach.
+        """The intrinsic dimension from the longest arcs, which noise and copies affect least.
 
         Twice as many neighbours lie within 2^(1/dimension) times the distance.
         """
@@ -55,23 +65,18 @@ class Arcs(NamedTuple):
 
     def targets(self, label: str) -> Iterator[tuple[int, Array]]:
         """Each partition's first node and neighbours."""
-        first = 0
-        for done, piece in enumerate(self.neighbours):
-            report(label, done, len(self.neighbours))
-            yield first, piece[:]
-            first += piece.shape[0]
-        report(label, len(self.neighbours), len(self.neighbours))
+        return stream(label, self.neighbours)
 
     def with_lengths(self, label: str) -> Iterator[tuple[int, Array, Array]]:
         """Each partition's first node, neighbours and distances."""
-        for (first, neighbours), distances in zip(self.targets(label), self.distances, strict=True):
-            yield first, neighbours, distances[:]
+        return stream(label, self.neighbours, self.distances)
 
 
 class ByLevel:
-    """Records that come partition by partition and are needed level by level.
+    """Takes records partition by partition, and gives them back level by level.
 
-    Those of a large graph wait in the workspace, and only a band of levels is in memory at a time.
+    A large graph's are kept in the workspace. They are read a band of levels at a time, since a
+    read for each level of each partition would be slow.
     """
 
     def __init__(self, arcs: Arcs) -> None:
@@ -85,7 +90,7 @@ class ByLevel:
         self._starts.append(starts)
 
     def __iter__(self) -> Iterator[Array]:
-        """Each level's records. They can be gone through once."""
+        """Each level's records. Iterate only once: they are discarded at the end."""
         ends = np.sum(self._starts, axis=0) * self._pieces[0].shape[1]
         low = 0
         while low < len(ends) - 1:

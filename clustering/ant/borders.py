@@ -1,18 +1,18 @@
-"""Which borders between communities are real, and which only divide one cluster.
+"""Join the communities that are parts of one cluster.
 
-Modularity cuts even a single Gaussian into many communities. But ants cross such a cut freely, and
-how freely follows from their stride. Take the line through the means of two groups. Along it, let σ
-be the spread of both together and s the mean length of a step. If both were one bell-shaped
-cloud, and one of them a share p of it, the share of their ants that cross in a step would be about
+Modularity cuts even a single Gaussian into many communities, but much flow crosses such a cut. To
+tell how much, project two groups on the line through their means. Let σ be the standard deviation
+of both together, and s the mean length of an ant's step. If both were one bell-shaped cloud, and
+one of them a share p of it, the share of their ants that cross in a step would be about
 
     s / σ · 1.6 p (1 − p)
 
-which is a Gaussian's at its middle, and allows for exponential tails. A small group amid a large
-one leaks on all sides. So it must also match an even slab of its own spread, which would lose
-s / (σ √12) of its ants through one face.
+This is exact for a Gaussian cut in half, and allows for exponential tails. A small group inside a
+large one loses ants on all sides, so the expected share is at least that of a uniform slab with the
+small group's own σ, which loses s / (σ √12) of its ants through one face.
 
-A border's *openness* is the share that does cross, over that. It is near 1 inside a Gaussian and
-0.7 inside a uniform cloud, and falls fast with a valley. One line is enough, however wide the data.
+The *crossing ratio* is the observed share over the expected one. It is near 1 inside a Gaussian and
+0.7 inside a uniform cloud, and falls fast where a valley in density lies between the groups.
 """
 
 import math
@@ -25,19 +25,19 @@ from swarmcluster.clustering.ant.agglomeration import Groups, Merge
 from swarmcluster.clustering.ant.communities import renumber
 from swarmcluster.clustering.ant.link_kernels import join_in_order
 from swarmcluster.clustering.ant.links import points_at
-from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.ant.walk import Walk
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
-# Two groups are one cluster if their border is this open, as that of two Gaussians 3.5σ apart is.
-# Less will do between two clusters of several communities each: modularity cuts a large cluster
-# wherever it can, so there a community's border is no evidence.
-_OPEN, _OPEN_IF_LARGE = 0.55, 0.45
-# Two of a cloud's many cells share only a face, which can be far less open. So pairs are
-# merged on trial down to this, and stay merged if the larger parts that they grow into are open.
-_AJAR = 0.3
-_VOUCHED = 3  # times the lighter part of an open merge, which covers the spread of cells' sizes
+# Two groups are one cluster at this crossing ratio, which is that of two Gaussians 3.5σ apart.
+# The second holds if both are already joined from several communities: modularity cuts a large
+# cluster anywhere, so its cut is no evidence of a valley.
+_JOIN_RATIO, _LARGE_JOIN_RATIO = 0.55, 0.45
+# Two of the many communities of one cloud share only a face, with a far lower ratio. So pairs are
+# merged on trial down to this, and stay merged if a later merge that contains them passes.
+_TRIAL_RATIO = 0.3
+_CONFIRMED_WEIGHT = 3  # see `_confirm`; this covers the range of one cloud's community weights
 _MINOR = 0.25  # a border with under this share of the flow of a group's main one is not tested
 _MOST_STEPS, _FEWEST_STEPS = 400, 16  # sampled in each community; 400 give s and σ within 4%
 SAMPLE_VALUES = 2**23
@@ -56,46 +56,47 @@ def join_communities(
 ) -> Array:
     """Each community's cluster. `labels` are the nodes' communities, and `means` their centres."""
     flows = walk.between(labels)[0]
-    groups = Groups(flows, totals(labels, walk.weights, len(means)))
+    groups = Groups(flows, bincount(labels, walk.weights, len(means)))
     steps = _sample_steps(walk, points, labels, np.array([*map(bool, groups.borders)]), rng)
     samples, k = dict(enumerate(map(_Sample, means, steps))), walk.targets[0].shape[1]
 
     def cost(heavier: int, lighter: int) -> float:
         if groups.borders[lighter][heavier] < _MINOR * max(groups.borders[lighter].values()):
             return math.inf
-        found = openness(groups, heavier, lighter, samples[heavier], samples[lighter], k)
-        return -found if found >= _AJAR else math.inf
+        found = crossing_ratio(groups, heavier, lighter, samples[heavier], samples[lighter], k)
+        return -found if found >= _TRIAL_RATIO else math.inf
 
-    merges, is_open = [], [False] * len(means)
+    merges, passed = [], [False] * len(means)
     for merge in groups.merges(cost):
-        large = is_open[merge.heavier] and is_open[merge.lighter]
-        is_open.append(-merge.cost >= (_OPEN_IF_LARGE if large else _OPEN))
+        large = passed[merge.heavier] and passed[merge.lighter]
+        passed.append(-merge.cost >= (_LARGE_JOIN_RATIO if large else _JOIN_RATIO))
         share = groups.weights[merge.lighter] / groups.weights[-1]
         pair = samples.pop(merge.heavier), samples.pop(merge.lighter)
         samples[len(groups.weights) - 1] = _mix(*pair, share, rng)
         merges.append(merge)
-    return _confirm(merges, is_open, groups.weights, flows)
+    return _confirm(merges, passed, groups.weights, flows)
 
 
 def _confirm(
-    merges: list[Merge], is_open: list[bool], weights: list[float], flows: csr_array
+    merges: list[Merge], passed: list[bool], weights: list[float], flows: csr_array
 ) -> Array:
-    """Each community's cluster, by the merges that are open or that a later open one vouches for.
+    """Each community's cluster, from the merges that passed and the trial merges they confirm.
 
-    A merge vouches only for those beneath it of about its own size or less. Otherwise one stray
-    community that leaks into a chain of trial merges would make the whole chain a cluster.
+    A merge that passed confirms those below it whose lighter part weighs at most
+    `_CONFIRMED_WEIGHT` times its own. Otherwise one small community that passes with a chain of
+    trial merges would make the whole chain a cluster.
     """
     count = flows.shape[0]
-    vouched = np.zeros(len(weights))
+    limits = np.zeros(len(weights))
     for new, (_, heavier, lighter) in reversed(list(enumerate(merges, count))):
-        vouched[new] = max(vouched[new], is_open[new] * _VOUCHED * weights[lighter])
-        vouched[[heavier, lighter]] = vouched[new]
+        limits[new] = max(limits[new], passed[new] * _CONFIRMED_WEIGHT * weights[lighter])
+        limits[[heavier, lighter]] = limits[new]
 
     members, pairs = [[community] for community in range(count)], []
     for new, (_, heavier, lighter) in enumerate(merges, count):
         a, b = members[heavier], members[lighter]
         members.append(a + b)
-        if weights[lighter] <= vouched[new]:
+        if weights[lighter] <= limits[new]:
             row, column = divmod(int(flows[b][:, a].argmax()), len(a))
             pairs.append((a[column], b[row]))
     clusters = np.arange(count, dtype=np.int32)
@@ -103,25 +104,22 @@ def _confirm(
     return renumber(clusters)
 
 
-def openness(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample, k: int) -> float:
-    """The flow across the border of group a and the lighter b, over that within one cloud.
-
-    Each node has k arcs.
-    """
+def crossing_ratio(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample, k: int) -> float:
+    """Observed over expected flow between group a and the lighter b, with k arcs a node."""
     p, line = groups.weights[b] / (groups.weights[a] + groups.weights[b]), of_a.mean - of_b.mean
     length = float(np.linalg.norm(line))
     line = (line / (length or 1.0)).astype(np.float32)
-    (stride_a, spread_a), (stride_b, spread_b) = _along(line, of_a), _along(line, of_b)
-    stride = (1 - p) * stride_a + p * stride_b
+    (step_a, spread_a), (step_b, spread_b) = _along(line, of_a), _along(line, of_b)
+    step = (1 - p) * step_a + p * step_b
     spread = math.sqrt((1 - p) * spread_a**2 + p * spread_b**2 + p * (1 - p) * length**2)
-    if not (stride and spread):
+    if not (step and spread):
         return 0.0
     # Communities are cut where chance left few arcs, so the count is raised by two standard errors.
     crossing = 2 * groups.borders[a][b]
     crossing += 2 * math.sqrt(crossing / k)
     total = groups.inner[a] + groups.inner[b] + crossing
-    as_one_cloud = total * stride / spread * _GAUSSIAN * p * (1 - p)
-    as_a_slab = groups.inner[b] * stride_b / spread_b * _UNIFORM if spread_b else 0.0
+    as_one_cloud = total * step / spread * _GAUSSIAN * p * (1 - p)
+    as_a_slab = groups.inner[b] * step_b / spread_b * _UNIFORM if spread_b else 0.0
     return crossing / max(as_one_cloud, as_a_slab)
 
 
@@ -150,14 +148,14 @@ def _sample_steps(
     """For each community that is `wanted`, steps that ants take within it: (m, 2, d)."""
     fitting = SAMPLE_VALUES // (2 * points[0].shape[1] * max(int(wanted.sum()), 1))
     rates = wanted * np.clip(fitting, _FEWEST_STEPS, _MOST_STEPS)
-    rates = rates / totals(labels, walk.weights, len(wanted))
+    rates = rates / bincount(labels, walk.weights, len(wanted))
     drawn = []
     for first, targets, flows in walk.parts("sampling steps"):
         own = slice(first, first + len(flows))
         ants = rng.poisson(rates[labels[own]] * walk.weights[own])
         nodes = np.repeat(np.arange(len(flows)), ants)
-        reached = flows[nodes].cumsum(axis=1)
-        arcs = (reached[:, :-1] < rng.random((len(nodes), 1)) * reached[:, -1:]).sum(axis=1)
+        cumulative = flows[nodes].cumsum(axis=1)
+        arcs = (cumulative[:, :-1] < rng.random((len(nodes), 1)) * cumulative[:, -1:]).sum(axis=1)
         drawn.append(np.column_stack([first + nodes, targets[nodes, arcs]]))
     ends = np.concatenate(drawn)
     ends = ends[labels[ends[:, 0]] == labels[ends[:, 1]]]

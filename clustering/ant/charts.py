@@ -1,17 +1,16 @@
 """The hierarchy's pictures."""
 
-from typing import Any
-
 import numpy as np
 
+from swarmcluster.clustering.ant.steps import Cut, Hierarchy
 from swarmcluster.clustering.core.descriptions import Chart
 
 _FEWEST_BARS, _MOST_BARS = 20, 200
 
 
-def shaving_diagram(tree: dict[str, Any], cut: dict[str, Any]) -> Chart:
+def shaving_diagram(cut: Cut) -> Chart:
     """The paper's picture: what is left of each cluster as the weakest rows are shaved off."""
-    shares, profile = tree["level_shares"][::-1], cut["profile"][:, ::-1]
+    shares, profile = cut["level_shares"][::-1], cut["profile"][:, ::-1]
     percent = 100 * profile / profile.sum(axis=0).max()
     shown = len(cut["profiled"])
     return Chart(
@@ -30,7 +29,7 @@ def shaving_diagram(tree: dict[str, Any], cut: dict[str, Any]) -> Chart:
     )
 
 
-def cuts_chart(tree: dict[str, Any], n_clusters: int, cuts: list[int]) -> Chart:
+def cuts_chart(tree: Hierarchy, n_clusters: int, cuts: list[int]) -> Chart:
     """How much each further cluster adds, with the good cuts marked."""
     last = min(max(2 * n_clusters, _FEWEST_BARS), _MOST_BARS, len(tree["strengths"]))
     return Chart(
@@ -38,8 +37,8 @@ def cuts_chart(tree: dict[str, Any], n_clusters: int, cuts: list[int]) -> Chart:
         title="Other good cuts",
         caption=(
             "Each bar shows how clearly the weakest cluster stands out when there are that many. "
-            "A good number of clusters comes just before a drop. The best are marked"
-            + (f": {', '.join(map(str, cuts))}." if cuts else ".")
+            "A good number of clusters comes just before a drop. The best are marked: "
+            f"{', '.join(map(str, cuts))}."
         ),
         x_label="number of clusters",
         y_label="log₁₀(1 + strength)",

@@ -8,7 +8,7 @@ from swarmcluster.clustering.kernels.jit import Array, kernel
 
 @kernel
 def inner_radii(distances: Array, jump: float) -> Array:
-    """Each node's distance before the last rise by a factor of `jump`; without one, its last."""
+    """r_i = d_ia for the last a with d_i,a+1 > jump · d_ia, or else the last distance: (n,)."""
     n, k = distances.shape
     radii = np.empty(n, np.float32)
     for i in range(n):
@@ -36,7 +36,7 @@ def join_inner_arcs(
 def shortest_exits(
     first: int, neighbours: Array, distances: Array, sets: Array, gaps: Array, nearest: Array
 ) -> None:
-    """Lower each set's gap to its shortest arc that leaves it, and note that arc's target."""
+    """gaps[s] = min d_ij over arcs from i in set s to j outside it, and nearest[s] = that j."""
     for i in range(len(neighbours)):
         own = sets[first + i]
         for a in range(neighbours.shape[1]):

@@ -1,4 +1,4 @@
-"""Clumps of near-duplicates, which use up each other's arcs and so would pass for clusters."""
+"""Find *clumps*: near-duplicates that are each other's only neighbours, and look like clusters."""
 
 import math
 from typing import NamedTuple
@@ -21,7 +21,7 @@ _TIGHT = 10.0, 100.0
 _LOOSE, _FEW = 2.0, (3, 32)
 _REMOTE = 2.5  # radii of its nearest row; a tight group that lies further out is a rare cluster
 # Clumps are worth a second graph if one holds this many nodes, or all of them this share.
-_HARMFUL_SIZE, _HARMFUL_SHARE = 8, 0.25
+_MERGED_SIZE, _MERGED_SHARE = 8, 0.25
 _MEASURED, _NODES_AT_ONCE = 256, 2**14
 
 
@@ -29,14 +29,14 @@ class Clumps(NamedTuple):
     """Which nodes to merge."""
 
     firsts: Array  # for each node, the first node of its clump, or itself
-    loose: bool  # whether they might as well be many small clusters
+    ambiguous: bool  # whether the clumps are so loose that they could be small clusters
 
 
 def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
-    """The clumps, or None if they do no harm.
+    """The clumps, or None if they are too few and too small to be worth merging.
 
     A tight group is a clump if it lies amid other rows. If most rows lie in separate groups of at
-    most √nodes, all such groups are.
+    most √nodes, all such groups are clumps.
     """
     n = arcs.n_nodes
     radii = np.concatenate([inner_radii(piece[:], _LOOSE) for piece in arcs.distances])
@@ -48,7 +48,7 @@ def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
     sets = (np.cumsum(is_first, dtype=np.int32) - 1)[roots]
     sizes = np.bincount(sets)
     groups = (sizes > 1) & (2 * sizes < n)
-    if not _harmful(sizes[groups], n):
+    if not _worth_merging(sizes[groups], n):
         return None
 
     widths = np.zeros(len(sizes), np.float32)
@@ -69,14 +69,14 @@ def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
     clumps[tight] |= gaps[tight] <= _REMOTE * points_at(arcs.distances, nearest[tight])[:, -1]
     if mostly_tight or mostly_loose:
         clumps |= small
-    if not _harmful(sizes[clumps], n):
+    if not _worth_merging(sizes[clumps], n):
         return None
     firsts = np.where(clumps[sets], roots, np.arange(n, dtype=np.int32))
     return Clumps(firsts, bool(mostly_loose and not mostly_tight))
 
 
-def _harmful(sizes: Array, n_nodes: int) -> bool:
-    return bool(sizes.max(initial=0) >= _HARMFUL_SIZE or sizes.sum() >= _HARMFUL_SHARE * n_nodes)
+def _worth_merging(sizes: Array, n_nodes: int) -> bool:
+    return bool(sizes.max(initial=0) >= _MERGED_SIZE or sizes.sum() >= _MERGED_SHARE * n_nodes)
 
 
 def _measure_gaps(points: list[Piece], sets: Array, nodes: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
-"""Communities: groups of nodes that hold on to more of their ants than chance would leave them.
+"""Louvain's method on the ants' flow.
 
-This is modularity, raised by Louvain's two moves: nodes change groups, and groups become the nodes
-of a smaller graph. Only the first graph is large, and it is streamed.
+It alternates local moves of nodes with aggregation of communities into the nodes of a smaller
+graph. Only the first graph is large, and it is streamed.
 """
 
 from collections.abc import Callable, Iterable
@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.ant.walk import Walk, members
 from swarmcluster.clustering.ant.walk_kernels import move_nodes
 from swarmcluster.clustering.kernels.jit import Array
 
 _SWEEPS_IN_MEMORY = 10
-_SETTLED = 0.005  # sweeps end early when under this share of the nodes move
+_TOLERANCE = 0.005  # sweeps end early when under this share of the nodes move
 _RUN = 64  # nodes in a row are visited together, which keeps their arcs in the cache
 
 _Rows = tuple[int, Array, Array, Array]  # the first node, then CSR starts, targets and flows
@@ -27,22 +27,25 @@ class Effort(NamedTuple):
     """Louvain's result depends on the order of its moves, and less so with more effort."""
 
     sweeps: int  # over the streamed graph, at most, both at the start and at the end
-    tries: int  # on the smaller graph; what stays together in all is the start of one more
+    tries: int  # runs on the aggregated graph; their consensus is the start of a final run
 
 
-def find_communities(walk: Walk, chance: float, effort: Effort, rng: np.random.Generator) -> Array:
-    """Each node's community, if `chance` × their weights would flow between any two nodes."""
-    sweep = partial(_sweep, partial(_rows_of, walk), walk.weights, chance, effort.sweeps, rng)
-    labels, whole = sweep(np.arange(len(walk.weights))), False
-    while not whole:
-        graph, whole = walk.between(labels)
-        weights = totals(labels, walk.weights, graph.shape[0])
+def find_communities(walk: Walk, gamma: float, effort: Effort, rng: np.random.Generator) -> Array:
+    """Each node's community, maximising Σ (flow_ij − gamma · w_i · w_j) over pairs within one.
+
+    `gamma` is modularity's resolution over the total weight.
+    """
+    sweep = partial(_local_moves, partial(_rows_of, walk), walk.weights, gamma, effort.sweeps, rng)
+    labels, complete = sweep(np.arange(len(walk.weights))), False
+    while not complete:
+        graph, complete = walk.between(labels)
+        weights = bincount(labels, walk.weights, graph.shape[0])
         agreed = np.zeros(len(weights), np.int64)
         for _ in range(effort.tries):
-            agreed = renumber(agreed * len(weights) + _louvain(graph, weights, chance, rng))
+            agreed = renumber(agreed * len(weights) + _louvain(graph, weights, gamma, rng))
             agreed = agreed.astype(np.int64)
-        groups = _louvain(*_contract(graph, weights, agreed), chance, rng)[agreed]
-        labels, whole = groups[labels], whole or groups.max() + 1 == len(groups)
+        groups = _louvain(*_contract(graph, weights, agreed), gamma, rng)[agreed]
+        labels, complete = groups[labels], complete or groups.max() + 1 == len(groups)
     return sweep(labels)
 
 
@@ -51,15 +54,15 @@ def renumber(labels: Array) -> Array:
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
 
-def _louvain(graph: csr_array, weights: Array, chance: float, rng: np.random.Generator) -> Array:
+def _louvain(graph: csr_array, weights: Array, gamma: float, rng: np.random.Generator) -> Array:
     rows = [(0, graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data)]
     sweep = partial(
-        _sweep, lambda: rows, weights.astype(np.float32), chance, _SWEEPS_IN_MEMORY, rng
+        _local_moves, lambda: rows, weights.astype(np.float32), gamma, _SWEEPS_IN_MEMORY, rng
     )
     labels = sweep(np.arange(len(weights)))
     if labels.max() + 1 == len(labels):
         return labels
-    return sweep(_louvain(*_contract(graph, weights, labels), chance, rng)[labels])
+    return sweep(_louvain(*_contract(graph, weights, labels), gamma, rng)[labels])
 
 
 def _contract(graph: csr_array, weights: Array, labels: Array) -> tuple[csr_array, Array]:
@@ -73,23 +76,23 @@ def _rows_of(walk: Walk) -> Iterable[_Rows]:
         yield first, starts, targets.ravel(), flows.ravel()
 
 
-def _sweep(
+def _local_moves(
     rows: Callable[[], Iterable[_Rows]],
     weights: Array,
-    chance: float,
+    gamma: float,
     most_sweeps: int,
     rng: np.random.Generator,
     labels: Array,
 ) -> Array:
-    """The labels after nodes have moved, in random order, until few still do."""
+    """Sweep over the nodes in random order until few change community. Returns the new labels."""
     labels, count = labels.astype(np.int32), int(labels.max()) + 1
-    sizes, sent = totals(labels, weights, count), np.zeros(count, np.float32)
+    volumes, flow_to = bincount(labels, weights, count), np.zeros(count, np.float32)
     for _ in range(most_sweeps):
         moved = 0
         for part in rows():
             order = _shuffled(len(part[1]) - 1, rng)
-            moved += move_nodes(*part, order, weights, chance, labels, sizes, sent)
-        if moved <= _SETTLED * len(labels):
+            moved += move_nodes(*part, order, weights, gamma, labels, volumes, flow_to)
+        if moved <= _TOLERANCE * len(labels):
             break
     used = np.zeros(count, bool)
     used[labels] = True
@@ -97,7 +100,7 @@ def _sweep(
 
 
 def _shuffled(n: int, rng: np.random.Generator) -> Array:
-    """0 … n − 1 in random runs, which are single nodes while all of them fit the cache anyway."""
+    """0 … n − 1 in runs, which are shuffled. A small graph fits the cache, and has runs of 1."""
     run = min(1 + n // _RUN**2, _RUN)
     order = (run * rng.permutation(-(-n // run))[:, None] + np.arange(run)).ravel()
     return order[order < n]

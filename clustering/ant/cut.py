@@ -1,24 +1,26 @@
-"""From the tree to flat clusters."""
+"""From a shaved tree to flat clusters."""
 
 import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs, ByLevel
 from swarmcluster.clustering.ant.cut_kernels import (
-    UNSEEN,
-    spread,
-    spread_over_links,
-    with_neighbours,
+    UNVISITED,
+    propagate_labels,
+    propagate_over_links,
 )
-from swarmcluster.clustering.ant.tree import Tree
-from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.tree import ComponentTree
+from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
 
 VOTERS = 5
 
 
-def _owners(tree: Tree, kept: Array) -> tuple[Array, Array]:
-    """Each branch's first kept ancestor, as a place in `kept`, and the level where it enters."""
+def _owners(tree: ComponentTree, kept: Array) -> tuple[Array, Array]:
+    """For each branch, its nearest kept ancestor's index in `kept`, and the level they merge at.
+
+    A kept branch is its own, at level 0.
+    """
     places = np.full(len(tree["parents"]), -1, np.int32)
     places[kept] = np.arange(len(kept))
     above = np.where(places < 0, tree["parents"], np.arange(len(places)))
@@ -28,26 +30,26 @@ def _owners(tree: Tree, kept: Array) -> tuple[Array, Array]:
     return places[above], enters
 
 
-def cores(tree: Tree, kept: Array) -> Array:
-    """Each node's place among the `kept` branches, or −1 if it is shaved before they part.
+def cores(tree: ComponentTree, kept: Array) -> Array:
+    """Each node's branch as an index into `kept`, or −1 if it is shaved before the branches split.
 
-    A kept branch is taken just above the highest level at which it meets another. `kept` is rising
-    and holds the parent of each of its branches.
+    A branch's *core* is its component just above the highest level at which it meets another kept
+    branch. `kept` is sorted, and holds the parent of each of its branches.
     """
     owners, enters = _owners(tree, kept)
     meets = np.where(kept == 0, np.iinfo(np.int16).max, tree["ends"][kept])
     np.minimum.at(meets, owners[tree["parents"][kept[1:]]], tree["ends"][kept[1:]])
     limits = np.where(enters < meets[owners], meets[owners], 0).astype(np.int16)
-    own = tree["node_branches"]
-    return np.where(tree["node_joined"] < limits[own], owners[own], np.int32(-1))
+    own = tree["node_branches"][:]
+    return np.where(tree["node_joined"][:] < limits[own], owners[own], np.int32(-1))
 
 
-def shaving_profile(tree: Tree, kept: Array, weights: Array) -> Array:
+def shaving_profile(tree: ComponentTree, kept: Array, weights: Array) -> Array:
     """The weight of each kept branch's component at each level: (kept, levels)."""
     owners, enters = _owners(tree, kept)
-    own, n_levels = tree["node_branches"], len(tree["level_heights"])
-    cells = owners[own] * np.int32(n_levels) + np.maximum(tree["node_joined"], enters[own])
-    profile = totals(cells, weights, len(kept) * n_levels).reshape(len(kept), -1).cumsum(axis=1)
+    own, n_levels = tree["node_branches"][:], len(tree["level_heights"])
+    cells = owners[own] * np.int32(n_levels) + np.maximum(tree["node_joined"][:], enters[own])
+    profile = bincount(cells, weights, len(kept) * n_levels).reshape(len(kept), -1).cumsum(axis=1)
     for place in range(len(kept) - 1, 0, -1):
         parent, end = owners[tree["parents"][kept[place]]], tree["ends"][kept[place]]
         profile[parent, end:] += profile[place, end:]
@@ -55,22 +57,23 @@ def shaving_profile(tree: Tree, kept: Array, weights: Array) -> Array:
     return profile
 
 
-def label_the_rest(tree: Tree, arcs: Arcs, core: Array, touching: int) -> Array:
-    """From the highest level down, every node outside the cores takes its neighbours' vote."""
-    labels = np.where(core < 0, np.int32(UNSEEN), core)
+def label_the_rest(tree: ComponentTree, arcs: Arcs, core: Array, n_near: int) -> Array:
+    """Labels for all nodes: from the highest down, those with `core` −1 get a neighbours' vote."""
+    labels = np.where(core < 0, np.int32(UNVISITED), core)
     parents = np.arange(len(labels), dtype=np.int32)
-    # The second sweep is for peaks that no labelled node came to touch.
-    for reach in (touching, arcs.k):
+    # The second sweep is for local peaks that are not among any labelled node's near neighbours.
+    for n_joined in (n_near, arcs.k):
         if labels.min() >= 0:
             break
-        open_nodes = ByLevel(arcs)
+        unlabelled = ByLevel(arcs)
         for first, neighbours in arcs.targets("labelling shaved rows"):
             nodes = np.flatnonzero(labels[first : first + len(neighbours)] < 0)
-            levels = tree["node_levels"][first + nodes].astype(np.int32)
+            levels = tree["node_levels"][:][first + nodes].astype(np.int32)
             order, _, starts = group(levels, len(tree["level_heights"]))
-            open_nodes.add(with_neighbours(first, neighbours, nodes[order]), starts)
-        for records in open_nodes:
-            spread(records, reach, VOTERS, parents, labels)
-        spread_over_links(tree["links"][:0], parents, labels)
-    spread_over_links(tree["links"], parents, labels)
+            nodes = nodes[order].astype(np.int32)
+            unlabelled.add(np.column_stack([first + nodes, neighbours[nodes]]), starts)
+        for records in unlabelled:
+            propagate_labels(records, n_joined, VOTERS, parents, labels)
+        propagate_over_links(tree["links"][:0], parents, labels)
+    propagate_over_links(tree["links"][:], parents, labels)
     return labels

@@ -1,6 +1,7 @@
-"""The loops that spread labels from the clusters' cores to all other nodes.
+"""The loops that propagate labels from the clusters' cores to all other nodes.
 
-Nodes that no label has reached yet wait in sets (`parents`); a set's label stands at its root.
+`parents` and `labels` are (nodes,). Unlabelled nodes are joined in union-find sets, so that a whole
+set gets a label at once. A set's label is stored at its root.
 """
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from swarmcluster.clustering.ant.tree_kernels import find
 from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
 
-WAITING, UNSEEN = -1, -2
+UNLABELLED, UNVISITED = -1, -2
 
 
 @inlined
@@ -27,21 +28,13 @@ def _most_common(votes: Array, count: int) -> int:
 
 
 @kernel
-def with_neighbours(first: int, neighbours: Array, rows: Array) -> Array:
-    """For some rows of `neighbours` (n, k), the node followed by its neighbours: (m, 1 + k)."""
-    records = np.empty((len(rows), 1 + neighbours.shape[1]), np.int32)
-    for i in range(len(rows)):
-        records[i, 0] = first + rows[i]
-        for a in range(neighbours.shape[1]):
-            records[i, 1 + a] = neighbours[rows[i], a]
-    return records
+def propagate_labels(
+    records: Array, n_near: int, voters: int, parents: Array, labels: Array
+) -> None:
+    """Give each node of `records` (m, 1 + k) the vote of its `voters` nearest labelled neighbours.
 
-
-@kernel
-def spread(records: Array, touching: int, voters: int, parents: Array, labels: Array) -> None:
-    """Give each node of `with_neighbours` in turn the vote of its nearest labelled neighbours.
-
-    Sets that wait among its `touching` nearest neighbours share its fate.
+    A record is a node and its neighbours. Visited but unlabelled sets among the first `n_near` of
+    those then join the node's set.
     """
     votes = np.empty(voters, np.int32)
     for i in range(len(records)):
@@ -52,16 +45,16 @@ def spread(records: Array, touching: int, voters: int, parents: Array, labels: A
                 count += votes[count] >= 0
                 if count == voters:
                     break
-            labels[own] = _most_common(votes, count) if count else WAITING
-        for j in records[i, 1 : 1 + touching]:
+            labels[own] = _most_common(votes, count) if count else UNLABELLED
+        for j in records[i, 1 : 1 + n_near]:
             other = find(parents, j)
-            if labels[np.uintp(other)] == WAITING and other != own:
+            if labels[np.uintp(other)] == UNLABELLED and other != own:
                 parents[other] = own
 
 
 @kernel
-def spread_over_links(links: Array, parents: Array, labels: Array) -> None:
-    """Join waiting sets along links (m, 2), in order, and write every node's label at the node."""
+def propagate_over_links(links: Array, parents: Array, labels: Array) -> None:
+    """Join each unlabelled set to the other end of its first link (m, 2); then label all nodes."""
     for e in range(len(links)):
         a, b = find(parents, links[e, 0]), find(parents, links[e, 1])
         if labels[a] < 0:

@@ -1,17 +1,17 @@
 """`AntClustering`: graph, pheromone, tree, cut."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from swarmcluster.clustering.ant import outputs, steps
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
 from swarmcluster.clustering.ant.good_cuts import good_cuts, strength_drops
-from swarmcluster.clustering.ant.microclusters import MOST_NODES, Microclusters, summarise
+from swarmcluster.clustering.ant.microclusters import MOST_NODES, Microclusters, fit_microclusters
 from swarmcluster.clustering.ant.node_graph import NodeGraph, arcs_of, of_distinct_rows, repair
 from swarmcluster.clustering.ant.ranking import best_cut, has_structure, with_isolated
-from swarmcluster.clustering.ant.steps import Form
+from swarmcluster.clustering.ant.steps import Cut, Hierarchy, Nodes, Settings
 from swarmcluster.clustering.centres.k_range import check_cluster_count
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
@@ -27,8 +27,10 @@ from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Prefixed, Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.index import Index, build_index, node_starts
+from swarmcluster.clustering.neighbors.index import Index, IndexView, build_index
 from swarmcluster.clustering.neighbors.search import Graph, build_graph, search_bytes
+
+T = TypeVar("T")
 
 _PAPER_ROWS = 20_000  # its 1,000 steps over n^1.5 arcs then take minutes
 _MOST_CLUSTERS = 1_000_000
@@ -40,14 +42,14 @@ _GRAPHS = 3  # at most: of the distinct rows, without near-duplicates, and witho
 class AntModel(Model):
     """What a run stores of an `AntClustering`."""
 
-    micro_: Microclusters | None  # which stand in for the rows past `max_nodes`
+    micro_: Microclusters | None  # these replace the rows if there are more than `max_nodes`
     index_: Index  # of the distinct rows
     graph_: Graph
     repaired_: NodeGraph | None  # the graph without near-duplicates and layers, if there were any
     n_nodes_: int
-    nodes_: dict[str, Any]
-    tree_: dict[str, Any]
-    cut_: dict[str, Any]
+    nodes_: Nodes
+    tree_: Hierarchy
+    cut_: Cut
     cuts_: list[int]
 
 
@@ -60,7 +62,7 @@ class AntClustering(AntModel, Clusterer):
         None finds the number, which may be 1. A pair finds it within that range.
     metric : "euclidean" or "cosine"
     variant : "flow" or "paper"
-        The default follows the ants' expected flow. The paper's form walks them at random.
+        The default follows the ants' expected flow. The paper's variant walks them at random.
     noise : bool
         Label the rows that are shaved before their cluster splits off −1, instead of by vote.
     min_cluster_size : float or None
@@ -71,7 +73,7 @@ class AntClustering(AntModel, Clusterer):
         With more rows than this, weighted micro-clusters take their place in the graph. None is
         12 million for up to three columns, and 2 million for more.
     alpha, beta : float
-        In the paper's form, how strongly ants follow density and pheromone.
+        In the paper's variant, how strongly ants follow density and pheromone.
     random_state : int, RandomState or None
 
     Attributes
@@ -116,7 +118,7 @@ class AntClustering(AntModel, Clusterer):
         self.micro_ = self.repaired_ = None
         if len(rows) > (most := self._most_nodes(rows.width)):
             self.micro_ = checkpointed(
-                workspace, "ant.micro", lambda: summarise(rows, most, self.seed_)
+                workspace, "ant.micro", lambda: fit_microclusters(rows, most, self.seed_)
             )
             self.notices_.append(
                 f"There are more than max_nodes={most:,} rows, so the graph is built on "
@@ -126,14 +128,14 @@ class AntClustering(AntModel, Clusterer):
         self.index_ = index = checkpointed(
             workspace, "ant.index", lambda: build_index(rows, workspace, self.seed_, distinct=True)
         )
-        self.n_nodes_ = int(node_starts(index)[-1])
+        self.n_nodes_ = int(IndexView.of(index).node_starts[-1])
         self._check_enough_nodes(self._range()[0])
-        k = self._arcs_for(self.n_nodes_)
+        k = self._k_for(self.n_nodes_)
         self.graph_ = checkpointed(
             workspace, "ant.graph", lambda: build_graph(index, k, workspace, self.seed_)
         )
         if self.variant == "flow":
-            given = self._node_graph(), self._arcs_for, workspace, self.seed_
+            given = self._node_graph(), self._k_for, workspace, self.seed_
             graph = checkpointed(workspace, "ant.repaired", lambda: repair(*given))
             if graph["nodes"] is not None:
                 self.repaired_ = graph
@@ -141,7 +143,7 @@ class AntClustering(AntModel, Clusterer):
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.build_graph(rows, workspace)
         self._build_tree(workspace)
-        if self._node_graph()["loose"] and self._is_one_cluster(self.tree_, 1, self.n_nodes_):
+        if self._node_graph()["ambiguous"] and self._is_one_cluster(self.tree_, 1, self.n_nodes_):
             # The clumps form no groups, so they are the clusters themselves.
             self.repaired_ = None
             self._build_tree(workspace := Prefixed(workspace, "unmerged"))
@@ -151,24 +153,25 @@ class AntClustering(AntModel, Clusterer):
     def _build_tree(self, workspace: Workspace) -> None:
         graph = self._node_graph()
         self.n_nodes_ = sum(piece.shape[0] for piece in graph["points"])
-        given = arcs_of(graph, workspace), graph["weights"], self._form(), self.seed_
+        given = arcs_of(graph, workspace), graph["weights"], self._settings(), self.seed_
         self.nodes_ = _step("laying pheromone", workspace, "ant.nodes", steps.lay_pheromone, *given)
-        self.tree_ = self._grow(self._tree_form(), workspace)
+        self.tree_ = self._grow(self._tree_settings(), workspace)
 
-    def _grow(self, form: Form, workspace: Workspace) -> Any:
-        graph = self._node_graph()
-        given = arcs_of(graph, workspace), graph["points"], self.nodes_, form, self.min_cluster_size
-        return _step("growing the tree", workspace, form.tree_name, steps.grow, *given, self.seed_)
+    def _grow(self, settings: Settings, workspace: Workspace) -> Hierarchy:
+        graph, name = self._node_graph(), settings.tree_name
+        arcs, min_size = arcs_of(graph, workspace), self.min_cluster_size
+        given = arcs, graph["points"], self.nodes_, settings, min_size, self.seed_
+        return _step("growing the tree", workspace, name, steps.grow, *given)
 
     def _cut(self, workspace: Workspace) -> None:
-        tree, form = self.tree_, self._tree_form()
+        tree, settings = self.tree_, self._tree_settings()
         low, high = self._range()
         self._check_enough_nodes(low)
         fits = (
             low * (self.min_cluster_size or 0) <= self.n_nodes_ * self.nodes_["mean_weight"] * 1.001
         )
-        while fits and len(tree["parents"]) < low and (finer := form.finer()):
-            tree, form = self._grow(finer, workspace), finer
+        while fits and len(tree["parents"]) < low and (finer := settings.finer()):
+            tree, settings = self._grow(finer, workspace), finer
         if len(tree["parents"]) < low:
             raise DataError(
                 f"{low} clusters were asked for, but the data has no more than "
@@ -180,36 +183,34 @@ class AntClustering(AntModel, Clusterer):
                 f"{low} clusters are parts of one leaf."
             )
 
-        self.cuts_ = good_cuts(self.tree_["strengths"], self._best(self.tree_, 2, self.n_nodes_))
+        self.cuts_ = good_cuts(self.tree_["strengths"], self._best_k(self.tree_, 2, self.n_nodes_))
         kept = self._choose(tree, low, high)
         arcs = arcs_of(self._node_graph(), workspace)
-        form = self._form() if form.resolution is None else form
-        given = arcs, tree, self.nodes_["weights"], kept, form, self.noise
+        given = arcs, tree, self.nodes_["weights"], kept, self._settings().n_near, self.noise
         self.cut_ = _step("cutting", workspace, f"ant.cut{len(kept)}", steps.cut, *given)
-        self.cut_["tree"] = {key: tree[key] for key in ("level_shares", "strengths")}
         self.n_clusters_ = len(kept)
 
-    def _best(self, tree: Any, low: int, high: int) -> int | None:
+    def _best_k(self, tree: Hierarchy, low: int, high: int) -> int | None:
         """The best number of clusters above 1 in a range, if the tree has one."""
-        if not _grew_from_flow(tree):
-            return best_cut(tree, tree["parents"], self._width(), low, high)
+        if "n_clusters" not in tree:
+            return best_cut(tree, self._width(), low, high)
         if max(low, 2) <= tree["n_clusters"] <= high:
             return int(tree["n_clusters"])
         ks, drops = strength_drops(tree["strengths"], low, min(high, 2 * low + tree["n_clusters"]))
         return int(ks[drops.argmax()]) if len(ks) else None
 
-    def _is_one_cluster(self, tree: Any, low: int, high: int) -> bool:
-        """Whether the best cut in a range shows no more than chance would."""
-        if _grew_from_flow(tree):
+    def _is_one_cluster(self, tree: Hierarchy, low: int, high: int) -> bool:
+        """Whether the best cut in a range is no stronger than those of data without clusters."""
+        if "n_clusters" in tree:
             return bool(tree["n_clusters"] == 1)
         dimension = 1 if self._width() == 1 else max(self.nodes_["dimension"], 2)
-        return not has_structure(tree, self._best(tree, low, high) or 1, self.n_nodes_, dimension)
+        return not has_structure(tree, self._best_k(tree, low, high) or 1, self.n_nodes_, dimension)
 
-    def _choose(self, tree: Any, low: int, high: int) -> Array:
+    def _choose(self, tree: Hierarchy, low: int, high: int) -> Array:
         """The branches that become clusters."""
         if self.variant == "paper":
             return np.arange(np.clip(len(tree["parents"]), low, high))
-        k = self._best(tree, low, high) or 1
+        k = self._best_k(tree, low, high) or 1
         if low == 1 and self._is_one_cluster(tree, low, high):
             k = 1
         if self.n_clusters is not None:
@@ -220,8 +221,8 @@ class AntClustering(AntModel, Clusterer):
                 )
             return np.arange(k)
         kept = np.arange(k)
-        if not _grew_from_flow(tree):
-            kept = with_isolated(k, tree["isolated"], tree["parents"])
+        if "n_clusters" not in tree:
+            kept = with_isolated(tree, k)
         if len(kept) == 1:
             self.notices_.append(
                 "No split of the data is beyond chance, so there is one cluster. "
@@ -257,8 +258,8 @@ class AntClustering(AntModel, Clusterer):
         tree = self.tree_
         columns = {
             "parent": tree["parents"],
-            "splits_at": 0.0 if _grew_from_flow(tree) else tree["level_shares"][tree["ends"]],
-            "depth": 0.0 if _grew_from_flow(tree) else tree["depths"],
+            "splits_at": 0.0 if "n_clusters" in tree else tree["level_shares"][tree["ends"]],
+            "depth": 0.0 if "n_clusters" in tree else tree["depths"],
             "strength": tree["strengths"],
         }
         return pandas.DataFrame(columns).rename_axis("leaf")
@@ -275,7 +276,7 @@ class AntClustering(AntModel, Clusterer):
         return {"Other good k": ", ".join(str(k) for k in self.cuts_ if k != self.n_clusters_)}
 
     def charts(self) -> list[Chart]:
-        diagram = shaving_diagram(self.cut_["tree"], self.cut_)
+        diagram = shaving_diagram(self.cut_)
         if not self.cuts_:
             return [diagram]
         return [diagram, cuts_chart(self.tree_, self.n_clusters_, self.cuts_)]
@@ -289,10 +290,10 @@ class AntClustering(AntModel, Clusterer):
             )
         most = self._most_nodes(width)
         n = n_rows if n_rows <= most else min(most, MOST_NODES)
-        k = self._form(n, width).neighbours
+        k = self._settings(n, width).k
         tree = steps.tree_bytes(n, width, k) + 64 * n * k * (self.variant == "paper")
         sample = 2**28 * (n_rows > most)
-        # What the search finds before it merges its lists takes more than the steps' own arrays.
+        # The search's unmerged neighbour lists on disk are larger than the steps' own arrays.
         scratch = 12 * k + 60 if width <= _NARROW else 32 * (k + 15) + 250
         return Cost(
             task=max(search_bytes(n, width, k), tree) + 3 * sample // 4,
@@ -327,25 +328,24 @@ class AntClustering(AntModel, Clusterer):
         low, high = np.broadcast_to(self.n_clusters, 2)
         return int(low), int(high)
 
-    def _form(self, n: int | None = None, width: int | None = None) -> Form:
+    def _settings(self, n: int | None = None, width: int | None = None) -> Settings:
         n, width = n or self.n_nodes_, width or self._width()
-        form = (
-            Form.paper(n, self.alpha, self.beta) if self.variant == "paper" else Form.flow(n, width)
-        )
-        k = min(self.n_neighbors or form.neighbours, max(n - 1, 1))
-        return form._replace(neighbours=k, near=k if form.walk else min(form.near, k))
+        paper = self.variant == "paper"
+        settings = Settings.paper(n, self.alpha, self.beta) if paper else Settings.flow(n, width)
+        k = min(self.n_neighbors or settings.k, max(n - 1, 1))
+        return settings._replace(k=k, n_near=k if paper else min(settings.n_near, k))
 
     def _width(self) -> int:
         return int(self.index_["points"][0].shape[1])
 
-    def _arcs_for(self, n_nodes: int) -> int:
-        return self._form(n_nodes).neighbours
+    def _k_for(self, n_nodes: int) -> int:
+        return self._settings(n_nodes).k
 
-    def _tree_form(self) -> Form:
+    def _tree_settings(self) -> Settings:
         dimension = min(self.nodes_["outer_dimension"], self._width())
         if self.variant == "paper" or dimension < steps.FLOW_DIMENSION:
-            return self._form()
-        return self._form().by_flow(microclusters=self.micro_ is not None)
+            return self._settings()
+        return self._settings().for_flow_tree(microclusters=self.micro_ is not None)
 
     def _node_graph(self) -> NodeGraph:
         return self.repaired_ or of_distinct_rows(self.index_, self.graph_)
@@ -356,14 +356,7 @@ class AntClustering(AntModel, Clusterer):
         return outputs.NodeValues(self.cut_["labels"], self.nodes_["pheromone"], *levels, nodes)
 
 
-def _grew_from_flow(tree: dict[str, Any]) -> bool:
-    """Whether the tree knows its own number of clusters, which a shaved one does not."""
-    return "n_clusters" in tree
-
-
-def _step(
-    label: str, workspace: Workspace, name: str, step: Callable[..., dict[str, Any]], *given: Any
-) -> dict[str, Any]:
+def _step(label: str, workspace: Workspace, name: str, step: Callable[..., T], *given: Any) -> T:
     """Run one step as a task, unless an earlier attempt finished it."""
     work = task(step, *given, workspace)
     return checkpointed(workspace, name, lambda: run_tasks(label, [work])[0])  # type: ignore[no-any-return]

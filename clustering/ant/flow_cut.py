@@ -1,28 +1,27 @@
-"""From a tree that grew from the flow to flat clusters."""
-
-from typing import Any
+"""From a flow tree to flat clusters."""
 
 import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
-from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.flow_tree import FlowTree
+from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.kernels.jit import Array
 
 
-def flow_labels(tree: dict[str, Any], k: int) -> Array:
-    """Each node's place among the k strongest branches."""
+def flow_labels(tree: FlowTree, k: int) -> Array:
+    """Each node's cluster (nodes,), if the k strongest branches are the clusters."""
     owners = np.where(np.arange(len(tree["parents"])) < k, -1, tree["parents"])
     owners[:k] = np.arange(k)
     while owners.max() >= k:
         owners = owners[owners]
-    return owners[tree["node_branches"]]  # type: ignore[no-any-return]
+    return owners[tree["node_branches"][:]]  # type: ignore[no-any-return]
 
 
 def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
-    """Which nodes are shaved before their cluster parts from the others.
+    """The noise mask (nodes,): which nodes lie below the level at which their cluster splits off.
 
-    A cluster parts at the mean level of the arcs that cross its border, each at its lower end. It
-    always loses the last level, and keeps those above its own mean.
+    That is the mean level of the arcs that cross the cluster's border, each at its lower end. The
+    lowest level is always noise, and levels above the cluster's own mean never are.
     """
     sums, counts = np.full(k, levels.max() - 1.0), np.ones(k)
     for first, neighbours in arcs.targets("measuring borders"):
@@ -36,8 +35,8 @@ def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
     return (levels > limits[labels]) & (k > 1)  # type: ignore[no-any-return]
 
 
-def flow_profile(tree: dict[str, Any], k: int, weights: Array) -> Array:
-    """The weight that each of the k strongest branches has down to each level: (k, levels)."""
+def flow_profile(tree: FlowTree, k: int, weights: Array) -> Array:
+    """Each of the k strongest branches' weight at or above each level: (k, levels)."""
     n_levels = len(tree["level_shares"])
-    cells = flow_labels(tree, k) * np.int32(n_levels) + tree["node_levels"]
-    return totals(cells, weights, k * n_levels).reshape(k, -1).cumsum(axis=1)
+    cells = flow_labels(tree, k) * np.int32(n_levels) + tree["node_levels"][:]
+    return bincount(cells, weights, k * n_levels).reshape(k, -1).cumsum(axis=1)

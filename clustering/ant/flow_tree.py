@@ -1,11 +1,11 @@
-"""The hierarchy from where the ants go, for data in which the pheromone shows few valleys.
+"""The hierarchy from the ants' flow, for data in which the pheromone shows few valleys.
 
-Communities that open borders join are the clusters. Smaller communities within those are the
-leaves. Leaves merge within their cluster, and then clusters with each other, always the pair with
-the most flow for its size. As in a shaved tree, a branch is a leaf with all that it goes on as.
+The clusters are Louvain communities, joined by `borders`. The leaves are smaller communities within
+them. Leaves merge within their cluster, and then clusters with each other, always the pair with the
+most flow for its weight. At a merge the heavier branch continues and the lighter one ends.
 """
 
-from typing import Any
+from typing import TypedDict, final
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,51 +15,72 @@ from swarmcluster.clustering.ant.agglomeration import Groups, Merge
 from swarmcluster.clustering.ant.borders import join_communities
 from swarmcluster.clustering.ant.communities import Effort, find_communities
 from swarmcluster.clustering.ant.links import bridge_islands
-from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.tree import shaved_shares, shaving_levels
+from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.ant.walk import Walk
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 
-# Clusters deserve steady communities. Leaves serve only for finer cuts.
+# The clusters must be stable from seed to seed. Leaves serve only for finer cuts.
 _THOROUGH, _QUICK = Effort(sweeps=10, tries=24), Effort(sweeps=3, tries=1)
-_BORDERS = 12  # of a leaf, so that merging takes nearly linear time where all leaves touch
+_MOST_BORDERS = 12  # of a leaf, so that merging takes nearly linear time where all leaves touch
 # Factors on the cost that put merges in order: those within a cluster, then those of a cluster that
-# is too light to stand alone, then those between clusters.
-_NEXT, _LAST = 1e30, 1e60
+# is under `min_size`, then those between clusters.
+_SMALL_CLUSTER, _BETWEEN_CLUSTERS = 1e30, 1e60
+
+
+@final
+class FlowTree(TypedDict):
+    """The branches, strongest first and parents before children."""
+
+    parents: Array  # (branches,): the branch that each merges into; −1 for the root
+    strengths: Array  # (branches,): infinite for the root
+    n_clusters: int  # so many of the first branches are the clusters
+    level_shares: Array  # (levels,): the share of all weight that lies below each
+    node_branches: Piece  # (nodes,)
+    node_levels: Piece  # (nodes,): by height, for the `strength` output, noise and the diagram
 
 
 def grow_flow_tree(
     walk: Walk,
     points: list[Piece],
+    heights: Piece,
     resolution: float,
-    loads: Array,
-    lightest: float,
+    sizes: Array,
+    min_size: float,
     rng: np.random.Generator,
-) -> dict[str, Any]:
-    """`parents` and `strengths` of the branches, strongest first; `node_branches`; `n_clusters`.
+) -> FlowTree:
+    """The ranked tree. A higher `resolution` gives smaller leaves.
 
-    A higher `resolution` gives smaller leaves. A part whose `loads` sum to less than `lightest` is
-    no branch. The first `n_clusters` branches are the clusters.
+    A group is a branch only if its nodes' `sizes` sum to at least `min_size`.
     """
     weights = walk.weights
     communities = find_communities(walk, 1 / weights.sum(dtype=float), _THOROUGH, rng)
     sums, mass = _sums(points, weights, communities)
     joined = join_communities(walk, points, communities, sums / mass[:, None], rng)
 
-    # With these weights, chance is that within each community on its own.
+    # These weights give each community the null model that it would have as a graph of its own.
     scaled = weights / np.sqrt(mass, dtype=np.float32)[communities]
     inner = walk.within(communities)._replace(weights=scaled)
     leaves = find_communities(inner, resolution, _QUICK, rng)
     sums, mass = sums_by_label(sums / mass[:, None], mass, joined, joined.max() + 1)
     clusters = np.empty(leaves.max() + 1, np.int32)
     clusters[leaves] = joined[communities]
-    sizes = totals(leaves, weights, len(clusters))
-    flows = _borders(walk.between(leaves)[0], clusters, sizes, sums / mass[:, None])
+    leaf_weights = bincount(leaves, weights, len(clusters))
+    flows = _borders(walk.between(leaves)[0], clusters, leaf_weights, sums / mass[:, None])
 
-    loads = totals(leaves, loads, len(sizes))
-    tree = _branches(Groups(flows, sizes), clusters, loads, lightest)
-    return tree | {"node_branches": tree["node_branches"][leaves]}
+    groups, sizes = Groups(flows, leaf_weights), bincount(leaves, sizes, len(clusters))
+    parents, strengths, branches, n_clusters = _branches(groups, clusters, sizes, min_size)
+    thresholds, levels = shaving_levels(heights[:], weights)
+    return FlowTree(
+        parents=parents,
+        strengths=strengths,
+        n_clusters=n_clusters,
+        level_shares=shaved_shares(levels, weights, len(thresholds) + 1),
+        node_branches=branches[leaves],
+        node_levels=levels,
+    )
 
 
 def _sums(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, Array]:
@@ -69,18 +90,18 @@ def _sums(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, Ar
     for piece in points:
         own = slice(first, first := first + piece.shape[0])
         sums += sums_by_label(piece[:], weights[own].astype(np.float64), labels[own], count)[0]
-    return sums, totals(labels, weights, count)
+    return sums, bincount(labels, weights, count)
 
 
-def _borders(flows: csr_array, clusters: Array, sizes: Array, means: Array) -> csr_array:
-    """The borders over which leaves merge, with their flows. They connect all leaves.
+def _borders(flows: csr_array, clusters: Array, leaf_weights: Array, means: Array) -> csr_array:
+    """The connected, symmetric graph (leaves, leaves) of flows along which leaves may merge.
 
-    Within a cluster they are each leaf's strongest. A cluster's heaviest leaf carries all its flow
-    to other clusters, and links of about one ant: to the parts of it that no flow reaches, and
-    along a shortest spanning tree of the clusters' `means`, the shorter the stronger.
+    Within a cluster it has each leaf's strongest flows. Flow between clusters is assigned to their
+    heaviest leaves. Those also get edges of about one ant: to the disconnected parts of their
+    cluster, and along a minimum spanning tree of the clusters' `means`, the shorter the stronger.
     """
-    by_size = np.argsort(-sizes, kind="stable")
-    heads = by_size[np.unique(clusters[by_size], return_index=True)[1]]
+    by_weight = np.argsort(-leaf_weights, kind="stable")
+    heads = by_weight[np.unique(clusters[by_weight], return_index=True)[1]]
     pairs = flows.tocoo()
     ends = np.array([pairs.row, pairs.col])
     inside = clusters[pairs.row] == clusters[pairs.col]
@@ -88,66 +109,67 @@ def _borders(flows: csr_array, clusters: Array, sizes: Array, means: Array) -> c
 
     order = np.flatnonzero(inside)[np.lexsort((-pairs.data[inside], pairs.row[inside]))]
     ranks = np.arange(len(order)) - np.searchsorted(pairs.row[order], pairs.row[order])
-    kept = order[ranks <= _BORDERS]
+    kept = order[ranks <= _MOST_BORDERS]
     within = csr_array((pairs.data[kept], ends[:, kept]), flows.shape)
     parts = connected_components(within, directed=False)[1]
-    loose = by_size[np.unique(parts[by_size], return_index=True)[1]]
+    part_heads = by_weight[np.unique(parts[by_weight], return_index=True)[1]]
 
     bridges, lengths = bridge_islands([means.astype(np.float32)], np.arange(len(means)))
     lengths = np.maximum(lengths, 1e-3 * lengths.max(initial=1e-20))
     ants = (np.median(lengths) / lengths) ** 2 if len(bridges) else lengths
-    linked = np.hstack([[loose, heads[clusters[loose]]], heads[bridges].T])
-    links = csr_array((np.append(np.ones(len(loose)), ants), linked), flows.shape)
+    linked = np.hstack([[part_heads, heads[clusters[part_heads]]], heads[bridges].T])
+    links = csr_array((np.append(np.ones(len(part_heads)), ants), linked), flows.shape)
     return within.maximum(within.T) + between + links + links.T
 
 
 def _merge(
-    groups: Groups, clusters: Array, loads: Array, lightest: float
+    groups: Groups, clusters: Array, sizes: Array, min_size: float
 ) -> tuple[list[Merge], list[float]]:
-    """All merges in order, and the load of every group that they take or make."""
-    cluster_of, load_of, merges = clusters.tolist(), loads.tolist(), []
+    """All merges in order, and the size of every group: the leaves, then one for each merge."""
+    cluster_of, size_of, merges = clusters.tolist(), sizes.tolist(), []
 
     def cost(a: int, b: int) -> float:
         # Without the one ant that is added, a few stray nodes would be the last to merge.
         value = groups.weights[a] * groups.weights[b] / (groups.borders[a][b] + 1)
         if cluster_of[a] == cluster_of[b]:
             return value
-        return (value + 1) * (_NEXT if min(load_of[a], load_of[b]) < lightest else _LAST)
+        small = min(size_of[a], size_of[b]) < min_size
+        return (value + 1) * (_SMALL_CLUSTER if small else _BETWEEN_CLUSTERS)
 
     for merge in groups.merges(cost):
         cluster_of.append(cluster_of[merge.heavier])
-        load_of.append(load_of[merge.heavier] + load_of[merge.lighter])
+        size_of.append(size_of[merge.heavier] + size_of[merge.lighter])
         merges.append(merge)
-    return merges, load_of
+    return merges, size_of
 
 
-def _branches(groups: Groups, clusters: Array, loads: Array, lightest: float) -> dict[str, Any]:
-    """The ranked tree over `groups`, in which `node_branches` is each leaf's branch.
+def _branches(
+    groups: Groups, clusters: Array, sizes: Array, min_size: float
+) -> tuple[Array, Array, Array, int]:
+    """The branches' parents and strengths, each leaf's branch, and the number of clusters.
 
-    Each merge that is undone starts a branch, unless one of its parts is too light. Within a
-    cluster its strength is the cost over the weight, the inverse of the normalised cut. So a small
-    group that keeps its ants splits off before a large even one is halved.
+    Each merge of two parts of at least `min_size` gives a branch. Within a cluster its strength is
+    the cost over the weight, the inverse of the normalised cut. So a small group with little
+    outflow splits off before a large uniform one is halved.
     """
-    merges, load_of = _merge(groups, clusters, loads, lightest)
-    branch_of, limits = np.zeros(len(load_of), np.int32), np.full(len(load_of), np.inf)
+    merges, size_of = _merge(groups, clusters, sizes, min_size)
+    branch_of, limits = np.zeros(len(size_of), np.int32), np.full(len(size_of), np.inf)
     parents, values = [-1], [np.inf]
-    for new, (cost, heavier, lighter) in reversed(list(enumerate(merges, len(loads)))):
+    for new, (cost, heavier, lighter) in reversed(list(enumerate(merges, len(sizes)))):
         branch_of[[heavier, lighter]], limits[[heavier, lighter]] = branch_of[new], limits[new]
-        if min(load_of[heavier], load_of[lighter]) >= lightest:
+        if min(size_of[heavier], size_of[lighter]) >= min_size:
             branch_of[lighter] = len(parents)
             parents.append(branch_of[new])
-            values.append(min(cost if cost >= _LAST else cost / groups.weights[new], limits[new]))
+            values.append(
+                min(cost if cost >= _BETWEEN_CLUSTERS else cost / groups.weights[new], limits[new])
+            )
             limits[[heavier, lighter]] = values[-1]
 
     order = np.argsort(np.negative(values), kind="stable")
     places, strengths = np.argsort(order).astype(np.int32), np.array(values)[order]
-    n_clusters = int(np.sum(strengths >= _LAST))
-    if n_clusters > 1:  # onto one falling scale, which keeps the ratios on either side
+    n_clusters = int(np.sum(strengths >= _BETWEEN_CLUSTERS))
+    if n_clusters > 1:  # remove the factor, but keep the clusters above all other branches
         below = strengths[n_clusters : n_clusters + 1].sum() + 1
         strengths[:n_clusters] *= 2 * below / strengths[n_clusters - 1]
-    return {
-        "parents": np.append(np.int32(-1), places[np.array(parents)[order[1:]]]),
-        "strengths": strengths,
-        "node_branches": places[branch_of[: len(loads)]],
-        "n_clusters": n_clusters,
-    }
+    ranked_parents = np.append(np.int32(-1), places[np.array(parents)[order[1:]]])
+    return ranked_parents, strengths, places[branch_of[: len(sizes)]], n_clusters

@@ -11,9 +11,9 @@ _FINEST, _FINEST_OF_FEW = 4, 32  # times the best number of clusters, or this ma
 
 
 def strength_drops(strengths: Array, low: int, high: int) -> tuple[Array, Array]:
-    """The numbers of clusters from `low` to `high` that are worth a look, and the drop after each.
+    """The candidate numbers of clusters k from `low` to `high`, and the drop after each.
 
-    Neighbouring strengths draw together as k grows, so a drop is √k · ln(their ratio).
+    The drop is √k · ln(strength_k / strength_k+1), since successive ratios shrink as k grows.
     """
     levelled = np.append(strengths, 0) + NEGLIGIBLE
     notable = max(int(np.sum(strengths > NEGLIGIBLE)), low, 2)

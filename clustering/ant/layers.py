@@ -1,7 +1,7 @@
-"""Layers that columns of whole numbers make, where arcs are too short to reach the next value.
+"""Find *layers*: a graph falls into one for each value of a flag or count with long steps.
 
-Each value is taken to stand for the interval that was rounded to it, and its rows are spread over
-that interval. Values that are further apart than one step keep their gap.
+The remedy is jitter: each value is replaced by a random one from the interval that rounds to it.
+Values that are more than one step apart keep their gap.
 """
 
 from typing import NamedTuple
@@ -16,11 +16,11 @@ from swarmcluster.clustering.kernels.jit import Array
 
 _SAMPLE = 4096
 _ON_THE_GRID, _ROUNDING = 0.98, 0.01  # the share of a column's values, and how far off in steps
-# Layers part where a step is longer than the 8th arc, so first where rows are dense.
+# Layers form where a step is longer than the 8th arc, so first where rows are dense.
 _NEIGHBOUR, _DENSEST = 8, 0.1
 
 
-class Spreading(NamedTuple):
+class Jitter(NamedTuple):
     """A view of blocks in which each value of some columns becomes a random one of its interval.
 
     Counted in steps from its column's lowest, value v gets the interval from v to v + 1. A flag's
@@ -43,8 +43,8 @@ class Spreading(NamedTuple):
         return block._replace(x=x)
 
 
-def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Spreading | None:
-    """How to spread the columns that make layers, in any units; None if none does."""
+def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Jitter | None:
+    """The jitter for the columns that make layers, or None if none does."""
     nodes = block_rng(seed, 8).choice(arcs.n_nodes, min(arcs.n_nodes, _SAMPLE), replace=False)
     x, radii = points_at(points, nodes), points_at(arcs.distances, nodes)[:, :_NEIGHBOUR][:, -1]
     radius = np.quantile(radii, _DENSEST)
@@ -60,7 +60,7 @@ def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Spreading | None:
     shortened = np.minimum(steps, np.sqrt(np.mean(spreads[spreads > 0] ** 2)))
     lowest, is_flag = x.min(axis=0), np.ptp(x, axis=0) < 1.5 * steps
     off_shares = np.where(is_flag, np.mean(x < lowest + steps / 2, axis=0), np.nan)
-    return Spreading(np.flatnonzero(layered), lowest, steps, shortened, off_shares, seed)
+    return Jitter(np.flatnonzero(layered), lowest, steps, shortened, off_shares, seed)
 
 
 def _step_of(column: Array) -> float:

@@ -1,4 +1,4 @@
-"""The loops that join what shaving leaves apart."""
+"""The loops that join disconnected components. `parents` (nodes,) is their union-find forest."""
 
 import numpy as np
 
@@ -13,15 +13,15 @@ def crossing_arcs(
     """Each node's shortest arc to each other component: the ends (m, 2) and the lengths (m,)."""
     n, k = neighbours.shape
     ends, lengths = np.empty((n * k, 2), np.int32), np.empty(n * k, np.float32)
-    reached, count = np.empty(k + 1, np.int64), 0
+    roots_seen, count = np.empty(k + 1, np.int64), 0
     for i in range(n):
-        reached[0], known = find(parents, first + i), 1
+        roots_seen[0], known = find(parents, first + i), 1
         for a in range(k):
             root, at = find(parents, neighbours[i, a]), 0
-            while at < known and reached[at] != root:
+            while at < known and roots_seen[at] != root:
                 at += 1
             if at == known:
-                reached[known] = root
+                roots_seen[known] = root
                 ends[count, 0], ends[count, 1] = first + i, neighbours[i, a]
                 lengths[count] = distances[i, a]
                 known, count = known + 1, count + 1
@@ -30,7 +30,7 @@ def crossing_arcs(
 
 @kernel
 def join_in_order(parents: Array, ends: Array) -> Array:
-    """Kruskal's step: join the sets of each pair (m, 2). Says which pairs were still apart.
+    """Kruskal's step: join the sets of each pair (m, 2). Returns which (m,) were still apart.
 
     Afterwards every node points straight at its root.
     """

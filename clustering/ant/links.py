@@ -1,8 +1,7 @@
-"""Links join the components that are still apart when no node is shaved.
+"""*Links* join the components that are disconnected even when no node is shaved.
 
-The paper's tree starts from those components and knows nothing of the space between them. Here each
-link has the height that a node in its gap would have, so that separation counts as a valley in
-density does.
+The paper's tree starts from those components and ignores the distances between them. Here a link
+has the height that a node in its gap would have, so that a gap counts as a valley in density.
 """
 
 from collections.abc import Iterable
@@ -11,7 +10,7 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.link_kernels import crossing_arcs, join_in_order
-from swarmcluster.clustering.ant.pheromone import Scores
+from swarmcluster.clustering.ant.pheromone import NodeScores
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.distances import nearest
@@ -22,7 +21,7 @@ _SAMPLE_TERMS, _LARGEST_SAMPLE = 2**30, 2**13
 
 
 def link_components(
-    arcs: Arcs, points: list[Piece], scores: Scores, weights: Array, parents: Array
+    arcs: Arcs, points: list[Piece], scores: NodeScores, weights: Array, parents: Array
 ) -> tuple[Array, Array]:
     """A spanning tree over the components: the links' ends (m, 2) and heights, highest first.
 
@@ -50,7 +49,10 @@ def link_components(
 
 
 def bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
-    """The ends and lengths of a shortest spanning tree over the islands, from a sample of each."""
+    """A minimum spanning tree over the islands, from a sample: its ends (m, 2) and lengths (m,).
+
+    `islands` (nodes,) is the root of each node's island.
+    """
     roots = np.flatnonzero(islands == np.arange(len(islands), dtype=np.int32))
     if len(roots) == 1:
         return np.empty((0, 2), np.int32), np.empty(0, np.float32)
@@ -59,23 +61,26 @@ def bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
     nodes = np.union1d(drawn, roots).astype(np.int32)
     x, groups = points_at(points, nodes), np.searchsorted(roots, islands[nodes])
 
-    # Prim's method, an island at a time. Where islands are countless, only those that were drawn
-    # offer a landing.
-    gaps, landings = np.full(len(nodes), np.inf, np.float32), np.zeros(len(nodes), np.int32)
+    # Prim's method, an island at a time. If there are more islands than the sample holds, those
+    # without a drawn node are only attached to their nearest.
+    gaps, closest_nodes = np.full(len(nodes), np.inf, np.float32), np.zeros(len(nodes), np.int32)
     waiting, ends, lengths = np.arange(len(nodes)), [], []
-    landable = np.isin(groups, groups[np.isin(nodes, drawn)]) | (len(roots) <= size)
-    if len(rest := np.flatnonzero(~landable)):
-        waiting = np.flatnonzero(landable)
+    in_prim = np.isin(groups, groups[np.isin(nodes, drawn)]) | (len(roots) <= size)
+    if len(rest := np.flatnonzero(~in_prim)):
+        waiting = np.flatnonzero(in_prim)
         closest, squared = nearest(x[rest], x[waiting])
         ends, lengths = list(zip(rest, waiting[closest], strict=True)), list(squared)
     newest = groups[waiting[0]]
     while len(waiting := waiting[groups[waiting] != newest]):
-        landed = np.flatnonzero(groups == newest)
-        closest, squared = nearest(x[waiting], x[landed])
+        added = np.flatnonzero(groups == newest)
+        closest, squared = nearest(x[waiting], x[added])
         nearer = squared < gaps[waiting]
-        gaps[waiting[nearer]], landings[waiting[nearer]] = squared[nearer], landed[closest[nearer]]
+        gaps[waiting[nearer]], closest_nodes[waiting[nearer]] = (
+            squared[nearer],
+            added[closest[nearer]],
+        )
         best = waiting[gaps[waiting].argmin()]
-        ends.append((best, landings[best]))
+        ends.append((best, closest_nodes[best]))
         lengths.append(gaps[best])
         newest = groups[best]
     return nodes[np.array(ends)], np.sqrt(np.array(lengths, np.float32))

@@ -14,7 +14,10 @@ from swarmcluster.clustering.kernels.simd import LANES, if_less, load, splat, st
 
 @kernel
 def nearest_within(x: Array, rows: Array, centres: Array, starts: Array) -> tuple[Array, Array]:
-    """`nearest` of x[rows[r] : rows[r + 1]] among centres[starts[r] : starts[r + 1]], for all r."""
+    """Each row's nearest centre in its own region, and the squared distance: both (n,).
+
+    Region r has x[rows[r] : rows[r + 1]] and centres[starts[r] : starts[r + 1]].
+    """
     labels, squared = np.empty(len(x), np.int32), np.empty(len(x), np.float32)
     for r in range(len(rows) - 1):
         found, distances = nearest(x[rows[r] : rows[r + 1]], centres[starts[r] : starts[r + 1]])

@@ -35,19 +35,19 @@ from swarmcluster.clustering.neighbors.index import farthest_first
 MOST_NODES = 2**15
 _REMOTE_SHARE, _REMOTE_ROWS = 4, 4096  # one further region for every four, among the remotest rows
 # Centres are fitted to up to 8 rows each, and never fewer than 2, as far as this many values allow.
-_MOST_ROWS, _FEWEST_ROWS, SAMPLE_VALUES = 8, 2, 2**24
+_MOST_ROWS, _FEWEST_ROWS, _SAMPLE_VALUES = 8, 2, 2**24
 # In many dimensions a row's nearest micro-clusters often lie outside its own region.
 _SEARCHED_REGIONS = 4
 
 
 class Microclusters(TypedDict):
-    """Centres are stored region by region."""
+    """Region r has the micro-clusters from starts[r] to starts[r + 1]."""
 
     regions: Array  # (regions, d)
     starts: Array  # (regions + 1,)
     centres: Array  # (nodes, d)
     weights: Array  # (nodes,)
-    voters: int  # so many of the nearest label a row
+    voters: int  # how many of a row's nearest micro-clusters vote on its label
 
 
 def label(x: Array, micro: Microclusters, labels: Array) -> tuple[Array, Array, Array]:
@@ -93,28 +93,28 @@ def _assign(x: Array, regions: Array, micro: Microclusters) -> tuple[Array, Arra
     return nodes.take(places), squared.take(places)
 
 
-def summarise(rows: Rows, most: int, seed: int) -> Microclusters:
+def fit_microclusters(rows: Rows, most: int, seed: int) -> Microclusters:
     """Fit up to `most` micro-clusters in five passes."""
-    sample = max(SAMPLE_VALUES // rows.width, _REMOTE_ROWS)
+    sample = max(_SAMPLE_VALUES // rows.width, _REMOTE_ROWS)
     most = min(most, MOST_NODES, sample // _FEWEST_ROWS)
     regions = _find_regions(rows, math.isqrt(most), seed)
     counts = reduce_blocks("counting regions", rows, _count, regions)
     quotas = _quotas(counts, most)
-    chances = min(sample / most, _MOST_ROWS) * quotas / np.maximum(counts, 1)
-    drawn = reduce_blocks("sampling regions", rows, _draw, regions, chances, seed)
-    x, homes = map(np.concatenate, zip(*drawn, strict=True))
+    rates = min(sample / most, _MOST_ROWS) * quotas / np.maximum(counts, 1)
+    drawn = reduce_blocks("sampling regions", rows, _draw, regions, rates, seed)
+    x, region_of = map(np.concatenate, zip(*drawn, strict=True))
     del drawn
 
-    order = np.lexsort((block_rng(seed, 6).random(len(x)), homes))
-    ranks = np.arange(len(x)) - np.searchsorted(homes[order], homes[order])
-    centres = x[order[ranks < quotas[homes[order]]]]
+    order = np.lexsort((block_rng(seed, 6).random(len(x)), region_of))
+    ranks = np.arange(len(x)) - np.searchsorted(region_of[order], region_of[order])
+    centres = x[order[ranks < quotas[region_of[order]]]]
     # One k-means step, in which all centres compete for all rows. Fitted region by region, they
     # would shrink towards each region's middle, and leave valleys between the regions.
     sums, mass, _ = totals_over_rows("fitting micro-clusters", as_rows(x), centres)
     centres = as_centres(sums[mass > 0] / mass[mass > 0, None])
 
-    used, homes = np.unique(nearest(centres, regions)[0], return_inverse=True)
-    order, _, starts = group(homes.astype(np.int32), len(used))
+    used, region_of = np.unique(nearest(centres, regions)[0], return_inverse=True)
+    order, _, starts = group(region_of.astype(np.int32), len(used))
     micro = Microclusters(
         regions=regions[used],
         starts=starts,
@@ -139,7 +139,7 @@ def _quotas(counts: Array, most: int) -> Array:
     shares = counts / counts.sum() + 1 / len(counts)
 
     def at(scale: float) -> Array:
-        # A region that holds only a few stray rows is not made to look like a crowd.
+        # The cap keeps a region of a few outliers from getting enough nodes to form a cluster.
         return np.maximum(np.minimum(scale * shares, counts / _FEWEST_ROWS), 1).astype(int)  # type: ignore[no-any-return]
 
     return at(bisect.bisect(range(4 * most), most, key=lambda scale: at(scale).sum()) - 1)
@@ -149,15 +149,12 @@ def _count(block: Block, regions: Array) -> Array:
     return np.bincount(nearest(block.x, regions)[0], minlength=len(regions))
 
 
-def _draw(block: Block, regions: Array, chances: Array, seed: int) -> list[tuple[Array, Array]]:
-    homes = nearest(block.x, regions)[0]
-    drawn = block_rng(seed, 5, block.number).random(len(homes)) < chances[homes]
-    return [(block.x[drawn], homes[drawn])]
+def _draw(block: Block, regions: Array, rates: Array, seed: int) -> list[tuple[Array, Array]]:
+    region_of = nearest(block.x, regions)[0]
+    drawn = block_rng(seed, 5, block.number).random(len(region_of)) < rates[region_of]
+    return [(block.x[drawn], region_of[drawn])]
 
 
 def _weigh(block: Block, micro: Microclusters) -> Array:
-    return np.bincount(
-        _assign(block.x, nearest(block.x, micro["regions"])[0], micro)[0],
-        block.w,
-        len(micro["centres"]),
-    )
+    nodes = _assign(block.x, nearest(block.x, micro["regions"])[0], micro)[0]
+    return np.bincount(nodes, block.w, len(micro["centres"]))

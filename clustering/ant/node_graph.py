@@ -1,20 +1,19 @@
-"""The graph that the ants walk: that of the distinct rows, or a second one that is free of
-near-duplicates and layers."""
+"""The graph that the ants walk: of the distinct rows, or rebuilt without clumps and layers."""
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.clumps import find_clumps
 from swarmcluster.clustering.ant.layers import find_layers
-from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Prefixed, Workspace
-from swarmcluster.clustering.neighbors.index import Index, build_index, node_starts
+from swarmcluster.clustering.neighbors.index import Index, IndexView, build_index
 from swarmcluster.clustering.neighbors.partitions import to_row_order
 from swarmcluster.clustering.neighbors.search import Graph, build_graph
 
@@ -27,7 +26,7 @@ class NodeGraph(TypedDict):
     neighbours: list[Piece]
     distances: list[Piece]
     nodes: Piece | None  # each distinct row's node; None if the distinct rows are the nodes
-    loose: bool  # whether it merges clumps that might as well be many small clusters
+    ambiguous: bool  # whether its merged clumps could be small clusters instead
     notices: list[str]
 
 
@@ -39,52 +38,52 @@ def of_distinct_rows(index: Index, graph: Graph) -> NodeGraph:
         neighbours=graph["neighbours"],
         distances=graph["distances"],
         nodes=None,
-        loose=False,
+        ambiguous=False,
         notices=[],
     )
 
 
 def arcs_of(graph: NodeGraph, workspace: Workspace) -> Arcs:
-    """Its arcs as a stream."""
+    """The graph's arcs as a stream."""
     return Arcs(graph["neighbours"], graph["distances"], workspace)
 
 
 def repair(
-    graph: NodeGraph, arcs_for: Callable[[int], int], workspace: Workspace, seed: int
+    graph: NodeGraph, k_for: Callable[[int], int], workspace: Workspace, seed: int
 ) -> NodeGraph:
     """The graph built again where near-duplicates or layers break it up; otherwise the same.
 
-    `arcs_for(nodes)` is the number of neighbours in a graph of that size.
+    `k_for(nodes)` is the number of neighbours in a graph of that size.
     """
     merging = task(_merge_clumps, graph, Prefixed(workspace, "clumps"))
     if merged := run_tasks("looking for near-duplicates", [merging])[0]:
-        rows = Rows.of(merged["x"], merged["w"])
+        rows, positions, ambiguous = merged
         notice = (
-            f"{merged['nodes'].shape[0] - len(rows):,} rows are near-duplicates of others, "
+            f"{positions.shape[0] - len(rows):,} rows are near-duplicates of others, "
             "and count as their copies."
         )
-        graph = graph | {"nodes": merged["nodes"], "loose": merged["loose"], "notices": [notice]}
-        graph = _rebuild(graph, rows, arcs_for, Prefixed(workspace, "merged"), seed)
+        graph = graph | {"nodes": positions, "ambiguous": ambiguous, "notices": [notice]}
+        graph = _rebuild(graph, rows, k_for, Prefixed(workspace, "merged"), seed)
 
     looking = task(find_layers, arcs_of(graph, workspace), graph["points"], seed)
-    if spreading := run_tasks("looking for layers", [looking])[0]:
-        rows = Rows.of(graph["points"], graph["weights"]).viewed(spreading)
+    if jitter := run_tasks("looking for layers", [looking])[0]:
+        rows = Rows.of(graph["points"], graph["weights"]).viewed(jitter)
         notice = (
-            f"{len(spreading.columns)} column(s) hold only a few evenly spaced values, as flags "
+            f"{len(jitter.columns)} column(s) hold only a few evenly spaced values, as flags "
             "and counts do. The layers that these make are not taken for clusters."
         )
         graph = graph | {"notices": [*graph["notices"], notice]}
-        graph = _rebuild(graph, rows, arcs_for, Prefixed(workspace, "spread"), seed)
+        graph = _rebuild(graph, rows, k_for, Prefixed(workspace, "spread"), seed)
     return graph
 
 
-def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> dict[str, Any]:
-    """Blocks `x` and `w` with one row for each clump or other node, and each node's row in them."""
+def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> tuple[Rows, Piece, bool] | None:
+    """A row for each clump or other node, each node's row, and `ambiguous`; None without clumps."""
     if (clumps := find_clumps(arcs_of(graph, workspace), graph["points"])) is None:
-        return {}
-    firsts, loose = clumps
+        return None
+    firsts, ambiguous = clumps
     kept = firsts == np.arange(len(firsts))
-    weights = totals(firsts, np.concatenate([w[:] for w in graph["weights"]]), len(firsts))
+    weights = bincount(firsts, np.concatenate([w[:] for w in graph["weights"]]), len(firsts))
     x: list[Piece] = []
     w: list[Piece] = []
     first = 0
@@ -94,19 +93,19 @@ def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> dict[str, Any]:
             x.append(workspace.write("x", len(x), piece[:][kept[own]]))
             w.append(workspace.write("w", len(w), weights[own][kept[own]]))
     rows = (np.cumsum(kept, dtype=np.int32) - 1)[firsts]
-    return {"x": x, "w": w, "nodes": workspace.write("nodes", 0, rows), "loose": loose}
+    return Rows.of(x, w), workspace.write("nodes", 0, rows), ambiguous
 
 
 def _rebuild(
-    old: NodeGraph, rows: Rows, arcs_for: Callable[[int], int], workspace: Workspace, seed: int
+    old: NodeGraph, rows: Rows, k_for: Callable[[int], int], workspace: Workspace, seed: int
 ) -> NodeGraph:
-    """The graph of `rows`, in which `old["nodes"]` are positions."""
+    """A new graph of `rows`. `old["nodes"]` maps the distinct rows to them, unless it is None."""
     index = build_index(rows, workspace, seed, distinct=True)
-    starts = node_starts(index)
-    graph = of_distinct_rows(index, build_graph(index, arcs_for(int(starts[-1])), workspace, seed))
+    starts = IndexView.of(index).node_starts
+    graph = of_distinct_rows(index, build_graph(index, k_for(int(starts[-1])), workspace, seed))
     numbers = [np.arange(*ends, dtype=np.int32) for ends in pairwise(starts)]
     of_rows = to_row_order(index["routes"], {"nodes": list(numbers)}, workspace, "rows")["nodes"]
     nodes = np.concatenate([piece[:] for piece in of_rows])
     nodes = nodes if old["nodes"] is None else nodes[old["nodes"][:]]
-    graph["loose"], graph["notices"] = old["loose"], old["notices"]
+    graph["ambiguous"], graph["notices"] = old["ambiguous"], old["notices"]
     return graph | {"nodes": workspace.write("nodes", 0, nodes)}

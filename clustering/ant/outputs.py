@@ -1,4 +1,4 @@
-"""What the model says about each row: the rows of the fit, new rows, and through micro-clusters."""
+"""Each row's outputs, from those of the nodes."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,13 +13,13 @@ from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.index import Index, node_starts
+from swarmcluster.clustering.neighbors.index import Index, IndexView
 from swarmcluster.clustering.neighbors.partitions import to_row_order
 from swarmcluster.clustering.neighbors.search import Graph, query
 
 
 class NodeValues(NamedTuple):
-    """One piece each, over all nodes."""
+    """What the outputs are looked up in. `labels`, `pheromone` and `levels` are (nodes,)."""
 
     labels: Piece
     pheromone: Piece
@@ -46,7 +46,7 @@ class NodeValues(NamedTuple):
 
 def of_nodes(index: Index, graph: Graph, values: NodeValues, workspace: Workspace) -> Columns:
     """The outputs for the rows that the index was built from."""
-    starts = node_starts(index).tolist()
+    starts = IndexView.of(index).node_starts.tolist()
     tasks = [
         task(_of_partition, values, slice(starts[p], starts[p + 1]), distances, workspace, p)
         for p, distances in enumerate(graph["distances"])
@@ -66,12 +66,14 @@ def _of_partition(
 def of_new_rows(
     index: Index, graph: Graph, values: NodeValues, rows: Rows, workspace: Workspace
 ) -> Columns:
-    """A row gets its nearest node's outputs, but a new one is labelled by its neighbours' vote."""
-    voters = min(VOTERS, int(node_starts(index)[-1]))
-    return query(index, rows, voters, graph["reach"], workspace, partial(_decide, values))
+    """The outputs of each row's nearest node. Unless it equals that node, its label is a vote."""
+    voters = min(VOTERS, int(IndexView.of(index).node_starts[-1]))
+    return query(
+        index, rows, voters, graph["search_margin"], workspace, partial(_from_neighbours, values)
+    )
 
 
-def _decide(values: NodeValues, nodes: Array, distances: Array) -> dict[str, Array]:
+def _from_neighbours(values: NodeValues, nodes: Array, distances: Array) -> dict[str, Array]:
     outputs = values.at(nodes[:, 0]) | {"distance": distances[:, 0].copy()}
     voted = vote(values.at(nodes)["labels"])
     return outputs | {"labels": np.where(outputs["distance"] == 0, outputs["labels"], voted)}

@@ -11,21 +11,21 @@ from swarmcluster.clustering.kernels.jit import Array
 
 KEPT = 0.05  # the share of pheromone that outlasts a step
 _FLOW_ANTS, _FLOW_STEPS = 10.0, 3
-_TYPICAL_LENGTH = 10.0  # what an arc of the median radius adds to ξ
+_TYPICAL_LENGTH = 10.0  # what an arc of the median radius adds to the deposit's divisor, 1 + length
 _BACKGROUND = 0.1  # of the mean pheromone, so that a node that no ant reaches keeps a score
 _PAPER_ANTS, _PAPER_LIFE, _PAPER_GENERATIONS, _PAPER_LONGEST = 50, 10, 100, 100.0
 
 
-class Scores(NamedTuple):
-    """float32, one for each node."""
+class NodeScores(NamedTuple):
+    """What the ants leave at the nodes. Arrays are float32 (nodes,)."""
 
     pheromone: Array
     heights: Array  # the logarithm of the score by which nodes are shaved
     unit_height: float  # the height of a typical node if its neighbours were at distance 1
 
 
-def expected_flow(arcs: Arcs, weights: Array) -> Scores:
-    """The default form: ants spread evenly over each node's arcs, so no random numbers are needed.
+def expected_flow(arcs: Arcs, weights: Array) -> NodeScores:
+    """The default variant: ants spread evenly over each node's arcs, without random numbers.
 
     The score √((π + 0.1·mean π)·w̄)/r falls with the mean neighbour distance r, and rises with the
     pheromone π and the neighbourhood's mean weight w̄.
@@ -54,11 +54,11 @@ def expected_flow(arcs: Arcs, weights: Array) -> Scores:
     heights /= 2
     unit_height = float(heights.mean(dtype=np.float64))
     heights -= np.log(radii, out=radii)
-    return Scores(pheromone, heights, unit_height)
+    return NodeScores(pheromone, heights, unit_height)
 
 
-def random_walks(arcs: Arcs, alpha: float, beta: float, rng: np.random.Generator) -> Scores:
-    """The paper's form: ants step to neighbour j with probability ∝ density_j^α · pheromone_j^β."""
+def random_walks(arcs: Arcs, alpha: float, beta: float, rng: np.random.Generator) -> NodeScores:
+    """The paper's variant: ants step to j with probability ∝ density_j^α · pheromone_j^β."""
     neighbours = np.concatenate([piece[:] for piece in arcs.neighbours])
     distances = np.concatenate([piece[:] for piece in arcs.distances]).astype(np.float64)
     n = len(neighbours)
@@ -71,17 +71,17 @@ def random_walks(arcs: Arcs, alpha: float, beta: float, rng: np.random.Generator
         report("walking ants", generation, _PAPER_GENERATIONS)
         ants = np.full(n, _PAPER_ANTS)
         for _ in range(_PAPER_LIFE):
-            busy = np.flatnonzero(ants)
-            targets = neighbours[busy]
-            appeal = (alpha * log_density + beta * heights)[targets]
-            odds = np.exp(appeal - appeal.max(axis=1, keepdims=True))
-            moves = rng.multinomial(ants[busy], odds / odds.sum(axis=1, keepdims=True))
-            laid = np.log2(np.maximum(moves, 1)) / lengths[busy]
+            occupied = np.flatnonzero(ants)
+            targets = neighbours[occupied]
+            log_odds = (alpha * log_density + beta * heights)[targets]
+            odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
+            ants_by_arc = rng.multinomial(ants[occupied], odds / odds.sum(axis=1, keepdims=True))
+            laid = np.log2(np.maximum(ants_by_arc, 1)) / lengths[occupied]
             laid = np.bincount(targets.ravel(), laid.ravel(), n)
             heights += np.log(KEPT)
             heights[laid > 0] = np.logaddexp(heights[laid > 0], np.log(laid[laid > 0]))
-            ants = np.bincount(targets.ravel(), moves.ravel(), n).astype(np.int64)
+            ants = np.bincount(targets.ravel(), ants_by_arc.ravel(), n).astype(np.int64)
     report("walking ants", _PAPER_GENERATIONS, _PAPER_GENERATIONS)
 
     heights = heights.astype(np.float32)
-    return Scores(np.exp(heights), heights, float(heights.min() + np.log(radii.min())))
+    return NodeScores(np.exp(heights), heights, float(heights.min() + np.log(radii.min())))

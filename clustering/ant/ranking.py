@@ -6,18 +6,19 @@ also set apart by a short border, so branches are ranked by
     strength = size · ln(1 + depth)^1.5 / √(1 + border)
 
 A branch's *basin* is the nodes that it would get if every branch were a cluster, with its
-descendants'. Size counts those nodes, and border the nodes' worth of arcs that leave or enter them.
+descendants'. Size counts those nodes, and border the arcs that leave or enter them, over the
+number of arcs that touch one node.
 """
 
-from typing import TypedDict
+from typing import final
 
 import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.cut_kernels import add_to_parents, count_crossings
 from swarmcluster.clustering.ant.good_cuts import NEGLIGIBLE, strength_drops
-from swarmcluster.clustering.ant.tree import Tree, inherit, reorder
-from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.tree import ComponentTree, order_branches, reorder
+from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.kernels.jit import Array
 
 _DEPTH_POWER, _BORDER_ARCS = 1.5, 15
@@ -29,56 +30,56 @@ _CHANCE_OF_A_BRANCH, _FEW_NODES, _CHANCE_DROP = 0.5, 10, 10.0
 # Among a few hundred nodes or fewer, chance splits pass those tests but seldom this strength. Real
 # groups of a dozen nodes cannot reach it, so it is no more than a share of the nodes.
 _LEAST_STRENGTH, _LEAST_STRENGTH_A_NODE = 8.0, 0.2
-# An isolated branch has under this many nodes' worth of border, and under this share of its size.
+# An isolated branch's border is under this, and under this share of its size.
 _ISOLATED_BORDER, _ISOLATED_SHARE = 0.5, 0.002
-# With so few columns clusters are often thin curves, which chance cuts at short borders. A cut that
-# ends with the isolated branches then counts double.
+# With so few columns clusters are often thin curves, which random gaps split at short borders. The
+# drop after the last isolated branch then counts double.
 _THIN_WIDTH = 3
 _COMPARED_CUTS = 12
 
 
-class Ranking(TypedDict):
-    """For each branch, strongest first."""
+@final
+class ShavedTree(ComponentTree):
+    """A component tree with its branches ranked, strongest first."""
 
-    strengths: Array  # the first, which never ends, has infinity
-    sizes: Array
-    isolated: Array  # whether next to no arc joins it to the rest
+    strengths: Array  # (branches,): infinite for the root
+    sizes: Array  # (branches,): of the basins
+    isolated: Array  # (branches,): whether almost no arc leaves or enters the basin
 
 
-def rank(tree: Tree, arcs: Arcs, basins: Array, weights: Array) -> tuple[Tree, Ranking]:
-    """The tree with its branches by falling strength."""
+def rank(tree: ComponentTree, arcs: Arcs, basins: Array, weights: Array) -> ShavedTree:
+    """Order the branches by strength. `basins` (nodes,) is each node's branch in the finest cut."""
     parents, used = tree["parents"], min(arcs.k, _BORDER_ARCS)
     # A light node counts in full: it may be all that stands for a rare region.
-    sizes, borders = totals(basins, np.maximum(weights, 1), len(parents)), np.zeros(len(parents))
+    sizes, borders = bincount(basins, np.maximum(weights, 1), len(parents)), np.zeros(len(parents))
     add_to_parents(sizes, parents)
     for first, neighbours in arcs.targets("measuring borders"):
         count_crossings(first, neighbours, used, basins, parents, borders)
     borders /= 2 * used
     strengths = sizes * np.log1p(tree["depths"]) ** _DEPTH_POWER / np.sqrt(1 + borders)
     isolated = borders < np.minimum(_ISOLATED_BORDER, _ISOLATED_SHARE * sizes)
-    order, strengths = inherit(strengths, parents, tree["ends"])
-    return reorder(tree, order), Ranking(
-        strengths=strengths, sizes=sizes[order], isolated=isolated[order]
-    )
+    order, strengths = order_branches(strengths, parents, tree["ends"])
+    tree = reorder(tree, order)
+    return ShavedTree(**tree, strengths=strengths, sizes=sizes[order], isolated=isolated[order])
 
 
-def best_cut(ranking: Ranking, parents: Array, width: int, low: int, high: int) -> int | None:
-    """The best number of clusters from `low` to `high`, if the tree has any but 1.
+def best_cut(tree: ShavedTree, width: int, low: int, high: int) -> int | None:
+    """The best number of clusters above 1 from `low` to `high`, or None if the tree has none.
 
     The sharpest drop in strength is often a coarse split that many finer good cuts refine. So the
-    best is the one that agrees most with all of them, each counting by the square of its drop.
+    best cut is the one that agrees most with the others, each weighted by the square of its drop.
     """
-    ks, drops = strength_drops(ranking["strengths"], low, high)
+    ks, drops = strength_drops(tree["strengths"], low, high)
     if not len(ks):
         return None
     if width <= _THIN_WIDTH:
-        isolated = np.append(ranking["isolated"], False)
+        isolated = np.append(tree["isolated"], False)
         drops *= 1 + (isolated[ks - 1] & ~isolated[ks])
     sharpest = np.argsort(-drops, kind="stable")[:_COMPARED_CUTS]
     ks, drops = ks[sharpest], drops[sharpest]
 
     # The cuts are nested, so their adjusted Rand index follows from their shares of joined pairs.
-    joined = _joined_pairs(ranking["sizes"][: ks.max()], parents)[ks - 1]
+    joined = _joined_pairs(tree["sizes"][: ks.max()], tree["parents"])[ks - 1]
     chance = np.outer(joined, joined)
     agreement = (np.minimum.outer(joined, joined) - chance) / (
         np.add.outer(joined, joined) / 2 - chance
@@ -95,14 +96,14 @@ def _joined_pairs(sizes: Array, parents: Array) -> Array:
     return np.array(shares)
 
 
-def has_structure(ranking: Ranking, k: int, n_nodes: int, dimension: float) -> bool:
-    """Whether any of the k strongest splits is beyond chance.
+def has_structure(tree: ShavedTree, k: int, n_nodes: int, dimension: float) -> bool:
+    """Whether any split of the cut at k is stronger than those of data without clusters.
 
-    It may be so for the whole data, for its own size, or against the splits that follow.
+    A split passes if it is strong for the number of nodes, for its own size, or against the next.
     """
     if k < 2:
         return False
-    strengths, sizes = ranking["strengths"][1:k], ranking["sizes"][1:k]
+    strengths, sizes = tree["strengths"][1:k], tree["sizes"][1:k]
     if strengths[0] < min(_LEAST_STRENGTH, _LEAST_STRENGTH_A_NODE * n_nodes):
         return False
     power = (dimension + 1) / (2 * dimension)
@@ -111,13 +112,14 @@ def has_structure(ranking: Ranking, k: int, n_nodes: int, dimension: float) -> b
     else:
         whole = _CHANCE * min(n_nodes, _SMALL_DATA) ** 0.75 * max(n_nodes / _SMALL_DATA, 1) ** power
     own = _CHANCE_OF_A_BRANCH * (sizes + _FEW_NODES) ** max(power, 0.75)
-    following = _CHANCE_DROP * (ranking["strengths"][k : k + 1].sum() + NEGLIGIBLE)
+    following = _CHANCE_DROP * (tree["strengths"][k : k + 1].sum() + NEGLIGIBLE)
     return bool((strengths > np.minimum(whole, own)).any() or strengths[-1] > following)
 
 
-def with_isolated(k: int, isolated: Array, parents: Array) -> Array:
+def with_isolated(tree: ShavedTree, k: int) -> Array:
     """The k strongest branches, and any isolated one however small, with its ancestors."""
-    kept = isolated | (np.arange(len(parents)) < k)
+    parents = tree["parents"]
+    kept = tree["isolated"] | (np.arange(len(parents)) < k)
     while not kept[above := parents[kept][1:]].all():
         kept[above] = True
     return np.flatnonzero(kept)

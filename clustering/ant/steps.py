@@ -5,7 +5,8 @@ goes to the workspace, so that the submitting process holds none of it.
 """
 
 import math
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypedDict, cast
 
 import numpy as np
 
@@ -13,25 +14,25 @@ from swarmcluster.clustering.ant.arcs import BAND_VALUES, HELD_ARCS, Arcs
 from swarmcluster.clustering.ant.borders import SAMPLE_VALUES
 from swarmcluster.clustering.ant.cut import cores, label_the_rest, shaving_profile
 from swarmcluster.clustering.ant.flow_cut import below_borders, flow_labels, flow_profile
-from swarmcluster.clustering.ant.flow_tree import grow_flow_tree
-from swarmcluster.clustering.ant.pheromone import Scores, expected_flow, random_walks
-from swarmcluster.clustering.ant.ranking import rank
-from swarmcluster.clustering.ant.tree import Tree, grow_tree, shaved_shares, shaving_levels
-from swarmcluster.clustering.ant.tree_kernels import totals
+from swarmcluster.clustering.ant.flow_tree import FlowTree, grow_flow_tree
+from swarmcluster.clustering.ant.pheromone import NodeScores, expected_flow, random_walks
+from swarmcluster.clustering.ant.ranking import ShavedTree, rank
+from swarmcluster.clustering.ant.tree import grow_tree
+from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.ant.walk import KEPT_PAIRS, Walk
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 
-_PER_NODE = ("node_branches", "node_joined", "node_levels", "links")
-# A further arc appears this many times ln(its rank / the number of near arcs) lower. Without any,
-# a thin cluster that chance breaks in two would stay broken down to the last level.
-_DROP, _LARGEST_DROP = 4.0, 4.0
+_PIECES = ("node_branches", "node_joined", "node_levels", "links")
+# An arc beyond the first n_near appears _OFFSET · ln(rank / n_near) below its lower end. Without
+# these arcs, a thin cluster with a random gap would stay in two down to the last level.
+_OFFSET, _LARGEST_OFFSET = 4.0, 4.0
 # In fewer dimensions than this, neighbour distances vary enough for the pheromone to show every
 # valley. In more, they hardly vary, and only the flow does.
 FLOW_DIMENSION = 4
 # Arcs of a node that carry flow. More would blur small groups, among micro-clusters sooner.
-_WALKED, _WALKED_BY_MICROCLUSTERS = 15, 8
+_FLOW_ARCS, _MICROCLUSTER_FLOW_ARCS = 15, 8
 # The resolution of the leaves within each community. It is raised if a cut needs more of them.
 _COARSEST, _FINER, _FINEST = 2.0, 4.0, 32.0
 # What growing the tree holds for each node, and for each pair of groups with flow between them.
@@ -39,22 +40,48 @@ _NODE_BYTES, _PAIR_BYTES = 52, 48
 PROFILED = 30  # clusters in the shaving diagram
 
 
-class Form(NamedTuple):
-    """The constants in which the paper's form and the default differ."""
+Hierarchy: TypeAlias = ShavedTree | FlowTree
+"""Either kind of tree. Only a `FlowTree` has `n_clusters`."""
 
-    neighbours: int
-    near: int  # so many arcs of a node hold its component together, or carry flow
-    lightest: float  # in nodes of mean weight
-    walk: tuple[float, float] | None  # α and β, if ants walk at random
-    resolution: float | None = None  # of the leaves, if the tree grows from the flow
+
+class Nodes(TypedDict):
+    """What `lay_pheromone` finds. Pieces are float32 (nodes,)."""
+
+    weights: Piece  # capped, and scaled to a mean of 1
+    pheromone: Piece
+    heights: Piece  # this and the next are as in `NodeScores`
+    unit_height: float
+    mean_weight: float  # before scaling
+    dimension: float  # intrinsic, from the nearest arcs
+    outer_dimension: float  # intrinsic, from the longest arcs
+
+
+class Cut(TypedDict):
+    """Flat clusters, numbered by falling weight, and the data of their shaving diagram."""
+
+    labels: Piece  # (nodes,): −1 for noise
+    branches: Array  # (clusters,): each one's branch
+    profiled: Array  # the strongest clusters, which the diagram shows
+    profile: Array  # (profiled, levels): the weight of each at each level
+    level_shares: Array  # of the tree that was cut, which may be finer than the stored one
+
+
+class Settings(NamedTuple):
+    """A variant's settings for the graph, the ants and the tree."""
+
+    k: int  # arcs a node
+    n_near: int  # how many of them connect components, or carry flow
+    min_size: float  # of a branch, in nodes of mean weight
+    alpha_beta: tuple[float, float] | None  # None unless ants walk at random
+    resolution: float | None = None  # of a flow tree's leaves; None for a shaved tree
 
     @classmethod
-    def paper(cls, n: int, alpha: float, beta: float) -> "Form":
+    def paper(cls, n: int, alpha: float, beta: float) -> "Settings":
         k = math.isqrt(n)
         return cls(k, k, min(0.02 * n, math.sqrt(n) / 2), (alpha, beta))
 
     @classmethod
-    def flow(cls, n: int, width: int) -> "Form":
+    def flow(cls, n: int, width: int) -> "Settings":
         if width == 1:
             # On a line any run of wide spacings cuts the graph, unless arcs reach well past it.
             k = min(64, 2 * math.isqrt(n))
@@ -65,23 +92,28 @@ class Form(NamedTuple):
 
     @property
     def tree_name(self) -> str:
-        """Under which its tree is kept in the workspace."""
-        return f"ant.tree{self.near if self.resolution is None else f'-{self.resolution:.0f}'}"
+        """The tree's name in the workspace."""
+        return f"ant.tree{self.n_near if self.resolution is None else f'-{self.resolution:.0f}'}"
 
-    def by_flow(self, *, microclusters: bool) -> "Form":
-        """The form whose tree grows from the flow."""
-        near = min(self.neighbours, _WALKED_BY_MICROCLUSTERS if microclusters else _WALKED)
+    def arc_offsets(self, k: int) -> Array:
+        """How far below its lower end each of a node's k arcs appears, for those that do."""
+        offsets = _OFFSET * np.log(np.maximum(np.arange(1, k + 1) / max(self.n_near, 1), 1))
+        return np.asarray(offsets[offsets <= _LARGEST_OFFSET][: k if self.n_near else 0])
+
+    def for_flow_tree(self, *, microclusters: bool) -> "Settings":
+        """These settings, changed to grow a flow tree."""
+        n_near = min(self.k, _MICROCLUSTER_FLOW_ARCS if microclusters else _FLOW_ARCS)
         # A few outliers often happen to be each other's nearest, and then keep their ants.
-        lightest = max(self.lightest, near / 2)
-        return self._replace(near=near, lightest=lightest, resolution=_COARSEST)
+        min_size = max(self.min_size, n_near / 2)
+        return self._replace(n_near=n_near, min_size=min_size, resolution=_COARSEST)
 
-    def finer(self) -> "Form | None":
-        """The form with more leaves, or None. At last the tree is shaved on ever fewer arcs."""
+    def finer(self) -> "Settings | None":
+        """Settings that give more leaves, or None: higher resolutions, then ever fewer arcs."""
         if self.resolution is not None:
             resolution = _FINER * self.resolution
             return self._replace(resolution=resolution if resolution <= _FINEST else None)
-        near, lightest = self.near * 2 // 3, min(self.near // 2, 3)
-        return self._replace(near=near, lightest=lightest) if self.near else None
+        n_near, min_size = self.n_near * 2 // 3, min(self.n_near // 2, 3)
+        return self._replace(n_near=n_near, min_size=min_size) if self.n_near else None
 
 
 def tree_bytes(n: int, width: int, k: int) -> int:
@@ -93,104 +125,92 @@ def tree_bytes(n: int, width: int, k: int) -> int:
 
 
 def lay_pheromone(
-    arcs: Arcs, weights: list[Piece], form: Form, seed: int, workspace: Workspace
-) -> dict[str, Any]:
-    """Each node's weight on a scale where 1 is usual, its pheromone, and its height."""
+    arcs: Arcs, weights: list[Piece], settings: Settings, seed: int, workspace: Workspace
+) -> Nodes:
+    """Scale the nodes' weights, run the ants, and measure the intrinsic dimension."""
     given = np.concatenate([piece[:].astype(np.float32) for piece in weights])
     # One row with a million copies must not make all others weightless.
     scaled = np.minimum(given, np.median(given[given > 0]) * max(3, len(given) / 20))
     mean = float(scaled.mean(dtype=np.float64))
     np.maximum(scaled / np.float32(mean), 1e-6, out=scaled)
     del given
-    if form.walk is None:
+    if settings.alpha_beta is None:
         scores = expected_flow(arcs, scaled)
     else:
-        scores = random_walks(arcs, *form.walk, block_rng(seed, 3))
-    arrays = {"weights": scaled, "pheromone": scores.pheromone, "heights": scores.heights}
-    kept = {key: workspace.write(f"ant.{key}", 0, values) for key, values in arrays.items()}
-    return kept | {
-        "unit_height": scores.unit_height,
-        "mean_weight": mean,
-        "dimension": arcs.dimension(),
-        "outer_dimension": arcs.outer_dimension(),
-    }
+        scores = random_walks(arcs, *settings.alpha_beta, block_rng(seed, 3))
+    return Nodes(
+        weights=workspace.write("ant.weights", 0, scaled),
+        pheromone=workspace.write("ant.pheromone", 0, scores.pheromone),
+        heights=workspace.write("ant.heights", 0, scores.heights),
+        unit_height=scores.unit_height,
+        mean_weight=mean,
+        dimension=arcs.dimension(),
+        outer_dimension=arcs.outer_dimension(),
+    )
 
 
 def grow(
     arcs: Arcs,
     points: list[Piece],
-    nodes: dict[str, Any],
-    form: Form,
-    least_weight: float | None,
+    nodes: Nodes,
+    settings: Settings,
+    min_cluster_size: float | None,
     seed: int,
     workspace: Workspace,
-) -> dict[str, Any]:
-    """The tree, its branches ranked. `least_weight` is a cluster's, in the rows' own weights."""
+) -> Hierarchy:
+    """Grow the ranked tree and store its pieces. `min_cluster_size` is in unscaled weight."""
     weights = nodes["weights"][:]
-    if least_weight is None:
-        limit = np.maximum(weights, 1), form.lightest
+    if min_cluster_size is None:
+        limit = np.maximum(weights, 1), settings.min_size
     else:
-        limit = weights.copy(), least_weight / nodes["mean_weight"] * (1 - 1e-6)
-    if form.resolution is None:
-        tree = _shave(arcs, points, nodes, weights, form, *limit)
+        limit = weights.copy(), min_cluster_size / nodes["mean_weight"] * (1 - 1e-6)
+    if settings.resolution is None:
+        scores = NodeScores(np.empty(0), nodes["heights"][:], nodes["unit_height"])
+        unranked = grow_tree(arcs, points, scores, weights, settings.arc_offsets(arcs.k), *limit)
+        del scores
+        leaves = cores(unranked, np.arange(len(unranked["parents"])))
+        basins = label_the_rest(unranked, arcs, leaves, settings.n_near)
+        tree: Hierarchy = rank(unranked, arcs, basins, weights)
     else:
-        walk = Walk.on(arcs, form.near, weights)
-        tree = grow_flow_tree(walk, points, form.resolution, *limit, block_rng(seed, 9))
+        walk = Walk.on(arcs, settings.n_near, weights)
+        rng = block_rng(seed, 9)
+        tree = grow_flow_tree(walk, points, nodes["heights"], settings.resolution, *limit, rng)
         walk.discard()
-        shavings, levels = shaving_levels(nodes["heights"][:], weights)
-        tree["node_levels"] = levels
-        tree["level_shares"] = shaved_shares(levels, weights, len(shavings) + 1)
-    return {
-        key: workspace.write(f"{form.tree_name}.{key}", 0, part) if key in _PER_NODE else part
-        for key, part in tree.items()
-    }
+    name = settings.tree_name
+    return _map_pieces(tree, lambda key, piece: workspace.write(f"{name}.{key}", 0, piece))
 
 
-def _shave(
-    arcs: Arcs,
-    points: list[Piece],
-    nodes: dict[str, Any],
-    weights: Array,
-    form: Form,
-    loads: Array,
-    lightest: float,
-) -> dict[str, Any]:
-    scores = Scores(np.empty(0), nodes["heights"][:], nodes["unit_height"])
-    drops = _DROP * np.log(np.maximum(np.arange(1, arcs.k + 1) / max(form.near, 1), 1))
-    drops = drops[drops <= _LARGEST_DROP][: arcs.k if form.near else 0]
-    tree = grow_tree(arcs, points, scores, weights, drops, loads, lightest)
-    del scores
-    every = cores(tree, np.arange(len(tree["parents"])))
-    tree, ranking = rank(tree, arcs, label_the_rest(tree, arcs, every, form.near), weights)
-    return {**ranking, **tree}
+def _map_pieces(tree: Hierarchy, change: Callable[[str, Any], Piece]) -> Hierarchy:
+    """The tree with `change(key, piece)` in place of each piece."""
+    return cast(Hierarchy, {k: change(k, v) if k in _PIECES else v for k, v in tree.items()})
 
 
 def cut(
     arcs: Arcs,
-    stored: dict[str, Any],
+    tree: Hierarchy,
     weights: Piece,
     kept: Array,
-    form: Form,
+    n_near: int,
     noise: bool,
     workspace: Workspace,
-) -> dict[str, Any]:
-    """Each node's cluster, numbered by falling weight, and the numbers for the shaving diagram."""
-    tree, w = stored | {key: stored[key][:] for key in _PER_NODE if key in stored}, weights[:]
-    if form.resolution is None:
-        shaved = cast(Tree, tree)
-        labels, profile = cores(shaved, kept), shaving_profile(shaved, kept[:PROFILED], w)
-        if not noise:
-            labels = label_the_rest(shaved, arcs, labels, form.near)
-    else:
+) -> Cut:
+    """Make a cluster of each of the `kept` branches. With `noise`, shaved nodes get −1."""
+    tree, w = _map_pieces(tree, lambda _, piece: piece[:]), weights[:]  # read each only once
+    if "n_clusters" in tree:
         labels, profile = flow_labels(tree, len(kept)), flow_profile(tree, len(kept[:PROFILED]), w)
         if noise:
-            labels[below_borders(arcs, labels, tree["node_levels"], len(kept))] = -1
-    sizes = totals(labels, w, len(kept) + 1)[:-1]  # noise, at −1, falls into the last
+            labels[below_borders(arcs, labels, tree["node_levels"][:], len(kept))] = -1
+    else:
+        labels, profile = cores(tree, kept), shaving_profile(tree, kept[:PROFILED], w)
+        if not noise:
+            labels = label_the_rest(tree, arcs, labels, n_near)
+    sizes = bincount(labels, w, len(kept) + 1)[:-1]  # noise, at −1, falls into the last
     numbers = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
     labels = np.append(numbers, np.int32(-1))[labels]
-    return {
-        "labels": workspace.write(f"ant.labels{len(kept)}", 0, labels),
-        "branches": kept[np.argsort(numbers)],
-        "profile": profile,
-        "profiled": numbers[:PROFILED],
-    }
+    return Cut(
+        labels=workspace.write(f"ant.labels{len(kept)}", 0, labels),
+        branches=kept[np.argsort(numbers)],
+        profiled=numbers[:PROFILED],
+        profile=profile,
+        level_shares=tree["level_shares"],
+    )

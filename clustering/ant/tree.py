@@ -1,12 +1,12 @@
-"""The hierarchy: how the graph falls into strongly connected components as nodes are shaved off.
+"""The hierarchy of strongly connected components as nodes are *shaved*: removed, lowest first.
 
-It is grown the other way round, from the highest nodes down, because components then only merge.
-Where components meet, the one with most mass goes on and the others end in it. A *branch* is thus
-one leaf with all the ancestors that it continues, and its *mass* is Σ w·(height − the height at
-which it ended).
+It is grown the other way round, from the highest nodes down, because components then only merge. At
+a merge the component with most mass continues and the others end. A *branch* is a leaf with all the
+ancestors that it continues as. Its *mass* is Σ w·(height − the height at which it ends), like
+HDBSCAN's stability.
 """
 
-from typing import TypedDict, cast
+from typing import TypedDict
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,16 +14,16 @@ from scipy.sparse.csgraph import connected_components
 
 from swarmcluster.clustering.ant.arcs import Arcs, ByLevel
 from swarmcluster.clustering.ant.links import link_components
-from swarmcluster.clustering.ant.pheromone import Scores
+from swarmcluster.clustering.ant.pheromone import NodeScores
 from swarmcluster.clustering.ant.tree_kernels import (
+    Branches,
     Forest,
-    Growth,
     arcs_between,
+    bincount,
     contract,
     merge,
     raise_parents,
     sort_arcs,
-    totals,
 )
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.workspace import Piece
@@ -35,46 +35,47 @@ _LINKS_AT_ONCE = 2**18
 _QUANTILE_SAMPLE = 2**18  # nodes; more would not move a percentile
 
 
-class Tree(TypedDict):
-    """Levels are numbered from the top. Branches are in order of mass, parents before children."""
+class ComponentTree(TypedDict):
+    """The branches, parents before children. Levels are numbered from the highest down."""
 
-    parents: Array  # for each branch, the one that it ended in; −1 for the first
-    ends: Array  # the level at which it did
-    depths: Array  # its mass over its weight: how far its nodes stand above that level
-    level_heights: Array
-    level_shares: Array  # the share of the weight that is shaved at each level
-    node_branches: Array  # for each node, the first branch that it belonged to
-    node_joined: Array  # and from which level on
-    node_levels: Array  # the level at which it appears
-    links: Array  # (m, 2) nodes, highest first
+    parents: Array  # (branches,): the branch that each merges into; −1 for the root
+    ends: Array  # (branches,): the level of that merge
+    depths: Array  # (branches,): mass over weight, the nodes' mean height above that level
+    level_heights: Array  # (levels,)
+    level_shares: Array  # (levels,): the share of all weight that lies below each
+    node_branches: Piece  # (nodes,): the first branch that each belongs to
+    node_joined: Piece  # (nodes,): the level at which it joins that branch
+    node_levels: Piece  # (nodes,): the level at which it appears
+    links: Piece  # (m, 2): the nodes at the ends of each link, highest first
 
 
 def grow_tree(
     arcs: Arcs,
     points: list[Piece],
-    scores: Scores,
+    scores: NodeScores,
     weights: Array,
-    drops: Array,
-    loads: Array,
-    lightest: float,
-) -> Tree:
-    """A node's a-th arc appears drops[a] below its lower end; further arcs serve only as links.
+    offsets: Array,
+    sizes: Array,
+    min_size: float,
+) -> ComponentTree:
+    """The component tree, its branches in order of mass.
 
-    Components whose `loads` sum to less than `lightest` are no branches.
+    A node's a-th arc appears offsets[a] below its lower end; further arcs serve only as links. A
+    component is a branch only if its nodes' `sizes` sum to at least `min_size`.
     """
-    grower = _Grower(scores.heights, weights, loads, lightest)
-    shavings, levels = shaving_levels(scores.heights, weights)
-    grower.add_shavings(arcs, shavings, levels, drops)
+    grower = _Grower(scores.heights, weights, sizes, min_size)
+    thresholds, levels = shaving_levels(scores.heights, weights)
+    grower.add_levels(arcs, thresholds, levels, offsets)
     links, heights = link_components(arcs, points, scores, weights, grower.forest.parents)
-    level_heights = np.append(shavings, grower.add_links(links, heights, shavings, levels))
+    level_heights = np.append(thresholds, grower.add_links(links, heights, thresholds, levels))
 
-    sizes, sums, parents, ends = (array[: grower.growth.used[0]] for array in grower.growth[1:])
+    weight, sums, parents, ends = (array[: grower.grown.used[0]] for array in grower.grown[1:])
     ends[parents < 0] = len(level_heights) - 1
-    mass = np.maximum(sums - sizes * level_heights[ends], 0)
-    tree = Tree(
+    mass = np.maximum(sums - weight * level_heights[ends], 0)
+    tree = ComponentTree(
         parents=parents,
         ends=ends,
-        depths=mass / sizes,
+        depths=mass / weight,
         level_heights=level_heights,
         level_shares=shaved_shares(levels, weights, len(level_heights)),
         node_branches=grower.forest.branches,
@@ -82,11 +83,11 @@ def grow_tree(
         node_levels=levels,
         links=links,
     )
-    return reorder(tree, inherit(mass, parents, ends)[0])
+    return reorder(tree, order_branches(mass, parents, ends)[0])
 
 
-def inherit(values: Array, parents: Array, ends: Array) -> tuple[Array, Array]:
-    """The branches by falling value, where each has at least its children's; and those values."""
+def order_branches(values: Array, parents: Array, ends: Array) -> tuple[Array, Array]:
+    """Raise each branch's value to its children's. Returns the falling order, and those values."""
     upward = np.lexsort((parents < 0, ends))
     raised = np.where(parents < 0, np.inf, values)
     raise_parents(raised, parents, upward)
@@ -94,21 +95,20 @@ def inherit(values: Array, parents: Array, ends: Array) -> tuple[Array, Array]:
     return order, raised[order]
 
 
-def reorder(tree: Tree, order: Array) -> Tree:
+def reorder(tree: ComponentTree, order: Array) -> ComponentTree:
     """The same tree with branch order[i] as branch i."""
     places = np.argsort(order).astype(np.int32)
-    changed = {
+    return tree | {  # type: ignore[no-any-return]
         "parents": np.where(tree["parents"] < 0, np.int32(-1), places[tree["parents"]])[order],
         "ends": tree["ends"][order],
         "depths": tree["depths"][order],
-        "node_branches": places[tree["node_branches"]],
+        "node_branches": places[tree["node_branches"][:]],
     }
-    return cast(Tree, {**tree, **changed})
 
 
 def shaved_shares(levels: Array, weights: Array, n_levels: int) -> Array:
     """For each level, the share of the weight that lies below it."""
-    present = np.cumsum(totals(levels, weights, n_levels))
+    present = np.cumsum(bincount(levels, weights, n_levels))
     return 1 - present / present[-1]  # type: ignore[no-any-return]
 
 
@@ -118,73 +118,73 @@ def shaving_levels(heights: Array, weights: Array) -> tuple[Array, Array]:
     order = np.argsort(heights[::step])
     below = np.cumsum(weights[::step][order], dtype=np.float64)
     at = np.searchsorted(below, below[-1] * np.arange(1, _PERCENTILES) / _PERCENTILES)
-    shavings = np.unique(heights[::step][order[at]])[::-1]
-    return shavings, _level_of(heights, shavings)
+    thresholds = np.unique(heights[::step][order[at]])[::-1]
+    return thresholds, _level_of(heights, thresholds)
 
 
-def _level_of(heights: Array, shavings: Array) -> Array:
+def _level_of(heights: Array, thresholds: Array) -> Array:
     parts = np.array_split(heights, -(-len(heights) // _QUANTILE_SAMPLE))
-    return np.concatenate([np.searchsorted(-shavings, -part).astype(np.int16) for part in parts])
+    return np.concatenate([np.searchsorted(-thresholds, -part).astype(np.int16) for part in parts])
 
 
 class _Grower:
     """The components and branches, as one level after another is added."""
 
-    def __init__(self, heights: Array, weights: Array, loads: Array, lightest: float) -> None:
+    def __init__(self, heights: Array, weights: Array, sizes: Array, min_size: float) -> None:
         n = len(heights)
         self.heights, self.weights = heights, weights
         # There is always one branch, however light the whole is.
-        self.lightest = min(float(lightest), 0.75 * float(loads.sum(dtype=np.float64)))
+        self.min_size = min(float(min_size), 0.75 * float(sizes.sum(dtype=np.float64)))
         self.forest = Forest(
             parents=np.arange(n, dtype=np.int32),
-            rings=np.arange(n, dtype=np.int32),
-            loads=loads,
+            next_nodes=np.arange(n, dtype=np.int32),
+            sizes=sizes,
             branches=np.full(n, -1, np.int32),
             joined=np.zeros(n, np.int16),
             slots=np.full(n, -1, np.int32),
         )
         # Room for a branch a node; pages that are never written take no memory.
         room = np.zeros(n), np.zeros(n), np.zeros(n, np.int32), np.zeros(n, np.int16)
-        self.growth = Growth(np.zeros(1, np.int64), *room)
+        self.grown = Branches(np.zeros(1, np.int64), *room)
 
-    def add_shavings(self, arcs: Arcs, shavings: Array, levels: Array, drops: Array) -> None:
+    def add_levels(self, arcs: Arcs, thresholds: Array, levels: Array, offsets: Array) -> None:
         """Add each level's nodes and arcs, carrying only arcs that still run between components."""
-        delays = _level_of(np.append(shavings, -np.inf)[:, None] - drops, shavings)
+        arc_levels = _level_of(np.append(thresholds, -np.inf)[:, None] - offsets, thresholds)
         by_level, carried = ByLevel(arcs), np.empty((0, 2), np.int32)
         for first, neighbours in arcs.targets("sorting arcs"):
-            by_level.add(*sort_arcs(first, neighbours, levels, delays))
+            by_level.add(*sort_arcs(first, neighbours, levels, arc_levels))
         for level, new in enumerate(by_level):
-            fresh = np.flatnonzero(levels == level)
-            carried = self._add(level, shavings[level], fresh, np.concatenate([carried, new]))
-            report("shaving", level + 1, len(shavings))
+            new_nodes = np.flatnonzero(levels == level)
+            carried = self._add(level, thresholds[level], new_nodes, np.concatenate([carried, new]))
+            report("shaving", level + 1, len(thresholds))
 
-    def add_links(self, links: Array, heights: Array, shavings: Array, levels: Array) -> Array:
-        """Add levels below the shavings, with the lowest nodes at them. Returns their heights."""
+    def add_links(self, links: Array, heights: Array, thresholds: Array, levels: Array) -> Array:
+        """Add the links and lowest nodes, at levels below the thresholds. Returns those heights."""
 
         def steps_down(heights: Array) -> Array:
-            return np.ceil(np.maximum(shavings[-1] - heights, 0) / np.float32(_LINK_STEP))  # type: ignore[no-any-return]
+            return np.ceil(np.maximum(thresholds[-1] - heights, 0) / np.float32(_LINK_STEP))  # type: ignore[no-any-return]
 
-        low = np.flatnonzero(levels == len(shavings))
+        low = np.flatnonzero(levels == len(thresholds))
         link_steps, low_steps = steps_down(heights), steps_down(self.heights[low])
         steps = np.union1d(np.unique(link_steps), low_steps)
-        levels[low] = len(shavings) + np.searchsorted(steps, low_steps)
-        below = shavings[-1] - steps * _LINK_STEP
+        levels[low] = len(thresholds) + np.searchsorted(steps, low_steps)
+        below = thresholds[-1] - steps * _LINK_STEP
         groups = np.split(links, np.searchsorted(link_steps, steps))[1:]
-        for level, (height, new) in enumerate(zip(below, groups, strict=True), len(shavings)):
-            fresh = low[levels[low] == level]
+        for level, (height, new) in enumerate(zip(below, groups, strict=True), len(thresholds)):
+            new_nodes = low[levels[low] == level]
             for some in np.array_split(new, 1 + len(new) // _LINKS_AT_ONCE):
-                self._add(level, height, fresh, np.concatenate([some, some[:, ::-1]]))
+                self._add(level, height, new_nodes, np.concatenate([some, some[:, ::-1]]))
         return below  # type: ignore[no-any-return]
 
-    def _add(self, level: int, height: float, fresh: Array, arcs: Array) -> Array:
+    def _add(self, level: int, height: float, new_nodes: Array, arcs: Array) -> Array:
         """Merge the components that arcs connect strongly, and return the arcs between them."""
-        roots, starts, targets = contract(self.forest, fresh, arcs)
+        roots, starts, targets = contract(self.forest, new_nodes, arcs)
         del arcs
         graph = csr_array((np.ones(len(targets)), targets, starts), shape=(len(roots), len(roots)))
         groups = connected_components(graph, connection="strong")[1]
         del graph
         merge(
-            self.forest, self.growth, roots, groups, self.weights, self.heights, self.lightest,
+            self.forest, self.grown, roots, groups, self.weights, self.heights, self.min_size,
             level, float(height),
         )  # fmt: skip
         return arcs_between(roots, starts, targets, groups)

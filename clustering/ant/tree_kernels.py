@@ -11,14 +11,14 @@ class Forest(NamedTuple):
     """The components so far. All arrays have one entry a node."""
 
     parents: Array
-    rings: Array  # the next node of the same component, while it is too light to be a branch
-    loads: Array  # at a root, likewise: the component's weight
+    next_nodes: Array  # a circular list of each component that is too small to be a branch
+    sizes: Array  # at the root of such a component: its size
     branches: Array  # the branch that the node first belonged to, or −1; at a root, the current one
     joined: Array  # the level at which it first did
     slots: Array  # scratch, −1 between calls
 
 
-class Growth(NamedTuple):
+class Branches(NamedTuple):
     """The branches so far."""
 
     used: Array  # (1,): how many there are
@@ -39,17 +39,19 @@ def find(parents: Array, node: int) -> int:
 
 
 @kernel
-def sort_arcs(first: int, neighbours: Array, levels: Array, delays: Array) -> tuple[Array, Array]:
-    """The arcs (m, 2) in order of level, and where each level starts.
+def sort_arcs(
+    first: int, neighbours: Array, levels: Array, arc_levels: Array
+) -> tuple[Array, Array]:
+    """The arcs (m, 2) of `neighbours` (n, k) in order of level, and where each level starts.
 
-    A node's a-th arc is at delays[the level of its later end, a]. The last level is left out.
+    Arc a from i to j is at arc_levels[max(levels_i, levels_j), a]. The last level is left out.
     """
-    n, used, last = len(neighbours), delays.shape[1], len(delays) - 1
+    n, used, last = len(neighbours), arc_levels.shape[1], len(arc_levels) - 1
     found, starts = np.empty((n, used), np.int16), np.zeros(last + 3, np.int64)
     for i in range(n):
         for a in range(used):
             later = max(levels[first + i], levels[np.uintp(neighbours[i, a])])
-            found[i, a] = delays[np.uintp(later), a]
+            found[i, a] = arc_levels[np.uintp(later), a]
             starts[np.uintp(found[i, a] + 2)] += 1
     for level in range(last):
         starts[level + 2] += starts[level + 1]
@@ -64,15 +66,15 @@ def sort_arcs(first: int, neighbours: Array, levels: Array, delays: Array) -> tu
 
 
 @kernel
-def contract(forest: Forest, fresh: Array, arcs: Array) -> tuple[Array, Array, Array]:
+def contract(forest: Forest, new_nodes: Array, arcs: Array) -> tuple[Array, Array, Array]:
     """The graph that arcs (m, 2) make between components, without loops or repeats.
 
-    Returns the roots that it touches, with the `fresh` nodes, and its CSR `indptr` and `indices`.
+    Returns the roots that it touches, with the `new_nodes`, and its CSR `indptr` and `indices`.
     """
     parents, slots = forest.parents, forest.slots
-    roots = np.empty(min(len(fresh) + 2 * len(arcs), len(parents)), np.int32)
+    roots = np.empty(min(len(new_nodes) + 2 * len(arcs), len(parents)), np.int32)
     count = kept = 0
-    for node in fresh:
+    for node in new_nodes:
         if parents[node] == node:
             roots[count], slots[node] = node, count
             count += 1
@@ -120,50 +122,51 @@ def arcs_between(roots: Array, starts: Array, targets: Array, groups: Array) -> 
 @kernel
 def merge(
     forest: Forest,
-    growth: Growth,
+    grown: Branches,
     roots: Array,
     groups: Array,
     weights: Array,
     heights: Array,
-    lightest: float,
+    min_size: float,
     level: int,
     height: float,
 ) -> None:
-    """Merge the components of each group. The branch with most mass above `height` goes on.
+    """Merge the components `roots` (m,) that have the same value in `groups` (m,).
 
-    A group without a branch starts one once it weighs `lightest`.
+    The branch with most mass above `height` continues. A group without a branch starts one once its
+    size is `min_size`.
     """
-    parents, rings, loads, branches, joined, _ = forest
-    leaders, masses = np.zeros(len(roots), np.int32), np.zeros(len(roots))
+    parents, next_nodes, sizes, branches, joined, _ = forest
+    survivors, masses = np.zeros(len(roots), np.int32), np.zeros(len(roots))
     for r in range(len(roots)):
         branch, mass = branches[roots[r]], 1.0
         if branch >= 0:
-            mass = 2.0 + max(growth.sums[branch] - growth.weights[branch] * height, 0.0)
+            mass = 2.0 + max(grown.sums[branch] - grown.weights[branch] * height, 0.0)
         if mass > masses[groups[r]]:
-            leaders[groups[r]], masses[groups[r]] = roots[r], mass
+            survivors[groups[r]], masses[groups[r]] = roots[r], mass
 
     for r in range(len(roots)):
-        root, leader = roots[r], leaders[groups[r]]
-        branch, main = branches[root], branches[leader]
-        if root != leader:
-            parents[root] = leader
+        root, survivor = roots[r], survivors[groups[r]]
+        branch, main = branches[root], branches[survivor]
+        if root != survivor:
+            parents[root] = survivor
             if branch >= 0:
-                growth.parents[branch], growth.ends[branch] = main, level
-                growth.weights[main] += growth.weights[branch]
-                growth.sums[main] += growth.sums[branch]
+                grown.parents[branch], grown.ends[branch] = main, level
+                grown.weights[main] += grown.weights[branch]
+                grown.sums[main] += grown.sums[branch]
                 continue
             if main < 0:
-                rings[root], rings[leader] = rings[leader], rings[root]
-                loads[leader] += loads[root]
-        if main < 0 and loads[leader] >= lightest:
-            root, main = leader, growth.used[0]
-            growth.used[0] += 1
-            growth.parents[main] = -1
+                next_nodes[root], next_nodes[survivor] = next_nodes[survivor], next_nodes[root]
+                sizes[survivor] += sizes[root]
+        if main < 0 and sizes[survivor] >= min_size:
+            root, main = survivor, grown.used[0]
+            grown.used[0] += 1
+            grown.parents[main] = -1
         while main >= 0 and branches[root] < 0:
             branches[root], joined[root] = main, level
-            growth.weights[main] += weights[root]
-            growth.sums[main] += np.float64(weights[root]) * heights[root]
-            root = rings[root]
+            grown.weights[main] += weights[root]
+            grown.sums[main] += np.float64(weights[root]) * heights[root]
+            root = next_nodes[root]
 
 
 @kernel
@@ -175,7 +178,7 @@ def raise_parents(values: Array, parents: Array, upward: Array) -> None:
 
 
 @kernel
-def totals(keys: Array, weights: Array, count: int) -> Array:
+def bincount(keys: Array, weights: Array, count: int) -> Array:
     """`np.bincount(keys, weights, count)` without its 16 bytes of copies a node."""
     sums = np.zeros(count)
     for i in range(len(keys)):

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from swarmcluster.clustering.ant.arcs import Arcs
-from swarmcluster.clustering.ant.walk_kernels import arc_flows, flows_within
-from swarmcluster.clustering.core.progress import report
+from swarmcluster.clustering.ant.arcs import Arcs, stream
+from swarmcluster.clustering.ant.walk_kernels import arc_flows
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -17,25 +16,17 @@ _FLOWS = "ant.flows"
 KEPT_PAIRS = 2**21
 
 
-class Part(NamedTuple):
-    """The arcs of one partition's nodes."""
-
-    first: int  # its first node
-    targets: Array  # (nodes, k) int32
-    flows: Array  # (nodes, k) float32
-
-
 class Walk(NamedTuple):
     """The graph as a stream of flows. A node sends out as many ants as it weighs."""
 
-    targets: list[Piece]
-    flows: list[Piece]
+    targets: list[Piece]  # for each partition: (nodes, k) int32
+    flows: list[Piece]  # likewise, float32
     weights: Array
     workspace: Workspace
 
     @classmethod
     def on(cls, arcs: Arcs, k: int, weights: Array) -> "Walk":
-        """Ants take a node's k nearest arcs, and prefer those that are short for both ends."""
+        """The flow along each node's k nearest arcs, as `arc_flows` divides it."""
         workspace = arcs.scratch()
         radii = np.concatenate([piece[:][:, :k].mean(axis=1) for piece in arcs.distances])
         np.maximum(radii, np.float32(1e-18), out=radii)
@@ -47,21 +38,17 @@ class Walk(NamedTuple):
             walk.flows.append(workspace.write(f"{_FLOWS}.all", p, flows))
         return walk
 
-    def parts(self, label: str) -> Iterator[Part]:
-        """One partition at a time."""
-        first = 0
-        for done, (targets, flows) in enumerate(zip(self.targets, self.flows, strict=True)):
-            yield Part(first, targets[:], flows[:])
-            first += targets.shape[0]
-            report(label, done + 1, len(self.flows))
+    def parts(self, label: str) -> Iterator[tuple[int, Array, Array]]:
+        """Each partition's first node, targets and flows."""
+        return stream(label, self.targets, self.flows)
 
     def within(self, labels: Array) -> "Walk":
         """The same walk without the flow between nodes of different labels."""
-        flows = [
-            self.workspace.write(f"{_FLOWS}.within", p, flows_within(*part, labels))
-            for p, part in enumerate(self.parts("closing borders"))
-        ]
-        return self._replace(flows=flows)
+        kept = []
+        for p, (first, targets, flows) in enumerate(self.parts("closing borders")):
+            inside = labels[targets] == labels[first : first + len(flows), None]
+            kept.append(self.workspace.write(f"{_FLOWS}.within", p, flows * inside))
+        return self._replace(flows=kept)
 
     def between(self, labels: Array) -> tuple[csr_array, bool]:
         """The symmetric flow between each two groups, and whether all of it is there.
@@ -69,7 +56,7 @@ class Walk(NamedTuple):
         An entry is the mean of the two directions, and the diagonal is the flow within a group. The
         weakest pairs are left out if there are too many to hold.
         """
-        count, whole = int(labels.max()) + 1, True
+        count, complete = int(labels.max()) + 1, True
         total = csr_array((count, count), dtype=np.float32)
         for first, targets, flows in self.parts("measuring flow"):
             n, k = targets.shape
@@ -79,9 +66,9 @@ class Walk(NamedTuple):
             if (excess := part.nnz - max(n, KEPT_PAIRS * n // len(labels))) > 0:
                 part.data[np.argpartition(part.data, excess)[:excess]] = 0
                 part.eliminate_zeros()
-                whole = False
+                complete = False
             total += part
-        return (total + total.T) / 2, whole
+        return (total + total.T) / 2, complete
 
     def discard(self) -> None:
         """Free what the walk keeps in the workspace."""

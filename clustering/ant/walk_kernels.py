@@ -4,8 +4,8 @@ import numpy as np
 
 from swarmcluster.clustering.kernels.jit import Array, kernel
 
-# A node of several rows keeps its ants, as a rare group of distinct rows would, if even its
-# shortest arc has this exponent: it then lies 2.5 neighbourhood radii from all others.
+# A node of several equal rows sends no flow if even its shortest arc has this exponent, which is
+# 2.5 neighbourhood radii. It can then be a rare cluster, as a group of distinct rows could.
 _SEVERAL_ROWS, _REMOTE = 3.0, 5.0
 
 
@@ -25,22 +25,12 @@ def arc_flows(first: int, targets: Array, distances: Array, radii: Array, weight
             least = min(least, flows[i, a])
         total = np.inf if weights[own] >= _SEVERAL_ROWS and least > _REMOTE else 0.0
         for a in range(k):
-            pull = min(weights[np.uintp(targets[i, a])], np.float32(1))
-            flows[i, a] = pull * np.exp(max(least - flows[i, a], np.float32(-30)))
+            affinity = min(weights[np.uintp(targets[i, a])], np.float32(1))
+            flows[i, a] = affinity * np.exp(max(least - flows[i, a], np.float32(-30)))
             total += flows[i, a]
         for a in range(k):
             flows[i, a] *= weights[own] / total
     return flows
-
-
-@kernel
-def flows_within(first: int, targets: Array, flows: Array, labels: Array) -> Array:
-    """The flows, with 0 on each arc whose ends have different labels."""
-    kept = np.empty_like(flows)
-    for i in range(len(flows)):
-        for a in range(flows.shape[1]):
-            kept[i, a] = flows[i, a] * (labels[np.uintp(targets[i, a])] == labels[first + i])
-    return kept
 
 
 @kernel
@@ -51,33 +41,33 @@ def move_nodes(
     flows: Array,
     order: Array,
     weights: Array,
-    chance: float,
+    gamma: float,
     labels: Array,
-    sizes: Array,
-    sent: Array,
+    volumes: Array,
+    flow_to: Array,
 ) -> int:
-    """Move each node i of `order` to the group c with the most flow(i → c) − chance·w_i·s_c.
+    """Louvain's local move: each i of `order` joins the c with most flow(i → c) − gamma·w_i·v_c.
 
-    `starts`, `targets` and `flows` are a CSR graph's rows from `first` on. The group sizes s leave
-    out node i, and are kept up to date. `sent` is scratch: zeros, one a group. Returns how many
-    nodes moved.
+    `starts`, `targets` and `flows` are a CSR graph's rows from `first` on. `volumes` v are the
+    communities' weights without node i, and are kept up to date. `flow_to` is scratch: zeros, one a
+    community. Returns how many nodes moved.
     """
     moved = 0
     for i in order:
         node, arcs = np.uintp(first + i), range(np.uintp(starts[i]), np.uintp(starts[i + 1]))
         for a in arcs:
             target = np.uintp(targets[a])
-            sent[np.uintp(labels[target])] += flows[a] if target != node else np.float32(0)
+            flow_to[np.uintp(labels[target])] += flows[a] if target != node else np.float32(0)
         old = best = np.uintp(labels[node])
-        sizes[old] -= weights[node]
-        price = chance * weights[node]
-        most, sent[old] = sent[old] - price * sizes[old], 0
+        volumes[old] -= weights[node]
+        penalty = gamma * weights[node]
+        most, flow_to[old] = flow_to[old] - penalty * volumes[old], 0
         for a in arcs:
             group = np.uintp(labels[np.uintp(targets[a])])
-            flow, sent[group] = sent[group], 0
-            if flow > max(most, 0.0) and flow - price * sizes[group] > most:
-                best, most = group, flow - price * sizes[group]
-        sizes[best] += weights[node]
+            flow, flow_to[group] = flow_to[group], 0
+            if flow > max(most, 0.0) and flow - penalty * volumes[group] > most:
+                best, most = group, flow - penalty * volumes[group]
+        volumes[best] += weights[node]
         labels[node] = best
         moved += best != old
     return moved

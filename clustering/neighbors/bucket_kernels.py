@@ -9,27 +9,27 @@ from swarmcluster.clustering.neighbors.pair_kernels import Scratch, compare, com
 # Leaders are offered so many at a time, until the last ones change the first few choices of less
 # than this share of the nodes.
 _BATCH, _WORTHWHILE, _FIRST_FEW = 192, 0.1, 6
-# A node joins so many buckets at no price. A rare group that the partitions cut up has a leader
-# for each part, and must still find itself.
+# A node always joins so many buckets. A rare group that spans partitions has a leader in each, and
+# its nodes must still share a bucket.
 _FREE = 3
 
 
 @kernel
 def rank_leaders(
-    x: Array, borders: Array, origins: Array, leaders: Array, starts: Array, near: Array,
+    x: Array, offsets: Array, origins: Array, leaders: Array, starts: Array, near: Array,
     lists: Lists, scratch: Scratch,
 ) -> None:  # fmt: skip
-    """List the nearest leaders of each group x[borders[g] : borders[g + 1]], around origins[g].
+    """Put the nearest `leaders` (m, d) of each row of x (n, d) in its list.
 
-    A group goes through the cells near[g] for as long as that pays. Cell c has the leaders
-    leaders[starts[c] : starts[c + 1]]. The rest is as `compare` takes it.
+    Group g is x[offsets[g] : offsets[g + 1]], and is rounded around origins[g]. It tries the cells
+    near[g] in order, until few of its lists improve. Cell c has leaders[starts[c] : starts[c + 1]].
     """
-    batch, watched = np.empty(_BATCH, np.int32), min(_FIRST_FEW, lists.k) - 1
+    batch, last_rank = np.empty(_BATCH, np.int32), min(_FIRST_FEW, lists.k) - 1
     for g in range(len(near)):
-        rows = np.empty(borders[g + 1] - borders[g], np.int32)
+        rows = np.empty(offsets[g + 1] - offsets[g], np.int32)
         before = np.empty(len(rows), np.float32)
         for i in range(len(rows)):
-            rows[i], before[i] = borders[g] + i, np.inf
+            rows[i], before[i] = offsets[g] + i, np.inf
         at, leader, improved = 0, starts[near[g, 0]], len(rows)
         while at < near.shape[1] and improved > _WORTHWHILE * len(rows):
             size = improved = 0
@@ -41,8 +41,8 @@ def rank_leaders(
                     leader = starts[near[g, min(at, near.shape[1] - 1)]]
             compare(x, rows, leaders, batch[:size], origins[g], lists, scratch)
             for i in range(len(rows)):
-                now = lists.best[rows[i], watched]
-                improved, before[i] = improved + (now < before[i]), now
+                current = lists.best[rows[i], last_rank]
+                improved, before[i] = improved + (current < before[i]), current
 
 
 @kernel
@@ -78,21 +78,14 @@ def budgets_needed(ranked: Array, prices: Array, groups: Array) -> Array:
 
 
 @kernel
-def enrol(ranked: Array, prices: Array, budget: float, n_buckets: int) -> tuple[Array, Array]:
-    """int32 pairs (ranked[i, r], i) with prices[i, r] ≤ budget, sorted; and each bucket's first."""
-    starts = np.zeros(n_buckets + 2, np.int64)
+def memberships(ranked: Array, prices: Array, budget: float) -> Array:
+    """The pairs (ranked[i, r], i) with prices[i, r] ≤ budget: int32 (m, 2), from two (n, f)."""
+    pairs, count = np.empty((ranked.size, 2), np.int32), 0
     for i in range(len(ranked)):
         for r in range(ranked.shape[1]):
-            starts[ranked[i, r] + 2] += prices[i, r] <= budget
-    for bucket in range(n_buckets):
-        starts[bucket + 2] += starts[bucket + 1]
-    pairs = np.empty((starts[-1], 2), np.int32)
-    for i in range(len(ranked)):
-        for r in range(ranked.shape[1]):
-            if prices[i, r] <= budget:
-                at = starts[ranked[i, r] + 1]
-                pairs[at, 0], pairs[at, 1], starts[ranked[i, r] + 1] = ranked[i, r], i, at + 1
-    return pairs, starts[:-1]
+            pairs[count, 0], pairs[count, 1] = ranked[i, r], i
+            count += prices[i, r] <= budget
+    return pairs[:count]
 
 
 @kernel

@@ -1,37 +1,38 @@
-"""The approximate graph: compare all pairs within overlapping buckets, then merge the findings.
+"""The approximate graph: compare all pairs within overlapping buckets, then merge the lists.
 
-A task takes a run of buckets and copies their members out of one partition after another. A node
-is met by several tasks, so a last pass merges their lists.
+A task takes consecutive buckets and copies their members out of one partition after another. A node
+is in the buckets of several tasks, so a last pass merges their neighbour lists.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from swarmcluster.clustering.core.rows import Window
+from swarmcluster.clustering.core.shuffle import Inbox, Outbox, inbox, send
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.bucket_kernels import enrol, search_buckets
+from swarmcluster.clustering.neighbors.brute_force import exact_neighbours
+from swarmcluster.clustering.neighbors.bucket_kernels import memberships, search_buckets
+from swarmcluster.clustering.neighbors.index import IndexView
 from swarmcluster.clustering.neighbors.leaders import Choices, Leaders
 from swarmcluster.clustering.neighbors.list_kernels import SLOTS, empty_lists, merge_lists
 from swarmcluster.clustering.neighbors.pair_kernels import QUICK, make_scratch
 from swarmcluster.clustering.neighbors.partitions import partition_rows
-from swarmcluster.clustering.neighbors.store import Store, link_exactly
 
 # One task's buckets hold at most so many partitions' worth of different nodes, and of members.
 _TASK_NODES, _TASK_MEMBERS = 4, 16
-# Tasks are planned in shelves, which are equal runs of one partition's buckets.
-_SHELVES = 16
+# Each partition's buckets are divided into so many equal runs, and a task takes whole runs.
+_RUNS = 16
 # A bucket of more than this many times the mean size is cut up, since its cost is the square.
 _LARGEST_BUCKET = 16
-_FOUND = ("positions", "squared", "ids")
+_NAME, _FOUND = "graph.buckets", ("positions", "squared", "ids")
 
 
-class _Job(NamedTuple):
+class _Assignment(NamedTuple):
     """The buckets of one task."""
 
     leaders: Window
@@ -40,15 +41,15 @@ class _Job(NamedTuple):
 
 
 def bucket_bytes(n: int, rows: int, width: int, k: int) -> int:
-    """The most memory that a task of `link_in_buckets` takes, if a partition has so many `rows`."""
+    """The most memory that a task of this module takes, if a partition has so many `rows`."""
     nodes, members = min(n, _TASK_NODES * partition_rows(width)), _TASK_MEMBERS * rows
     slots = -(-k // SLOTS) * SLOTS
     searching = nodes * (max(4 * width, 8 * slots) + 8 * slots + 24) + 5 * rows * width
     return max(32 * members, 4 * members + searching)
 
 
-def link_in_buckets(
-    store: Store,
+def bucket_neighbours(
+    view: IndexView,
     leaders: Leaders,
     choices: Choices,
     budget: float,
@@ -57,136 +58,122 @@ def link_in_buckets(
     workspace: Workspace,
 ) -> list[tuple[Piece, Piece, Array]]:
     """For each partition: its neighbours, their distances, and those of its `probes`."""
-    firsts = leaders.starts[store.first_cells]
-    shelves = firsts[:-1, None] + np.diff(firsts)[:, None] * np.arange(_SHELVES) // _SHELVES
-    shelves = np.append(shelves, firsts[-1])
+    firsts = leaders.starts[view.first_cells]
+    runs = firsts[:-1, None] + np.diff(firsts)[:, None] * np.arange(_RUNS) // _RUNS
+    runs = np.append(runs, firsts[-1])
     tasks = [
-        task(_enrol, ranked, prices, budget, shelves, workspace, p)
+        task(_fill_buckets, ranked, prices, budget, runs, workspace, p)
         for p, (ranked, prices) in enumerate(zip(choices.ranked, choices.prices, strict=True))
     ]
     members, places = zip(*run_tasks("filling buckets", tasks), strict=True)
-    jobs = list(_plan(store, leaders, shelves, list(members), np.array(places)))
+    planned = list(_plan(view, leaders, runs, list(members), np.array(places)))
 
-    largest = int(_LARGEST_BUCKET * choices.joined(budget) * leaders.rows_each)
-    tasks = [task(_search, store, job, largest, k, workspace, j) for j, job in enumerate(jobs)]
+    largest = int(_LARGEST_BUCKET * choices.joined(budget) * leaders.leader_size)
+    tasks = [task(_search, view, work, largest, k, workspace, j) for j, work in enumerate(planned)]
     found = run_tasks("finding neighbours", tasks)
     tasks = [
-        task(_merge, store, p, [one[p] for one in found if p in one], k, some, workspace)
-        for p, some in enumerate(probes)
+        task(_merge, view, p, inbox(found, p), k, some, workspace) for p, some in enumerate(probes)
     ]
-    linked = run_tasks("merging neighbours", tasks)
+    merged = run_tasks("merging neighbours", tasks)
     for key in ("members", *_FOUND):
-        workspace.discard(f"graph.buckets.{key}")
-    return linked
+        workspace.discard(f"{_NAME}.{key}")
+    return merged
 
 
-def _enrol(
-    ranked: Piece,
-    prices: Piece,
-    budget: float,
-    shelves: Array,
-    workspace: Workspace,
-    partition: int,
+def _fill_buckets(
+    ranked: Piece, prices: Piece, budget: float, runs: Array, workspace: Workspace, sender: int
 ) -> tuple[Piece, Array]:
-    """A partition's (bucket, position) pairs by bucket, and where each shelf starts in them."""
-    pairs, starts = enrol(ranked[:], prices[:], budget, int(shelves[-1]))
-    return workspace.write("graph.buckets.members", partition, pairs), starts[shelves].astype(
-        np.int32
-    )
+    """A partition's (bucket, position) pairs by bucket, and where each run starts in them."""
+    pairs, n_buckets = memberships(ranked[:], prices[:], budget), int(runs[-1])
+    box, _ = send({"members": pairs}, pairs[:, 0].copy(), n_buckets, workspace, _NAME, sender)
+    return box.columns["members"], box.starts[runs].astype(np.int32)
 
 
 def _plan(
-    store: Store, leaders: Leaders, shelves: Array, members: list[Piece], places: Array
-) -> Iterator[_Job]:
-    """Each partition's shelves, halved until they fit a task. `places` is as `_enrol` gives it."""
-    sizes, room = np.diff(store.node_starts), partition_rows(store.points[0].shape[1])
+    view: IndexView, leaders: Leaders, runs: Array, members: list[Piece], places: Array
+) -> Iterator[_Assignment]:
+    """Divide the buckets among tasks, halving each partition's until they fit.
 
-    def halve(home: int, start: int, stop: int, sources: Array) -> Iterator[_Job]:
+    Run r starts at bucket runs[r], and at places[p, r] in partition p's `members`.
+    """
+    sizes, room = np.diff(view.node_starts), partition_rows(view.points[0].shape[1])
+
+    def halve(partition: int, start: int, stop: int, sources: Array) -> Iterator[_Assignment]:
         counts = places[sources, stop] - places[sources, start]
         sources, counts = sources[counts > 0], counts[counts > 0]
         nodes = np.minimum(counts, sizes[sources]).sum()
         fits = nodes <= _TASK_NODES * room and counts.sum() <= _TASK_MEMBERS * room
         if not fits and stop - start > 1:
-            yield from halve(home, start, (start + stop) // 2, sources)
-            yield from halve(home, (start + stop) // 2, stop, sources)
+            yield from halve(partition, start, (start + stop) // 2, sources)
+            yield from halve(partition, (start + stop) // 2, stop, sources)
         elif not fits and len(sources) > 1:  # pairs between the halves are lost
             for half in np.array_split(sources, 2):
-                yield from halve(home, start, stop, half)
+                yield from halve(partition, start, stop, half)
         elif len(sources):
-            low, high = (shelves[[start, stop]] - shelves[home * _SHELVES]).tolist()
-            yield _Job(
-                Window(leaders.points[home], low, high),
-                int(shelves[start]),
-                {
-                    p: Window(members[p], *places[p, [start, stop]].tolist())
-                    for p in sources.tolist()
-                },
-            )
+            low, high = (runs[[start, stop]] - runs[partition * _RUNS]).tolist()
+            own = Window(leaders.points[partition], low, high)
+            parts = {p: Window(members[p], *places[p, [start, stop]].tolist()) for p in sources}
+            yield _Assignment(own, int(runs[start]), parts)
 
-    for home in range(len(sizes)):
-        yield from halve(home, home * _SHELVES, (home + 1) * _SHELVES, np.arange(len(sizes)))
+    for p in range(len(sizes)):
+        yield from halve(p, p * _RUNS, (p + 1) * _RUNS, np.arange(len(sizes)))
 
 
 def _search(
-    store: Store, job: _Job, largest: int, k: int, workspace: Workspace, number: int
-) -> dict[int, list[Window]]:
-    """By partition: its members' positions, and the squared distances and ids of their lists."""
-    leaders = job.leaders[:]
-    positions, members, borders = _number_members(store, job)
-    starts = np.cumsum([0, *map(len, positions)]).tolist()
-    spans = dict(zip(job.members, pairwise(starts), strict=True))
+    view: IndexView, work: _Assignment, largest: int, k: int, workspace: Workspace, number: int
+) -> Outbox:
+    """Search a task's buckets, and send each member's position and list to its partition."""
+    leaders = work.leaders[:]
+    positions, members, offsets = _number_members(view, work)
+    counts = np.zeros(len(view.points), np.int64)
+    counts[list(work.members)] = [*map(len, positions)]
+    starts = np.append(0, counts.cumsum())
     x = np.empty((starts[-1], leaders.shape[1]), np.float32)
-    ids: Array = np.full(len(x) + 1, -1, store.id_type)  # an empty slot's −1 picks the last
-    for (partition, (start, stop)), at in zip(spans.items(), positions, strict=True):
+    ids: Array = np.full(len(x) + 1, -1, view.id_type)  # an empty slot's −1 picks the last
+    for partition, at in zip(work.members, positions, strict=True):
+        start, stop = starts[partition : partition + 2]
         # In its default mode, `take` would copy through a buffer.
-        store.points[partition][:].take(at, axis=0, out=x[start:stop], mode="clip")
-        ids[start:stop] = store.ids(partition).take(at)
+        view.points[partition][:].take(at, axis=0, out=x[start:stop], mode="clip")
+        ids[start:stop] = view.ids(partition).take(at)
 
     lists, scratch = empty_lists(len(x), k), make_scratch(x.shape[1], QUICK)
-    search_buckets(x, members, borders, leaders, largest, lists, scratch)
+    search_buckets(x, members, offsets, leaders, largest, lists, scratch)
     del x
 
     found = (np.concatenate(positions), lists.best, ids[lists.ids])
-    pieces = [
-        workspace.write(f"graph.buckets.{key}", number, values)
-        for key, values in zip(_FOUND, found, strict=True)
-    ]
-    return {p: [Window(piece, *span) for piece in pieces] for p, span in spans.items()}
+    columns = zip(_FOUND, found, strict=True)  # already in order of partition
+    return Outbox({key: workspace.write(f"{_NAME}.{key}", number, v) for key, v in columns}, starts)
 
 
-def _number_members(store: Store, job: _Job) -> tuple[list[Array], Array, Array]:
+def _number_members(view: IndexView, work: _Assignment) -> tuple[list[Array], Array, Array]:
     """Number the different nodes of a job through its partitions in order.
 
     Returns their positions in each partition, their numbers by bucket, and each bucket's first.
     """
     positions, buckets, numbers, count = [], [], [], 0
-    for partition, window in job.members.items():
-        pairs, met = window[:], np.zeros(store.points[partition].shape[0], bool)
+    for partition, window in work.members.items():
+        pairs, met = window[:], np.zeros(view.points[partition].shape[0], bool)
         met[pairs[:, 1]] = True
         positions.append(np.flatnonzero(met).astype(np.int32))
-        buckets.append(pairs[:, 0] - np.int32(job.first_bucket))
+        buckets.append(pairs[:, 0] - np.int32(work.first_bucket))
         numbers.append((met.cumsum(dtype=np.int32) + np.int32(count - 1))[pairs[:, 1]])
         count += len(positions[-1])
-    order, _, borders = group(np.concatenate(buckets), job.leaders.shape[0])
-    return positions, np.concatenate(numbers)[order], borders
+    order, _, offsets = group(np.concatenate(buckets), work.leaders.shape[0])
+    return positions, np.concatenate(numbers)[order], offsets
 
 
 def _merge(
-    store: Store,
-    partition: int,
-    found: list[list[Window]],
-    k: int,
-    probes: Array,
-    workspace: Workspace,
+    view: IndexView, partition: int, found: Inbox, k: int, probes: Array, workspace: Workspace
 ) -> tuple[Piece, Piece, Array]:
-    lists = empty_lists(store.points[partition].shape[0], k, store.id_type)
+    lists = empty_lists(view.points[partition].shape[0], k, view.id_type)
     # The task that met the most nodes has the best lists, which spares insertions.
-    for windows in sorted(found, key=lambda windows: -windows[0].shape[0]):
+    senders = zip(*(found.columns[key] for key in _FOUND), strict=True)
+    for windows in sorted(senders, key=lambda windows: -windows[0].shape[0]):
         merge_lists(lists, *(window[:] for window in windows))
-    neighbours: Array = lists.ids[:, :k].astype(np.int64 if store.row_numbers else np.int32)
+    neighbours: Array = lists.ids[:, :k].astype(np.int64 if view.row_numbers else np.int32)
     distances = np.sqrt(lists.best[:, :k])
     if len(short := np.flatnonzero(neighbours[:, -1] < 0)):  # their buckets held too few others
-        neighbours[short], distances[short] = link_exactly(store, partition, short, k)
+        neighbours[short], distances[short] = exact_neighbours(view, partition, short, k)
     return (
         workspace.write("graph.neighbours", partition, neighbours),
         workspace.write("graph.distances", partition, distances),

@@ -1,30 +1,32 @@
 """The index: rows stored partition by partition and, within each, in cells of a few hundred."""
 
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
+from swarmcluster.clustering.centres.kmeans import Totals, converge
+from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.shuffle import Inbox
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.distances import nearest
-from swarmcluster.clustering.kernels.grouping import group, sums_by_label
+from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.partitions import (
+    PlaneTree,
     Routes,
-    Tree,
     discard_shuffle,
+    fit_partition_tree,
     merge_equal_rows,
-    plant_tree,
-    shuffle,
+    send_to_partitions,
 )
 
 # A cell is the unit that a search takes or skips. Smaller ones fit a neighbourhood more closely,
 # but fill the distance kernel's tiles less well.
 CELL_ROWS = 256
-# Smaller cells are dissolved, so that a row's own cell already bounds its search. Larger ones,
-# which only equal rows make, are chopped, so that the search can skip most of them.
+# Smaller cells are dropped, so that a row's own cell already bounds its search. Larger ones,
+# which only equal rows make, are split, so that the search can skip most of them.
 _SMALLEST_CELL, _LARGEST_CELL = 32, 8 * CELL_ROWS
 # A row is remote at twice the distance from its centre that nine in ten rows stay within.
 _REMOTE, _REMOTE_ROWS, REMOTE_CELLS = 4.0, 1024, 32
@@ -34,7 +36,7 @@ _TRAINING_ROWS, _TRAINING_STEPS = 64, 5  # for each cell; more gave no faster se
 class Index(TypedDict):
     """A *node* is a stored row. Nodes and cells are numbered through all partitions in order."""
 
-    tree: Tree
+    tree: PlaneTree
     routes: Routes
     points: list[Piece]  # for each partition: (nodes, d)
     weights: list[Piece]  # for each partition, if equal rows were merged
@@ -45,16 +47,57 @@ class Index(TypedDict):
     first_cells: Array  # (partitions + 1,)
 
 
-def node_starts(index: Index) -> Array:
-    """Each partition's first node, and the number of nodes."""
-    return np.asarray(index["cell_starts"][index["first_cells"]])
+class IndexView(NamedTuple):
+    """The fields of an `Index` that a search task needs, which are cheap to send."""
+
+    points: list[Piece]
+    row_numbers: list[Piece]
+    centres: Piece
+    radii: Array
+    cell_starts: Array
+    first_cells: Array
+
+    @classmethod
+    def of(cls, index: Index) -> "IndexView":
+        return cls(*(index[name] for name in cls._fields))  # type: ignore[literal-required]
+
+    @property
+    def node_starts(self) -> Array:
+        """Each partition's first node, and the number of nodes."""
+        return np.asarray(self.cell_starts[self.first_cells])
+
+    @property
+    def id_type(self) -> Any:
+        """The narrower of int32 and int64 that holds all `ids`."""
+        return np.int32 if self.cell_starts[-1] <= np.iinfo(np.int32).max else np.int64
+
+    def cell_range(self, partition: int) -> Array:
+        """The numbers of a partition's cells."""
+        return np.arange(self.first_cells[partition], self.first_cells[partition + 1])
+
+    def cell_offsets(self, partition: int) -> Array:
+        """Where in a partition each of its cells starts, and where the last one ends."""
+        starts = self.cell_starts[self.first_cells[partition] : self.first_cells[partition + 1] + 1]
+        return np.asarray(starts - starts[0])
+
+    def ids(self, partition: int) -> Array:
+        """The ids of a partition's nodes: row numbers if the index has them, else node numbers."""
+        if self.row_numbers:
+            return np.asarray(self.row_numbers[partition][:])
+        return np.arange(*self.node_starts[partition : partition + 2])
+
+    def by_partition(self, nodes: Array) -> list[Array]:
+        """Rising node numbers as positions in each partition."""
+        starts = self.node_starts
+        parts = np.split(nodes, np.searchsorted(nodes, starts[1:-1]))
+        return [part - first for part, first in zip(parts, starts, strict=False)]
 
 
 def build_index(rows: Rows, workspace: Workspace, seed: int, *, distinct: bool) -> Index:
     """Store the rows by cell. If `distinct`, equal rows become one node, their weights summed."""
-    tree = plant_tree(rows, seed, distinct=distinct)
-    routes, arrivals = shuffle(rows, tree, workspace, "index", distinct=distinct)
-    tasks = [task(_store_cells, share, workspace, p, seed) for p, share in enumerate(arrivals)]
+    tree = fit_partition_tree(rows, seed, distinct=distinct)
+    routes, arrivals = send_to_partitions(rows, tree, workspace, "index", distinct=distinct)
+    tasks = [task(_store_cells, inbox, workspace, p, seed) for p, inbox in enumerate(arrivals)]
     parts = run_tasks("forming cells", tasks)
     discard_shuffle(workspace, "index")
 
@@ -75,24 +118,24 @@ def build_index(rows: Rows, workspace: Workspace, seed: int, *, distinct: bool) 
     )
 
 
-def _store_cells(share: Inbox, workspace: Workspace, partition: int, seed: int) -> dict[str, Any]:
-    x = share.read("x")
-    if "w" in share.columns:
-        x, w, sets = merge_equal_rows(x, share.read("w"))
+def _store_cells(inbox: Inbox, workspace: Workspace, partition: int, seed: int) -> dict[str, Any]:
+    x = inbox.read("x")
+    if "w" in inbox.columns:
+        x, w, sets = merge_equal_rows(x, inbox.read("w"))
         columns = {"x": x, "w": w}
     else:
-        columns, sets = {"x": x, "row": share.read("row")}, np.arange(len(x))
+        columns, sets = {"x": x, "row": inbox.read("row")}, np.arange(len(x))
 
     centres, cells, squared = _form_cells(x, block_rng(seed, 1, partition))
     order, places, starts = group(cells, len(centres))
-    chopped = np.unique(np.append(starts, _chop_points(starts)))
-    radii = np.sqrt(np.maximum.reduceat(squared.take(order), chopped[:-1]))
+    cell_starts = np.unique(np.append(starts, _split_points(starts)))
+    radii = np.sqrt(np.maximum.reduceat(squared.take(order), cell_starts[:-1]))
     stored = {key: values.take(order, axis=0) for key, values in columns.items()}
     stored["nodes"] = places.take(sets)
     return {k: workspace.write(f"index.{k}", partition, v) for k, v in stored.items()} | {
-        "centres": centres[cells[order[chopped[:-1]]]],
+        "centres": centres[cells[order[cell_starts[:-1]]]],
         "radii": radii * np.float32(1 + 1e-5),  # rounding must not hide a neighbour
-        "sizes": np.diff(chopped),
+        "sizes": np.diff(cell_starts),
     }
 
 
@@ -103,29 +146,32 @@ def _form_cells(x: Array, rng: np.random.Generator) -> tuple[Array, Array, Array
     """
     count = max(1, len(x) // CELL_ROWS)
     sample = x.take(rng.choice(len(x), min(len(x), _TRAINING_ROWS * count), replace=False), axis=0)
-    centres, ones = sample[:count].copy(), np.ones(len(sample))
-    for _ in range(_TRAINING_STEPS):
-        sums, mass = sums_by_label(sample, ones, nearest(sample, centres)[0], len(centres))
-        centres = (sums[mass > 0] / mass[mass > 0, None]).astype(np.float32)
+    ones = np.ones(len(sample))
 
+    def sweep(centres: Array) -> Totals:
+        return Totals(*assign_and_sum(sample, ones, centres))
+
+    # Not `lloyd`, which would move an empty centre to an outlier instead of dropping it.
+    centres = converge(sweep, sample[:count], max_iter=_TRAINING_STEPS, tol=0).centres
     cells, squared = nearest(x, centres)
-    centres, cells, squared = _dissolve(x, centres, cells, squared, min(_SMALLEST_CELL, len(x)))
+    centres, cells, squared = _drop_cells(x, centres, cells, squared, min(_SMALLEST_CELL, len(x)))
 
     # A search finds rows through their centre, so a rare, remote group needs one of its own.
-    far = np.flatnonzero(squared > (bar := _REMOTE * np.quantile(squared[::8], 0.9)))
+    far = np.flatnonzero(squared > (min_squared := _REMOTE * np.quantile(squared[::8], 0.9)))
     if len(far):
         far = far[np.argsort(-squared[far], kind="stable")[:_REMOTE_ROWS]]
-        extra = farthest_first(x[far], squared[far], REMOTE_CELLS, bar)
+        extra = farthest_first(x[far], squared[far], REMOTE_CELLS, min_squared)
         closest, to_extra = nearest(x, extra)
         moved = np.flatnonzero(to_extra < squared)
         cells[moved], squared[moved] = len(centres) + closest[moved], to_extra[moved]
         centres = np.concatenate([centres, extra])
-    return _dissolve(x, centres, cells, squared, 1)
+    return _drop_cells(x, centres, cells, squared, 1)
 
 
-def _dissolve(
+def _drop_cells(
     x: Array, centres: Array, cells: Array, squared: Array, smallest: int
 ) -> tuple[Array, Array, Array]:
+    """Drop the cells of fewer than `smallest` rows, and move their rows to the nearest other."""
     kept = np.bincount(cells, minlength=len(centres)) >= smallest
     strays = np.flatnonzero(~kept[cells])
     centres, cells = centres[kept], (np.cumsum(kept, dtype=np.int32) - 1).take(cells)
@@ -133,19 +179,20 @@ def _dissolve(
     return centres, cells, squared
 
 
-def farthest_first(x: Array, gaps: Array, count: int, bar: float) -> Array:
-    """Up to `count` rows, each the furthest from those before it, while that is beyond `bar`.
+def farthest_first(x: Array, gaps: Array, count: int, min_squared: float) -> Array:
+    """Farthest-first traversal: up to `count` rows of x, while their gap is over `min_squared`.
 
-    `gaps` are the rows' squared distances to what has been chosen already.
+    `gaps` (n,) are the rows' squared distances to the centres that exist already.
     """
     chosen: list[int] = []
-    while len(chosen) < count and gaps.max(initial=0) > bar:
+    while len(chosen) < count and gaps.max(initial=0) > min_squared:
         chosen.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, nearest(x, x[chosen[-1:]])[1])
     return x[chosen]
 
 
-def _chop_points(starts: Array) -> Array:
+def _split_points(starts: Array) -> Array:
+    """The starts of the parts into which oversized cells are split."""
     large = np.flatnonzero(np.diff(starts) > _LARGEST_CELL)
     points = [np.arange(starts[c], starts[c + 1] - CELL_ROWS, CELL_ROWS) for c in large]
     return np.concatenate([np.empty(0, np.int64), *points])

@@ -1,4 +1,4 @@
-"""Loops that put rows in their places: merging equal ones, and routing them."""
+"""The loops that find equal rows, and each row's partition."""
 
 import numpy as np
 
@@ -41,11 +41,11 @@ def find_equal_rows(bits: Array, salts: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def route(x: Array, nudges: Array, planes: Array, children: Array) -> Array:
+def route(x: Array, tiebreaks: Array, planes: Array, children: Array) -> Array:
     """The leaf that each row of x (n, d) reaches in a tree of planes.
 
-    At node p, a row takes children[p, 1] if planes[p, :d]·x + planes[p, d]·nudge > planes[p, d+1],
-    otherwise children[p, 0]. A negative child c is leaf −1 − c.
+    At node p, a row takes children[p, 1] if planes[p, :d]·x + planes[p, d]·t > planes[p, d+1]
+    for its tiebreak t, otherwise children[p, 0]. A negative child c is leaf −1 − c.
     """
     n, d = x.shape
     leaves = np.empty(n, np.int32)
@@ -55,7 +55,7 @@ def route(x: Array, nudges: Array, planes: Array, children: Array) -> Array:
             height = 0.0
             for j in range(d):
                 height += planes[node, j] * x[i, j]
-            above = height + planes[node, d] * nudges[i] > planes[node, d + 1]
+            above = height + planes[node, d] * tiebreaks[i] > planes[node, d + 1]
             node = children[node, np.intp(above)]
         leaves[i] = -1 - node
     return leaves

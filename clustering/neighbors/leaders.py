@@ -20,16 +20,15 @@ from swarmcluster.clustering.neighbors.bucket_kernels import (
     price_choices,
     rank_leaders,
 )
-from swarmcluster.clustering.neighbors.index import CELL_ROWS, REMOTE_CELLS
+from swarmcluster.clustering.neighbors.index import CELL_ROWS, REMOTE_CELLS, IndexView
 from swarmcluster.clustering.neighbors.list_kernels import SLOTS, empty_lists
 from swarmcluster.clustering.neighbors.pair_kernels import QUICK, make_scratch
 from swarmcluster.clustering.neighbors.probes import Probes
-from swarmcluster.clustering.neighbors.store import Store
 
 CHOICES = SLOTS
 """The most buckets that a node joins."""
 
-FEWEST_ROWS_EACH = 64
+MIN_LEADER_SIZE = 64
 """Nodes for each leader. More leaders would save few pairs, and take longer to choose from."""
 
 # A node looks at no more leaders than this, which keeps the cost linear in the number of nodes.
@@ -43,7 +42,7 @@ class Leaders(NamedTuple):
 
     points: list[Piece]  # for each partition: (leaders, d)
     starts: Array  # (cells + 1,): each cell's first leader
-    rows_each: int  # the nodes that one leader stands for
+    leader_size: int  # the mean number of nodes for each leader
 
 
 class Choices(NamedTuple):
@@ -61,50 +60,52 @@ class Choices(NamedTuple):
 
 def leader_bytes(n: int, rows: int, width: int) -> int:
     """The most memory that a task of this module takes, if a partition has so many `rows`."""
-    # Every cell may have a shortlist of its own, and a leader beyond its share.
-    held = min(n // FEWEST_ROWS_EACH, _SHORTLIST * (rows // CELL_ROWS + REMOTE_CELLS)) * 5 // 4
+    # Every cell may have a shortlist of its own, and one extra leader.
+    held = min(n // MIN_LEADER_SIZE, _SHORTLIST * (rows // CELL_ROWS + REMOTE_CELLS)) * 5 // 4
     sorting = 40 * _CELLS_AT_A_TIME * (n // CELL_ROWS)
     return rows * (5 * width + 16 * CHOICES) + held * (4 * width + 24) + sorting
 
 
-def place_leaders(store: Store, rows_each: int, workspace: Workspace) -> Leaders:
-    """About one leader for every `rows_each` nodes, by a few k-means steps in each partition."""
-    tasks = [task(_place, store, p, rows_each, workspace) for p in range(len(store.points))]
+def place_leaders(view: IndexView, leader_size: int, workspace: Workspace) -> Leaders:
+    """About one leader for every `leader_size` nodes, by a few k-means steps in each partition."""
+    tasks = [task(_place, view, p, leader_size, workspace) for p in range(len(view.points))]
     points, counts = zip(*run_tasks("placing leaders", tasks), strict=True)
-    return Leaders(list(points), np.append(0, np.concatenate(counts).cumsum()), rows_each)
+    return Leaders(list(points), np.append(0, np.concatenate(counts).cumsum()), leader_size)
 
 
 def _place(
-    store: Store, partition: int, rows_each: int, workspace: Workspace
+    view: IndexView, partition: int, leader_size: int, workspace: Workspace
 ) -> tuple[Piece, Array]:
-    """A partition's leaders, and how many of them set out from each cell."""
-    x, borders = store.points[partition][:], store.cell_borders(partition)
-    centres = store.centres[:][store.cell_range(partition)]
-    seeds = np.arange(min(rows_each, len(x)) // 2, len(x), rows_each)
+    """A partition's leaders, and how many of them were seeded in each cell."""
+    x, offsets = view.points[partition][:], view.cell_offsets(partition)
+    centres = view.centres[:][view.cell_range(partition)]
+    seeds = np.arange(min(leader_size, len(x)) // 2, len(x), leader_size)
     # A rare, remote group has a small cell, which must not go without a leader.
-    missed = (np.diff(np.searchsorted(seeds, borders)) == 0) & (rows_each <= CELL_ROWS)
-    seeds = np.union1d(seeds, borders[:-1][missed])
+    missed = (np.diff(np.searchsorted(seeds, offsets)) == 0) & (leader_size <= CELL_ROWS)
+    seeds = np.union1d(seeds, offsets[:-1][missed])
     points, ones = x[seeds], np.ones(len(x))
-    count = _PLACING_SHORTLIST * rows_each // CELL_ROWS
+    count = _PLACING_SHORTLIST * leader_size // CELL_ROWS
     near = _nearest_cells(centres, np.arange(len(centres)), count)
     for _ in range(_PLACING_STEPS):
-        lists, starts = empty_lists(len(x), 1), np.searchsorted(seeds, borders)
+        lists, starts = empty_lists(len(x), 1), np.searchsorted(seeds, offsets)
         rank_leaders(
-            x, borders, centres, points, starts, near, lists, make_scratch(x.shape[1], QUICK)
+            x, offsets, centres, points, starts, near, lists, make_scratch(x.shape[1], QUICK)
         )
         sums, sizes = sums_by_label(x, ones, lists.ids[:, 0].copy(), len(points))
         kept = sizes > 0
         seeds, points = seeds[kept], (sums[kept] / sizes[kept, None]).astype(np.float32)
-    counts = np.diff(np.searchsorted(seeds, borders))
+    counts = np.diff(np.searchsorted(seeds, offsets))
     return workspace.write("graph.leaders", partition, points), counts
 
 
-def choose_leaders(store: Store, leaders: Leaders, probes: Probes, workspace: Workspace) -> Choices:
+def choose_leaders(
+    view: IndexView, leaders: Leaders, probes: Probes, workspace: Workspace
+) -> Choices:
     """Rank and price the nearest leaders of every node, and see what budget the probes need."""
     pairs = np.column_stack([probes["nodes"], probes["neighbours"]])
-    watched, places = np.unique(pairs, return_inverse=True)
-    shares = enumerate(store.by_partition(watched))
-    tasks = [task(_choose, store, leaders, p, some, workspace) for p, some in shares]
+    probed, places = np.unique(pairs, return_inverse=True)
+    by_partition = enumerate(view.by_partition(probed))
+    tasks = [task(_choose, view, leaders, p, some, workspace) for p, some in by_partition]
     ranked, prices, *seen = zip(*run_tasks("choosing leaders", tasks), strict=True)
     their_ranked, their_prices = map(np.concatenate, seen)
     places = places.reshape(pairs.shape)
@@ -113,30 +114,30 @@ def choose_leaders(store: Store, leaders: Leaders, probes: Probes, workspace: Wo
 
 
 def _choose(
-    store: Store, leaders: Leaders, partition: int, watched: Array, workspace: Workspace
+    view: IndexView, leaders: Leaders, partition: int, probed: Array, workspace: Workspace
 ) -> tuple[Piece, Piece, Array, Array]:
-    x, centres, cells = store.points[partition][:], store.centres[:], store.cell_range(partition)
-    near = _nearest_cells(centres, cells, _SHORTLIST * leaders.rows_each // CELL_ROWS)
-    numbers, points, starts = _read_leaders(store, leaders, near)
+    x, centres, cells = view.points[partition][:], view.centres[:], view.cell_range(partition)
+    near = _nearest_cells(centres, cells, _SHORTLIST * leaders.leader_size // CELL_ROWS)
+    numbers, points, starts = _read_leaders(view, leaders, near)
     lists, scratch = empty_lists(len(x), CHOICES), make_scratch(x.shape[1], QUICK)
-    borders = store.cell_borders(partition)
-    rank_leaders(x, borders, centres[cells], points, starts, near, lists, scratch)
+    offsets = view.cell_offsets(partition)
+    rank_leaders(x, offsets, centres[cells], points, starts, near, lists, scratch)
     ranked = np.append(numbers, -1).astype(np.int32)[lists.ids]  # an empty slot's −1 picks the last
     prices = price_choices(lists.best)
     return (
         workspace.write("graph.choices", partition, ranked),
         workspace.write("graph.prices", partition, prices),
-        ranked[watched],
-        prices[watched],
+        ranked[probed],
+        prices[probed],
     )
 
 
-def _read_leaders(store: Store, leaders: Leaders, cells: Array) -> tuple[Array, Array, Array]:
+def _read_leaders(view: IndexView, leaders: Leaders, cells: Array) -> tuple[Array, Array, Array]:
     """The numbers and points of these cells' leaders only, and where each cell's start in them."""
     counts, wanted = np.diff(leaders.starts), np.zeros(len(leaders.starts) - 1, bool)
     wanted[cells] = True
-    numbers, firsts = np.flatnonzero(wanted.repeat(counts)), leaders.starts[store.first_cells]
-    points = np.empty((len(numbers), store.centres.shape[1]), np.float32)
+    numbers, firsts = np.flatnonzero(wanted.repeat(counts)), leaders.starts[view.first_cells]
+    points = np.empty((len(numbers), view.centres.shape[1]), np.float32)
     for p, (start, stop) in enumerate(pairwise(np.searchsorted(numbers, firsts))):
         if start < stop:
             points[start:stop] = leaders.points[p][:][numbers[start:stop] - firsts[p]]
@@ -146,8 +147,8 @@ def _read_leaders(store: Store, leaders: Leaders, cells: Array) -> tuple[Array, 
 def _nearest_cells(centres: Array, cells: Array, count: int) -> Array:
     """For each of `cells`, the `count` with the nearest centres, nearest first.
 
-    Equal rows fill many cells with one centre. Of those, each takes the ones that follow itself, so
-    that no few leaders draw all the rows.
+    Equal rows fill many cells with one centre. Ties go to the cells that follow the cell itself, so
+    that those rows are spread over many leaders.
     """
     total, count, found = len(centres), min(count, len(centres)), []
     for first in range(0, len(cells), _CELLS_AT_A_TIME):

@@ -1,6 +1,6 @@
 """Compare all pairs between two sets of rows, or within one, and keep each row's nearest.
 
-Rows are taken less a nearby origin o, scaled to one length and rounded to int16. Their integer dot
+Rows are centred on a nearby origin o, scaled to one length and rounded to int16. Their integer dot
 products give a lower bound on each squared distance,
 
     ‖x − y‖² ≥ (1 − ε)(‖x − o‖² + ‖y − o‖²) − 2 (x − o)·(y − o) as rounded,
@@ -51,8 +51,8 @@ from swarmcluster.clustering.neighbors.list_kernels import Lists, holds, insert
 BLOCK = 384
 """Rows that are compared at a time. Their matrix of bounds should stay in the cache."""
 
-# Margins ε for bytes, which err by about 0.004 of the two squared norms at any width. The first
-# passes over a few neighbours in a thousand; the second hardly ever one, but measures more pairs.
+# Values of ε for bytes, which err by about 0.004 of the two squared norms at any width. The first
+# misses a few neighbours in a thousand; the second hardly ever one, but measures more pairs.
 QUICK, CAREFUL = 0.006, 0.02
 
 # An odd number of cache lines, so that a column of the matrix spreads over the whole cache.
@@ -77,7 +77,7 @@ class Codes(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """What a comparison works in."""
+    """The buffers and settings of `compare` and `compare_within`."""
 
     rows: Codes
     others: Codes
@@ -86,15 +86,15 @@ class Scratch(NamedTuple):
     masks: Array
     chosen: Array
     in_bytes: bool
-    margin: float  # ε
+    epsilon: float  # ε
 
 
-def make_scratch(width: int, margin: float | None = None) -> Scratch:
-    """For rows of this many columns. Given a `margin`, wide ones are rounded to bytes."""
-    in_bytes = margin is not None and _NARROWEST_BYTES <= width <= _WIDEST_BYTES
-    if margin is None or not in_bytes:
+def make_scratch(width: int, epsilon: float | None = None) -> Scratch:
+    """For rows of this many columns. Given `epsilon`, wide ones are rounded to bytes."""
+    in_bytes = epsilon is not None and _NARROWEST_BYTES <= width <= _WIDEST_BYTES
+    if epsilon is None or not in_bytes:
         # Rounding moves a row by at most √d / 2 units. The rest is for the sums in float32.
-        margin = (math.sqrt(width) + 1) / _SHORTS_LENGTH
+        epsilon = (math.sqrt(width) + 1) / _SHORTS_LENGTH
     words = -(-width // (4 if in_bytes else 2))
     rows, others = (
         Codes(
@@ -107,7 +107,7 @@ def make_scratch(width: int, margin: float | None = None) -> Scratch:
     )
     panel, bounds = aligned(words * LANES), aligned(2 * _MIRROR)
     masks, chosen = np.zeros(BLOCK // _WORD, np.uint64), np.zeros(BLOCK + _WORD, np.int32)
-    return Scratch(rows, others, panel, bounds, masks, chosen, in_bytes, margin)
+    return Scratch(rows, others, panel, bounds, masks, chosen, in_bytes, epsilon)
 
 
 def scratch_bytes(width: int) -> int:
@@ -129,11 +129,11 @@ def _squared_gap(x: Array, at: int, y: Array, to: int, d: int) -> float:
 
 @kernel
 def _encode(
-    x: Array, rows: Array, origin: Array, in_bytes: bool, margin: float, codes: Codes
+    x: Array, rows: Array, origin: Array, in_bytes: bool, epsilon: float, codes: Codes
 ) -> None:
     """Round x[rows] − origin, at most BLOCK rows, into `codes`."""
     (words, steps, norms, sums), d = codes, x.shape[1]
-    shrink = np.float32(1 - margin)
+    shrink = np.float32(1 - epsilon)
     length = np.float32(_BYTES_LENGTH if in_bytes else _SHORTS_LENGTH)
     for i in range(len(rows)):
         at, to = rows[i] * d, i * words.shape[1]
@@ -315,13 +315,13 @@ def compare(
 
     x is (n, d), y (m, d) and `origin` (d,). `rows`, `others` and the n lists' ids are int32.
     """
-    in_bytes, margin = scratch.in_bytes, scratch.margin
+    in_bytes, epsilon = scratch.in_bytes, scratch.epsilon
     for j in range(0, len(others), BLOCK):
         theirs = others[j : j + BLOCK]
-        _encode(y, theirs, origin, in_bytes, margin, scratch.others)
+        _encode(y, theirs, origin, in_bytes, epsilon, scratch.others)
         for i in range(0, len(rows), BLOCK):
             ours = rows[i : i + BLOCK]
-            _encode(x, ours, origin, in_bytes, margin, scratch.rows)
+            _encode(x, ours, origin, in_bytes, epsilon, scratch.rows)
             _bound(scratch.rows, len(ours), scratch.others, len(theirs), np.bool_(False), scratch)
             _select(x, ours, y, theirs, np.intp(0), lists, scratch)
 
@@ -329,16 +329,16 @@ def compare(
 @kernel
 def compare_within(x: Array, rows: Array, origin: Array, lists: Lists, scratch: Scratch) -> None:
     """Offer each of x[rows] to the lists of the others, bounding each pair once. As `compare`."""
-    in_bytes, margin = scratch.in_bytes, scratch.margin
+    in_bytes, epsilon = scratch.in_bytes, scratch.epsilon
     blocks = max(-(-len(rows) // BLOCK), 1)
     size = max(-(-len(rows) // (blocks * _WORD)), 1) * _WORD
     for i in range(0, len(rows), size):
         ours = rows[i : i + size]
-        _encode(x, ours, origin, in_bytes, margin, scratch.rows)
+        _encode(x, ours, origin, in_bytes, epsilon, scratch.rows)
         for j in range(i, -1, -size):
             theirs, same = rows[j : j + size], i == j
             if not same:
-                _encode(x, theirs, origin, in_bytes, margin, scratch.others)
+                _encode(x, theirs, origin, in_bytes, epsilon, scratch.others)
             codes = scratch.rows if same else scratch.others
             _bound(scratch.rows, len(ours), codes, len(theirs), same, scratch)
             _mirror(scratch.bounds, len(ours), len(theirs), same)

@@ -27,15 +27,15 @@ _SAMPLE = 256
 _POWER_STEPS = 8
 
 
-class Tree(TypedDict):
-    """As `route` takes it."""
+class PlaneTree(TypedDict):
+    """A binary tree of planes whose leaves are the partitions, as `route` takes it."""
 
-    planes: Array
-    children: Array
+    planes: Array  # (splits, d + 2)
+    children: Array  # (splits, 2)
 
 
 class Routes(TypedDict):
-    """The way from rows to partitions. A batch is a run of blocks that one task sorted."""
+    """Where each row went, for `to_row_order`. A batch is a run of blocks that one task sorted."""
 
     block_sizes: list[list[int]]  # for each batch
     starts: Array  # (batches, partitions + 1): where each partition's rows lie in a sorted batch
@@ -58,7 +58,7 @@ def merge_equal_rows(x: Array, w: Array) -> tuple[Array, Array, Array]:
     return x.take(firsts, axis=0), np.bincount(sets, w), sets
 
 
-def plant_tree(rows: Rows, seed: int, *, distinct: bool) -> Tree:
+def fit_partition_tree(rows: Rows, seed: int, *, distinct: bool) -> PlaneTree:
     """Split a sample at quantiles of its principal direction, until the parts are small enough."""
     n = len(rows)
     parts = max(math.ceil(n / partition_rows(rows.width)), min(_LAPTOP_PARTS, n // _FEWEST_ROWS))
@@ -66,51 +66,51 @@ def plant_tree(rows: Rows, seed: int, *, distinct: bool) -> Tree:
     rng = block_rng(seed, 0)
     positions = np.sort(rng.choice(n, min(n, _SAMPLE * max(parts, 16)), replace=False))
     sample, w = take_rows(rows, positions)
-    nudges = positions / n
+    tiebreaks = positions / n
     if distinct:
         sample = merge_equal_rows(sample, w)[0]
-        parts, nudges = math.ceil(parts * len(sample) / len(positions)), np.zeros(len(sample))
+        parts, tiebreaks = math.ceil(parts * len(sample) / len(positions)), np.zeros(len(sample))
 
     planes: list[Array] = []
     children: list[list[int]] = []
     leaves = iter(range(-1, -parts - 1, -1))
 
-    def split(x: Array, nudges: Array, parts: int) -> int:
+    def split(x: Array, tiebreaks: Array, parts: int) -> int:
         if parts > 1:
-            plane = _plane(x, nudges, parts // 2 / parts, rng)
-            above = route(x, nudges, plane[None], np.array([[-1, -2]])).astype(bool)
+            plane = _plane(x, tiebreaks, parts // 2 / parts, rng)
+            above = route(x, tiebreaks, plane[None], np.array([[-1, -2]])).astype(bool)
             if above.any() and not above.all():
                 node = len(planes)
                 planes.append(plane)
                 children.append([])
-                children[node] += [split(x[~above], nudges[~above], parts // 2)]
-                children[node] += [split(x[above], nudges[above], parts - parts // 2)]
+                children[node] += [split(x[~above], tiebreaks[~above], parts // 2)]
+                children[node] += [split(x[above], tiebreaks[above], parts - parts // 2)]
                 return node
         return next(leaves)
 
-    split(sample, nudges, parts)
-    return Tree(
+    split(sample, tiebreaks, parts)
+    return PlaneTree(
         planes=np.array(planes).reshape(-1, rows.width + 2),
         children=np.array(children, np.int64).reshape(-1, 2),
     )
 
 
-def _plane(x: Array, nudges: Array, share_below: float, rng: np.random.Generator) -> Array:
+def _plane(x: Array, tiebreaks: Array, share_below: float, rng: np.random.Generator) -> Array:
     centred = x - x.mean(axis=0, dtype=np.float64)
     direction: Array = rng.normal(size=(x.shape[1],))
     for _ in range(_POWER_STEPS):
         direction = centred.T @ (centred @ direction)
         direction /= np.linalg.norm(direction) or 1.0
     heights: Array = x @ direction
-    # Where equal rows stay apart, their row numbers decide, or all copies would go one way.
-    nudge = 1e-9 * abs(np.quantile(heights, share_below)) + 1e-60
-    return np.array([*direction, nudge, np.quantile(heights + nudge * nudges, share_below)])
+    # If equal rows are not merged, row numbers break the tie, or all copies would go one way.
+    scale = 1e-9 * abs(np.quantile(heights, share_below)) + 1e-60
+    return np.array([*direction, scale, np.quantile(heights + scale * tiebreaks, share_below)])
 
 
-def shuffle(
-    rows: Rows, tree: Tree, workspace: Workspace, name: str, *, distinct: bool
+def send_to_partitions(
+    rows: Rows, tree: PlaneTree, workspace: Workspace, name: str, *, distinct: bool
 ) -> tuple[Routes, list[Inbox]]:
-    """Sort each batch by partition. The caller fills in `nodes` as it takes the arrivals in.
+    """Send each row to its partition's inbox. The caller must then set `routes["nodes"]`.
 
     An inbox has `x`, and either `w` (if `distinct`, with a batch's equal rows merged) or `row`.
     """
@@ -130,18 +130,18 @@ def shuffle(
 
 
 def _sort_batch(
-    batch: Iterator[Block], tree: Tree, n: int, workspace: Workspace, name: str, distinct: bool
+    batch: Iterator[Block], tree: PlaneTree, n: int, workspace: Workspace, name: str, distinct: bool
 ) -> tuple[Outbox, Piece]:
     blocks = list(batch)
     x, number = np.concatenate([block.x for block in blocks]), blocks[0].number
     if distinct:
         x, w, sets = merge_equal_rows(x, np.concatenate([block.w for block in blocks]))
-        columns, nudges = {"x": x, "w": w}, np.zeros(len(x))
+        columns, tiebreaks = {"x": x, "w": w}, np.zeros(len(x))
     else:
         sets = np.arange(len(x))
         columns = {"x": x, "row": blocks[0].start + sets}
-        nudges = columns["row"] / n
-    leaves = route(x, nudges, tree["planes"], tree["children"])
+        tiebreaks = columns["row"] / n
+    leaves = route(x, tiebreaks, tree["planes"], tree["children"])
     outbox, places = send(
         columns, leaves, len(tree["planes"]) + 1, workspace, f"{name}.sorted", number
     )
@@ -149,7 +149,7 @@ def _sort_batch(
 
 
 def discard_shuffle(workspace: Workspace, name: str) -> None:
-    """Free the sorted batches, once the partitions have taken them in."""
+    """Free what `send_to_partitions` wrote, once the inboxes have been read."""
     for key in ("x", "w", "row"):
         workspace.discard(f"{name}.sorted.{key}")
 
@@ -169,8 +169,8 @@ def to_row_order(routes: Routes, by_partition: Columns, workspace: Workspace, na
     for batch, (sizes, places) in enumerate(
         zip(routes["block_sizes"], routes["places"], strict=True)
     ):
-        shares = inbox(outboxes, batch)
-        tasks.append(task(_for_rows, shares, places, sizes, workspace, name, first_block))
+        received = inbox(outboxes, batch)
+        tasks.append(task(_for_rows, received, places, sizes, workspace, name, first_block))
         first_block += len(sizes)
     batches = run_tasks("restoring the rows' order", tasks)
     for key in by_partition:
@@ -189,12 +189,12 @@ def _for_arrivals(
 
 
 def _for_rows(
-    shares: Inbox, places: Piece, sizes: list[int], workspace: Workspace, name: str, first: int
+    received: Inbox, places: Piece, sizes: list[int], workspace: Workspace, name: str, first: int
 ) -> Columns:
     blocks = np.split(places[:], np.cumsum(sizes[:-1], dtype=int))
     columns = {}
-    for key in shares.columns:
-        values = shares.read(key)
+    for key in received.columns:
+        values = received.read(key)
         columns[key] = [
             workspace.write(f"{name}.{key}", first + i, values.take(at, axis=0))
             for i, at in enumerate(blocks)

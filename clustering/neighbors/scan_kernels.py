@@ -4,9 +4,9 @@ Queries come grouped by their *home*, the cell with the nearest centre. A query 
 distance so far is r visits the cell with centre c and radius R if both hold:
 
     ‖q − c‖ < R + r                             (otherwise the cell cannot hold a better row)
-    ‖q − c‖² − ‖q − home‖² < reach · r²         (otherwise it is unlikely to)
+    ‖q − c‖² − ‖q − home‖² < margin · r²        (otherwise it is unlikely to)
 
-An infinite reach makes the search exact.
+An infinite search margin makes the search exact.
 """
 
 from typing import Any, NamedTuple
@@ -36,7 +36,7 @@ from swarmcluster.clustering.neighbors.list_kernels import insert
 
 # Planning stops after so many cells in a row that no query wants, plus a share of those wanted.
 _PATIENCE = 32
-_MARGIN = np.float32(1.001)  # on a bound, so that rounding cannot keep a query from its home
+_SLACK = np.float32(1.001)  # on a bound, so that rounding cannot exclude a row that it counted
 _BOUND_STEPS = 10  # of bisection; a query that finds no bound in them starts without one
 
 
@@ -52,7 +52,7 @@ class Queries(NamedTuple):
 
 
 class Partition(NamedTuple):
-    """The nodes that a scan draws on."""
+    """The nodes of the partition that is being scanned."""
 
     x: Array  # (n, d)
     ids: Array  # (n,)
@@ -83,7 +83,7 @@ def _offer(
         insert(best, ids, at, width, tile[np.uintp(lane)], point_ids[np.uintp(first + lane)])
 
 
-class _Group(NamedTuple):
+class _Buffers(NamedTuple):
     """Scratch for the queries of one home, padded to whole panels."""
 
     panels: Array
@@ -93,16 +93,16 @@ class _Group(NamedTuple):
 
 
 @kernel
-def _scratch(queries: Queries) -> _Group:
+def _scratch(queries: Queries) -> _Buffers:
     most = 0
     for g in range(len(queries.homes)):
         most = max(most, queries.starts[g + 1] - queries.starts[g] + LANES)
     d = queries.x.shape[1]
-    return _Group(aligned(most * d), aligned(most), aligned(most), aligned(4 * most))
+    return _Buffers(aligned(most * d), aligned(most), aligned(most), aligned(4 * most))
 
 
 @kernel
-def _take_group(queries: Queries, g: int, centres: Array, scratch: _Group) -> int:
+def _take_group(queries: Queries, g: int, centres: Array, scratch: _Buffers) -> int:
     """Fill the scratch for group g. Returns its padded size."""
     x, start, stop = queries.x, queries.starts[g], queries.starts[g + 1]
     size = -(-(stop - start) // LANES) * LANES
@@ -116,7 +116,9 @@ def _take_group(queries: Queries, g: int, centres: Array, scratch: _Group) -> in
 
 
 @kernel
-def _measure(scratch: _Group, size: int, centres: Array, cells: Array, at: int, last: int) -> None:
+def _measure(
+    scratch: _Buffers, size: int, centres: Array, cells: Array, at: int, last: int
+) -> None:
     """The group's distances to the centres of cells[at : at + 4], not going past `last`."""
     a, b = cells[at], cells[min(at + 1, last)]
     c, e = cells[min(at + 2, last)], cells[min(at + 3, last)]
@@ -130,11 +132,11 @@ def _measure(scratch: _Group, size: int, centres: Array, cells: Array, at: int, 
 
 @inlined
 def _visitors(
-    to_cells: Array, offset: int, to_home: Array, limits: Array, i: int, radius: float, reach: float
+    to_cells: Array, at: int, to_home: Array, limits: Array, i: int, radius: float, margin: float
 ) -> Any:
     """The mask of the queries i … i + LANES that should visit a cell."""
-    squared, limit = load(to_cells, offset + i), load(limits, i)
-    likely = lanes_less(squared - load(to_home, i), splat(reach) * limit)
+    squared, limit = load(to_cells, at + i), load(limits, i)
+    likely = lanes_less(squared - load(to_home, i), splat(margin) * limit)
     if not likely:
         return likely
     possible = splat(radius) + sqrt(limit)
@@ -155,10 +157,10 @@ def _sift_down(keys: Array, items: Array, at: int, size: int) -> None:
 
 
 @kernel
-def plan_visits(queries: Queries, cells: Cells, allowed: Array, reach: float) -> Array:
-    """(group, cell) pairs that some query wants, among the `allowed` cell numbers and not at home.
+def plan_visits(queries: Queries, cells: Cells, allowed: Array, margin: float) -> Array:
+    """The (group, cell) pairs (m, 2) in which some query should visit the cell.
 
-    They come group by group, nearest cell first.
+    Only `allowed` cells other than the group's home count. Pairs are by group, nearest cell first.
     """
     d, count = queries.x.shape[1], len(allowed)
     centres = np.empty((count, d), np.float32)
@@ -168,23 +170,16 @@ def plan_visits(queries: Queries, cells: Cells, allowed: Array, reach: float) ->
     panels, apart = aligned((count + LANES) * d), aligned(4 * (count + LANES))
     for at in range(0, count, LANES):
         fill_panel(centres, at, min(at + LANES, count), panels, at * d)
-    keys, heap, batch = (
-        np.empty(count, np.float32),
-        np.empty(count, np.int64),
-        np.empty(4, np.int64),
-    )
+    keys, heap = np.empty(count, np.float32), np.empty(count, np.int64)
+    batch = np.empty(4, np.int64)
     scratch, pairs, found = _scratch(queries), np.empty((count + 1, 2), np.int64), 0
     _, to_home, limits, to_cells = scratch
     homes, last = queries.homes, len(queries.homes) - 1
 
     for g in range(len(homes)):
         if g % 4 == 0:
-            a, b, c, e = (
-                homes[g],
-                homes[min(g + 1, last)],
-                homes[min(g + 2, last)],
-                homes[min(g + 3, last)],
-            )
+            a, b = homes[g], homes[min(g + 1, last)]
+            c, e = homes[min(g + 2, last)], homes[min(g + 3, last)]
             for at in range(0, count, LANES):
                 four = distances_to_four(panels, at * d, cells.centres, a, b, c, e)
                 for i in range(4):
@@ -197,7 +192,7 @@ def plan_visits(queries: Queries, cells: Cells, allowed: Array, reach: float) ->
             if limits[i] > 0:
                 out = np.sqrt(to_home[i])
                 possible = max(possible, out + np.sqrt(limits[i]))
-                likely = max(likely, out + np.sqrt(to_home[i] + np.float32(reach) * limits[i]))
+                likely = max(likely, out + np.sqrt(to_home[i] + np.float32(margin) * limits[i]))
         waiting = 0
         for c in range(count):
             distance = apart[g % 4 * (count + LANES) + c]
@@ -213,7 +208,7 @@ def plan_visits(queries: Queries, cells: Cells, allowed: Array, reach: float) ->
                 grown[i, 0], grown[i, 1] = pairs[i, 0], pairs[i, 1]
             pairs = grown
         first, unwanted = found, 0
-        while waiting and (reach == np.inf or unwanted < _PATIENCE + (found - first) // 4):
+        while waiting and (margin == np.inf or unwanted < _PATIENCE + (found - first) // 4):
             taken = min(4, waiting)
             for i in range(taken):
                 waiting -= 1
@@ -224,7 +219,7 @@ def plan_visits(queries: Queries, cells: Cells, allowed: Array, reach: float) ->
                 unwanted += 1
                 radius = cells.radii[batch[i]]
                 for at in range(0, size, LANES):
-                    if _visitors(to_cells, i * size, to_home, limits, at, radius, reach):
+                    if _visitors(to_cells, i * size, to_home, limits, at, radius, margin):
                         pairs[found, 0], pairs[found, 1] = g, batch[i]
                         found, unwanted = found + 1, 0
                         break
@@ -251,9 +246,10 @@ def _lay_out(points: Array, first_node: int, starts: Array, wanted: Array) -> tu
 
 @kernel
 def bound_from_home(queries: Queries, starts: Array, points: Array, first_node: int) -> None:
-    """Fill each empty list with a distance that at least k rows of the query's home lie within.
+    """Fill each empty list with an upper bound on the query's k-th squared distance.
 
-    Counting is far cheaper than the insertions that an unbounded first scan would make.
+    The bound comes from counting rows of its home cell, which is far cheaper than the insertions
+    that an unbounded first scan would make.
     """
     x, k, d = queries.x, queries.k, queries.x.shape[1]
     panels, offsets = _lay_out(points, first_node, starts, queries.homes)
@@ -282,12 +278,12 @@ def bound_from_home(queries: Queries, starts: Array, points: Array, first_node: 
                             break
                     guess = min((low + high) / np.float32(2), guess * np.float32(1.5))
                 for slot in range(queries.best.shape[1]):
-                    queries.best[first + i, slot] = high * _MARGIN
+                    queries.best[first + i, slot] = high * _SLACK
 
 
 @kernel
 def scan(
-    queries: Queries, cells: Cells, groups: Array, wanted: Array, part: Partition, reach: float
+    queries: Queries, cells: Cells, groups: Array, wanted: Array, part: Partition, margin: float
 ) -> None:
     """Improve the lists of groups[p] with the rows of cell wanted[p], for each p in turn."""
     x, k, width = queries.x, queries.k, queries.best.shape[1]
@@ -307,7 +303,7 @@ def scan(
 
         count, offset = 0, (p - since) % 4 * size
         for at in range(0, size, LANES):
-            mask = _visitors(to_cells, offset, to_home, limits, at, cells.radii[cell], reach)
+            mask = _visitors(to_cells, offset, to_home, limits, at, cells.radii[cell], margin)
             while mask:
                 visitors[np.uintp(count)] = start + at + first_lane(mask)
                 mask &= mask - np.uint64(1)

@@ -1,4 +1,4 @@
-"""An index's graph, with its recall kept where it is promised, and the neighbours of new rows."""
+"""Build the k-nearest-neighbour graph of an index, and find the neighbours of new rows."""
 
 from collections.abc import Callable, Iterator
 from typing import TypedDict
@@ -10,11 +10,12 @@ from swarmcluster.clustering.core.shuffle import Inbox
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.buckets import bucket_bytes, link_in_buckets
-from swarmcluster.clustering.neighbors.index import CELL_ROWS, Index
+from swarmcluster.clustering.neighbors.brute_force import exact_neighbours
+from swarmcluster.clustering.neighbors.buckets import bucket_bytes, bucket_neighbours
+from swarmcluster.clustering.neighbors.index import CELL_ROWS, Index, IndexView
 from swarmcluster.clustering.neighbors.leaders import (
     CHOICES,
-    FEWEST_ROWS_EACH,
+    MIN_LEADER_SIZE,
     Choices,
     Leaders,
     choose_leaders,
@@ -26,7 +27,7 @@ from swarmcluster.clustering.neighbors.pair_kernels import scratch_bytes
 from swarmcluster.clustering.neighbors.partitions import (
     discard_shuffle,
     partition_rows,
-    shuffle,
+    send_to_partitions,
     to_row_order,
 )
 from swarmcluster.clustering.neighbors.probes import (
@@ -37,7 +38,6 @@ from swarmcluster.clustering.neighbors.probes import (
     recall_of,
 )
 from swarmcluster.clustering.neighbors.scan import scan_for_nodes, scan_for_rows
-from swarmcluster.clustering.neighbors.store import Store, link_exactly
 
 # An exact search is as quick as any with so few columns, or under a second with so few terms.
 _EXACT_WIDTH, _EXACT_TERMS = 3, 2e10
@@ -46,7 +46,7 @@ _ALL_PAIRS_WIDTH = 64
 # A leader must stand for well over k nodes, or most neighbours would lie outside its bucket.
 _ROWS_PER_NEIGHBOUR = 3
 # What follows a failed attempt: a larger budget, and then fewer leaders.
-_WIDENING, _COARSENING = 1.5, 4
+_BUDGET_FACTOR, _LEADER_SIZE_FACTOR = 1.5, 4
 
 
 class Graph(TypedDict):
@@ -55,7 +55,7 @@ class Graph(TypedDict):
     neighbours: list[Piece]  # int64 row numbers if the index has them, otherwise int32 nodes
     distances: list[Piece]
     recall: float
-    reach: float | None  # how far `query` should look; None if the search was exact
+    search_margin: float | None  # for `query`, see `scan_kernels`; None if the graph is exact
 
 
 def search_bytes(n: int, width: int, k: int) -> int:
@@ -70,72 +70,71 @@ def search_bytes(n: int, width: int, k: int) -> int:
 
 def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
     """Every node's k nearest others: exact where that is cheap, otherwise with measured recall."""
-    store = Store.of(index)
-    n, width = int(store.node_starts[-1]), store.points[0].shape[1]
+    view = IndexView.of(index)
+    n, width = int(view.node_starts[-1]), view.points[0].shape[1]
     if n == 1:  # it stands as its own neighbour
         neighbours = workspace.write("graph.neighbours", 0, np.zeros((1, k), np.int32))
         distances = workspace.write("graph.distances", 0, np.zeros((1, k), np.float32))
-        return Graph(neighbours=[neighbours], distances=[distances], recall=1.0, reach=None)
+        return Graph(neighbours=[neighbours], distances=[distances], recall=1.0, search_margin=None)
     graph = None
     if width > _EXACT_WIDTH and n * n * width > _EXACT_TERMS:
-        graph = _approximate_graph(store, k, workspace, seed)
+        graph = _approximate_graph(view, k, workspace, seed)
         for name in ("leaders", "choices", "prices"):
             workspace.discard(f"graph.{name}")
-    return graph or _exact_graph(store, k, workspace)
+    return graph or _exact_graph(view, k, workspace)
 
 
-def _approximate_graph(store: Store, k: int, workspace: Workspace, seed: int) -> Graph | None:
-    """The first graph that shows the required recall, if one does."""
-    probes = checkpointed(workspace, "graph.probes", lambda: draw_probes(store, k, seed))
-    positions = store.by_partition(probes["nodes"])
-    for attempt in _attempts(store, k, probes, workspace):
-        linked = link_in_buckets(store, *attempt, k, positions, workspace)
-        neighbours, distances, found = zip(*linked, strict=True)
+def _approximate_graph(view: IndexView, k: int, workspace: Workspace, seed: int) -> Graph | None:
+    """The first attempt's graph that has the required recall on the probes, or None."""
+    probes = checkpointed(workspace, "graph.probes", lambda: draw_probes(view, k, seed))
+    positions = view.by_partition(probes["nodes"])
+    for attempt in _attempts(view, k, probes, workspace):
+        searched = bucket_neighbours(view, *attempt, k, positions, workspace)
+        neighbours, distances, found = map(list, zip(*searched, strict=True))
         if (recall := recall_of(probes, np.concatenate(found))) >= REQUIRED_RECALL:
+            margin = probes["search_margin"]
             return Graph(
-                neighbours=list(neighbours),
-                distances=list(distances),
-                recall=recall,
-                reach=probes["reach"],
+                neighbours=neighbours, distances=distances, recall=recall, search_margin=margin
             )
     return None
 
 
 def _attempts(
-    store: Store, k: int, probes: Probes, workspace: Workspace
+    view: IndexView, k: int, probes: Probes, workspace: Workspace
 ) -> Iterator[tuple[Leaders, Choices, float]]:
-    """Ever costlier buckets that should give the planned recall, while they beat an exact search.
+    """Leaders, choices and budgets of rising cost, while they are cheaper than an exact search.
 
-    They can fall short where a crowded bucket is cut up, or many neighbours are tied.
+    Each should give the planned recall, but can fall short where a crowded bucket is cut up, or
+    many neighbours are tied.
     """
-    rows_each, n = max(FEWEST_ROWS_EACH, _ROWS_PER_NEIGHBOUR * k), store.node_starts[-1]
-    while CHOICES * rows_each < n:
-        leaders = place_leaders(store, rows_each, workspace)
-        choices = choose_leaders(store, leaders, probes, workspace)
+    leader_size, n = max(MIN_LEADER_SIZE, _ROWS_PER_NEIGHBOUR * k), view.node_starts[-1]
+    while CHOICES * leader_size < n:
+        leaders = place_leaders(view, leader_size, workspace)
+        choices = choose_leaders(view, leaders, probes, workspace)
         needed = float(np.quantile(choices.needed, PLANNED_RECALL, method="higher"))
-        for budget in (needed, _WIDENING * max(needed, 1.0)):
+        for budget in (needed, _BUDGET_FACTOR * max(needed, 1.0)):
             # A node that joins f buckets meets f² · rows_each others, and a pair serves two nodes.
-            if budget < np.inf and choices.joined(budget) ** 2 * rows_each / 2 < n:
+            if budget < np.inf and choices.joined(budget) ** 2 * leader_size / 2 < n:
                 yield leaders, choices, budget
-        rows_each *= _COARSENING
+        leader_size *= _LEADER_SIZE_FACTOR
 
 
-def _exact_graph(store: Store, k: int, workspace: Workspace) -> Graph:
-    tasks = [task(_link, store, p, k, workspace) for p in range(len(store.points))]
-    neighbours, distances = zip(*run_tasks("finding neighbours", tasks), strict=True)
-    return Graph(neighbours=list(neighbours), distances=list(distances), recall=1.0, reach=None)
+def _exact_graph(view: IndexView, k: int, workspace: Workspace) -> Graph:
+    tasks = [task(_exact_part, view, p, k, workspace) for p in range(len(view.points))]
+    neighbours, distances = map(list, zip(*run_tasks("finding neighbours", tasks), strict=True))
+    return Graph(neighbours=neighbours, distances=distances, recall=1.0, search_margin=None)
 
 
-def _link(store: Store, partition: int, k: int, workspace: Workspace) -> tuple[Piece, Piece]:
-    if store.centres.shape[1] < _ALL_PAIRS_WIDTH:
-        neighbours, distances = scan_for_nodes(store, partition, k)
+def _exact_part(view: IndexView, p: int, k: int, workspace: Workspace) -> tuple[Piece, Piece]:
+    if view.centres.shape[1] < _ALL_PAIRS_WIDTH:
+        neighbours, distances = scan_for_nodes(view, p, k)
     else:
-        neighbours, distances = link_exactly(store, partition, slice(None), k)
-    if not store.row_numbers:
+        neighbours, distances = exact_neighbours(view, p, slice(None), k)
+    if not view.row_numbers:
         neighbours = neighbours.astype(np.int32)
     return (
-        workspace.write("graph.neighbours", partition, neighbours),
-        workspace.write("graph.distances", partition, distances),
+        workspace.write("graph.neighbours", p, neighbours),
+        workspace.write("graph.distances", p, distances),
     )
 
 
@@ -143,18 +142,18 @@ def query(
     index: Index,
     rows: Rows,
     k: int,
-    reach: float | None,
+    margin: float | None,
     workspace: Workspace,
-    decide: Callable[[Array, Array], dict[str, Array]],
+    to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> Columns:
-    """`decide(nodes, distances)` of each row's k nearest nodes, in an index of distinct rows.
+    """`to_outputs(nodes, distances)` of each row's k nearest nodes, in an index of distinct rows.
 
     A row that the index holds always finds itself first.
     """
-    routes, arrivals = shuffle(rows, index["tree"], workspace, "query", distinct=True)
-    store, limit = Store.of(index), np.inf if reach is None else reach
+    routes, arrivals = send_to_partitions(rows, index["tree"], workspace, "query", distinct=True)
+    view, limit = IndexView.of(index), np.inf if margin is None else margin
     tasks = [
-        task(_answer, store, p, a, k, limit, workspace, decide) for p, a in enumerate(arrivals)
+        task(_answer, view, p, a, k, limit, workspace, to_outputs) for p, a in enumerate(arrivals)
     ]
     answers, nodes = zip(*run_tasks("finding neighbours", tasks), strict=True)
     discard_shuffle(workspace, "query")
@@ -165,16 +164,16 @@ def query(
 
 
 def _answer(
-    store: Store,
+    view: IndexView,
     partition: int,
-    share: Inbox,
+    received: Inbox,
     k: int,
-    reach: float,
+    margin: float,
     workspace: Workspace,
-    decide: Callable[[Array, Array], dict[str, Array]],
+    to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> tuple[dict[str, Piece], Piece]:
-    nodes, distances, places = scan_for_rows(store, partition, share.read("x"), k, reach)
-    answers = decide(nodes, distances)
+    nodes, distances, places = scan_for_rows(view, partition, received.read("x"), k, margin)
+    answers = to_outputs(nodes, distances)
     return (
         {key: workspace.write(f"query.answers.{key}", partition, v) for key, v in answers.items()},
         workspace.write("query.nodes", partition, places),

@@ -1,4 +1,4 @@
-"""Bring what an earlier format version stored into today's form, as it is read.
+"""Bring what an earlier format version stored into the current format, as it is read.
 
 The values here are facts about released versions. They must not follow later defaults.
 """
@@ -54,14 +54,14 @@ _DEFAULTS_OF_VERSION_1: dict[str, dict[str, Any]] = {
 
 
 def migrate_record(record: dict[str, Any], version: int) -> dict[str, Any]:
-    """A generation's record in today's form."""
+    """A generation's record in the current format."""
     if version < 2:
         record["stages"] = {_RENAMED_STAGES.get(k, k): v for k, v in record["stages"].items()}
     return record
 
 
 def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], version: int) -> Any:
-    """A part in today's form. `record` reads the record of its generation."""
+    """A part in the current format. `record` reads the record of its generation."""
     if version < 2:
         match name:
             case "model":
@@ -83,6 +83,8 @@ def _model_from_1(fields: dict[str, Any], settings: dict[str, Any]) -> dict[str,
     }
     if method == "ant":
         fields["repaired_"] = None
+        fields["graph_"]["search_margin"] = fields["graph_"].pop("reach")
+        fields["cut_"]["level_shares"] = fields["cut_"].pop("tree")["level_shares"]
         fields["nodes_"]["outer_dimension"] = 0.0  # so that finer trees are shaved, as its own was
         if fields["micro_"] is not None:
             fields["micro_"]["voters"] = 1

@@ -169,8 +169,8 @@ def test_new_rows_find_their_neighbours_and_old_ones_themselves(
 ):
     x, workspace = awkward(shape), MemoryWorkspace()
     index = build_index(as_rows(x[:7000]), workspace, 0, distinct=True)
-    reach = search.build_graph(index, 15, workspace, 0)["reach"]
-    found = search.query(index, as_rows(x), 15, reach, workspace, lambda _, d: {"distances": d})
+    margin = search.build_graph(index, 15, workspace, 0)["search_margin"]
+    found = search.query(index, as_rows(x), 15, margin, workspace, lambda _, d: {"distances": d})
     distances = np.concatenate(found["distances"])
     assert not distances[:7000, 0].any()
     limits = np.sort(cdist(x[7000:], x[:7000]), axis=1)[:, 14:15]

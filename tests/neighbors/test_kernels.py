@@ -51,12 +51,12 @@ def test_comparing_pairs_is_exact_from_any_origin(n, d, k, away):
 
 @pytest.mark.parametrize("d", [64, 77, 500])
 @pytest.mark.parametrize("kind", ["dense", "two columns", "signs"])
-@pytest.mark.parametrize(("margin", "least"), [(QUICK, 0.99), (CAREFUL, 1)])
-def test_bytes_pass_over_few_neighbours(d, kind, margin, least):
+@pytest.mark.parametrize(("epsilon", "least"), [(QUICK, 0.99), (CAREFUL, 1)])
+def test_bytes_pass_over_few_neighbours(d, kind, epsilon, least):
     x = np.random.default_rng(d).normal(size=(500, d)).astype("f4")
     x[:, 2:] *= 1e-3 if kind == "two columns" else 1  # the largest products there can be
     x = np.sign(x) if kind == "signs" else x  # every value is rounded the same way
-    lists, scratch = empty_lists(500, 15), make_scratch(d, margin)
+    lists, scratch = empty_lists(500, 15), make_scratch(d, epsilon)
     compare_within(x, np.arange(500, dtype="i4"), np.zeros(d, "f4"), lists, scratch)
     squared = cdist(x, x, "sqeuclidean")
     assert scratch.in_bytes
@@ -82,8 +82,8 @@ def test_leaders_are_ranked_among_the_near_cells():
     x, leaders = rng.standard_normal((90, 5), "f4"), rng.standard_normal((400, 5), "f4")
     starts, near = np.array([0, 7, 7, 250, 400]), np.array([[1, 2, 0], [3, 1, 0]])
     lists, scratch = empty_lists(90, 16), make_scratch(5)
-    borders = np.array([0, 50, 90])
-    bucket_kernels.rank_leaders(x, borders, x[:2], leaders, starts, near, lists, scratch)
+    offsets = np.array([0, 50, 90])
+    bucket_kernels.rank_leaders(x, offsets, x[:2], leaders, starts, near, lists, scratch)
     squared = cdist(x, leaders, "sqeuclidean")
     squared[:50, 250:] = squared[50:, 7:250] = np.inf
     assert_nearest(lists, np.arange(90), squared)
@@ -105,9 +105,9 @@ def test_prices_budgets_and_buckets_agree_with_numpy():
     needed = np.maximum(table[groups[:, :1]], table[groups[:, 1:]]).min(axis=2)
     assert_array_equal(bucket_kernels.budgets_needed(ranked, prices, groups), needed)
 
-    pairs, starts = bucket_kernels.enrol(ranked, prices, 4.0, 30)
-    assert_array_equal(pairs, np.argwhere(table.T <= 4))
-    assert_array_equal(np.diff(starts), np.sum(table[:, :30] <= 4, axis=0))
+    nodes, ranks = np.nonzero(prices <= 4)
+    pairs = bucket_kernels.memberships(ranked, prices, 4.0)
+    assert_array_equal(pairs, np.column_stack([ranked[nodes, ranks], nodes]))
 
 
 def test_pairs_meet_in_a_bucket_or_in_its_runs():
