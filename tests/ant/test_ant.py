@@ -160,10 +160,11 @@ def test_a_range_bounds_k_and_flags_its_end(d):
     x = blobs(1500, d, 6)[0]
     inside = AntClustering((2, 10)).fit(x)
     assert (inside.n_clusters_, inside.notices_) == (6, [])
-    model = AntClustering((7, 9)).fit(x)
-    assert 7 <= model.n_clusters_ <= 9
-    assert model.cuts_[0] == 6
-    assert "The best k, 6, lies beyond the end of the range" in model.notices_[0]
+    for low, high in ((2, 4), (7, 9)):
+        model = AntClustering((low, high)).fit(x)
+        assert low <= model.n_clusters_ <= high
+        assert model.cuts_[0] == 6
+        assert "The best k, 6, lies beyond the end of the range" in model.notices_[0]
 
 
 @pytest.mark.parametrize("d", [2, 12])
