@@ -101,7 +101,6 @@ class BeeKMeans(BeeModel, ColonyStarted):
         self.random_state = random_state
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
-        self.k_scores_ = None
         self.search_curve_, self.lloyd_curve_ = [], []
         if self.variant in paper.VARIANTS:
             centres = self._forage_as_published(rows, workspace)

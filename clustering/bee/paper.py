@@ -4,6 +4,7 @@ A solution is a set of centres that assigns the rows. It is scored by the means 
 which may lie elsewhere. The paper names no move to a neighbouring solution, so that one is ours.
 """
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ import numpy as np
 from swarmcluster.clustering.centres.colony import SCOUT_AFTER
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import lloyd
+from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.kernels.distances import nearest
-from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array, kernel
 
 VARIANTS = ("abc", "kabc", "abck", "kabck")
@@ -21,7 +22,8 @@ MOST_ROWS = 20_000  # every one of some 10,000 moves reads all rows
 SOURCES, PATIENCE = 10, 100
 _SHIFTING, _SHIFT = 0.75, 0.3  # the share of moves that shift a centre, and how far at most
 _JUMP_STEPS, _KMEANS_STEPS = 5, 100
-_FINALISTS = 3  # the paper's p
+_FINALISTS = 3  # the paper's p: how many of the best solutions end with k-means
+_objective = attrgetter("objective")
 
 
 class Food(NamedTuple):
@@ -33,16 +35,13 @@ class Food(NamedTuple):
 
 
 @kernel
-def distance_to_means(x: Array, w: Array, labels: Array, sums: Array, mass: Array) -> float:
-    """Σ w_i ‖x_i − sums[c]/mass[c]‖ with c = labels[i]; infinite if a cluster is empty."""
-    for c in range(len(mass)):
-        if mass[c] == 0:
-            return np.inf
+def distance_to_means(x: Array, w: Array, labels: Array, means: Array) -> float:
+    """Σ w_i ‖x_i − means[labels_i]‖, for x (n, d), w and labels (n,), and means (k, d)."""
     total = 0.0
     for i in range(len(x)):
         squared, c = 0.0, labels[i]
         for j in range(x.shape[1]):
-            squared += (x[i, j] - sums[c, j] / mass[c]) ** 2
+            squared += (x[i, j] - means[c, j]) ** 2
         total += w[i] * np.sqrt(squared)
     return total
 
@@ -50,8 +49,8 @@ def distance_to_means(x: Array, w: Array, labels: Array, sums: Array, mass: Arra
 def evaluate(rows: Coreset, centres: Array) -> Food:
     """Assign the rows, and score the clusters."""
     labels = nearest(rows.x, centres)[0]
-    sums, mass = sums_by_label(rows.x, rows.w, labels, len(centres))
-    return Food(centres, labels, distance_to_means(rows.x, rows.w, labels, sums, mass))
+    means, mass = means_by_label(*rows, labels, len(centres))
+    return Food(centres, labels, distance_to_means(*rows, labels, means) if mass.all() else np.inf)
 
 
 def forage(
@@ -119,7 +118,3 @@ def _neighbour(rows: Coreset, food: Food, rng: np.random.Generator) -> Food:
     centres[c] = rows.x[rng.integers(len(rows.x))]
     settled = lloyd(*rows, centres, max_iter=_JUMP_STEPS, tol=0).centres
     return evaluate(rows, settled) if len(settled) == len(centres) else food
-
-
-def _objective(food: Food) -> float:
-    return food.objective

@@ -6,6 +6,7 @@ of all takes the place of the worst in each shard that lacks it.
 
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ _MOVES_A_CENTRE, _FEWEST_MOVES = 6, 1000
 # Mending a missed cluster gains about one cluster's error. Far smaller gains are no progress.
 PROGRESS = 0.02
 _STREAM = 121
+_error = attrgetter("error")
 
 
 class Source(NamedTuple):
@@ -189,7 +191,7 @@ class _Shard:
         self.surveys = [survey(sample, source.centres) for source in self.sources]
 
     def least_error(self) -> float:
-        return min(map(_error, self.sources))
+        return min(source.error for source in self.sources)
 
     def cycle(self) -> None:
         """Employed bees visit every source, onlookers the better ones, and scouts start anew."""
@@ -255,7 +257,3 @@ class _Shard:
         theirs = self.sources[(i + 1) % len(self.sources)].centres
         homes, squared = nearest(theirs, self.sources[i].centres)
         return _Lacking(theirs, homes, np.cumsum(squared, dtype=np.float64))
-
-
-def _error(source: Source) -> float:
-    return source.error

@@ -62,6 +62,10 @@ class CentreClusterer(CentreModel, Clusterer):
         """Whether the caller has said nothing about k."""
         return self.n_clusters is None
 
+    def begin(self, rows: Rows, offset: Array) -> None:
+        super().begin(rows, offset)
+        self.k_scores_ = None
+
     def _counts(self, n_rows: int) -> range:
         """The k that a fit may end with."""
         return candidate_counts(self.n_clusters, n_rows)
@@ -75,12 +79,11 @@ class CentreClusterer(CentreModel, Clusterer):
     def _scope(self, rows: Rows, workspace: Workspace) -> Scope:
         """The range that was given, or else one that has grown as far as the rows call for."""
         bounds = self._counts(len(rows))
-        grows = self._k_is_open and FIRST_END in bounds[:-1]
 
         def draw(ks: range) -> Scope:
             return Scope(ks, self._draw_sample(rows, ks[-1], workspace), self.seed_)
 
-        if not grows:
+        if not (self._k_is_open and FIRST_END in bounds[:-1]):
             return draw(bounds)
         scope = draw(bounds[:FIRST_END])
         size = self._sample_size(FIRST_END, rows.width)

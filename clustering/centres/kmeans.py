@@ -31,6 +31,10 @@ class Totals(NamedTuple):
     mass: Array  # (k,) Σ w
     error: float  # Σ w ‖x − centre‖²
 
+    def means(self) -> Array:
+        """The float32 means of the clusters that are not empty."""
+        return as_centres(self.sums[self.mass > 0] / self.mass[self.mass > 0, None])
+
 
 class Solution(NamedTuple):
     """Centres, with the weight that each holds."""
@@ -64,10 +68,9 @@ def lloyd(
     steps = itertools.count(1)
 
     def sweep(centres: Array) -> Totals:
-        totals = Totals(*assign_and_sum(x, w, centres))
         if label and (step := next(steps)) < max_iter:
             report(label, step, max_iter)
-        return totals
+        return totals_in_memory(x, w, centres)
 
     solution = converge(
         sweep,
@@ -88,17 +91,21 @@ def lloyd_over_rows(
     *,
     max_iter: int = 20,
     tol: float = 1e-4,
-    name: str = "lloyd",
 ) -> Solution:
-    """`lloyd` with one pass a step, resumed from the checkpoint `name` if there is one."""
+    """`lloyd` with one pass a step, resumed from the workspace's checkpoint if there is one."""
     return converge(
         partial(totals_over_rows, "moving centres", rows),
         centres,
         max_iter=max_iter,
         tol=tol,
         farthest=lambda centres, count: farthest_rows(rows, centres, count).x,
-        checkpoint=Checkpoint(workspace, name),
+        checkpoint=Checkpoint(workspace, "lloyd"),
     )
+
+
+def totals_in_memory(x: Array, w: Array, centres: Array) -> Totals:
+    """Assign rows x (n, d) with weights w (n,) to their nearest centres, and sum each cluster."""
+    return Totals(*assign_and_sum(x, w, centres))
 
 
 def totals_over_rows(label: str, rows: Rows, centres: Array) -> Totals:
@@ -107,7 +114,7 @@ def totals_over_rows(label: str, rows: Rows, centres: Array) -> Totals:
 
 
 def _totals(block: Block, centres: Array) -> Totals:
-    return Totals(*assign_and_sum(block.x, block.w, centres))
+    return totals_in_memory(block.x, block.w, centres)
 
 
 class Checkpoint:
@@ -141,6 +148,7 @@ def converge(
     tol: float,
     farthest: Callable[[Array, int], Array] | None = None,
     checkpoint: Checkpoint | None = None,
+    last_sweep: bool = True,
 ) -> Solution:
     """Move centres to their means until a move would gain at most `tol` of the error.
 
@@ -149,10 +157,11 @@ def converge(
     checkpoint = checkpoint or Checkpoint(MemoryWorkspace(), "")
     centres, curve = checkpoint.resume(centres)
     while True:
-        sums, mass, error = sweep(centres)
+        _, mass, error = totals = sweep(centres)
         curve.append(float(error))
-        held = mass > 0
-        means = as_centres(sums[held] / mass[held, None])
+        held, means = mass > 0, totals.means()
+        if not last_sweep and len(curve) >= max_iter:
+            return Solution(means, mass[held], curve)
         gain = mass[held] @ np.square(means - centres[held], dtype=np.float64).sum(axis=1)
         settled = held.all() and (gain == 0 or (len(curve) > 1 and gain <= tol * error))
         done = settled or len(curve) > max_iter
@@ -191,8 +200,7 @@ def highest(count: int, a: Ranked, b: Ranked) -> Ranked:
 def farthest_rows(rows: Rows, centres: Array, count: int) -> Ranked:
     """Up to `count` rows farthest from any centre, keyed by their squared distance."""
     merge = partial(highest, count)
-    far: Ranked = reduce_blocks("finding far rows", rows, _farthest, centres, count, combine=merge)
-    return far
+    return reduce_blocks("finding far rows", rows, _farthest, centres, count, combine=merge)
 
 
 def _farthest(block: Block, centres: Array, count: int) -> Ranked:

@@ -8,14 +8,25 @@ from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 
 
-def cluster_means(rows: Rows, k: int) -> tuple[Array, Array]:
-    """The means (k, d) and weights (k,) of prepared rows with `labels` attached, as float64.
+def means_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Array]:
+    """The means (k, d) and weights (k,) of dense rows x (n, d) with weights w (n,), as float64.
 
     Negative labels are left out. A cluster without weight has a mean of zeros.
     """
+    sums, mass = sums_by_label(x, w, np.require(labels, np.int32, ["C", "W"]), k)
+    return safe_divide(sums, mass[:, None]), mass
+
+
+def cluster_means(rows: Rows, k: int) -> tuple[Array, Array]:
+    """`means_by_label` in one pass over prepared rows that have `labels` attached."""
     sums, mass = reduce_blocks("averaging clusters", rows, _sums, k)
-    return sums / np.where(mass > 0, mass, 1)[:, None], mass
+    return safe_divide(sums, mass[:, None]), mass
 
 
 def _sums(block: Block, k: int) -> tuple[Array, Array]:
     return sums_by_label(block.x, block.w, np.array(block.columns["labels"], np.int32), k)
+
+
+def safe_divide(totals: Array, weights: Array) -> Array:
+    """totals / weights, leaving a total as it is where the weight is zero."""
+    return np.asarray(totals / np.where(weights > 0, weights, 1))

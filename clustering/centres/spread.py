@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.kmeans import as_centres
-from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
+from swarmcluster.clustering.centres.kmeans import as_centres, totals_in_memory
+from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.clustering.kernels.distances import nearest
-from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 
 AXES = 64  # the differences between clusters' means lie mostly along the leading axes
@@ -62,6 +61,5 @@ def widen(sample: Coreset, narrow: Coreset, centres: Array) -> Array:
     """Centres of `narrow` as centres of `sample`: their rows' means, after a step of Lloyd's."""
     if narrow.x.shape == sample.x.shape:
         return centres
-    sums, mass = sums_by_label(*sample, nearest(narrow.x, centres)[0], len(centres))
-    sums, mass, _ = assign_and_sum(*sample, as_centres(sums[mass > 0] / mass[mass > 0, None]))
-    return as_centres(sums[mass > 0] / mass[mass > 0, None])
+    means, mass = means_by_label(*sample, nearest(narrow.x, centres)[0], len(centres))
+    return totals_in_memory(*sample, as_centres(means[mass > 0])).means()

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, converge
-from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
+from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, converge, totals_in_memory
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.fuzzy.kernels import fuzzy_sums
@@ -83,5 +82,5 @@ def least_squared_gap(centres: Array) -> float:
 
 def has_collapsed(sample: Coreset, start: Array, centres: Array) -> bool:
     """Whether two centres have merged, by the scale of the crisp clusters around `start`."""
-    _, mass, error = assign_and_sum(*sample, start)
+    _, mass, error = totals_in_memory(*sample, start)
     return bool(least_squared_gap(centres) < _MERGED**2 * error / mass.sum())

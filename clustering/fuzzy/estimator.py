@@ -103,7 +103,6 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         self.random_state = random_state
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
-        self.k_scores_ = None
         scope = self._scope(rows, workspace)
         sample, start = scope.sample, self._given_centres(rows.width)
         if start is None:

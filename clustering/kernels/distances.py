@@ -113,11 +113,8 @@ def nearest(x: Array, centres: Array) -> tuple[Array, Array]:
 def two_nearest(x: Array, centres: Array) -> tuple[Array, Array, Array]:
     """`nearest`, and the squared distance to the second nearest centre (infinite if k is 1)."""
     n, d = x.shape
-    labels, squared, second = (
-        np.empty(n, np.int32),
-        np.empty(n, np.float32),
-        np.empty(n, np.float32),
-    )
+    labels, squared = np.empty(n, np.int32), np.empty(n, np.float32)
+    second = np.empty(n, np.float32)
     panel, found = aligned(d * LANES), aligned(3 * LANES)
     for start in range(0, n, LANES):
         stop = min(start + LANES, n)

@@ -94,19 +94,18 @@ def contingency(classes: Array, clusters: Array, w: Array, shape: tuple[int, int
     return Contingency(shared, w @ in_class, w @ in_cluster, float(w @ np.minimum(w, 1)))
 
 
-def _cells(table: Contingency) -> tuple[Array, Array, Array]:
+def _cells(table: Contingency) -> tuple[Array, Array, Array, Array]:
     """The shared weights that are not zero, and the weights of their classes and clusters."""
     cells = coo_array(table.shared)
     cells.eliminate_zeros()
-    return cells.data, table.classes[cells.row], table.clusters[cells.col]
+    return cells.data, table.classes[cells.row], table.clusters[cells.col], cells.row
 
 
 def best_match_f(table: Contingency) -> float:
     """Σ_t (n_t / Σ n) max_c 2 n_tc / (n_t + n_c), the papers' F-measure."""
-    cells, best = coo_array(table.shared), np.zeros(len(table.classes))
-    cells.eliminate_zeros()
-    f = 2 * cells.data / (table.classes[cells.row] + table.clusters[cells.col])
-    np.maximum.at(best, cells.row, f)
+    best = np.zeros(len(table.classes))
+    shared, of_class, of_cluster, classes = _cells(table)
+    np.maximum.at(best, classes, 2 * shared / (of_class + of_cluster))
     return float(np.average(best, weights=table.classes))
 
 
@@ -141,7 +140,7 @@ def _entropy(weights: Array) -> float:
 
 def partition_bcubed(table: Contingency) -> BCubed:
     """BCubed where no row has two classes or two clusters, which the table alone then gives."""
-    shared, of_class, of_cluster = _cells(table)
+    shared, of_class, of_cluster, _ = _cells(table)
     if not len(shared):
         return _with_f(0, 0)
     precision = np.average(shared / of_cluster, weights=shared)

@@ -6,11 +6,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils import murmurhash3_32
 
+from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.counts import Counts, noise_last
-from swarmcluster.clustering.metrics.moments import Moments, moments, safe_divide
+from swarmcluster.clustering.metrics.moments import Moments, moments
 
 # Every cluster gets the same share of the sample, so that small ones are known as well as large.
 # Rows are drawn independently: expecting 24, a cluster gets fewer than two once in a billion.

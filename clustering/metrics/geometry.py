@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.kernels.distances import squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.cluster_stats import Outermost, Sample, survey
 from swarmcluster.clustering.metrics.counts import Counts, count_rows
-from swarmcluster.clustering.metrics.moments import Moments, safe_divide
+from swarmcluster.clustering.metrics.moments import Moments
 
 FIGURES = ("silhouette", "davies_bouldin", "dunn", "spread")
 
@@ -66,8 +67,7 @@ def measure(rows: Rows, k: int, *, metric: str = "euclidean", seed: int = 0) -> 
 
 
 def _mean_by_cluster(values: Array, sample: Sample, k: int) -> Array:
-    totals = np.bincount(sample.labels, values * sample.stands_for, k)
-    return safe_divide(totals, np.bincount(sample.labels, sample.stands_for, k))
+    return means_by_label(values[:, None], sample.stands_for, sample.labels, k)[0][:, 0]
 
 
 def _tiles(x: Array, y: Array) -> Iterator[tuple[Array, Array]]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from swarmcluster.clustering.centres.means import means_by_label
+from swarmcluster.clustering.centres.means import safe_divide as safe_divide
 from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -32,16 +34,10 @@ def moments(x: Array, w: Array, labels: Array, k: int) -> tuple[Moments, Array]:
     """The moments of rows labelled below k, and each value's squared gap to its cluster's mean."""
     x, w = np.require(x, requirements=["C", "W"]), np.require(w, requirements=["C", "W"])
     labels = np.require(labels, np.int32, ["C", "W"])
-    sums, mass = sums_by_label(x, w, labels, k)
-    means = safe_divide(sums, mass[:, None])
+    means, mass = means_by_label(x, w, labels, k)
     rounded = means.astype(x.dtype)
     gaps = rounded.take(labels, axis=0, mode="clip")
     np.square(np.subtract(x, gaps, out=gaps), out=gaps)
     # The gaps are to the rounded means; the parallel axis theorem moves their sums back.
     scatter = sums_by_label(gaps, w, labels, k)[0] - mass[:, None] * (means - rounded) ** 2
     return Moments(mass, means, scatter.clip(0)), gaps
-
-
-def safe_divide(totals: Array, weights: Array) -> Array:
-    """totals / weights, where totals without any weight are zero and stay so."""
-    return np.asarray(totals / np.where(weights > 0, weights, 1))

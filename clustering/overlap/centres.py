@@ -5,11 +5,9 @@ it says how similar the cluster's rows typically are to that direction.
 """
 
 import numpy as np
-import scipy.sparse
 
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.kmeans import as_centres
-from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
+from swarmcluster.clustering.centres.kmeans import Totals, as_centres, converge, totals_in_memory
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -23,22 +21,18 @@ def targets(means: Array, cosine: bool) -> Array:
     return as_centres(means / np.maximum(lengths, 1e-30))
 
 
-def means_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Array]:
-    """Each of k clusters' weighted mean and weight."""
-    shares = scipy.sparse.csr_array((w, (labels, np.arange(len(w)))), (k, len(w)))
-    mass = np.bincount(labels, w, k)
-    return as_centres(shares @ x / mass[:, None]), mass
-
-
 def refine(sample: Coreset, means: Array, cosine: bool) -> tuple[Array, Array]:
-    """The means and weights after a few k-means steps, which keep their number and order."""
-    means = means.copy()
-    for _ in range(_STEPS):
+    """The means (k, d) and weights (k,) after a few of Lloyd's steps on the sample."""
+    mass = np.zeros(len(means))
+
+    def sweep(means: Array) -> Totals:
+        nonlocal mass
         points = targets(means, cosine)
-        sums, mass, _ = assign_and_sum(*sample, points)
-        held = mass > 0
-        means[held] = sums[held] / mass[held, None]
-        if not held.all():
+        sums, mass, error = totals_in_memory(*sample, points)
+        # The hierarchy numbers the clusters, so none may be dropped: an empty one takes a far row.
+        if (empty := mass == 0).any():
             far = np.argsort(-nearest(sample.x, points)[1], kind="stable")
-            means[~held] = sample.x[far[: np.count_nonzero(~held)]]
-    return means, mass
+            sums[empty] = sample.x[far[: empty.sum()]]
+        return Totals(sums, np.where(empty, 1, mass), error)
+
+    return converge(sweep, means, max_iter=_STEPS, tol=0, last_sweep=False).centres, mass

@@ -38,7 +38,7 @@ class OverlapModel(CentreModel):
 
     reduction_: Reduction | None
     sample_: list[Array]  # rows and weights that stand for all, so that any cut can be refined
-    leaves_: Any
+    leaves_: Array | scipy.sparse.csr_array  # micro-clusters' means, or the distinct rows
     leaf_weights_: Array
     hierarchies_: list[Hierarchy]
     hierarchy_: Hierarchy
@@ -109,7 +109,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         dense = self._reduce(rows, workspace)
         scope = self._scope(dense, workspace)
-        ks, self.sample_, self.k_scores_ = scope.ks, list(scope.sample), None
+        ks, self.sample_ = scope.ks, list(scope.sample)
         if self._on_rows:
             self._grow(*leaves.distinct_rows(rows if self.variant == "paper" else dense))
         else:
@@ -131,8 +131,8 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         """Means and weights: placed on the sample, then summed over all rows."""
         means, _ = self._place_micro_clusters(len(rows), ks)
         points = centres.targets(means, self._cosine)
-        sums, mass, _ = totals_over_rows("summing micro-clusters", rows, points)
-        return [as_centres(sums[mass > 0] / mass[mass > 0, None]), mass[mass > 0]]
+        totals = totals_over_rows("summing micro-clusters", rows, points)
+        return [totals.means(), totals.mass[totals.mass > 0]]
 
     def _place_micro_clusters(self, n_rows: int, ks: range) -> tuple[Array, Array]:
         count, middle = leaves.micro_count(n_rows, ks[-1]), ks[len(ks) // 2]

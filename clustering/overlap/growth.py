@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.kmeans import as_centres
+from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap import leaves
-from swarmcluster.clustering.overlap.centres import means_by_label, refine
+from swarmcluster.clustering.overlap.centres import refine
 from swarmcluster.clustering.overlap.hierarchy import Hierarchy, agglomerate, partition
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 
@@ -45,7 +47,8 @@ def tightest_cut(
 ) -> tuple[Hierarchy, Array, Array]:
     """The hierarchy whose k clusters are tightest, with their means and weights."""
     k = min(k, len(w))
-    cuts = [(tree, *means_by_label(x, w, partition(tree["merges"], k), k)) for tree in trees]
+    found = (means_by_label(x, w, partition(tree["merges"], k), k) for tree in trees)
+    cuts = [(tree, as_centres(m), mass) for tree, (m, mass) in zip(trees, found, strict=True)]
     tree, means, mass = max(cuts, key=lambda cut: _tightness(cut[1], cut[2], settings.cosine))
     if settings.on_rows:
         return tree, means, mass

@@ -71,6 +71,6 @@ def robust(rows: Rows, sample: Array, weights: Array) -> tuple[Array, Array]:
         sample.astype(np.float64), [0.25, 0.5, 0.75], axis=0, weights=weights, method="inverted_cdf"
     )
     spreads = (high - low) / _NORMAL_IQR
-    return middle, spreads if spreads.all() else np.where(
-        spreads, spreads, standard(rows, sample)[1]
-    )
+    if not spreads.all():
+        spreads = np.where(spreads, spreads, standard(rows, sample)[1])
+    return middle, spreads

@@ -10,10 +10,17 @@ from swarmcluster.clustering.centres.estimator import (
     CentreClusterer,
     CentreModel,
     convergence_chart,
+    label_by_nearest,
 )
 from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
-from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, as_centres, totals_over_rows
-from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
+from swarmcluster.clustering.centres.kmeans import (
+    Checkpoint,
+    Totals,
+    as_centres,
+    totals_in_memory,
+    totals_over_rows,
+)
+from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_enough_rows, check_number
@@ -103,7 +110,6 @@ class ChainSOM(SomModel, CentreClusterer):
         self.random_state = random_state
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
-        self.k_scores_ = None
         scope = self._scope(rows, workspace)
         sample, k = scope.sample, scope.ks[0]
         n_nodes = self._chain_length(len(rows), scope.ks[-1])
@@ -119,11 +125,8 @@ class ChainSOM(SomModel, CentreClusterer):
 
     def _counts(self, n_rows: int) -> range:
         counts = super()._counts(n_rows)
-        return (
-            counts[: min(self.n_nodes or MOST_CLUSTERS, MOST_CLUSTERS)]
-            if self.n_clusters is None
-            else counts
-        )
+        most = min(self.n_nodes or MOST_CLUSTERS, MOST_CLUSTERS)
+        return counts[:most] if self.n_clusters is None else counts
 
     def _train(
         self, rows: Rows, sample: Coreset, n_nodes: int, workspace: Workspace
@@ -133,7 +136,7 @@ class ChainSOM(SomModel, CentreClusterer):
 
         def sweep(epoch: int, nodes: Array) -> Totals:
             if epoch < self.max_iter - _FULL_EPOCHS:
-                return Totals(*assign_and_sum(*sample, nodes))
+                return totals_in_memory(*sample, nodes)
             return totals_over_rows(f"epoch {epoch + 1} of {self.max_iter}", rows, nodes)
 
         checkpoint = Checkpoint(workspace, "epochs")
@@ -160,8 +163,8 @@ class ChainSOM(SomModel, CentreClusterer):
         return [self._centres(cut) for cut in self._cut(ks)]
 
     def _centres(self, node_labels: Array) -> Array:
-        shares = (node_labels == np.arange(node_labels.max() + 1)[:, None]) * self.node_hits_
-        return as_centres(shares @ self.node_means_ / shares.sum(axis=1, keepdims=True))
+        k = int(node_labels.max()) + 1
+        return as_centres(means_by_label(self.node_means_, self.node_hits_, node_labels, k)[0])
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
         check_number("n_clusters", n_clusters, 1, MOST_CLUSTERS, whole=True)
@@ -261,5 +264,5 @@ def _topographic_error(sample: Coreset, nodes: Array) -> float:
 
 
 def _label(block: Block, nodes: Array, node_labels: Array) -> dict[str, Array]:
-    node, squared = nearest(block.x, nodes)
-    return {"labels": node_labels[node], "distance": np.sqrt(squared), "node": node}
+    found = label_by_nearest(block, nodes)
+    return found | {"labels": node_labels[found["labels"]], "node": found["labels"]}
