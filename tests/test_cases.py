@@ -175,11 +175,16 @@ def test_an_unknown_k_is_found(method, x, k):
     assert method(metric="euclidean").fit(x).n_clusters_ == k
 
 
-def test_a_weight_of_three_is_three_copies(method):
-    x, _ = directions(300)
-    w = np.random.default_rng(0).choice([1, 3], 300)
-    weighted = method(4).fit(x, sample_weight=w).labels_
-    assert same_partition(weighted.repeat(w), method(4).fit_predict(x.repeat(w, axis=0)))
+def test_a_weight_counts_as_that_many_copies(method):
+    """Five groups in a line, in which the weights move the border between two clusters."""
+    sizes = [60, 20, 20, 60, 20]
+    x = np.random.default_rng(0).normal(0, 0.2, (sum(sizes), 2))
+    x[:, 0] += np.repeat([-10, -4, 0, 4, 10], sizes)
+    w = np.repeat([1, 9, 1, 1, 9], sizes)
+    model = method(2, metric="euclidean")
+    weighted = model.fit(x, sample_weight=w).labels_
+    assert same_partition(weighted.repeat(w), model.fit_predict(x.repeat(w, axis=0)))
+    assert not same_partition(weighted, model.fit_predict(x))
 
 
 def test_every_stage_shows_done_and_total(method, small_blocks):

@@ -58,7 +58,7 @@ def ablation(data: Path, seeds: int) -> None:
     rows = [row("One k-means++ start", variant="lloyd")]
     with patch.object(colony, "try_move", lambda *_: False):
         rows.append(row("Four sources and their scouts, no moves"))
-    with patch.object(colony, "SHARD_SOURCES", 1):
+    with patch.object(colony, "SHARD_CANDIDATES", 1):
         rows.append(row("One source with moves", n_shards=1))
     rows.append(row("The colony"))
     print(f"Bee: missed clusters, mean of {seeds} seeds\n")

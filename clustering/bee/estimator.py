@@ -1,9 +1,10 @@
-"""The estimator: a coreset, a colony on it, a look for rare groups, and a polish on all rows."""
+"""The estimator: a colony on a coreset, a search for rare groups, then k-means on all rows."""
 
+from functools import partial
 from typing import Any
 
 from swarmcluster.clustering.bee import paper
-from swarmcluster.clustering.bee.rare import far_row_count, serve_rare_groups
+from swarmcluster.clustering.bee.rare import add_rare_groups, far_row_count
 from swarmcluster.clustering.centres.estimator import (
     CentreModel,
     convergence_chart,
@@ -53,7 +54,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
     max_iter, tol : int, float
         Lloyd's steps on all rows end after so many, or when one gains under `tol` of the error.
     n_shards : int
-        Tasks that the colony's population is spread over, with two food sources each; one from
+        Tasks that the colony's population is spread over, with two candidates each; one from
         k = 1,024 on.
     patience : int or None
         Cycles without progress that end the search: 15, or 100 in the paper's variants.
@@ -103,48 +104,45 @@ class BeeKMeans(BeeModel, ColonyStarted):
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.search_curve_, self.lloyd_curve_ = [], []
         if self.variant in paper.VARIANTS:
-            centres = self._forage_as_published(rows, workspace)
+            centres = self._paper_centres(rows, workspace)
             self.inertia_ = float(totals_over_rows("scoring centres", rows, centres).error)
             self.objective_, self.n_iter_ = self.search_curve_[-1], len(self.search_curve_)
         else:
-            begin = self._forage if self.variant == "colony" else self._seed
+            begin = self._colony_centres if self.variant == "colony" else self._seed
             centres, _, self.lloyd_curve_ = lloyd_over_rows(
                 rows, begin(rows, workspace), workspace, max_iter=self.max_iter, tol=self.tol
             )
             self.objective_ = self.inertia_ = self.lloyd_curve_[-1]
             self.n_iter_ = max(len(self.lloyd_curve_) - 1, 1)
-        self._keep_centres(centres, self._counts(len(rows))[0])
+        self._keep_centres(centres, self._allowed_ks(len(rows))[0])
 
-    def _forage(self, rows: Rows, workspace: Workspace) -> Array:
-        scope = self._scope(rows, workspace)
-        sample, patience = scope.sample, self.patience or PATIENCE
-        found, self.search_curve_ = self._search(rows, scope, workspace, self.n_shards, patience)
+    def _colony_centres(self, rows: Rows, workspace: Workspace) -> Array:
+        k_search = self._plan_k_search(rows, workspace)
+        sample, patience = k_search.sample, self.patience or PATIENCE
+        found, self.search_curve_ = self._search(rows, k_search, workspace, self.n_shards, patience)
         # Steps on the coreset are cheap, and spare steps on all rows.
         found = lloyd(
             *sample, found, max_iter=100, tol=self.tol / 100, label="settling centres"
         ).centres
         if not self.keep_rare:
             return found
-        most = self._counts(len(rows))[-1]
-        return as_centres(
-            checkpointed(
-                workspace, "rare", lambda: serve_rare_groups(rows, sample, found, most, self.seed_)
-            )
-        )
+        most = self._allowed_ks(len(rows))[-1]
+        work = partial(add_rare_groups, rows, sample, found, most, self.seed_)
+        return as_centres(checkpointed(workspace, "rare", work))
 
     def _seed(self, rows: Rows, workspace: Workspace) -> Array:
         if (given := self._given_centres(rows.width)) is not None:
             return given
-        scope = self._scope(rows, workspace)
-        k, start = self._first_guess(rows, scope, workspace)
-        return seed_centres(*scope.sample, k, block_rng(self.seed_), start)
+        k_search = self._plan_k_search(rows, workspace)
+        k, start = self._first_guess(rows, k_search, workspace)
+        return seed_centres(*k_search.sample, k, block_rng(self.seed_), start)
 
-    def _forage_as_published(self, rows: Rows, workspace: Workspace) -> Array:
-        everything = self._scope(rows, workspace)
-        k, start = self._first_guess(rows, everything, workspace)
+    def _paper_centres(self, rows: Rows, workspace: Workspace) -> Array:
+        k_search = self._plan_k_search(rows, workspace)
+        k, start = self._first_guess(rows, k_search, workspace)
         rng, patience = block_rng(self.seed_), self.patience or paper.PATIENCE
-        centres, self.search_curve_ = paper.forage(
-            everything.sample, k, self.variant, rng, patience=patience, start=start
+        centres, self.search_curve_ = paper.run_colony(
+            k_search.sample, k, self.variant, rng, patience=patience, start=start
         )
         return centres
 
@@ -172,7 +170,8 @@ class BeeKMeans(BeeModel, ColonyStarted):
                 f"variant={self.variant!r} is the paper's form and takes at most "
                 f"{paper.MOST_ROWS:,} rows, not {n_rows:,}. Use the default, variant='colony'."
             )
-        vectors = max(max(self.n_shards, 2) * self._counts(n_rows)[-1], far_row_count(width)) // 2
+        k = self._allowed_ks(n_rows)[-1]
+        vectors = max(max(self.n_shards, 2) * k, far_row_count(width)) // 2
         cost = self._cost(n_rows, width, vectors=vectors, row_bytes=8)
         in_memory = 4 * 4 * n_rows * width * (self.variant in paper.VARIANTS)  # with its copies
         return cost._replace(driver=cost.driver + in_memory)

@@ -1,7 +1,7 @@
 """The paper's four colonies, on its objective: the sum of unsquared distances to cluster means.
 
-A solution is a set of centres that assigns the rows. It is scored by the means of those clusters,
-which may lie elsewhere. The paper names no move to a neighbouring solution, so that one is ours.
+A candidate (the paper's food source) is a set of centres that assigns the rows. It is scored by the
+means of those clusters, which may lie elsewhere. The paper defines no move, so that is ours.
 """
 
 from operator import attrgetter
@@ -19,15 +19,15 @@ from swarmcluster.clustering.kernels.jit import Array, kernel
 
 VARIANTS = ("abc", "kabc", "abck", "kabck")
 MOST_ROWS = 20_000  # every one of some 10,000 moves reads all rows
-SOURCES, PATIENCE = 10, 100
+CANDIDATES, PATIENCE = 10, 100
 _SHIFTING, _SHIFT = 0.75, 0.3  # the share of moves that shift a centre, and how far at most
 _JUMP_STEPS, _KMEANS_STEPS = 5, 100
 _FINALISTS = 3  # the paper's p: how many of the best solutions end with k-means
 _objective = attrgetter("objective")
 
 
-class Food(NamedTuple):
-    """A solution, with each row's cluster."""
+class Candidate(NamedTuple):
+    """A set of centres, each row's cluster, and the objective."""
 
     centres: Array
     labels: Array
@@ -46,14 +46,15 @@ def distance_to_means(x: Array, w: Array, labels: Array, means: Array) -> float:
     return total
 
 
-def evaluate(rows: Coreset, centres: Array) -> Food:
-    """Assign the rows, and score the clusters."""
+def evaluate(rows: Coreset, centres: Array) -> Candidate:
+    """Assign the rows and compute the objective, which is infinite if a cluster is empty."""
     labels = nearest(rows.x, centres)[0]
     means, mass = means_by_label(*rows, labels, len(centres))
-    return Food(centres, labels, distance_to_means(*rows, labels, means) if mass.all() else np.inf)
+    objective = distance_to_means(*rows, labels, means) if mass.all() else np.inf
+    return Candidate(centres, labels, objective)
 
 
-def forage(
+def run_colony(
     rows: Coreset,
     k: int,
     variant: str,
@@ -62,59 +63,59 @@ def forage(
     patience: int,
     start: Array | None,
 ) -> tuple[Array, list[float]]:
-    """The best centres, and the least objective after each cycle. `start` is one first solution."""
+    """The best centres, and the least objective after each cycle. `start` is a first candidate."""
     distinct = np.unique(rows.x, axis=0)
 
-    def k_means(centres: Array) -> Food:
+    def k_means(centres: Array) -> Candidate:
         return evaluate(rows, lloyd(*rows, centres, max_iter=_KMEANS_STEPS, tol=0).centres)
 
-    def discover(with_k_means: bool) -> Food:
+    def new_candidate(with_k_means: bool) -> Candidate:
         centres = distinct[rng.choice(len(distinct), min(k, len(distinct)), replace=False)]
         return k_means(centres) if with_k_means else evaluate(rows, centres)
 
-    foods = [discover(variant.startswith("k")) for _ in range(SOURCES)]
+    candidates = [new_candidate(variant.startswith("k")) for _ in range(CANDIDATES)]
     if start is not None:
-        foods[0] = evaluate(rows, start)
-    failures = np.zeros(SOURCES, int)
+        candidates[0] = evaluate(rows, start)
+    failures = np.zeros(CANDIDATES, int)
 
     def visit(i: int) -> None:
-        tried = _neighbour(rows, foods[i], rng)
-        if tried.objective < foods[i].objective:
-            foods[i], failures[i] = tried, 0
+        tried = _neighbour(rows, candidates[i], rng)
+        if tried.objective < candidates[i].objective:
+            candidates[i], failures[i] = tried, 0
         else:
             failures[i] += 1
 
-    best = min(foods, key=_objective)
+    best = min(candidates, key=_objective)
     curve, stalled = [best.objective], 0
-    while stalled < patience and min(food.objective for food in foods) > 0:
-        for employed in range(SOURCES):
+    while stalled < patience and min(candidate.objective for candidate in candidates) > 0:
+        for employed in range(CANDIDATES):
             visit(employed)
-        appeal = 1 / np.clip([food.objective for food in foods], 1e-300, 1e300)
-        for onlooker in rng.choice(SOURCES, SOURCES, p=appeal / appeal.sum()):
+        odds = 1 / np.clip([candidate.objective for candidate in candidates], 1e-300, 1e300)
+        for onlooker in rng.choice(CANDIDATES, CANDIDATES, p=odds / odds.sum()):
             visit(onlooker)
-        best = min(best, *foods, key=_objective)
+        best = min(best, *candidates, key=_objective)
         for scout in np.flatnonzero(failures >= SCOUT_AFTER):
-            foods[scout], failures[scout] = discover(variant == "kabck"), 0
-        best = min(best, *foods, key=_objective)
+            candidates[scout], failures[scout] = new_candidate(variant == "kabck"), 0
+        best = min(best, *candidates, key=_objective)
         stalled = 0 if best.objective < curve[-1] else stalled + 1
         curve.append(best.objective)
         report("cycles without a gain", stalled, patience)
     if variant.endswith("k"):
         # k-means lowers another objective, so its results count only where they are better.
-        finalists = sorted([best, *foods], key=_objective)[:_FINALISTS]
-        best = min(best, *(k_means(food.centres) for food in finalists), key=_objective)
+        finalists = sorted([best, *candidates], key=_objective)[:_FINALISTS]
+        best = min(best, *(k_means(candidate.centres) for candidate in finalists), key=_objective)
         curve.append(best.objective)
     return best.centres, curve
 
 
-def _neighbour(rows: Coreset, food: Food, rng: np.random.Generator) -> Food:
+def _neighbour(rows: Coreset, candidate: Candidate, rng: np.random.Generator) -> Candidate:
     """Shift one centre along the line to one of its rows, or let it jump to any row."""
-    centres, c = food.centres.copy(), rng.integers(len(food.centres))
-    members = np.flatnonzero(food.labels == c)
+    centres, c = candidate.centres.copy(), rng.integers(len(candidate.centres))
+    members = np.flatnonzero(candidate.labels == c)
     if len(members) and rng.random() < _SHIFTING:
         member = rows.x[members[rng.integers(len(members))]]
         centres[c] += rng.uniform(-_SHIFT, _SHIFT) * (member - centres[c])
         return evaluate(rows, centres)
     centres[c] = rows.x[rng.integers(len(rows.x))]
     settled = lloyd(*rows, centres, max_iter=_JUMP_STEPS, tol=0).centres
-    return evaluate(rows, settled) if len(settled) == len(centres) else food
+    return evaluate(rows, settled) if len(settled) == len(centres) else candidate

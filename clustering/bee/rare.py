@@ -1,14 +1,14 @@
 """Give a small, distinct population its own centre.
 
-Squared error does not: halving a cluster of a million rows gains more than serving a hundred rows
-16σ away, and a coreset may hold only one or two of those. So the rows farthest from any centre are
-gathered from all blocks. A group of them that an empty valley parts from its cluster takes a centre
-from two neighbours that have no valley between them.
+Squared error does not: halving a cluster of a million rows gains more than a centre for a hundred
+rows 16σ away, and a coreset may hold only one or two of those. So the rows farthest from any centre
+are gathered from all blocks. If an empty valley separates a group of them from its cluster, the
+group gets a centre, taken from two neighbouring clusters that have no valley between them.
 """
 
 import numpy as np
 
-from swarmcluster.clustering.centres.colony import Survey, survey
+from swarmcluster.clustering.centres.colony import Assignment, assign_rows
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import Ranked, farthest_rows, kmeans, lloyd
 from swarmcluster.clustering.core.rows import Rows, block_rng
@@ -16,13 +16,13 @@ from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 
 FAR_ROWS, _FAR_VALUES = 2048, 2**19
-_MOST_LOOKS = 4  # one group may fill the far rows and hide another, so a find earns another pass
+_MOST_PASSES = 4  # one group may fill the far rows and hide another, so look again after a find
 # Less than either is a few stray rows, not a population.
 FEWEST_ROWS, LEAST_SHARE = 10, 2e-5
-# Squared error serves a larger group if it is far. A near one may be a rounded column's step.
+# A larger group gets a centre anyway if it is far. If near, it may be a step of a rounded column.
 MOST_SHARE = 0.01
-# Stretches of the line from one centre (0) to another (1). The valley before a small group is
-# narrow, and lies nearer to it, since the large cluster's tail reaches further.
+# Intervals on the line from one centre (0) to another (1). The valley before a small group is
+# narrow, and lies nearer to it, since the large cluster's tail is longer.
 _START, _MIDDLE, _END, _VALLEY = (-1 / 6, 1 / 6), (1 / 3, 2 / 3), (5 / 6, 7 / 6), (0.52, 0.68)
 # The weight between two centres over that around the lighter. Within one cluster it is about 1.
 _EMPTY, _FILLED = 0.05, 0.5
@@ -35,76 +35,76 @@ def far_row_count(width: int) -> int:
     return max(min(FAR_ROWS, _FAR_VALUES // width), 10 * FEWEST_ROWS)
 
 
-def serve_rare_groups(rows: Rows, sample: Coreset, centres: Array, most: int, seed: int) -> Array:
-    """The centres, with some moved to distinct groups, or added while there are under `most`."""
-    for _ in range(_MOST_LOOKS if most > 1 else 0):
+def add_rare_groups(rows: Rows, sample: Coreset, centres: Array, most: int, seed: int) -> Array:
+    """The centres, with some moved to rare groups, or added while there are fewer than `most`."""
+    for _ in range(_MOST_PASSES if most > 1 else 0):
         far = farthest_rows(rows, centres, far_row_count(rows.width))
         if len(far.w) < FEWEST_ROWS:
             break
-        # The far rows are all known, so they replace their stand-ins in the coreset.
+        # The far rows are known exactly, so they replace the coreset's sample of them.
         near = nearest(sample.x, centres)[1] < far.key.min()
         sample = Coreset(np.concatenate([sample.x[near], far.x]), np.append(sample.w[near], far.w))
-        before, centres = centres, _serve(sample, far, centres, most, seed)
+        before, centres = centres, _place_centres(sample, far, centres, most, seed)
         if centres is before:
             break
     return centres
 
 
-def _serve(sample: Coreset, far: Ranked, centres: Array, most: int, seed: int) -> Array:
+def _place_centres(sample: Coreset, far: Ranked, centres: Array, most: int, seed: int) -> Array:
     groups = kmeans(far.x, far.w, _GROUPS, block_rng(seed, _STREAM), max_iter=3)
     # In very large data a group overflows the far rows, and only that part of it may be known.
     least = min(LEAST_SHARE * sample.w.sum(), far.w.sum() / 4)
-    state = survey(sample, centres)
+    assigned = assign_rows(sample, centres)
     for group in np.argsort(-groups.mass * nearest(groups.centres, centres)[1]):
         place = groups.centres[[group]]
-        if (gain := _gain_if_distinct(sample, state, centres, place, least)) is None:
+        if (gain := _gain_if_distinct(sample, assigned, centres, place, least)) is None:
             continue
         if len(centres) < most:
             centres = np.concatenate([centres, place])
-        elif (donor := _donor(sample, state, centres, gain)) is not None:
+        elif (donor := _donor(sample, assigned, centres, gain)) is not None:
             centres = np.concatenate([centres[:donor], place, centres[donor + 1 :]])
         else:
             continue
         centres = lloyd(*sample, centres).centres
-        state = survey(sample, centres)
+        assigned = assign_rows(sample, centres)
     return centres
 
 
 def _gain_if_distinct(
-    sample: Coreset, state: Survey, centres: Array, place: Array, least: float
+    sample: Coreset, assigned: Assignment, centres: Array, place: Array, least: float
 ) -> float | None:
     """The error that a centre at `place` (1, d) would save, if a population lies apart there."""
     home = nearest(place, centres)[0][0]
-    members = np.flatnonzero(state.labels == home)
-    x, w, before = sample.x[members], sample.w[members], state.squared[members]
+    members = np.flatnonzero(assigned.labels == home)
+    x, w, before = sample.x[members], sample.w[members], assigned.squared[members]
     after = nearest(x, place)[1]
     # Scattered outliers in many dimensions are as far from their own mean as from the cluster.
-    served = after < before / 2
-    if served.sum() < FEWEST_ROWS or not least <= w[served].sum() <= MOST_SHARE * sample.w.sum():
+    closer = after < before / 2
+    if closer.sum() < FEWEST_ROWS or not least <= w[closer].sum() <= MOST_SHARE * sample.w.sum():
         return None
     at_home, middle, at_place = _profile(x, w, centres[home], place[0], _VALLEY)
     # If the cluster is wide beside the distance, an empty stretch is only chance.
-    if at_home < _COMPACT * w[~served].sum() or middle >= _EMPTY * min(at_home, at_place):
+    if at_home < _COMPACT * w[~closer].sum() or middle >= _EMPTY * min(at_home, at_place):
         return None
     return float(w @ np.maximum(before - after, 0))
 
 
-def _donor(sample: Coreset, state: Survey, centres: Array, gain: float) -> int | None:
-    """The cheapest centre that costs less than `gain`, or shares its cluster with a neighbour."""
-    for donor in state.losses.argsort()[:_MOST_DONORS].tolist():
+def _donor(sample: Coreset, assigned: Assignment, centres: Array, gain: float) -> int | None:
+    """A centre to give up: its removal costs under `gain`, or no valley parts it from the next."""
+    for donor in assigned.removal_costs.argsort()[:_MOST_DONORS].tolist():
         others = np.delete(np.arange(len(centres)), donor)
         neighbour = others[nearest(centres[[donor]], centres[others])[0][0]]
-        pair = (state.labels == donor) | (state.labels == neighbour)
+        pair = (assigned.labels == donor) | (assigned.labels == neighbour)
         a, middle, b = _profile(
             sample.x[pair], sample.w[pair], centres[donor], centres[neighbour], _MIDDLE
         )
-        if state.losses[donor] < gain or middle > _FILLED * min(a, b):
+        if assigned.removal_costs[donor] < gain or middle > _FILLED * min(a, b):
             return int(donor)
     return None
 
 
 def _profile(x: Array, w: Array, a: Array, b: Array, between: tuple[float, float]) -> list[float]:
-    """Along the line from a to b, the weight around a, in the stretch `between`, and around b."""
+    """Along the line from a to b, the weight around a, in the interval `between`, and around b."""
     line = (b - a).astype(np.float64)
     along, length = (x - a) @ line, line @ line
     return [

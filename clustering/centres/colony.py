@@ -1,7 +1,8 @@
-"""The scalable colony: food sources are sets of centres, scored by squared error on a coreset.
+"""The scalable bee colony: a search for the k centres of least squared error on a coreset.
 
-A task runs a whole *shard* of the population for a round of cycles. Between rounds, the best source
-of all takes the place of the worst in each shard that lacks it.
+A *candidate* is a set of centres, which the bee paper calls a food source. A bee's *visit* to it
+tries some *moves*, each of which puts one centre elsewhere. A task runs one *shard* of the
+candidates for a round of cycles. Between rounds, the best replaces the worst of each other shard.
 """
 
 from dataclasses import dataclass, replace
@@ -13,26 +14,26 @@ import numpy as np
 
 from swarmcluster.clustering.centres.colony_kernels import draw_member, link_members, try_move
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.kmeans import kmeans, lloyd, seed_centres
+from swarmcluster.clustering.centres.kmeans import lloyd, seed_centres
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.kernels.distances import nearest, two_nearest
 from swarmcluster.clustering.kernels.jit import Array
 
-SHARD_SOURCES = 2
+SHARD_CANDIDATES = 2
 SCOUT_AFTER = 25  # failed visits in a row
-_FIRST_STEPS, _SETTLING_STEPS = 10, 2  # of Lloyd, for a new source and after a move
+_FIRST_STEPS, _SETTLING_STEPS = 10, 2  # Lloyd's steps for a new candidate, and after a visit
 _ROUND_CYCLES, _MOST_TASKS = 5, 8
-_BORROWING = 0.25  # the share of moves
+_COPY_SHARE = 0.25  # the share of moves that copy a centre of another candidate
 _CLUSTERS_A_MOVE = 64  # moves are local, so a visit tries one more for every so many clusters
-# A visit that gains ends with a sweep of all rows and centres, beside which a move costs ever
-# less as k grows. So for every so many clusters, a visit does the moves of one more, up to a limit.
+# A successful visit ends by assigning all rows again, which at large k costs far more than a move.
+# So a visit's moves are also multiplied by k over the first number, up to the second.
 _CLUSTERS_A_VISIT, _MOST_VISITS_IN_ONE = 512, 32
-# From this k on, every start has about the same error, and only moves lower it. A shard then works
-# one source, and leaves it to the moves' own repairs to settle it.
-_LARGE = 2 * _CLUSTERS_A_VISIT
-# Among thousands of centres some move always gains a little, so a source gets only so many.
+# From this k on, every start has about the same error, and only moves lower it. A shard then holds
+# one candidate, and takes no Lloyd's steps beyond those within each move.
+_LARGE_K = 2 * _CLUSTERS_A_VISIT
+# Among thousands of centres some move always gains a little, so their number is capped.
 _MOVES_A_CENTRE, _FEWEST_MOVES = 6, 1000
 # Mending a missed cluster gains about one cluster's error. Far smaller gains are no progress.
 PROGRESS = 0.02
@@ -40,37 +41,38 @@ _STREAM = 121
 _error = attrgetter("error")
 
 
-class Source(NamedTuple):
-    """A solution, and how many visits in a row have failed to improve it."""
+class Candidate(NamedTuple):
+    """A set of centres, its squared error, and how many visits in a row have not lowered that."""
 
     centres: Array
     error: float
     failures: int = 0
 
 
-class Survey(NamedTuple):
-    """What the rows say about a source's clusters."""
+class Assignment(NamedTuple):
+    """Each row's nearest centre, and the squared errors that follow."""
 
     labels: Array
-    squared: Array
+    squared: Array  # (n,) d₁², to the nearest centre; d₂² is to the next
     errors: Array  # (k,) Σ w d₁²
-    losses: Array  # (k,) Σ w (d₂² − d₁²): what the error would gain without this centre
+    removal_costs: Array  # (k,) Σ w (d₂² − d₁²): the rise in error if this centre were removed
 
 
-def survey(sample: Coreset, centres: Array) -> Survey:
-    """Give each row to its nearest centre, and sum up each cluster."""
+def assign_rows(sample: Coreset, centres: Array) -> Assignment:
+    """Assign the sample's rows to their nearest centres, and sum the errors by cluster."""
     labels, squared, second = two_nearest(sample.x, centres)
     errors = np.bincount(labels, sample.w * squared, len(centres))
-    losses = np.bincount(labels, sample.w * (second - squared), len(centres))
-    return Survey(labels, squared, errors, losses)
+    removal_costs = np.bincount(labels, sample.w * (second - squared), len(centres))
+    return Assignment(labels, squared, errors, removal_costs)
 
 
-def resize(sample: Coreset, centres: Array, k: int, rng: np.random.Generator) -> Array:
-    """k centres from any number: drop those that are cheapest to lose, or seed more."""
-    while len(centres) > k:
-        # Neighbours are cheap because of each other, so only a few go at a time.
+def resize(sample: Coreset, centres: Array | None, k: int, rng: np.random.Generator) -> Array:
+    """k centres from any number or none: remove those of least removal cost, or seed more."""
+    while centres is not None and len(centres) > k:
+        # Two close centres are each cheap to remove, but not both, so only a few go at a time.
         count = max(1, (len(centres) - k) // 4)
-        centres = np.delete(centres, survey(sample, centres).losses.argsort()[:count], axis=0)
+        cheapest = assign_rows(sample, centres).removal_costs.argsort()[:count]
+        centres = np.delete(centres, cheapest, axis=0)
     return seed_centres(*sample, k, rng, centres)
 
 
@@ -79,13 +81,13 @@ class Colony:
     """The search for one k."""
 
     k: int
-    shards: list[list[Source]]  # empty until a task founds them
+    shards: list[list[Candidate]]  # each is empty until its first task has run
     start: Array | None
     curve: list[float]  # the least error after each cycle
 
     @property
-    def best(self) -> Source:
-        return min((source for shard in self.shards for source in shard), key=_error)
+    def best(self) -> Candidate:
+        return min((candidate for shard in self.shards for candidate in shard), key=_error)
 
     def has_stalled(self, patience: int, progress: float) -> bool:
         """Whether `patience` cycles have brought no progress, or none is possible."""
@@ -94,8 +96,8 @@ class Colony:
         earlier = self.curve[-patience - 1] if len(self.curve) > patience else np.inf
         return self.curve[-1] > earlier * (1 - progress / self.k)
 
-    def trade(self) -> None:
-        """Give the best source to every shard that has none as good."""
+    def share_best(self) -> None:
+        """Put the best candidate in place of the worst in each shard that has none as good."""
         best = self.best
         for shard in self.shards:
             shard.sort(key=_error)
@@ -113,7 +115,7 @@ def search(
     progress: float = PROGRESS,
     start: Array | None = None,
 ) -> list[Colony]:
-    """Run a colony for each k, in shared rounds. All first sources grow from `start`, if given.
+    """Run a colony for each k, side by side. Their first candidates begin at `start`, if given.
 
     A colony stops when `patience` cycles gain under `progress` of an average cluster's error.
     """
@@ -130,12 +132,12 @@ def search(
         curves: dict[int, list[list[float]]] = {colony.k: [] for colony in active}
         done = run_tasks(None, tasks)  # progress is counted in cycles, over all rounds
         for batch, results in zip(batches, done, strict=True):
-            for (colony, shard), (sources, curve) in zip(batch, results, strict=True):
-                colony.shards[shard] = sources
+            for (colony, shard), (candidates, curve) in zip(batch, results, strict=True):
+                colony.shards[shard] = candidates
                 curves[colony.k].append(curve)
         for colony in active:
             colony.curve += np.min(curves[colony.k], axis=0).tolist()
-            colony.trade()
+            colony.share_best()
         active = [colony for colony in active if not colony.has_stalled(patience, progress)]
         report("foraging", (round_ + 1 if active else rounds) * cycles, rounds * cycles)
         if not active:
@@ -148,18 +150,19 @@ def _moves_a_visit(k: int) -> int:
 
 
 def _most_rounds(k: int) -> int:
-    """A source has two visits a cycle on average: an employed bee's and an onlooker's."""
-    moves = max(_MOVES_A_CENTRE * k, _FEWEST_MOVES)
-    return max(round(moves / (2 * _ROUND_CYCLES * _moves_a_visit(k))), 1)
+    """The cap on moves, in rounds. A candidate has two visits a cycle on average."""
+    n_moves = max(_MOVES_A_CENTRE * k, _FEWEST_MOVES)
+    return max(round(n_moves / (2 * _ROUND_CYCLES * _moves_a_visit(k))), 1)
 
 
 def _only(colony: Colony, shard: int) -> tuple[Colony, int]:
+    """A copy of the colony with just this shard, to send to a task, and the shard's number."""
     return replace(colony, shards=[colony.shards[shard]], curve=[]), shard
 
 
 def _run_shards(
     sample: Coreset, jobs: list[tuple[Colony, int]], cycles: int, seed: int, round_: int
-) -> list[tuple[list[Source], list[float]]]:
+) -> list[tuple[list[Candidate], list[float]]]:
     results = []
     for colony, number in jobs:
         shard = _Shard(sample, colony, block_rng(seed, _STREAM, colony.k, number, round_))
@@ -167,93 +170,90 @@ def _run_shards(
         for _ in range(cycles):
             shard.cycle()
             curve.append(shard.least_error())
-        results.append((shard.sources, curve))
+        results.append((shard.candidates, curve))
     return results
 
 
-class _Lacking(NamedTuple):
-    """Another source's centres, to be drawn by their distance from those of this one."""
+class _OtherCentres(NamedTuple):
+    """Another candidate's centres. They are drawn by their squared distance from this one's."""
 
     centres: Array
-    homes: Array  # the nearest centre of this source
-    running: Array  # the running sum of the squared distances to those
+    nearest_own: Array  # for each, the nearest centre of this candidate
+    cumulative: Array  # the running sum of the squared distances to those
 
 
 class _Shard:
-    """A few sources and the bees that work them."""
+    """A few candidates, and the bee cycle that improves them."""
 
     def __init__(self, sample: Coreset, colony: Colony, rng: np.random.Generator) -> None:
         self.sample, self.k, self.rng = sample, colony.k, rng
-        count = 1 if self.k >= _LARGE else SHARD_SOURCES
-        self.sources = list(colony.shards[0]) or [
-            self._discover(colony.start) for _ in range(count)
+        count = 1 if self.k >= _LARGE_K else SHARD_CANDIDATES
+        self.candidates = list(colony.shards[0]) or [
+            self._new_candidate(colony.start) for _ in range(count)
         ]
-        self.surveys = [survey(sample, source.centres) for source in self.sources]
+        self.assignments = [assign_rows(sample, candidate.centres) for candidate in self.candidates]
 
     def least_error(self) -> float:
-        return min(source.error for source in self.sources)
+        return min(candidate.error for candidate in self.candidates)
 
     def cycle(self) -> None:
-        """Employed bees visit every source, onlookers the better ones, and scouts start anew."""
+        """Visit all candidates (employed bees), then the best (onlookers); restart stuck ones."""
         if self.k == 1 or self.least_error() == 0:
             return
-        count = len(self.sources)
+        count = len(self.candidates)
         for employed in range(count):
             self._visit(employed)
-        ranked = sorted(range(count), key=lambda i: self.sources[i].error)
-        appeal = [1 / rank**2 for rank in range(1, count + 1)]
+        ranked = sorted(range(count), key=lambda i: self.candidates[i].error)
+        odds = [1 / rank**2 for rank in range(1, count + 1)]
         for draw in self.rng.random(count):
-            self._visit(ranked[np.searchsorted(np.cumsum(appeal), draw * sum(appeal))])
-        for i in sorted(ranked, key=lambda i: self.sources[i].error)[1:]:
-            if self.sources[i].failures >= SCOUT_AFTER:
-                self._replace(i, self._discover(None))
+            self._visit(ranked[np.searchsorted(np.cumsum(odds), draw * sum(odds))])
+        for i in sorted(ranked, key=lambda i: self.candidates[i].error)[1:]:
+            if self.candidates[i].failures >= SCOUT_AFTER:
+                self._replace(i, self._new_candidate(None))
 
-    def _discover(self, start: Array | None) -> Source:
-        if start is None:
-            found = kmeans(*self.sample, self.k, self.rng, max_iter=_FIRST_STEPS)
-        else:
-            centres = resize(self.sample, start, self.k, self.rng)
-            found = lloyd(*self.sample, centres, max_iter=_FIRST_STEPS)
-        return Source(found.centres, found.curve[-1])
+    def _new_candidate(self, start: Array | None) -> Candidate:
+        centres = resize(self.sample, start, self.k, self.rng)
+        found = lloyd(*self.sample, centres, max_iter=_FIRST_STEPS)
+        return Candidate(found.centres, found.curve[-1])
 
-    def _replace(self, i: int, source: Source) -> None:
-        self.sources[i], self.surveys[i] = source, survey(self.sample, source.centres)
+    def _replace(self, i: int, candidate: Candidate) -> None:
+        self.candidates[i] = candidate
+        self.assignments[i] = assign_rows(self.sample, candidate.centres)
 
     def _visit(self, i: int) -> None:
-        """Move centres that are cheap to lose into clusters of high error."""
-        source, (labels, squared, errors, losses) = self.sources[i], self.surveys[i]
-        k, (x, w) = len(source.centres), self.sample
-        centres, spent = source.centres.copy(), np.zeros(k, bool)
+        """Try to move centres that are cheap to remove into clusters of high error."""
+        labels, squared, errors, removal_costs = self.assignments[i]
+        candidate, k, (x, w) = self.candidates[i], len(errors), self.sample
+        centres, changed = candidate.centres.copy(), np.zeros(k, bool)
         first, following = link_members(labels, k)
-        cheapest, worst = losses.argsort(), (-errors).argsort()
-        lacking = cache(partial(self._lacking, i))
-        # The search reaches further down both lists the longer it has failed, and with each
-        # move of a visit.
-        reach, moves = min(1 + source.failures / 4, k / 3), _moves_a_visit(k)
-        reaches = reach * np.arange(1, moves + 1)[:, None]
-        for ranks in (self.rng.exponential(reaches, (moves, 2)).astype(int) % k).tolist():
+        cheapest, worst = removal_costs.argsort(), (-errors).argsort()
+        others = cache(partial(self._other_centres, i))
+        # Draw from further down both lists with each failed visit, and with each move of this one.
+        mean_rank, n_moves = min(1 + candidate.failures / 4, k / 3), _moves_a_visit(k)
+        mean_ranks = mean_rank * np.arange(1, n_moves + 1)[:, None]
+        for ranks in (self.rng.exponential(mean_ranks, (n_moves, 2)).astype(int) % k).tolist():
             moved, target = int(cheapest[ranks[0]]), int(worst[ranks[1]])
-            if self.rng.random() < _BORROWING and lacking().running[-1] > 0:
-                theirs, homes, running = lacking()
-                drawn = running.searchsorted(self.rng.random() * running[-1])
-                place, target = theirs[drawn], int(homes[drawn])
+            if self.rng.random() < _COPY_SHARE and others().cumulative[-1] > 0:
+                theirs, nearest_own, cumulative = others()
+                drawn = cumulative.searchsorted(self.rng.random() * cumulative[-1])
+                place, target = theirs[drawn], int(nearest_own[drawn])
             else:
                 mass = self.rng.random() * errors[target]
                 place = x[draw_member(w, squared, following, int(first[target]), mass)]
-            if spent[moved] or spent[target]:  # the survey no longer holds for these
+            if changed[moved] or changed[target]:  # their errors are out of date
                 continue
             if try_move(x, w, first, following, squared, centres, moved, target, place):
-                spent[moved] = spent[target] = True
-        if not spent.any():
-            self.sources[i] = source._replace(failures=source.failures + 1)
-        elif self.k >= _LARGE:
-            self.surveys[i] = survey(self.sample, centres)
-            self.sources[i] = Source(centres, float(self.surveys[i].errors.sum()))
+                changed[moved] = changed[target] = True
+        if not changed.any():
+            self.candidates[i] = candidate._replace(failures=candidate.failures + 1)
+        elif self.k >= _LARGE_K:
+            self.assignments[i] = assign_rows(self.sample, centres)
+            self.candidates[i] = Candidate(centres, float(self.assignments[i].errors.sum()))
         else:
             settled = lloyd(x, w, centres, max_iter=_SETTLING_STEPS)
-            self._replace(i, Source(settled.centres, settled.curve[-1]))
+            self._replace(i, Candidate(settled.centres, settled.curve[-1]))
 
-    def _lacking(self, i: int) -> _Lacking:
-        theirs = self.sources[(i + 1) % len(self.sources)].centres
-        homes, squared = nearest(theirs, self.sources[i].centres)
-        return _Lacking(theirs, homes, np.cumsum(squared, dtype=np.float64))
+    def _other_centres(self, i: int) -> _OtherCentres:
+        theirs = self.candidates[(i + 1) % len(self.candidates)].centres
+        nearest_own, squared = nearest(theirs, self.candidates[i].centres)
+        return _OtherCentres(theirs, nearest_own, np.cumsum(squared, dtype=np.float64))

@@ -1,4 +1,4 @@
-"""A bee's move, which reads only the rows of the clusters that take part.
+"""One move of a centre, which reads only the rows of the clusters nearby.
 
 x (n, d) and centres (k, d) are float32. Each cluster's rows are a linked list: it begins at `first`
 (k,), goes on by `following` (n,) and ends with −1. `squared` (n,) is each row's squared distance to
@@ -27,7 +27,7 @@ def link_members(labels: Array, k: int) -> tuple[Array, Array]:
 
 @kernel
 def draw_member(w: Array, squared: Array, following: Array, row: int, mass: float) -> int:
-    """Along the list from `row`, where the running sum of w·squared passes `mass`; or its last."""
+    """The first row of the list from `row` at which Σ w·squared passes `mass`; else the last."""
     while row >= 0 and following[row] >= 0:
         mass -= w[row] * squared[row]
         if mass < 0:
@@ -74,9 +74,9 @@ def try_move(
     target: int,
     place: Array,
 ) -> bool:
-    """Put centre `moved` at `place` (d,) in cluster `target`, and repair around both by Lloyd.
+    """Put centre `moved` at `place` (d,) in cluster `target`, and take Lloyd's steps around both.
 
-    If that gains, `centres`, the lists and `squared` are changed, so that further moves can follow.
+    Returns whether the error fell. If so, `centres`, the lists and `squared` are updated in place.
     """
     members, d = _neighbourhood(centres, moved, target), x.shape[1]
     size = len(members)

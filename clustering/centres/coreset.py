@@ -11,8 +11,8 @@ from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 
-_ROUGH_ROWS = 20  # a centre, in the uniform sample that rough centres are fitted on
-# Rough centres: enough that far groups stand out, and no more than barely change the draw.
+_ROUGH_ROWS = 20  # rows a centre in the uniform sample for a first, rough k-means
+# The k of the rough k-means: enough that far groups stand out. More barely change the draw.
 _FEWEST_ROUGH, _MOST_ROUGH = 8, 256
 _ROUGH_STREAM, _DRAW_STREAM = 101, 102
 SLACK = 2
@@ -49,11 +49,11 @@ def coreset(rows: Rows, k: int, size: int, seed: int) -> Coreset:
     drawn = reduce_blocks(
         "drawing a coreset", rows, _draw, *arguments, combine=partial(highest, most)
     )
-    # Priority sampling: if too many were drawn, the lowest priority becomes the bar for the rest.
-    bar = drawn.key.min() if len(drawn.key) == most else 1.0
-    x, w = drawn.x[drawn.key > bar], drawn.w[drawn.key > bar]
+    # Priority sampling: if too many rows were drawn, the lowest priority becomes the threshold.
+    threshold = drawn.key.min() if len(drawn.key) == most else 1.0
+    x, w = drawn.x[drawn.key > threshold], drawn.w[drawn.key > threshold]
     chance = _chance(x, w, centres, by_cluster, by_distance)
-    return Coreset(x, w / np.minimum(1, chance / bar))
+    return Coreset(x, w / np.minimum(1, chance / threshold))
 
 
 def _chance(x: Array, w: Array, centres: Array, by_cluster: Array, by_distance: float) -> Array:
@@ -65,7 +65,7 @@ def _chance(x: Array, w: Array, centres: Array, by_cluster: Array, by_distance: 
 def _draw(
     block: Block, centres: Array, by_cluster: Array, by_distance: float, most: int, seed: int
 ) -> Ranked:
-    luck = 1 - block_rng(seed, _DRAW_STREAM, block.number).random(len(block.w))
-    priority = _chance(block.x, block.w, centres, by_cluster, by_distance) / luck
+    uniform = 1 - block_rng(seed, _DRAW_STREAM, block.number).random(len(block.w))
+    priority = _chance(block.x, block.w, centres, by_cluster, by_distance) / uniform
     kept = np.flatnonzero(priority > 1)
     return Ranked(priority[kept], block.x[kept], block.w[kept]).top(most)

@@ -12,7 +12,7 @@ from swarmcluster.clustering.centres.k_range import (
     FIRST_END,
     ROWS_A_CLUSTER,
     ClusterCount,
-    candidate_counts,
+    allowed_ks,
 )
 from swarmcluster.clustering.centres.k_scores import Scorer
 from swarmcluster.clustering.centres.kmeans import as_centres
@@ -26,12 +26,12 @@ from swarmcluster.clustering.kernels.jit import Array
 
 # A coreset has 100 rows a centre, or down to 20 where that would pass either bound.
 _ROWS_A_CENTRE, _FEWEST_A_CENTRE, _MOST_ROWS, _MOST_VALUES = 100, 20, 2**16, 2**22
-_ROUGH_ROWS_A_CENTRE = 16  # enough to see whether the range must grow
+_ROUGH_ROWS_A_CENTRE = 16  # enough to see whether the range of k must grow
 _COMPILER = 150 * 2**20  # numba's memory in a process that has to compile the kernels
 
 
-class Scope:
-    """The k that a fit chooses from, and a coreset with enough rows for the last of them."""
+class KSearch:
+    """The values of k that a fit chooses from, and a coreset large enough for the highest."""
 
     def __init__(self, ks: range, sample: Coreset, seed: int) -> None:
         self.ks, self.sample, self._seed = ks, sample, seed
@@ -54,38 +54,35 @@ class CentreClusterer(CentreModel, Clusterer):
     """A method whose clusters have centres, fitted on a coreset and finished on all rows."""
 
     n_clusters: ClusterCount
+    k_scores_ = None  # unless `_choose` sets it
 
     _sample_rows = 5000  # the least size of the coreset
 
     @property
-    def _k_is_open(self) -> bool:
+    def _k_is_unknown(self) -> bool:
         """Whether the caller has said nothing about k."""
         return self.n_clusters is None
 
-    def begin(self, rows: Rows, offset: Array) -> None:
-        super().begin(rows, offset)
-        self.k_scores_ = None
-
-    def _counts(self, n_rows: int) -> range:
-        """The k that a fit may end with."""
-        return candidate_counts(self.n_clusters, n_rows)
+    def _allowed_ks(self, n_rows: int) -> range:
+        """The values of k that the parameters allow for so many rows."""
+        return allowed_ks(self.n_clusters, n_rows)
 
     def _sample_size(self, k: int, width: int) -> int:
         wanted = min(max(_ROWS_A_CENTRE * k, self._sample_rows), _MOST_ROWS, _MOST_VALUES // width)
-        # Every fit without k must allow for the whole range's sample, so wide rows get fewer.
-        certain = min(k, FIRST_END) if self._k_is_open else k
+        # Without k, memory is reserved for the highest possible one, so that gets fewer rows.
+        certain = min(k, FIRST_END) if self._k_is_unknown else k
         return max(wanted, _FEWEST_A_CENTRE * certain, ROWS_A_CLUSTER * k)
 
-    def _scope(self, rows: Rows, workspace: Workspace) -> Scope:
-        """The range that was given, or else one that has grown as far as the rows call for."""
-        bounds = self._counts(len(rows))
+    def _plan_k_search(self, rows: Rows, workspace: Workspace) -> KSearch:
+        """The given range of k, or one found by `range_end` if none was given, with its coreset."""
+        bounds = self._allowed_ks(len(rows))
 
-        def draw(ks: range) -> Scope:
-            return Scope(ks, self._draw_sample(rows, ks[-1], workspace), self.seed_)
+        def draw(ks: range) -> KSearch:
+            return KSearch(ks, self._draw_sample(rows, ks[-1], workspace), self.seed_)
 
-        if not (self._k_is_open and FIRST_END in bounds[:-1]):
+        if not (self._k_is_unknown and FIRST_END in bounds[:-1]):
             return draw(bounds)
-        scope = draw(bounds[:FIRST_END])
+        search = draw(bounds[:FIRST_END])
         size = self._sample_size(FIRST_END, rows.width)
 
         def no_larger_for(k: int) -> bool:
@@ -94,31 +91,31 @@ class CentreClusterer(CentreModel, Clusterer):
 
         def scorer_for(k: int) -> Scorer:
             enough = size >= _ROUGH_ROWS_A_CENTRE * k or no_larger_for(k)
-            return (scope if enough else draw(bounds[:k])).scorer
+            return (search if enough else draw(bounds[:k])).scorer
 
         end = checkpointed(workspace, "range", lambda: range_end(scorer_for, bounds[-1], len(rows)))
-        scope.ks = bounds[:end]
-        return scope if no_larger_for(end) else draw(scope.ks)
+        search.ks = bounds[:end]
+        return search if no_larger_for(end) else draw(search.ks)
 
     def _draw_sample(self, rows: Rows, k: int, workspace: Workspace) -> Coreset:
         size = self._sample_size(k, rows.width)
         x, w = checkpointed(workspace, f"coreset-{k}", lambda: coreset(rows, k, size, self.seed_))
         return Coreset(np.require(x, np.float32, ["C", "W"]), np.require(w, np.float64, ["C", "W"]))
 
-    def _choose(self, rows: Rows, scope: Scope, propose: Proposer, workspace: Workspace) -> Array:
-        """The best of the centres that `propose` gives for the k of the scope."""
-        first = first_tries(scope.ks, given=not self._k_is_open)
-        bounds = self._counts(len(rows))
+    def _choose(
+        self, rows: Rows, search: KSearch, propose: Proposer, workspace: Workspace
+    ) -> Array:
+        """The best-scoring centres among those that `propose` gives for the range of k."""
+        first = first_tries(search.ks, given=not self._k_is_unknown)
+        bounds = self._allowed_ks(len(rows))
         centres, self.k_scores_, notices = checkpointed(
-            workspace,
-            "chosen",
-            lambda: choose(rows, scope.scorer, propose, first, bounds),
+            workspace, "chosen", lambda: choose(rows, search.scorer, propose, first, bounds)
         )
         self.notices_ += notices
         return as_centres(centres)
 
     def _keep_centres(self, centres: Array, least: int, units: str = "distinct rows") -> None:
-        """Make these the model's centres, and say so if there should have been `least`."""
+        """Store the centres, with a notice if there are fewer than `least`."""
         self.centres_, self.n_clusters_ = centres, len(centres)
         self.cluster_centers_ = centres + self.offset_.astype(np.float64)
         if len(centres) < least:
@@ -128,8 +125,8 @@ class CentreClusterer(CentreModel, Clusterer):
             )
 
     def _cost(self, n_rows: int, width: int, *, vectors: int, row_bytes: int) -> Cost:
-        """For tasks that return so many float64 `vectors`, and outputs of so many bytes a row."""
-        ks, step = self._counts(n_rows), rows_per_block(width)
+        """The cost if a task returns `vectors` float64 rows, and outputs take `row_bytes` a row."""
+        ks, step = self._allowed_ks(n_rows), rows_per_block(width)
         k = ks[-1]
         sample = min(SLACK * self._sample_size(k, width), n_rows) * (4 * width + 32)
         block = min(step, n_rows) * (4 * width + 64 + row_bytes)
@@ -137,14 +134,14 @@ class CentreClusterer(CentreModel, Clusterer):
         held = len(block_groups(-(-n_rows // step)))  # at most a result from each task
         covariance = 40 * min(width, n_rows) ** 2
         # The candidates of one pass are held together, and a task returns five sums a centre.
-        centres = max(sum(first_tries(ks, given=not self._k_is_open)), BETWEEN * k)
+        centres = max(sum(first_tries(ks, given=not self._k_is_unknown)), BETWEEN * k)
         centres *= len(ks) > 1
-        candidates, tallies = 2 * 4 * width * centres, 40 * centres
+        candidates, sums_by_k = 2 * 4 * width * centres, 40 * centres
         return Cost(
             task=_COMPILER + 4 * block + 5 * sample + 20 * sums + 1024 * k + candidates,
             driver=_COMPILER
             + 10 * sample
-            + (held + 40) * max(sums, tallies)
+            + (held + 40) * max(sums, sums_by_k)
             + candidates
             + covariance,
             disk=3 * sample + 4 * sums + n_rows * row_bytes,  # a range that grows draws again
@@ -173,7 +170,7 @@ class CentreClusterer(CentreModel, Clusterer):
 
 
 def convergence_chart(caption: str, y_label: str, *stages: list[float]) -> Chart:
-    """An objective, step by step, with a mark where each later stage begins."""
+    """A chart of an objective by step, with a mark where each later stage begins."""
     curve = [float(value) for stage in stages for value in stage]
     marks = np.cumsum([len(stage) for stage in stages if stage], dtype=float)[:-1].tolist()
     steps = [float(step) for step in range(len(curve))]

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from swarmcluster.clustering.centres.k_range import ladder
+from swarmcluster.clustering.centres.k_range import geometric_ks
 from swarmcluster.clustering.centres.k_scores import (
     CONVINCING,
-    PARTED,
+    LEAST_SPLIT,
     SMALL_CLUSTER,
     Score,
     Scorer,
     best_of,
-    tally,
+    silhouette_sums,
 )
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
@@ -24,12 +24,12 @@ Proposer: TypeAlias = Callable[[list[int]], list[Array]]
 
 _EVERY_K_UP_TO = 12  # among so few clusters, one more changes the score too much to be skipped
 BETWEEN = 8  # further k that a pass tries between the neighbours of the best
-_FAINT = 1 / 3  # the contrast a quarter of the way from the baseline to a perfect score
+_FAINT = 1 / 3  # the contrast of a silhouette a quarter of the way from the baseline to 1
 _NEAR_THE_END = 0.9  # scores that still rise at the range's end may peak just before it by chance
 
 
 class Choice(NamedTuple):
-    """The outcome of comparing candidates."""
+    """The chosen centres, with the scores of all that were tried."""
 
     centres: Array
     table: dict[str, list[float]]  # k, inertia, silhouette and baseline, for each k that was tried
@@ -37,16 +37,16 @@ class Choice(NamedTuple):
 
 
 def first_tries(ks: range, *, given: bool) -> list[int]:
-    """Every k of a range that the caller gave; otherwise the first few, and then a ladder."""
-    return list(ks) if given else sorted({*ks[:_EVERY_K_UP_TO], *ladder(ks[-1])})
+    """The k to score first: all of a given range; otherwise the lowest, then a geometric series."""
+    return list(ks) if given else sorted({*ks[:_EVERY_K_UP_TO], *geometric_ks(ks[-1])})
 
 
 def choose(
     rows: Rows, scorer: Scorer, propose: Proposer, first: list[int], bounds: range
 ) -> Choice:
-    """Score the centres for the `first` k on all rows, then close in on the best, a pass a step.
+    """Score `propose`'s centres for the `first` k, then for k near the best, one pass a round.
 
-    A best k at an end of `bounds`, which no fit may pass, gets a notice.
+    `bounds` holds every k that is allowed. A best k at either end of it gets a notice.
     """
     scores: dict[int, Score] = {}
     asked: set[int] = set()
@@ -57,16 +57,16 @@ def choose(
         # Too few distinct rows give several candidates the same size. The first of them counts.
         new = {len(one): one for one in reversed(propose(ks)) if len(one) not in scores}
         if new:
-            *tallies, weights = reduce_blocks("scoring each k", rows, _tally_all, [*new.values()])
-            n = weights[0] ** 2 / weights[1]  # as many equal weights would be as informative
-            scores |= {one.k: one for one in scorer.score(tallies, n)}
+            *sums_by_k, weights = reduce_blocks("scoring each k", rows, _sums_by_k, [*new.values()])
+            n = weights[0] ** 2 / weights[1]  # the effective sample size
+            scores |= {one.k: one for one in scorer.score(sums_by_k, n)}
         ranked, candidates = sorted(scores.values()), candidates | new
         best = _best([one for one in ranked if one.k in candidates])
         candidates = {best.k: candidates[best.k]}
         ks = _around(best.k, asked)
-        if ranked[-1].parted < PARTED and ranked[-1].k == (end := max(asked)):
-            # Strays have used up the range, as in a tree that sheds them one by one.
-            ks = [k for k in ladder(min(2 * end, bounds[-1])) if k > end] or ks
+        if ranked[-1].split_share < LEAST_SPLIT and ranked[-1].k == (end := max(asked)):
+            # The highest k has only split off outliers, as a hierarchy may. Try higher ones.
+            ks = [k for k in geometric_ks(min(2 * end, bounds[-1])) if k > end] or ks
     names = ("k", "inertia", "silhouette", "baseline")
     table = {name: [getattr(one, name) for one in ranked] for name in names}
     centres, end = candidates[best.k], max(asked)
@@ -74,7 +74,7 @@ def choose(
     peak = max(ranked, key=lambda one: one.contrast)
     late = peak.k > _NEAR_THE_END * end and 2 * best.k > end
     if late and end < bounds[-1] and best.contrast < CONVINCING:
-        # The scores still rise where the range has stopped growing, so they name no k.
+        # The scores still rise at the end of the range, so they favour no k.
         if best.contrast < _FAINT and len(rows) < SMALL_CLUSTER * peak.k:
             (centres,) = propose([_knee(ranked)])
         notices = [
@@ -85,26 +85,26 @@ def choose(
 
 
 def _knee(scores: list[Score]) -> int:
-    """The k whose error lies furthest below the line from the first to the last."""
+    """The k whose inertia lies furthest below the line from the first k's to the last's."""
     ks, error = np.transpose([(one.k, one.inertia) for one in scores])
     return int(ks[np.argmax(np.interp(ks, ks[[0, -1]], error[[0, -1]]) - error)])
 
 
-def _tally_all(block: Block, candidates: list[Array]) -> tuple[Any, ...]:
+def _sums_by_k(block: Block, candidates: list[Array]) -> tuple[Any, ...]:
     weights = np.array([block.w.sum(), block.w @ block.w])
-    return *(tally(block.x, block.w, centres) for centres in candidates), weights
+    return *(silhouette_sums(block.x, block.w, centres) for centres in candidates), weights
 
 
 def _best(scores: list[Score]) -> Score:
-    """If no k is clear: one cluster, or else the least bad k that parts the rows."""
+    """`best_of`; if none beats noise and 1 is not allowed, the best k that splits the bulk."""
     best = best_of(scores)
     if best.contrast > 0 or best.k == 1:
         return best
-    return max(scores, key=lambda one: (one.parted > 0, one.silhouette - one.baseline))
+    return max(scores, key=lambda one: (one.split_share > 0, one.silhouette - one.baseline))
 
 
 def _around(k: int, asked: set[int]) -> list[int]:
-    """Some k, evenly spaced, between the nearest on either side that have been asked for."""
+    """Untried k, evenly spaced between the nearest tried ones on either side of k."""
     below = max((other for other in asked if other < k), default=k)
     above = min((other for other in asked if other > k), default=k)
     return sorted({round(other) for other in np.linspace(below, above, BETWEEN + 2)} - asked - {k})

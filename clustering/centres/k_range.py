@@ -13,7 +13,7 @@ ClusterCount: TypeAlias = int | tuple[int, int] | None
 FIRST_END, LAST_END = 30, 512
 """With no k given, the range ends at the first, or grows as far as the second."""
 MOST_CANDIDATES = 200
-ROWS_A_CLUSTER = 4  # past `FIRST_END`, on average: fewer distinct rows show no shape
+ROWS_A_CLUSTER = 4  # the fewest distinct rows a cluster, on average, for k past `FIRST_END`
 
 
 def check_cluster_count(n_clusters: Any, most: float = np.inf) -> None:
@@ -29,8 +29,8 @@ def check_cluster_count(n_clusters: Any, most: float = np.inf) -> None:
         check_number("n_clusters", n_clusters, 1, most, whole=True)
 
 
-def candidate_counts(n_clusters: ClusterCount, n_rows: int) -> range:
-    """The k that a fit may end with. If none is given, clusters average two rows or more."""
+def allowed_ks(n_clusters: ClusterCount, n_rows: int) -> range:
+    """The values of k that are allowed. If none is given, clusters average two rows or more."""
     if n_clusters is None:
         grown = min(n_rows // ROWS_A_CLUSTER, LAST_END)
         return range(1, max(1, min(FIRST_END, n_rows // 2), grown) + 1)
@@ -39,7 +39,7 @@ def candidate_counts(n_clusters: ClusterCount, n_rows: int) -> range:
     return range(int(low), min(int(high), n_rows) + 1)
 
 
-def ladder(end: int, rungs: int = 4) -> list[int]:
-    """Whole numbers from 1 to `end`, with so many `rungs` from each power of two to the next."""
-    steps = range(math.ceil(rungs * math.log2(end)))
-    return sorted({round(2 ** (step / rungs)) for step in steps} | {end})
+def geometric_ks(end: int, per_doubling: int = 4) -> list[int]:
+    """Whole numbers from 1 to `end`, spaced geometrically, `per_doubling` to each doubling."""
+    steps = range(math.ceil(per_doubling * math.log2(end)))
+    return sorted({round(2 ** (step / per_doubling)) for step in steps} | {end})

@@ -1,9 +1,9 @@
-"""How far a set of centres stands out from what k-means finds in noise.
+"""Score a set of centres against what k-means finds in noise.
 
-Its *silhouette* is 1 − the mean of (distance to a row's own centre) / (distance to the next). That
-is high for some k on any data, so it is set against a *baseline*: what k-means scores on a uniform
-box with the data's covariance. A box is the hardest case without structure, since it cuts more
-cleanly than a Gaussian.
+Its *silhouette* is 1 − the mean *ratio* (distance to a row's own centre) / (distance to the next).
+That is high for some k on any data, so it is compared with a *baseline*: what k-means scores on a
+uniform box with the data's covariance. A box is the hardest case without structure, since it cuts
+more cleanly than a Gaussian. The *contrast* is (silhouette − baseline) / (1 − silhouette).
 """
 
 from typing import NamedTuple
@@ -11,36 +11,36 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.k_range import FIRST_END, ladder
+from swarmcluster.clustering.centres.k_range import FIRST_END, geometric_ks
 from swarmcluster.clustering.centres.kmeans import kmeans
-from swarmcluster.clustering.centres.spread import AXES, spread_of, widen
+from swarmcluster.clustering.centres.sample_pca import AXES, sample_pca, to_all_columns
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.kernels.distances import two_nearest
 from swarmcluster.clustering.kernels.jit import Array
 
-# Real groups divide without end, so the contrast creeps up with k. Each doubling of k past a
-# few is charged this much; where all contrast is faint, this share of the highest.
-_FREE_CLUSTERS, _PRICE, _PRICE_SHARE = 16, 0.02, 0.1
-CONVINCING = 1.0  # the contrast halfway from the baseline to a perfect score
+# Real groups divide without end, so the contrast creeps up with k. Each doubling of k past the
+# first number is penalised by the second, or by the third times the highest contrast if less.
+_FREE_CLUSTERS, _PENALTY, _PENALTY_SHARE = 16, 0.02, 0.1
+CONVINCING = 1.0  # the contrast of a silhouette halfway from the baseline to 1
 # Clusters of fewer rows gain contrast from any few that are alike, such as versions of a story.
 SMALL_CLUSTER = 50
 
 _BOX_ROWS, _BOX_ROWS_A_CENTRE, _MOST_BOXES, _BOX_STREAM = 4096, 32, 4, 111
 _BOX_STEPS, _FEWEST_BOX_STEPS = 300, 15
-# A lead over the baseline, in standard deviations of one row's ratio, is clear if it passes three
-# standard errors plus an allowance for the two sides' different optimisers. On a handful of rows
-# no lead could do that, so one whole deviation is always enough.
+# A lead over the baseline, in standard deviations of one row's ratio, is significant if it passes
+# three standard errors plus an allowance for the two sides' different optimisers. On a handful of
+# rows no lead could do that, so one whole deviation is always enough.
 _STANDARD_ERRORS, _ALLOWANCE, _ALWAYS_CLEAR = 3.0, 0.1, 1.0
-# A cluster is a few strays if it has fewer rows than this, and less of the largest one's weight.
+# A cluster counts as outliers if it has fewer rows than this, and less of the largest's weight.
 _FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
 # Beside a small far cluster every other row has a fine silhouette, whatever lies among them. So a
 # lead counts in full only if this share of the weight is outside the largest cluster.
-PARTED = 0.2
+LEAST_SPLIT = 0.2
 
 
-class Tally(NamedTuple):
-    """Sums over the rows of each cluster, all (k,). A ratio is that of the silhouette."""
+class SilhouetteSums(NamedTuple):
+    """Sums over the rows of each cluster, all (k,), from which a `Score` is computed."""
 
     rows: Array  # the number that have weight
     mass: Array  # Σ w
@@ -50,60 +50,60 @@ class Tally(NamedTuple):
 
 
 class Score(NamedTuple):
-    """What the rows say about one set of centres."""
+    """The scores of one set of centres."""
 
     k: int
     inertia: float
     silhouette: float
     baseline: float
-    parted: float  # the share of the weight that is neither in the largest cluster nor stray
-    contrast: float  # the lead over the baseline, over what is left to 1; 0 unless it is clear
-    doubt: float = 0.0  # its standard error
+    split_share: float  # the share of the weight outside the largest cluster, less outliers
+    contrast: float  # 0 unless the lead over the baseline is significant
+    standard_error: float = 0.0  # of the contrast
 
 
-def tally(x: Array, w: Array, centres: Array) -> Tally:
-    """Give rows x (n, d) of weights w (n,) to their nearest centres, and sum up each cluster."""
+def silhouette_sums(x: Array, w: Array, centres: Array) -> SilhouetteSums:
+    """Assign rows x (n, d) with weights w (n,) to their nearest centres, and sum by cluster."""
     labels, squared, second = two_nearest(x, centres)
     ratio2 = np.divide(squared, second, out=np.ones_like(squared), where=second > 0)
     labels = labels.astype(np.intp)
     terms = (w > 0, w, w * np.sqrt(ratio2), w * ratio2, w * squared)
-    return Tally(*(np.bincount(labels, term, len(centres)) for term in terms))
+    return SilhouetteSums(*(np.bincount(labels, term, len(centres)) for term in terms))
 
 
 def best_of(scores: list[Score]) -> Score:
-    """The least k within a standard error of the highest contrast less price; else the first."""
-    price = min(_PRICE, _PRICE_SHARE * max(one.contrast for one in scores))
+    """The least k within a standard error of the best penalised contrast; else the first."""
+    penalty = min(_PENALTY, _PENALTY_SHARE * max(one.contrast for one in scores))
 
-    def merit(one: Score) -> float:
-        return float(one.contrast - price * np.log2(max(one.k / _FREE_CLUSTERS, 1)))
+    def penalised(one: Score) -> float:
+        return float(one.contrast - penalty * np.log2(max(one.k / _FREE_CLUSTERS, 1)))
 
     clear = [one for one in scores if one.contrast > 0] or scores[:1]
-    top = max(clear, key=merit)
-    return min(one for one in clear if merit(one) >= merit(top) - top.doubt)
+    top = max(clear, key=penalised)
+    return min(one for one in clear if penalised(one) >= penalised(top) - top.standard_error)
 
 
 class Scorer:
-    """Sets tallies against noise that has the spread of a coreset."""
+    """Turns `SilhouetteSums` into scores, against uniform noise with a coreset's covariance."""
 
     def __init__(self, sample: Coreset, seed: int) -> None:
-        self.spread, self.seed = spread_of(sample), seed
+        self.pca, self.seed = sample_pca(sample), seed
         self._boxes: dict[tuple[int, int], Array] = {}  # `_silhouette`, by k and number of rows
 
-    def score(self, tallies: list[Tally], n: float) -> list[Score]:
-        """A score for each tally, of rows that are as informative as n of equal weight."""
-        sizes = np.array([_effective_size(one.mass) for one in tallies])
+    def score(self, sums_by_k: list[SilhouetteSums], n: float) -> list[Score]:
+        """A score for each set of sums, over rows whose effective sample size is n."""
+        sizes = np.array([_effective_size(one.mass) for one in sums_by_k])
         baselines, deviations = self._baseline(sizes, max(round(n), 2))
         needed = min(_ALLOWANCE + _STANDARD_ERRORS / np.sqrt(min(n, _BOX_ROWS)), _ALWAYS_CLEAR)
-        bars = zip(tallies, baselines.tolist(), (needed * deviations).tolist(), strict=True)
-        return [_score(sums, baseline, lead, n) for sums, baseline, lead in bars]
+        cases = zip(sums_by_k, baselines.tolist(), (needed * deviations).tolist(), strict=True)
+        return [_score(sums, baseline, lead, n) for sums, baseline, lead in cases]
 
     def _baseline(self, sizes: Array, n: int) -> Array:
-        """`_silhouette` of boxes cut into each of `sizes`, which need not be whole: (2, sizes)."""
-        sample, _, sides = self.spread
+        """The mean and deviation (2, len(sizes)) of the silhouette on noise, at fractional k."""
+        sample, _, sides = self.pca
         if not len(sides):
             return np.zeros((2, len(sizes)))
         # Few centres fit a box better at some numbers than at others. For many the curve is smooth.
-        known = np.union1d(np.arange(2, FIRST_END + 1), ladder(2 * int(sizes.max()), 2)[1:])
+        known = np.union1d(np.arange(2, FIRST_END + 1), geometric_ks(2 * int(sizes.max()), 2)[1:])
         ks = known[np.unique([known.searchsorted(sizes, "right") - 1, known.searchsorted(sizes)])]
         rows = np.clip(_BOX_ROWS_A_CENTRE * ks, _BOX_ROWS, max(len(sample.w), _BOX_ROWS))
         boxes = list(zip(ks.tolist(), np.minimum(rows, n).tolist(), strict=True))
@@ -115,31 +115,31 @@ class Scorer:
         return np.array([np.interp(sizes, ks, line) for line in scores])
 
 
-def _score(sums: Tally, baseline: float, needed: float, n: float) -> Score:
+def _score(sums: SilhouetteSums, baseline: float, needed: float, n: float) -> Score:
     k, inertia = len(sums.mass), float(sums.error.sum())
     silhouette, deviation = _silhouette(sums)
-    standard_error = deviation / float(np.sqrt(n))
-    lead, parted = silhouette - baseline, _parted(sums)
+    lead, split_share = silhouette - baseline, _split_share(sums)
     # The share of the way from the baseline to a perfect score.
     if inertia == 0 and silhouette > 0.5:
-        gone = 1.0
+        progress = 1.0
     else:
-        gone = lead / (1 - baseline) if lead > needed else 0.0
-    counted = min(parted / PARTED, 1)
-    left = max(1 - counted * gone, 1e-9)
-    doubt = counted * standard_error / ((1 - baseline) * left) if 0 < gone < 1 else 0.0
-    return Score(k, inertia, silhouette, baseline * (k > 1), parted, counted * gone / left, doubt)
+        progress = lead / (1 - baseline) if lead > needed else 0.0
+    counted = min(split_share / LEAST_SPLIT, 1)
+    left = max(1 - counted * progress, 1e-9)
+    contrast, noise = counted * progress / left, deviation / float(np.sqrt(n))
+    error = counted * noise / ((1 - baseline) * left) if 0 < progress < 1 else 0.0
+    return Score(k, inertia, silhouette, baseline * (k > 1), split_share, contrast, error)
 
 
-def _silhouette(sums: Tally) -> tuple[float, float]:
+def _silhouette(sums: SilhouetteSums) -> tuple[float, float]:
     """The mean and standard deviation of 1 − ratio; 0 for one cluster, or a row that is alone."""
     count, mass, ratio, ratio2, _ = sums
     if len(mass) == 1:
         return 0.0, 0.0
-    # A row draws its own centre toward it. Measure to the centre of the others instead.
+    # A row pulls its own centre toward it, so measure to the mean of the other rows instead.
     stretch = count / np.maximum(count - 1, 1)
-    # And the mean of m rows is off by chance, which adds 1/m to the squared distance of strangers.
-    # The next centre's m is not known, so that of the largest other cluster makes the least of it.
+    # The mean of m rows is off by chance, which adds 1/m to squared distances from outside it. The
+    # next centre's m is unknown, so the largest other cluster's gives the least correction.
     second, most = np.maximum(np.sort(count)[-2:], 1)
     m = np.where(count < most, most, second)
     typical = np.divide(stretch**2 * ratio2, mass, out=np.ones(len(mass)), where=mass > 0)
@@ -149,13 +149,13 @@ def _silhouette(sums: Tally) -> tuple[float, float]:
     return float(1 - mean), float(np.sqrt(max(square - mean**2, 0)))
 
 
-def _parted(sums: Tally) -> float:
-    stray = (sums.rows < _FEWEST_ROWS) & (sums.mass < _LEAST_SHARE * sums.mass.max())
-    return float(np.sort(sums.mass[~stray])[:-1].sum() / sums.mass.sum())
+def _split_share(sums: SilhouetteSums) -> float:
+    outliers = (sums.rows < _FEWEST_ROWS) & (sums.mass < _LEAST_SHARE * sums.mass.max())
+    return float(np.sort(sums.mass[~outliers])[:-1].sum() / sums.mass.sum())
 
 
 def _effective_size(mass: Array) -> float:
-    """How many equal clusters have the entropy of these, at least 2. Strays hardly add to it."""
+    """The number of equal clusters with the same entropy, at least 2. Outliers add little."""
     shares = mass[mass > 0] / mass.sum()
     return float(np.clip(np.exp(-shares @ np.log(shares)), 2, max(len(mass), 2)))
 
@@ -178,9 +178,9 @@ def _cut_boxes(
 
 def _cut_box(x: Array, k: int, rng: np.random.Generator) -> tuple[float, float]:
     box = Coreset(x, np.ones(len(x)))
-    narrow = Coreset(np.ascontiguousarray(x[:, :AXES]), box.w)
+    reduced = Coreset(np.ascontiguousarray(x[:, :AXES]), box.w)
     # A few centres turn only slowly into the box's axes, which is where they score best.
     steps, tries = max(_BOX_STEPS // k, _FEWEST_BOX_STEPS), 2 if k <= FIRST_END else 1
-    fits = [kmeans(*narrow, k, rng, max_iter=steps, tol=1e-6) for _ in range(tries)]
+    fits = [kmeans(*reduced, k, rng, max_iter=steps, tol=1e-6) for _ in range(tries)]
     centres = min(fits, key=lambda fit: fit.curve[-1]).centres
-    return _silhouette(tally(*box, widen(box, narrow, centres)))
+    return _silhouette(silhouette_sums(*box, to_all_columns(box, reduced, centres)))

@@ -25,11 +25,16 @@ CHECKPOINT_SECONDS = 2.0
 
 
 class Totals(NamedTuple):
-    """What one sweep over the rows says about a set of centres."""
+    """Sums over the rows, each assigned to its nearest centre."""
 
     sums: Array  # (k, d) Σ w x, by cluster
     mass: Array  # (k,) Σ w
     error: float  # Σ w ‖x − centre‖²
+
+    @classmethod
+    def of(cls, x: Array, w: Array, centres: Array) -> "Totals":
+        """The totals of rows x (n, d) with weights w (n,), in memory."""
+        return cls(*assign_and_sum(x, w, centres))
 
     def means(self) -> Array:
         """The float32 means of the clusters that are not empty."""
@@ -37,7 +42,7 @@ class Totals(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """Centres, with the weight that each holds."""
+    """Centres (k, d) and the weight (k,) of each one's rows."""
 
     centres: Array
     mass: Array
@@ -57,7 +62,7 @@ def seed_centres(
 def kmeans(
     x: Array, w: Array, k: int, rng: np.random.Generator, *, max_iter: int = 20, tol: float = 1e-4
 ) -> Solution:
-    """Seed, then iterate, in memory."""
+    """k-means in memory: k-means++ seeds, then `lloyd`."""
     return lloyd(x, w, seed_centres(x, w, k, rng), max_iter=max_iter, tol=tol)
 
 
@@ -70,7 +75,7 @@ def lloyd(
     def sweep(centres: Array) -> Totals:
         if label and (step := next(steps)) < max_iter:
             report(label, step, max_iter)
-        return totals_in_memory(x, w, centres)
+        return Totals.of(x, w, centres)
 
     solution = converge(
         sweep,
@@ -85,12 +90,7 @@ def lloyd(
 
 
 def lloyd_over_rows(
-    rows: Rows,
-    centres: Array,
-    workspace: Workspace,
-    *,
-    max_iter: int = 20,
-    tol: float = 1e-4,
+    rows: Rows, centres: Array, workspace: Workspace, *, max_iter: int = 20, tol: float = 1e-4
 ) -> Solution:
     """`lloyd` with one pass a step, resumed from the workspace's checkpoint if there is one."""
     return converge(
@@ -103,18 +103,13 @@ def lloyd_over_rows(
     )
 
 
-def totals_in_memory(x: Array, w: Array, centres: Array) -> Totals:
-    """Assign rows x (n, d) with weights w (n,) to their nearest centres, and sum each cluster."""
-    return Totals(*assign_and_sum(x, w, centres))
-
-
 def totals_over_rows(label: str, rows: Rows, centres: Array) -> Totals:
-    """One pass that gives each row to its nearest centre."""
+    """`Totals.of` in one pass over all rows, with progress reported under `label`."""
     return reduce_blocks(label, rows, _totals, centres)
 
 
 def _totals(block: Block, centres: Array) -> Totals:
-    return totals_in_memory(block.x, block.w, centres)
+    return Totals.of(block.x, block.w, centres)
 
 
 class Checkpoint:
@@ -124,19 +119,19 @@ class Checkpoint:
         self._workspace, self._name, self._saved_at = workspace, name, time.monotonic()
 
     def resume(self, centres: Array) -> tuple[Array, list[float]]:
-        """Where an interrupted attempt got to; otherwise these centres and no curve."""
+        """The saved centres and curve, if there are any; otherwise these centres and no curve."""
         centres, curve = self._workspace.load(self._name) or (centres, [])
         return as_centres(centres), list(curve)
 
     def offer(self, centres: Array, curve: list[float]) -> None:
-        """Save, unless little would be lost."""
+        """Save, if `CHECKPOINT_SECONDS` have passed since the last time."""
         if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
             self._workspace.save(self._name, [centres, list(curve)])
             self._saved_at = time.monotonic()
 
 
 def as_centres(values: Array) -> Array:
-    """The one array type that kernels are compiled for."""
+    """A C-contiguous float32 copy: the one array type that kernels are compiled for."""
     return np.array(values, np.float32, order="C")
 
 
@@ -150,9 +145,11 @@ def converge(
     checkpoint: Checkpoint | None = None,
     last_sweep: bool = True,
 ) -> Solution:
-    """Move centres to their means until a move would gain at most `tol` of the error.
+    """Lloyd's loop: move centres to their means until a step would gain at most `tol` of the error.
 
-    A centre without rows goes to one of the `farthest(centres, count)` rows, or else is dropped.
+    `sweep(centres)` assigns the rows and sums them. A centre without rows goes to one of the
+    `farthest(centres, count)` rows, or else is dropped. Without `last_sweep`, the means of step
+    `max_iter` are returned unmeasured, with the weights and errors from before that step.
     """
     checkpoint = checkpoint or Checkpoint(MemoryWorkspace(), "")
     centres, curve = checkpoint.resume(centres)
@@ -171,7 +168,7 @@ def converge(
             spare = np.unique(farthest(kept, len(held) - len(kept)), axis=0)
         if done and not len(spare):
             return Solution(kept, mass[held], curve)
-        # Spare rows take the numbers of the centres that they replace.
+        # The far rows take the numbers of the centres that they replace.
         empty = np.flatnonzero(~held)[: len(spare)]
         centres = np.insert(kept, empty - np.arange(len(spare)), spare, 0) if len(spare) else kept
         checkpoint.offer(centres, curve)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.clustering.centres.colony import resize, search
-from swarmcluster.clustering.centres.estimator import CentreClusterer, Scope
-from swarmcluster.clustering.centres.k_range import candidate_counts
+from swarmcluster.clustering.centres.estimator import CentreClusterer, KSearch
+from swarmcluster.clustering.centres.k_range import allowed_ks
 from swarmcluster.clustering.centres.kmeans import as_centres, lloyd
-from swarmcluster.clustering.centres.spread import widen
+from swarmcluster.clustering.centres.sample_pca import to_all_columns
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import has_direction, to_kernel_form
 from swarmcluster.clustering.core.rows import Rows, block_rng
@@ -18,7 +18,8 @@ from swarmcluster.clustering.kernels.jit import Array
 SHARDS, PATIENCE = 2, 15
 # The search for each k of a range only mends missed clusters. The one picked gets the full search.
 _SCREENING_PATIENCE, _SCREENING_PROGRESS = 5, 0.25
-# A new cluster gains about one cluster's error. For far less, users prefer their old segments.
+# A warm start is kept unless the colony gains this share of one cluster's error, since users prefer
+# their old segments. Finding a new cluster gains about 1.
 _WORTH_A_CHANGE = 0.05
 
 
@@ -27,19 +28,19 @@ class ColonyStarted(CentreClusterer):
 
     can_warm_start = True
     init: Any
-    _earlier: Array | None = None
+    _previous: Array | None = None
 
     def start_from(self, centres: Array) -> None:
-        self._earlier = np.asarray(centres, np.float64)
+        self._previous = np.asarray(centres, np.float64)
 
-    def _counts(self, n_rows: int) -> range:
+    def _allowed_ks(self, n_rows: int) -> range:
         if self.init is None:
-            return super()._counts(n_rows)
-        return candidate_counts(len(self.init), n_rows)
+            return super()._allowed_ks(n_rows)
+        return allowed_ks(len(self.init), n_rows)
 
     @property
-    def _k_is_open(self) -> bool:
-        return super()._k_is_open and self.init is None
+    def _k_is_unknown(self) -> bool:
+        return super()._k_is_unknown and self.init is None
 
     def _check_init(self) -> None:
         if self.init is None:
@@ -67,48 +68,48 @@ class ColonyStarted(CentreClusterer):
         return as_centres(to_kernel_form(centres, self.metric, self.offset_))
 
     def _first_guess(
-        self, rows: Rows, scope: Scope, workspace: Workspace
+        self, rows: Rows, k_search: KSearch, workspace: Workspace
     ) -> tuple[int, Array | None]:
-        """k, and centres to start from if any are known. A range is searched here."""
-        sample, k, centres = scope.sample, scope.ks[0], self._given_centres(rows.width)
+        """k, chosen if there is a range, and centres to start from if any are known."""
+        sample, k, centres = k_search.sample, k_search.ks[0], self._given_centres(rows.width)
 
         def screen(ks: list[int]) -> list[Array]:
-            narrow = scope.scorer.spread.narrow
+            reduced = k_search.scorer.pca.reduced
             found = search(
-                narrow,
+                reduced,
                 ks,
                 self.seed_,
                 shards=1,
                 patience=_SCREENING_PATIENCE,
                 progress=_SCREENING_PROGRESS,
             )
-            return [widen(sample, narrow, colony.best.centres) for colony in found]
+            return [to_all_columns(sample, reduced, colony.best.centres) for colony in found]
 
-        if len(scope.ks) > 1:
-            centres = self._choose(rows, scope, screen, workspace)
+        if len(k_search.ks) > 1:
+            centres = self._choose(rows, k_search, screen, workspace)
             k = len(centres)
         if self._is_warm(rows.width):
-            earlier = as_centres(self._earlier - self.offset_)
+            earlier = as_centres(self._previous - self.offset_)
             centres = lloyd(*sample, resize(sample, earlier, k, block_rng(self.seed_))).centres
         return k, centres
 
     def _is_warm(self, width: int) -> bool:
-        return self.init is None and self._earlier is not None and self._earlier.shape[1] == width
+        return self.init is None and self._previous is not None and self._previous.shape[1] == width
 
     def _search(
-        self, rows: Rows, scope: Scope, workspace: Workspace, shards: int, patience: int
+        self, rows: Rows, k_search: KSearch, workspace: Workspace, shards: int, patience: int
     ) -> tuple[Array, list[float]]:
         """The colony's best centres on the coreset, and its least error after each cycle."""
-        k, start = self._first_guess(rows, scope, workspace)
+        k, start = self._first_guess(rows, k_search, workspace)
 
-        def forage() -> list[Any]:
+        def run_colony() -> list[Any]:
             (colony,) = search(
-                scope.sample, [k], self.seed_, shards=shards, patience=patience, start=start
+                k_search.sample, [k], self.seed_, shards=shards, patience=patience, start=start
             )
             gain = colony.curve[0] - colony.curve[-1]
             if self._is_warm(rows.width) and gain < _WORTH_A_CHANGE * colony.curve[0] / k:
                 return [start, colony.curve[:1]]
             return [colony.best.centres, colony.curve]
 
-        centres, curve = checkpointed(workspace, "colony", forage)
+        centres, curve = checkpointed(workspace, "colony", run_colony)
         return as_centres(centres), list(curve)

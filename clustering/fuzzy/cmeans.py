@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, converge, totals_in_memory
+from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, converge
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.fuzzy.kernels import fuzzy_sums
@@ -25,7 +25,7 @@ class Fit(NamedTuple):
 
     centres: Array
     curve: list[float]  # the objective at the start and after each step
-    sharpness: float  # Σ w u²
+    squared_memberships: float  # Σ w u², the numerator of the partition coefficient
 
 
 def sums_over_rows(rows: Rows, centres: Array, m: float) -> Sums:
@@ -44,16 +44,16 @@ def iterate(
     tol: float,
     checkpoint: Checkpoint | None = None,
 ) -> Fit:
-    """Alternate memberships and centres until those move under `tol` of a cluster's radius."""
-    sharpness = []
+    """Update memberships and centres until the centres move under `tol` of a cluster's radius."""
+    squared_memberships = []
 
     def totals(centres: Array) -> Totals:
         sums, mass, objective, squares = sweep(centres)
-        sharpness.append(squares)
+        squared_memberships.append(squares)
         return Totals(sums, mass, objective)
 
     found = converge(totals, centres, max_iter=max_iter, tol=tol**2, checkpoint=checkpoint)
-    return Fit(found.centres, found.curve, sharpness[-1])
+    return Fit(found.centres, found.curve, squared_memberships[-1])
 
 
 def fit_in_memory(sample: Coreset, centres: Array, m: float, max_iter: int, tol: float) -> Fit:
@@ -76,11 +76,11 @@ def safe_fuzzifier(sample: Coreset) -> float:
 
 
 def least_squared_gap(centres: Array) -> float:
-    """Between any two centres; infinite if there is only one."""
+    """The least squared distance between two centres; infinite if there is only one."""
     return float(two_nearest(centres, centres)[2].min())
 
 
 def has_collapsed(sample: Coreset, start: Array, centres: Array) -> bool:
-    """Whether two centres have merged, by the scale of the crisp clusters around `start`."""
-    _, mass, error = totals_in_memory(*sample, start)
+    """Whether two centres are far closer than the radius of the k-means clusters of `start`."""
+    _, mass, error = Totals.of(*sample, start)
     return bool(least_squared_gap(centres) < _MERGED**2 * error / mass.sum())

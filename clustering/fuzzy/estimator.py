@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.clustering.centres.coreset import SLACK, Coreset
-from swarmcluster.clustering.centres.estimator import CentreModel, Scope, convergence_chart
+from swarmcluster.clustering.centres.estimator import CentreModel, KSearch, convergence_chart
 from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
 from swarmcluster.clustering.centres.kmeans import Checkpoint, as_centres
 from swarmcluster.clustering.centres.start import PATIENCE, SHARDS, ColonyStarted
@@ -103,26 +103,26 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         self.random_state = random_state
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
-        scope = self._scope(rows, workspace)
-        sample, start = scope.sample, self._given_centres(rows.width)
+        k_search = self._plan_k_search(rows, workspace)
+        sample, start = k_search.sample, self._given_centres(rows.width)
         if start is None:
-            start = self._search(rows, scope, workspace, SHARDS, PATIENCE)[0]
+            start = self._search(rows, k_search, workspace, SHARDS, PATIENCE)[0]
         self.m_ = cmeans.safe_fuzzifier(sample) if self.m == "auto" else float(self.m)
-        while (fit := self._fit_at(self.m_, rows, scope, start, workspace)) is None:
+        while (fit := self._fit_at(self.m_, rows, k_search, start, workspace)) is None:
             self.m_ = 1 + (self.m_ - 1) / 2
         self.curve_ = fit.curve
-        self._keep_centres(fit.centres, self._counts(len(rows))[0])
+        self._keep_centres(fit.centres, self._allowed_ks(len(rows))[0])
         self.rules_ = learn_rules(sample, fit.centres, self.m_, self.refine, self.threshold)
-        self._summarise(rows, sample, fit.sharpness)
+        self._summarise(rows, sample, fit.squared_memberships)
         if cmeans.has_collapsed(sample, start, fit.centres):
             advice = "Ask for fewer clusters." if self.m == "auto" else "Use m='auto' or a lower m."
             self.notices_.append(f"With m = {self.m_:.3g} some centres have merged. {advice}")
 
     def _fit_at(
-        self, m: float, rows: Rows, scope: Scope, start: Array, workspace: Workspace
+        self, m: float, rows: Rows, k_search: KSearch, start: Array, workspace: Workspace
     ) -> cmeans.Fit | None:
         """Converge on the coreset, then on all rows. None if centres merge and m may be lowered."""
-        sample = scope.sample
+        sample = k_search.sample
 
         def too_soft(centres: Array) -> bool:
             may_lower = self.m == "auto" and m >= cmeans.LEAST_M
@@ -130,11 +130,11 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
 
         centres, steps = start, 0
         if self.init is None:
-            rehearsal = cmeans.fit_in_memory(sample, start, m, self.max_iter, self.tol or _FINE_TOL)
-            centres, steps = rehearsal.centres, len(rehearsal.curve) - 1
+            on_sample = cmeans.fit_in_memory(sample, start, m, self.max_iter, self.tol or _FINE_TOL)
+            centres, steps = on_sample.centres, len(on_sample.curve) - 1
             if too_soft(centres):
                 return None
-        few = len(rows) <= SLACK * self._sample_size(scope.ks[-1], rows.width)
+        few = len(rows) <= SLACK * self._sample_size(k_search.ks[-1], rows.width)
         tol = (_FINE_TOL if few else _COARSE_TOL) if self.tol is None else self.tol
         sweep = partial(cmeans.sums_over_rows, rows, m=m)
         checkpoint = Checkpoint(workspace, f"cmeans-{round(1e4 * m)}")
@@ -142,11 +142,11 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         self.n_iter_ = max(len(fit.curve) - 1, steps, 1)
         return None if too_soft(fit.centres) else fit
 
-    def _summarise(self, rows: Rows, sample: Coreset, sharpness: float) -> None:
+    def _summarise(self, rows: Rows, sample: Coreset, squared_memberships: float) -> None:
         weighted = "w" in rows.sources
         mass = reduce_blocks("summing weights", rows, _mass) if weighted else len(rows)
         gap = cmeans.least_squared_gap(self.centres_)
-        self.objective_, self.partition_coefficient_ = self.curve_[-1], sharpness / mass
+        self.objective_, self.partition_coefficient_ = self.curve_[-1], squared_memberships / mass
         self.xie_beni_ = self.objective_ / (mass * gap) if 0 < gap < np.inf else None
         outputs = _label(Block(0, 0, *sample, {}), *self._labelling())
         bins = np.minimum(outputs["membership"][:, 0] * _BINS, _BINS - 1).astype(int)
@@ -177,7 +177,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
             check_number("tol", self.tol, 0)
 
     def cost(self, n_rows: int, width: int) -> Cost:
-        ks = self._counts(n_rows)
+        ks = self._allowed_ks(n_rows)
         row_bytes = 9 + 8 * min(self.max_memberships, ks[-1])
         return self._cost(n_rows, width, vectors=ks[-1], row_bytes=row_bytes)
 

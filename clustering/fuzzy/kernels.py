@@ -63,7 +63,7 @@ def _add_products(tile: Array, panels: Array, sums: Array) -> None:
 def fuzzy_sums(x: Array, w: Array, centres: Array, m: float) -> tuple[Array, Array, float, float]:
     """Σ w uᵐ x (k, d), Σ w uᵐ (k,), the objective Σ w uᵐ ‖x − c‖², and Σ w u². All float64."""
     (n, d), k = x.shape, len(centres)
-    sums, mass, objective, sharpness = np.zeros((k, d)), np.zeros(k), 0.0, 0.0
+    sums, mass, objective, squared_memberships = np.zeros((k, d)), np.zeros(k), 0.0, 0.0
     panels, weights, tile = aligned(d * TILE), aligned(TILE), aligned((k + 3) * TILE)
     exponent, one = splat(1 / (m - 1)), splat(1.0)
     unit = 1e-300  # weights are taken in units of the heaviest, which float32 can hold
@@ -97,18 +97,18 @@ def fuzzy_sums(x: Array, w: Array, centres: Array, m: float) -> tuple[Array, Arr
                 store(tile, c * TILE + at, share)
                 mass[c] += sum_lanes(share)
             objective += sum_lanes(scale * least * total)
-            sharpness += sum_lanes(weight * squares * top * top)
+            squared_memberships += sum_lanes(weight * squares * top * top)
         _add_products(tile, panels, sums)
     for c in range(k):
         mass[c] *= unit
         for j in range(d):
             sums[c, j] *= unit
-    return sums, mass, objective * unit, sharpness * unit
+    return sums, mass, objective * unit, squared_memberships * unit
 
 
 @kernel
 def top_memberships(x: Array, centres: Array, m: float, count: int) -> tuple[Array, Array, Array]:
-    """Each row's nearest clusters and memberships, (n, count); its least distance², (n,)."""
+    """Each row's nearest clusters and its u in them, (n, count); its least ‖x − c‖², (n,)."""
     (n, d), k = x.shape, len(centres)
     clusters, shares = np.empty((n, count), np.int32), np.empty((n, count), np.float32)
     squared = np.empty(n, np.float32)

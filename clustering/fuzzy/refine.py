@@ -1,6 +1,6 @@
 """The second stage: decide again between the top two clusters of each ambiguous row.
 
-Both forms come down to one hyperplane for each pair of clusters, so that is what the model keeps.
+Both methods come down to one hyperplane for each pair of clusters, so that is what the model keeps.
 """
 
 from functools import cache
@@ -28,16 +28,16 @@ class Rules(TypedDict):
 Plane = tuple[Array, float]
 
 
-def learn_rules(sample: Coreset, centres: Array, m: float, form: str | None, bar: float) -> Rules:
-    """The planes for the pairs that have rows whose top membership is below `bar`."""
+def learn_rules(sample: Coreset, centres: Array, m: float, kind: str | None, limit: float) -> Rules:
+    """A plane for each pair of clusters that has rows with a top membership below `limit`."""
     k, planes = len(centres), {}
-    if form is not None and k > 1:
+    if kind is not None and k > 1:
         clusters, shares, _ = top_memberships(sample.x, centres, m, 2)
-        ambiguous = np.flatnonzero(shares[:, 0] < bar)
+        ambiguous = np.flatnonzero(shares[:, 0] < limit)
         pairs = _pairs(clusters[ambiguous], k)
         second_stage = (
-            _Whitened(sample, np.where(shares[:, 0] < bar, -1, clusters[:, 0]))
-            if form == "whitened"
+            _Whitened(sample, np.where(shares[:, 0] < limit, -1, clusters[:, 0]))
+            if kind == "whitened"
             else _AsPublished(sample, m, clusters, shares)
         )
         for pair in np.unique(pairs).tolist():
@@ -71,7 +71,7 @@ def _pairs(clusters: Array, k: int) -> Array:
 
 
 class _Whitened:
-    """The nearer confident mean, after whitening by the pair's pooled covariance."""
+    """Picks the nearer mean of unambiguous rows, whitened by the pair's pooled covariance."""
 
     def __init__(self, sample: Coreset, confident_in: Array) -> None:
         self._sample, self._confident_in = sample, confident_in

@@ -7,7 +7,7 @@ from swarmcluster.clustering.kernels.jit import Array, kernel
 
 @kernel
 def group(keys: Array, n_groups: int) -> tuple[Array, Array, Array]:
-    """A stable counting sort of int32 keys: the order, its inverse, and where each group starts."""
+    """A stable counting sort of int32 keys (n,): the order (n,), its inverse, and group starts."""
     starts = np.zeros(n_groups + 2, np.int64)
     for key in keys:
         starts[key + 2] += 1

@@ -14,7 +14,8 @@ from swarmcluster.clustering.core.inputs import is_lazy
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.kernels.jit import Array
 
-# BCubed compares kinds of row pairwise. Past this many pairs it averages over a sample of rows.
+# BCubed compares distinct combinations of classes and clusters in pairs. Past this many pairs it
+# averages over a sample of rows.
 _MOST_PAIRS, _FEWEST_DRAWS, _PAIRS_AT_ONCE = 2**25, 512, 2**20
 
 
@@ -38,9 +39,7 @@ def f_measure(truth: Any, labels: Any, sample_weight: Any = None) -> float:
 
     Either argument may hold one value a row, a list of values a row, or be a padded cover.
     """
-    classes, clusters, w = _checked(truth, labels, sample_weight)
-    shape = (classes.max(initial=0) + 1, clusters.max(initial=0) + 1)
-    return best_match_f(contingency(classes, clusters, w, shape))
+    return best_match_f(contingency(*_checked(truth, labels, sample_weight)))
 
 
 def bcubed(truth: Any, labels: Any, sample_weight: Any = None) -> BCubed:
@@ -80,13 +79,16 @@ def as_cover(values: Any, *, noise: bool) -> Array:
     return cover
 
 
-def _indicator(cover: Array, n_groups: int) -> Any:
+def _indicator(cover: Array, n_groups: int = 0) -> Any:
+    n_groups = n_groups or cover.max(initial=0) + 1
     row, place = np.nonzero(cover >= 0)
     return csr_array((np.ones(len(row)), (row, cover[row, place])), shape=(len(cover), n_groups))
 
 
-def contingency(classes: Array, clusters: Array, w: Array, shape: tuple[int, int]) -> Contingency:
-    """The table of two covers, whose groups are numbered below `shape`."""
+def contingency(
+    classes: Array, clusters: Array, w: Array, shape: tuple[int, int] = (0, 0)
+) -> Contingency:
+    """The table of two covers, with `shape` classes and clusters; 0 is as many as occur."""
     w = w * (classes >= 0).any(axis=1)
     in_class, in_cluster = _indicator(classes, shape[0]), _indicator(clusters, shape[1])
     shared = csr_array(in_class.multiply(w[:, None]).T @ in_cluster)
@@ -95,7 +97,7 @@ def contingency(classes: Array, clusters: Array, w: Array, shape: tuple[int, int
 
 
 def _cells(table: Contingency) -> tuple[Array, Array, Array, Array]:
-    """The shared weights that are not zero, and the weights of their classes and clusters."""
+    """For each cell that is not zero: its weight, its class's, its cluster's, and its class."""
     cells = coo_array(table.shared)
     cells.eliminate_zeros()
     return cells.data, table.classes[cells.row], table.clusters[cells.col], cells.row
@@ -115,19 +117,15 @@ def adjusted_rand(table: Contingency) -> float:
         float(np.square(weights).sum()) - table.self_pairs
         for weights in (table.shared.data, table.classes, table.clusters, table.classes.sum())
     )
-    if np.count_nonzero(table.shared.data) == _groups(table.classes) == _groups(table.clusters):
+    if len({*map(np.count_nonzero, (table.shared.data, table.classes, table.clusters))}) == 1:
         return 1.0  # the same partition, for which the formula can give 0 / 0
     expected = by_class * by_cluster / every
     return (both - expected) / ((by_class + by_cluster) / 2 - expected)
 
 
-def _groups(weights: Array) -> int:
-    return int(np.count_nonzero(weights))
-
-
 def normalised_mutual_information(table: Contingency) -> float:
     """The mutual information of two partitions, over the mean of their entropies."""
-    if _groups(table.classes) == _groups(table.clusters) == 1:
+    if np.count_nonzero(table.classes) == np.count_nonzero(table.clusters) == 1:
         return 1.0
     apart = _entropy(table.classes) + _entropy(table.clusters)
     return max(2 * (apart - _entropy(table.shared.data)) / apart, 0.0)
@@ -155,31 +153,27 @@ def cover_bcubed(classes: Array, clusters: Array, w: Array) -> BCubed:
     recall that over those with t > 0. Noise has no precision, and a recall of 0.
     """
     if classes.shape[1] == clusters.shape[1] == 1:
-        shape = (classes.max(initial=0) + 1, clusters.max(initial=0) + 1)
-        return partition_bcubed(contingency(classes, clusters, w, shape))
+        return partition_bcubed(contingency(classes, clusters, w))
     known = (classes >= 0).any(axis=1) & (w > 0)
     both = np.hstack([np.sort(classes[known], axis=1), np.sort(clusters[known], axis=1)])
     kinds, kind_of = np.unique(both, axis=0, return_inverse=True)
     weight = np.bincount(kind_of.ravel(), w[known])
-    in_class, in_cluster = (
-        _indicator(cover, cover.max(initial=0) + 1)
-        for cover in np.hsplit(kinds, [classes.shape[1]])
-    )
-    asked, say = _rows_to_average(weight)
-    precision, recall = np.zeros((2, len(asked)))
+    in_class, in_cluster = map(_indicator, np.hsplit(kinds, [classes.shape[1]]))
+    scored, shares = _rows_to_average(weight)
+    precision, recall = np.zeros((2, len(scored)))
     step = max(_PAIRS_AT_ONCE // len(kinds), 1)
-    for at in range(0, len(asked), step):
-        part = asked[at : at + step]
+    for at in range(0, len(scored), step):
+        part = scored[at : at + step]
         t, c = ((member @ member[part].T).toarray() for member in (in_class, in_cluster))
         right = np.minimum(t, c)
         precision[at : at + step] = _mean_share(right, c, weight)
         recall[at : at + step] = _mean_share(right, t, weight)
-    clustered = say @ (in_cluster[asked].sum(axis=1) > 0)
-    return _with_f(say @ precision / (clustered or 1), say @ recall / say.sum())
+    clustered = shares @ (in_cluster[scored].sum(axis=1) > 0)
+    return _with_f(shares @ precision / (clustered or 1), shares @ recall / shares.sum())
 
 
 def _rows_to_average(weight: Array) -> tuple[Array, Array]:
-    """Which kinds of row to score, and how much each counts."""
+    """Which combinations of classes and clusters to score, and the weight of each in the mean."""
     draws = max(_MOST_PAIRS // len(weight), _FEWEST_DRAWS)
     if draws >= len(weight):
         return np.arange(len(weight)), weight

@@ -17,7 +17,7 @@ from swarmcluster.clustering.metrics.moments import Moments, moments
 # Rows are drawn independently: expecting 24, a cluster gets fewer than two once in a billion.
 _SAMPLE_ROWS, _FEWEST_EACH, _MOST_EACH = 20_000, 24, 1000
 _MOST_OUTERMOST = 32
-_FOLDED_WIDTH = 512  # a distance is then off by about 1 / √(2 · 512), or 3%
+_HASHED_WIDTH = 512  # a distance is then off by about 1 / √(2 · 512), or 3%
 _SAMPLE_STREAM = 0
 
 
@@ -28,7 +28,7 @@ class Sample(NamedTuple):
     labels: Array  # noise is k
     positions: Array
     w: Array  # the rows' own weights
-    stands_for: Array  # the weight over the chance of being drawn
+    sampling_weights: Array  # w over the chance of being drawn: the weight to use in estimates
     order: Array  # uniform random numbers, rising within each cluster
 
     def take(self, which: Array | slice) -> "Sample":
@@ -51,24 +51,24 @@ class Outermost(NamedTuple):
     squared: Array
 
 
-class Survey(NamedTuple):
-    """Exact weighted moments of the k clusters, and rows for what moments cannot tell."""
+class ClusterStats(NamedTuple):
+    """The k clusters' exact weighted moments, their outermost rows, and each block's sample."""
 
     moments: Moments
     outermost: Outermost
     drawn: list[Sample]
 
 
-def survey(rows: Rows, counts: Counts, seed: int) -> tuple[Survey, Sample]:
-    """Read rows with `labels` attached, once."""
+def cluster_stats(rows: Rows, counts: Counts, seed: int) -> tuple[ClusterStats, Sample]:
+    """The statistics and the joined sample, in one pass over rows with `labels` attached."""
     each = np.clip(_SAMPLE_ROWS // np.count_nonzero(counts.sizes), _FEWEST_EACH, _MOST_EACH)
-    found = reduce_blocks("measuring clusters", rows, _survey, counts, each, seed, combine=_merge)
+    found = reduce_blocks("measuring clusters", rows, _stats, counts, each, seed, combine=_merge)
     sample = Sample(*map(np.concatenate, zip(*found.drawn, strict=True)))
     found.drawn.clear()
     return found, sample.take(np.lexsort((sample.order, sample.labels)))
 
 
-def _survey(block: Block, counts: Counts, each: int, seed: int) -> Survey:
+def _stats(block: Block, counts: Counts, each: int, seed: int) -> ClusterStats:
     k, block = len(counts.sizes) - 1, _dense(block)
     labels = noise_last(block.columns["labels"], k)
     found, gaps = moments(block.x, block.w, block.columns["labels"], k)
@@ -77,18 +77,18 @@ def _survey(block: Block, counts: Counts, each: int, seed: int) -> Survey:
     np.maximum.at(top, labels, squared)
     far = np.flatnonzero((squared == top[labels]) & (squared > 0) & (labels < k))
     outermost = _keep_outermost(Outermost(block.x[far], labels[far], squared[far]), k)
-    return Survey(found, outermost, [_draw(block, labels, counts, each, seed)])
+    return ClusterStats(found, outermost, [_draw(block, labels, counts, each, seed)])
 
 
 def _dense(block: Block) -> Block:
-    """Sparse rows, folded with random signs into few columns, which keeps their distances."""
+    """The block as dense rows. Wide sparse ones are hashed, which roughly keeps their distances."""
     if not scipy.sparse.issparse(block.x):
         return block
     x = block.x.tocsr()
-    if x.shape[1] > _FOLDED_WIDTH:
+    if x.shape[1] > _HASHED_WIDTH:
         mixed = murmurhash3_32(x.indices.astype(np.int32))
-        entries = (x.data * np.where(mixed < 0, -1, 1), mixed % _FOLDED_WIDTH, x.indptr)
-        x = scipy.sparse.csr_array(entries, shape=(x.shape[0], _FOLDED_WIDTH))
+        entries = (x.data * np.where(mixed < 0, -1, 1), mixed % _HASHED_WIDTH, x.indptr)
+        x = scipy.sparse.csr_array(entries, shape=(x.shape[0], _HASHED_WIDTH))
     return block._replace(x=x.astype(np.float32).toarray())
 
 
@@ -96,16 +96,16 @@ def _draw(block: Block, labels: Array, counts: Counts, each: int, seed: int) -> 
     """About `each` rows a cluster, or all that it has. Heavy rows are likelier, and count less."""
     by_weight = each * safe_divide(block.w, counts.mass[labels])
     chance = np.maximum(by_weight, (each / counts.sizes.clip(1))[labels]).clip(max=1)
-    luck = block_rng(seed, _SAMPLE_STREAM, block.number).random(len(labels))
-    at = np.flatnonzero(luck < chance)
+    uniform = block_rng(seed, _SAMPLE_STREAM, block.number).random(len(labels))
+    at = np.flatnonzero(uniform < chance)
     w, chance = block.w[at], chance[at]
-    return Sample(block.x[at], labels[at], block.start + at, w, w / chance, luck[at] / chance)
+    return Sample(block.x[at], labels[at], block.start + at, w, w / chance, uniform[at] / chance)
 
 
-def _merge(a: Survey, b: Survey) -> Survey:
+def _merge(a: ClusterStats, b: ClusterStats) -> ClusterStats:
     both = Outermost(*map(np.concatenate, zip(a.outermost, b.outermost, strict=True)))
     outermost = _keep_outermost(both, len(a.moments.mass))
-    return Survey(a.moments + b.moments, outermost, a.drawn + b.drawn)
+    return ClusterStats(a.moments + b.moments, outermost, a.drawn + b.drawn)
 
 
 def _keep_outermost(rows: Outermost, k: int) -> Outermost:

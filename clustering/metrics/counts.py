@@ -1,4 +1,4 @@
-"""What the labels alone tell: the clusters' sizes, and their agreement with known classes."""
+"""Figures that need no features: the clusters' sizes, and their agreement with known classes."""
 
 from typing import NamedTuple
 

@@ -32,14 +32,14 @@ def _count_block(block: Block, shape: tuple[int, int]) -> Any:
     return count_pairs(block.columns["old"], block.columns["new"], shape)
 
 
-def match(evidence: list[Any], old_numbers: Array, next_number: int, n_clusters: int) -> Array:
+def match(tables: list[Any], old_numbers: Array, next_number: int, n_clusters: int) -> Array:
     """The number for each new cluster, from tables of `count_pairs`, the most trusted first.
 
-    The pairs that overlap most are settled first, so after a split or a merge the number stays with
-    the larger part. Other clusters get numbers that no run before has used.
+    Pairs are matched by falling Jaccard index, so after a split or a merge the number stays with
+    the larger part. Unmatched clusters get new numbers, from `next_number` on.
     """
     numbers, taken = np.full(n_clusters, -1, np.int32), set()
-    for counts in evidence:
+    for counts in tables:
         pairs = counts.tocoo()
         union = counts.sum(axis=1)[pairs.row] + counts.sum(axis=0)[pairs.col] - pairs.data
         jaccard = pairs.data / union

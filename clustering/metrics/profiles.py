@@ -1,4 +1,4 @@
-"""What each cluster is like, in whatever columns the rows are given."""
+"""Each cluster's means, variances, medians and typical rows."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,10 @@ class Profiles(NamedTuple):
 
 
 def profile(rows: Rows, sample: Sample, k: int) -> Profiles:
-    """One pass over rows with `labels` attached, in the order of those that gave the sample."""
+    """Moments and medians by cluster, in one pass over rows with `labels` attached.
+
+    The rows must be those that `sample` was drawn from, in the same order, but in any columns.
+    """
     order = np.argsort(sample.positions)
     wanted = sample.positions[order if rows.width <= _WIDEST_WITH_MEDIANS else []]
     found, parts = reduce_blocks("profiling clusters", rows, _profile, k, wanted)
@@ -48,7 +51,7 @@ def _medians(values: Array, sample: Sample, k: int) -> Array:
     for c in np.flatnonzero(np.diff(bounds)[:k]):
         own = slice(*bounds[c : c + 2])
         order = np.argsort(values[own], axis=0)
-        below = sample.stands_for[own][order].cumsum(axis=0)
+        below = sample.sampling_weights[own][order].cumsum(axis=0)
         for half in (0.5 - 1e-12, 0.5 + 1e-12):
             middle = (below >= half * below[-1]).argmax(axis=0)
             medians[c] += values[own][order[middle, columns], columns] / 2
@@ -56,7 +59,7 @@ def _medians(values: Array, sample: Sample, k: int) -> Array:
 
 
 def typical_rows(geometry: Geometry, count: int) -> Array:
-    """(k, count) positions of the sampled rows nearest each centre, without copies; then −1."""
+    """The positions (k, count) of the distinct sampled rows nearest each centre, padded with −1."""
     sample, k = geometry.sample, len(geometry.centres)
     typical, bounds = np.full((k, count), -1), sample.bounds(k)
     for c in range(k):

@@ -7,16 +7,16 @@ it says how similar the cluster's rows typically are to that direction.
 import numpy as np
 
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.kmeans import Totals, as_centres, converge, totals_in_memory
+from swarmcluster.clustering.centres.kmeans import Totals, as_centres, converge
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 
-# A few steps mend the borders that micro-clusters drew; many would forget the hierarchy.
+# A few steps correct the borders that micro-clusters drew; many would lose the hierarchy.
 _STEPS = 3
 
 
-def targets(means: Array, cosine: bool) -> Array:
-    """The points to whose nearest a row belongs."""
+def as_points(means: Array, cosine: bool) -> Array:
+    """The points that rows are assigned to: the means as float32, of unit length under cosine."""
     lengths = np.linalg.norm(means, axis=1, keepdims=True) if cosine else 1.0
     return as_centres(means / np.maximum(lengths, 1e-30))
 
@@ -27,8 +27,8 @@ def refine(sample: Coreset, means: Array, cosine: bool) -> tuple[Array, Array]:
 
     def sweep(means: Array) -> Totals:
         nonlocal mass
-        points = targets(means, cosine)
-        sums, mass, error = totals_in_memory(*sample, points)
+        points = as_points(means, cosine)
+        sums, mass, error = Totals.of(*sample, points)
         # The hierarchy numbers the clusters, so none may be dropped: an empty one takes a far row.
         if (empty := mass == 0).any():
             far = np.argsort(-nearest(sample.x, points)[1], kind="stable")

@@ -22,7 +22,7 @@ from swarmcluster.clustering.overlap import centres, growth, hierarchy, leaves
 from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 from swarmcluster.clustering.overlap.labels import Space, label_by_leaves, label_by_means
-from swarmcluster.clustering.overlap.memberships import Topics, joining_bar
+from swarmcluster.clustering.overlap.memberships import Topics, least_joining_share
 from swarmcluster.clustering.preprocessing.sparse import (
     DEFAULT_COMPONENTS,
     MOST_COMPONENTS,
@@ -37,7 +37,7 @@ class OverlapModel(CentreModel):
     """What a run stores of an `OverlapClustering`."""
 
     reduction_: Reduction | None
-    sample_: list[Array]  # rows and weights that stand for all, so that any cut can be refined
+    sample_: list[Array]  # the coreset's rows and weights, so that any cut can be refined
     leaves_: Array | scipy.sparse.csr_array  # micro-clusters' means, or the distinct rows
     leaf_weights_: Array
     hierarchies_: list[Hierarchy]
@@ -108,13 +108,13 @@ class OverlapClustering(OverlapModel, CentreClusterer):
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         dense = self._reduce(rows, workspace)
-        scope = self._scope(dense, workspace)
-        ks, self.sample_ = scope.ks, list(scope.sample)
+        k_search = self._plan_k_search(dense, workspace)
+        ks, self.sample_ = k_search.ks, list(k_search.sample)
         if self._on_rows:
             self._grow(*leaves.distinct_rows(rows if self.variant == "paper" else dense))
         else:
             self._grow(*checkpointed(workspace, "micro", partial(self._micro_clusters, dense, ks)))
-        k = len(self._choose(dense, scope, self._means_of_cuts, workspace)) if ks[1:] else ks[0]
+        k = len(self._choose(dense, k_search, self._means_of_cuts, workspace)) if ks[1:] else ks[0]
         self._keep_cut(k, least=ks[0])
 
     def _reduce(self, rows: Rows, workspace: Workspace) -> Rows:
@@ -128,9 +128,9 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         return materialise("reducing rows", rows.viewed(self._space.view), workspace, "reduced")
 
     def _micro_clusters(self, rows: Rows, ks: range) -> list[Array]:
-        """Means and weights: placed on the sample, then summed over all rows."""
+        """The micro-clusters' means and weights: fitted on the coreset, summed over all rows."""
         means, _ = self._place_micro_clusters(len(rows), ks)
-        points = centres.targets(means, self._cosine)
+        points = centres.as_points(means, self._cosine)
         totals = totals_over_rows("summing micro-clusters", rows, points)
         return [totals.means(), totals.mass[totals.mass > 0]]
 
@@ -155,7 +155,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
     def _keep_cut(self, k: int, least: int) -> None:
         self.hierarchy_, means, self.cluster_weights_ = self._cut(k)
         self._keep_centres(means, least)
-        self.least_share_ = joining_bar(self._sample, self._topics)
+        self.least_share_ = least_joining_share(self._sample, self._topics)
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
         """Change the fitted model to another number of clusters, without the data."""
@@ -168,7 +168,8 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         self.n_clusters, self.k_scores_, self.notices_ = n_clusters, None, []
         with one_blas_thread:
             if n_clusters > len(self.leaf_weights_) and not self._on_rows:
-                self._grow(*self._place_micro_clusters(len(self._sample.w), self._counts(known)))
+                ks = self._allowed_ks(known)
+                self._grow(*self._place_micro_clusters(len(self._sample.w), ks))
             self._keep_cut(n_clusters, least=n_clusters)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
@@ -181,12 +182,11 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         return label(label_by_means, self._space, self._topics, self.least_share_, most)
 
     def broader_clusters(self) -> list[BroaderCluster]:
-        return self.topic_tree()
-
-    def topic_tree(self) -> list[BroaderCluster]:
         """The broader clusters above the present ones, bottom-up, as JSON. The last is the root."""
         similarities = self._cosine - self.hierarchy_["heights"]
         return hierarchy.broader_clusters(self.hierarchy_["merges"], similarities, self.n_clusters_)
+
+    topic_tree = broader_clusters
 
     def linkage_matrix(self) -> Array:
         """The tree of the leaves' main memberships, for `scipy.cluster.hierarchy`."""
@@ -209,12 +209,12 @@ class OverlapClustering(OverlapModel, CentreClusterer):
     def cost(self, n_rows: int, width: int) -> Cost:
         """What a fit needs. Raises DataError past the limit on rows that are agglomerated."""
         if self._on_rows and n_rows > leaves.MOST_LEAVES:
-            form = "variant='paper'" if self.variant == "paper" else f"linkage={self.linkage!r}"
+            cause = "variant='paper'" if self.variant == "paper" else f"linkage={self.linkage!r}"
             raise DataError(
-                f"{form} compares all pairs of rows and takes at most {leaves.MOST_LEAVES:,}, not "
+                f"{cause} compares all pairs of rows and takes at most {leaves.MOST_LEAVES:,}, not "
                 f"{n_rows:,}. The default form (variant='micro', linkage='exclusive') takes any."
             )
-        n = n_rows if self._on_rows else leaves.micro_count(n_rows, self._counts(n_rows)[-1])
+        n = n_rows if self._on_rows else leaves.micro_count(n_rows, self._allowed_ks(n_rows)[-1])
         cost = self._cost(n_rows, width, vectors=n, row_bytes=8 + 8 * self.max_memberships)
         kept = min(2 * self._sample_size(n, width), n_rows) * (4 * width + 8)
         return Cost(cost.task + (hierarchy.BYTES_A_PAIR + 4) * n * n, cost.driver, cost.disk + kept)
@@ -251,7 +251,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
 
     @property
     def _on_rows(self) -> bool:
-        """Whether the leaves are rows. The extremes of a micro-cluster's pairs are not known."""
+        """Whether the leaves are rows. Single and complete linkage need each pair's distance."""
         return self.variant == "paper" or self.linkage in ("single", "complete")
 
     @property

@@ -1,4 +1,4 @@
-"""From leaves to hierarchies, and from those to the tightest cut."""
+"""Build hierarchies over the leaves, and pick the one that gives the tightest k clusters."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ class Settings(NamedTuple):
 
     rule: Rule
     cosine: bool
-    most: int  # memberships a leaf
+    most: int  # the most clusters that a leaf may be in
     refit: bool
     on_rows: bool  # whether the leaves are rows, and not micro-clusters
 
@@ -43,16 +43,16 @@ def grow(x: Any, w: Array, settings: Settings) -> list[Hierarchy]:
 
 
 def tightest_cut(
-    trees: list[Hierarchy], x: Array, w: Array, k: int, sample: Coreset, settings: Settings
+    hierarchies: list[Hierarchy], x: Array, w: Array, k: int, sample: Coreset, settings: Settings
 ) -> tuple[Hierarchy, Array, Array]:
     """The hierarchy whose k clusters are tightest, with their means and weights."""
     k = min(k, len(w))
-    found = (means_by_label(x, w, partition(tree["merges"], k), k) for tree in trees)
-    cuts = [(tree, as_centres(m), mass) for tree, (m, mass) in zip(trees, found, strict=True)]
-    tree, means, mass = max(cuts, key=lambda cut: _tightness(cut[1], cut[2], settings.cosine))
+    found = [means_by_label(x, w, partition(one["merges"], k), k) for one in hierarchies]
+    cuts = [(one, as_centres(m), mass) for one, (m, mass) in zip(hierarchies, found, strict=True)]
+    hierarchy, means, mass = max(cuts, key=lambda cut: _tightness(cut[1], cut[2], settings.cosine))
     if settings.on_rows:
-        return tree, means, mass
-    return tree, *refine(sample, means, settings.cosine)
+        return hierarchy, means, mass
+    return hierarchy, *refine(sample, means, settings.cosine)
 
 
 def _tightness(means: Array, mass: Array, cosine: bool) -> float:

@@ -25,7 +25,7 @@ BYTES_A_PAIR = 16  # the three square arrays of `State`
 
 
 class Hierarchy(TypedDict):
-    """The n − 1 steps. A cluster is named by its slot: one of its leaves, kept as it grows."""
+    """The n − 1 merges. A cluster is identified by its *slot*: the number of one of its leaves."""
 
     merges: Array  # int64 (n − 1, 3): A, B, and C or −1
     heights: Array  # the dissimilarity of A and B
@@ -54,7 +54,7 @@ def _run(d: Array, w: Array, rule: Rule, most: int) -> tuple[Array, Array, Array
         w=w,
         member=_singletons(n, most),
         mass=w.copy(),
-        reach=d * w[:, None] if rule.linkage >= kernels.AVERAGE else d.astype(np.float64),
+        to_leaf=d * w[:, None] if rule.linkage >= kernels.AVERAGE else d.astype(np.float64),
         between=between,
         least=between.min(axis=1),
         partner=between.argmin(axis=1),

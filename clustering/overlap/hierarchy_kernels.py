@@ -32,7 +32,7 @@ class State(NamedTuple):
     w: Array  # (n,) the leaves' weights
     member: Array  # int32 (n, m)
     mass: Array  # (n,) each slot's weight; 0 once it is merged away
-    reach: Array  # (n, n) from slot to leaf: the least, the greatest or the weighted sum of d
+    to_leaf: Array  # (n, n) from slot to leaf: the least, the greatest or the weighted sum of d
     between: Array  # float32 (n, n) the linkage between slots; infinite for those that are gone
     least: Array  # float32 (n,) a lower bound on each row of `between`
     partner: Array  # (n,) where that bound was met
@@ -71,7 +71,7 @@ def replay(member: Array, merges: Array) -> None:
 
 @kernel
 def _place(member: Array, leaf: int, slot: int) -> int:
-    """Where the slot stands among the leaf's, or −1."""
+    """The column of `member` in which the leaf has this slot, or −1."""
     for place in range(member.shape[1]):
         if member[leaf, place] == slot:
             return place
@@ -101,7 +101,7 @@ def _move_members(member: Array, a: int, b: int, c: int) -> None:
 
 @kernel
 def _closest_pair(state: State) -> tuple[int, int]:
-    """A row of `between` is searched only when its bound is the lowest and proves stale."""
+    """The two slots of least linkage. A row of `between` is searched only if its bound is stale."""
     least, partner, between = state.least, state.partner, state.between
     while True:
         a = 0
@@ -119,35 +119,35 @@ def _closest_pair(state: State) -> tuple[int, int]:
 @kernel
 def _second_host(state: State, rule: Rule, a: int, b: int) -> int:
     """The nearest cluster disjoint from A, if it is within the margin and A's leaves have room."""
-    member, barred = state.member, np.zeros(len(state.mass), np.bool_)
-    barred[b] = True
+    member, excluded = state.member, np.zeros(len(state.mass), np.bool_)
+    excluded[b] = True
     for leaf in range(len(member)):
         if _place(member, leaf, a) >= 0:
             if member[leaf, -1] >= 0 and _place(member, leaf, b) < 0:
                 return -1
             for place in range(member.shape[1]):
                 if member[leaf, place] >= 0:
-                    barred[member[leaf, place]] = True
+                    excluded[member[leaf, place]] = True
     height = np.float64(state.between[a, b])
     scale = abs(rule.top - height)
-    c, bar = -1, height + rule.overlap * (min(scale, abs(height)) if rule.cautious else scale)
-    for slot in range(len(barred)):
-        if not barred[slot] and state.between[a, slot] < bar:
-            c, bar = slot, state.between[a, slot]
+    c, limit = -1, height + rule.overlap * (min(scale, abs(height)) if rule.cautious else scale)
+    for slot in range(len(excluded)):
+        if not excluded[slot] and state.between[a, slot] < limit:
+            c, limit = slot, state.between[a, slot]
     return c
 
 
 @kernel
 def _absorb(state: State, linkage: int, a: int, host: int) -> None:
-    """Make the host's reach and mass those of its union with A."""
-    reach, n = state.reach, len(state.w)
+    """Update the host's `to_leaf` and `mass` to those of its union with A."""
+    to_leaf, n = state.to_leaf, len(state.w)
     for j in range(n):
         if linkage == SINGLE:
-            reach[host, j] = min(reach[host, j], reach[a, j])
+            to_leaf[host, j] = min(to_leaf[host, j], to_leaf[a, j])
         elif linkage == COMPLETE:
-            reach[host, j] = max(reach[host, j], reach[a, j])
+            to_leaf[host, j] = max(to_leaf[host, j], to_leaf[a, j])
         else:
-            reach[host, j] += reach[a, j]
+            to_leaf[host, j] += to_leaf[a, j]
     for leaf in range(n):
         if _place(state.member, leaf, a) < 0:
             continue
@@ -155,7 +155,7 @@ def _absorb(state: State, linkage: int, a: int, host: int) -> None:
             state.mass[host] += state.w[leaf]
         elif linkage >= AVERAGE:  # a shared leaf was counted twice
             for j in range(n):
-                reach[host, j] -= state.w[leaf] * state.d[leaf, j]
+                to_leaf[host, j] -= state.w[leaf] * state.d[leaf, j]
 
 
 @kernel
@@ -166,18 +166,18 @@ def _link_again(state: State, rule: Rule, a: int) -> None:
     for slot in range(n):
         link[slot] = np.inf if linkage == SINGLE else 0.0
     for leaf in range(n):
-        inside, reach = _place(member, leaf, a) >= 0, state.reach[a, leaf]
+        inside, to_leaf = _place(member, leaf, a) >= 0, state.to_leaf[a, leaf]
         for place in range(member.shape[1]):
             slot = member[leaf, place]
             if slot < 0:
                 break
             shares[slot] |= inside
             if linkage == SINGLE:
-                link[slot] = min(link[slot], reach)
+                link[slot] = min(link[slot], to_leaf)
             elif linkage == COMPLETE:
-                link[slot] = max(link[slot], reach)
+                link[slot] = max(link[slot], to_leaf)
             else:
-                link[slot] += state.w[leaf] * reach
+                link[slot] += state.w[leaf] * to_leaf
     state.least[a] = np.inf
     for b in range(n):
         if b == a or state.mass[b] == 0:
@@ -207,7 +207,7 @@ def _overlapping_link(state: State, rule: Rule, a: int, b: int, total: float) ->
         in_a, in_b = _place(state.member, leaf, a) >= 0, _place(state.member, leaf, b) >= 0
         if in_a and in_b:
             shared[count], count, both = leaf, count + 1, both + w[leaf]
-            apart -= w[leaf] * (state.reach[a, leaf] + state.reach[b, leaf])
+            apart -= w[leaf] * (state.to_leaf[a, leaf] + state.to_leaf[b, leaf])
         elif in_a:
             only_a += w[leaf]
         elif in_b:
@@ -222,7 +222,7 @@ def _overlapping_link(state: State, rule: Rule, a: int, b: int, total: float) ->
         return float(1 - (only_a * only_b - apart + guess) / pairs)
     if rule.linkage == EXCLUSIVE and only_a * only_b > 0:
         return apart / (only_a * only_b)
-    # What OSAM's line stands for: the similarity that each shared row brings.
+    # The y of OSAM's line: the summed similarity that each shared row adds.
     brought = union - (total - apart) / both
     for i, term in enumerate((1.0, union, brought, union * union, union * brought)):
         state.moments[i] += term

@@ -9,36 +9,36 @@ from swarmcluster.clustering.centres.kmeans import as_centres
 from swarmcluster.clustering.core.inputs import NOISE
 from swarmcluster.clustering.core.rows import Block
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.overlap.centres import targets
+from swarmcluster.clustering.overlap.centres import as_points
 from swarmcluster.clustering.overlap.leaves import nearest_leaf
 from swarmcluster.clustering.overlap.memberships import Topics, assign
 from swarmcluster.clustering.preprocessing.sparse import Reduction, reduce_rows
 
 
 class Space(NamedTuple):
-    """Where the means are: among the columns, or among the components of wide sparse rows."""
+    """The coordinates of the means: the input's columns, or the components of wide sparse rows."""
 
     reduction: Reduction | None
     cosine: bool
-    offset: Array  # which dense rows have lost already, and sparse ones could not
+    offset: Array  # already subtracted from dense rows, but not from sparse ones
 
     def place(self, x: Any) -> Array:
         """Prepared rows as dense ones in this space; zero if they have none of its columns."""
         if self.reduction is not None:
-            return targets(reduce_rows(scipy.sparse.csr_array(x), self.reduction), self.cosine)
+            return as_points(reduce_rows(scipy.sparse.csr_array(x), self.reduction), self.cosine)
         return as_centres(x.toarray() - self.offset if scipy.sparse.issparse(x) else x)
 
     def view(self, block: Block) -> Block:
-        """The block with its rows placed."""
+        """The block with its rows in this space."""
         return block._replace(x=self.place(block.x))
 
 
 def label_by_means(
-    block: Block, space: Space, topics: Topics, bar: float, most: int
+    block: Block, space: Space, topics: Topics, least_share: float, most: int
 ) -> dict[str, Array]:
     """Soft assignment. A row that the reduction leaves without a direction is noise."""
     x = space.place(block.x)
-    outputs = assign(x, topics, bar, most)
+    outputs = assign(x, topics, least_share, most)
     if space.cosine and space.reduction is not None:
         unknown = ~x.any(axis=1)
         outputs["labels"][unknown] = outputs["member_of"][unknown] = NOISE
@@ -55,7 +55,7 @@ def label_by_leaves(
     labels, joined = member_of[:, 0].copy(), member_of >= 0
     return {
         "labels": labels,
-        "distance": np.linalg.norm(x - targets(means, space.cosine)[labels], axis=1),
+        "distance": np.linalg.norm(x - as_points(means, space.cosine)[labels], axis=1),
         "member_of": member_of,
         "membership": (joined / joined.sum(axis=1, keepdims=True)).astype(np.float32),
     }

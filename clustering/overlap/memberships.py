@@ -1,8 +1,9 @@
-"""Soft assignment: a row's nearest cluster, and the others that it is also about.
+"""Soft assignment: a row's nearest cluster, and the others that it also belongs to.
 
 A row's *share* of another cluster is the part of it that its own cluster cannot explain, scaled so
-that a typical even mix of the two has 1. It joins if that share passes a bar, or, under cosine, if
-it plainly *resembles* a cluster that is unlike its own.
+that a typical even mix of the two has 1. It joins if that share passes `least_share`, or, under
+cosine, if it has a high *resemblance*: its cosine with a cluster, discounted by how alike that
+cluster is to its own.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ import numpy as np
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.overlap.centres import targets
+from swarmcluster.clustering.overlap.centres import as_points
 
 _TILE_VALUES = 2**17  # rows × clusters at once
 # A share is no accident if it is four standard deviations above the median row's. The deviation is
@@ -32,7 +33,7 @@ class Topics(NamedTuple):
 
 
 class _Mix(NamedTuple):
-    """Rows by clusters: each row as `own` parts of its cluster and `other` parts of another."""
+    """Arrays (rows, clusters): each row as `own` × its cluster + `other` × the column's cluster."""
 
     own: Array
     other: Array
@@ -40,10 +41,13 @@ class _Mix(NamedTuple):
     resemblance: Array
 
 
-def joining_bar(sample: Coreset, topics: Topics) -> float:
-    """The threshold; or, if rows seldom have a second share, one that stands out, down to half."""
+def least_joining_share(sample: Coreset, topics: Topics) -> float:
+    """The share that a row needs to join a further cluster, from half the threshold to all of it.
+
+    Within those limits it is the least share that is an outlier among the sample's rows.
+    """
     x, w = (np.ascontiguousarray(part[:: -(-len(part) // _ROWS_FOR_BAR)]) for part in sample)
-    labels = nearest(x, targets(topics.means, topics.cosine))[0]
+    labels = nearest(x, as_points(topics.means, topics.cosine))[0]
     best = np.concatenate([mix.share.max(axis=1) for _, mix in _mixes(x, labels, topics)])
     median = partial(np.quantile, q=0.5, weights=w, method="inverted_cdf")
     usual = median(best)
@@ -51,13 +55,13 @@ def joining_bar(sample: Coreset, topics: Topics) -> float:
     return float(np.clip(unusual, topics.threshold / 2, topics.threshold))
 
 
-def assign(x: Array, topics: Topics, bar: float, most: int) -> dict[str, Array]:
-    """The outputs for rows in up to `most` clusters each, weighted by their parts."""
-    labels, squared = nearest(x, targets(topics.means, topics.cosine))
+def assign(x: Array, topics: Topics, least_share: float, most: int) -> dict[str, Array]:
+    """The outputs for rows x (n, d), each in up to `most` clusters with weights that sum to 1."""
+    labels, squared = nearest(x, as_points(topics.means, topics.cosine))
     member_of, membership = np.full((len(x), most), -1, np.int32), np.zeros((len(x), most), "f4")
     member_of[:, 0], membership[:, 0] = labels, 1
     for tile, mix in _mixes(x, labels, topics) if most > 1 else ():
-        joins = (mix.share > bar) | (mix.resemblance > topics.threshold)
+        joins = (mix.share > least_share) | (mix.resemblance > topics.threshold)
         ratios = joins * mix.other / np.maximum(np.maximum(mix.own, mix.other), 1e-30)
         rows = np.arange(len(ratios))
         ratios[rows, labels[tile]] = 0
@@ -76,7 +80,7 @@ def assign(x: Array, topics: Topics, bar: float, most: int) -> dict[str, Array]:
 
 
 def _mixes(x: Array, labels: Array, topics: Topics) -> Iterator[tuple[slice, _Mix]]:
-    points = targets(topics.means, topics.cosine).astype(np.float64)
+    points = as_points(topics.means, topics.cosine).astype(np.float64)
     # A mean's length is the mean cosine of its rows with it.
     typical = np.average(np.linalg.norm(topics.means, axis=1), weights=topics.mass) or 1.0
     mix = partial(_mix_directions, typical) if topics.cosine else _mix_points
@@ -102,7 +106,7 @@ def _mix_directions(typical: float, x: Array, labels: Array, points: Array) -> _
 
 
 def _mix_points(x: Array, labels: Array, points: Array) -> _Mix:
-    """x lies the part b of the way from its own mean to another."""
+    """The least-squares b of x ≈ (1 − b) · its own mean + b · another."""
     own, place = np.unique(labels, return_inverse=True)
     lengths = np.square(points).sum(axis=1)
     gaps = (lengths[own, None] + lengths - 2 * points[own] @ points.T)[place]

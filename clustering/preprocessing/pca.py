@@ -18,7 +18,7 @@ _SPARE_AXES, _PASSES = 20, 6
 
 
 class Components(TypedDict):
-    """A fitted reduction: a workspace tree."""
+    """A fitted PCA."""
 
     mean: Array  # (d,)
     axes: Array  # (count, d), orthonormal, by falling variance

@@ -1,4 +1,4 @@
-"""Whether columns are in different units, and what puts them on one scale."""
+"""Detect columns that are in different units, and find each column's centre and scale."""
 
 import numpy as np
 
@@ -6,10 +6,10 @@ from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 
-# A column with a fifth of another's spread adds 4% as much to a squared distance, so it has no say.
+# A column with a fifth of another's spread adds a negligible 4% as much to a squared distance.
 _UNEQUAL = 5.0
-# Among so many columns on one scale, the quiet ones are more of the same, like a picture's margins,
-# and scaling them up would only amplify noise.
+# If so many columns share one scale, those of low variance are in the same unit, like a picture's
+# margins, and scaling them up would only amplify noise.
 _MANY_ALIKE = 16
 # A wide gap is a visible share of the range, and far more than the usual step between values.
 _WIDE_GAP_SHARE, _WIDE_GAP_STEPS = 0.05, 10
@@ -17,7 +17,7 @@ _NORMAL_IQR = 1.349
 
 
 def units_differ(sample: Array, weights: Array, metric: str) -> bool:
-    """Whether some columns would have no say merely because of the units that they are in."""
+    """Whether some columns of the sample (n, d) barely affect distances because of their units."""
     x = sample[:, sample.min(axis=0) < sample.max(axis=0)].astype(np.float64)
     if x.shape[1] < 2:
         return False
@@ -41,7 +41,7 @@ def _unequal(spreads: Array, factor: float) -> bool:
 
 
 def _within_gaps(column: Array) -> float:
-    """The standard deviation of a column within the stretches that its wide gaps leave."""
+    """The pooled standard deviation of a column's values, in groups split at its wide gaps."""
     ordered = np.sort(column)
     gaps = np.diff(ordered)
     wide = gaps > max(_WIDE_GAP_SHARE * gaps.sum(), _WIDE_GAP_STEPS * np.median(gaps[gaps > 0]))

@@ -1,6 +1,6 @@
-"""Wide sparse rows as their leading singular components, in three passes and bounded memory.
+"""Truncated SVD of wide sparse rows, in three passes and bounded memory.
 
-The rows are not centred, which would fill them, and which cosines would not survive.
+The rows are not centred, which would make them dense and change their cosines.
 """
 
 from collections.abc import Iterator
@@ -30,14 +30,14 @@ _NEGLIGIBLE = 1e-10
 
 
 class Reduction(TypedDict):
-    """A workspace tree: the rising numbers of the columns used, and a basis over them."""
+    """A fitted truncated SVD: the rising numbers of the columns used, and a basis over them."""
 
     columns: Array  # int64 (c,)
     basis: Array  # float32 (c, components), orthonormal, the strongest first
 
 
 def fit_reduction(rows: Rows, n_components: int | None = None, seed: int = 0) -> Reduction:
-    """Learn from blocks of CSR. Rows of lower rank get fewer components than were asked for."""
+    """Fit to blocks of CSR. Rows of lower rank get fewer components than were asked for."""
     wanted = n_components or DEFAULT_COMPONENTS
     if not 1 <= wanted <= MOST_COMPONENTS:
         raise DataError(f"Sparse rows reduce to 1 to {MOST_COMPONENTS} components, not {wanted}.")

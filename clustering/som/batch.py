@@ -12,10 +12,10 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.pca import leading_axis
 
 _SPAN = 2.0  # standard deviations to either side, at the start
-_FIRST_REACH, _LAST_REACH = 0.25, 0.5  # the neighbourhood's σ: as a share of the chain; in nodes
+_FIRST_SIGMA, _LAST_SIGMA = 0.25, 0.5  # the neighbourhood's σ: as a share of the chain; in nodes
 _BAND = 6.0  # σ, past which a neighbour counts for nothing
-# Of the rows' spread around their nodes. Without it, groups that lie alike toward the chain never
-# come apart.
+# Noise added to the nodes, as a share of the rows' spread around them. Without it, groups that are
+# symmetric about the chain never come apart.
 _JITTER = 1e-3
 _STREAM = 131
 
@@ -27,11 +27,11 @@ def lay_chain(sample: Coreset, n_nodes: int) -> Array:
     return as_centres(mean + np.outer(np.linspace(-_SPAN, _SPAN, n_nodes), variance**0.5 * axis))
 
 
-def smooth(nodes: Array, totals: Totals, reach: float) -> Array:
-    """W = HS/HN, with H Gaussian along the chain. A node out of reach of all rows stays."""
+def smooth(nodes: Array, totals: Totals, sigma: float) -> Array:
+    """New nodes (m, d): H·sums / H·mass, with H Gaussian along the chain; unmoved if 0 / 0."""
     both = np.column_stack([totals.sums, totals.mass])
-    radius = min(int(_BAND * reach), len(nodes))
-    both = gaussian_filter1d(both, reach, axis=0, mode="constant", radius=radius)
+    radius = min(int(_BAND * sigma), len(nodes))
+    both = gaussian_filter1d(both, sigma, axis=0, mode="constant", radius=radius)
     sums, hits = both[:, :-1], both[:, -1:]
     moved: Array = np.divide(sums, hits, out=nodes.astype(np.float64), where=hits > 0)
     return moved
@@ -47,12 +47,12 @@ def train(
 ) -> tuple[Array, list[float]]:
     """The nodes, and the squared error before each epoch. `sweep(epoch, nodes)` reads the rows."""
     nodes, curve = checkpoint.resume(lay_chain(sample, n_nodes))
-    reaches = np.geomspace(max(_FIRST_REACH * n_nodes, _LAST_REACH), _LAST_REACH, epochs)
+    sigmas = np.geomspace(max(_FIRST_SIGMA * n_nodes, _LAST_SIGMA), _LAST_SIGMA, epochs)
     for epoch in range(len(curve), epochs):
         totals = sweep(epoch, nodes)
         spread = np.sqrt(totals.error / totals.mass.sum() / nodes.shape[1])
         jitter = block_rng(seed, _STREAM, epoch).normal(0, _JITTER * spread, nodes.shape)
-        nodes = as_centres(smooth(nodes, totals, reaches[epoch]) + jitter)
+        nodes = as_centres(smooth(nodes, totals, sigmas[epoch]) + jitter)
         curve.append(float(totals.error))
         checkpoint.offer(nodes, curve)
     return nodes, curve

@@ -1,6 +1,7 @@
-"""Three ways to part a chain's occupied nodes into k clusters.
+"""Three ways to divide a chain's occupied nodes into k clusters.
 
-Each takes nodes (m, d) in chain order, and gives labels (m,) for each of several k up to m.
+Each takes nodes (m, d) in chain order and their weights `hits` (m,), and returns labels (m,) for
+each of several k up to m.
 """
 
 from collections.abc import Sequence
@@ -27,11 +28,11 @@ def cut_at_gaps(nodes: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
 
 
 def cut_optimally(means: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
-    """The k stretches of least squared error, which maximise Σ ‖S‖²/N, by dynamic programming."""
+    """The k segments of least squared error, by dynamic programming on Σ ‖Σ w x‖² / Σ w."""
     m = len(means)
     sums = np.zeros((m + 1, means.shape[1]))
     np.cumsum((means - hits @ means / hits.sum()) * hits[:, None], axis=0, out=sums[1:])
-    # merit[j, i] is that of the stretch from node i up to j, which is not in it.
+    # merit[j, i] is that term for the segment of nodes i to j − 1.
     mass = np.cumsum(np.triu(np.broadcast_to(hits, (m + 1, m))), axis=1).T
     merit = np.full((m + 1, m + 1), -np.inf)
     np.divide(squareform(pdist(sums, "sqeuclidean"))[1:], mass, out=merit[1:], where=mass > 0)
@@ -50,7 +51,7 @@ def cut_optimally(means: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
 
 
 def cut_by_genie(nodes: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
-    """Merge along the spanning tree's shortest edges; the lightest cluster first if sizes skew."""
+    """Genie: single linkage, but the lightest cluster merges first while sizes are too unequal."""
     # To SciPy a zero is no edge. Lengthening all edges alike leaves the tree as it is.
     lengths = pdist(nodes)
     tree = minimum_spanning_tree(squareform(1 + lengths / (lengths.max(initial=0) or 1))).tocoo()

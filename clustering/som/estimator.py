@@ -10,16 +10,9 @@ from swarmcluster.clustering.centres.estimator import (
     CentreClusterer,
     CentreModel,
     convergence_chart,
-    label_by_nearest,
 )
 from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
-from swarmcluster.clustering.centres.kmeans import (
-    Checkpoint,
-    Totals,
-    as_centres,
-    totals_in_memory,
-    totals_over_rows,
-)
+from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, as_centres, totals_over_rows
 from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
@@ -35,7 +28,7 @@ from swarmcluster.clustering.som.cuts import CUTS, gaps
 
 _NODES, _NODES_A_CLUSTER = 256, 8
 MOST_CLUSTERS, MOST_NODES = 256, 2048  # the cuts take memory as nodes² and time as k·nodes²
-_MOST_NODES_UNASKED = 1280  # every fit without k must allow for the memory of this many
+_MOST_NODES_WITHOUT_K = 1280  # lower without k, since every such fit reserves memory for it
 _FULL_EPOCHS = 2  # the last ones read all rows; a coreset is enough to unfold the chain
 
 
@@ -110,21 +103,20 @@ class ChainSOM(SomModel, CentreClusterer):
         self.random_state = random_state
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
-        scope = self._scope(rows, workspace)
-        sample, k = scope.sample, scope.ks[0]
-        n_nodes = self._chain_length(len(rows), scope.ks[-1])
+        k_search = self._plan_k_search(rows, workspace)
+        sample, k = k_search.sample, k_search.ks[0]
+        n_nodes = self._chain_length(len(rows), k_search.ks[-1])
         nodes, self.curve_ = checkpointed(
             workspace, "chain", lambda: self._train(rows, sample, n_nodes, workspace)
         )
         self.n_iter_ = len(self.curve_)
         self._keep_occupied(rows, sample, as_centres(nodes))
-        if len(scope.ks) > 1:
-            k = len(self._choose(rows, scope, self._centres_of_cuts, workspace))
-        (self.node_labels_,) = self._cut([k])
-        self._keep_centres(self._centres(self.node_labels_), scope.ks[0], "distinct rows or nodes")
+        if len(k_search.ks) > 1:
+            k = len(self._choose(rows, k_search, self._centres_of_cuts, workspace))
+        self._keep_cut(k, least=k_search.ks[0])
 
-    def _counts(self, n_rows: int) -> range:
-        counts = super()._counts(n_rows)
+    def _allowed_ks(self, n_rows: int) -> range:
+        counts = super()._allowed_ks(n_rows)
         most = min(self.n_nodes or MOST_CLUSTERS, MOST_CLUSTERS)
         return counts[:most] if self.n_clusters is None else counts
 
@@ -136,7 +128,7 @@ class ChainSOM(SomModel, CentreClusterer):
 
         def sweep(epoch: int, nodes: Array) -> Totals:
             if epoch < self.max_iter - _FULL_EPOCHS:
-                return totals_in_memory(*sample, nodes)
+                return Totals.of(*sample, nodes)
             return totals_over_rows(f"epoch {epoch + 1} of {self.max_iter}", rows, nodes)
 
         checkpoint = Checkpoint(workspace, "epochs")
@@ -154,10 +146,14 @@ class ChainSOM(SomModel, CentreClusterer):
 
     def _cut(self, ks: Sequence[int]) -> list[Array]:
         name = self.cut or ("gap" if self.variant == "paper" else "optimal")
-        # Squared error is a matter of the rows; the other two rules read the chain's own shape.
+        # The optimal cut minimises the rows' error, so it takes their means; the others take nodes.
         points = self.node_means_ if name == "optimal" else self.nodes_
         ks = [min(k, len(points)) for k in ks]
         return [labels.astype(np.int32) for labels in CUTS[name](points, self.node_hits_, ks)]
+
+    def _keep_cut(self, k: int, least: int) -> None:
+        (self.node_labels_,) = self._cut([k])
+        self._keep_centres(self._centres(self.node_labels_), least, "distinct rows or nodes")
 
     def _centres_of_cuts(self, ks: list[int]) -> list[Array]:
         return [self._centres(cut) for cut in self._cut(ks)]
@@ -170,8 +166,7 @@ class ChainSOM(SomModel, CentreClusterer):
         check_number("n_clusters", n_clusters, 1, MOST_CLUSTERS, whole=True)
         check_enough_rows(n_clusters, len(self.nodes_), "occupied nodes")
         self.n_clusters, self.notices_ = n_clusters, []
-        (self.node_labels_,) = self._cut([n_clusters])
-        self._keep_centres(self._centres(self.node_labels_), n_clusters)
+        self._keep_cut(n_clusters, least=n_clusters)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
         model = (as_centres(self.nodes_), self.node_labels_)
@@ -182,7 +177,7 @@ class ChainSOM(SomModel, CentreClusterer):
             return int(self.n_nodes)
         if self.variant == "paper":
             return 2 * n_rows
-        most = _MOST_NODES_UNASKED if self.n_clusters is None else MOST_NODES
+        most = _MOST_NODES_WITHOUT_K if self.n_clusters is None else MOST_NODES
         return min(2 * n_rows, max(_NODES, _NODES_A_CLUSTER * k), most)
 
     def _sample_size(self, k: int, width: int) -> int:
@@ -204,7 +199,7 @@ class ChainSOM(SomModel, CentreClusterer):
                 f"variant='paper' takes at most {most:,} rows of this width, not {n_rows:,}: its "
                 "time grows with their cube. Use the default, variant='batch'."
             )
-        nodes = self._chain_length(n_rows, self._counts(n_rows)[-1])
+        nodes = self._chain_length(n_rows, self._allowed_ks(n_rows)[-1])
         cost = self._cost(n_rows, width, vectors=nodes, row_bytes=12)
         return cost._replace(driver=cost.driver + 48 * nodes**2)  # the cut's tables
 
@@ -264,5 +259,5 @@ def _topographic_error(sample: Coreset, nodes: Array) -> float:
 
 
 def _label(block: Block, nodes: Array, node_labels: Array) -> dict[str, Array]:
-    found = label_by_nearest(block, nodes)
-    return found | {"labels": node_labels[found["labels"]], "node": found["labels"]}
+    node, squared = nearest(block.x, nodes)
+    return {"labels": node_labels[node], "distance": np.sqrt(squared), "node": node}

@@ -12,7 +12,7 @@ from swarmcluster.clustering.text.tfidf import Vocabulary, fit_vocabulary, tfidf
 
 
 class Embedding(TypedDict):
-    """All that it takes to place a new document."""
+    """What `embed` needs to turn a document into a row."""
 
     vocabulary: Vocabulary
     reduction: Reduction
@@ -21,7 +21,7 @@ class Embedding(TypedDict):
 def fit_embedding(
     texts: Rows, workspace: Workspace, n_components: int | None = None, seed: int = 0
 ) -> Embedding:
-    """Learn from rows whose column `text` holds arrays of strings."""
+    """Fit a vocabulary and a truncated SVD to rows whose column `text` holds strings."""
     vocabulary = fit_vocabulary(texts)
     weighed = texts.viewed(partial(_weigh, vocabulary), len(vocabulary["weights"]))
     kept = materialise("weighing terms", weighed, workspace, "tfidf")

@@ -1,6 +1,6 @@
-"""The little grammar that keeps function words and inflection out of the terms.
+"""English and Korean word lists that keep stop words and inflection out of the terms.
 
-In languages without a list here, the inverse document frequency discounts function words.
+In languages without a list here, the inverse document frequency discounts stop words.
 """
 
 import re

@@ -13,7 +13,8 @@ KEYWORDS = 10
 _CANDIDATES = 6 * KEYWORDS  # several fragments may grow into one word
 # Added to both mean weights, so that a rare term does not stand out by its absence elsewhere.
 _SMOOTHING = 1e-3
-# A fragment grows while this share of its occurrences go on alike, up to four times its length.
+# A fragment is extended while this share of its occurrences have the same next letter, up to four
+# times its length.
 _AGREEMENT, _MOST_GROWTH = 0.75, 4
 
 
@@ -33,23 +34,23 @@ def keywords(inside: Array, outside: Array, names: list[str], examples: Sequence
         if not (script := script_of(term)):
             words.append(term)
         elif script != "hiragana" and not any(term in word for word in words):
-            holders = [run for run, its in contexts if its == script and term in run]
-            if holders:
-                words.append(_word_around(term, script, holders))
+            containing = [run for run, its in contexts if its == script and term in run]
+            if containing:
+                words.append(_word_around(term, script, containing))
     return list(dict.fromkeys(words))[:KEYWORDS]
 
 
-def _word_around(fragment: str, script: str, holders: list[str]) -> str:
+def _word_around(fragment: str, script: str, containing: list[str]) -> str:
     if script == "hangul":  # spaces mark its words
-        word = Counter(holders).most_common(1)[0][0]
-        # A syllable that stayed before another particle was no particle: 전문가는 shows 전문가.
-        return next((run for run in holders if run != word == korean_stem(run)), word)
-    if len(holders) == 1:
+        word = Counter(containing).most_common(1)[0][0]
+        # A syllable that comes before another particle is no particle: 전문가는 shows 전문가.
+        return next((run for run in containing if run != word == korean_stem(run)), word)
+    if len(containing) == 1:
         return fragment
     word, longest = fragment, _MOST_GROWTH * FRAGMENT_LENGTH[script]
     for leftward in (False, True):
         while len(graphemes(word)) < longest:
-            sides = [run.partition(word)[0 if leftward else 2] for run in holders if word in run]
+            sides = [run.partition(word)[0 if leftward else 2] for run in containing if word in run]
             beside = Counter(graphemes(side)[-leftward] if side else "" for side in sides)
             unit, count = beside.most_common(1)[0]
             if not unit or count < _AGREEMENT * len(sides):

@@ -40,7 +40,7 @@ _LONGEST_WORD = 40
 
 
 def runs(text: str) -> Iterator[tuple[str, str]]:
-    """The folded stretches of one script, each with its `script_of`."""
+    """The text's case-folded runs of letters in one script, each with its `script_of`."""
     text = unicodedata.normalize("NFKC", html.unescape(text)).casefold()
     # That form takes apart the Thai and Lao vowel AM, which nobody types in two pieces.
     text = text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")

@@ -34,7 +34,8 @@ class Vocabulary(TypedDict):
 def fit_vocabulary(texts: Rows) -> Vocabulary:
     """The `MOST_COLUMNS` terms that most documents use, in one pass. Reads the column `text`."""
     n, counted = reduce_blocks("counting terms", texts, _count, combine=_merge)
-    # A term of one document links it to no other. A few documents are each kept whole even so.
+    # A term used by one document links it to no other, so it is dropped, unless there are so few
+    # documents that each can have a component of its own.
     least = 2 if n > DEFAULT_COMPONENTS else 1
     kept = _commonest(counted.filter(pc.field("documents") >= least), MOST_COLUMNS)
     if not len(kept):
@@ -73,7 +74,7 @@ def _commonest(counted: pa.Table, count: int) -> pa.Table:
 
 
 def _fold_plurals(terms: list[str]) -> Array:
-    """Columns for the terms. Only a singular that the documents use counts, so "texas" stays."""
+    """Each term's column. A plural joins its singular if that is a term too, so "texas" stays."""
     known, columns = set(terms), dict[str, int]()
 
     def singular(term: str) -> str:

@@ -13,9 +13,9 @@ from sklearn.metrics import adjusted_rand_score
 from swarmcluster import BeeKMeans, ChainSOM, FuzzyCMeans, OverlapClustering
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.k_choice import choose
-from swarmcluster.clustering.centres.k_range import ladder
+from swarmcluster.clustering.centres.k_range import geometric_ks
 from swarmcluster.clustering.centres.k_scores import Score
-from swarmcluster.clustering.centres.spread import AXES, spread_of, widen
+from swarmcluster.clustering.centres.sample_pca import AXES, sample_pca, to_all_columns
 from swarmcluster.clustering.core.inputs import as_rows
 
 
@@ -110,30 +110,30 @@ def test_the_cost_covers_a_range_that_has_grown(method):
     assert peak < cost.task - least.task + cost.driver - least.driver
 
 
-def test_the_ladder():
-    assert ladder(1) == [1]
-    assert ladder(20) == [1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 13, 16, 19, 20]
-    assert ladder(64, 1) == [1, 2, 4, 8, 16, 32, 64]
+def test_geometric_ks():
+    assert geometric_ks(1) == [1]
+    assert geometric_ks(20) == [1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 13, 16, 19, 20]
+    assert geometric_ks(64, 1) == [1, 2, 4, 8, 16, 32, 64]
 
 
 @pytest.mark.parametrize("shape", [(500, 100), (80, 200)])
-def test_the_spread_is_that_of_the_bulk_and_narrow_centres_widen_to_means(shape):
+def test_the_pca_ignores_an_outlier_and_reduced_centres_map_back_to_means(shape):
     x, truth = blobs(*shape, k=4, apart=30)
     sample = Coreset(x, np.ones(len(x)))
     with_stray = Coreset(np.vstack([x, x[:1] + 1e4]), np.ones(len(x) + 1))
     expected = np.linalg.svd(x - x.mean(axis=0), compute_uv=False)[:70]
-    assert_allclose(spread_of(with_stray).deviations[:70], expected / expected[0], rtol=1e-3)
-    narrow = spread_of(sample).narrow
-    assert narrow.x.shape == (len(x), AXES)
-    centres, means = ([rows[truth == c].mean(axis=0) for c in range(4)] for rows in (narrow.x, x))
-    assert_allclose(widen(sample, narrow, np.array(centres)), means, atol=1e-4)
+    assert_allclose(sample_pca(with_stray).deviations[:70], expected / expected[0], rtol=1e-3)
+    reduced = sample_pca(sample).reduced
+    assert reduced.x.shape == (len(x), AXES)
+    centres, means = ([rows[truth == c].mean(axis=0) for c in range(4)] for rows in (reduced.x, x))
+    assert_allclose(to_all_columns(sample, reduced, np.array(centres)), means, atol=1e-4)
 
 
 @pytest.mark.parametrize(("n", "k"), [(1000, 10), (5000, 40)])
 def test_faint_scores_that_never_peak_give_the_knee_if_clusters_would_be_small(n, k):
     class EverRising:
-        def score(self, tallies, n):
-            ks = [len(one.mass) for one in tallies]
+        def score(self, sums_by_k, n):
+            ks = [len(one.mass) for one in sums_by_k]
             return [Score(k, max(100 - 9 * k, 11 - k / 10), 0.2, 0, 0.5, k / 200) for k in ks]
 
     x, first = blobs(n)[0], list(range(1, 41))
