@@ -58,8 +58,7 @@ def coreset(rows: Rows, k: int, size: int, seed: int) -> Coreset:
 
 def _chance(x: Array, w: Array, centres: Array, by_cluster: Array, by_distance: float) -> Array:
     labels, squared = nearest(x, centres)
-    chance: Array = w * (by_cluster[labels] + np.float64(by_distance) * squared)
-    return chance
+    return np.asarray(w * (by_cluster[labels] + np.float64(by_distance) * squared))
 
 
 def _draw(

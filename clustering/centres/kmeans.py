@@ -197,7 +197,8 @@ def highest(count: int, a: Ranked, b: Ranked) -> Ranked:
 def farthest_rows(rows: Rows, centres: Array, count: int) -> Ranked:
     """Up to `count` rows farthest from any centre, keyed by their squared distance."""
     merge = partial(highest, count)
-    return reduce_blocks("finding far rows", rows, _farthest, centres, count, combine=merge)
+    far: Ranked = reduce_blocks("finding far rows", rows, _farthest, centres, count, combine=merge)
+    return far
 
 
 def _farthest(block: Block, centres: Array, count: int) -> Ranked:

@@ -53,8 +53,7 @@ def _bulk_shares(sample: Coreset) -> Array:
         if np.array_equal(bulk, w > 0) or not np.ptp(sample.x[bulk], axis=0).any():
             break
         w = sample.w * bulk
-    shares: Array = w / w.sum()
-    return shares
+    return np.asarray(w / w.sum())
 
 
 def to_all_columns(sample: Coreset, reduced: Coreset, centres: Array) -> Array:

@@ -66,8 +66,7 @@ def decide(rules: Rules, x: Array, clusters: Array, ambiguous: Array, k: int) ->
 
 def _pairs(clusters: Array, k: int) -> Array:
     first, second = clusters[:, :2].astype(np.int64).T
-    pairs: Array = np.minimum(first, second) * k + np.maximum(first, second)
-    return pairs
+    return np.asarray(np.minimum(first, second) * k + np.maximum(first, second))
 
 
 class _Whitened:

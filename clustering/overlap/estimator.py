@@ -158,7 +158,6 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         self.least_share_ = least_joining_share(self._sample, self._topics)
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
-        """Change the fitted model to another number of clusters, without the data."""
         check_number("n_clusters", n_clusters, 1, leaves.MOST_LEAVES, whole=True)
         if n_clusters > (known := len(np.unique(self._sample.x, axis=0))):
             raise DataError(

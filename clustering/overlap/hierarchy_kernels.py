@@ -65,8 +65,7 @@ def agglomerate(state: State, rule: Rule, merges: Array, heights: Array) -> None
 def replay(member: Array, merges: Array) -> None:
     """Bring `member` to its state after these steps."""
     for step in range(len(merges)):
-        a, b, c = merges[step, 0], merges[step, 1], merges[step, 2]
-        _move_members(member, a, b, c)
+        _move_members(member, merges[step, 0], merges[step, 1], merges[step, 2])
 
 
 @kernel

@@ -64,8 +64,7 @@ def between_rows(x: Any, cosine: bool) -> Array:
         np.fill_diagonal(d, 0)
     else:
         d = squared_distances(x, x)
-    scaled: Array = np.multiply(d, 0.5, out=d) if cosine else np.sqrt(d, out=d)
-    return scaled
+    return np.asarray(np.multiply(d, 0.5, out=d) if cosine else np.sqrt(d, out=d))
 
 
 def between_means(means: Array, w: Array, *, centred: bool) -> Array:

@@ -2,8 +2,7 @@
 
 A row's *share* of another cluster is the part of it that its own cluster cannot explain, scaled so
 that a typical even mix of the two has 1. It joins if that share passes `least_share`, or, under
-cosine, if it has a high *resemblance*: its cosine with a cluster, discounted by how alike that
-cluster is to its own.
+cosine, by *resemblance*: a high cosine with a cluster that is unlike its own.
 """
 
 from collections.abc import Iterator

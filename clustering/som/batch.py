@@ -33,8 +33,7 @@ def smooth(nodes: Array, totals: Totals, sigma: float) -> Array:
     radius = min(int(_BAND * sigma), len(nodes))
     both = gaussian_filter1d(both, sigma, axis=0, mode="constant", radius=radius)
     sums, hits = both[:, :-1], both[:, -1:]
-    moved: Array = np.divide(sums, hits, out=nodes.astype(np.float64), where=hits > 0)
-    return moved
+    return np.asarray(np.divide(sums, hits, out=nodes.astype(np.float64), where=hits > 0))
 
 
 def train(

@@ -17,8 +17,7 @@ _GINI = 0.3  # how unequal the clusters may grow before the smallest must be mer
 
 def gaps(nodes: Array) -> Array:
     """The distance from each node to the next."""
-    lengths: Array = np.linalg.norm(np.diff(nodes.astype(np.float64), axis=0), axis=1)
-    return lengths
+    return np.asarray(np.linalg.norm(np.diff(nodes.astype(np.float64), axis=0), axis=1))
 
 
 def cut_at_gaps(nodes: Array, hits: Array, ks: Sequence[int]) -> list[Array]:

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
 from swarmcluster.clustering.fuzzy.kernels import fuzzy_sums
 from swarmcluster.clustering.kernels import distances as kernels
+from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.simd import LANES
 
 
@@ -59,7 +60,7 @@ def test_sums_match_numpy(n, d, k):
     labels = squared.argmin(axis=1).astype(np.int32)
     shares = (labels == np.arange(k)[:, None]) * w
     *fused, error = assign_and_sum(x, w, centres)
-    for sums, mass in (fused, kernels.sums_by_label(x, w, labels, k)):
+    for sums, mass in (fused, sums_by_label(x, w, labels, k)):
         assert_allclose(sums, shares @ x, atol=1e-10)
         assert_allclose(mass, shares.sum(axis=1))
     assert_allclose(error, w @ squared.min(axis=1), rtol=1e-5)
