@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from swarmcluster.clustering.centres.means import means_by_label
-from swarmcluster.clustering.centres.means import safe_divide as safe_divide
+from swarmcluster.clustering.centres.means import means_by_label, safe_divide
 from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 

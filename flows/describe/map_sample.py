@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.geometry import Geometry
-from swarmcluster.clustering.metrics.moments import safe_divide
 from swarmcluster.flows.parts import MapSample
 
 # Half of the map's rows are shared out by size and half equally, so that small clusters show.

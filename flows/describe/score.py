@@ -5,6 +5,7 @@ from typing import Any, cast
 import numpy as np
 import scipy.sparse
 
+from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.core.rows import Columns
@@ -12,7 +13,6 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.agreement import Contingency
 from swarmcluster.clustering.metrics.counts import compare_with_truth
 from swarmcluster.clustering.metrics.geometry import measure
-from swarmcluster.clustering.metrics.moments import safe_divide
 from swarmcluster.clustering.metrics.profiles import profile, typical_rows
 from swarmcluster.flows.describe.map_sample import map_sample
 from swarmcluster.flows.describe.topics import describe_topics

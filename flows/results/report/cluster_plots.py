@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 from threadpoolctl import threadpool_limits
 
+from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.metrics.moments import safe_divide
 from swarmcluster.flows.results.report.canvas import FAINT, GREY, axes, name_ticks
 from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
 from swarmcluster.flows.results.report.wording import clip, percent

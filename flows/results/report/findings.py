@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.metrics.moments import safe_divide
 from swarmcluster.flows.results.profiles import feature_spans, level_of
 from swarmcluster.flows.results.report.wording import clip, number, percent
 from swarmcluster.flows.results.stored_run import StoredRun
