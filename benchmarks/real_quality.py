@@ -14,7 +14,7 @@ from benchmarks.common import DESIGN_SETS, HELD_OUT_SETS, Array, parser, print_t
 from swarmcluster import AntClustering
 
 SETS = (*DESIGN_SETS, *HELD_OUT_SETS)
-SAMPLES, SAMPLED_SHARE, LARGE = 3, 0.9, 10_000
+SAMPLES, SAMPLED_SHARE, SEEDS, LARGE = 3, 0.9, 3, 10_000
 
 
 def ant(x: Array, k: int | None = None, **options: Any) -> Array:
@@ -82,12 +82,17 @@ def stability(data: Path) -> None:
 
 
 def microclusters(data: Path) -> None:
+    """Means of three seeds, since one seed's mean over the sets varies by about 0.01."""
     aris = {}
     for name in SETS:
         x, y, k = unit_if_cosine(data, name)
         if len(x) >= LARGE:
             limits = (None, len(x) // 6)
-            aris[name] = [score(y, ant(x, c, max_nodes=m)) for c in (None, k) for m in limits]
+            aris[name] = [
+                np.mean([score(y, ant(x, c, max_nodes=m, random_state=s)) for s in range(SEEDS)])
+                for c in (None, k)
+                for m in limits
+            ]
     rows = [[name, *(f"{value:.2f}" for value in values)] for name, values in aris.items()]
     header = ["Full graph", "A sixth", "Full graph, k given", "A sixth, k given"]
     print_table(["ARI", *header], rows + means("Mean", aris))

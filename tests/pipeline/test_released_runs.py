@@ -30,7 +30,7 @@ def test_every_earlier_format_has_an_archive():
 
 
 @pytest.mark.parametrize("name", JOBS)
-@pytest.mark.parametrize("archive", sorted(ARCHIVES.glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.mark.parametrize("archive", sorted(ARCHIVES.glob("v?.tar.xz")), ids=lambda path: path.name)
 def test_a_released_run_serves_every_command(archive, name, command):
     with tarfile.open(archive) as packed:
         packed.extractall(filter="data")

@@ -1,0 +1,40 @@
+"""Version 1's other kinds of run: micro-clusters, a prediction, and a refit with `--previous`.
+
+Release 0.1.0 made the archive, with the labels that its own `predict` and `recut` gave.
+"""
+
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from declared import departures_of_run
+
+from swarmcluster import open_run
+
+
+@pytest.fixture
+def expected():
+    with tarfile.open(Path(__file__).with_name("released") / "v1-kinds.tar.xz") as packed:
+        packed.extractall(filter="data")
+    return pd.read_csv("labels.csv")
+
+
+def test_they_open_in_todays_form_and_stay_as_they_are(expected, command, disk):
+    before = disk()
+    for name in ("micro", "wide", "next", "predicted"):
+        assert departures_of_run(Path(f"{name}.zarr").resolve()) == []
+    assert "previous" in open_run("next.zarr").record["stages"]
+    assert open_run("next.zarr").changes["ids"]["shared"] == 200
+    assert open_run("wide.zarr").estimator.max_nodes == 12_000_000
+    assert command("export predicted.zarr -").stdout.count("\n") == 201
+    assert disk() == before
+
+
+def test_they_predict_and_recut_as_their_release_did(expected, command):
+    command("predict micro.zarr new.csv -o again.zarr")
+    np.testing.assert_array_equal(open_run("again.zarr").labels, expected["predicted"])
+    np.testing.assert_array_equal(open_run("again.zarr").outputs["far"][:], expected["far"])
+    command("recut wide.zarr -k 20 -o finer.zarr")
+    np.testing.assert_array_equal(open_run("finer.zarr").labels, expected["recut"])
