@@ -60,24 +60,6 @@ def price_choices(squared: Array) -> Array:
 
 
 @kernel
-def budgets_needed(ranked: Array, prices: Array, groups: Array) -> Array:
-    """The least budget with which groups[i, 0] shares a bucket with groups[i, 1 + j], or infinity.
-
-    `groups` (p, 1 + k) holds positions in the nodes' choices `ranked` and their `prices` (n, f).
-    """
-    needed = np.empty((len(groups), groups.shape[1] - 1), np.float32)
-    for i in range(len(groups)):
-        for j in range(needed.shape[1]):
-            a, b, least = groups[i, 0], groups[i, 1 + j], np.float32(np.inf)
-            for r in range(ranked.shape[1]):
-                for s in range(ranked.shape[1]):
-                    if ranked[a, r] == ranked[b, s]:
-                        least = min(least, max(prices[a, r], prices[b, s]))
-            needed[i, j] = least
-    return needed
-
-
-@kernel
 def memberships(ranked: Array, prices: Array, budget: float) -> Array:
     """The pairs (ranked[i, r], i) with prices[i, r] ≤ budget: int32 (m, 2), from two (n, f)."""
     pairs, count = np.empty((ranked.size, 2), np.int32), 0

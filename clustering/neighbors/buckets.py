@@ -22,6 +22,7 @@ from swarmcluster.clustering.neighbors.leaders import Choices, Leaders
 from swarmcluster.clustering.neighbors.list_kernels import SLOTS, empty_lists, merge_lists
 from swarmcluster.clustering.neighbors.pair_kernels import QUICK, make_scratch
 from swarmcluster.clustering.neighbors.partitions import partition_rows
+from swarmcluster.clustering.neighbors.probes import Probes, recall_of
 
 # One task's buckets hold at most so many partitions' worth of different nodes, and of members.
 _TASK_NODES, _TASK_MEMBERS = 4, 16
@@ -48,16 +49,11 @@ def bucket_bytes(n: int, rows: int, width: int, k: int) -> int:
     return max(32 * members, 4 * members + searching)
 
 
-def bucket_neighbours(
-    view: IndexView,
-    leaders: Leaders,
-    choices: Choices,
-    budget: float,
-    k: int,
-    probes: list[Array],
-    workspace: Workspace,
-) -> list[tuple[Piece, Piece, Array]]:
-    """For each partition: its neighbours, their distances, and those of its `probes`."""
+def bucket_graph(
+    view: IndexView, choices: Choices, budget: float, k: int, probes: Probes, workspace: Workspace
+) -> tuple[list[Piece], list[Piece], float]:
+    """Each partition's neighbours and their distances, and the recall on the probes."""
+    leaders = choices.leaders
     firsts = leaders.starts[view.first_cells]
     runs = firsts[:-1, None] + np.diff(firsts)[:, None] * np.arange(_RUNS) // _RUNS
     runs = np.append(runs, firsts[-1])
@@ -71,13 +67,12 @@ def bucket_neighbours(
     largest = int(_LARGEST_BUCKET * choices.joined(budget) * leaders.leader_size)
     tasks = [task(_search, view, work, largest, k, workspace, j) for j, work in enumerate(planned)]
     found = run_tasks("finding neighbours", tasks)
-    tasks = [
-        task(_merge, view, p, inbox(found, p), k, some, workspace) for p, some in enumerate(probes)
-    ]
-    merged = run_tasks("merging neighbours", tasks)
+    probed = enumerate(view.by_partition(probes["nodes"]))
+    tasks = [task(_merge, view, p, inbox(found, p), k, some, workspace) for p, some in probed]
+    neighbours, distances, of_probes = zip(*run_tasks("merging neighbours", tasks), strict=True)
     for key in ("members", *_FOUND):
         workspace.discard(f"{_NAME}.{key}")
-    return merged
+    return list(neighbours), list(distances), recall_of(probes, np.concatenate(of_probes))
 
 
 def _fill_buckets(

@@ -5,6 +5,7 @@ to that leader, and it joins those that are within a *budget*. So a node that cl
 leader joins few buckets, and a node between many leaders joins many.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,26 +16,23 @@ from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.distances import squared_distances
 from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.bucket_kernels import (
-    budgets_needed,
-    price_choices,
-    rank_leaders,
-)
+from swarmcluster.clustering.neighbors.bucket_kernels import price_choices, rank_leaders
 from swarmcluster.clustering.neighbors.index import CELL_ROWS, REMOTE_CELLS, IndexView
 from swarmcluster.clustering.neighbors.list_kernels import SLOTS, empty_lists
 from swarmcluster.clustering.neighbors.pair_kernels import QUICK, make_scratch
-from swarmcluster.clustering.neighbors.probes import Probes
+from swarmcluster.clustering.neighbors.probes import PLANNED_RECALL, Probes
 
-CHOICES = SLOTS
-"""The most buckets that a node joins."""
-
-MIN_LEADER_SIZE = 64
-"""Nodes for each leader. More leaders would save few pairs, and take longer to choose from."""
-
+_CHOICES = SLOTS  # the most buckets that a node joins
+# Nodes for each leader. More leaders would save few pairs, and take longer to choose from.
+_MIN_LEADER_SIZE = 64
 # A node looks at no more leaders than this, which keeps the cost linear in the number of nodes.
 # While the leaders are being placed, only its nearest matters and far fewer will do.
 _SHORTLIST, _PLACING_SHORTLIST, _PLACING_STEPS = 1024, 96, 2
 _CELLS_AT_A_TIME = 64  # whose distances to all cells are held
+# A leader must stand for well over k nodes, or most neighbours would lie outside its bucket.
+_ROWS_PER_NEIGHBOUR = 3
+# What follows a failed attempt: a larger budget, and then fewer leaders.
+_BUDGET_FACTOR, _LEADER_SIZE_FACTOR = 1.5, 4
 
 
 class Leaders(NamedTuple):
@@ -48,7 +46,8 @@ class Leaders(NamedTuple):
 class Choices(NamedTuple):
     """Each node's nearest leaders."""
 
-    ranked: list[Piece]  # for each partition: (nodes, CHOICES) int32, nearest first, or −1
+    leaders: Leaders
+    ranked: list[Piece]  # for each partition: (nodes, _CHOICES) int32, nearest first, or −1
     prices: list[Piece]  # likewise, float32
     needed: Array  # (probes, k): the budget with which a probe meets each true neighbour; 0 if tied
     sample: Array  # the probes' prices
@@ -61,12 +60,32 @@ class Choices(NamedTuple):
 def leader_bytes(n: int, rows: int, width: int) -> int:
     """The most memory that a task of this module takes, if a partition has so many `rows`."""
     # Every cell may have a shortlist of its own, and one extra leader.
-    held = min(n // MIN_LEADER_SIZE, _SHORTLIST * (rows // CELL_ROWS + REMOTE_CELLS)) * 5 // 4
+    held = min(n // _MIN_LEADER_SIZE, _SHORTLIST * (rows // CELL_ROWS + REMOTE_CELLS)) * 5 // 4
     sorting = 40 * _CELLS_AT_A_TIME * (n // CELL_ROWS)
-    return rows * (5 * width + 16 * CHOICES) + held * (4 * width + 24) + sorting
+    return rows * (5 * width + 16 * _CHOICES) + held * (4 * width + 24) + sorting
 
 
-def place_leaders(view: IndexView, leader_size: int, workspace: Workspace) -> Leaders:
+def attempts(
+    view: IndexView, k: int, probes: Probes, workspace: Workspace
+) -> Iterator[tuple[Choices, float]]:
+    """Choices of leaders and budgets of rising cost, while they are cheaper than an exact search.
+
+    Each should give the planned recall, but can fall short where a crowded bucket is cut up, or
+    many neighbours are tied.
+    """
+    leader_size, n = max(_MIN_LEADER_SIZE, _ROWS_PER_NEIGHBOUR * k), view.node_starts[-1]
+    while _CHOICES * leader_size < n:
+        leaders = _place_leaders(view, leader_size, workspace)
+        choices = _choose_leaders(view, leaders, probes, workspace)
+        needed = float(np.quantile(choices.needed, PLANNED_RECALL, method="higher"))
+        for budget in (needed, _BUDGET_FACTOR * max(needed, 1.0)):
+            # A node that joins f buckets meets f² · leader_size others; a pair serves two nodes.
+            if budget < np.inf and choices.joined(budget) ** 2 * leader_size / 2 < n:
+                yield choices, budget
+        leader_size *= _LEADER_SIZE_FACTOR
+
+
+def _place_leaders(view: IndexView, leader_size: int, workspace: Workspace) -> Leaders:
     """About one leader for every `leader_size` nodes, by a few k-means steps in each partition."""
     tasks = [task(_place, view, p, leader_size, workspace) for p in range(len(view.points))]
     points, counts = zip(*run_tasks("placing leaders", tasks), strict=True)
@@ -98,7 +117,7 @@ def _place(
     return workspace.write("graph.leaders", partition, points), counts
 
 
-def choose_leaders(
+def _choose_leaders(
     view: IndexView, leaders: Leaders, probes: Probes, workspace: Workspace
 ) -> Choices:
     """Rank and price the nearest leaders of every node, and see what budget the probes need."""
@@ -110,7 +129,7 @@ def choose_leaders(
     their_ranked, their_prices = map(np.concatenate, seen)
     places = places.reshape(pairs.shape)
     needed = np.where(probes["tied"], 0, budgets_needed(their_ranked, their_prices, places))
-    return Choices(list(ranked), list(prices), needed, their_prices[places[:, 0]])
+    return Choices(leaders, list(ranked), list(prices), needed, their_prices[places[:, 0]])
 
 
 def _choose(
@@ -119,7 +138,7 @@ def _choose(
     x, centres, cells = view.points[partition][:], view.centres[:], view.cell_range(partition)
     near = _nearest_cells(centres, cells, _SHORTLIST * leaders.leader_size // CELL_ROWS)
     numbers, points, starts = _read_leaders(view, leaders, near)
-    lists, scratch = empty_lists(len(x), CHOICES), make_scratch(x.shape[1], QUICK)
+    lists, scratch = empty_lists(len(x), _CHOICES), make_scratch(x.shape[1], QUICK)
     offsets = view.cell_offsets(partition)
     rank_leaders(x, offsets, centres[cells], points, starts, near, lists, scratch)
     ranked = np.append(numbers, -1).astype(np.int32)[lists.ids]  # an empty slot's −1 picks the last
@@ -130,6 +149,19 @@ def _choose(
         ranked[probed],
         prices[probed],
     )
+
+
+def budgets_needed(ranked: Array, prices: Array, groups: Array) -> Array:
+    """The least budget with which groups[i, 0] shares a bucket with groups[i, 1 + j], or infinity.
+
+    `groups` (p, 1 + k) holds positions in the nodes' choices `ranked` and their `prices` (n, f).
+    """
+    own, needed = groups[:, 0], []
+    for other in groups[:, 1:].T:
+        shared = ranked[own, :, None] == ranked[other, None, :]
+        dearer = np.maximum(prices[own, :, None], prices[other, None, :])
+        needed.append(dearer.min(axis=(1, 2), where=shared, initial=np.inf))
+    return np.column_stack(needed)
 
 
 def _read_leaders(view: IndexView, leaders: Leaders, cells: Array) -> tuple[Array, Array, Array]:

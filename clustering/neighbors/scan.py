@@ -3,13 +3,24 @@
 This gives the exact graph, and the neighbours of rows that are not in the index.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
+from swarmcluster.clustering.core.rows import Columns, Rows
+from swarmcluster.clustering.core.shuffle import Inbox
+from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.index import IndexView
+from swarmcluster.clustering.neighbors.index import Index, IndexView
 from swarmcluster.clustering.neighbors.list_kernels import drop_self, empty_lists
+from swarmcluster.clustering.neighbors.partitions import (
+    discard_shuffle,
+    send_to_partitions,
+    to_row_order,
+)
 from swarmcluster.clustering.neighbors.scan_kernels import (
     Cells,
     Partition,
@@ -29,21 +40,53 @@ def scan_for_nodes(view: IndexView, partition: int, k: int) -> tuple[Array, Arra
     return drop_self(queries.best, queries.ids, own.ids, k)
 
 
-def scan_for_rows(
-    view: IndexView, partition: int, x: Array, k: int, margin: float
-) -> tuple[Array, Array, Array]:
-    """For rows that belong in a partition: their nearest nodes and distances, both (n, k).
+def query(
+    index: Index,
+    rows: Rows,
+    k: int,
+    margin: float | None,
+    workspace: Workspace,
+    to_outputs: Callable[[Array, Array], dict[str, Array]],
+) -> Columns:
+    """`to_outputs(nodes, distances)` of each row's k nearest nodes, in an index of distinct rows.
 
-    The results are in an order of their own; the third says where each row of x is in them.
+    A row that the index holds always finds itself first.
     """
-    cells, inside = _cells(view), view.cell_range(partition)
+    routes, arrivals = send_to_partitions(rows, index["tree"], workspace, "query", distinct=True)
+    view, limit = IndexView.of(index), np.inf if margin is None else margin
+    tasks = [
+        task(_answer, view, p, a, k, limit, workspace, to_outputs) for p, a in enumerate(arrivals)
+    ]
+    answers, nodes = zip(*run_tasks("finding neighbours", tasks), strict=True)
+    discard_shuffle(workspace, "query")
+    routes["nodes"] = list(nodes)
+    by_partition = {key: [answer[key] for answer in answers] for key in answers[0]}
+    return to_row_order(routes, by_partition, workspace, "query")
+
+
+def _answer(
+    view: IndexView,
+    partition: int,
+    received: Inbox,
+    k: int,
+    margin: float,
+    workspace: Workspace,
+    to_outputs: Callable[[Array, Array], dict[str, Array]],
+) -> tuple[dict[str, Piece], Piece]:
+    """The outputs for a partition's arrivals, sorted by cell, and each arrival's place in them."""
+    x, cells, inside = received.read("x"), _cells(view), view.cell_range(partition)
     order, places, starts = group(nearest(x, cells.centres[inside])[0], len(inside))
-    used = np.flatnonzero(np.diff(starts))
+    x, used = x.take(order, axis=0), np.flatnonzero(np.diff(starts))
     lists = empty_lists(len(x), k, np.int64)
-    queries = Queries(x.take(order, axis=0), np.append(starts[used], len(x)), inside[used], *lists)
     if len(x):
+        queries = Queries(x, np.append(starts[used], len(x)), inside[used], *lists)
         _search(queries, view, cells, partition, _read(view, partition), margin)
-    return lists.ids[:, :k], np.sqrt(lists.best[:, :k]), places
+
+    answers = to_outputs(lists.ids[:, :k], np.sqrt(lists.best[:, :k]))
+    return (
+        {key: workspace.write(f"query.answers.{key}", partition, v) for key, v in answers.items()},
+        workspace.write("query.nodes", partition, places),
+    )
 
 
 def _cells(view: IndexView) -> Cells:

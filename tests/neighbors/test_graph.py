@@ -15,7 +15,7 @@ from swarmcluster.clustering.core import tasks
 from swarmcluster.clustering.core.inputs import as_rows
 from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
-from swarmcluster.clustering.neighbors import buckets, leaders, partitions, search
+from swarmcluster.clustering.neighbors import buckets, leaders, partitions, scan, search
 from swarmcluster.clustering.neighbors.index import build_index
 
 
@@ -87,7 +87,7 @@ def test_exact_across_partitions(many_partitions, shape):
 
 @pytest.mark.parametrize("planned", [0.963, 0.3], ids=["as planned", "widened"])
 def test_recall_is_kept_and_reported(monkeypatch, approximate, planned):
-    monkeypatch.setattr(search, "PLANNED_RECALL", planned)
+    monkeypatch.setattr(leaders, "PLANNED_RECALL", planned)
     x = np.random.default_rng(0).normal(size=(20_000, 10)).astype("f4")
     indices, distances, reported = knn_graph(x, 15, return_recall=True)
     assert recall_of(x, distances) >= 0.95
@@ -170,7 +170,7 @@ def test_new_rows_find_their_neighbours_and_old_ones_themselves(
     x, workspace = awkward(shape), MemoryWorkspace()
     index = build_index(as_rows(x[:7000]), workspace, 0, distinct=True)
     margin = search.build_graph(index, 15, workspace, 0)["search_margin"]
-    found = search.query(index, as_rows(x), 15, margin, workspace, lambda _, d: {"distances": d})
+    found = scan.query(index, as_rows(x), 15, margin, workspace, lambda _, d: {"distances": d})
     distances = np.concatenate(found["distances"])
     assert not distances[:7000, 0].any()
     limits = np.sort(cdist(x[7000:], x[:7000]), axis=1)[:, 14:15]

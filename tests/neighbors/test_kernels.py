@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from swarmcluster.clustering.neighbors import bucket_kernels, pair_kernels
+from swarmcluster.clustering.neighbors.leaders import budgets_needed
 from swarmcluster.clustering.neighbors.list_kernels import empty_lists, merge_lists
 from swarmcluster.clustering.neighbors.pair_kernels import (
     CAREFUL,
@@ -103,7 +104,7 @@ def test_prices_budgets_and_buckets_agree_with_numpy():
     np.put_along_axis(table, ranked, prices, axis=1)
     groups = np.arange(60).reshape(10, 6)
     needed = np.maximum(table[groups[:, :1]], table[groups[:, 1:]]).min(axis=2)
-    assert_array_equal(bucket_kernels.budgets_needed(ranked, prices, groups), needed)
+    assert_array_equal(budgets_needed(ranked, prices, groups), needed)
 
     nodes, ranks = np.nonzero(prices <= 4)
     pairs = bucket_kernels.memberships(ranked, prices, 4.0)
