@@ -23,9 +23,8 @@ from scipy.sparse import csr_array
 
 from swarmcluster.clustering.ant.agglomeration import Groups, Merge
 from swarmcluster.clustering.ant.communities import renumber
-from swarmcluster.clustering.ant.link_kernels import join_in_order
 from swarmcluster.clustering.ant.links import points_at
-from swarmcluster.clustering.ant.tree_kernels import bincount
+from swarmcluster.clustering.ant.tree_kernels import bincount, join_in_order
 from swarmcluster.clustering.ant.walk import Walk
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array

@@ -7,8 +7,8 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.clump_kernels import inner_radii, join_inner_arcs, shortest_exits
-from swarmcluster.clustering.ant.link_kernels import join_in_order
 from swarmcluster.clustering.ant.links import points_at
+from swarmcluster.clustering.ant.tree_kernels import join_in_order
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.distances import squared_distances
 from swarmcluster.clustering.kernels.jit import Array

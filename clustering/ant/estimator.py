@@ -1,16 +1,23 @@
 """`AntClustering`: graph, pheromone, tree, cut."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from swarmcluster.clustering.ant import outputs, steps
+from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
-from swarmcluster.clustering.ant.good_cuts import good_cuts, strength_drops
 from swarmcluster.clustering.ant.microclusters import MOST_NODES, Microclusters, fit_microclusters
 from swarmcluster.clustering.ant.node_graph import NodeGraph, arcs_of, of_distinct_rows, repair
-from swarmcluster.clustering.ant.ranking import best_cut, has_structure, with_isolated
+from swarmcluster.clustering.ant.ranking import (
+    best_cut,
+    good_cuts,
+    has_structure,
+    strength_drops,
+    with_isolated,
+)
 from swarmcluster.clustering.ant.steps import Cut, Hierarchy, Nodes, Settings
 from swarmcluster.clustering.centres.k_range import check_cluster_count
 from swarmcluster.clustering.core.descriptions import Chart, Cost
@@ -53,6 +60,7 @@ class AntModel(Model):
     cuts_: list[int]
 
 
+@dataclass(eq=False, repr=False)
 class AntClustering(AntModel, Clusterer):
     """A hierarchy from ants on the neighbour graph: the pheromone they lay, and where they go.
 
@@ -86,33 +94,20 @@ class AntClustering(AntModel, Clusterer):
         Good numbers of clusters: the best, then others that range from coarse to fine.
     """
 
+    n_clusters: int | tuple[int, int] | None = None
+    _: KW_ONLY
+    metric: str = "euclidean"
+    variant: str = "flow"
+    noise: bool = False
+    min_cluster_size: float | None = None
+    n_neighbors: int | None = None
+    max_nodes: int | None = None
+    alpha: float = 1.0
+    beta: float = 1.0
+    random_state: Any = 0
+
     model_type = AntModel
     has_graph = can_recut = True
-
-    def __init__(
-        self,
-        n_clusters: int | tuple[int, int] | None = None,
-        *,
-        metric: str = "euclidean",
-        variant: str = "flow",
-        noise: bool = False,
-        min_cluster_size: float | None = None,
-        n_neighbors: int | None = None,
-        max_nodes: int | None = None,
-        alpha: float = 1.0,
-        beta: float = 1.0,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.metric = metric
-        self.variant = variant
-        self.noise = noise
-        self.min_cluster_size = min_cluster_size
-        self.n_neighbors = n_neighbors
-        self.max_nodes = max_nodes
-        self.alpha = alpha
-        self.beta = beta
-        self.random_state = random_state
 
     def build_graph(self, rows: Rows, workspace: Workspace) -> None:
         self.micro_ = self.repaired_ = None
@@ -154,14 +149,13 @@ class AntClustering(AntModel, Clusterer):
         graph = self._node_graph()
         self.n_nodes_ = sum(piece.shape[0] for piece in graph["points"])
         given = arcs_of(graph, workspace), graph["weights"], self._settings(), self.seed_
-        self.nodes_ = _step("laying pheromone", workspace, "ant.nodes", steps.lay_pheromone, *given)
+        self.nodes_ = _step("laying pheromone", "ant.nodes", steps.lay_pheromone, *given)
         self.tree_ = self._grow(self._tree_settings(), workspace)
 
     def _grow(self, settings: Settings, workspace: Workspace) -> Hierarchy:
-        graph, name = self._node_graph(), settings.tree_name
-        arcs, min_size = arcs_of(graph, workspace), self.min_cluster_size
-        given = arcs, graph["points"], self.nodes_, settings, min_size, self.seed_
-        return _step("growing the tree", workspace, name, steps.grow, *given)
+        graph = self._node_graph()
+        given = arcs_of(graph, workspace), graph["points"], self.nodes_, settings, self.seed_
+        return _step("growing the tree", settings.tree_name, steps.grow, *given)
 
     def _cut(self, workspace: Workspace) -> None:
         tree, settings = self.tree_, self._tree_settings()
@@ -187,7 +181,7 @@ class AntClustering(AntModel, Clusterer):
         kept = self._choose(tree, low, high)
         arcs = arcs_of(self._node_graph(), workspace)
         given = arcs, tree, self.nodes_["weights"], kept, self._settings().n_near, self.noise
-        self.cut_ = _step("cutting", workspace, f"ant.cut{len(kept)}", steps.cut, *given)
+        self.cut_ = _step("cutting", f"ant.cut{len(kept)}", steps.cut, *given)
         self.n_clusters_ = len(kept)
 
     def _best_k(self, tree: Hierarchy, low: int, high: int) -> int | None:
@@ -220,9 +214,7 @@ class AntClustering(AntModel, Clusterer):
                     "Try a wider one."
                 )
             return np.arange(k)
-        kept = np.arange(k)
-        if "n_clusters" not in tree:
-            kept = with_isolated(tree, k)
+        kept = np.arange(k) if "n_clusters" in tree else with_isolated(tree, k)
         if len(kept) == 1:
             self.notices_.append(
                 "No split of the data is beyond chance, so there is one cluster. "
@@ -333,7 +325,8 @@ class AntClustering(AntModel, Clusterer):
         paper = self.variant == "paper"
         settings = Settings.paper(n, self.alpha, self.beta) if paper else Settings.flow(n, width)
         k = min(self.n_neighbors or settings.k, max(n - 1, 1))
-        return settings._replace(k=k, n_near=k if paper else min(settings.n_near, k))
+        n_near = k if paper else min(settings.n_near, k)
+        return settings._replace(k=k, n_near=n_near, min_cluster_size=self.min_cluster_size)
 
     def _width(self) -> int:
         return int(self.index_["points"][0].shape[1])
@@ -356,7 +349,7 @@ class AntClustering(AntModel, Clusterer):
         return outputs.NodeValues(self.cut_["labels"], self.nodes_["pheromone"], *levels, nodes)
 
 
-def _step(label: str, workspace: Workspace, name: str, step: Callable[..., T], *given: Any) -> T:
+def _step(label: str, name: str, step: Callable[..., T], arcs: Arcs, *given: Any) -> T:
     """Run one step as a task, unless an earlier attempt finished it."""
-    work = task(step, *given, workspace)
-    return checkpointed(workspace, name, lambda: run_tasks(label, [work])[0])  # type: ignore[no-any-return]
+    work = task(step, arcs, *given)
+    return checkpointed(arcs.workspace, name, lambda: run_tasks(label, [work])[0])  # type: ignore[no-any-return]

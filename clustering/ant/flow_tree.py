@@ -57,14 +57,14 @@ def grow_flow_tree(
     """
     weights = walk.weights
     communities = find_communities(walk, 1 / weights.sum(dtype=float), _THOROUGH, rng)
-    sums, mass = _sums(points, weights, communities)
-    joined = join_communities(walk, points, communities, sums / mass[:, None], rng)
+    means, mass = _means(points, weights, communities)
+    joined = join_communities(walk, points, communities, means, rng)
 
     # These weights give each community the null model that it would have as a graph of its own.
     scaled = weights / np.sqrt(mass, dtype=np.float32)[communities]
     inner = walk.within(communities)._replace(weights=scaled)
     leaves = find_communities(inner, resolution, _QUICK, rng)
-    sums, mass = sums_by_label(sums / mass[:, None], mass, joined, joined.max() + 1)
+    sums, mass = sums_by_label(means, mass, joined, joined.max() + 1)
     clusters = np.empty(leaves.max() + 1, np.int32)
     clusters[leaves] = joined[communities]
     leaf_weights = bincount(leaves, weights, len(clusters))
@@ -83,14 +83,15 @@ def grow_flow_tree(
     )
 
 
-def _sums(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, Array]:
-    """Σ w x and Σ w for each label."""
+def _means(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, Array]:
+    """Σ w x / Σ w and Σ w for each label."""
     count, first = int(labels.max()) + 1, 0
     sums = np.zeros((count, points[0].shape[1]))
     for piece in points:
         own = slice(first, first := first + piece.shape[0])
         sums += sums_by_label(piece[:], weights[own].astype(np.float64), labels[own], count)[0]
-    return sums, bincount(labels, weights, count)
+    mass = bincount(labels, weights, count)
+    return sums / mass[:, None], mass
 
 
 def _borders(flows: csr_array, clusters: Array, leaf_weights: Array, means: Array) -> csr_array:

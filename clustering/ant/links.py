@@ -9,8 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
-from swarmcluster.clustering.ant.link_kernels import crossing_arcs, join_in_order
-from swarmcluster.clustering.ant.pheromone import NodeScores
+from swarmcluster.clustering.ant.tree_kernels import Forest, crossing_arcs, join_in_order
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.distances import nearest
@@ -21,7 +20,7 @@ _SAMPLE_TERMS, _LARGEST_SAMPLE = 2**30, 2**13
 
 
 def link_components(
-    arcs: Arcs, points: list[Piece], scores: NodeScores, weights: Array, parents: Array
+    arcs: Arcs, points: list[Piece], forest: Forest, unit_height: float
 ) -> tuple[Array, Array]:
     """A spanning tree over the components: the links' ends (m, 2) and heights, highest first.
 
@@ -29,9 +28,9 @@ def link_components(
     """
 
     def with_heights(ends: Array, lengths: Array) -> tuple[Array, Array]:
-        across = scores.unit_height - np.log(np.maximum(lengths, np.finfo(np.float32).tiny))
-        across += np.log(weights[ends].min(axis=1, initial=1)) / 2
-        return ends, np.minimum(scores.heights[ends].min(axis=1), across)
+        across = unit_height - np.log(np.maximum(lengths, np.finfo(np.float32).tiny))
+        across += np.log(forest.weights[ends].min(axis=1, initial=1)) / 2
+        return ends, np.minimum(forest.heights[ends].min(axis=1), across)
 
     def highest_first(parts: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
         ends, heights = map(np.concatenate, zip(*parts, strict=True))
@@ -39,8 +38,9 @@ def link_components(
         return ends[order], heights[order]
 
     parts = arcs.with_lengths("linking components")
-    ends, heights = highest_first(with_heights(*crossing_arcs(*part, parents)) for part in parts)
-    islands = parents.copy()
+    crossing = (with_heights(*crossing_arcs(*part, forest.parents)) for part in parts)
+    ends, heights = highest_first(crossing)
+    islands = forest.parents.copy()
     needed = join_in_order(islands, ends)
     bridges = with_heights(*bridge_islands(points, islands))
     del islands

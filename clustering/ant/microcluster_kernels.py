@@ -2,12 +2,7 @@
 
 import numpy as np
 
-from swarmcluster.clustering.kernels.distances import (
-    aligned,
-    distances_from,
-    fill_panel,
-    nearest,
-)
+from swarmcluster.clustering.kernels.distances import aligned, distances_from, fill_panel, nearest
 from swarmcluster.clustering.kernels.jit import Array, kernel
 from swarmcluster.clustering.kernels.simd import LANES, if_less, load, splat, store
 

@@ -10,12 +10,12 @@ from swarmcluster.clustering.ant.cut_kernels import vote
 from swarmcluster.clustering.ant.microclusters import Microclusters, label
 from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
-from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.index import Index, IndexView
 from swarmcluster.clustering.neighbors.partitions import to_row_order
-from swarmcluster.clustering.neighbors.search import Graph, query
+from swarmcluster.clustering.neighbors.scan import query
+from swarmcluster.clustering.neighbors.search import Graph
 
 
 class NodeValues(NamedTuple):
@@ -46,21 +46,15 @@ class NodeValues(NamedTuple):
 
 def of_nodes(index: Index, graph: Graph, values: NodeValues, workspace: Workspace) -> Columns:
     """The outputs for the rows that the index was built from."""
-    starts = IndexView.of(index).node_starts.tolist()
-    tasks = [
-        task(_of_partition, values, slice(starts[p], starts[p + 1]), distances, workspace, p)
-        for p, distances in enumerate(graph["distances"])
-    ]
-    parts = run_tasks("labelling", tasks)
-    by_partition = {key: [part[key] for part in parts] for key in parts[0]}
+    sizes = [piece.shape[0] for piece in graph["distances"]]
+    nodes = Rows.without_features(sizes, distances=graph["distances"])
+    by_partition = map_blocks("labelling", nodes, workspace, "ant.nodes", _of_partition, values)
     return to_row_order(index["routes"], by_partition, workspace, "ant.rows")
 
 
-def _of_partition(
-    values: NodeValues, nodes: slice, distances: Piece, workspace: Workspace, partition: int
-) -> dict[str, Piece]:
-    arrays = values.at(nodes) | {"distance": distances[:][:, 0].copy()}
-    return {k: workspace.write(f"ant.nodes.{k}", partition, v) for k, v in arrays.items()}
+def _of_partition(block: Block, values: NodeValues) -> dict[str, Array]:
+    nearest = block.columns["distances"][:, 0].copy()
+    return values.at(slice(block.start, block.start + len(nearest))) | {"distance": nearest}
 
 
 def of_new_rows(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
-from swarmcluster.clustering.ant.pheromone_kernels import flow_step, neighbourhood_means
+from swarmcluster.clustering.ant.walk_kernels import flow_step, neighbourhood_means
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.kernels.jit import Array
 

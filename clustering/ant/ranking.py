@@ -16,7 +16,6 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.cut_kernels import add_to_parents, count_crossings
-from swarmcluster.clustering.ant.good_cuts import NEGLIGIBLE, strength_drops
 from swarmcluster.clustering.ant.tree import ComponentTree, order_branches, reorder
 from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.kernels.jit import Array
@@ -36,6 +35,10 @@ _ISOLATED_BORDER, _ISOLATED_SHARE = 0.5, 0.002
 # drop after the last isolated branch then counts double.
 _THIN_WIDTH = 3
 _COMPARED_CUTS = 12
+_NEGLIGIBLE = 2.0  # the strength of a handful of nodes; ratios below it mean nothing
+_OTHER_CUTS = 5
+_APART = 1.25  # the least ratio between two cuts that are offered
+_FINEST, _FINEST_OF_FEW = 4, 32  # times the best number of clusters, or this many if that is more
 
 
 @final
@@ -112,7 +115,7 @@ def has_structure(tree: ShavedTree, k: int, n_nodes: int, dimension: float) -> b
     else:
         whole = _CHANCE * min(n_nodes, _SMALL_DATA) ** 0.75 * max(n_nodes / _SMALL_DATA, 1) ** power
     own = _CHANCE_OF_A_BRANCH * (sizes + _FEW_NODES) ** max(power, 0.75)
-    following = _CHANCE_DROP * (tree["strengths"][k : k + 1].sum() + NEGLIGIBLE)
+    following = _CHANCE_DROP * (tree["strengths"][k : k + 1].sum() + _NEGLIGIBLE)
     return bool((strengths > np.minimum(whole, own)).any() or strengths[-1] > following)
 
 
@@ -123,3 +126,30 @@ def with_isolated(tree: ShavedTree, k: int) -> Array:
     while not kept[above := parents[kept][1:]].all():
         kept[above] = True
     return np.flatnonzero(kept)
+
+
+def strength_drops(strengths: Array, low: int, high: int) -> tuple[Array, Array]:
+    """The candidate numbers of clusters k from `low` to `high`, and the drop after each.
+
+    The drop is √k · ln(strength_k / strength_k+1), since successive ratios shrink as k grows.
+    """
+    levelled = np.append(strengths, 0) + _NEGLIGIBLE
+    notable = max(int(np.sum(strengths > _NEGLIGIBLE)), low, 2)
+    ks = np.arange(max(low, 2), min(high, notable, len(strengths)) + 1)
+    return ks, np.sqrt(ks) * np.log(levelled[ks - 1] / levelled[ks])
+
+
+def good_cuts(strengths: Array, best: int | None) -> list[int]:
+    """`best`, then the sharpest drop in each of five bands from coarse to fine, sharpest first."""
+    cuts = [best] if best else []
+    finest = min(max(_FINEST * (best or 1), _FINEST_OF_FEW), len(strengths) - 1)
+    ks, drops = strength_drops(strengths, 2, finest)
+    if len(ks) > 1:
+        bands = np.searchsorted(np.geomspace(2, ks[-1] + 1, _OTHER_CUTS + 1), ks, side="right")
+        taken = set()
+        for at in np.argsort(-drops, kind="stable"):
+            k = int(ks[at])
+            if bands[at] not in taken and all(max(k / cut, cut / k) >= _APART for cut in cuts):
+                cuts.append(k)
+                taken.add(bands[at])
+    return cuts

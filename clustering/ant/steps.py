@@ -1,7 +1,7 @@
 """The steps from a graph to labelled nodes.
 
 Each is one task that streams the graph and holds a few numbers a node. What it finds for each node
-goes to the workspace, so that the submitting process holds none of it.
+goes to the arcs' workspace, so that the submitting process holds none of it.
 """
 
 import math
@@ -12,8 +12,14 @@ import numpy as np
 
 from swarmcluster.clustering.ant.arcs import BAND_VALUES, HELD_ARCS, Arcs
 from swarmcluster.clustering.ant.borders import SAMPLE_VALUES
-from swarmcluster.clustering.ant.cut import cores, label_the_rest, shaving_profile
-from swarmcluster.clustering.ant.flow_cut import below_borders, flow_labels, flow_profile
+from swarmcluster.clustering.ant.cut import (
+    below_borders,
+    cores,
+    flow_labels,
+    flow_profile,
+    label_the_rest,
+    shaving_profile,
+)
 from swarmcluster.clustering.ant.flow_tree import FlowTree, grow_flow_tree
 from swarmcluster.clustering.ant.pheromone import NodeScores, expected_flow, random_walks
 from swarmcluster.clustering.ant.ranking import ShavedTree, rank
@@ -21,7 +27,7 @@ from swarmcluster.clustering.ant.tree import grow_tree
 from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.ant.walk import KEPT_PAIRS, Walk
 from swarmcluster.clustering.core.rows import block_rng
-from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
 _PIECES = ("node_branches", "node_joined", "node_levels", "links")
@@ -74,6 +80,7 @@ class Settings(NamedTuple):
     min_size: float  # of a branch, in nodes of mean weight
     alpha_beta: tuple[float, float] | None  # None unless ants walk at random
     resolution: float | None = None  # of a flow tree's leaves; None for a shaved tree
+    min_cluster_size: float | None = None  # the user's, in unscaled weight; it overrides `min_size`
 
     @classmethod
     def paper(cls, n: int, alpha: float, beta: float) -> "Settings":
@@ -124,9 +131,7 @@ def tree_bytes(n: int, width: int, k: int) -> int:
     return _NODE_BYTES * n + held + max(shaving, flow * (width >= FLOW_DIMENSION))
 
 
-def lay_pheromone(
-    arcs: Arcs, weights: list[Piece], settings: Settings, seed: int, workspace: Workspace
-) -> Nodes:
+def lay_pheromone(arcs: Arcs, weights: list[Piece], settings: Settings, seed: int) -> Nodes:
     """Scale the nodes' weights, run the ants, and measure the intrinsic dimension."""
     given = np.concatenate([piece[:].astype(np.float32) for piece in weights])
     # One row with a million copies must not make all others weightless.
@@ -139,9 +144,9 @@ def lay_pheromone(
     else:
         scores = random_walks(arcs, *settings.alpha_beta, block_rng(seed, 3))
     return Nodes(
-        weights=workspace.write("ant.weights", 0, scaled),
-        pheromone=workspace.write("ant.pheromone", 0, scores.pheromone),
-        heights=workspace.write("ant.heights", 0, scores.heights),
+        weights=arcs.workspace.write("ant.weights", 0, scaled),
+        pheromone=arcs.workspace.write("ant.pheromone", 0, scores.pheromone),
+        heights=arcs.workspace.write("ant.heights", 0, scores.heights),
         unit_height=scores.unit_height,
         mean_weight=mean,
         dimension=arcs.dimension(),
@@ -149,21 +154,13 @@ def lay_pheromone(
     )
 
 
-def grow(
-    arcs: Arcs,
-    points: list[Piece],
-    nodes: Nodes,
-    settings: Settings,
-    min_cluster_size: float | None,
-    seed: int,
-    workspace: Workspace,
-) -> Hierarchy:
-    """Grow the ranked tree and store its pieces. `min_cluster_size` is in unscaled weight."""
+def grow(arcs: Arcs, points: list[Piece], nodes: Nodes, settings: Settings, seed: int) -> Hierarchy:
+    """Grow the ranked tree and store its pieces."""
     weights = nodes["weights"][:]
-    if min_cluster_size is None:
+    if settings.min_cluster_size is None:
         limit = np.maximum(weights, 1), settings.min_size
     else:
-        limit = weights.copy(), min_cluster_size / nodes["mean_weight"] * (1 - 1e-6)
+        limit = weights.copy(), settings.min_cluster_size / nodes["mean_weight"] * (1 - 1e-6)
     if settings.resolution is None:
         scores = NodeScores(np.empty(0), nodes["heights"][:], nodes["unit_height"])
         unranked = grow_tree(arcs, points, scores, weights, settings.arc_offsets(arcs.k), *limit)
@@ -177,7 +174,7 @@ def grow(
         tree = grow_flow_tree(walk, points, nodes["heights"], settings.resolution, *limit, rng)
         walk.discard()
     name = settings.tree_name
-    return _map_pieces(tree, lambda key, piece: workspace.write(f"{name}.{key}", 0, piece))
+    return _map_pieces(tree, lambda key, piece: arcs.workspace.write(f"{name}.{key}", 0, piece))
 
 
 def _map_pieces(tree: Hierarchy, change: Callable[[str, Any], Piece]) -> Hierarchy:
@@ -185,15 +182,7 @@ def _map_pieces(tree: Hierarchy, change: Callable[[str, Any], Piece]) -> Hierarc
     return cast(Hierarchy, {k: change(k, v) if k in _PIECES else v for k, v in tree.items()})
 
 
-def cut(
-    arcs: Arcs,
-    tree: Hierarchy,
-    weights: Piece,
-    kept: Array,
-    n_near: int,
-    noise: bool,
-    workspace: Workspace,
-) -> Cut:
+def cut(arcs: Arcs, tree: Hierarchy, weights: Piece, kept: Array, n_near: int, noise: bool) -> Cut:
     """Make a cluster of each of the `kept` branches. With `noise`, shaved nodes get −1."""
     tree, w = _map_pieces(tree, lambda _, piece: piece[:]), weights[:]  # read each only once
     if "n_clusters" in tree:
@@ -208,7 +197,7 @@ def cut(
     numbers = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
     labels = np.append(numbers, np.int32(-1))[labels]
     return Cut(
-        labels=workspace.write(f"ant.labels{len(kept)}", 0, labels),
+        labels=arcs.workspace.write(f"ant.labels{len(kept)}", 0, labels),
         branches=kept[np.argsort(numbers)],
         profiled=numbers[:PROFILED],
         profile=profile,

@@ -66,10 +66,10 @@ def grow_tree(
     grower = _Grower(scores.heights, weights, sizes, min_size)
     thresholds, levels = shaving_levels(scores.heights, weights)
     grower.add_levels(arcs, thresholds, levels, offsets)
-    links, heights = link_components(arcs, points, scores, weights, grower.forest.parents)
+    links, heights = link_components(arcs, points, grower.forest, scores.unit_height)
     level_heights = np.append(thresholds, grower.add_links(links, heights, thresholds, levels))
 
-    weight, sums, parents, ends = (array[: grower.grown.used[0]] for array in grower.grown[1:])
+    weight, sums, parents, ends = (array[: grower.grown.used[0]] for array in grower.grown[2:])
     ends[parents < 0] = len(level_heights) - 1
     mass = np.maximum(sums - weight * level_heights[ends], 0)
     tree = ComponentTree(
@@ -132,10 +132,9 @@ class _Grower:
 
     def __init__(self, heights: Array, weights: Array, sizes: Array, min_size: float) -> None:
         n = len(heights)
-        self.heights, self.weights = heights, weights
-        # There is always one branch, however light the whole is.
-        self.min_size = min(float(min_size), 0.75 * float(sizes.sum(dtype=np.float64)))
         self.forest = Forest(
+            heights=heights,
+            weights=weights,
             parents=np.arange(n, dtype=np.int32),
             next_nodes=np.arange(n, dtype=np.int32),
             sizes=sizes,
@@ -143,9 +142,11 @@ class _Grower:
             joined=np.zeros(n, np.int16),
             slots=np.full(n, -1, np.int32),
         )
+        # There is always one branch, however light the whole is.
+        min_size = min(float(min_size), 0.75 * float(sizes.sum(dtype=np.float64)))
         # Room for a branch a node; pages that are never written take no memory.
         room = np.zeros(n), np.zeros(n), np.zeros(n, np.int32), np.zeros(n, np.int16)
-        self.grown = Branches(np.zeros(1, np.int64), *room)
+        self.grown = Branches(min_size, np.zeros(1, np.int64), *room)
 
     def add_levels(self, arcs: Arcs, thresholds: Array, levels: Array, offsets: Array) -> None:
         """Add each level's nodes and arcs, carrying only arcs that still run between components."""
@@ -165,7 +166,7 @@ class _Grower:
             return np.ceil(np.maximum(thresholds[-1] - heights, 0) / np.float32(_LINK_STEP))  # type: ignore[no-any-return]
 
         low = np.flatnonzero(levels == len(thresholds))
-        link_steps, low_steps = steps_down(heights), steps_down(self.heights[low])
+        link_steps, low_steps = steps_down(heights), steps_down(self.forest.heights[low])
         steps = np.union1d(np.unique(link_steps), low_steps)
         levels[low] = len(thresholds) + np.searchsorted(steps, low_steps)
         below = thresholds[-1] - steps * _LINK_STEP
@@ -183,8 +184,5 @@ class _Grower:
         graph = csr_array((np.ones(len(targets)), targets, starts), shape=(len(roots), len(roots)))
         groups = connected_components(graph, connection="strong")[1]
         del graph
-        merge(
-            self.forest, self.grown, roots, groups, self.weights, self.heights, self.min_size,
-            level, float(height),
-        )  # fmt: skip
+        merge(self.forest, self.grown, roots, groups, level, float(height))
         return arcs_between(roots, starts, targets, groups)

@@ -1,4 +1,7 @@
-"""The loops that grow the tree. Level 0 is the highest; sets of nodes are kept by union-find."""
+"""The loops that grow the tree and link its components.
+
+Level 0 is the highest. Sets of nodes are kept by union-find, in `parents` (nodes,).
+"""
 
 from typing import NamedTuple
 
@@ -10,6 +13,8 @@ from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
 class Forest(NamedTuple):
     """The components so far. All arrays have one entry a node."""
 
+    heights: Array
+    weights: Array
     parents: Array
     next_nodes: Array  # a circular list of each component that is too small to be a branch
     sizes: Array  # at the root of such a component: its size
@@ -21,6 +26,7 @@ class Forest(NamedTuple):
 class Branches(NamedTuple):
     """The branches so far."""
 
+    min_size: float  # a component of this size starts one
     used: Array  # (1,): how many there are
     weights: Array  # Σ w
     sums: Array  # Σ w · height
@@ -121,22 +127,14 @@ def arcs_between(roots: Array, starts: Array, targets: Array, groups: Array) -> 
 
 @kernel
 def merge(
-    forest: Forest,
-    grown: Branches,
-    roots: Array,
-    groups: Array,
-    weights: Array,
-    heights: Array,
-    min_size: float,
-    level: int,
-    height: float,
+    forest: Forest, grown: Branches, roots: Array, groups: Array, level: int, height: float
 ) -> None:
     """Merge the components `roots` (m,) that have the same value in `groups` (m,).
 
     The branch with most mass above `height` continues. A group without a branch starts one once its
-    size is `min_size`.
+    size is `grown.min_size`.
     """
-    parents, next_nodes, sizes, branches, joined, _ = forest
+    heights, weights, parents, next_nodes, sizes, branches, joined, _ = forest
     survivors, masses = np.zeros(len(roots), np.int32), np.zeros(len(roots))
     for r in range(len(roots)):
         branch, mass = branches[roots[r]], 1.0
@@ -158,7 +156,7 @@ def merge(
             if main < 0:
                 next_nodes[root], next_nodes[survivor] = next_nodes[survivor], next_nodes[root]
                 sizes[survivor] += sizes[root]
-        if main < 0 and sizes[survivor] >= min_size:
+        if main < 0 and sizes[survivor] >= grown.min_size:
             root, main = survivor, grown.used[0]
             grown.used[0] += 1
             grown.parents[main] = -1
@@ -167,6 +165,43 @@ def merge(
             grown.weights[main] += weights[root]
             grown.sums[main] += np.float64(weights[root]) * heights[root]
             root = next_nodes[root]
+
+
+@kernel
+def crossing_arcs(
+    first: int, neighbours: Array, distances: Array, parents: Array
+) -> tuple[Array, Array]:
+    """Each node's shortest arc to each other component: the ends (m, 2) and the lengths (m,)."""
+    n, k = neighbours.shape
+    ends, lengths = np.empty((n * k, 2), np.int32), np.empty(n * k, np.float32)
+    roots_seen, count = np.empty(k + 1, np.int64), 0
+    for i in range(n):
+        roots_seen[0], known = find(parents, first + i), 1
+        for a in range(k):
+            root, at = find(parents, neighbours[i, a]), 0
+            while at < known and roots_seen[at] != root:
+                at += 1
+            if at == known:
+                roots_seen[known] = root
+                ends[count, 0], ends[count, 1] = first + i, neighbours[i, a]
+                lengths[count] = distances[i, a]
+                known, count = known + 1, count + 1
+    return ends[:count].copy(), lengths[:count].copy()
+
+
+@kernel
+def join_in_order(parents: Array, ends: Array) -> Array:
+    """Kruskal's step: join the sets of each pair (m, 2). Returns which (m,) were still apart.
+
+    Afterwards every node points straight at its root.
+    """
+    needed = np.empty(len(ends), np.bool_)
+    for e in range(len(ends)):
+        a, b = find(parents, ends[e, 0]), find(parents, ends[e, 1])
+        needed[e], parents[max(a, b)] = a != b, min(a, b)
+    for node in range(len(parents)):
+        parents[node] = find(parents, node)
+    return needed
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The loops over the ants' flow. `targets` and `flows` are (n, k), from node `first` on."""
+"""The loops over the ants' flow. Values for arcs are (n, k), for the nodes from `first` on."""
 
 import numpy as np
 
@@ -7,6 +7,38 @@ from swarmcluster.clustering.kernels.jit import Array, kernel
 # A node of several equal rows sends no flow if even its shortest arc has this exponent, which is
 # 2.5 neighbourhood radii. It can then be a rare cluster, as a group of distinct rows could.
 _SEVERAL_ROWS, _REMOTE = 3.0, 5.0
+
+
+@kernel
+def flow_step(
+    first: int,
+    neighbours: Array,
+    distances: Array,
+    stretch: float,
+    ants: Array,
+    arriving: Array,
+    pheromone: Array,
+) -> None:
+    """With f_i = ants_i/k, add f_i to arriving_j and log₂(1 + f_i)/(1 + stretch·d_ij) to π_j."""
+    n, k = neighbours.shape
+    for i in range(n):
+        flow = np.float32(ants[first + i] / k)
+        laid = np.log2(np.float32(1) + flow)
+        for a in range(k):
+            j = np.uintp(neighbours[i, a])
+            arriving[j] += flow
+            pheromone[j] += laid / (np.float32(1) + np.float32(stretch) * distances[i, a])
+
+
+@kernel
+def neighbourhood_means(first: int, neighbours: Array, values: Array, means: Array) -> None:
+    """means_i = the mean of `values` over node i and its neighbours."""
+    n, k = neighbours.shape
+    for i in range(n):
+        total = np.float64(values[first + i])
+        for a in range(k):
+            total += values[np.uintp(neighbours[i, a])]
+        means[first + i] = total / (k + 1)
 
 
 @kernel
