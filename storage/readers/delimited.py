@@ -10,7 +10,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import islice, tee
-from typing import IO, Any, ClassVar
+from typing import IO, ClassVar
 
 import clevercsv
 import pyarrow as pa
@@ -18,8 +18,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from swarmcluster.storage.readers import numbers, values
-from swarmcluster.storage.readers.grid import HEAD_ROWS, GridReader, Record
+from swarmcluster.storage.readers.grid import HEAD_ROWS, GridReader, Record, is_blank
 from swarmcluster.storage.readers.reader import BATCH_BYTES, MOST_ROW_CHARACTERS
+from swarmcluster.storage.wording import count
 
 _SNIFFED_CHARACTERS, _SNIFFED_LINES = 2**16, 100
 _DECIMAL_CELLS = 20_000
@@ -38,42 +39,49 @@ class DelimitedReader(GridReader):
     _padded = False  # whether spaces follow each delimiter
 
     def where(self, row: int) -> str:
-        return f"line {next(islice(self._records(self._lines_above), row, None)).line:,}"
+        with closing(self._records(self._lines_above)) as records:
+            return f"line {next(islice(records, row, None)).line:,}"
 
     def _body(self) -> Iterator[pa.Table]:
         if self._lines_above is None and not self._read_head():
             return
-        # Arrow reads many blocks ahead, so they are small, unless a row needs more.
+        n_rows = n_checked = 0
+        with closing(self._records(self._lines_above)) as checked:
+            for batch in self._parse_with_retry():
+                if self.decimal is None and not n_rows:
+                    self.decimal = self._decimal_in(batch)
+                n_rows += len(batch)
+                if _has_line_break(batch):  # Arrow would let a stray quote swallow rows
+                    n_checked += sum(1 for _ in islice(checked, n_rows - n_checked))
+                yield batch
+        self.n_rows, self.exact = n_rows, True
+
+    def _parse_with_retry(self) -> Iterator[pa.Table]:
+        """Every row once. A row that outgrows Arrow's block restarts it with larger blocks."""
+        # Arrow reads many blocks ahead, so they start small.
         block_bytes, n_rows = min(max(BATCH_BYTES // 8, 1024 * len(self.names)), BATCH_BYTES), 0
-        checked, n_checked = self._records(self._lines_above), 0
         while True:
             try:
-                for batch in self._parse(block_bytes, skip=n_rows):
+                for batch in filter(len, self._parse(block_bytes, skip=n_rows)):
                     n_rows += len(batch)
-                    if _has_line_break(batch):  # Arrow would let a stray quote swallow rows
-                        n_checked += sum(1 for _ in islice(checked, n_rows - n_checked))
-                    if self.decimal is None and n_rows == len(batch):
-                        self.decimal = self._decimal_in(batch)
                     yield batch
-                break
+                return
             except pa.ArrowInvalid:
                 if (needed := self._longest_row()) <= block_bytes:
                     raise
                 block_bytes = needed
-        self.n_rows, self.exact = n_rows, True
 
     def _parse(self, block_bytes: int, skip: int) -> Iterator[pa.Table]:
         """The rows that are not blank, after the first `skip` of them."""
-        blank = f" \t{self._delimiter}"
         with self.opened_as_text() as text:
             stream, raw, n_rows = _Utf8(self._lines(text, self._lines_above)), self._raw, 0
             batches = pyarrow.csv.open_csv(
-                io.BufferedReader(stream),
+                stream,
                 pyarrow.csv.ReadOptions(column_names=self.names, block_size=block_bytes),
                 pyarrow.csv.ParseOptions(
                     delimiter=self._delimiter,
                     newlines_in_values=True,
-                    invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+                    invalid_row_handler=self._skip_if_blank,
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(self.names, pa.string()), check_utf8=False
@@ -86,16 +94,27 @@ class DelimitedReader(GridReader):
                 self.estimate_rows(round(n_rows / share_parsed), raw)
                 yield table[first:]
 
+    def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
+        """What Arrow is to do with a row that has too few or too many cells."""
+        cells = next(csv.reader([row.text], delimiter=self._delimiter), [])
+        return "skip" if is_blank(cells) else "error"
+
     def _decimal_in(self, batch: pa.Table) -> str | None:
         head = batch[: max(_DECIMAL_CELLS // batch.num_columns, 5)].columns[:HEAD_ROWS]
         return numbers.decimal_shown(map(values.plain, head), self.usual_decimals)
 
     def _longest_row(self) -> int:
-        """An upper bound in bytes. Raises InputError for the first row that is ragged."""
+        """An upper bound on a row's bytes. Raises InputError for the first row that is ragged."""
         longest = 0
-        for record in self._records(self._lines_above):
-            self.check_length(record)
-            longest = max(longest, sum(2 * len(cell.encode()) + 4 for cell in record.cells))
+        with closing(self._records(self._lines_above)) as records:
+            for line, _, cells in records:
+                if len(cells) != len(self.names):
+                    raise self.error(
+                        f"it has {count(len(cells), 'field')}, where the table has "
+                        f"{len(self.names):,}. Mend the line, or give --delimiter or --skip-rows.",
+                        f"line {line:,}",
+                    )
+                longest = max(longest, sum(2 * len(cell.encode()) + 4 for cell in cells))
         return longest
 
     def _read_head(self) -> bool:
@@ -124,25 +143,32 @@ class DelimitedReader(GridReader):
             return ";"  # one column, whose commas are within its numbers
         suffixes = set(self.file.url.lower().rpartition("/")[2].split(".")[1:])
         possible = [*",;\t|", *([] if {"csv", "tsv"} & suffixes else " ")]
-        dialect = clevercsv.Sniffer().sniff("\n".join([heading, *below]), possible)
-        return (dialect and dialect.delimiter) or ("\t" if "tsv" in suffixes else ",")
+        usual, lines = "\t" if "tsv" in suffixes else ",", [heading, *below]
+        # In a table of one column, the sniffer would take one stray mark for the delimiter.
+        common = [mark for mark in possible if 2 * sum(mark in one for one in lines) >= len(lines)]
+        if len(common) < 2:
+            return common[0] if common else usual
+        dialect = clevercsv.Sniffer().sniff("\n".join(lines), common)
+        return (dialect and dialect.delimiter) or usual
 
     def _lines(self, text: IO[str], skip: int | None) -> Iterator[str]:
-        """The text below `skip` lines, some whole lines at a time, without padding."""
+        """The text below `skip` lines, without padding, in pieces that end with a line end."""
         for _ in range(skip or 0):
             text.readline()
+        in_quotes = False
         while lines := text.read(2**16) + (last := text.readline(MOST_ROW_CHARACTERS)):
             if len(last) == MOST_ROW_CHARACTERS:
                 raise self.error(f"a row has over {MOST_ROW_CHARACTERS:,} characters, the limit.")
+            if not lines.endswith(("\r", "\n")):
+                lines += "\n"
             if self._padded:
-                d = re.escape(self._delimiter)
-                padding = rf'("[^"\r\n]*")|(?<![^\r\n{d}]) +| +(?![^\r\n])'
-                lines = re.sub(padding, r"\1", lines)
+                lines, in_quotes = _without_padding(lines, self._delimiter, in_quotes)
             yield lines
 
     def _records(self, skip: int | None) -> Generator[Record, None, None]:
         """The rows that are not blank, with their lines. Refuses a quotation that never ends."""
         csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_CHARACTERS))
+        well_quoted = _well_quoted(self._delimiter)
         with self.opened_as_text() as text:
             lines, again = tee(
                 line for some in self._lines(text, skip) for line in io.StringIO(some, newline="")
@@ -151,11 +177,10 @@ class DelimitedReader(GridReader):
             try:
                 for cells in (reader := csv.reader(lines, delimiter=self._delimiter)):
                     last = (skip or 0) + reader.line_num
-                    taken = list(islice(again, last - first + 1))
-                    if last > first:  # on one line, a stray quotation mark loses nothing
-                        next(csv.reader(taken, delimiter=self._delimiter, strict=True))
-                    if not (record := Record(first, last, cells)).is_blank():
-                        yield record
+                    if not well_quoted.fullmatch("".join(islice(again, last - first + 1))):
+                        raise csv.Error
+                    if not is_blank(cells):
+                        yield Record(first, last, cells)
                     first = last + 1
             except csv.Error:
                 message = "a quotation mark opens a field here, and none closes it."
@@ -163,21 +188,48 @@ class DelimitedReader(GridReader):
 
 
 class _Utf8(io.RawIOBase):
-    """Pieces of text as a stream of bytes."""
+    """Pieces of text as a stream of bytes, for Arrow to read in blocks."""
 
     def __init__(self, pieces: Iterator[str]) -> None:
-        self._pieces, self._rest, self.n_bytes = pieces, memoryview(b""), 0
+        self._pieces, self._buffer, self.n_bytes = pieces, bytearray(), 0
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        if not self._rest:
-            self._rest = memoryview(next(filter(None, self._pieces), "").encode())
-            self.n_bytes += len(self._rest)
-        n = min(len(buffer), len(self._rest))
-        buffer[:n], self._rest = self._rest[:n], self._rest[n:]
-        return n
+    def read(self, size: int = -1) -> bytes:
+        while len(self._buffer) <= size and (piece := next(self._pieces, "").encode()):
+            self._buffer += piece
+            self.n_bytes += len(piece)
+        # Arrow drops the LF of a CR LF that two blocks share, even within quotes.
+        if self._buffer[size - 1 : size + 1] == b"\r\n":
+            size -= 1
+        block = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        return block
+
+
+def _well_quoted(delimiter: str) -> re.Pattern[str]:
+    """A pattern for the text of a row in which every quotation ends."""
+    d = re.escape(delimiter)
+    within_a_field = rf'(?<=[^{d}\r\n])"'  # it may stand for inches
+    on_one_line = r'"(?:[^"\r\n]++|"")*+"'
+    # This must end where its field does, or two stray marks would swallow the rows between them.
+    over_lines = rf'"(?:[^"]++|"")*+"(?= *[{d}\r\n])'
+    return re.compile(rf'(?:[^"]++|{within_a_field}|{on_one_line}|{over_lines})*+')
+
+
+def _without_padding(lines: str, delimiter: str, in_quotes: bool) -> tuple[str, bool]:
+    """Lines without the spaces before each field and at each end, and whether they end in quotes.
+
+    `in_quotes` says whether they start in quotes. Quoted text is left as it is.
+    """
+    field_start = rf"(?<![^\r\n{re.escape(delimiter)}])"
+    quotation = r'"(?:[^"]++|"")*+(?:"|\Z)'
+    padding = rf"{field_start}(?: *({quotation})| +)| +(?![^\r\n])"
+    # The space that is added at the end survives only within a quotation.
+    opening = '"' if in_quotes else ""
+    lines = re.sub(padding, r"\1", f"{opening}{lines} ")
+    return lines.removeprefix(opening).removesuffix(" "), lines.endswith(" ")
 
 
 def _has_line_break(batch: pa.Table) -> bool:

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from swarmcluster.storage.readers import numbers
 from swarmcluster.storage.readers.numbers import is_missing, is_number
 from swarmcluster.storage.readers.reader import Reader, distinct_names
+from swarmcluster.storage.wording import count
 
 HEAD_ROWS = 200
 """The header is looked for among so many rows."""
@@ -34,8 +35,9 @@ class Record(NamedTuple):
     last_line: int
     cells: list[str]
 
-    def is_blank(self) -> bool:
-        return not any(map(str.strip, self.cells))
+
+def is_blank(cells: list[str]) -> bool:
+    return not any(map(str.strip, cells))
 
 
 class GridReader(Reader):
@@ -82,27 +84,19 @@ class GridReader(Reader):
             return math.nan
         return float(pc.sum(values).as_py() or 0)
 
-    def check_length(self, record: Record) -> None:
-        """Refuse a record that has more or fewer cells than the table has columns."""
-        if (n := len(record.cells)) != len(self.names):
-            raise self.error(
-                f"it has {n} field{'s' * (n != 1)}, where the table has {len(self.names)}. "
-                "Mend the line, or give --delimiter or --skip-rows.",
-                f"line {record.line:,}",
-            )
-
     def find_header(self, head: Sequence[Record]) -> int:
-        """Set `names` from the first records, and return how many lines lie above the data."""
+        """Set `names`, and return how many lines lie above the data.
+
+        `head` is the first records below `--skip-rows` that are not blank.
+        """
         skip = self.options.skip_rows
-        head = [record for record in head if record.line > (skip or 0) and not record.is_blank()]
         if not head:
             return skip or 0
         self.check_width(max(len(record.cells) for record in head))
         shape = _Shape([record.cells for record in head[len(head) // 2 :][-_BODY_ROWS:]])
         top = 0 if skip is not None else shape.top([record.cells for record in head])
         if top:
-            lines = head[top].line - 1
-            self.notice(f"skipped {lines} line{'s' * (lines > 1)} above the table.")
+            self.notice(f"skipped {count(head[top].line - 1, 'line')} above the table.")
         first, below = head[top], head[top + 1 :]
         if not self._is_header(first, below, shape):
             self.names = distinct_names([""] * shape.width)
@@ -173,14 +167,13 @@ class _Shape:
         return top or 0
 
     def is_units(self, cells: list[str]) -> bool:
-        """Whether a row has words above all numbers, and nothing of its own elsewhere."""
+        """Whether a row holds units: words over the columns of numbers, and no data elsewhere."""
         n_words, n_numbers = self.count(cells)
         plain = {p for p, cell in enumerate(cells) if cell.strip() and not _UNIT.fullmatch(cell)}
         if n_numbers or not n_words or self.width > _JUDGED_COLUMNS:
             return False
-        if (
-            len(self.numeric) == len(self.filled) and plain
-        ):  # only its repeats tell it from a header
+        if len(self.numeric) == len(self.filled) and plain:
+            # Only its repeats tell it from a header.
             return n_words > 1 and not self._names_all(cells)
         return not plain or (n_words > 1 and plain <= set(self.numeric))
 
@@ -199,7 +192,7 @@ class _Shape:
         return distinct_names(cells)
 
     def _spans(self, cells: list[str]) -> bool:
-        """Whether a row reaches across the table, as a title or a note does not."""
+        """Whether a row fills most of the table's columns, unlike a title or a note."""
         given = sum(bool(cell.strip()) for cell in cells)
         if len(self.filled) <= 2:
             return given >= len(self.filled) or (len(cells) > 1 and bool(cells[1].strip()))
@@ -221,10 +214,10 @@ def _counts_up(cells: list[str], below: list[list[str]]) -> bool:
 
     if (found := step(cells)) is None or found[1] <= 0:
         return False
-    start, size, count = found
+    start, size, n_values = found
     if size == 1 and (start == 0 or 1900 <= start <= 2100):
         # Two or three such cells could be data, unless the data is written with decimals.
         has_decimals = any(re.search(r"\d[.,]\d", cell) for row in below[:3] for cell in row)
         if start or (has_decimals and not any("." in cell for cell in cells)):
             return True
-    return count >= 4 and not any(step(row) for row in below[:_BODY_ROWS])
+    return n_values >= 4 and not any(step(row) for row in below[:_BODY_ROWS])

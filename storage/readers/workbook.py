@@ -10,7 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from swarmcluster.storage.readers.grid import HEAD_ROWS, GridReader, Record
+from swarmcluster.storage.readers.grid import HEAD_ROWS, GridReader, Record, is_blank
 from swarmcluster.storage.readers.numbers import decimal_shown
 
 # A sheet is whole in memory, at 32 bytes for each cell of the rectangle that it uses.
@@ -42,7 +42,7 @@ class WorkbookReader(GridReader):
             yield pa.table([pa.array(column, pa.string()) for column in columns], self.names)
 
     def _decimal_in_text(self) -> str | None:
-        """The mark in numbers that were typed or pasted as text. Real numbers are given it too."""
+        """The decimal mark of numbers stored as text. `_text` writes the others with it too."""
         head = islice(self._sheet.iter_rows() if self._sheet.height else (), HEAD_ROWS)
         columns = islice(zip(*head, strict=True), HEAD_ROWS)
         texts = ([cell for cell in cells if isinstance(cell, str)] for cells in columns)
@@ -53,9 +53,9 @@ class WorkbookReader(GridReader):
 
     def _records(self) -> Iterator[Record]:
         for line, values in enumerate(self._sheet.iter_rows() if self._sheet.height else (), 1):
-            record = Record(line, line, [self._text(value) for value in values])
-            if line > (self.options.skip_rows or 0) and not record.is_blank():
-                yield record
+            cells = [self._text(value) for value in values]
+            if line > (self.options.skip_rows or 0) and not is_blank(cells):
+                yield Record(line, line, cells)
 
     def _text(self, value: Any) -> str:
         if isinstance(value, float):
