@@ -10,16 +10,16 @@ if TYPE_CHECKING:
     from swarmcluster.flows.scheduled.flows import predict_flow as predict_flow
 
 # Names load on first use: Prefect alone takes two seconds to import.
-_HOMES = {
+_MODULES = {
     "Job": "job",
     "cluster_flow": "scheduled.flows",
     "predict_flow": "scheduled.flows",
     "run_job": "pipeline",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

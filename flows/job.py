@@ -24,6 +24,7 @@ _NO_BEARING_ON_LABELS = {
     *("output", "overwrite", "scheduler", "workers", "memory_limit"),
     *("name", "cron", "timezone"),
 }
+_SETTING_OF_PARAMETER = {"n_clusters": "k", "metric": "metric", "random_state": "seed"}
 _SECRET_IN_QUERY = re.compile(r"(^|&)[^=&]*(sig|token|secret|key|credential|password)[^=&]*=", re.I)
 
 
@@ -106,16 +107,12 @@ class Job(InputOptions, PrepareOptions):
 
     @model_validator(mode="before")
     @classmethod
-    def _one_name_each(cls, given: Any) -> Any:
+    def _move_parameters_to_settings(cls, given: Any) -> Any:
         """Three of the estimator's parameters have a setting of their own, and move there."""
         if not isinstance(given, dict) or not isinstance(given.get("set"), dict):
             return given
         given = given | {"set": dict(given["set"])}
-        for parameter, name in {
-            "n_clusters": "k",
-            "metric": "metric",
-            "random_state": "seed",
-        }.items():
+        for parameter, name in _SETTING_OF_PARAMETER.items():
             if parameter in given["set"]:
                 if given.get(name) is not None:
                     raise ValueError(f"Give {name} or the parameter {parameter}, not both")

@@ -35,7 +35,7 @@ PREVIOUS_CLUSTER = "previous_cluster"
 class Record(TypedDict):
     """How a run was made. It is the generation's own attributes."""
 
-    key: str  # equal for two runs only if the work of one is right for the other
+    key: str  # a hash of all that the result depends on
     kind: Kind
     fitted_rows: bool  # whether its rows are the ones that its model was fitted to
     settings: dict[str, Any]  # a `Job`'s
@@ -97,7 +97,7 @@ class Numbering(TypedDict):
     """How the model's labels appear in the run."""
 
     numbers: Array  # the stable number for each label
-    next_number: int  # the first that no run in this line has used
+    next_number: int  # the first that neither this run nor an earlier one has used
     far_distance: float  # a new row further than this from the model is marked `far`
     notices: list[str]
 

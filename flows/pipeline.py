@@ -30,10 +30,10 @@ _DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{3}Z\.zarr")
 def run_job(job: Job, runner: StageRunner = run_stage) -> Run:
     """Fit or predict. A job with a `cron` line adds a dated run to the series at its output."""
     if job.cron is None:
-        return carry_out(plan_job(job), runner)
+        return run_plan(plan_job(job), runner)
     with runs.writing(job.output, runs.SERIES) as series:
         plan = _next_in_series(job)
-        run = carry_out(plan, runner)
+        run = run_plan(plan, runner)
         series.point_to(run.url.rpartition("/")[2])
         for url in _unfinished_in_series(job.output):
             files.remove(url)
@@ -44,21 +44,21 @@ def dry_run(job: Job) -> Budget:
     """Make every check that `run_job` makes before it starts, and write nothing."""
     runs.check_output(job.output, runs.RUN if job.cron is None else runs.SERIES)
     plan = plan_job(job) if job.cron is None else _next_in_series(job)
-    _same_run_or_room(plan)
+    _existing_run(plan)
     with schedulers.given_cluster(job) as client:
         return _checked_budget(plan, client)
 
 
-def carry_out(plan: Plan, runner: StageRunner = run_stage) -> Run:
-    """The published run of a plan."""
+def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Run:
+    """Run the stages that are not done yet, and return the published run."""
     job = plan.job
-    if (done := _same_run_or_room(plan)) is not None:
+    if (done := _existing_run(plan)) is not None:
         log.info("%s already holds this run. --overwrite would do it again.", job.output)
         return done
     with schedulers.given_cluster(job) as client:
         budget = _checked_budget(plan, client)
         with runs.writing(job.output) as writer:
-            if (done := _same_run_or_room(plan)) is not None:  # another writer came first
+            if (done := _existing_run(plan)) is not None:  # another writer came first
                 return done
             resumed = runs.unfinished(job.output, plan.key())
             generation = resumed or writer.begin(plan.record())
@@ -94,8 +94,8 @@ def _run_stages(
             runner(name, plan, generation)
 
 
-def _same_run_or_room(plan: Plan) -> Run | None:
-    """The output if it is this plan's run already; None if the plan may write there."""
+def _existing_run(plan: Plan) -> Run | None:
+    """The plan's run if the output holds it, or None if it may be written. Refuses another run."""
     output = plan.job.output
     runs.check_output(output)
     if plan.job.overwrite or (current := runs.published(output)) is None:

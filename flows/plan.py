@@ -26,7 +26,7 @@ _SETTINGS_OF_THE_MODEL = {
 
 @dataclass(frozen=True)
 class Plan:
-    """A job with its blanks filled in, and the runs that it names pinned to their generations."""
+    """A job with its defaults resolved, and the runs that it names pinned to their generations."""
 
     kind: Kind
     job: Job
@@ -81,10 +81,10 @@ def _plan_prediction(job: Job, model: str) -> Plan:
         given = getattr(job, name)
         if given != Job.model_fields[name].get_default(call_default_factory=True):
             raise InputError(f"A prediction takes its settings from the model. Leave out {name}.")
-    job = job.model_copy(
-        update={name: getattr(fitted.job, name) for name in _SETTINGS_OF_THE_MODEL}
+    inherited = {name: getattr(fitted.job, name) for name in _SETTINGS_OF_THE_MODEL}
+    return Plan(
+        "predict", job.model_copy(update=inherited), fingerprint(job.inputs), fitted.generation
     )
-    return Plan("predict", job, fingerprint(job.inputs), fitted.generation)
 
 
 def plan_recut(model: str, **settings: Any) -> Plan:

@@ -16,6 +16,7 @@ import pyarrow.parquet
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
+from swarmcluster.storage.wording import count
 
 STANDARD_OUTPUT = "-"
 
@@ -52,8 +53,8 @@ def write_tables(file: str, tables: Iterable[pa.Table]) -> list[str]:
             return []
         n_escaped = _write_csv(stream, tables, escape=True)
     notice = (
-        f"{n_escaped:,} {'value' if n_escaped == 1 else 'values'} that a spreadsheet would run as "
-        "a formula got a ' in front. Parquet and standard output keep every value as it is."
+        f"{count(n_escaped, 'value')} that a spreadsheet would run as a formula got a ' in front. "
+        "Parquet and standard output keep every value as it is."
     )
     return [notice] if n_escaped else []
 

@@ -177,7 +177,7 @@ def copy(source: str, target: str) -> None:
 
 
 def flush(url: str) -> None:
-    """Have a local folder reach the disk, so that a power cut cannot lose it."""
+    """Sync a local folder to the disk, so that a power cut cannot lose it."""
     if not is_local(url) or os.name != "posix":
         return
     with explained("write", url):

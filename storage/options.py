@@ -1,4 +1,4 @@
-"""What a user can say about the input: which column plays which part, and how files are written."""
+"""What a user can say about the input: the columns' roles, and how files are written."""
 
 import codecs
 from typing import Any, Literal

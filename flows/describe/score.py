@@ -1,9 +1,10 @@
-"""The score stage: a run's metrics, and the little that its report needs to know of the rows."""
+"""The score stage: a run's metrics, and the summaries of the rows that its report shows."""
 
 from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
+from sklearn.utils.extmath import randomized_svd
 
 from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.descriptions import Cost
@@ -12,11 +13,18 @@ from swarmcluster.clustering.core.rows import Columns
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.agreement import Contingency
 from swarmcluster.clustering.metrics.counts import compare_with_truth
-from swarmcluster.clustering.metrics.geometry import measure
+from swarmcluster.clustering.metrics.geometry import Geometry, measure
 from swarmcluster.clustering.metrics.profiles import profile, typical_rows
-from swarmcluster.flows.describe.map_sample import map_sample
 from swarmcluster.flows.describe.topics import describe_topics
-from swarmcluster.flows.parts import CommonestClasses, Metrics, Parts, Profiles, Scores, Transform
+from swarmcluster.flows.parts import (
+    CommonestClasses,
+    MapSample,
+    Metrics,
+    Parts,
+    Profiles,
+    Scores,
+    Transform,
+)
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import original_rows, prepared_rows
 from swarmcluster.flows.prepare.transform import feature_names, needed_layout
@@ -28,6 +36,10 @@ _WIDEST_SPARSE_PROFILE = 1024  # a profile is dense: clusters × columns
 _SAMPLED_ROWS, _SAMPLED_EACH = 20_000, 24  # at most: in all, and of each cluster
 _SUM_BYTES = 32  # for each cluster and column
 _LIKELY_CLUSTERS = 100  # when k is still to be found
+# Half of the map's rows are shared out by size and half equally, so that small clusters show.
+# Rows that need no embedding cost nothing to draw, so a flat map gets more.
+_MAP_ROWS, _FLAT_MAP_ROWS, _FEWEST_ON_MAP = 1400, 5000, 8
+_MAP_DIMENSIONS = 32
 
 
 def run(plan: Plan, parts: Parts) -> None:
@@ -106,7 +118,7 @@ def score(
         typical=typical,
         profiles=profiles,
         classes=classes,
-        map=map_sample(geometry, in_units, seed),
+        map=_map_sample(geometry, in_units, seed),
     )
 
 
@@ -134,3 +146,27 @@ def _commonest_classes(table: Contingency, names: list[str]) -> CommonestClasses
     best = np.ravel(by_cluster.argmax(axis=0))
     found = [str(names[t]) if share else "" for t, share in zip(best, shares, strict=True)]
     return CommonestClasses(names=found, shares=shares)
+
+
+def _map_sample(geometry: Geometry, in_units: Array | None, seed: int) -> MapSample:
+    """Some rows of every cluster: in the user's own one or two columns, or principal components."""
+    sample, sizes = geometry.sample, geometry.counts.sizes
+    budget = _FLAT_MAP_ROWS if sample.x.shape[1] <= 2 else _MAP_ROWS
+    quota = budget / 2 * (sizes / sizes.sum() + 1 / np.count_nonzero(sizes))
+    shown = sample.ranks() < quota.clip(_FEWEST_ON_MAP)[sample.labels]
+    x, labels = sample.x[shown], sample.labels[shown]
+    plain = in_units is not None and _only_rescaled(in_units[shown], x)
+    if in_units is not None and plain:
+        x = in_units[shown]
+    elif x.shape[1] > 2:
+        x = x - x.mean(axis=0)
+        x = x @ randomized_svd(x, _MAP_DIMENSIONS, n_iter=1, random_state=seed)[2].T
+    return MapSample(points=x, labels=np.where(labels < len(sizes) - 1, labels, -1), plain=plain)
+
+
+def _only_rescaled(original: Array, prepared: Array) -> bool:
+    """Whether a plot of the original columns shows the rows as the method saw them."""
+    if original.shape != prepared.shape or original.shape[1] > 2:
+        return False
+    a, b = (safe_divide(x - x.min(axis=0), np.ptp(x, axis=0)) for x in (original, prepared))
+    return np.allclose(a, b, atol=0.01)

@@ -17,7 +17,6 @@ from swarmcluster.clustering.metrics.counts import count_rows
 from swarmcluster.clustering.text.keywords import keywords
 from swarmcluster.clustering.text.tfidf import Vocabulary, column_names, tfidf
 from swarmcluster.flows.parts import BroaderTopic, Topic, Topics, Transform, TypicalDocument
-from swarmcluster.flows.prepare.transform import vocabulary_of
 from swarmcluster.storage.table.stored import Table
 
 # Keywords come from a sample of each cluster: this many documents, or a share of the total.
@@ -33,7 +32,7 @@ class _Example(NamedTuple):
     text: str
 
 
-class _Reading(NamedTuple):
+class _TermSums(NamedTuple):
     terms: Any  # CSR (clusters, columns): Σ weight · TF-IDF over the documents that were read
     mass: Array  # their weight
     examples: dict[int, list[_Example]]
@@ -51,7 +50,9 @@ def describe_topics(
 
     `outputs` are the model's for the prepared rows, and `numbers` the run's for its labels.
     """
-    if not table.texts or (vocabulary := vocabulary_of(transform)) is None:
+    embedding = transform["embedding"]
+    vocabulary = transform["vocabulary"] if embedding is None else embedding["vocabulary"]
+    if not table.texts or vocabulary is None:
         return None
     k = len(numbers)
     rows = prepared.rows.attach(**{n: outputs[n] for n in ("labels", "member_of") if n in outputs})
@@ -59,15 +60,15 @@ def describe_topics(
     sizes = counts.sizes[:k]
     chance = np.clip(_READ_IN_ALL // k, _FEWEST_READ, _MOST_READ) / np.maximum(sizes, 1)
     n_kept = min(max(_KEPT_IN_ALL // k, _SHOWN), _MOST_KEPT)
-    reading = reduce_blocks(
+    sums = reduce_blocks(
         "finding keywords",
         rows.attach(text=prepared.selection.select(table.texts)),
-        _read,
+        _sum_terms,
         *(vocabulary, means.astype(np.float32), chance, n_kept),
         combine=partial(_merge, n_kept),
     )
-    describe = _Describer(reading, mass, column_names(vocabulary))
-    typical = _typical(table, prepared.selection, reading.examples)
+    describe = _Describer(sums, mass, column_names(vocabulary))
+    typical = _typical(table, prepared.selection, sums.examples)
     topics = [
         Topic(
             cluster=int(numbers[label]),
@@ -103,9 +104,9 @@ def describe_topics(
     return Topics(topics=sorted(topics, key=lambda topic: topic["cluster"]), tree=tree)
 
 
-def _read(
+def _sum_terms(
     block: Block, vocabulary: Vocabulary, means: Array, chance: Array, n_kept: int
-) -> _Reading:
+) -> _TermSums:
     labels, texts = block.columns["labels"], block.columns["text"]
     draws = block_rng(0, block.number).random(len(labels))
     drawn = np.flatnonzero((labels >= 0) & (draws < chance[labels]))
@@ -127,14 +128,14 @@ def _read(
                 for i in group.tolist()
             )
             examples[label] = _distinct(nearest_first, n_kept)
-    return _Reading(terms, shares.sum(axis=1), examples)
+    return _TermSums(terms, shares.sum(axis=1), examples)
 
 
-def _merge(n_kept: int, a: _Reading, b: _Reading) -> _Reading:
+def _merge(n_kept: int, a: _TermSums, b: _TermSums) -> _TermSums:
     examples = a.examples | b.examples
     for label in a.examples.keys() & b.examples.keys():
         examples[label] = _distinct(sorted(a.examples[label] + b.examples[label]), n_kept)
-    return _Reading(a.terms + b.terms, a.mass + b.mass, examples)
+    return _TermSums(a.terms + b.terms, a.mass + b.mass, examples)
 
 
 def _distinct(examples: Iterable[_Example], count: int) -> list[_Example]:
@@ -150,11 +151,11 @@ def _distinct(examples: Iterable[_Example], count: int) -> list[_Example]:
 class _Describer:
     """The keywords of any set of clusters, against all the others."""
 
-    def __init__(self, reading: _Reading, mass: Array, names: list[str]) -> None:
-        read = reading.mass > 0
-        self._mass, self._names, self._examples = mass * read, names, reading.examples
-        scale = self._mass / np.where(read, reading.mass, 1)
-        self._terms = scipy.sparse.diags_array(scale) @ reading.terms
+    def __init__(self, sums: _TermSums, mass: Array, names: list[str]) -> None:
+        read = sums.mass > 0
+        self._mass, self._names, self._examples = mass * read, names, sums.examples
+        scale = self._mass / np.where(read, sums.mass, 1)
+        self._terms = scipy.sparse.diags_array(scale) @ sums.terms
         self._all = self._terms.sum(axis=0)
 
     def __call__(self, labels: list[int]) -> list[str]:

@@ -20,5 +20,5 @@ def run(plan: Plan, parts: Parts) -> None:
 
 
 def cost(work: Workload) -> Cost:
-    """What the method says."""
+    """The method's own estimate."""
     return work.fit

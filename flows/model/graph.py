@@ -1,4 +1,4 @@
-"""The graph stage: let a method build its neighbour graph, which the fit then finds finished."""
+"""The graph stage: let a method build its neighbour graph, which the fit stage then loads."""
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.flows.methods import estimator_class

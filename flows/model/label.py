@@ -21,7 +21,7 @@ from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 
-_HOLD_CLUSTERS = ("labels", "member_of")
+_CLUSTER_OUTPUTS = ("labels", "member_of")
 
 
 def run(plan: Plan, parts: Parts) -> None:
@@ -65,7 +65,7 @@ def cost(work: Workload) -> Cost:
 def _write_outputs(
     parts: Parts, selection: Selection, outputs: Columns, numbers: Array, limit: float | None
 ) -> tuple[Array, int]:
-    """Returns a sample of the distances, and how many rows are marked `far` for passing `limit`."""
+    """Write the outputs; return a sample of the distances, and how many exceed `limit`."""
     table, fills = parts.table, parts.estimator.output_fills
     first_rows = {name: pieces[0][:1] for name, pieces in outputs.items()}
     if limit is not None:
@@ -96,6 +96,6 @@ def _write(
     outputs["far"] = outputs["distance"] > (np.inf if limit is None else limit)
     for name, target in targets.items():
         values = outputs[name]
-        target.write(block.start, renumber(values, numbers) if name in _HOLD_CLUSTERS else values)
+        target.write(block.start, renumber(values, numbers) if name in _CLUSTER_OUTPUTS else values)
     sample = outputs["distance"][outputs["labels"] != SET_ASIDE][::stride].copy()
     return [sample], int(outputs["far"].sum())

@@ -27,8 +27,9 @@ from swarmcluster.flows.prepare.transform import (
     not_finite,
     to_coordinates,
 )
-from swarmcluster.storage.table.layout import Layout, listed
+from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import Table
+from swarmcluster.storage.wording import listed
 
 # Medians and quartiles come from a sample, within about 1% of the ranks.
 _SAMPLE_ROWS, _SAMPLE_VALUES, _FEWEST_SAMPLED = 2**14, 2**22, 256
@@ -72,9 +73,8 @@ def fit_transform(
     )
     if table.layout.features and not table.sparse:
         if table.texts:
-            transform["vocabulary"] = fit_vocabulary(
-                Rows.without_features(table.sizes, text=table.texts)
-            )
+            texts = Rows.without_features(table.sizes, text=table.texts)
+            transform["vocabulary"] = fit_vocabulary(texts)
         return _fit_dense(table, transform, options, seed)
     if table.layout.by_words:
         texts = encoded_rows(table, transform).viewed(partial(_usable, transform))
@@ -82,7 +82,7 @@ def fit_transform(
         transform["embedding"], reduction = embedding, embedding["reduction"]
     else:
         transform["fill"] = np.zeros(1) if options.impute else None
-        reduction = fit_reduction(_so_far(table, transform), options.components, seed)
+        reduction = fit_reduction(_transformed_rows(table, transform), options.components, seed)
         transform["reduction"] = reduction
     transform["offset"] = np.zeros(reduction["basis"].shape[1])
     return Fitted(transform, {}, None)
@@ -121,7 +121,7 @@ def _fit_dense(table: Table, transform: Transform, options: PrepareOptions, seed
 
     _fit_scaling(table, transform, options.scale, to_coordinates(transform, sample), weights)
     if options.components:
-        rows = _so_far(table, transform).viewed(partial(_as_directions, transform))
+        rows = _transformed_rows(table, transform).viewed(partial(_as_directions, transform))
         transform["components"] = fit_pca(rows, options.components, seed)
     few = sample[:: -(-len(sample) // _OFFSET_ROWS)]
     transform["offset"] = choose_offset(to_coordinates(transform, few), transform["metric"])
@@ -151,15 +151,16 @@ def _missing_by_name(table: Table, n_missing: Array) -> tuple[dict[str, int], Ar
 def _drop_mostly_empty(
     table: Table, transform: Transform, n_missing: Array
 ) -> tuple[dict[str, str], Array]:
-    """Leave out columns that would cost more rows than they describe, unless they were named."""
+    """Drop the columns that most rows lack from the transform, unless the user named them.
+
+    Returns the reason for each, and a mask of the encoded columns that stay.
+    """
     layout = needed_layout(transform)
     counts, owners = _missing_by_name(table, n_missing)
     empty = [name for name, count in counts.items() if count == table.n_rows]
     if empty and (layout.chosen or len(empty) == len(counts)):
         raise DataError(f"There are no values in {listed(map(repr, empty))}.")
-    dropped = (
-        [] if layout.chosen else [n for n, count in counts.items() if 2 * count > table.n_rows]
-    )
+    dropped = [n for n, count in counts.items() if 2 * count > table.n_rows and not layout.chosen]
     dropped = empty if len(dropped) == len(counts) else dropped
     left_out = {name: f"{100 * counts[name] // table.n_rows}% empty" for name in dropped}
     features = [feature for feature in layout.features if feature.name not in left_out]
@@ -168,7 +169,7 @@ def _drop_mostly_empty(
 
 
 def _medians(sample: Array, n_numeric: int) -> Array:
-    """What stands for a missing value. A missing category is none of the levels."""
+    """The fill of each encoded column: its median, or 0 for a category's level."""
     fill = np.zeros(sample.shape[1])
     for place, column in enumerate(sample.T[:n_numeric]):
         if len(known := column[np.isfinite(column)]):
@@ -201,7 +202,7 @@ def _fit_scaling(table: Table, transform: Transform, how: str, sample: Array, w:
         how = "standard" if differ else "none"
     if how == "none" or not scaled.any():
         return
-    rows = _so_far(table, transform)
+    rows = _transformed_rows(table, transform)
     if how == "standard":
         centre, spread = scaling.standard(rows, sample)
     else:
@@ -211,7 +212,7 @@ def _fit_scaling(table: Table, transform: Transform, how: str, sample: Array, w:
     transform["spread"] = np.where(scaled, spread, 1.0)
 
 
-def _so_far(table: Table, transform: Transform) -> Rows:
+def _transformed_rows(table: Table, transform: Transform) -> Rows:
     """All rows after the steps that have been fitted."""
     fitted = transform.copy()
     rows = encoded_rows(table, fitted)

@@ -44,7 +44,7 @@ def measure_input(plan: Plan) -> Workload:
     found = probe(plan.job.inputs, plan.job, like=_layout_of_model(plan))
     if plan.model is None:
         check_options(found.layout, plan.job)
-    reduced = found.sparse or found.layout.by_words
+    reduced = found.layout.sparse or found.layout.by_words
     return Workload(plan, found.n_rows, found.exact, found.width, reduced, found.table_bytes)
 
 

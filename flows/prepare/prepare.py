@@ -7,7 +7,7 @@ import numpy as np
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.inputs import check_magnitude, has_direction
+from swarmcluster.clustering.core.inputs import check_magnitude, has_direction, to_kernel_form
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block
 from swarmcluster.clustering.core.workspace import Piece, Workspace
@@ -16,13 +16,7 @@ from swarmcluster.flows.parts import Parts, Preparation, PreparedBlocks, Transfo
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare import wording
 from swarmcluster.flows.prepare.fit_transform import Fitted, fit_transform
-from swarmcluster.flows.prepare.transform import (
-    encoded_rows,
-    imputed,
-    not_finite,
-    to_coordinates,
-    to_prepared,
-)
+from swarmcluster.flows.prepare.transform import encoded_rows, imputed, not_finite, to_coordinates
 from swarmcluster.flows.resources.workload import SAMPLE_BYTES, Workload
 from swarmcluster.storage.table.stored import Table
 
@@ -114,7 +108,9 @@ def _apply(block: Block, transform: Transform, workspace: Workspace) -> _Applied
             x, kept = x[directed], kept[directed]
     if len(kept):
         largest = max(float(x.max()), -float(x.min()))
-        piece = workspace.write("prepared.x", block.number, to_prepared(transform, x))
+        with np.errstate(over="ignore"):  # `largest` has such values refused
+            x = to_kernel_form(x, transform["metric"], transform["offset"])
+        piece = workspace.write("prepared.x", block.number, x)
     dropped = np.delete(np.arange(len(block.w)), kept)
     aside = workspace.write("prepared.aside", block.number, dropped) if len(dropped) else None
     return _Applied([piece], [aside], [largest], +causes, n_missing, n_imputed)

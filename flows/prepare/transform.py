@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from swarmcluster.clustering.core.inputs import to_kernel_form
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.pca import project
 from swarmcluster.clustering.preprocessing.sparse import reduce_rows
 from swarmcluster.clustering.text.embedding import Embedding, embed
-from swarmcluster.clustering.text.tfidf import Vocabulary
 from swarmcluster.flows.parts import Transform
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import Table
@@ -22,12 +20,6 @@ from swarmcluster.storage.table.stored import Table
 def needed_layout(transform: Transform) -> Layout:
     """What `ingest` must find in new files for this transform."""
     return Layout.from_json(transform["layout"])
-
-
-def vocabulary_of(transform: Transform) -> Vocabulary | None:
-    """The terms of the fit's text, whether or not it was the text that was clustered."""
-    embedding = transform["embedding"]
-    return transform["vocabulary"] if embedding is None else embedding["vocabulary"]
 
 
 def feature_names(transform: Transform) -> list[str]:
@@ -121,12 +113,6 @@ def to_coordinates(transform: Transform, x: Any) -> Any:
 def directions(transform: Transform, x: Array) -> Array:
     """Under cosine, rows of unit length: their lengths must have no say in the components."""
     return normalize(x) if transform["metric"] == "cosine" else x
-
-
-def to_prepared(transform: Transform, x: Array) -> Array:
-    """Coordinates as kernels take them."""
-    with np.errstate(over="ignore"):  # such values are refused by their size, which is measured
-        return to_kernel_form(x, transform["metric"], transform["offset"])  # type: ignore[no-any-return]
 
 
 def _compressed(transform: Transform, x: Any) -> Any:

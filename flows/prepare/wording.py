@@ -8,8 +8,8 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.parts import PreparationSummary, Transform
 from swarmcluster.flows.prepare.fit_transform import Fitted
 from swarmcluster.flows.prepare.transform import feature_names, needed_layout
-from swarmcluster.storage.table.layout import listed
 from swarmcluster.storage.table.stored import Table
+from swarmcluster.storage.wording import listed
 
 # Why a row is set aside.
 MISSING, INFINITE = "a missing value", "an infinite value"

@@ -20,7 +20,7 @@ from swarmcluster.storage.store.arrays import StoredArray
 
 
 def start_warm(estimator: Clusterer, before: Parts, parts: Parts) -> None:
-    """Offer the previous clusters' means, taken anew so that a changed scaling does not matter."""
+    """Start the fit at the previous clusters' means, taken in this run's coordinates."""
     if (labels := _previous_labels(before, parts)) is None:
         return
     rows, offset, selection = prepared_rows(parts)

@@ -28,7 +28,7 @@ _SECOND_TABLE = f"{PIECES}/table-as-before"  # among the pieces, so that publish
 
 
 def run(plan: Plan, parts: Parts) -> None:
-    """Store `previous_labels`, unless columns are lacking and only IDs can match the clusters."""
+    """Store `previous_labels`. If the input lacks the columns for that, IDs must do instead."""
     assert plan.previous is not None
     before, workspace = Parts(plan.previous), parts.generation.workspace("previous")
     try:

@@ -30,12 +30,8 @@ class Budget:
     def driver_memory(self, stage: str) -> int:
         """The submitting process's peak in a stage."""
         cost = self.stages[stage]
-        return (
-            INTERPRETER
-            + self.work.handle_bytes
-            + cost.driver
-            + self.shared * self.threads * cost.task
-        )
+        tasks = self.threads * cost.task if self.shared else 0
+        return INTERPRETER + self.work.handle_bytes + cost.driver + tasks
 
     def worker_memory(self, stage: str) -> int:
         """A worker process's peak in a stage; 0 if there is none."""
@@ -57,9 +53,8 @@ def budget_of(
     if cluster is not None:
         for threads, theirs in cluster:
             budget = Budget(work, stages, len(cluster), threads, shared=False)
-            _check_memory(
-                budget, limit, min(filter(None, [theirs, job.memory_limit]), default=None)
-            )
+            worker_limit = min(filter(None, [theirs, job.memory_limit]), default=None)
+            _check_memory(budget, limit, worker_limit)
         return Budget(work, stages, len(cluster), max(threads for threads, _ in cluster), False)
 
     # Results never depend on the number of workers, so take as many as there is room for.

@@ -11,7 +11,7 @@ import dask
 import numba.core.event
 import numpy as np
 
-from swarmcluster.clustering.core.tasks import active_client as active_client
+from swarmcluster.clustering.core.tasks import active_client
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.resources.notices import log
 from swarmcluster.storage.errors import InputError, StoreError
@@ -86,7 +86,7 @@ def _size(dask_worker: Any) -> tuple[int, int | None]:
 
 def check_store_access(client: Any, generation: Generation) -> None:
     """Raise InputError unless every worker can read and write the store."""
-    for worker, outcome in client.run(_touch, generation, on_error="return").items():
+    for worker, outcome in client.run(_read_and_write, generation, on_error="return").items():
         if isinstance(outcome, InputError | StoreError):
             raise InputError(
                 f"The worker {worker} cannot reach the output, which must be on a shared disk or "
@@ -94,7 +94,7 @@ def check_store_access(client: Any, generation: Generation) -> None:
             )
 
 
-def _touch(generation: Generation) -> None:
+def _read_and_write(generation: Generation) -> None:
     generation.record()
     generation.workspace().write("access", 0, np.zeros(1))
 
@@ -130,7 +130,7 @@ def _local_processes(workers: int, memory_limit: int | None) -> Iterator[Any]:
             memory_limit=memory_limit,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
-            silence_logs=logging.CRITICAL,  # a task's error is raised here, and told once
+            silence_logs=logging.CRITICAL,  # a task's error is raised here, and reported once
         ) as cluster,
         Client(cluster) as client,
     ):
@@ -161,7 +161,7 @@ class _CompilerWatch(numba.core.event.Listener):  # type: ignore[misc]
             call()
 
     def on_end(self, event: Any) -> None:
-        """Only the start is news."""
+        """Required of a listener."""
 
 
 def _announce_compiling() -> None:

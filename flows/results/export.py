@@ -71,7 +71,8 @@ def _resolved(url: str) -> str:
 
 
 def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
-    known, names = table.column_names, []
+    known = table.schema.names
+    names: list[str] = []
     for name in [asked] if isinstance(asked, str) else asked:
         everything = name == ALL_COLUMNS and name not in known
         names += known if everything else [find_column(name, known, "--columns", "The input")]
@@ -97,7 +98,7 @@ def _blocks(run: Run, names: list[str], long: bool) -> Iterator[pa.Table]:
 
 
 def _free_name(name: str, taken: set[str]) -> str:
-    """Take a name for an input column, which gives way to a result of the same name."""
+    """A name for an input column that is not in `taken`, to which it is added."""
     while name in taken:
         name += "_input"
     taken.add(name)

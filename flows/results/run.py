@@ -30,9 +30,8 @@ class Run(StoredRun):
 
         def lazy(array: StoredArray) -> Any:
             meta = np.empty((0,) * len(array.shape), array[:0].dtype)
-            steps = range(0, len(array), array.chunk_rows)
-            chunks = ([min(array.chunk_rows, len(array) - at) for at in steps], *array.shape[1:])
-            chunks = dask.array.core.normalize_chunks(chunks, array.shape)
+            chunk_shape = array.chunk_rows, *array.shape[1:]
+            chunks = dask.array.core.normalize_chunks(chunk_shape, array.shape)
             values = dask.array.map_blocks(_chunk, array, chunks=chunks, meta=meta)
             return ("row", "rank")[: len(array.shape)], values
 
@@ -42,24 +41,24 @@ class Run(StoredRun):
 
     def report(self, location: str | os.PathLike[str]) -> None:
         """Write the HTML report."""
-        from swarmcluster.flows.results.report import write_report
+        from swarmcluster.flows.results.report.page import write_report
 
-        write_report(self, os.fspath(location))
+        write_report(self, location)
 
     def plot(self, name: str) -> Any:
         """One of the report's pictures, as a matplotlib Figure."""
-        from swarmcluster.flows.results.report import plot
+        from swarmcluster.flows.results.report.pictures import plot
 
         return plot(self, name)
 
     def plots(self) -> dict[str, Any]:
         """All of the report's pictures, by name."""
-        from swarmcluster.flows.results.report import plots
+        from swarmcluster.flows.results.report.pictures import plots
 
-        return dict(plots(self))
+        return plots(self)
 
     def _repr_html_(self) -> str:
-        from swarmcluster.flows.results.report import summary_html
+        from swarmcluster.flows.results.report.page import summary_html
 
         return summary_html(self)
 

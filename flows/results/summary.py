@@ -8,10 +8,11 @@ from dask.utils import format_bytes
 from swarmcluster.flows.parts import Changes
 from swarmcluster.flows.resources.budget import Budget
 from swarmcluster.flows.resources.notices import printable
-from swarmcluster.flows.results.metric_names import METRIC_NAMES
 from swarmcluster.flows.results.run import Run
+from swarmcluster.flows.results.wording import METRIC_NAMES
+from swarmcluster.storage.wording import count, listed
 
-_MOST_NAMED, _MOST_CLUSTERS, _KEYWORDS = 12, 20, 6
+_MOST_CLUSTERS, _KEYWORDS = 20, 6
 
 
 def run_as_json(run: Run) -> dict[str, Any]:
@@ -50,11 +51,11 @@ def run_as_text(run: Run) -> str:
     apart = {"noise": metrics["noise"], "set aside": metrics["set_aside"]}
     left_out = [f"{name} ({reason})" for name, reason in preparation["left_out"].items()]
     facts = {
-        "Columns": _some(preparation["columns"]),
-        "Left out": _some(left_out) or "none",
+        "Columns": listed(preparation["columns"]),
+        "Left out": listed(left_out) or "none",
         "Scaling": preparation["scaling"],
         "Steps": "; ".join(preparation["steps"]),
-        "No cluster": ", ".join(f"{count:,} {name}" for name, count in apart.items() if count),
+        "No cluster": ", ".join(f"{n:,} {name}" for name, n in apart.items() if n),
         **{
             name: f"{metrics[key]:.3f}"
             for key, name in METRIC_NAMES.items()
@@ -64,9 +65,8 @@ def run_as_text(run: Run) -> str:
         **_changes(run.changes),
         "Run": run.url,
     }
-    k = metrics["n_clusters"]
     lines = [
-        f"{metrics['n_rows']:,} rows in {k:,} cluster{'s' * (k != 1)} "
+        f"{metrics['n_rows']:,} rows in {count(metrics['n_clusters'], 'cluster')} "
         f"({run.job.method}, {run.job.metric}, {sum(run.record['stages'].values()):.1f} s)",
         "",
         *_sizes(run),
@@ -93,9 +93,9 @@ def _changes(changes: Changes | None) -> dict[str, str]:
         return {}
     ids = changes["ids"]
     return {
-        "Appeared": _some(changes["appeared"]) or "none",
-        "Vanished": _some(changes["vanished"]) or "none",
-        "Drifted": _some([one["cluster"] for one in changes["drifted"]]) or "none",
+        "Appeared": listed(changes["appeared"]) or "none",
+        "Vanished": listed(changes["vanished"]) or "none",
+        "Drifted": listed([one["cluster"] for one in changes["drifted"]]) or "none",
         "IDs moved": f"{ids['moved']:,} of {ids['shared']:,}" if ids else "",
     }
 
@@ -133,16 +133,9 @@ def budget_as_text(budget: Budget) -> str:
         for name, stage in [*figures["stages"].items(), ("at most", figures)]
     ]
     work, kind = budget.work, "thread" if budget.shared else "worker"
-    heading = (
-        f"{'About ' * (not work.exact)}{work.n_rows:,} rows, on {budget.workers} "
-        f"{kind}{'s' * (budget.workers != 1)}. Nothing was written."
-    )
+    size = f"{'About ' * (not work.exact)}{work.n_rows:,} rows"
+    heading = f"{size}, on {count(budget.workers, kind)}. Nothing was written."
     return "\n".join([heading, "", *_aligned(rows, "<" + ">" * len(columns))])
-
-
-def _some(names: list[Any]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(map(str, names[:_MOST_NAMED])) + f" and {more:,} more" * (more > 0)
 
 
 def _aligned(rows: Iterable[tuple[str, ...]], sides: str) -> list[str]:

@@ -72,19 +72,18 @@ def _as_task(name: str, plan: Plan, generation: Generation) -> None:
     _stage.with_options(name=name, retry_delay_seconds=RETRY_DELAYS)(name, plan, generation)
 
 
-def _may_pass(_task: Any, _task_run: Any, state: Any) -> bool:
-    """Whether trying again could help."""
+def _should_retry(_task: Any, _task_run: Any, state: Any) -> bool:
     return not isinstance(state.data, InputError | DataError | DamageError)
 
 
 @task(
     retries=len(RETRY_DELAYS),
-    retry_condition_fn=_may_pass,
+    retry_condition_fn=_should_retry,
     cache_policy=NO_CACHE,
     persist_result=False,
 )
 def _stage(name: str, plan: Plan, generation: Generation) -> None:
-    bar: Any = create_progress_artifact(0.0, description=name)
+    artifact: Any = create_progress_artifact(0.0, description=name)
     due = time.monotonic() + _UPDATE_EVERY
 
     def show(progress: Progress) -> None:
@@ -92,12 +91,12 @@ def _stage(name: str, plan: Plan, generation: Generation) -> None:
         stage, step, done, total = progress
         if time.monotonic() > due:
             description = f"{stage}: {step}, {done:,} of {total:,}"
-            update_progress_artifact(bar, 100 * done / max(total, 1), description)
+            update_progress_artifact(artifact, 100 * done / max(total, 1), description)
             due = time.monotonic() + _UPDATE_EVERY
 
     with watched_by(show):
         run_stage(name, plan, generation)
-    update_progress_artifact(bar, 100.0, name)
+    update_progress_artifact(artifact, 100.0, name)
 
 
 class _ToPrefect(logging.Handler):

@@ -11,18 +11,18 @@ def switch_off_analytics() -> None:
 
 
 def api_url() -> str | None:
-    """The Prefect API that is configured. Prefect is asked only if a file of its might name one."""
+    """The configured Prefect API, if any. Prefect is imported only if its files may name one."""
     if "PREFECT_API_URL" in os.environ:
         return os.environ["PREFECT_API_URL"] or None
     home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
-    signs = {
+    markers = {
         os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml"): b"PREFECT_API_URL",
         ".env": b"PREFECT_API_URL",
         "prefect.toml": b"url",
         "pyproject.toml": b"[tool.prefect",
     }
-    readable = (path for path in signs if os.path.isfile(path) and os.access(path, os.R_OK))
-    if not any(signs[path] in Path(path).read_bytes() for path in readable):
+    readable = (path for path in markers if os.path.isfile(path) and os.access(path, os.R_OK))
+    if not any(markers[path] in Path(path).read_bytes() for path in readable):
         return None
     switch_off_analytics()
     from prefect.settings import get_current_settings

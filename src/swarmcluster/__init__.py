@@ -19,7 +19,7 @@ if os.path.basename(_source) == "src":
     __path__.append(os.path.dirname(_source))
 
 # Names load on first use, so that `import swarmcluster` and `--help` stay instant.
-_HOMES = {
+_MODULES = {
     "AntClustering": "clustering.ant",
     "BeeKMeans": "clustering.bee",
     "ChainSOM": "clustering.som",
@@ -28,13 +28,13 @@ _HOMES = {
     "knn_graph": "clustering.neighbors",
     "open_run": "flows.results.run",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

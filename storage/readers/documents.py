@@ -51,9 +51,8 @@ class DocumentReader(Reader):
         root = documents[0].url.removesuffix(documents[0].name).rstrip("/")
         size = sum(document.size for document in documents)
         name = posixpath.basename(root)
-        super().__init__(
-            replace(documents[0], url=root, name=name, size=size, partition={}), options
-        )
+        collection = replace(documents[0], url=root, name=name, size=size, partition={})
+        super().__init__(collection, options)
         self._documents, self.n_rows = documents, len(documents)
 
     def where(self, row: int) -> str:
@@ -66,17 +65,12 @@ class DocumentReader(Reader):
                 documents = self._documents[start : start + step]
                 each = map if files.is_local(documents[0].url) else pool.map
                 names = [d.name.encode(errors="backslashreplace").decode() for d in documents]
-                yield pa.table(
-                    {
-                        ID: names,
-                        TEXT: list(each(self._read, documents)),
-                        FOLDER: list(map(posixpath.dirname, names)),
-                    }
-                )
+                texts = list(each(self._read, documents))
+                folders = list(map(posixpath.dirname, names))
+                yield pa.table({ID: names, TEXT: texts, FOLDER: folders})
 
     def _read(self, file: InputFile) -> str:
-        document = DocumentReader([file], self.options)
-        document.file = file
+        document = TextTableReader(file, self.options)
         with document.explained(), document.opened() as stream:
             data = stream.read(MOST_ROW_CHARACTERS + 1)
             if len(data) > MOST_ROW_CHARACTERS:

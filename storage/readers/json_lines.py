@@ -54,9 +54,8 @@ class JsonReader(Reader):
 
     def _values(self, stream: IO[str]) -> Iterator[tuple[str, int, Any]]:
         first = True
-        for number, line in enumerate(
-            iter(lambda: stream.readline(MOST_ROW_CHARACTERS + 1), ""), 1
-        ):
+        lines = iter(lambda: stream.readline(MOST_ROW_CHARACTERS + 1), "")
+        for number, line in enumerate(lines, 1):
             if line.isspace():
                 continue
             if first and line.lstrip().startswith("["):

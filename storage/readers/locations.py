@@ -17,7 +17,8 @@ from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.delimited import DelimitedReader
 from swarmcluster.storage.readers.documents import DocumentReader, TextTableReader, are_documents
 from swarmcluster.storage.readers.matrices import ZarrReader
-from swarmcluster.storage.readers.reader import READERS, InputFile, Reader, refusal
+from swarmcluster.storage.readers.reader import READERS, InputFile, Reader, read_error
+from swarmcluster.storage.wording import listed
 
 _HIDDEN = (".", "_", "~$")  # as in .DS_Store, _SUCCESS and Excel's lock files
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -42,7 +43,7 @@ def find_files(inputs: Sequence[str]) -> tuple[list[InputFile], list[str]]:
         except InputError:
             raise
         except Exception as error:  # each fsspec back end has exceptions of its own
-            raise refusal(f"Cannot read {url}", error) from error
+            raise read_error(f"Cannot read {url}", error) from error
     # Names go back to the nearest folder that holds all files, which is enough to tell them apart.
     shared = "/".join(_shared_start([url.split("/")[:-1] for url in found]))
     named = [replace(file, name=url.removeprefix(shared + "/")) for url, file in found.items()]
@@ -103,15 +104,14 @@ def _folder(fs: Any, path: str, url: str, root: str, notices: list[str]) -> Iter
     if not chosen:
         raise InputError(f"{url} holds no data files. {_known_formats()}")
     if passed := sorted(set(shown) - set(chosen)):
-        more = f" and {len(passed) - 3:,} more" * (len(passed) > 3)
-        notices.append(f"{url}: passed over {', '.join(passed[:3])}{more}.")
+        notices.append(f"{url}: passed over {listed(passed, 3)}.")
     for name in chosen:
         info = _info(fs, f"{path}/{name}") if held[name].get("islink") else held[name]
         yield _file(f"{url}/{name}", info, f"{path}/{name}", root)
 
 
 def _data_files(names: list[str]) -> list[str]:
-    """Tables without the README beside them, or documents without their index."""
+    """The names to read: the .txt files if they outnumber the tables by two, or else the tables."""
     texts = [name for name in names if READERS.get(_suffix(name)) is TextTableReader]
     others = [name for name in names if READERS.get(_suffix(name)) not in (TextTableReader, None)]
     tables = [name for name in others if not name.lower().endswith(".json")] or others

@@ -23,7 +23,7 @@ _MOST_SLICE_BYTES = 2**27
 
 class _ArrayReader(Reader):
     def _check(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
-        """Note the number of rows, and return how many make a batch."""
+        """Refuse what is no matrix of numbers, set `n_rows`, and return a batch's rows."""
         if dtype.hasobject:
             raise self.error("it holds Python objects, which are unsafe to load. Save numbers.")
         if len(shape) not in ((1,) if dtype.names else (1, 2)) or 0 in shape[1:]:
@@ -93,8 +93,8 @@ class NpzReader(_ArrayReader):
                 stream.seek(0)
                 matrix = scipy.sparse.load_npz(stream).tocsr()
                 bounds = matrix.indptr
-            per_row = int(bounds[-1]) // max(self.n_rows, 1) if self.sparse_width else width
-            step = BATCH_BYTES // (12 * per_row + 12) + 1
+            row_length = int(bounds[-1]) // max(self.n_rows, 1) if self.sparse_width else width
+            step = BATCH_BYTES // (12 * row_length + 12) + 1
             for start in range(0, self.n_rows, step):
                 if matrix is None:
                     ends = bounds[start : start + step + 1] - bounds[start]

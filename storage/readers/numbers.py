@@ -73,7 +73,7 @@ def without_missing(text: Any) -> Any:
 
 def are_numbers(text: Any) -> Any:
     """For each cell, whether it is a number with either decimal mark."""
-    return pc.match_substring_regex(_plain(text), _ANY_NUMBER.pattern)
+    return _matches(_plain(text), _ANY_NUMBER.pattern)
 
 
 def decimal_shown(columns: Iterable[Any], usual: str) -> str | None:
@@ -81,7 +81,7 @@ def decimal_shown(columns: Iterable[Any], usual: str) -> str | None:
     votes = dict.fromkeys(_PATTERNS, 0.0)
     for text in columns:
         plain = _plain(without_missing(text).drop_null())
-        fits = {mark: pc.match_substring_regex(plain, form) for mark, form in _PATTERNS.items()}
+        fits = {mark: _matches(plain, form) for mark, form in _PATTERNS.items()}
         if 2 * _count(pc.or_(*fits.values())) <= len(plain):
             continue
         for mark, other in (".,", ",."):

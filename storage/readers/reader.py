@@ -81,7 +81,7 @@ class Reader(ABC):
                     yield batch
 
     def where(self, row: int) -> str:
-        """How the user finds a row, counted here from 0, in the file."""
+        """The place of a row, counted from 0, in words for a message: "row 7"."""
         return f"row {row + 1:,}"
 
     def error(self, message: str, place: str = "") -> InputError:
@@ -114,12 +114,12 @@ class Reader(ABC):
                 "with --encoding; Excel on Windows mostly writes cp1252."
             ) from error
         except Exception as error:  # each format and file system has exceptions of its own
-            raise refusal(f"{self.file.name} cannot be read as {self.format}", error) from error
+            raise read_error(f"{self.file.name} cannot be read as {self.format}", error) from error
 
     @contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
         """The file's bytes, decompressed."""
-        with open_url(self.file.url) as raw:
+        with _open_url(self.file.url) as raw:
             self._raw = raw
             compression = fsspec.utils.infer_compression(self.file.url)
             if compression == "zip":  # of which fsspec would take the first file, without a word
@@ -151,27 +151,26 @@ class Reader(ABC):
         return "utf-8-sig" if encoding in (None, "ascii", "utf-8") else str(encoding)
 
     def estimate_rows(self, n_read: int, raw: IO[bytes]) -> None:
-        """Extend the rows read so far to the whole file, by the position in its `raw` stream."""
+        """Estimate `n_rows` from the rows read so far and the position in the `raw` file."""
         share = min(raw.tell() / max(self.file.size, 1), 1.0)
         self.n_rows, self.exact = round(n_read / share), False
 
 
-def refusal(what: str, error: Exception) -> Exception:
-    """An InputError, unless the network failed: that may pass, and is worth another try."""
+def read_error(what: str, error: Exception) -> Exception:
+    """`error` as an InputError, or as a StoreError, which is retried, if the network failed."""
     cause = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0]
-    return (StoreError if _is_of_the_network(error) else InputError)(f"{what}: {cause}")
+    return (StoreError if _is_network_error(error) else InputError)(f"{what}: {cause}")
 
 
-def _is_of_the_network(error: BaseException | None) -> bool:
+def _is_network_error(error: BaseException | None) -> bool:
     """Clients wrap the socket's error in their own, so the causes are searched too."""
     return error is not None and (
         isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
-        or _is_of_the_network(error.__cause__ or error.__context__)
+        or _is_network_error(error.__cause__ or error.__context__)
     )
 
 
-def open_url(url: str) -> IO[bytes]:
-    """A file as it is stored."""
+def _open_url(url: str) -> IO[bytes]:
     if files.is_local(url):
         return open(url, "rb")
     fs, path = fsspec.url_to_fs(url)

@@ -1,4 +1,4 @@
-"""Arrow columns of any type as what they are used for: numbers, vectors, text or classes."""
+"""Convert Arrow columns of any type to numbers, vectors, text or classes."""
 
 import json
 from collections.abc import Sequence
@@ -57,12 +57,14 @@ def as_text(column: Any) -> pa.Array:
             return column.cast(pa.string())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             pass
-    return pa.array([None if v is None else _written(v) for v in column.to_pylist()], pa.string())
+    return pa.array(
+        [None if v is None else _value_as_text(v) for v in column.to_pylist()], pa.string()
+    )
 
 
-def _written(value: Any) -> str:
+def _value_as_text(value: Any) -> str:
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=_written)
+        return json.dumps(value, ensure_ascii=False, default=_value_as_text)
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
@@ -138,7 +140,7 @@ def mostly_bracketed(text: pa.Array) -> bool:
 
 
 def to_classes(column: pa.Array, separator: str | None = None) -> tuple[Array, pa.Array]:
-    """The classes that rows name, as the row and the text of each. A row may name none or several.
+    """Each (row, class) pair of a column, as two arrays. A row may have no class or several.
 
     `separator` parts the classes of a row within text; "[" stands for a printed list.
     """

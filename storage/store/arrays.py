@@ -24,6 +24,7 @@ METADATA = "zarr.json"
 _CHUNK_BYTES = 2**20
 _STRING_BYTES = 32  # a guess, for sizing chunks only
 _CHECKSUM_BYTES = 4
+_CSR_PARTS = ("data", "indices", "indptr")
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,8 @@ class StoredArray:
         """Store one whole chunk that is already in the array's encoding, as uint8."""
         files.put(self._chunk_url(number), data, _checksum(data))
 
-    def describe(self, dims: Sequence[str] | None, attributes: Any = None) -> None:
-        """Write the metadata, which makes the chunks an array for everyone else."""
+    def describe(self, dims: Sequence[str] | None) -> None:
+        """Write the metadata, without which `open_array` and zarr cannot read the chunks."""
         own = self.url.rpartition("/")[2]
         chunk_shape = [self.chunk_rows, *(max(size, 1) for size in self.shape[1:])]
         serialiser = (
@@ -100,7 +101,7 @@ class StoredArray:
             "fill_value": {STRING: "", "bool": False}.get(self.dtype, 0),
             "codecs": [serialiser, {"name": "crc32c"}],
             "dimension_names": list(dims or (f"{own}_{axis}" for axis in range(len(self.shape)))),
-            "attributes": attributes or {},
+            "attributes": {},
         }
         files.put_json(f"{self.url}/{METADATA}", metadata)
 
@@ -150,31 +151,21 @@ def _text_codec() -> Any:
 
 
 def _dtype_name(dtype: Any) -> str:
-    is_text = (isinstance(dtype, str) and dtype == STRING) or np.dtype(dtype).kind in "OUT"
-    return STRING if is_text else str(np.dtype(dtype).name)
+    return STRING if np.dtype(dtype).kind in "OUT" else str(np.dtype(dtype).name)
 
 
 def create_array(
-    url: str,
-    shape: Sequence[int],
-    dtype: Any,
-    chunk_rows: int,
-    dims: Sequence[str] | None = None,
-    attributes: Any = None,
+    url: str, shape: Sequence[int], dtype: Any, chunk_rows: int, dims: Sequence[str] | None = None
 ) -> StoredArray:
     """An array whose chunks tasks will write. Until they have, reading them is an error."""
     shape = tuple(map(int, shape))
     array = StoredArray(url, shape, _dtype_name(dtype), max(min(chunk_rows, shape[0]), 1))
-    array.describe(dims, attributes)
+    array.describe(dims)
     return array
 
 
 def write_array(
-    url: str,
-    values: Any,
-    dims: Sequence[str] | None = None,
-    attributes: Any = None,
-    chunk_rows: int | None = None,
+    url: str, values: Any, dims: Sequence[str] | None = None, chunk_rows: int | None = None
 ) -> StoredArray:
     """Store values of one or more dimensions, by default in equal chunks of about 1 MB."""
     values = np.asarray(values)
@@ -184,7 +175,7 @@ def write_array(
         chunk_rows = math.ceil(len(values) / max(math.ceil(size / _CHUNK_BYTES), 1))
     array = StoredArray(url, values.shape, dtype, max(min(chunk_rows, len(values)), 1))
     array.write(0, values)
-    array.describe(dims, attributes)
+    array.describe(dims)
     return array
 
 
@@ -231,9 +222,6 @@ def open_sparse(url: str) -> StoredSparse:
     """The handle of what `write_sparse` stored."""
     shape = tuple(read_attributes(url)["csr_shape"])
     return StoredSparse(url, shape, *(open_array(f"{url}/{name}") for name in _CSR_PARTS))
-
-
-_CSR_PARTS = ("data", "indices", "indptr")
 
 
 def create_group(url: str, attributes: Any = None) -> None:

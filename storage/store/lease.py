@@ -34,25 +34,25 @@ class Lease:
         self.url = url
         self._name = f"{PREFIX}{secrets.token_hex(8)}"
         self._released = threading.Event()
-        self._renewer = threading.Thread(target=self._keep, daemon=True)
+        self._renewer = threading.Thread(target=self._renew, daemon=True)
 
     def __enter__(self) -> Self:
         for _ in range(_TRIES):
             try:
                 self._claim()
-                rival = self._rival()
+                other = self._other_claim()
             except BaseException:
                 self._withdraw()
                 raise
-            if rival is None:
+            if other is None:
                 self._renewer.start()
                 return self
             self._withdraw()
             time.sleep(random.uniform(0, _LONGEST_PAUSE))
         raise StoreError(
-            f"{self.url} is being written by process {rival['pid']} on {rival['host']}. Choose "
+            f"{self.url} is being written by process {other['pid']} on {other['host']}. Choose "
             "another output or wait for it; if it has died, its lease runs out in "
-            f"{max(rival['expires'] - time.time(), 1):.0f} s."
+            f"{max(other['expires'] - time.time(), 1):.0f} s."
         )
 
     def __exit__(self, *_: object) -> None:
@@ -72,7 +72,7 @@ class Lease:
     def _claim(self) -> None:
         claim = {
             "host": socket.gethostname(),
-            "processes": _process_space(),
+            "processes": _pid_namespace(),
             "pid": os.getpid(),
             "started": psutil.Process().create_time(),
             "expires": time.time() + _SECONDS,
@@ -83,25 +83,25 @@ class Lease:
         with suppress(StoreError):  # it will expire
             files.remove(f"{self.url}/{self._name}")
 
-    def _keep(self) -> None:
+    def _renew(self) -> None:
         while not self._released.wait(_SECONDS / _RENEWALS):
             with suppress(StoreError):  # a passing fault: the next renewal is in time
                 if self.is_held():
                     self._claim()
 
-    def _rival(self) -> Any:
+    def _other_claim(self) -> Any:
         """Another writer's claim that still holds. If there is none, dead ones are removed."""
         others = [n for n in files.names(self.url) if n.startswith(PREFIX) and n != self._name]
         for name in others:
             group = files.get_json(f"{self.url}/{name}/{METADATA}")
-            if group is not None and _holds(group["attributes"]):
+            if group is not None and _is_live(group["attributes"]):
                 return group["attributes"]
         for name in others:
             files.remove(f"{self.url}/{name}")
         return None
 
 
-def _process_space() -> str:
+def _pid_namespace() -> str:
     """Containers can share a host name without seeing each other's processes."""
     try:
         return os.readlink("/proc/self/ns/pid")
@@ -109,8 +109,8 @@ def _process_space() -> str:
         return ""
 
 
-def _holds(claim: dict[str, Any]) -> bool:
-    if (claim["host"], claim["processes"]) == (socket.gethostname(), _process_space()):
+def _is_live(claim: dict[str, Any]) -> bool:
+    if (claim["host"], claim["processes"]) == (socket.gethostname(), _pid_namespace()):
         try:
             process = psutil.Process(claim["pid"])
             reused = abs(process.create_time() - claim["started"]) > _SECONDS / _RENEWALS

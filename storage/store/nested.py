@@ -49,7 +49,7 @@ def load_nested(url: str, home: str) -> Any:
 
 
 def is_saved(url: str) -> bool:
-    """Whether a value was saved here, to its end."""
+    """Whether a whole value was saved here."""
     return files.get(f"{url}/{arrays.METADATA}") is not None
 
 
@@ -83,9 +83,9 @@ class _Writer:
             return {_KIND: "dict", "items": list(members.items())} if _KIND in value else members
         if isinstance(value, StoredArray):
             layout = [value.shape, value.dtype, value.chunk_rows]
-            return {_KIND: "piece", "at": self._bring_home(value.url), "layout": layout}
+            return {_KIND: "piece", "at": self._path_in_home(value.url), "layout": layout}
         if isinstance(value, StoredSparse):
-            return {_KIND: "sparse piece", "at": self._bring_home(value.url)}
+            return {_KIND: "sparse piece", "at": self._path_in_home(value.url)}
         if hasattr(value, "tocsr"):
             name = self._name(path)
             self.writes.append(partial(arrays.write_sparse, f"{self.url}/{name}", value))
@@ -106,7 +106,8 @@ class _Writer:
         self.taken.add(name)
         return name + self.suffix
 
-    def _bring_home(self, url: str) -> str:
+    def _path_in_home(self, url: str) -> str:
+        """A handle's path relative to `home`. One from outside is queued to be copied in."""
         inside = url.startswith(f"{self.home}/")
         if inside and not url.startswith(f"{self.home}/{PIECES}/"):
             return url.removeprefix(f"{self.home}/")

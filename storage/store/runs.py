@@ -74,7 +74,7 @@ class Generation:
                         raise DamageError(chunk)
 
     def clear_workspace(self) -> None:
-        """Delete what was needed only on the way."""
+        """Delete the checkpoints, and the pieces that no part refers to."""
         parts = [f"{self.url}/{name}" for name in files.names(self.url) if "." not in name]
         saved = filter(nested.is_saved, parts)
         clear_workspaces(self.url, {name for url in saved for name in nested.pieces_held(url)})
@@ -102,9 +102,9 @@ def published(url: str) -> Generation | None:
     if root is None or root["current"] is None:
         return None
     target = f"{url}/{root['current']}"
-    return (
-        published(target) if root[_MARK] == SERIES else Generation(target, root["format_version"])
-    )
+    if root[_MARK] == SERIES:
+        return published(target)
+    return Generation(target, root["format_version"])
 
 
 def open_generation(url: str) -> Generation:
@@ -151,7 +151,7 @@ def _is_file(url: str) -> bool:
 
 
 def _is_leftover(name: str) -> bool:
-    """What a writer leaves if it is killed before it has written the root."""
+    """Whether a name is a lease or a draft of the root, which a killed writer may leave."""
     return bool(re.fullmatch(rf"{lease.PREFIX}[0-9a-f]{{16}}|zarr\.json\..*\.partial", name))
 
 
@@ -195,7 +195,7 @@ class Writer:
 
 @contextmanager
 def writing(url: str, kind: str = RUN) -> Iterator[Writer]:
-    """Hold an output. If nothing is in it at the end, it is as though it had never been made."""
+    """Take the lease on an output. If it is still empty at the end, it is removed again."""
     check_output(url, kind)
     made = _missing_folders(url)
     try:

@@ -17,7 +17,7 @@ class StoreWorkspace:
     """Each block is an array of its own, so blocks may differ in length and share no chunk."""
 
     home: str  # a generation
-    scope: str = ""  # keeps apart users who may choose the same names
+    scope: str = ""  # a prefix that keeps apart stages that use the same names
 
     def write(self, name: str, block: int, values: Any) -> StoredArray | StoredSparse:
         """Keep one block, dense or CSR."""

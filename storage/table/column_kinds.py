@@ -39,9 +39,9 @@ _DATE_RANGES = [(20_000, 58_500), *((6.3e8 * 1000**i, 3e9 * 1000**i) for i in ra
 _PADDED_OR_LONG = r"^(0\d+|\d{16,})$"  # float64 holds 15 digits
 
 # Whole numbers that were measured repeat by chance. If this many repeats were due and there is none
-# (odds of e⁻¹⁰), they were handed out.
+# (odds of e⁻¹⁰), they are IDs.
 _EXPECTED_REPEATS = 10
-_GLANCED = 64  # values, of which a column of numbers is sure to have one
+_FEW_VALUES = 64  # if none of so many is a number, the column is not one of numbers
 _FEWEST_COUNTED = 5  # rows that must count up by one before that says anything
 
 
@@ -73,7 +73,7 @@ def kind_of(name: str, sample: pa.Array) -> Kind:
 def _text_kind(words: str, sample: pa.Array) -> Kind:
     if not len(text := numbers.without_missing(sample).drop_null()):
         return Kind("number", EMPTY)
-    if not any(map(numbers.is_number, text[:: len(text) // _GLANCED + 1].to_pylist())):
+    if not any(map(numbers.is_number, text[:: len(text) // _FEW_VALUES + 1].to_pylist())):
         return _words_kind(words, text)
     try:
         parsed = values.to_numbers(text, ".", ".")
@@ -99,7 +99,7 @@ def _text_kind(words: str, sample: pa.Array) -> Kind:
 def _words_kind(words: str, text: pa.Array) -> Kind:
     if values.mostly_bracketed(text):
         return _list_kind(values.to_lists(text[:100]))
-    first = text[:_GLANCED].to_pylist()
+    first = text[:_FEW_VALUES].to_pylist()
     dated = 2 * sum(bool(_WRITTEN_DATE.match(cell)) for cell in first) > len(first)
     if dated and not _ID_NAME.fullmatch(words):
         return Kind(None, DATE)
@@ -133,7 +133,7 @@ def _number_kind(words: str, sample: Array) -> Kind:
         return Kind("number")
     n, distinct = len(sample), len(np.unique(sample)) == len(sample)
     counts_up = n >= _FEWEST_COUNTED and bool((np.diff(sample) == 1).all())
-    handed_out = distinct and n * n / 2 > _EXPECTED_REPEATS * (high - low + 1)
+    too_distinct = distinct and n * n / 2 > _EXPECTED_REPEATS * (high - low + 1)
     reason: str | None
     if _INDEX_NAME.fullmatch(words) and (distinct or low == 0 or words.startswith("unnamed")):
         reason = INDEX
@@ -147,7 +147,7 @@ def _number_kind(words: str, sample: Array) -> Kind:
         reason = DATE
     elif counts_up and low in (0, 1) and not _SERIAL_NAME.fullmatch(words):
         reason = INDEX
-    elif counts_up or handed_out or (distinct and n > 20 and _is_serial(words)):
+    elif counts_up or too_distinct or (distinct and n > 20 and _is_serial(words)):
         reason = ID
     else:
         reason = CODE if low >= 1e15 and sample.dtype.kind in "iu" else None
@@ -156,9 +156,8 @@ def _number_kind(words: str, sample: Array) -> Kind:
 
 def _is_serial(words: str) -> bool:
     # "paid" and "acid" end in id too.
-    return bool(_SERIAL_NAME.fullmatch(words)) and not re.search(
-        r"(pa|ac|b|lip|flu|val|gr)id$", words
-    )
+    is_word = re.search(r"(pa|ac|b|lip|flu|val|gr)id$", words)
+    return bool(_SERIAL_NAME.fullmatch(words)) and not is_word
 
 
 def is_named_as_id(name: str) -> bool:

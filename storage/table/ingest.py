@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,18 +20,17 @@ from swarmcluster.storage.readers.numbers import without_missing
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.table import column_kinds
 from swarmcluster.storage.table import stored as table
-from swarmcluster.storage.table.layout import Layout, choose_layout, listed
+from swarmcluster.storage.table.layout import Layout, choose_layout
 from swarmcluster.storage.table.reading import SAMPLE_ROWS, Reading
-from swarmcluster.storage.table.stored import Table
+from swarmcluster.storage.table.stored import Table, TableRecord
 from swarmcluster.storage.table.writer import BadCell, BlockWriter, NeedsFloat64, Written
+from swarmcluster.storage.wording import listed
 
 MOST_CATEGORIES = 1_000  # each becomes a column
 MOST_CLASSES = 1_000_000
 _MOST_THREADS = 4  # each holds a block or two, and the one reader cannot feed more
 _PENDING_BYTES = 2**27  # long text beside the features can make blocks large
 _REDUCED_WIDTH = 128  # about what text and sparse rows become
-
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,7 @@ class Probe:
     n_rows: int
     exact: bool  # otherwise `n_rows` is estimated from the files' sizes
     width: int  # of a row once categories are encoded; 0 for text
-    sparse: bool
     table_bytes: int
-    notices: list[str]
 
 
 def probe(inputs: Sequence[str], options: InputOptions, like: Layout | None = None) -> Probe:
@@ -63,7 +59,7 @@ def probe(inputs: Sequence[str], options: InputOptions, like: Layout | None = No
         row_bytes = others + layout.width * np.dtype(writer.dtype).itemsize * (not layout.sparse)
         width = _encoded_width(layout, reading.sample)
         size = round(n_rows * (row_bytes + 16 * bool(layout.id) + 8 * bool(layout.weight)))
-        return Probe(layout, n_rows, exact, width, layout.sparse, size, reading.notices())
+        return Probe(layout, n_rows, exact, width, size)
 
 
 def ingest(
@@ -72,7 +68,7 @@ def ingest(
     options: InputOptions,
     rows_per_block: Callable[[int], int],
     like: Layout | None = None,
-    progress: Progress | None = None,
+    progress: Callable[[str, int, int], None] = lambda step, done, total: None,
 ) -> Table:
     """Read the input into a new table at `url`. `like` is the layout that a stored run needs.
 
@@ -90,9 +86,8 @@ def ingest(
             try:
                 for written in _write_blocks(reading, writer):
                     tally.add(written)
-                    if progress:
-                        total = max(reading.estimate_rows()[0], tally.n_rows)
-                        progress("reading rows", tally.n_rows, total)
+                    total = max(reading.estimate_rows()[0], tally.n_rows)
+                    progress("reading rows", tally.n_rows, total)
             except NeedsFloat64:
                 dtype = "float64"
                 continue
@@ -103,8 +98,7 @@ def ingest(
                 if revised.features != layout.features:
                     files.remove(url)
                     continue
-            if progress:
-                progress("reading rows", tally.n_rows, tally.n_rows)
+            progress("reading rows", tally.n_rows, tally.n_rows)
             _finish(reading, writer, tally)
             return Table(url)
 
@@ -226,20 +220,20 @@ def _finish(reading: Reading, writer: BlockWriter, tally: _Tally) -> None:
     groups |= {table.LEVELS: bool(tally.levels), table.SPARSE: layout.sparse}
     for group in filter(groups.get, groups):
         arrays.create_group(f"{url}/{group}")
-    record: dict[str, Any] = {
-        "layout": replace(layout, left_out=tally.left_out()).to_json(),
-        "n_rows": tally.n_rows,
-        "block_rows": writer.block_rows,
-        "dtype": writer.dtype,
-        "sources": [reader.file.name for reader in reading.readers],
-        "source_rows": reading.rows_read,
-        "notices": reading.notices() + _id_notices(layout, reading.sample),
-        "schema": base64.b64encode(pa.schema(tally.types).serialize()).decode(),
-        "parsed": sorted(tally.parsed),
-        "packs": tally.packs,
-        "levelled": list(tally.levels),
-        "truth_is_list": tally.several_classes,
-    }
+    record = TableRecord(
+        layout=replace(layout, left_out=tally.left_out()).to_json(),
+        n_rows=tally.n_rows,
+        block_rows=writer.block_rows,
+        dtype=writer.dtype,
+        sources=[reader.file.name for reader in reading.readers],
+        source_rows=reading.rows_read,
+        notices=reading.notices() + _id_notices(layout, reading.sample),
+        schema=base64.b64encode(pa.schema(tally.types).serialize()).decode(),
+        parsed=sorted(tally.parsed),
+        packs=tally.packs,
+        levelled=list(tally.levels),
+        truth_is_list=tally.several_classes,
+    )
     arrays.create_group(url, record)
 
 

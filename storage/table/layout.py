@@ -1,4 +1,4 @@
-"""Which column plays which part: the user's choices, and defaults for the rest."""
+"""The role of each column: the user's choices, and defaults for the rest."""
 
 import difflib
 import re
@@ -20,8 +20,7 @@ from swarmcluster.storage.readers.matrices import COLUMN
 from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.table import column_kinds as kinds
 from swarmcluster.storage.table.column_kinds import Kind, kind_of
-
-_MOST_LISTED = 12
+from swarmcluster.storage.wording import listed
 
 
 class Feature(NamedTuple):
@@ -34,7 +33,7 @@ class Feature(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """The parts that the input's columns play."""
+    """The roles of the input's columns."""
 
     features: list[Feature] = field(default_factory=list)
     id: str | None = None
@@ -77,7 +76,7 @@ class Layout:
         return replace(cls(**stored), features=[Feature(*one) for one in stored["features"]])
 
 
-def name_key(name: str) -> str:
+def _name_key(name: str) -> str:
     """What is left of a name without its case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip() or name
 
@@ -87,10 +86,10 @@ def match_names(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
     names, known = list(names), dict.fromkeys(known)
     matched = {name: name for name in names if name in known}
     if len(matched) < len(names):
-        free = {name_key(name): name for name in reversed(known) if name not in matched}
+        free = {_name_key(name): name for name in reversed(known) if name not in matched}
         for name in names:
-            if name not in matched and name_key(name) in free:
-                matched[name] = free.pop(name_key(name))
+            if name not in matched and _name_key(name) in free:
+                matched[name] = free.pop(_name_key(name))
     return matched
 
 
@@ -105,44 +104,36 @@ def find_column(name: str, known: Collection[str], flag: str, place: str) -> str
     raise InputError(f"{place} has no column {name!r}, which {flag} names. {hint}")
 
 
-def listed(names: Iterable[str]) -> str:
-    """Names for a message, cut short if they are many."""
-    names = list(names)
-    more = f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
-    return ", ".join(names[:_MOST_LISTED]) + more
-
-
 def choose_layout(
     sample: dict[str, pa.Array], reader: Reader, options: InputOptions, like: Layout | None
 ) -> Layout:
     """The layout for a sample of each column. `like` is a stored run's, whose features are kept."""
     place = reader.file.name
-    roles = {
+    roles: dict[str, Any] = {
         role: find_column(name, sample, f"--{role}", place)
         for role in (("id", "truth") if like else ("id", "truth", "text", "weight"))
         if (name := getattr(options, role)) is not None
     }
     if isinstance(reader, DocumentReader):
         roles = {"id": FILE, "text": TEXT} | roles
-    if "truth" in roles:
-        roles["truth_separator"] = _class_separator(sample[roles["truth"]])
+    layout = Layout(**roles, chosen=options.columns is not None)
+    if layout.truth is not None:
+        layout = replace(layout, truth_separator=_class_separator(sample[layout.truth]))
     if like:
-        return _as_stored(like, Layout(**roles), sample, reader)  # type: ignore[arg-type]
-    layout = Layout(**roles, chosen=options.columns is not None)  # type: ignore[arg-type]
+        return _layout_like(like, layout, sample, reader)
     excluded = {find_column(name, sample, "--exclude", place) for name in options.exclude}
-    found = {name: _kind(name, sample[name], reader) for name in sample.keys() - set(layout.needed)}
-    found = {name: found[name] for name in sample if name in found}
+    found = _kinds_of_others(layout, sample, reader)
     if layout.id is None:
-        layout = replace(layout, id=_evident_id(found, excluded, reader))
+        layout = replace(layout, id=_default_id(found, excluded))
     if options.columns is not None:
         names = [find_column(name, sample, "--columns", place) for name in options.columns]
-        used = _as_asked([name for name in names if name not in excluded], found, layout)
+        used = _named_features([name for name in names if name not in excluded], found, layout)
         layout = replace(layout, id=None if layout.id in used else layout.id)
     else:
-        used = {} if layout.text else _by_default(found, excluded)
+        used = {} if layout.text else _default_features(found, excluded)
     features = [_feature(name, found[name], reader) for name in used]
     left_out = {
-        name: "excluded" if name in excluded else _why_not(kind, layout)
+        name: "excluded" if name in excluded else _reason_left_out(kind, layout)
         for name, kind in found.items()
         if name not in used and name != layout.id and not _is_filler(name, kind, reader)
     }
@@ -155,6 +146,14 @@ def choose_layout(
     return replace(layout, features=features, left_out=left_out)
 
 
+def _kinds_of_others(
+    layout: Layout, sample: dict[str, pa.Array], reader: Reader
+) -> dict[str, Kind]:
+    """The kind of each column that has no role in `layout`, in the input's order."""
+    taken = set(layout.needed)
+    return {name: _kind(name, one, reader) for name, one in sample.items() if name not in taken}
+
+
 def _kind(name: str, sample: pa.Array, reader: Reader) -> Kind:
     if reader.sparse_width is not None:
         return Kind("vector", None, reader.sparse_width)
@@ -162,29 +161,25 @@ def _kind(name: str, sample: pa.Array, reader: Reader) -> Kind:
     if name in reader.file.partition and kind.use:
         return Kind("category", "a partition key")
     if name in reader.index_columns and kind.reason not in (kinds.ID, kinds.DATE):
-        return kind._replace(
-            reason=kinds.INDEX if name.startswith("__") else kinds.ID, distinct=True
-        )
+        reason = kinds.INDEX if name.startswith("__") else kinds.ID
+        return kind._replace(reason=reason, distinct=True)
     return kind
 
 
-def _evident_id(found: dict[str, Kind], excluded: set[str], reader: Reader) -> str | None:
+def _default_id(found: dict[str, Kind], excluded: set[str]) -> str | None:
     """The first ID column that tells rows apart; one that is called an ID goes first."""
     ids = [n for n, kind in found.items() if kind.reason == kinds.ID and kind.distinct]
-    ranked = sorted(
-        (n for n in ids if n not in excluded), key=lambda n: not kinds.is_named_as_id(n)
-    )
-    return ranked[0] if ranked else None
+    return max((n for n in ids if n not in excluded), key=kinds.is_named_as_id, default=None)
 
 
-def _by_default(found: dict[str, Kind], excluded: set[str]) -> dict[str, None]:
+def _default_features(found: dict[str, Kind], excluded: set[str]) -> dict[str, None]:
     usable = {n: kind for n, kind in found.items() if kind.reason is None and n not in excluded}
     vectors = {n: kind.width for n, kind in usable.items() if kind.use == "vector"}
     # The few numbers beside an embedding describe its row, and in their own units would swamp it.
     return dict.fromkeys(vectors if sum(vectors.values()) > len(usable) else usable)
 
 
-def _as_asked(names: list[str], found: dict[str, Kind], layout: Layout) -> dict[str, None]:
+def _named_features(names: list[str], found: dict[str, Kind], layout: Layout) -> dict[str, None]:
     names = [name for name in names if name != layout.text]
     for name in names:
         if name not in found:
@@ -203,20 +198,22 @@ def _feature(name: str, kind: Kind, reader: Reader) -> Feature:
     return Feature(name, use, 0 if use == "category" else kind.width)
 
 
-def _why_not(kind: Kind, layout: Layout) -> str:
+def _reason_left_out(kind: Kind, layout: Layout) -> str:
     if layout.chosen:
         return "not in --columns"
     return kind.reason or ("beside the text" if layout.text else "beside a vector")
 
 
 def _is_filler(name: str, kind: Kind, reader: Reader) -> bool:
-    """Whether a column is none of the user's making, such as what a trailing separator leaves."""
+    """Whether the reader made a column up, as it does after a trailing separator."""
     if isinstance(reader, DocumentReader):
         return name == FOLDER
     return kind.reason == kinds.EMPTY and bool(re.fullmatch(r"column_\d+", name))
 
 
-def _as_stored(like: Layout, roles: Layout, sample: dict[str, pa.Array], reader: Reader) -> Layout:
+def _layout_like(
+    like: Layout, roles: Layout, sample: dict[str, pa.Array], reader: Reader
+) -> Layout:
     """A stored run's features, found by name in new files."""
     wanted = [*(feature.name for feature in like.features), *filter(None, [like.text, like.id])]
     here = match_names(wanted, sample)
@@ -246,15 +243,14 @@ def _as_stored(like: Layout, roles: Layout, sample: dict[str, pa.Array], reader:
         text=here.get(like.text or ""),
         chosen=True,
     )
-    others = {n: _kind(n, sample[n], reader) for n in sample.keys() - set(layout.needed)}
-    others = {name: others[name] for name in sample if name in others}
-    layout = replace(layout, id=layout.id or _evident_id(others, set(), reader))
+    others = _kinds_of_others(layout, sample, reader)
+    layout = replace(layout, id=layout.id or _default_id(others, set()))
     unused = [n for n, kind in others.items() if n != layout.id and not _is_filler(n, kind, reader)]
     return replace(layout, left_out=dict.fromkeys(unused, "not used by the run"))
 
 
-def _class_separator(sample: pa.Array) -> Any:
-    """What parts several classes within text: a mark between classes that also stand alone."""
+def _class_separator(sample: pa.Array) -> str | None:
+    """The separator of several classes in one cell, if most of its parts also occur alone."""
     if not values.is_text(sample.type):
         return None
     if values.mostly_bracketed(sample):

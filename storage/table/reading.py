@@ -9,8 +9,9 @@ from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.locations import open_readers
-from swarmcluster.storage.table.layout import Layout, listed, match_names
+from swarmcluster.storage.table.layout import Layout, match_names
 from swarmcluster.storage.table.writer import Part
+from swarmcluster.storage.wording import listed
 
 SAMPLE_ROWS = 4096
 """Columns are judged by so many rows, or by fewer if they take more than `_SAMPLE_BYTES`."""
@@ -50,7 +51,7 @@ class Reading:
         return round(n_rows / share), share == 1 and all(reader.exact for reader in opened)
 
     def notices(self) -> list[str]:
-        """What the readers have to say. A thousand files alike need not each say it."""
+        """The readers' notices, cut short since a thousand files may each have the same one."""
         said = [notice for reader in self.readers for notice in reader.notices]
         more = [f"{len(said) - _MOST_NOTICES:,} more notices about files are not shown."]
         return self._notices + said[:_MOST_NOTICES] + more * (len(said) > _MOST_NOTICES)
@@ -59,7 +60,7 @@ class Reading:
         """The sample's rows, as parts with all the columns that a layout needs."""
         parts, wanted = [], SAMPLE_ROWS
         for part in self._first:
-            parts.append(self._completed(part._replace(rows=part.rows[:wanted]), layout))
+            parts.append(self._with_needed_columns(part._replace(rows=part.rows[:wanted]), layout))
             wanted -= len(part.rows)
         return parts
 
@@ -68,7 +69,7 @@ class Reading:
         block: list[Part] = []
         room, size, first, self._first = block_rows, 1, iter(self._first), []
         for part in chain(first, self._rest):
-            reader, start, rows = self._completed(part, layout)
+            reader, start, rows = self._with_needed_columns(part, layout)
             row_bytes = rows.get_total_buffer_size() // len(rows)
             while taken := min(room, len(rows)):
                 block.append(Part(reader, start, rows.slice(0, taken)))
@@ -107,7 +108,7 @@ class Reading:
                 pieces[name].append(values.plain(column))
         return {name: values.joined(held) for name, held in pieces.items()}
 
-    def _completed(self, part: Part, layout: Layout) -> Part:
+    def _with_needed_columns(self, part: Part, layout: Layout) -> Part:
         reader, rows = part.reader, part.rows
         if reader.sparse_width != self.first.sparse_width:
             raise reader.error(

@@ -10,7 +10,7 @@ A column that the arrays hold exactly is not stored a second time.
 import base64
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 import pyarrow as pa
@@ -30,8 +30,25 @@ BlockReader = Callable[[], Any]
 """Reads one block of a column. It is small, so it can be sent to a task."""
 
 
+class TableRecord(TypedDict):
+    """The attributes of a table's group."""
+
+    layout: dict[str, Any]  # a `Layout` as JSON
+    n_rows: int
+    block_rows: int
+    dtype: str  # of the features
+    sources: list[str]  # the input files' names
+    source_rows: list[int]  # how many rows each gave
+    notices: list[str]
+    schema: str  # of the input, as Arrow serialises it, in base64
+    parsed: list[str]  # the features that were text in their file
+    packs: dict[str, list[int]]  # the bytes of each pack in each block; 0 if it is not written
+    levelled: list[str]  # the columns that have levels, in the order of levels/<n>
+    truth_is_list: bool  # whether any row has several classes
+
+
 def pack_of(name: str, layout: Layout) -> str:
-    """Where a column is kept. Those that passes read are apart from those that only exports do."""
+    """The pack that holds a column. Passes read text and classes; only exports read the rest."""
     if name == layout.text:
         return TEXT
     return CLASSES if name == layout.truth or name in layout.categories else OTHER
@@ -41,14 +58,12 @@ class Table:
     """What `ingest` wrote. A column comes as a reader for each block."""
 
     def __init__(self, url: str) -> None:
-        self.url, self._record = url, arrays.read_attributes(url)
-        self.layout = Layout.from_json(self._record["layout"])
-        self.n_rows: int = self._record["n_rows"]
-        self.block_rows: int = self._record["block_rows"]
-        self.dtype: str = self._record["dtype"]  # of the features
-        self.sources: list[str] = self._record["sources"]
-        self.notices: list[str] = self._record["notices"]
-        self.truth_is_list: bool = self._record["truth_is_list"]
+        self.url = url
+        self._record = record = cast(TableRecord, arrays.read_attributes(url))
+        self.layout = Layout.from_json(record["layout"])
+        self.n_rows, self.block_rows = record["n_rows"], record["block_rows"]
+        self.sources, self.notices = record["sources"], record["notices"]
+        self.dtype, self.truth_is_list = record["dtype"], record["truth_is_list"]
         self.width, self.sparse = self.layout.width, self.layout.sparse
         self.id_name = self.layout.id or ROW
         self.starts = range(0, self.n_rows, self.block_rows)
@@ -59,10 +74,6 @@ class Table:
     def schema(self) -> pa.Schema:
         """The input's columns and their types."""
         return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(self._record["schema"])))
-
-    @property
-    def column_names(self) -> list[str]:
-        return list(self.schema.names)
 
     @cached_property
     def ids(self) -> StoredArray | None:
@@ -89,7 +100,7 @@ class Table:
 
     @cached_property
     def truth(self) -> list[BlockReader] | None:
-        """int32 (n, m) places in `classes`, padded with −1."""
+        """int32 (n, m) indices into `classes`, padded with −1."""
         name = self.layout.truth
         return self._coded(name, self.layout.truth_separator) if name else None
 
@@ -102,11 +113,11 @@ class Table:
         return list(self._levels(name)[:])
 
     def codes(self, name: str) -> list[BlockReader]:
-        """A categorical column as int32 (n, 1) places in its `levels`; −1 where it is missing."""
+        """A categorical column as int32 (n, 1) indices into its `levels`; −1 if missing."""
         return self._coded(name, None)
 
     def source_of(self, positions: Any) -> Array:
-        """For rows, their files' places in `sources`."""
+        """For each row position, the index of its file in `sources`."""
         ends = np.cumsum(self._record["source_rows"])
         return np.asarray(np.searchsorted(ends, positions, side="right"))
 
@@ -146,9 +157,8 @@ class Table:
             for name, kind, width in self.layout.features:
                 if name in names and width:
                     as_nan = name not in self._record["parsed"]
-                    made[name] = _column(
-                        x[:, at : at + width], kind, self.schema.field(name), as_nan
-                    )
+                    field = self.schema.field(name)
+                    made[name] = _column(x[:, at : at + width], kind, field, as_nan)
                 at += width
         return made
 

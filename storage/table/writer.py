@@ -35,7 +35,7 @@ class NeedsFloat64(Exception):
 
 
 class BadCell(Exception):
-    """A value that cannot be used. Finding its line takes a while, so only the first is told."""
+    """A value that cannot be used. Its line is slow to find, so `explained` does that on demand."""
 
     def __init__(self, reader: Reader, row: int, column: str, problem: str) -> None:
         self.reader, self.row, self.column, self.problem = reader, row, column, problem
@@ -75,10 +75,10 @@ class BlockWriter:
         if layout.weight:
             weights = [_weights(p, c, layout.weight) for p, c in zip(parts, columns, strict=True)]
             self._put(table.WEIGHT, block, np.concatenate(weights))
-        implied = self._write_features(block, parts, columns, written)
+        in_features = self._write_features(block, parts, columns, written)
         kept = {}
         for name in dict.fromkeys(name for one in columns for name in one):
-            if name in implied:
+            if name in in_features:
                 written.types[name] = values.common_type([one[name].type for one in columns])
                 continue
             pieces = [
@@ -86,15 +86,12 @@ class BlockWriter:
             ]
             kept[name] = values.joined(pieces)
             written.types[name] = kept[name].type
-        self._note(kept, written)
+        self._record_levels_and_late(kept, written)
         if layout.id:
             ids = kept[layout.id]
             self._put_ids(block, values.as_text(ids).fill_null(""))
-            if (
-                values.is_text(ids.type)
-                and not ids.null_count
-                and layout.needed.count(layout.id) == 1
-            ):
+            is_exact = values.is_text(ids.type) and not ids.null_count
+            if is_exact and layout.needed.count(layout.id) == 1:
                 del kept[layout.id]
         for pack in table.PACKS:
             held = {name: one for name, one in kept.items() if table.pack_of(name, layout) == pack}
@@ -134,7 +131,7 @@ class BlockWriter:
         columns: list[dict[str, pa.Array]],
         written: Written,
     ) -> set[str]:
-        """Returns the columns that the features hold exactly."""
+        """Write a block's features, and return the columns that can be rebuilt from them."""
         numeric = [feature.name for feature in self.layout.features if feature.width]
         types = {one[name].type for one in columns for name in numeric}
         if self.dtype == "float32" and not all(map(values.fits_float32, types)):
@@ -151,16 +148,19 @@ class BlockWriter:
             name
             for part, one in zip(parts, columns, strict=True)
             for name in numeric
-            if not part.reader.numbers_are_text and not _is_implied(one[name])
+            if not part.reader.numbers_are_text and not _is_exact_as_float(one[name])
         }
         for part, one, x in zip(parts, columns, pieces, strict=True):
             if part.reader.numbers_are_text:
                 written.parsed.update(numeric)
-                self._stand_in(one, x, inexact)
+                self._replace_text(one, x, inexact)
         return set(numeric) - inexact
 
-    def _stand_in(self, columns: dict[str, pa.Array], x: Array, needed: set[str]) -> None:
-        """Put numbers in the place of their text, which is lost. Mostly only the type counts."""
+    def _replace_text(self, columns: dict[str, pa.Array], x: Array, needed: set[str]) -> None:
+        """Replace the features' text in `columns` by their numbers from `x`.
+
+        Those not `needed` become empty arrays, since only their type is recorded.
+        """
         at, number, vector = 0, pa.array([], pa.float64()), pa.array([], pa.list_(pa.float64()))
         for name, kind, width in self.layout.features:
             if width and name in needed:
@@ -176,7 +176,7 @@ class BlockWriter:
         group: list[str] = []
         for place, (name, kind, width) in enumerate(features):
             if kind == "vector":
-                with _blaming(part, [name]):
+                with _locating_faults(part, [name]):
                     made.append(values.to_vectors(columns[name], width))
                 continue
             group.append(name)
@@ -187,7 +187,7 @@ class BlockWriter:
                 group = []
         return _side_by_side(made, self.dtype)
 
-    def _note(self, kept: dict[str, pa.Array], written: Written) -> None:
+    def _record_levels_and_late(self, kept: dict[str, pa.Array], written: Written) -> None:
         layout = self.layout
         for name in filter(None, [layout.truth, *layout.categories]):
             separator = layout.truth_separator if name == layout.truth else None
@@ -203,7 +203,7 @@ class BlockWriter:
         with pa.ipc.new_stream(sink, batch.schema) as stream:
             stream.write_batch(batch)
         data = np.frombuffer(sink.getvalue(), np.uint8)
-        arrays.write_array(f"{self.url}/{pack}/{block}", data, [f"byte_{block}"], None, len(data))
+        arrays.write_array(f"{self.url}/{pack}/{block}", data, [f"byte_{block}"], len(data))
         return len(data)
 
 
@@ -212,8 +212,8 @@ def _columns(part: Part) -> dict[str, pa.Array]:
 
 
 @contextmanager
-def _blaming(part: Part, names: Sequence[str]) -> Iterator[None]:
-    """Find the cell behind a fault in columns that were laid end to end."""
+def _locating_faults(part: Part, names: Sequence[str]) -> Iterator[None]:
+    """Turn a BadValue in the concatenated columns `names` into a BadCell."""
     try:
         yield
     except BadValue as bad:
@@ -223,17 +223,16 @@ def _blaming(part: Part, names: Sequence[str]) -> Iterator[None]:
 
 def _numbers(part: Part, columns: dict[str, pa.Array], names: Sequence[str]) -> Array:
     cells = pa.concat_arrays([columns[name] for name in names]) if names[1:] else columns[names[0]]
-    with _blaming(part, names):
+    with _locating_faults(part, names):
         return values.to_numbers(cells, part.reader.decimal, part.reader.usual_decimals)
 
 
 def _weights(part: Part, columns: dict[str, pa.Array], name: str) -> Array:
     weights = _numbers(part, columns, [name])
     if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
-        problem = (
-            f"the weight is {quoted(columns[name][bad[0]])}, but must be finite and 0 or more."
-        )
-        raise BadCell(part.reader, part.start + int(bad[0]), name, problem)
+        row = int(bad[0])
+        problem = f"the weight is {quoted(columns[name][row])}, but must be finite and 0 or more."
+        raise BadCell(part.reader, part.start + row, name, problem)
     return weights
 
 
@@ -272,12 +271,12 @@ def _sparse(lists: pa.Array, layout: Layout) -> Any:
     return matrix
 
 
-def _is_implied(column: pa.Array) -> bool:
-    """Whether a column can be had back from its float64 values."""
+def _is_exact_as_float(column: pa.Array) -> bool:
+    """Whether a column can be rebuilt exactly from its float64 values."""
     kind = column.type
     if values.is_list(kind):
         whole = not column.null_count and pc.min(pc.list_value_length(column)).as_py()
-        return bool(whole) and _is_implied(column.flatten())
+        return bool(whole) and _is_exact_as_float(column.flatten())
     if pa.types.is_floating(kind):
         return not column.null_count
     if pa.types.is_integer(kind) and kind.bit_width == 64:

@@ -153,7 +153,7 @@ def test_a_stored_transform_gives_the_same_rows(tmp_path, read, ready):
     frame.loc[2, "income"] = np.nan
     options = {"impute": True, "transform": "log1p", "scale": "robust", "components": 3}
     fitted = ready(read(frame, columns=[*FEATURES, "name"]), **options)
-    save_nested(url := str(tmp_path / "tree"), fitted.transform, url)
+    save_nested(url := str(tmp_path / "transform"), fitted.transform, url)
     stored = load_nested(url, url)
     some = frame[frame.columns[::-1]][:5].rename(columns=str.upper)
     applied = ready(read(some, like=needed_layout(stored)), stored=stored)

@@ -12,6 +12,8 @@ from samples import blobs
 from swarmcluster import FuzzyCMeans, open_run
 from swarmcluster.flows.methods import METHODS, estimator_class
 from swarmcluster.flows.parts import Numbering
+from swarmcluster.storage.store.arrays import read_attributes
+from swarmcluster.storage.table.stored import TableRecord
 
 
 def test_the_check_sees_what_is_missing_extra_or_of_another_type():
@@ -41,6 +43,11 @@ def test_topics_and_microclusters_are_as_declared(command, write_table, tmp_path
     assert open_run("text.zarr").topics["tree"]
     assert departures_of_run(tmp_path / "text.zarr") == []
     assert departures_of_run(tmp_path / "micro.zarr") == []
+
+
+def test_the_record_of_a_table_is_as_declared(command, truth):
+    command("run data.csv -o run.zarr --method bee -k 4")
+    assert departures(read_attributes(open_run("run.zarr").table.url), TableRecord, "table") == []
 
 
 def test_a_changed_default_leaves_a_stored_model_as_it_was(command, truth, monkeypatch):

@@ -11,7 +11,7 @@ from swarmcluster.clustering.core.descriptions import Chart
 from swarmcluster.flows.methods import METHODS
 from swarmcluster.flows.results.report import method_plots
 from swarmcluster.flows.results.report.canvas import as_svg
-from swarmcluster.flows.results.report.wording import number, percent
+from swarmcluster.flows.results.wording import number, percent
 from swarmcluster.storage.errors import InputError
 
 

@@ -10,7 +10,7 @@ from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.results.report.canvas import FAINT, GREY, axes, name_ticks
 from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
-from swarmcluster.flows.results.report.wording import clip, percent
+from swarmcluster.flows.results.wording import clip, percent
 
 _HALF_PAGE, _PAGE = (5.2, 4.3), 10.6  # inches
 _UNEVEN = 200  # a bar so much shorter than the longest could not be seen on a linear scale
@@ -49,7 +49,7 @@ def sizes(found: Findings) -> Figure:
 def profiles(found: Findings) -> Figure:
     """Means in original units, coloured by how far they lie from the column's overall mean."""
     assert found.profiles
-    shown, columns = found.clusters, found.telling_columns(_PROFILE_COLUMNS)
+    shown, columns = found.clusters, found.distinguishing_columns(_PROFILE_COLUMNS)
     mean, sd = (values[columns] for values in found.overall)
     means = np.vstack([mean, found.profiles["means"][[c.label for c in shown]][:, columns]])
     colour = safe_divide(means - mean, sd) * (sd > 0) / _STRONGEST_COLOUR
@@ -67,7 +67,7 @@ def profiles(found: Findings) -> Figure:
     name_ticks(ax.yaxis, ["All clusters", *(f"Cluster {c.number}" for c in shown)])
     ax.xaxis.tick_top()
     name_ticks(ax.xaxis, names, rotation=30, ha="left", rotation_mode="anchor")
-    if len(shown) > FEW_CLUSTERS:  # too long to remember the heading at the foot
+    if len(shown) > FEW_CLUSTERS:  # so tall that the heading is repeated at the foot
         foot = ax.secondary_xaxis("bottom")
         name_ticks(foot.xaxis, names, rotation=30, ha="right", rotation_mode="anchor")
     ax.invert_yaxis()

@@ -9,7 +9,7 @@ import numpy as np
 
 from swarmcluster.flows.results.profiles import feature_spans
 from swarmcluster.flows.results.report.findings import Findings
-from swarmcluster.flows.results.report.wording import clip, listing
+from swarmcluster.flows.results.wording import clip, listing
 
 _MOST_COLUMNS, _LONGEST_TEXT = 8, 300
 
@@ -37,9 +37,8 @@ def examples(found: Findings) -> Examples:
         columns.append(("file", [table.sources[i] for i in table.source_of(positions)]))
     columns += [(name, taken[name]) for name in names]
     for title, name, place in features:
-        columns.append(
-            (title, [v if place is None or v is None else v[place] for v in taken[name]])
-        )
+        cells = [v if place is None or v is None else v[place] for v in taken[name]]
+        columns.append((title, cells))
     rows: dict[int, list[list[str]]] = {cluster.number: [] for cluster in found.clusters}
     for i, (number, _) in enumerate(chosen):
         rows[number].append([_cell(values[i], title == layout.text) for title, values in columns])
@@ -53,13 +52,13 @@ def _positions(found: Findings, label: int, number: int) -> list[int]:
 
 
 def _feature_columns(found: Findings) -> list[tuple[str, str, int | None]]:
-    """The title and input column of the most telling features, and their place in a vector."""
+    """The title and input column of the distinguishing features, and their place in a vector."""
     if not found.profiles or found.run.table.sparse:
         return []
-    telling, titles = found.telling_columns(_MOST_COLUMNS), found.profiles["columns"]
+    shown, titles = found.distinguishing_columns(_MOST_COLUMNS), found.profiles["columns"]
     columns: list[tuple[str, str, int | None]] = []
     for name, kind, span in feature_spans(found.profiles):
-        inside = [j for j in telling if j in span]
+        inside = [j for j in shown if j in span]
         if kind == "vector":
             columns += [(titles[j], name, j - span.start) for j in inside]
         elif inside:

@@ -10,8 +10,8 @@ from scipy.special import ndtr
 from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.results.profiles import feature_spans, level_of
-from swarmcluster.flows.results.report.wording import clip, number, percent
 from swarmcluster.flows.results.stored_run import StoredRun
+from swarmcluster.flows.results.wording import clip, number, percent
 
 # With more clusters than these together, the middle ones are left to the exported profiles.
 LARGEST_SHOWN, SMALLEST_SHOWN = 100, 20
@@ -19,7 +19,7 @@ FEW_CLUSTERS = 24  # so many fit side by side on half a page
 # Half a standard deviation, the usual bound for a difference that one would notice, makes one row
 # exceed the other in 64% of pairs.
 _NOTICEABLE, _MOST_TRAITS = 0.14, 5
-_FAR_OUT = 2  # standard deviations; a rare cluster's further lead must not decide everything
+_LARGEST_Z = 2  # standard deviations; the cap keeps one rare cluster from deciding
 PALETTE = (
     *("#3b6fb6", "#e8842c", "#3a9d5d", "#d1454b", "#8a63c2", "#1fa6b8", "#d868ab", "#b3a218"),
     *("#8c5a44", "#24406b", "#8fc15a", "#f0a58c", "#7db4e8", "#84204f", "#1c6650", "#f2c14e"),
@@ -129,15 +129,15 @@ class Findings:
         sd = self.overall[1][j]
         return number(0.0 if abs(value) < 1e-6 * sd else float(value), sd)
 
-    def telling_columns(self, most: int) -> list[int]:
+    def distinguishing_columns(self, most: int) -> list[int]:
         """In input order, the columns in which clusters, small ones too, stand out most."""
         assert self.profiles
         mean, sd = self.overall
         z = safe_divide(self.profiles["means"][self.mass > 0] - mean, sd) * (sd > 0)
-        standing_out = np.square(z.clip(-_FAR_OUT, _FAR_OUT)).sum(axis=0)
+        standing_out = np.square(z.clip(-_LARGEST_Z, _LARGEST_Z)).sum(axis=0)
         return sorted(np.argsort(-standing_out, kind="stable")[:most].tolist())
 
-    def _lead(self, c: int) -> Array:
+    def _effect_sizes(self, c: int) -> Array:
         """By column, the chance that a row of c exceeds a row of another cluster, less a half.
 
         Taken cluster by cluster, as if each were normal, so that a few huge values in one of them
@@ -153,13 +153,16 @@ class Findings:
         return np.asarray(np.average(leads, 0, self.mass[others]) * (overall_sd > 0))
 
     def _traits(self, c: int) -> list[Trait]:
-        """Against the other clusters, since a large cluster is itself most of the average."""
+        """The columns in which cluster c differs most from the other clusters.
+
+        The overall mean is no use here, since a large cluster makes up most of it.
+        """
         assert self.profiles
         others = self.mass * (np.arange(len(self.mass)) != c)
         if not (others.any() and self.mass[c]):
             return []
         mean, medians = self.profiles["means"][c], self.profiles["medians"]
-        rest, effect = others @ self.profiles["means"] / others.sum(), self._lead(c)
+        rest, effect = others @ self.profiles["means"] / others.sum(), self._effect_sizes(c)
         effect[effect * (mean - rest) <= 0] = 0  # the means shown beside it would say the opposite
         traits: list[Trait] = []
         for j in np.argsort(-abs(effect), kind="stable").tolist():

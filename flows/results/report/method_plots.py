@@ -11,7 +11,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from swarmcluster.clustering.core.descriptions import Chart
 from swarmcluster.flows.results.report.canvas import FAINT, GREY, INK, axes
 from swarmcluster.flows.results.report.findings import Findings
-from swarmcluster.flows.results.report.wording import clip, count
+from swarmcluster.flows.results.wording import clip
+from swarmcluster.storage.wording import count
 
 _WIDTH, _HEIGHT = 10.6, 3.3  # inches
 _MOST_SHAPES = 2000  # a chart of more points is drawn as pixels, whose size has a bound

@@ -1,13 +1,13 @@
 """The report and the notebook summary. Templates escape everything but the drawings."""
 
+import os
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from swarmcluster.flows.results.metric_names import METRIC_NAMES
-from swarmcluster.flows.results.report import wording
+from swarmcluster.flows.results import wording
 from swarmcluster.flows.results.report.examples import examples
 from swarmcluster.flows.results.report.findings import (
     FEW_CLUSTERS,
@@ -19,28 +19,20 @@ from swarmcluster.flows.results.report.pictures import Picture, pictures
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
-
-if TYPE_CHECKING:
-    import os
-
+from swarmcluster.storage.wording import count
 
 _MARK = '<meta name="generator" content="swarmcluster">'
 
 
-def write_report(run: StoredRun, location: "str | os.PathLike[str]") -> None:
+def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
     """Write one HTML file that needs nothing else. Only an earlier report is ever replaced."""
     url = files.absolute(location)
     if not url.lower().endswith((".html", ".htm")):
         raise InputError(f"A report is an HTML file, so its name must end in .html, unlike {url}.")
     if (old := files.get(url)) and _MARK.encode() not in old:
         raise InputError(f"{url} exists and is not a report. Choose another name.")
-    files.put(url, report_html(run).encode())
-
-
-def report_html(run: StoredRun) -> str:
-    """The whole report."""
     found = Findings(run)
-    return _render(
+    page = _render(
         "report.html",
         found,
         mark=Markup(_MARK),
@@ -50,15 +42,16 @@ def report_html(run: StoredRun) -> str:
         largest=LARGEST_SHOWN,
         smallest=SMALLEST_SHOWN,
     )
+    files.put(url, page.encode())
 
 
 def summary_html(run: StoredRun) -> str:
-    """A few lines for a notebook, which take no drawing."""
+    """A short summary for a notebook, without pictures."""
     return _render("summary.html", Findings(run))
 
 
 def _render(template: str, found: Findings, **more: Any) -> str:
-    measured = {key: found.metrics[key] for key in METRIC_NAMES if key in found.metrics}
+    measured = {key: found.metrics[key] for key in wording.METRIC_NAMES if key in found.metrics}
     given = {"found": found, "run": found.run, "metrics": found.metrics, "measured": measured}
     return _templates().get_template(template).render(given | more)
 
@@ -77,8 +70,8 @@ def _templates() -> Environment:
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
-    for name in ("clip", "count", "listing", "number", "percent", "separation", "setting"):
+    for name in ("clip", "listing", "number", "percent", "separation", "setting"):
         made.filters[name] = getattr(wording, name)
-    made.filters["drawing"] = _drawing
-    made.globals |= {"METRIC_NAMES": METRIC_NAMES, "METRIC_HELP": wording.METRIC_HELP}
+    made.filters |= {"count": count, "drawing": _drawing}
+    made.globals |= {"METRIC_NAMES": wording.METRIC_NAMES, "METRIC_HELP": wording.METRIC_HELP}
     return made

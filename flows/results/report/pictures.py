@@ -29,7 +29,7 @@ class Picture(NamedTuple):
         return figure
 
 
-def plot(run: StoredRun, name: str = "map") -> "Figure":
+def plot(run: StoredRun, name: str) -> "Figure":
     """One of the report's pictures: "sizes", "map", "profiles", or one of the method's own."""
     known = pictures(Findings(run))
     if name not in known:

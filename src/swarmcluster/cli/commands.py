@@ -38,7 +38,7 @@ def demo(
         from swarmcluster.cli.demo import demo_job
 
         with demo_job(output, overwrite=bool(overwrite)) as job:
-            done = _carry_out(job)
+            done = _run_directly_or_as_flow(job)
         page = _report_beside(done)
         done.report(page)
     _show(done, as_json)
@@ -123,10 +123,10 @@ def recut(
     settings = _given(locals())
     del settings["as_json"]
     with terminal():
-        from swarmcluster.flows.pipeline import carry_out
+        from swarmcluster.flows.pipeline import run_plan
         from swarmcluster.flows.plan import plan_recut
 
-        done = carry_out(plan_recut(**settings))
+        done = run_plan(plan_recut(**settings))
     _show(done, as_json)
 
 
@@ -205,7 +205,7 @@ def _run_job(dry_run: bool, as_json: bool, job_file: str | None = None, **given:
             figures = json.dumps(summary.budget_as_json(budget), indent=1)
             print(figures if as_json else summary.budget_as_text(budget))
             return
-        done = _carry_out(job)
+        done = _run_directly_or_as_flow(job)
     _show(done, as_json)
 
 
@@ -225,13 +225,13 @@ def _parameter(assignment: str) -> tuple[str, Any]:
         return name.strip(), words.get(text.strip().lower(), text.strip())
 
 
-def _carry_out(job: "Job") -> "Run":
+def _run_directly_or_as_flow(job: "Job") -> "Run":
     """Through the flow if a Prefect API is configured: a temporary server would take 15 seconds."""
     from swarmcluster.flows.pipeline import run_job
     from swarmcluster.flows.results.run import open_run
     from swarmcluster.flows.scheduled.settings import api_url
 
-    # Prefect's own log stays on its server, and an error is told here once.
+    # Prefect's own log stays on its server, and an error is reported here once.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if api_url() is None:
         return run_job(job)

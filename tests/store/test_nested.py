@@ -14,7 +14,7 @@ def generation(tmp_path):
 
 
 def test_every_kind_of_value_comes_back(generation):
-    tree = {
+    nested = {
         "plain": [None, True, 2**70, 0.1, "text", (1, 2)],
         "odd floats": [float("inf"), float("nan")],
         "scalars": [np.float32(0.1), np.int64(2**60 + 1), np.bool_(False)],
@@ -22,16 +22,16 @@ def test_every_kind_of_value_comes_back(generation):
         "../a": np.array(7),
         "$": {"zarr.json": np.array(["x", "é"])},
     }
-    generation.save("tree", tree | {"sparse": scipy.sparse.eye_array(4, format="csr")})
-    back = generation.load("tree")
+    generation.save("nested", nested | {"sparse": scipy.sparse.eye_array(4, format="csr")})
+    back = generation.load("nested")
     assert back.pop("sparse").trace() == 4
-    np.testing.assert_equal(back, tree)
+    np.testing.assert_equal(back, nested)
     assert [type(value) for value in back["scalars"]] == [np.float32, np.int64, np.bool_]
 
 
 def test_an_object_is_refused_not_pickled(generation):
     with pytest.raises(TypeError, match=r"a\.0 is a set"):
-        generation.save("tree", {"a": [{1}]})
+        generation.save("nested", {"a": [{1}]})
 
 
 def test_a_failed_checkpoint_leaves_the_last_one(generation):
@@ -45,7 +45,7 @@ def test_a_failed_checkpoint_leaves_the_last_one(generation):
     assert workspace.load("state")["centres"].tolist() == [2, 2, 2]
 
 
-def test_only_the_pieces_of_a_saved_tree_outlive_the_workspace(generation, tmp_path):
+def test_only_the_pieces_of_a_saved_value_outlive_the_workspace(generation, tmp_path):
     workspace = generation.workspace()
     nodes = workspace.write("nodes", 0, np.arange(5))
     scratch = workspace.write("scratch", 0, np.arange(5))
@@ -75,8 +75,8 @@ def test_a_slice_of_a_piece_reads_only_its_chunks(generation, tmp_path):
 
 
 def test_a_changed_number_is_noticed(generation, tmp_path):
-    generation.save("tree", {"n_clusters": 31337})
-    path = tmp_path / "one/tree/zarr.json"
+    generation.save("nested", {"n_clusters": 31337})
+    path = tmp_path / "one/nested/zarr.json"
     path.write_text(path.read_text().replace("31337", "31338"))
-    with pytest.raises(StoreError, match=r"tree/zarr\.json is damaged"):
-        generation.load("tree")
+    with pytest.raises(StoreError, match=r"nested/zarr\.json is damaged"):
+        generation.load("nested")

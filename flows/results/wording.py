@@ -1,10 +1,25 @@
-"""Numbers and users' text as a reader wants to see them, and what each metric means."""
+"""Numbers and users' text as a reader wants to see them, and the metrics' names."""
 
 import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
+from swarmcluster.storage.wording import listed
+
+# In the order shown.
+METRIC_NAMES = {
+    "silhouette": "Silhouette",
+    "davies_bouldin": "Davies-Bouldin",
+    "dunn": "Dunn",
+    "spread": "Spread",
+    "f_measure": "F-measure",
+    "ari": "ARI",
+    "nmi": "NMI",
+    "bcubed_f": "BCubed F",
+    "bcubed_precision": "BCubed precision",
+    "bcubed_recall": "BCubed recall",
+}
 METRIC_HELP = {
     "silhouette": "From −1 to 1; higher is better. How much nearer rows are to their own cluster "
     "than to the next. Above 0.5 clusters stand well apart; below 0.25 they touch or overlap.",
@@ -75,15 +90,9 @@ def percent(share: float) -> str:
     return ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
 
 
-def count(n: int, noun: str) -> str:
-    """As in "1 row" and "2,000 rows"."""
-    return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
 def listing(items: Sequence[Any], most: int = 12) -> str:
-    """As in "a, b and 3 more"."""
-    shown = ", ".join(clip(item) for item in items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+    """`listed`, with each item clipped."""
+    return listed(map(clip, items), most)
 
 
 def setting(value: Any) -> str:
