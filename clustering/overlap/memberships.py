@@ -61,7 +61,7 @@ def assign(x: Array, topics: Topics, least_share: float, most: int) -> dict[str,
     member_of[:, 0], membership[:, 0] = labels, 1
     for tile, mix in _mixes(x, labels, topics) if most > 1 else ():
         joins = (mix.share > least_share) | (mix.resemblance > topics.threshold)
-        ratios = joins * mix.other / np.maximum(np.maximum(mix.own, mix.other), 1e-30)
+        ratios = np.where(joins, mix.other, 0) / np.maximum(np.maximum(mix.own, mix.other), 1e-30)
         rows = np.arange(len(ratios))
         ratios[rows, labels[tile]] = 0
         for place in range(1, most):

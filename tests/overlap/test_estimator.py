@@ -193,3 +193,10 @@ def test_schedulers_and_containers_agree(small_blocks, on_workers):
     with on_workers():
         lazily = model.fit(dask.array.from_array(x, (3000, 4))).membership_.compute()
     np.testing.assert_array_equal(lazily, alone)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+def test_memberships_are_padded_with_plain_zeros(metric):
+    membership = OverlapClustering(5, metric=metric).fit(blobs(500, 8, 5)[0]).membership_
+    assert (membership == 0).any()
+    assert not np.signbit(membership).any()
