@@ -1,5 +1,6 @@
 """The estimator: a colony on a coreset, a search for rare groups, then k-means on all rows."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -40,6 +41,7 @@ class BeeModel(CentreModel):
     lloyd_curve_: list[float]  # the error after each of Lloyd's steps
 
 
+@dataclass(eq=False, repr=False)
 class BeeKMeans(BeeModel, ColonyStarted):
     """k-means that escapes local minima by the moves of an artificial bee colony.
 
@@ -74,32 +76,19 @@ class BeeKMeans(BeeModel, ColonyStarted):
     k_scores_ : the scores of each k, if a range was tried
     """
 
-    model_type = BeeModel
+    n_clusters: ClusterCount = None
+    _: KW_ONLY
+    variant: str = "colony"
+    init: Any = None
+    max_iter: int = 100
+    tol: float = 1e-4
+    n_shards: int = SHARDS
+    patience: int | None = None
+    keep_rare: bool = True
+    metric: str = "euclidean"
+    random_state: Any = 0
 
-    def __init__(
-        self,
-        n_clusters: ClusterCount = None,
-        *,
-        variant: str = "colony",
-        init: Any = None,
-        max_iter: int = 100,
-        tol: float = 1e-4,
-        n_shards: int = SHARDS,
-        patience: int | None = None,
-        keep_rare: bool = True,
-        metric: str = "euclidean",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.variant = variant
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_shards = n_shards
-        self.patience = patience
-        self.keep_rare = keep_rare
-        self.metric = metric
-        self.random_state = random_state
+    model_type = BeeModel
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.search_curve_, self.lloyd_curve_ = [], []

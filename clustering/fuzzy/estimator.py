@@ -1,5 +1,6 @@
 """The estimator: k-means centres, fuzzy c-means on a coreset and then all rows, a second stage."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -41,6 +42,7 @@ class FuzzyModel(CentreModel):
     moved_share_: float
 
 
+@dataclass(eq=False, repr=False)
 class FuzzyCMeans(FuzzyModel, ColonyStarted):
     """Fuzzy c-means, whose ambiguous rows are decided again along principal components.
 
@@ -75,32 +77,19 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
     k_scores_ : the scores of each k, if a range was tried
     """
 
-    model_type = FuzzyModel
+    n_clusters: ClusterCount = None
+    _: KW_ONLY
+    m: float | str = "auto"
+    refine: str | None = "whitened"
+    threshold: float = 0.75
+    max_memberships: int = 8
+    init: Any = None
+    max_iter: int = 300
+    tol: float | None = None
+    metric: str = "euclidean"
+    random_state: Any = 0
 
-    def __init__(
-        self,
-        n_clusters: ClusterCount = None,
-        *,
-        m: float | str = "auto",
-        refine: str | None = "whitened",
-        threshold: float = 0.75,
-        max_memberships: int = 8,
-        init: Any = None,
-        max_iter: int = 300,
-        tol: float | None = None,
-        metric: str = "euclidean",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.m = m
-        self.refine = refine
-        self.threshold = threshold
-        self.max_memberships = max_memberships
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.metric = metric
-        self.random_state = random_state
+    model_type = FuzzyModel
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         k_search = self._plan_k_search(rows, workspace)

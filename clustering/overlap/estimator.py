@@ -1,5 +1,6 @@
 """`OverlapClustering`: a tree of topics in which a row may belong to more than one."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -46,6 +47,7 @@ class OverlapModel(CentreModel):
     least_share_: float  # the share of a further cluster that a row needs to join it
 
 
+@dataclass(eq=False, repr=False)
 class OverlapClustering(OverlapModel, CentreClusterer):
     """Agglomerative clustering in which clusters may share rows. Takes dense or sparse rows.
 
@@ -73,38 +75,23 @@ class OverlapClustering(OverlapModel, CentreClusterer):
     hierarchy_ : the steps, as `merges`, `heights` and the `osam` constants.
     """
 
+    n_clusters: ClusterCount = None
+    _: KW_ONLY
+    variant: str = "micro"
+    linkage: str = "exclusive"
+    overlap: float = 0.1
+    max_memberships: int = 2
+    threshold: float = 0.95
+    n_components: int = DEFAULT_COMPONENTS
+    osam_slope: float = 0.1713
+    osam_intercept: float = 7.1809
+    refit_osam: bool = False
+    metric: str = "cosine"
+    random_state: Any = 0
+
     model_type = OverlapModel
     accepts_sparse = can_recut = True
     _sample_rows = 8192
-
-    def __init__(
-        self,
-        n_clusters: ClusterCount = None,
-        *,
-        variant: str = "micro",
-        linkage: str = "exclusive",
-        overlap: float = 0.1,
-        max_memberships: int = 2,
-        threshold: float = 0.95,
-        n_components: int = DEFAULT_COMPONENTS,
-        osam_slope: float = 0.1713,
-        osam_intercept: float = 7.1809,
-        refit_osam: bool = False,
-        metric: str = "cosine",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.variant = variant
-        self.linkage = linkage
-        self.overlap = overlap
-        self.max_memberships = max_memberships
-        self.threshold = threshold
-        self.n_components = n_components
-        self.osam_slope = osam_slope
-        self.osam_intercept = osam_intercept
-        self.refit_osam = refit_osam
-        self.metric = metric
-        self.random_state = random_state
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         dense = self._reduce(rows, workspace)
@@ -206,7 +193,6 @@ class OverlapClustering(OverlapModel, CentreClusterer):
             raise DataError("linkage='osam' estimates cosines, so it needs metric='cosine'.")
 
     def cost(self, n_rows: int, width: int) -> Cost:
-        """What a fit needs. Raises DataError past the limit on rows that are agglomerated."""
         if self._on_rows and n_rows > leaves.MOST_LEAVES:
             cause = "variant='paper'" if self.variant == "paper" else f"linkage={self.linkage!r}"
             raise DataError(

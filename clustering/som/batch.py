@@ -1,13 +1,12 @@
 """The batch chain: an epoch sums the rows by nearest node, and smooths that along the chain."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, as_centres
-from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, as_centres, totals_over_rows
+from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.pca import leading_axis
 
@@ -17,6 +16,7 @@ _BAND = 6.0  # σ, past which a neighbour counts for nothing
 # Noise added to the nodes, as a share of the rows' spread around them. Without it, groups that are
 # symmetric about the chain never come apart.
 _JITTER = 1e-3
+_FULL_EPOCHS = 2  # the last ones read all rows; a coreset is enough to unfold the chain
 _STREAM = 131
 
 
@@ -37,18 +37,17 @@ def smooth(nodes: Array, totals: Totals, sigma: float) -> Array:
 
 
 def train(
-    sweep: Callable[[int, Array], Totals],
-    sample: Coreset,
-    n_nodes: int,
-    epochs: int,
-    seed: int,
-    checkpoint: Checkpoint,
+    rows: Rows, sample: Coreset, n_nodes: int, epochs: int, seed: int, workspace: Workspace
 ) -> tuple[Array, list[float]]:
-    """The nodes, and the squared error before each epoch. `sweep(epoch, nodes)` reads the rows."""
+    """The nodes, and the squared error before each epoch."""
+    checkpoint = Checkpoint(workspace, "epochs")
     nodes, curve = checkpoint.resume(lay_chain(sample, n_nodes))
     sigmas = np.geomspace(max(_FIRST_SIGMA * n_nodes, _LAST_SIGMA), _LAST_SIGMA, epochs)
     for epoch in range(len(curve), epochs):
-        totals = sweep(epoch, nodes)
+        if epoch < epochs - _FULL_EPOCHS:
+            totals = Totals.of(*sample, nodes)
+        else:
+            totals = totals_over_rows(f"epoch {epoch + 1} of {epochs}", rows, nodes)
         spread = np.sqrt(totals.error / totals.mass.sum() / nodes.shape[1])
         jitter = block_rng(seed, _STREAM, epoch).normal(0, _JITTER * spread, nodes.shape)
         nodes = as_centres(smooth(nodes, totals, sigmas[epoch]) + jitter)

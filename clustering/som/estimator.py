@@ -1,6 +1,7 @@
 """The estimator: train a chain, count the rows at each node, drop the empty nodes, and cut."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from swarmcluster.clustering.centres.estimator import (
     convergence_chart,
 )
 from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
-from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, as_centres, totals_over_rows
+from swarmcluster.clustering.centres.kmeans import as_centres
 from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
@@ -29,7 +30,6 @@ from swarmcluster.clustering.som.cuts import CUTS, gaps
 _NODES, _NODES_A_CLUSTER = 256, 8
 MOST_CLUSTERS, MOST_NODES = 256, 2048  # the cuts take memory as nodes² and time as k·nodes²
 _MOST_NODES_WITHOUT_K = 1280  # lower without k, since every such fit reserves memory for it
-_FULL_EPOCHS = 2  # the last ones read all rows; a coreset is enough to unfold the chain
 
 
 class SomModel(CentreModel):
@@ -47,6 +47,7 @@ class SomModel(CentreModel):
     topographic_error_: float
 
 
+@dataclass(eq=False, repr=False)
 class ChainSOM(SomModel, CentreClusterer):
     """A one-dimensional self-organizing map with many more nodes than clusters, cut into k.
 
@@ -77,38 +78,32 @@ class ChainSOM(SomModel, CentreClusterer):
     k_scores_ : the scores of each k, if a range was tried
     """
 
+    n_clusters: ClusterCount = None
+    _: KW_ONLY
+    variant: str = "batch"
+    cut: str | None = None
+    n_nodes: int | None = None
+    max_iter: int = 30
+    metric: str = "euclidean"
+    random_state: Any = 0
+
     model_type = SomModel
     can_recut = True
     output_fills: ClassVar[dict[str, int]] = CentreClusterer.output_fills | {"node": -1}
 
     _sample_rows = 2**15
 
-    def __init__(
-        self,
-        n_clusters: ClusterCount = None,
-        *,
-        variant: str = "batch",
-        cut: str | None = None,
-        n_nodes: int | None = None,
-        max_iter: int = 30,
-        metric: str = "euclidean",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.variant = variant
-        self.cut = cut
-        self.n_nodes = n_nodes
-        self.max_iter = max_iter
-        self.metric = metric
-        self.random_state = random_state
-
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         k_search = self._plan_k_search(rows, workspace)
         sample, k = k_search.sample, k_search.ks[0]
         n_nodes = self._chain_length(len(rows), k_search.ks[-1])
-        nodes, self.curve_ = checkpointed(
-            workspace, "chain", lambda: self._train(rows, sample, n_nodes, workspace)
-        )
+
+        def train() -> tuple[Array, list[float]]:
+            if self.variant == "paper":
+                return paper.train(sample, n_nodes, block_rng(self.seed_))
+            return batch.train(rows, sample, n_nodes, self.max_iter, self.seed_, workspace)
+
+        nodes, self.curve_ = checkpointed(workspace, "chain", train)
         self.n_iter_ = len(self.curve_)
         self._keep_occupied(rows, sample, as_centres(nodes))
         if len(k_search.ks) > 1:
@@ -119,20 +114,6 @@ class ChainSOM(SomModel, CentreClusterer):
         counts = super()._allowed_ks(n_rows)
         most = min(self.n_nodes or MOST_CLUSTERS, MOST_CLUSTERS)
         return counts[:most] if self.n_clusters is None else counts
-
-    def _train(
-        self, rows: Rows, sample: Coreset, n_nodes: int, workspace: Workspace
-    ) -> tuple[Array, list[float]]:
-        if self.variant == "paper":
-            return paper.train(sample, n_nodes, block_rng(self.seed_))
-
-        def sweep(epoch: int, nodes: Array) -> Totals:
-            if epoch < self.max_iter - _FULL_EPOCHS:
-                return Totals.of(*sample, nodes)
-            return totals_over_rows(f"epoch {epoch + 1} of {self.max_iter}", rows, nodes)
-
-        checkpoint = Checkpoint(workspace, "epochs")
-        return batch.train(sweep, sample, n_nodes, self.max_iter, self.seed_, checkpoint)
 
     def _keep_occupied(self, rows: Rows, sample: Coreset, nodes: Array) -> None:
         sums, hits, distance = reduce_blocks("counting hits", rows, _count_hits, nodes)
