@@ -5,19 +5,21 @@ tries some *moves*, each of which puts one centre elsewhere. A task runs one *sh
 candidates for a round of cycles. Between rounds, the best replaces the worst of each other shard.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from swarmcluster.clustering.centres.colony_kernels import draw_member, link_members, try_move
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import lloyd, seed_centres
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import block_rng
-from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.tasks import map_items
 from swarmcluster.clustering.kernels.distances import nearest, two_nearest
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -49,6 +51,9 @@ class Candidate(NamedTuple):
     failures: int = 0
 
 
+_Job = tuple[int, int, list[Candidate]]  # k, a shard's number, and its candidates
+
+
 class Assignment(NamedTuple):
     """Each row's nearest centre, and the squared errors that follow."""
 
@@ -66,7 +71,7 @@ def assign_rows(sample: Coreset, centres: Array) -> Assignment:
     return Assignment(labels, squared, errors, removal_costs)
 
 
-def resize(sample: Coreset, centres: Array | None, k: int, rng: np.random.Generator) -> Array:
+def resize(sample: Coreset, centres: Array | None, k: int, rng: Generator) -> Array:
     """k centres from any number or none: remove those of least removal cost, or seed more."""
     while centres is not None and len(centres) > k:
         # Two close centres are each cheap to remove, but not both, so only a few go at a time.
@@ -82,7 +87,6 @@ class Colony:
 
     k: int
     shards: list[list[Candidate]]  # each is empty until its first task has run
-    start: Array | None
     curve: list[float]  # the least error after each cycle
 
     @property
@@ -119,24 +123,17 @@ def search(
 
     A colony stops when `patience` cycles gain under `progress` of an average cluster's error.
     """
-    colonies = active = [Colony(k, [[] for _ in range(shards)], start, []) for k in ks]
+    colonies = active = [Colony(k, [[] for _ in range(shards)], []) for k in ks]
     cycles, rounds = min(_ROUND_CYCLES, patience), max(map(_most_rounds, ks))
     report("foraging", 0, rounds * cycles)
     for round_ in range(rounds):
-        jobs = [(colony, shard) for colony in active for shard in range(shards)]
-        batches = [jobs[i::_MOST_TASKS] for i in range(min(len(jobs), _MOST_TASKS))]
-        tasks = [
-            task(_run_shards, sample, [_only(*job) for job in batch], cycles, seed, round_)
-            for batch in batches
-        ]
-        curves: dict[int, list[list[float]]] = {colony.k: [] for colony in active}
-        done = run_tasks(None, tasks)  # progress is counted in cycles, over all rounds
-        for batch, results in zip(batches, done, strict=True):
-            for (colony, shard), (candidates, curve) in zip(batch, results, strict=True):
-                colony.shards[shard] = candidates
-                curves[colony.k].append(curve)
+        jobs = [(colony.k, i, colony.shards[i]) for colony in active for i in range(shards)]
+        run = partial(_run_shard, sample, start, cycles, seed, round_)
+        results = iter(map_items(None, run, jobs, _MOST_TASKS))  # progress is counted in cycles
         for colony in active:
-            colony.curve += np.min(curves[colony.k], axis=0).tolist()
+            candidates, curves = zip(*islice(results, shards), strict=True)
+            colony.shards = list(candidates)
+            colony.curve += np.min(curves, axis=0).tolist()
             colony.share_best()
         active = [colony for colony in active if not colony.has_stalled(patience, progress)]
         report("foraging", (round_ + 1 if active else rounds) * cycles, rounds * cycles)
@@ -155,23 +152,16 @@ def _most_rounds(k: int) -> int:
     return max(round(n_moves / (2 * _ROUND_CYCLES * _moves_a_visit(k))), 1)
 
 
-def _only(colony: Colony, shard: int) -> tuple[Colony, int]:
-    """A copy of the colony with just this shard, to send to a task, and the shard's number."""
-    return replace(colony, shards=[colony.shards[shard]], curve=[]), shard
-
-
-def _run_shards(
-    sample: Coreset, jobs: list[tuple[Colony, int]], cycles: int, seed: int, round_: int
-) -> list[tuple[list[Candidate], list[float]]]:
-    results = []
-    for colony, number in jobs:
-        shard = _Shard(sample, colony, block_rng(seed, _STREAM, colony.k, number, round_))
-        curve = [] if colony.shards[0] else [shard.least_error()]
-        for _ in range(cycles):
-            shard.cycle()
-            curve.append(shard.least_error())
-        results.append((shard.candidates, curve))
-    return results
+def _run_shard(
+    sample: Coreset, start: Array | None, cycles: int, seed: int, round_: int, job: _Job
+) -> tuple[list[Candidate], list[float]]:
+    k, number, candidates = job
+    shard = _Shard(sample, k, block_rng(seed, _STREAM, k, number, round_), candidates, start)
+    curve = [] if candidates else [shard.least_error()]
+    for _ in range(cycles):
+        shard.cycle()
+        curve.append(shard.least_error())
+    return shard.candidates, curve
 
 
 class _OtherCentres(NamedTuple):
@@ -185,12 +175,12 @@ class _OtherCentres(NamedTuple):
 class _Shard:
     """A few candidates, and the bee cycle that improves them."""
 
-    def __init__(self, sample: Coreset, colony: Colony, rng: np.random.Generator) -> None:
-        self.sample, self.k, self.rng = sample, colony.k, rng
-        count = 1 if self.k >= _LARGE_K else SHARD_CANDIDATES
-        self.candidates = list(colony.shards[0]) or [
-            self._new_candidate(colony.start) for _ in range(count)
-        ]
+    def __init__(
+        self, sample: Coreset, k: int, rng: Generator, given: list[Candidate], start: Array | None
+    ) -> None:
+        self.sample, self.k, self.rng = sample, k, rng
+        count = 1 if k >= _LARGE_K else SHARD_CANDIDATES
+        self.candidates = list(given) or [self._new_candidate(start) for _ in range(count)]
         self.assignments = [assign_rows(sample, candidate.centres) for candidate in self.candidates]
 
     def least_error(self) -> float:

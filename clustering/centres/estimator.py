@@ -59,18 +59,18 @@ class CentreClusterer(CentreModel, Clusterer):
     _sample_rows = 5000  # the least size of the coreset
 
     @property
-    def _k_is_unknown(self) -> bool:
-        """Whether the caller has said nothing about k."""
-        return self.n_clusters is None
+    def _given_k(self) -> ClusterCount:
+        """What the caller has said about k, if anything."""
+        return self.n_clusters
 
     def _allowed_ks(self, n_rows: int) -> range:
         """The values of k that the parameters allow for so many rows."""
-        return allowed_ks(self.n_clusters, n_rows)
+        return allowed_ks(self._given_k, n_rows)
 
     def _sample_size(self, k: int, width: int) -> int:
         wanted = min(max(_ROWS_A_CENTRE * k, self._sample_rows), _MOST_ROWS, _MOST_VALUES // width)
         # Without k, memory is reserved for the highest possible one, so that gets fewer rows.
-        certain = min(k, FIRST_END) if self._k_is_unknown else k
+        certain = min(k, FIRST_END) if self._given_k is None else k
         return max(wanted, _FEWEST_A_CENTRE * certain, ROWS_A_CLUSTER * k)
 
     def _plan_k_search(self, rows: Rows, workspace: Workspace) -> KSearch:
@@ -80,7 +80,7 @@ class CentreClusterer(CentreModel, Clusterer):
         def draw(ks: range) -> KSearch:
             return KSearch(ks, self._draw_sample(rows, ks[-1], workspace), self.seed_)
 
-        if not (self._k_is_unknown and FIRST_END in bounds[:-1]):
+        if self._given_k is not None or FIRST_END not in bounds[:-1]:
             return draw(bounds)
         search = draw(bounds[:FIRST_END])
         size = self._sample_size(FIRST_END, rows.width)
@@ -106,7 +106,7 @@ class CentreClusterer(CentreModel, Clusterer):
         self, rows: Rows, search: KSearch, propose: Proposer, workspace: Workspace
     ) -> Array:
         """The best-scoring centres among those that `propose` gives for the range of k."""
-        first = first_tries(search.ks, given=not self._k_is_unknown)
+        first = first_tries(search.ks, given=self._given_k is not None)
         bounds = self._allowed_ks(len(rows))
         centres, self.k_scores_, notices = checkpointed(
             workspace, "chosen", lambda: choose(rows, search.scorer, propose, first, bounds)
@@ -134,7 +134,7 @@ class CentreClusterer(CentreModel, Clusterer):
         held = len(block_groups(-(-n_rows // step)))  # at most a result from each task
         covariance = 40 * min(width, n_rows) ** 2
         # The candidates of one pass are held together, and a task returns five sums a centre.
-        centres = max(sum(first_tries(ks, given=not self._k_is_unknown)), BETWEEN * k)
+        centres = max(sum(first_tries(ks, given=self._given_k is not None)), BETWEEN * k)
         centres *= len(ks) > 1
         candidates, sums_by_k = 2 * 4 * width * centres, 40 * centres
         return Cost(

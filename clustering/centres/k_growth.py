@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from swarmcluster.clustering.centres.k_scores import (
 from swarmcluster.clustering.centres.kmeans import kmeans
 from swarmcluster.clustering.centres.sample_pca import SamplePca, to_all_columns
 from swarmcluster.clustering.core.rows import block_rng
-from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.tasks import map_items
 
 _START, _PER_DOUBLING = 32, 4
 # A doubling that raises the contrast by less than this factor, or this much, has only split groups.
@@ -66,15 +67,13 @@ def _distinct_rows(pca: SamplePca) -> int:
 
 def _try(scorer: Scorer, ks: list[int]) -> list[Score]:
     """The scores of k-means on the coreset, for each k."""
-    pca, seed = scorer.pca, scorer.seed
-    tasks = [task(_fit, pca, ks[i::_TASKS], seed) for i in range(min(_TASKS, len(ks)))]
-    parts = run_tasks(f"trying up to {ks[-1]} clusters", tasks)
-    sums_by_k = sorted((one for part in parts for one in part), key=lambda one: len(one.mass))
-    w = pca.sample.w
+    fit = partial(_fit, scorer.pca, scorer.seed)
+    sums_by_k = map_items(f"trying up to {ks[-1]} clusters", fit, ks, _TASKS)
+    w = scorer.pca.sample.w
     return scorer.score(sums_by_k, w.sum() ** 2 / (w @ w))
 
 
-def _fit(pca: SamplePca, ks: list[int], seed: int) -> list[SilhouetteSums]:
+def _fit(pca: SamplePca, seed: int, k: int) -> SilhouetteSums:
     sample, reduced, _ = pca
-    fits = (kmeans(*reduced, k, block_rng(seed, _STREAM, k), max_iter=_STEPS) for k in ks)
-    return [silhouette_sums(*sample, to_all_columns(sample, reduced, fit.centres)) for fit in fits]
+    centres = kmeans(*reduced, k, block_rng(seed, _STREAM, k), max_iter=_STEPS).centres
+    return silhouette_sums(*sample, to_all_columns(sample, reduced, centres))

@@ -4,7 +4,6 @@ Rows and centres are C-contiguous float32, weights float64. Any function here re
 centres if there are fewer distinct rows.
 """
 
-import itertools
 import time
 from collections.abc import Callable
 from functools import partial
@@ -70,23 +69,14 @@ def lloyd(
     x: Array, w: Array, centres: Array, *, max_iter: int = 20, tol: float = 1e-4, label: str = ""
 ) -> Solution:
     """Lloyd's iteration in memory, its steps reported under `label`. No cluster ends empty."""
-    steps = itertools.count(1)
-
-    def sweep(centres: Array) -> Totals:
-        if label and (step := next(steps)) < max_iter:
-            report(label, step, max_iter)
-        return Totals.of(x, w, centres)
-
-    solution = converge(
-        sweep,
+    return converge(
+        partial(Totals.of, x, w),
         centres,
         max_iter=max_iter,
         tol=tol,
         farthest=lambda centres, count: _farthest(Block(0, 0, x, w, {}), centres, count).x,
+        label=label,
     )
-    if label:
-        report(label, max_iter, max_iter)
-    return solution
 
 
 def lloyd_over_rows(
@@ -143,22 +133,21 @@ def converge(
     tol: float,
     farthest: Callable[[Array, int], Array] | None = None,
     checkpoint: Checkpoint | None = None,
-    last_sweep: bool = True,
+    label: str = "",
 ) -> Solution:
     """Lloyd's loop: move centres to their means until a step would gain at most `tol` of the error.
 
     `sweep(centres)` assigns the rows and sums them. A centre without rows goes to one of the
-    `farthest(centres, count)` rows, or else is dropped. Without `last_sweep`, the means of step
-    `max_iter` are returned unmeasured, with the weights and errors from before that step.
+    `farthest(centres, count)` rows, or else is dropped. Steps are reported under `label`, if any.
     """
     checkpoint = checkpoint or Checkpoint(MemoryWorkspace(), "")
     centres, curve = checkpoint.resume(centres)
     while True:
+        if label and (step := len(curve) + 1) < max_iter:
+            report(label, step, max_iter)
         _, mass, error = totals = sweep(centres)
         curve.append(float(error))
         held, means = mass > 0, totals.means()
-        if not last_sweep and len(curve) >= max_iter:
-            return Solution(means, mass[held], curve)
         gain = mass[held] @ np.square(means - centres[held], dtype=np.float64).sum(axis=1)
         settled = held.all() and (gain == 0 or (len(curve) > 1 and gain <= tol * error))
         done = settled or len(curve) > max_iter
@@ -167,6 +156,8 @@ def converge(
         if not held.all() and farthest is not None:  # even when done, or a cluster would be lost
             spare = np.unique(farthest(kept, len(held) - len(kept)), axis=0)
         if done and not len(spare):
+            if label:
+                report(label, max_iter, max_iter)
             return Solution(kept, mass[held], curve)
         # The far rows take the numbers of the centres that they replace.
         empty = np.flatnonzero(~held)[: len(spare)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from swarmcluster.clustering.centres.colony import resize, search
 from swarmcluster.clustering.centres.estimator import CentreClusterer, KSearch
-from swarmcluster.clustering.centres.k_range import allowed_ks
+from swarmcluster.clustering.centres.k_range import ClusterCount
 from swarmcluster.clustering.centres.kmeans import as_centres, lloyd
 from swarmcluster.clustering.centres.sample_pca import to_all_columns
 from swarmcluster.clustering.core.errors import DataError
@@ -33,14 +33,9 @@ class ColonyStarted(CentreClusterer):
     def start_from(self, centres: Array) -> None:
         self._previous = np.asarray(centres, np.float64)
 
-    def _allowed_ks(self, n_rows: int) -> range:
-        if self.init is None:
-            return super()._allowed_ks(n_rows)
-        return allowed_ks(len(self.init), n_rows)
-
     @property
-    def _k_is_unknown(self) -> bool:
-        return super()._k_is_unknown and self.init is None
+    def _given_k(self) -> ClusterCount:
+        return self.n_clusters if self.init is None else len(self.init)
 
     def _check_init(self) -> None:
         if self.init is None:

@@ -182,14 +182,10 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
             self,
             x,
             reset=fitting,
-            skip_check_array=is_lazy(x),
-            **{}
-            if is_lazy(x)
-            else {
-                "accept_sparse": "csr" if self.accepts_sparse else False,
-                "dtype": [np.float64, np.float32],
-                "ensure_all_finite": False,
-            },
+            skip_check_array=is_lazy(x),  # and with it the three options below
+            accept_sparse="csr" if self.accepts_sparse else False,
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=False,
         )
         return prepare(x, weights, self.metric, None if fitting else self.offset_)
 

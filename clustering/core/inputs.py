@@ -1,6 +1,6 @@
 """From a caller's array to rows that kernels can take."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -112,7 +112,7 @@ def prepare(x: Any, weights: Any, metric: str, offset: Array | None = None) -> P
     if not selection.blocks:
         raise DataError("Every row is zero, and a zero row has no cosine with any other.")
     sources = {name: [one[b] for b in selection.blocks] for name, one in given.sources.items()}
-    view = _KernelForm(metric, offset, sum(selection.sizes) < len(given))
+    view = partial(_in_kernel_form, metric, offset, sum(selection.sizes) < len(given))
     rows = Rows(dict(sources), selection.sizes, given.width).viewed(view)
     if not is_lazy(x):
         rows = materialise("converting rows", rows, MemoryWorkspace(), "rows")
@@ -148,17 +148,10 @@ def _inspect(block: Block, metric: str) -> tuple[list[float], list[float], list[
     return [largest], [float(block.w.sum())], [zero]
 
 
-@dataclass(frozen=True)
-class _KernelForm:
-    metric: str
-    offset: Array
-    drops_zero_rows: bool
-
-    def __call__(self, block: Block) -> Block:
-        x, w = block.x, block.w
-        if self.drops_zero_rows:
-            kept = has_direction(x)
-            x, w = x[kept], w[kept]
-        return block._replace(
-            x=to_kernel_form(x, self.metric, self.offset), w=np.require(w, np.float64, ["C", "W"])
-        )
+def _in_kernel_form(metric: str, offset: Array, drops_zero_rows: bool, block: Block) -> Block:
+    x, w = block.x, block.w
+    if drops_zero_rows:
+        kept = has_direction(x)
+        x, w = x[kept], w[kept]
+    x, w = to_kernel_form(x, metric, offset), np.require(w, np.float64, ["C", "W"])
+    return block._replace(x=x, w=w)

@@ -1,7 +1,7 @@
 """A table of any size as a list of blocks that tasks read for themselves."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
@@ -77,7 +77,7 @@ class Rows:
     sources: dict[str, Sequence[Source]]
     sizes: Sequence[int]
     width: int
-    views: tuple[Callable[[Block], Block], ...] = field(default=())
+    views: tuple[Callable[[Block], Block], ...] = ()
 
     @classmethod
     def of(cls, x: Sequence[Piece], w: Sequence[Piece] | None = None) -> "Rows":

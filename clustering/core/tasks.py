@@ -90,6 +90,19 @@ def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
         )
 
 
+def map_items(
+    step: str | None, function: Callable[[Any], Any], items: Sequence[Any], most_tasks: int
+) -> list[Any]:
+    """`function(item)` for each item, in order. The items are dealt out in turn to the tasks."""
+    count = min(len(items), most_tasks)
+    parts = run_tasks(step, [task(_each, function, items[i::count]) for i in range(count)])
+    return [parts[i % count][i // count] for i in range(len(items))]
+
+
+def _each(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    return [function(item) for item in items]
+
+
 def active_client() -> Any:
     """The distributed client that Dask would compute on now, or None."""
     if "distributed" not in sys.modules:

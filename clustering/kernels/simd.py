@@ -10,7 +10,8 @@ Loads and stores check no bounds. `array` is C-contiguous float32 and `at` a fla
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -28,6 +29,7 @@ LANES = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 CACHE_LINE = 16  # float32 values
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_FMA = f"llvm.fmuladd.v{LANES}f32"
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -80,13 +82,17 @@ def broadcast(builder: Any, value: Any, count: int) -> Any:
     """Emit a vector of `count` copies of a scalar."""
     empty = ir.VectorType(value.type, count)(ir.Undefined)
     first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), count)(None))
+    return _shuffle(builder, first, empty, [0] * count)
 
 
-def _call(builder: Any, name: str, *values: Any) -> Any:
-    signature = ir.FunctionType(_FLOATS, [_FLOATS] * len(values))
-    function = cgutils.get_or_insert_function(builder.module, signature, f"{name}.v{LANES}f32")
-    return builder.call(function, values)
+def _shuffle(builder: Any, a: Any, b: Any, lanes: Sequence[int]) -> Any:
+    """Emit the vector of these lanes of a and b, whose lanes are numbered on from a's."""
+    return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+
+
+def _call(builder: Any, name: str, *values: Any, result: Any = _FLOATS) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
 
 @instruction(VECTOR, None, types.intp)
@@ -107,10 +113,7 @@ def load_first(builder: Any, array: Any, at: Any, count: Any) -> Any:
             lanes = ir.VectorType(count.type, LANES)(list(range(LANES)))
             inside = builder.icmp_signed("<", lanes, broadcast(builder, count, LANES))
             given = [place, ir.IntType(32)(4), inside, _FLOATS(None)]
-            signature = ir.FunctionType(_FLOATS, [value.type for value in given])
-            name = f"llvm.masked.load.v{LANES}f32.p0"
-            function = cgutils.get_or_insert_function(builder.module, signature, name)
-            builder.store(builder.call(function, given), result)
+            builder.store(_call(builder, f"llvm.masked.load.v{LANES}f32.p0", *given), result)
     return builder.load(result)
 
 
@@ -135,13 +138,13 @@ def splat_at(builder: Any, array: Any, at: Any) -> Any:
 @instruction(VECTOR, VECTOR, VECTOR, VECTOR)
 def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """`fma(a, b, c)`: a·b + c."""
-    return _call(builder, "llvm.fmuladd", a, b, c)
+    return _call(builder, _FMA, a, b, c)
 
 
 @instruction(VECTOR, VECTOR)
 def sqrt(builder: Any, a: Any) -> Any:
     """`sqrt(a)`, lane by lane."""
-    return _call(builder, "llvm.sqrt", a)
+    return _call(builder, f"llvm.sqrt.v{LANES}f32", a)
 
 
 @instruction(VECTOR, VECTOR, VECTOR, VECTOR, VECTOR)
@@ -173,8 +176,7 @@ def count_lanes(builder: Any, mask: Any) -> Any:
 def sum_lanes(builder: Any, a: Any) -> Any:
     """`sum_lanes(a)`. Here alone lanes mix, so the last bit of the result depends on `LANES`."""
     while (half := a.type.count // 2) >= 1:
-        picks = [ir.VectorType(ir.IntType(32), half)([*range(i, i + half)]) for i in (0, half)]
-        a = builder.fadd(*(builder.shuffle_vector(a, a, pick) for pick in picks))
+        a = builder.fadd(*(_shuffle(builder, a, a, range(i, i + half)) for i in (0, half)))
     return builder.extract_element(a, ir.IntType(32)(0))
 
 
@@ -187,10 +189,7 @@ def transpose_tile(builder: Any, source: Any, at: Any, stride: Any, target: Any,
 
     target[to + j·LANES + i] = source[at + i·stride + j].
     """
-
-    def pick(a: Any, b: Any, lanes: range) -> Any:
-        return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
-
+    pick = partial(_shuffle, builder)
     row_type = ir.VectorType(ir.FloatType(), TILE_COLUMNS)
     starts = [builder.add(at, builder.mul(stride, at.type(i))) for i in range(TILE_ROWS)]
     rows = [builder.load(address(builder, source, start, row_type), align=4) for start in starts]
@@ -213,12 +212,11 @@ def transpose_square(builder: Any, array: Any, at: Any, to: Any, stride: Any) ->
 
     array[to + j·stride + i] = array[at + i·stride + j].
     """
-    row_type, picks = ir.VectorType(ir.FloatType(), SQUARE), ir.VectorType(ir.IntType(32), SQUARE)
+    row_type = ir.VectorType(ir.FloatType(), SQUARE)
 
     def place(start: Any, i: int) -> Any:
-        return address(
-            builder, array, builder.add(start, builder.mul(stride, at.type(i))), row_type
-        )
+        offset = builder.add(start, builder.mul(stride, at.type(i)))
+        return address(builder, array, offset, row_type)
 
     rows = [builder.load(place(at, i), align=4) for i in range(SQUARE)]
     # Each step exchanges one bit of the row number with the same bit of the column number.
@@ -226,7 +224,7 @@ def transpose_square(builder: Any, array: Any, at: Any, to: Any, stride: Any) ->
         low = [j - bit + SQUARE if j & bit else j for j in range(SQUARE)]
         high = [j + bit for j in low]
         rows = [
-            builder.shuffle_vector(rows[i & ~bit], rows[i | bit], picks(high if i & bit else low))
+            _shuffle(builder, rows[i & ~bit], rows[i | bit], high if i & bit else low)
             for i in range(SQUARE)
         ]
     for j, column in enumerate(rows):
@@ -237,9 +235,8 @@ def transpose_square(builder: Any, array: Any, at: Any, to: Any, stride: Any) ->
 def prefetch(builder: Any, array: Any, at: Any) -> None:
     """`prefetch(array, at)`: start to bring a cache line in. Harmless past the array's end."""
     pointer, int32 = builder.bitcast(builder.gep(array, [at]), cgutils.voidptr_t), ir.IntType(32)
-    signature = ir.FunctionType(ir.VoidType(), [pointer.type, int32, int32, int32])
-    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(function, [pointer, int32(0), int32(2), int32(1)])  # read, second level, data
+    options = int32(0), int32(2), int32(1)  # read, second level, data
+    _call(builder, "llvm.prefetch.p0", pointer, *options, result=ir.VoidType())
 
 
 @instruction(VECTOR, VECTOR, VECTOR)
@@ -251,25 +248,22 @@ def power(builder: Any, a: Any, b: Any) -> Any:
     """
     integers = ir.VectorType(ir.IntType(32), LANES)
 
-    def floats(value: float) -> Any:
-        return _FLOATS([value] * LANES)
-
     def series(x: Any, coefficients: list[float]) -> Any:
-        total = floats(coefficients[-1])
+        total = _FLOATS(coefficients[-1])
         for coefficient in coefficients[-2::-1]:
-            total = _call(builder, "llvm.fmuladd", total, x, floats(coefficient))
+            total = _call(builder, _FMA, total, x, _FLOATS(coefficient))
         return total
 
     # a = 2ᵉ·f with f from √½ to √2, and log f = 2 artanh((f − 1)/(f + 1)).
-    bits, point, root_half = builder.bitcast(a, integers), integers([23] * LANES), 0x3F3504F3
-    e = builder.ashr(builder.sub(bits, integers([root_half] * LANES)), point)
+    bits, point, root_half = builder.bitcast(a, integers), integers(23), 0x3F3504F3
+    e = builder.ashr(builder.sub(bits, integers(root_half)), point)
     f = builder.bitcast(builder.sub(bits, builder.shl(e, point)), _FLOATS)
-    z = builder.fdiv(builder.fsub(f, floats(1)), builder.fadd(f, floats(1)))
+    z = builder.fdiv(builder.fsub(f, _FLOATS(1)), builder.fadd(f, _FLOATS(1)))
     artanh = series(builder.fmul(z, z), [2 / math.log(2) / i for i in (1, 3, 5, 7)])
-    y = builder.fmul(b, _call(builder, "llvm.fmuladd", z, artanh, builder.sitofp(e, _FLOATS)))
-    y = builder.select(builder.fcmp_ordered(">", y, floats(-80)), y, floats(-80))
+    y = builder.fmul(b, _call(builder, _FMA, z, artanh, builder.sitofp(e, _FLOATS)))
+    y = builder.select(builder.fcmp_ordered(">", y, _FLOATS(-80)), y, _FLOATS(-80))
     # 2ʸ: Taylor's series for the fraction, and the whole part added to the exponent's bits.
-    whole = _call(builder, "llvm.rint", y)
+    whole = _call(builder, f"llvm.rint.v{LANES}f32", y)
     taylor = series(
         builder.fsub(y, whole), [math.log(2) ** i / math.factorial(i) for i in range(7)]
     )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
+from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import is_lazy
 from swarmcluster.clustering.core.rows import block_rng
@@ -182,8 +183,7 @@ def _rows_to_average(weight: Array) -> tuple[Array, Array]:
 
 
 def _mean_share(right: Array, shared: Array, weight: Array) -> Array:
-    partners = weight @ (shared > 0)
-    return np.asarray(weight @ (right / np.maximum(shared, 1)) / np.where(partners, partners, 1))
+    return safe_divide(weight @ (right / np.maximum(shared, 1)), weight @ (shared > 0))
 
 
 def _with_f(precision: Any, recall: Any) -> BCubed:

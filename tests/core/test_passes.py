@@ -12,7 +12,7 @@ from swarmcluster.clustering.core import passes
 from swarmcluster.clustering.core.inputs import as_rows, prepare, to_caller
 from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.clustering.core.rows import Rows
-from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.tasks import map_items, run_tasks, task
 
 
 def column_sums(block):
@@ -82,3 +82,8 @@ def test_a_block_of_nothing_but_zero_rows_is_restored(small_blocks):
 def test_bad_weights_are_named(weights, message):
     with pytest.raises(ValueError, match=message):
         prepare(np.eye(3), weights, "euclidean")
+
+
+@pytest.mark.parametrize("count", [0, 2, 7])
+def test_items_come_back_in_their_order(count):
+    assert map_items(None, operator.neg, range(count), 3) == [-i for i in range(count)]
