@@ -134,11 +134,13 @@ def converge(
     farthest: Callable[[Array, int], Array] | None = None,
     checkpoint: Checkpoint | None = None,
     label: str = "",
+    last_sweep: bool = True,
 ) -> Solution:
     """Lloyd's loop: move centres to their means until a step would gain at most `tol` of the error.
 
     `sweep(centres)` assigns the rows and sums them. A centre without rows goes to one of the
     `farthest(centres, count)` rows, or else is dropped. Steps are reported under `label`, if any.
+    Without `last_sweep`, step `max_iter`'s means come with the weights and errors from before it.
     """
     checkpoint = checkpoint or Checkpoint(MemoryWorkspace(), "")
     centres, curve = checkpoint.resume(centres)
@@ -148,6 +150,8 @@ def converge(
         _, mass, error = totals = sweep(centres)
         curve.append(float(error))
         held, means = mass > 0, totals.means()
+        if not last_sweep and len(curve) >= max_iter:
+            return Solution(means, mass[held], curve)
         gain = mass[held] @ np.square(means - centres[held], dtype=np.float64).sum(axis=1)
         settled = held.all() and (gain == 0 or (len(curve) > 1 and gain <= tol * error))
         done = settled or len(curve) > max_iter

@@ -1,11 +1,11 @@
 """The index: rows stored partition by partition and, within each, in cells of a few hundred."""
 
+from functools import partial
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from swarmcluster.clustering.centres.kmeans import Totals, converge
-from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.shuffle import Inbox
 from swarmcluster.clustering.core.tasks import run_tasks, task
@@ -146,11 +146,7 @@ def _form_cells(x: Array, rng: np.random.Generator) -> tuple[Array, Array, Array
     """
     count = max(1, len(x) // CELL_ROWS)
     sample = x.take(rng.choice(len(x), min(len(x), _TRAINING_ROWS * count), replace=False), axis=0)
-    ones = np.ones(len(sample))
-
-    def sweep(centres: Array) -> Totals:
-        return Totals(*assign_and_sum(sample, ones, centres))
-
+    sweep = partial(Totals.of, sample, np.ones(len(sample)))
     # Not `lloyd`, which would move an empty centre to an outlier instead of dropping it.
     centres = converge(sweep, sample[:count], max_iter=_TRAINING_STEPS, tol=0).centres
     cells, squared = nearest(x, centres)

@@ -7,8 +7,7 @@ it says how similar the cluster's rows typically are to that direction.
 import numpy as np
 
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.kmeans import Totals, as_centres
-from swarmcluster.clustering.centres.means import safe_divide
+from swarmcluster.clustering.centres.kmeans import Totals, as_centres, converge
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -24,14 +23,16 @@ def as_points(means: Array, cosine: bool) -> Array:
 
 def refine(sample: Coreset, means: Array, cosine: bool) -> tuple[Array, Array]:
     """The means (k, d) and weights (k,) after a few of Lloyd's steps on the sample."""
-    for _step in range(_STEPS):
+    mass = np.zeros(len(means))
+
+    def sweep(means: Array) -> Totals:
+        nonlocal mass
         points = as_points(means, cosine)
-        sums, mass, _ = Totals.of(*sample, points)
+        sums, mass, error = Totals.of(*sample, points)
         # The hierarchy numbers the clusters, so none may be dropped: an empty one takes a far row.
         if (empty := mass == 0).any():
             far = np.argsort(-nearest(sample.x, points)[1], kind="stable")
             sums[empty] = sample.x[far[: empty.sum()]]
-        before, means = means, as_centres(safe_divide(sums, mass[:, None]))
-        if np.array_equal(means, before):
-            break
-    return means, mass
+        return Totals(sums, np.where(empty, 1, mass), error)
+
+    return converge(sweep, means, max_iter=_STEPS, tol=0, last_sweep=False).centres, mass
