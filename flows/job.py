@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from swarmcluster.flows.methods import METHODS, estimator_class
+from swarmcluster.flows.methods import AUTO, FOR_CUTS, FOR_GROUPS, METHODS, estimator_class
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
@@ -33,8 +33,8 @@ class PrepareOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    impute: bool = False
-    transform: Literal["none", "log1p", "arcsinh"] = "none"
+    impute: bool | None = None  # None: rows with a few gaps are filled in
+    transform: Literal["auto", "none", "log1p", "arcsinh"] = "auto"
     cofactor: float = Field(5.0, gt=0, allow_inf_nan=False)  # 5 is usual in mass cytometry
     scale: Literal["auto", "none", "standard", "robust"] = "auto"
     components: int | None = Field(None, ge=1)
@@ -49,9 +49,10 @@ class Job(InputOptions, PrepareOptions):
     output: str
     model: str | None = None  # a stored run: the job then applies it, and fits nothing
 
-    method: str = "ant"
+    method: str = AUTO
     k: int | tuple[int, int] | None = None
-    metric: Literal["euclidean", "cosine"] | None = None  # None: cosine for text, or the method's
+    # None: cosine for text, haversine for places, or the method's own
+    metric: Literal["euclidean", "cosine", "haversine"] | None = None
     seed: int = Field(0, ge=0, lt=2**32)
     set: dict[str, Any] = Field(default_factory=dict)  # the estimator's parameters
     previous: str | None = None
@@ -93,30 +94,50 @@ class Job(InputOptions, PrepareOptions):
         """All that the result depends on, as JSON."""
         return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS)
 
-    def new_estimator(self) -> "Clusterer":
-        """The estimator that these settings describe, not yet fitted."""
-        estimator = estimator_class(self.method)()
+    def new_estimator(self, method: str) -> "Clusterer":
+        """An estimator of the job's method, or of one that `auto` may take, not yet fitted."""
+        estimator = estimator_class(method)()
         known = estimator.get_params()
         for name in sorted(self.set.keys() - known):
             raise InputError(
-                f"The {self.method} method has no parameter {name!r}. {suggestion(name, known)}"
+                f"The {method} method has no parameter {name!r}. {suggestion(name, known)}"
             )
         estimator.set_params(**self.set, n_clusters=self.k, random_state=self.seed)
-        estimator.metric = self.metric or estimator.metric
+        estimator.metric = self.metric or ("cosine" if self.text else estimator.metric)
         return estimator
+
+    def estimators(self) -> list["Clusterer"]:
+        """Those that the job may fit: one, unless the method is still to be chosen."""
+        if self.method != AUTO:
+            return [self.new_estimator(self.method)]
+        return [self.new_estimator(method) for method in (FOR_GROUPS, FOR_CUTS)]
+
+    def check_params(self) -> None:
+        """Raise for a parameter that no data could make right."""
+        for estimator in self.estimators():
+            estimator.check_params()
+
+    def usual_metric(self) -> str:
+        """The metric of the job's method, for rows that call for no other."""
+        return "euclidean" if self.method == AUTO else estimator_class(self.method)().metric
 
     @model_validator(mode="before")
     @classmethod
     def _move_parameters_to_settings(cls, given: Any) -> Any:
-        """Three of the estimator's parameters have a setting of their own, and move there."""
+        """Three of the estimator's parameters have a setting of their own, and move there.
+
+        Parameters without a method are the ant method's.
+        """
         if not isinstance(given, dict) or not isinstance(given.get("set"), dict):
             return given
-        given = given | {"set": dict(given["set"])}
+        given = ({"method": "ant"} if given["set"] else {}) | given | {"set": dict(given["set"])}
         for parameter, name in _SETTING_OF_PARAMETER.items():
             if parameter in given["set"]:
                 if given.get(name) is not None:
                     raise ValueError(f"Give {name} or the parameter {parameter}, not both")
                 given[name] = given["set"].pop(parameter)
+        if given["set"] and given.get("method") == AUTO:
+            raise ValueError("--set names a parameter of one method, so choose that with --method")
         return given
 
     # Prefect checks parameters against the JSON schema, so it must name all the forms taken.
@@ -133,8 +154,8 @@ class Job(InputOptions, PrepareOptions):
     @field_validator("method")
     @classmethod
     def _known_method(cls, given: str) -> str:
-        if given not in METHODS:
-            raise ValueError(f"choose one of {', '.join(METHODS)}, not {given!r}")
+        if given not in (AUTO, *METHODS):
+            raise ValueError(f"choose one of {', '.join([AUTO, *METHODS])}, not {given!r}")
         return given
 
     @field_validator("k", mode="before", json_schema_input_type=int | str | list[int] | None)

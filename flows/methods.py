@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from swarmcluster.clustering.core.estimator import Clusterer
 
+AUTO = "auto"
+"""No method, but the wish that one be chosen."""
+FOR_GROUPS, FOR_CUTS, FOR_TOPICS = "ant", "bee", "overlap"
+
 # Named, not imported, so that the command line starts at once.
 METHODS = {
     "ant": "swarmcluster.clustering.ant:AntClustering",

@@ -6,6 +6,7 @@ A change here, or to a method's `Model`, changes the format. It then needs a ste
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Literal, NotRequired, TypedDict, TypeVar, cast
 
@@ -13,6 +14,7 @@ from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import estimator_class
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
+from swarmcluster.storage.store.earlier_defaults import settings_in_version
 from swarmcluster.storage.store.runs import Generation
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
@@ -27,6 +29,7 @@ if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
 
 T = TypeVar("T")
 Kind = Literal["fit", "predict", "recut"]
+Finding = Literal["groups", "cuts", "topics"]
 
 PREVIOUS_CLUSTER = "previous_cluster"
 """The output that holds each ID's cluster in the previous run."""
@@ -50,18 +53,25 @@ class Transform(TypedDict):
 
     layout: dict[str, Any]  # the columns that it needs: a `Layout` as JSON
     levels: list[list[str]]  # of each categorical column
-    fill: Array | None  # for missing values
+    # The arrays from here to `spread` have a value for each encoded column.
+    fill: Array | None  # rows to take missing values from; a row with gaps takes the nearest
+    most_gaps: float  # a row that lacks a larger share of its features is set aside
     function: str
-    cofactor: float
+    cofactors: Array  # or one for all. The function is of x / cofactor, and 0 spares a column
+    fences: Array | None  # as `pull_in` takes them
     scaling: str
+    weights: dict[str, float]  # of the columns that are no measurements; they are part of `spread`
     centre: Array | None
     spread: Array | None
+    places: list[list[str]]  # each latitude and longitude
+    place_scales: list[float]
     components: Components | None
     reduction: Reduction | None  # of wide sparse rows
     embedding: Embedding | None  # of text
     vocabulary: Vocabulary | None  # of text that is not clustered, but gives keywords
     metric: str
     offset: Array
+    usual: Array | None  # (2, encoded columns): the range that held nearly all of the fit's values
 
 
 class PreparationSummary(TypedDict):
@@ -76,6 +86,26 @@ class Preparation(TypedDict):
 
     summary: PreparationSummary
     notices: list[str]
+    kept: bool  # whether the transform is the previous run's
+
+
+class Settled(TypedDict):
+    """The previous run's clusters that have not changed, as they were when they last did."""
+
+    numbers: Array
+    centres: Array
+    spreads: Array
+    sizes: Array
+
+
+class Choice(TypedDict):
+    """The method that is fitted, and why."""
+
+    method: str
+    k: int | tuple[int, int] | None  # as the estimator gets it
+    finding: Finding | None  # what `auto` took the clusters to be
+    reason: str  # empty if the user chose
+    settled: Settled | None  # if there is a previous run to compare the rows with
 
 
 class StoredModel(TypedDict):
@@ -233,6 +263,7 @@ class PreparedBlocks(TypedDict):
 
     x: list[Piece | None] | None  # None as a whole if the table's own features will do
     set_aside: list[Piece | None]  # positions within the block
+    filled: list[Piece | None]  # likewise
 
 
 class PreviousLabels(TypedDict):
@@ -288,14 +319,17 @@ class Parts:
 
     transform: _Part[Transform] = _Part()
     preparation: _Part[Preparation] = _Part()
+    choice: _Part[Choice] = _Part()
     model: _Part[StoredModel] = _Part()
     cost: _Part[FitCost] = _Part()
     numbering: _Part[Numbering] = _Part()
     scores: _Part[Scores] = _Part()
+    stability: _Part[Array | None] = _Part()  # by label; NaN where no refit could tell
     topics: _Part[Topics | None] = _Part()
     changes: _Part[Changes] = _Part()  # only with a previous run
 
     prepared: _Checkpoint[PreparedBlocks] = _Checkpoint()
+    first_centres: _Checkpoint[Array | None] = _Checkpoint()
     prepared_outputs: _Checkpoint[Columns] = _Checkpoint()  # in the model's labels
     previous_labels: _Checkpoint[PreviousLabels | None] = _Checkpoint()
     shared_ids: _Checkpoint[SharedIds | None] = _Checkpoint()
@@ -313,6 +347,11 @@ class Parts:
     def job(self) -> Job:
         return Job.of(**self.record["settings"], output=self.url)
 
+    def has_settings(self, job: Job, names: Collection[str]) -> bool:
+        """Whether a job gives the named settings as this run's command did."""
+        given = settings_in_version(job.settings(), self.generation.format_version)
+        return all(given[name] == self.record["settings"][name] for name in names)
+
     @cached_property
     def table(self) -> Table:
         from swarmcluster.storage.table.stored import Table
@@ -328,7 +367,7 @@ class Parts:
     @cached_property
     def estimator(self) -> Clusterer:
         """The fitted estimator that `model` holds."""
-        estimator = estimator_class(self.job.method)(**self.model["parameters"])
+        estimator = estimator_class(self.choice["method"])(**self.model["parameters"])
         return estimator.set_model(self.model["fields"])
 
     def save_estimator(self, estimator: Clusterer) -> None:

@@ -100,8 +100,7 @@ def _existing_run(plan: Plan) -> Run | None:
     runs.check_output(output)
     if plan.job.overwrite or (current := runs.published(output)) is None:
         return None
-    record = Parts(current).record
-    if record["key"] != plan.key(record["versions"]["swarmcluster"]):
+    if not plan.made(current):
         raise InputError(
             f"{output} holds a run of other input or settings. "
             "Pass --overwrite to replace it, or choose another output."

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.flows.job import Job, PrepareOptions
-from swarmcluster.flows.methods import estimator_class
+from swarmcluster.flows.methods import AUTO, estimator_class
 from swarmcluster.flows.parts import Kind, Parts, Record
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.locations import fingerprint
+from swarmcluster.storage.store.earlier_defaults import settings_in_version
+from swarmcluster.storage.store.migrations import FORMAT_VERSION
 from swarmcluster.storage.store.runs import Generation, open_generation
 
 _PACKAGES = ("swarmcluster", "numpy", "scipy", "numba", "scikit-learn", "dask", "pyarrow")
@@ -34,15 +35,30 @@ class Plan:
     model: Generation | None = None  # of the run whose model is applied or cut again
     previous: Generation | None = None
 
-    def key(self, version: str | None = None) -> str:
-        """A hash of all that the result depends on, under this or another swarmcluster version."""
-        settings = self.job.settings() | {
+    def key(self) -> str:
+        """A hash of all that the result depends on."""
+        return self._key(importlib.metadata.version("swarmcluster"), FORMAT_VERSION)
+
+    def made(self, generation: Generation) -> bool:
+        """Whether a run is this plan's, under this or an earlier version of swarmcluster."""
+        record = Parts(generation).record
+        version = record["versions"]["swarmcluster"]
+        return record["key"] == self._key(version, generation.format_version)
+
+    def _key(self, version: str, format_version: int) -> str:
+        settings = settings_in_version(self.job.settings(), format_version) | {
             "model": self.model and self.model.name,
             "previous": self.previous and self.previous.name,
         }
-        version = version or importlib.metadata.version("swarmcluster")
         facts = [self.kind, settings, self.fingerprint, version]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def fits(self) -> bool:
+        """Whether it fits an estimator, as the recut of a method without a hierarchy must too."""
+        if self.kind != "recut":
+            return self.kind == "fit"
+        return not estimator_class(self.job.method).can_recut
 
     def record(self) -> Record:
         """The record of a generation that has finished no stage yet."""
@@ -51,6 +67,7 @@ class Plan:
             key=self.key(),
             kind=self.kind,
             fitted_rows=self.model is None
+            or self.fits
             or (self.kind == "recut" and Parts(self.model).record["fitted_rows"]),
             settings=self.job.settings(),
             fingerprint=self.fingerprint,
@@ -66,12 +83,10 @@ def plan_job(job: Job) -> Plan:
 
 
 def _plan_fit(job: Job) -> Plan:
-    if job.text is not None and job.metric is None:
-        job = job.model_copy(update={"metric": "cosine"})
-    estimator = job.new_estimator()
-    estimator.check_params()
-    job = job.model_copy(update={"metric": estimator.metric})
+    job.check_params()
     previous = None if job.previous is None else open_generation(job.previous)
+    if previous is not None and job.method == AUTO:
+        job = job.model_copy(update={"method": Parts(previous).choice["method"]})
     return Plan("fit", job, fingerprint(job.inputs), previous=previous)
 
 
@@ -88,13 +103,11 @@ def _plan_prediction(job: Job, model: str) -> Plan:
 
 
 def plan_recut(model: str, **settings: Any) -> Plan:
-    """The plan to cut a run's hierarchy again. `settings` are `k`, `output` and resources."""
+    """The plan to divide a run's rows again. `settings` are `k`, `output` and resources."""
     fitted = Parts(open_generation(files.absolute(model)))
-    job = Job.of(**fitted.job.settings() | {"model": model, "previous": None} | settings)
-    if not estimator_class(job.method).can_recut:
-        raise DataError(
-            f"The {job.method} method keeps no hierarchy to cut again. Run it anew with another -k."
-        )
+    parameters = {name: one for name, one in fitted.job.set.items() if name != "init"}
+    changed = {"model": model, "previous": None, "method": fitted.choice["method"]}
+    job = Job.of(**fitted.job.settings() | changed | {"set": parameters} | settings)
     if not isinstance(job.k, int):
         raise InputError("A recut takes one number of clusters, not a range.")
     return Plan("recut", job, fitted.record["fingerprint"], fitted.generation)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.progress import in_stage, report
-from swarmcluster.flows.describe import score
+from swarmcluster.flows.choose import choose
+from swarmcluster.flows.describe import score, stability
 from swarmcluster.flows.model import fit, graph, label, reuse
 from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
@@ -31,11 +32,13 @@ STAGES = {
     "ingest": Stage(ingest.run, ingest.cost),
     "prepare": Stage(prepare.run, prepare.cost),
     "previous": Stage(previous_labels.run, previous_labels.cost, lambda plan: bool(plan.previous)),
+    "choose": Stage(choose.run, choose.cost),
     "graph": Stage(graph.run, graph.cost, graph.is_needed),
-    "fit": Stage(fit.run, fit.cost, lambda plan: plan.kind == "fit"),
-    "reuse": Stage(reuse.run, reuse.cost, lambda plan: plan.kind != "fit"),
+    "fit": Stage(fit.run, fit.cost, lambda plan: plan.fits),
+    "reuse": Stage(reuse.run, reuse.cost, lambda plan: not plan.fits),
     "label": Stage(label.run, label.cost),
     "score": Stage(score.run, score.cost),
+    "stability": Stage(stability.run, stability.cost),
     "compare": Stage(compare.run, compare.cost, lambda plan: bool(plan.previous)),
 }
 

@@ -107,8 +107,8 @@ def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
     return (levels > limits[labels]) & (k > 1)  # type: ignore[no-any-return]
 
 
-def flow_profile(tree: FlowTree, k: int, weights: Array) -> Array:
-    """Each of the k strongest branches' weight at or above each level: (k, levels)."""
+def level_profile(tree: ComponentTree | FlowTree, labels: Array, k: int, weights: Array) -> Array:
+    """The weight of each of the first k labels at or above each level: (k, levels)."""
     n_levels = len(tree["level_shares"])
-    cells = flow_labels(tree, k) * np.int32(n_levels) + tree["node_levels"][:]
-    return bincount(cells, weights, k * n_levels).reshape(k, -1).cumsum(axis=1)
+    cells = np.where(labels < 0, k, labels.clip(max=k)) * np.int32(n_levels) + tree["node_levels"][:]
+    return bincount(cells, weights, (k + 1) * n_levels).reshape(k + 1, -1)[:k].cumsum(axis=1)

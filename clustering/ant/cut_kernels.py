@@ -96,3 +96,15 @@ def vote(labels: Array) -> Array:
     for i in range(len(labels)):
         winners[i] = _most_common(labels[i], labels.shape[1])
     return winners
+
+
+@kernel
+def elect(nodes: Array, votes: Array, winners: Array, leads: Array) -> None:
+    """Count rows' `votes` (n,) for their `nodes` (n,), by Boyer and Moore's majority rule.
+
+    `winners` and `leads` (nodes,) carry on from block to block. A majority always wins.
+    """
+    for row, node in enumerate(nodes):
+        if leads[node] == 0:
+            winners[node] = votes[row]
+        leads[node] += 1 if winners[node] == votes[row] else -1

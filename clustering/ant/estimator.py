@@ -9,6 +9,7 @@ import numpy as np
 from swarmcluster.clustering.ant import outputs, steps
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
+from swarmcluster.clustering.ant.continuity import continued_cut
 from swarmcluster.clustering.ant.microclusters import MOST_NODES, Microclusters, fit_microclusters
 from swarmcluster.clustering.ant.node_graph import NodeGraph, arcs_of, of_distinct_rows, repair
 from swarmcluster.clustering.ant.ranking import (
@@ -30,7 +31,7 @@ from swarmcluster.clustering.core.estimator import (
     check_number,
 )
 from swarmcluster.clustering.core.inputs import as_rows
-from swarmcluster.clustering.core.rows import Columns, Rows
+from swarmcluster.clustering.core.rows import Columns, Readable, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Prefixed, Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
@@ -40,10 +41,15 @@ from swarmcluster.clustering.neighbors.search import Graph, build_graph, search_
 T = TypeVar("T")
 
 _PAPER_ROWS = 20_000  # its 1,000 steps over n^1.5 arcs then take minutes
+_PAPER_REFIT_ROWS = 1000
 _MOST_CLUSTERS = 1_000_000
 # A graph of a few columns is exact and takes linear time, so only memory bounds it.
 _NARROW, _MOST_NARROW_NODES, _MOST_WIDE_NODES = 3, 12_000_000, 2_000_000
 _GRAPHS = 3  # at most: of the distinct rows, without near-duplicates, and without layers
+_ONE_CLUSTER = (
+    "No split of the data is beyond chance, so there is one cluster. "
+    "Give a number of clusters to divide it anyway."
+)
 
 
 class AntModel(Model):
@@ -68,7 +74,7 @@ class AntClustering(AntModel, Clusterer):
     ----------
     n_clusters : int, (low, high) or None
         None finds the number, which may be 1. A pair finds it within that range.
-    metric : "euclidean" or "cosine"
+    metric : "euclidean", "cosine" or "haversine"
     variant : "flow" or "paper"
         The default follows the ants' expected flow. The paper's variant walks them at random.
     noise : bool
@@ -107,7 +113,11 @@ class AntClustering(AntModel, Clusterer):
     random_state: Any = 0
 
     model_type = AntModel
-    has_graph = can_recut = True
+    has_graph = can_recut = keeps_clusters = True
+
+    @property
+    def most_refit_rows(self) -> float:
+        return _PAPER_REFIT_ROWS if self.variant == "paper" else np.inf
 
     def build_graph(self, rows: Rows, workspace: Workspace) -> None:
         self.micro_ = self.repaired_ = None
@@ -216,10 +226,7 @@ class AntClustering(AntModel, Clusterer):
             return np.arange(k)
         kept = np.arange(k) if "n_clusters" in tree else with_isolated(tree, k)
         if len(kept) == 1:
-            self.notices_.append(
-                "No split of the data is beyond chance, so there is one cluster. "
-                "Give a number of clusters to divide it anyway."
-            )
+            self.notices_.append(_ONE_CLUSTER)
         return kept
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
@@ -227,11 +234,31 @@ class AntClustering(AntModel, Clusterer):
         self.notices_ = []
         self._cut(workspace)
 
+    def keep_clusters(
+        self, rows: Rows, earlier: list[Readable], kept: Array, workspace: Workspace
+    ) -> None:
+        workspace = Prefixed(workspace, "continuing")
+        numbers = workspace.write("numbers", 0, np.arange(self.n_nodes_, dtype=np.int32))
+        nodes = self._of_fitted_rows(rows, self._values()._replace(labels=numbers), workspace, 1)
+        blocks = list(zip(nodes["labels"], earlier, strict=True))
+        given = self.cut_, self.tree_, self.nodes_["weights"], blocks, kept, workspace
+        (cut,) = run_tasks("keeping the earlier clusters", [task(continued_cut, *given)])
+        low, high = self._range()
+        if low <= len(cut["branches"]) <= high:
+            self.cut_, self.n_clusters_ = cut, len(cut["branches"])
+            self.notices_ = [one for one in self.notices_ if one != _ONE_CLUSTER or self.n_clusters_ == 1]
+
     def label_fitted_rows(self, rows: Rows, workspace: Workspace) -> Columns:
-        of_nodes = outputs.of_nodes(self.index_, self.graph_, self._values(), workspace)
+        return self._of_fitted_rows(rows, self._values(), workspace)
+
+    def _of_fitted_rows(
+        self, rows: Rows, values: outputs.NodeValues, workspace: Workspace, voters: int = 0
+    ) -> Columns:
+        of_nodes = outputs.of_nodes(self.index_, self.graph_, values, workspace)
         if self.micro_ is None:
             return of_nodes
-        return outputs.through_microclusters(self.micro_, of_nodes, rows, workspace)
+        micro = self.micro_ | {"voters": voters or self.micro_["voters"]}
+        return outputs.through_microclusters(micro, of_nodes, rows, workspace)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
         if self.micro_ is not None:

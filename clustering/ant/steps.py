@@ -16,8 +16,8 @@ from swarmcluster.clustering.ant.cut import (
     below_borders,
     cores,
     flow_labels,
-    flow_profile,
     label_the_rest,
+    level_profile,
     shaving_profile,
 )
 from swarmcluster.clustering.ant.flow_tree import FlowTree, grow_flow_tree
@@ -186,7 +186,8 @@ def cut(arcs: Arcs, tree: Hierarchy, weights: Piece, kept: Array, n_near: int, n
     """Make a cluster of each of the `kept` branches. With `noise`, shaved nodes get −1."""
     tree, w = _map_pieces(tree, lambda _, piece: piece[:]), weights[:]  # read each only once
     if "n_clusters" in tree:
-        labels, profile = flow_labels(tree, len(kept)), flow_profile(tree, len(kept[:PROFILED]), w)
+        labels, shown = flow_labels(tree, len(kept)), len(kept[:PROFILED])
+        profile = level_profile(tree, flow_labels(tree, shown), shown, w)
         if noise:
             labels[below_borders(arcs, labels, tree["node_levels"][:], len(kept))] = -1
     else:

@@ -19,12 +19,13 @@ from swarmcluster.clustering.centres.kmeans import (
     seed_centres,
     totals_over_rows,
 )
-from swarmcluster.clustering.centres.start import PATIENCE, SHARDS, ColonyStarted
+from swarmcluster.clustering.centres.means import cluster_means
+from swarmcluster.clustering.centres.start import PATIENCE, SHARDS, WORTH_A_CHANGE, ColonyStarted
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_number
 from swarmcluster.clustering.core.passes import map_blocks
-from swarmcluster.clustering.core.rows import Columns, Rows, block_rng
+from swarmcluster.clustering.core.rows import Columns, Readable, Rows, block_rng
 from swarmcluster.clustering.core.workspace import Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -62,7 +63,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
         Cycles without progress that end the search: 15, or 100 in the paper's variants.
     keep_rare : bool
         Whether the colony gives a small distinct population a cluster, even at a cost in error.
-    metric : "euclidean" or "cosine"
+    metric : "euclidean", "cosine" or "haversine"
     random_state : int, RandomState or None
 
     Attributes
@@ -89,6 +90,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
     random_state: Any = 0
 
     model_type = BeeModel
+    keeps_clusters = True
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.search_curve_, self.lloyd_curve_ = [], []
@@ -104,6 +106,17 @@ class BeeKMeans(BeeModel, ColonyStarted):
             self.objective_ = self.inertia_ = self.lloyd_curve_[-1]
             self.n_iter_ = max(len(self.lloyd_curve_) - 1, 1)
         self._keep_centres(centres, self._allowed_ks(len(rows))[0])
+
+    def keep_clusters(
+        self, rows: Rows, earlier: list[Readable], kept: Array, workspace: Workspace
+    ) -> None:
+        """Borders in a continuum can slide far for next to no gain, so they stay unless it pays."""
+        if self.variant == "colony" and kept.all() and len(kept) == self.n_clusters_:
+            centres = as_centres(cluster_means(rows.attach(labels=earlier), len(kept))[0])
+            error = float(totals_over_rows("scoring the earlier centres", rows, centres).error)
+            if error - self.inertia_ < WORTH_A_CHANGE * error / len(kept):
+                self.objective_ = self.inertia_ = error
+                self._keep_centres(centres, 0)
 
     def _colony_centres(self, rows: Rows, workspace: Workspace) -> Array:
         k_search = self._plan_k_search(rows, workspace)

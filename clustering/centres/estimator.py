@@ -117,7 +117,7 @@ class CentreClusterer(CentreModel, Clusterer):
     def _keep_centres(self, centres: Array, least: int, units: str = "distinct rows") -> None:
         """Store the centres, with a notice if there are fewer than `least`."""
         self.centres_, self.n_clusters_ = centres, len(centres)
-        self.cluster_centers_ = centres + self.offset_.astype(np.float64)
+        self.cluster_centers_ = self._in_callers_terms(centres)
         if len(centres) < least:
             self.notices_.append(
                 f"Only {len(centres)} of the {least} clusters asked for could be filled: "

@@ -9,6 +9,7 @@ from swarmcluster.clustering.centres.estimator import CentreClusterer, KSearch
 from swarmcluster.clustering.centres.k_range import ClusterCount
 from swarmcluster.clustering.centres.kmeans import as_centres, lloyd
 from swarmcluster.clustering.centres.sample_pca import to_all_columns
+from swarmcluster.clustering.core import sphere
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import has_direction, to_kernel_form
 from swarmcluster.clustering.core.rows import Rows, block_rng
@@ -20,7 +21,7 @@ SHARDS, PATIENCE = 2, 15
 _SCREENING_PATIENCE, _SCREENING_PROGRESS = 5, 0.25
 # A warm start is kept unless the colony gains this share of one cluster's error, since users prefer
 # their old segments. Finding a new cluster gains about 1.
-_WORTH_A_CHANGE = 0.05
+WORTH_A_CHANGE = 0.05
 
 
 class ColonyStarted(CentreClusterer):
@@ -58,6 +59,9 @@ class ColonyStarted(CentreClusterer):
         if self.init is None:
             return None
         centres = np.asarray(self.init, np.float64)
+        if self.metric == "haversine":
+            sphere.check_places(centres, 0, self._angle_unit)
+            centres = sphere.to_sphere(centres, self._angle_unit)
         if centres.shape[1] != width:
             raise DataError(f"init has {centres.shape[1]} columns, but the rows have {width}.")
         return as_centres(to_kernel_form(centres, self.metric, self.offset_))
@@ -102,7 +106,7 @@ class ColonyStarted(CentreClusterer):
                 k_search.sample, [k], self.seed_, shards=shards, patience=patience, start=start
             )
             gain = colony.curve[0] - colony.curve[-1]
-            if self._is_warm(rows.width) and gain < _WORTH_A_CHANGE * colony.curve[0] / k:
+            if self._is_warm(rows.width) and gain < WORTH_A_CHANGE * colony.curve[0] / k:
                 return [start, colony.curve[:1]]
             return [colony.best.centres, colony.curve]
 

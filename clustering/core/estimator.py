@@ -11,18 +11,20 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from swarmcluster.clustering.core import sphere
 from swarmcluster.clustering.core.descriptions import BroaderCluster, Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import (
     METRICS,
     NOISE,
     SET_ASIDE,
+    angle_unit,
     is_lazy,
     prepare,
     to_caller,
 )
 from swarmcluster.clustering.core.prepared import Prepared
-from swarmcluster.clustering.core.rows import Columns, Rows
+from swarmcluster.clustering.core.rows import Columns, Readable, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
 from swarmcluster.clustering.kernels.jit import Array
@@ -44,6 +46,8 @@ class Model:
 class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """A method works on prepared `Rows`: finite float32, of unit length under cosine.
 
+    Under haversine they are points on a sphere, which the method treats as Euclidean.
+
     Labelling gives `Columns` with these names, of which `fit` makes attributes such as `labels_`:
 
     - `labels`: int32 (n,), from 0 to `n_clusters_` − 1, or −1 for noise;
@@ -58,11 +62,13 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     has_graph: ClassVar[bool] = False  # it implements `build_graph`
     can_recut: ClassVar[bool] = False  # it implements `recut`
     can_warm_start: ClassVar[bool] = False  # it implements `start_from`
+    keeps_clusters: ClassVar[bool] = False  # it implements `keep_clusters`
     # What a row that was set aside has in an output; zero in any output not named here.
     output_fills: ClassVar[dict[str, int]] = {"labels": SET_ASIDE, "member_of": NOISE}
 
     metric: str
     random_state: Any
+    _angle_unit = sphere.DEGREES  # as in every stored run; `fit` also takes radians
 
     # What a method implements.
 
@@ -95,6 +101,16 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def start_from(self, centres: Array) -> None:
         """Take an earlier run's centres, in the caller's coordinates, if they are of any use."""
+
+    def keep_clusters(
+        self, rows: Rows, earlier: list[Readable], kept: Array, workspace: Workspace
+    ) -> None:
+        """After a fit, give rows back the `earlier` labels (by block) that the mask `kept` names."""
+
+    @property
+    def most_refit_rows(self) -> float:
+        """A bound on the sample that stability is measured on, for a form that is slow."""
+        return np.inf
 
     def scores(self) -> dict[str, Any]:
         """The method's own figures, as JSON."""
@@ -187,7 +203,14 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
             dtype=[np.float64, np.float32],
             ensure_all_finite=False,
         )
-        return prepare(x, weights, self.metric, None if fitting else self.offset_)
+        if fitting:
+            self._angle_unit = angle_unit(x, self.metric)
+        return prepare(x, weights, self.metric, None if fitting else self.offset_, self._angle_unit)
+
+    def _in_callers_terms(self, points: Array) -> Array:
+        """Prepared points, such as centres, in the coordinates that the caller gave."""
+        moved = points + self.offset_.astype(np.float64)
+        return sphere.to_places(moved, self._angle_unit) if self.metric == "haversine" else moved
 
     def _for_caller(self, outputs: Columns, given: Prepared, lazy: bool) -> dict[str, Any]:
         return {

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.preprocessing import normalize
 
+from swarmcluster.clustering.core import sphere
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.passes import materialise, reduce_blocks, sample_rows
 from swarmcluster.clustering.core.prepared import Prepared, Selection
@@ -16,7 +17,7 @@ from swarmcluster.clustering.kernels.distances import unit_rows
 from swarmcluster.clustering.kernels.jit import Array
 
 NOISE, SET_ASIDE = -1, -2
-METRICS = ("euclidean", "cosine")
+METRICS = ("euclidean", "cosine", "haversine")
 
 # Squared distances are float32, which spans 1e-38 to 3e38.
 _LARGEST, _SMALLEST = 1e16, 1e-15
@@ -94,14 +95,36 @@ def check_magnitude(largest: float) -> None:
         )
 
 
-def prepare(x: Any, weights: Any, metric: str, offset: Array | None = None) -> Prepared:
-    """Check all values in one pass, and view them in kernel form. `offset` is a fitted model's."""
+def angle_unit(x: Any, metric: str) -> float:
+    """`RADIANS` for places that all fit their ranges, as scikit-learn's do; otherwise `DEGREES`.
+
+    Places in degrees would fit them only if they all lay in one patch of open sea.
+    """
+    if metric == "haversine" and x.shape[1:] == (2,) and not scipy.sparse.issparse(x):
+        beyond = reduce_blocks("checking values", as_rows(x), _count_beyond_radians)
+        return sphere.DEGREES if beyond else sphere.RADIANS
+    return sphere.DEGREES
+
+
+def _count_beyond_radians(block: Block) -> int:
+    return int((~sphere.on_the_globe(block.x, sphere.RADIANS)).sum())
+
+
+def prepare(
+    x: Any, weights: Any, metric: str, offset: Array | None = None, unit: float = sphere.DEGREES
+) -> Prepared:
+    """Check all values in one pass, and view them in kernel form.
+
+    `offset` is a fitted model's, and `unit` that of the angles under haversine.
+    """
     if metric not in METRICS:
-        raise DataError(f"metric must be 'euclidean' or 'cosine', not {metric!r}.")
+        raise DataError(f"metric must be one of {', '.join(map(repr, METRICS))}, not {metric!r}.")
     given = as_rows(x, weights)
-    largest, masses, zeros = reduce_blocks("checking values", given, _inspect, metric)
+    largest, masses, zeros = reduce_blocks("checking values", given, _inspect, metric, unit)
     if not sum(masses):
         raise DataError("All weights are zero, so there is nothing to cluster.")
+    if metric == "haversine":
+        given = given.viewed(partial(_on_sphere, unit), 3)
     if offset is None:
         if metric == "euclidean":
             check_magnitude(max(largest))
@@ -113,7 +136,7 @@ def prepare(x: Any, weights: Any, metric: str, offset: Array | None = None) -> P
         raise DataError("Every row is zero, and a zero row has no cosine with any other.")
     sources = {name: [one[b] for b in selection.blocks] for name, one in given.sources.items()}
     view = partial(_in_kernel_form, metric, offset, sum(selection.sizes) < len(given))
-    rows = Rows(dict(sources), selection.sizes, given.width).viewed(view)
+    rows = Rows(dict(sources), selection.sizes, given.width, given.views).viewed(view)
     if not is_lazy(x):
         rows = materialise("converting rows", rows, MemoryWorkspace(), "rows")
     return Prepared(rows, offset, selection)
@@ -130,7 +153,9 @@ def to_caller(pieces: list[Piece], given: Prepared, fill: float, *, lazy: bool) 
     return dask.array.from_array(values, chunks=chunks, name=False)
 
 
-def _inspect(block: Block, metric: str) -> tuple[list[float], list[float], list[Array]]:
+def _inspect(
+    block: Block, metric: str, unit: float
+) -> tuple[list[float], list[float], list[Array]]:
     largest = float(np.maximum(abs(float(block.x.max())), abs(float(block.x.min()))))
     if not np.isfinite(largest):
         entries = scipy.sparse.coo_array(block.x)
@@ -144,8 +169,14 @@ def _inspect(block: Block, metric: str) -> tuple[list[float], list[float], list[
             f"The weight of row {block.start + bad[0]} is {block.w[bad[0]]}; "
             "weights must be finite and not negative."
         )
+    if metric == "haversine":
+        sphere.check_places(block.x, block.start, unit)
     zero = np.flatnonzero(~has_direction(block.x)) if metric == "cosine" else np.empty(0, np.int64)
     return [largest], [float(block.w.sum())], [zero]
+
+
+def _on_sphere(unit: float, block: Block) -> Block:
+    return block._replace(x=sphere.to_sphere(block.x, unit))
 
 
 def _in_kernel_form(metric: str, offset: Array, drops_zero_rows: bool, block: Block) -> Block:

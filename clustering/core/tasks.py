@@ -4,14 +4,17 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from contextvars import Context, ContextVar
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import dask.base
 from dask.delayed import Delayed, delayed
 from threadpoolctl import ThreadpoolController
 
 from swarmcluster.clustering.core.progress import report
+
+T = TypeVar("T")
 
 
 class _OneBlasThread:
@@ -51,6 +54,19 @@ def _call(function: Callable[..., Any], *inputs: Any) -> Any:
         return function(*inputs)
 
 
+_in_this_thread = ContextVar("in_this_thread", default=False)
+
+
+def in_this_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function whose own tasks then run one by one right here, and report no progress.
+
+    That is how a task fits an estimator to a sample.
+    """
+    context = Context()
+    context.run(_in_this_thread.set, True)
+    return context.run(function, *arguments)
+
+
 def task(function: Callable[..., Any], *arguments: Any, needs: Sequence[Delayed] = ()) -> Delayed:
     """`function(*arguments, *results of needs)` as a task. Dask does not look into `arguments`."""
     bound = partial(_call, partial(function, *arguments))
@@ -64,6 +80,8 @@ def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
         if step is not None:
             report(step, done, len(tasks))
 
+    if _in_this_thread.get():
+        return list(dask.base.compute(*tasks, traverse=False, optimize_graph=False, scheduler="sync"))
     count(0)
     if (client := active_client()) is not None:
         from distributed import as_completed

@@ -63,7 +63,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
     max_iter, tol : int, float or None
         Steps end after so many, or when centres would move under `tol` of a cluster's radius.
         None is 1e-6 for rows that fit the coreset, and otherwise 3e-3.
-    metric : "euclidean" or "cosine"
+    metric : "euclidean", "cosine" or "haversine"
     random_state : int, RandomState or None
 
     Attributes

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.inputs import is_lazy, prepare
+from swarmcluster.clustering.core.inputs import angle_unit, is_lazy, prepare
 from swarmcluster.clustering.metrics.agreement import as_cover
 from swarmcluster.clustering.metrics.counts import compare_with_truth
 from swarmcluster.clustering.metrics.geometry import measure
@@ -27,7 +27,7 @@ def evaluate(
     are noise. `truth` holds a value or a list of values for each row.
     """
     x = X if is_lazy(X) else check_array(X, "csr", dtype=["f8", "f4"], ensure_all_finite=False)
-    given = prepare(x, sample_weight, metric)
+    given = prepare(x, sample_weight, metric, unit=angle_unit(x, metric))
     labels = np.asarray(labels[:])
     if labels.ndim != 1 or labels.dtype.kind not in "iu":
         raise DataError("labels must hold one whole number for each row.")

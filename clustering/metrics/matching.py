@@ -40,9 +40,7 @@ def match(tables: list[Any], old_numbers: Array, next_number: int, n_clusters: i
     """
     numbers, taken = np.full(n_clusters, -1, np.int32), set()
     for counts in tables:
-        pairs = counts.tocoo()
-        union = counts.sum(axis=1)[pairs.row] + counts.sum(axis=0)[pairs.col] - pairs.data
-        jaccard = pairs.data / union
+        pairs, jaccard = _jaccard(counts)
         for at in np.lexsort((pairs.col, pairs.row, -jaccard)):
             old, new = pairs.row[at] - 1, pairs.col[at] - 1
             if jaccard[at] < _LEAST_JACCARD:
@@ -53,6 +51,21 @@ def match(tables: list[Any], old_numbers: Array, next_number: int, n_clusters: i
     fresh = numbers < 0
     numbers[fresh] = next_number + np.arange(fresh.sum())
     return numbers
+
+
+def best_jaccard(old: Array, new: Array, k: int) -> Array:
+    """For each of k old clusters, its highest Jaccard index with a new one."""
+    counts = count_pairs(old, new, (k, int(new.max()) + 1))
+    pairs, jaccard = _jaccard(counts)
+    best = np.zeros(k + 1)
+    np.maximum.at(best, pairs.row, jaccard * (pairs.col > 0))
+    return best[1:]
+
+
+def _jaccard(counts: Any) -> tuple[Any, Array]:
+    pairs = counts.tocoo()
+    union = counts.sum(axis=1)[pairs.row] + counts.sum(axis=0)[pairs.col] - pairs.data
+    return pairs, pairs.data / union
 
 
 def renumber(labels: Array, numbers: Array) -> Array:

@@ -7,7 +7,8 @@ from sklearn.utils import check_array
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_number
-from swarmcluster.clustering.core.inputs import is_lazy, prepare, to_caller
+from swarmcluster.clustering.core.inputs import angle_unit, is_lazy, prepare, to_caller
+from swarmcluster.clustering.core.sphere import to_arcs
 from swarmcluster.clustering.core.tasks import one_blas_thread
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
 from swarmcluster.clustering.neighbors.index import build_index
@@ -30,12 +31,14 @@ def knn_graph(
     measured on a sample and kept at 0.95 or more; `return_recall` adds it as a third result.
 
     The cosine distance is 1 − cos. A zero row has none: its neighbours are −1, at infinity, and it
-    is no other row's neighbour. Dask or Zarr input gives Dask arrays.
+    is no other row's neighbour. The haversine distance is the angle between two places, in their
+    own unit. Dask or Zarr input gives Dask arrays.
     """
     check_number("n_neighbors", n_neighbors, 1, whole=True)
     if not is_lazy(X):
         X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
-    given, workspace = prepare(X, None, metric), workspace or MemoryWorkspace()
+    unit = angle_unit(X, metric)
+    given, workspace = prepare(X, None, metric, unit=unit), workspace or MemoryWorkspace()
     if n_neighbors >= len(given.rows):
         raise DataError(
             f"{n_neighbors} neighbours were asked for, but a row has only {len(given.rows) - 1}."
@@ -52,4 +55,6 @@ def knn_graph(
     distances = to_caller(found["distances"], given, np.inf, lazy=is_lazy(X))
     if metric == "cosine":
         distances = distances**2 / 2  # of unit vectors
+    if metric == "haversine":
+        distances = to_arcs(distances, unit)
     return (indices, distances, graph["recall"]) if return_recall else (indices, distances)

@@ -5,19 +5,33 @@ import numpy as np
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.preprocessing.tails import FENCE, usual_spread
 
 # A column with a fifth of another's spread adds a negligible 4% as much to a squared distance.
 _UNEQUAL = 5.0
 # If so many columns share one scale, those of low variance are in the same unit, like a picture's
 # margins, and scaling them up would only amplify noise.
-_MANY_ALIKE = 16
+MANY_ALIKE = 16
 # A wide gap is a visible share of the range, and far more than the usual step between values.
 _WIDE_GAP_SHARE, _WIDE_GAP_STEPS = 0.05, 10
 _NORMAL_IQR = 1.349
 
 
-def units_differ(sample: Array, weights: Array, metric: str) -> bool:
-    """Whether some columns of the sample (n, d) barely affect distances because of their units."""
+def share_a_unit(sample: Array, weights: Array, metric: str = "euclidean") -> bool:
+    """Whether the columns of the sample (n, d) all affect distances, gaps and strays apart."""
+    known = np.isfinite(sample)
+    if known.all() and not _units_differ(sample, weights, metric):
+        return True
+    if metric == "cosine":
+        return False
+    columns = (column[its].astype(np.float64) for column, its in zip(sample.T, known.T, strict=True))
+    middle, sd = np.transpose([*map(usual_spread, columns)])
+    reach = np.where(sd > 0, FENCE * sd, np.inf)
+    tamed = np.where(known, sample, middle).clip(middle - reach, middle + reach)
+    return not _units_differ(tamed, weights, metric)
+
+
+def _units_differ(sample: Array, weights: Array, metric: str) -> bool:
     x = sample[:, sample.min(axis=0) < sample.max(axis=0)].astype(np.float64)
     if x.shape[1] < 2:
         return False
@@ -37,7 +51,7 @@ def units_differ(sample: Array, weights: Array, metric: str) -> bool:
 
 def _unequal(spreads: Array, factor: float) -> bool:
     alike = int((spreads * factor >= spreads.max()).sum())
-    return alike < len(spreads) and (alike < _MANY_ALIKE or 2 * alike < len(spreads))
+    return alike < len(spreads) and (alike < MANY_ALIKE or 2 * alike < len(spreads))
 
 
 def _within_gaps(column: Array) -> float:

@@ -63,7 +63,7 @@ class ChainSOM(SomModel, CentreClusterer):
         None is 256 or 8 a cluster, but at most two a row; in the paper's form, two a row.
     max_iter : int
         The epochs of the batch form, all of which are run.
-    metric : "euclidean" or "cosine"
+    metric : "euclidean", "cosine" or "haversine"
     random_state : int, RandomState or None
 
     Attributes
@@ -120,7 +120,7 @@ class ChainSOM(SomModel, CentreClusterer):
         occupied = hits > 0
         self.nodes_, self.node_hits_ = nodes[occupied], hits[occupied]
         self.node_means_ = sums[occupied] / hits[occupied, None]
-        self.node_weights_ = self.nodes_ + self.offset_.astype(np.float64)
+        self.node_weights_ = self._in_callers_terms(self.nodes_)
         self.node_gaps_ = gaps(self.nodes_)
         self.quantisation_error_ = float(distance / hits.sum())
         self.topographic_error_ = _topographic_error(sample, nodes)

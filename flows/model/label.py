@@ -1,6 +1,7 @@
 """The label stage: number the clusters, and write the outputs for each row of the table."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.prepared import Selection
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
+from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics import far_rows
 from swarmcluster.clustering.metrics.matching import renumber
@@ -70,6 +72,8 @@ def _write_outputs(
     first_rows = {name: pieces[0][:1] for name, pieces in outputs.items()}
     if limit is not None:
         first_rows["far"] = np.zeros(1, bool)
+    if any(filled := parts.prepared["filled"]):
+        first_rows["filled"] = np.zeros(1, bool)
     targets = {
         name: arrays.create_array(
             f"{parts.rows_url}/{name}",
@@ -81,12 +85,18 @@ def _write_outputs(
         for name, first in first_rows.items()
     }
     columns = {name: selection.expand(one, fills.get(name, 0)) for name, one in outputs.items()}
+    if any(filled):
+        columns["filled"] = [partial(_mask, *one) for one in zip(table.sizes, filled, strict=True)]
     rows = Rows.without_features(table.sizes, **columns)
     stride = math.ceil(table.n_rows / far_rows.SAMPLE_ROWS)
     distances, n_far = reduce_blocks("writing rows", rows, _write, targets, numbers, limit, stride)
     joined = [PREVIOUS_CLUSTER] if parts.shared_ids else []
     arrays.create_group(parts.rows_url, {"outputs": [*targets, *joined]})
     return np.concatenate(distances), n_far
+
+
+def _mask(n_rows: int, positions: Piece | None) -> Array:
+    return np.isin(np.arange(n_rows), [] if positions is None else positions[:])
 
 
 def _write(

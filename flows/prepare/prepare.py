@@ -16,7 +16,8 @@ from swarmcluster.flows.parts import Parts, Preparation, PreparedBlocks, Transfo
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare import wording
 from swarmcluster.flows.prepare.fit_transform import Fitted, fit_transform
-from swarmcluster.flows.prepare.transform import encoded_rows, imputed, not_finite, to_coordinates
+from swarmcluster.flows.prepare.keep_transform import keep_transform
+from swarmcluster.flows.prepare.transform import encoded_rows, imputed, needed_layout, not_finite, to_coordinates
 from swarmcluster.flows.resources.workload import SAMPLE_BYTES, Workload
 from swarmcluster.storage.table.stored import Table
 
@@ -30,13 +31,15 @@ class _Applied(NamedTuple):
     causes: Counter[str]  # of setting rows aside
     n_missing: Array  # in each encoded column
     n_imputed: int  # rows
+    filled: list[Piece | None]  # their positions
 
 
 def run(plan: Plan, parts: Parts) -> None:
     """Store `transform`, `preparation` and the `prepared` blocks."""
     job, workspace = plan.job, parts.generation.workspace("prepare")
     if plan.model is None:
-        fitted = fit_transform(parts.table, workspace, job, job.new_estimator().metric, job.seed)
+        kept = plan.previous and keep_transform(parts.table, Parts(plan.previous), job)
+        fitted = kept or fit_transform(parts.table, workspace, job)
     else:
         fitted = Fitted.stored(Parts(plan.model).transform)
     parts.prepared, parts.preparation = apply_transform(parts.table, fitted, workspace)
@@ -59,7 +62,7 @@ def apply_transform(
     transform = fitted.transform
     if fitted.largest is not None and _changes_nothing(table, transform):
         none: list[Piece | None] = [None] * len(table.sizes)
-        found = _Applied([], none, [fitted.largest], Counter(), np.zeros(0), 0)
+        found = _Applied([], none, [fitted.largest], Counter(), np.zeros(0), 0, none)
     else:
         rows = encoded_rows(table, transform)
         found = reduce_blocks("preparing rows", rows, _apply, transform, workspace)
@@ -67,23 +70,24 @@ def apply_transform(
         raise DataError(f"No row can be clustered: {wording.counted(found.causes)}.")
     if transform["metric"] == "euclidean":
         # New rows may all lie at zero, but not the rows of a fit.
-        check_magnitude(max(found.largest) if fitted.is_new else max(*found.largest, 1.0))
+        check_magnitude(max(found.largest) if fitted.origin == "new" else max(*found.largest, 1.0))
     notices = [
-        *(f"The column {n!r} is {why}, and was left out." for n, why in fitted.left_out.items()),
+        *wording.left_out_notices(fitted.left_out),
         *wording.missing_notices(table, transform, found.causes, found.n_missing, found.n_imputed),
-        *([] if fitted.is_new else wording.unseen_levels(table, transform)),
+        *([] if fitted.origin == "new" else wording.unseen_levels(table, transform)),
     ]
-    blocks = PreparedBlocks(x=found.x or None, set_aside=found.set_aside)
-    return blocks, Preparation(summary=wording.summary(table, fitted), notices=notices)
+    blocks = PreparedBlocks(x=found.x or None, set_aside=found.set_aside, filled=found.filled)
+    return blocks, Preparation(summary=wording.summary(table, fitted), notices=notices, kept=fitted.origin == "kept")
 
 
 def _changes_nothing(table: Table, transform: Transform) -> bool:
-    steps = transform["centre"], transform["components"]
+    steps = transform["fences"], transform["centre"], transform["components"]
     return (
         table.dtype == "float32"
         and (transform["metric"], transform["function"]) == ("euclidean", "none")
         and all(step is None for step in steps)
-        and not (transform["levels"] or transform["offset"].any())
+        and not (transform["levels"] or transform["places"] or transform["offset"].any())
+        and needed_layout(transform).features == table.layout.features
     )
 
 
@@ -95,7 +99,6 @@ def _apply(block: Block, transform: Transform, workspace: Workspace) -> _Applied
     missing, infinite = not_finite(x, block.w)
     kept = np.flatnonzero(~(missing | infinite))
     causes = Counter({wording.MISSING: int(missing.sum()), wording.INFINITE: int(infinite.sum())})
-    n_imputed = int(gaps[kept].any(axis=1).sum()) if n_missing.any() else 0
     piece, largest = None, 0.0
     if len(kept):
         given = x if len(kept) == len(block.w) else x[kept]
@@ -113,4 +116,6 @@ def _apply(block: Block, transform: Transform, workspace: Workspace) -> _Applied
         piece = workspace.write("prepared.x", block.number, x)
     dropped = np.delete(np.arange(len(block.w)), kept)
     aside = workspace.write("prepared.aside", block.number, dropped) if len(dropped) else None
-    return _Applied([piece], [aside], [largest], +causes, n_missing, n_imputed)
+    rows = kept[gaps[kept].any(axis=1)] if n_missing.any() else kept[:0]
+    filled = workspace.write("prepared.filled", block.number, rows) if len(rows) else None
+    return _Applied([piece], [aside], [largest], +causes, n_missing, len(rows), [filled])

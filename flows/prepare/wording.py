@@ -8,17 +8,33 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.parts import PreparationSummary, Transform
 from swarmcluster.flows.prepare.fit_transform import Fitted
 from swarmcluster.flows.prepare.transform import feature_names, needed_layout
+from swarmcluster.storage.table.column_kinds import level_key
 from swarmcluster.storage.table.stored import Table
-from swarmcluster.storage.wording import listed
+from swarmcluster.storage.wording import count, listed
 
+_MOST_NAMED = 100
 # Why a row is set aside.
 MISSING, INFINITE = "a missing value", "an infinite value"
+_TOO_MANY = "missing values that are not filled in"
 ZERO, NO_WORDS = "only zeros, and so no direction", "no text or no known word"
 
 
 def counted(causes: Counter[str]) -> str:
     """How many rows have each cause, as a phrase."""
     return ", ".join(f"{n:,} {'has' if n == 1 else 'have'} {cause}" for cause, n in causes.items())
+
+
+def left_out_notices(left_out: dict[str, str]) -> list[str]:
+    """One notice for each reason, so that no guess which drops a column goes unnamed."""
+    names: dict[str, list[str]] = {}
+    for name, reason in left_out.items():
+        names.setdefault(reason, []).append(repr(name))
+    return [
+        f"The column {its[0]} is {why}, and was left out."
+        if len(its) == 1
+        else f"The columns {listed(its, _MOST_NAMED)} were left out: each is {why}."
+        for why, its in names.items()
+    ]
 
 
 def missing_notices(
@@ -32,15 +48,19 @@ def missing_notices(
     for place in worst:
         starts = (name for name in owners if names[place].startswith((f"{name}[", f"{name}=")))
         counts.setdefault(next(starts, names[place]), int(n_missing[place]))
-    columns = listed(f"{name!r} ({count:,})" for name, count in counts.items())
-    notices = [f"Missing values were filled in {n_imputed:,} rows: {columns}."] if n_imputed else []
+    columns = listed(f"{name!r} ({n:,})" for name, n in counts.items())
+    filled = f"Missing values were filled in {count(n_imputed, 'row')}, marked `filled`: {columns}."
+    notices = [filled] if n_imputed else []
     if total := causes.total():
+        said = causes.copy()
+        if causes[MISSING] and transform["most_gaps"] and not transform["places"]:
+            said[_TOO_MANY] = said.pop(MISSING)
         most = "Most rows, " * (2 * total > table.n_rows)
         notice = (
             f"{most}{total:,} of {table.n_rows:,}{',' if most else ' rows'} "
-            f"{'was' if total == 1 else 'were'} set aside as cluster -2: {counted(causes)}."
+            f"{'was' if total == 1 else 'were'} set aside as cluster -2: {counted(said)}."
         )
-        if causes[MISSING] and counts and transform["fill"] is None:
+        if causes[MISSING] and counts and transform["most_gaps"] < 1 and not transform["places"]:
             notice += f" Values are missing in {columns}; a run with --impute fills them."
         notices.append(notice)
     return notices
@@ -48,9 +68,11 @@ def missing_notices(
 
 def unseen_levels(table: Table, transform: Transform) -> list[str]:
     """Notices of the categories that a stored transform does not know."""
-    notices = []
-    for name, levels in zip(table.layout.categories, transform["levels"], strict=True):
-        if unseen := sorted(set(table.levels(name)) - set(levels)):
+    notices, names = [], needed_layout(transform).categories
+    names = names if set(names) <= set(table.layout.categories) else table.layout.categories
+    for name, levels in zip(names, transform["levels"], strict=True):
+        known = set(map(level_key, levels))
+        if unseen := [level for level in table.levels(name) if level_key(level) not in known]:
             notices.append(
                 f"{name!r} has values that the fit never saw: {listed(map(repr, unseen))}. "
                 "They count as none of the known ones."
@@ -58,21 +80,36 @@ def unseen_levels(table: Table, transform: Transform) -> list[str]:
     return notices
 
 
+def _column_steps(transform: Transform) -> list[str]:
+    layout, weights, steps = needed_layout(transform), transform["weights"], []
+    names = np.array([] if layout.sparse else feature_names(transform), object)
+    if plain := [name for name in layout.categories if name not in weights]:
+        steps.append(f"encoded {listed(plain)} as 0 and 1")
+    if transform["most_gaps"] == 1:
+        steps.append(f"filled missing values with {'0' if layout.sparse else 'medians'}")
+    if transform["function"] == "log1p":
+        steps.append("log1p")
+    elif transform["function"] == "arcsinh" and transform["cofactors"].all() and len(transform["cofactors"]) == 1:
+        steps.append(f"arcsinh(x / {transform['cofactors'][0]:g})")
+    elif transform["function"] == "arcsinh":
+        steps.append(f"evened out the skewed {listed(names[transform['cofactors'] > 0])} by arcsinh")
+    if transform["fences"] is not None:
+        steps.append(f"pulled in stray values of {listed(names[np.isfinite(transform['fences'][0])])}")
+    if transform["scaling"] != "none":
+        robust = transform["scaling"] == "robust"
+        steps.append("scaled by median and quartiles" if robust else "standardised")
+    if weights:
+        heaviest = sorted(weights, key=lambda name: -weights[name])
+        each = listed(f"{name} {weights[name]:.0%}" for name in heaviest)
+        steps.append(f"weighed by how well other columns explain them: {each}")
+    return steps + [f"took {' and '.join(pair)} as a place" for pair in transform["places"]]
+
+
 def summary(table: Table, fitted: Fitted) -> PreparationSummary:
     """The columns that were used, and the transform's steps."""
     transform, layout = fitted.transform, needed_layout(fitted.transform)
     width, pca = len(transform["offset"]), transform["components"]
-    steps = []
-    if layout.categories:
-        steps.append(f"encoded {listed(layout.categories)} as 0 and 1")
-    if transform["fill"] is not None:
-        steps.append(f"filled missing values with {'0' if table.sparse else 'medians'}")
-    if transform["function"] != "none":
-        arcsinh = f"arcsinh(x / {transform['cofactor']:g})"
-        steps.append("log1p" if transform["function"] == "log1p" else arcsinh)
-    if transform["scaling"] != "none":
-        robust = transform["scaling"] == "robust"
-        steps.append("scaled by median and quartiles" if robust else "standardised")
+    steps = _column_steps(transform)
     if transform["embedding"] is not None:
         steps.append(f"TF-IDF of {len(transform['embedding']['vocabulary']['terms']):,} terms")
     if pca is not None:

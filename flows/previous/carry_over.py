@@ -8,7 +8,7 @@ from swarmcluster.clustering.centres.means import cluster_means
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.rows import Readable, Rows, Window
-from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import match, overlaps
 from swarmcluster.flows.parts import PREVIOUS_CLUSTER, Parts, SharedIds
@@ -28,6 +28,15 @@ def start_warm(estimator: Clusterer, before: Parts, parts: Parts) -> None:
     means, mass = cluster_means(rows, len(before.numbering["numbers"]))
     if mass.any():
         estimator.start_from(means[mass > 0] + offset)
+
+
+def keep_settled(estimator: Clusterer, before: Parts, parts: Parts, workspace: Workspace) -> None:
+    """Have a fitted estimator keep the previous clusters that have not changed."""
+    settled, labels = parts.choice["settled"], _previous_labels(before, parts)
+    if settled is not None and labels is not None and len(settled["numbers"]):
+        rows, _, selection = prepared_rows(parts)
+        kept = np.isin(before.numbering["numbers"], settled["numbers"])
+        estimator.keep_clusters(rows, selection.select(labels), kept, workspace)
 
 
 def carry_numbers(before: Parts, parts: Parts, labels: list[Piece]) -> tuple[Array, int]:

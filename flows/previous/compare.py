@@ -11,11 +11,9 @@ from swarmcluster.flows.parts import Changes, Drift, IdChanges, Parts, SharedIds
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.previous.previous_labels import prepared_as_before
+from swarmcluster.flows.previous.settled import is_drift, radii
 from swarmcluster.flows.resources.workload import Workload
 
-# A cluster has drifted when its mean has moved by this share of its radius, and by more than this
-# many standard errors, since the mean of a few rows moves by chance.
-_DRIFT, _STANDARD_ERRORS = 0.25, 3
 _MOST_TRANSITIONS = 10_000  # pairs of clusters that are listed; all are counted
 
 
@@ -55,15 +53,13 @@ def _drifted(before: Parts, parts: Parts, as_before: Prepared, kept: set[int]) -
     labels = prepared_rows(parts).selection.expand(parts.prepared_outputs["labels"], SET_ASIDE)
     rows = as_before.rows.attach(labels=as_before.selection.select(labels))
     means, mass = cluster_means(rows, len(now["numbers"]))
-    # A cluster of equal rows has no radius of its own to be measured by.
-    radii = np.where(then["spreads"] > 0, then["spreads"], then["spreads"].max() or 1.0)
+    scales = radii(then["spreads"])
     for number, i, j in zip(
         *np.intersect1d(then["numbers"], now["numbers"], return_indices=True), strict=True
     ):
         if number in kept and mass[j]:
-            shift = np.linalg.norm(means[j] - then["centres"][i]) / radii[i]
-            by_chance = np.sqrt(1 / then["sizes"][i] + 1 / now["sizes"][j])
-            if shift > max(_DRIFT, _STANDARD_ERRORS * by_chance):
+            shift = np.linalg.norm(means[j] - then["centres"][i]) / scales[i]
+            if is_drift(shift, then["sizes"][i], now["sizes"][j]):
                 drifted.append(Drift(cluster=int(number), shift=float(shift)))
     return drifted
 

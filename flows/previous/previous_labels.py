@@ -68,9 +68,10 @@ def prepared_as_before(before: Parts, parts: Parts, found: PreviousLabels) -> Pr
 
 
 def _table_as_before(before: Parts, parts: Parts) -> Table:
-    """This run's input in the previous run's columns. It is read again only if they differ."""
+    """This run's input in the previous run's columns. It is read again only if it lacks any."""
     layout, table = needed_layout(before.transform), parts.table
-    if (layout.features, layout.text) == (table.layout.features, table.layout.text):
+    is_held = {*layout.features} <= {*table.layout.features}
+    if is_held and (layout.by_words, layout.text) == (table.layout.by_words, table.layout.text):
         return table
     url = f"{parts.generation.url}/{_SECOND_TABLE}"
     files.remove(url)

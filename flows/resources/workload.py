@@ -1,11 +1,14 @@
 """How much a plan has to cluster: the figures from which each stage works out its cost."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.rows import rows_per_block
+from swarmcluster.flows.methods import AUTO, FOR_TOPICS
 from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 
@@ -59,11 +62,32 @@ class Workload:
 
     @cached_property
     def fit(self) -> Cost:
-        """The method's own estimate. Raises DataError if it cannot take so many rows, or so few."""
-        if self.plan.model is not None:
+        """The method's own estimate, or the most of those that `auto` may take.
+
+        Raises DataError if a method cannot take so many rows, or so few.
+        """
+        if self.plan.model is not None and not self.plan.fits:
             return Cost(**Parts(self.plan.model).cost)
+        return Cost(*map(max, zip(*map(self._cost_of, self._estimators), strict=True)))
+
+    def sample_fit(self, n_rows: int) -> int:
+        """The memory of one task that fits a sample of so many rows by itself."""
+        costs = []
+        for estimator in self._estimators:
+            with suppress(DataError):  # it is then not fitted
+                costs.append(estimator.cost(int(min(n_rows, estimator.most_refit_rows)), self.width))
+        return max((max(cost.task, cost.driver) for cost in costs), default=0)
+
+    @cached_property
+    def _estimators(self) -> list[Clusterer]:
+        job = self.plan.job
+        if job.method == AUTO and self.table_width == 0:
+            return [job.new_estimator(FOR_TOPICS)]
+        return job.estimators()
+
+    def _cost_of(self, estimator: Clusterer) -> Cost:
         # An estimate of the rows must not refuse a job that the true count would allow.
-        n, estimator, refusals = self.n_rows, self.plan.job.new_estimator(), []
+        n, refusals = self.n_rows, []
         for n_rows in [n] if self.exact else [n, n // 2, n * 2]:
             try:
                 return estimator.cost(max(n_rows, 1), self.width)

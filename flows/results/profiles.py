@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from swarmcluster.flows.parts import Profiles, Scores
+from swarmcluster.storage.store.arrays import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def profile_frame(scores: Scores) -> "pd.DataFrame":
+def profile_frame(scores: Scores, stability: Array | None) -> "pd.DataFrame":
     """One line for each cluster that has rows, with its columns in their original units."""
     import pandas as pd
 
@@ -24,6 +25,7 @@ def profile_frame(scores: Scores) -> "pd.DataFrame":
         "members": scores["members"],
         "silhouette": scores["silhouettes"] if several else np.nan,
         "spread": scores["spreads"],
+        "stability": np.nan if stability is None else stability,
     }
     if scores["classes"]:
         given |= {"class": scores["classes"]["names"], "class share": scores["classes"]["shares"]}

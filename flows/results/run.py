@@ -21,7 +21,7 @@ class Run(StoredRun):
 
     def __repr__(self) -> str:
         n_rows, n_clusters = self.metrics["n_rows"], self.metrics["n_clusters"]
-        return f"<Run {self.url}: {self.job.method}, {n_rows:,} rows, {n_clusters:,} clusters>"
+        return f"<Run {self.url}: {self.method}, {n_rows:,} rows, {n_clusters:,} clusters>"
 
     def to_xarray(self) -> Any:
         """The outputs as a lazy xarray Dataset along `row`, with the IDs as a coordinate."""
@@ -37,7 +37,7 @@ class Run(StoredRun):
 
         ids = {} if self.table.ids is None else {"id": lazy(self.table.ids)}
         variables = {name: lazy(array) for name, array in self.outputs.items()}
-        return xarray.Dataset(variables, ids, {"method": self.job.method, **self.metrics})
+        return xarray.Dataset(variables, ids, {"method": self.method, **self.metrics})
 
     def report(self, location: str | os.PathLike[str]) -> None:
         """Write the HTML report."""

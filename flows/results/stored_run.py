@@ -1,5 +1,6 @@
 """What a finished run holds, read-only. Nothing is read until it is asked for."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from swarmcluster.flows.parts import (
     Transform,
 )
 from swarmcluster.flows.results.profiles import profile_frame
+from swarmcluster.flows.results.verdict import Verdict, verdict
 from swarmcluster.storage.store.arrays import Array, StoredArray
 from swarmcluster.storage.store.runs import Generation
 
@@ -56,6 +58,16 @@ class StoredRun:
     def job(self) -> Job:
         """Its settings."""
         return self._parts.job
+
+    @property
+    def method(self) -> str:
+        """The method that was fitted, also where the job left it to `auto`."""
+        return self._parts.choice["method"]
+
+    @property
+    def reason(self) -> str:
+        """Why that method was taken; empty if the job named it."""
+        return self._parts.choice["reason"]
 
     @property
     def table(self) -> "Table":
@@ -109,10 +121,22 @@ class StoredRun:
         """Counts, sizes and measures of quality, as JSON."""
         return dict(self.scores["metrics"])
 
+    @cached_property
+    def stability(self) -> dict[int, float]:
+        """By cluster number, from 0 to 1: how well it comes back when the rows are resampled."""
+        found = self._parts.stability
+        known = [] if found is None else np.flatnonzero(np.isfinite(found))
+        return {int(self.numbers[c]): float(found[c]) for c in known}  # type: ignore[index]
+
+    @property
+    def verdict(self) -> Verdict:
+        """How far the clusters can be trusted: a short `label`, and a `text`."""
+        return verdict(self.scores, self._parts.choice["finding"], self._parts.stability)
+
     @property
     def profiles(self) -> "pd.DataFrame":
         """What sets each cluster apart, in the input's units."""
-        return profile_frame(self.scores)
+        return profile_frame(self.scores, self._parts.stability)
 
     @property
     def topics(self) -> Topics | None:

@@ -1,5 +1,6 @@
 """A run or a budget in a few lines of text, or as JSON."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,7 @@ from swarmcluster.flows.results.run import Run
 from swarmcluster.flows.results.wording import METRIC_NAMES
 from swarmcluster.storage.wording import count, listed
 
-_MOST_CLUSTERS, _KEYWORDS = 20, 6
+_MOST_CLUSTERS, _MOST_COLUMNS, _KEYWORDS, _LINE = 20, 30, 6, 100
 
 
 def run_as_json(run: Run) -> dict[str, Any]:
@@ -20,7 +21,11 @@ def run_as_json(run: Run) -> dict[str, Any]:
     return {
         "run": run.url,
         "kind": run.kind,
-        "method": run.job.method,
+        "method": run.method,
+        "reason": run.reason,
+        "metric": run.transform["metric"],
+        "verdict": run.verdict._asdict(),
+        "stability": {str(number): value for number, value in run.stability.items()},
         "n_rows": run.metrics["n_rows"],
         "n_clusters": run.metrics["n_clusters"],
         **run.preparation,
@@ -51,8 +56,9 @@ def run_as_text(run: Run) -> str:
     apart = {"noise": metrics["noise"], "set aside": metrics["set_aside"]}
     left_out = [f"{name} ({reason})" for name, reason in preparation["left_out"].items()]
     facts = {
-        "Columns": listed(preparation["columns"]),
-        "Left out": listed(left_out) or "none",
+        "Method": run.reason and f"{run.method}: {run.reason}",
+        "Columns": listed(preparation["columns"], _MOST_COLUMNS),
+        "Left out": listed(left_out, _MOST_COLUMNS) or "none",
         "Scaling": preparation["scaling"],
         "Steps": "; ".join(preparation["steps"]),
         "No cluster": ", ".join(f"{n:,} {name}" for name, n in apart.items() if n),
@@ -67,7 +73,8 @@ def run_as_text(run: Run) -> str:
     }
     lines = [
         f"{metrics['n_rows']:,} rows in {count(metrics['n_clusters'], 'cluster')} "
-        f"({run.job.method}, {run.job.metric}, {sum(run.record['stages'].values()):.1f} s)",
+        f"({run.method}, {run.transform['metric']}, {sum(run.record['stages'].values()):.1f} s)",
+        textwrap.fill(". ".join(run.verdict), _LINE),
         "",
         *_sizes(run),
         "",
@@ -80,12 +87,13 @@ def _sizes(run: Run) -> list[str]:
     sizes = sorted(run.metrics["sizes"].items(), key=lambda item: (-item[1], int(item[0])))
     topics = run.topics["topics"] if run.topics else []
     keywords = {str(one["cluster"]): ", ".join(one["keywords"][:_KEYWORDS]) for one in topics}
-    rows = [("Cluster", "Rows", "Share", "Keywords" * bool(topics))] + [
-        (number, f"{size:,}", f"{size / run.metrics['n_rows']:.1%}", keywords.get(number, ""))
-        for number, size in sizes[:_MOST_CLUSTERS]
-    ]
+    stability = {str(number): f"{value:.2f}" for number, value in run.stability.items()}
+    rows = [("Cluster", "Rows", "Share", "Stability" * bool(stability), "Keywords" * bool(topics))]
+    for number, size in sizes[:_MOST_CLUSTERS]:
+        figures = f"{size:,}", f"{size / run.metrics['n_rows']:.1%}", stability.get(number, "")
+        rows.append((number, *figures, keywords.get(number, "")))
     more = len(sizes) - _MOST_CLUSTERS
-    return _aligned(rows, ">>><") + [f"and {more:,} smaller clusters"] * (more > 0)
+    return _aligned(rows, ">>>><") + [f"and {more:,} smaller clusters"] * (more > 0)
 
 
 def _changes(changes: Changes | None) -> dict[str, str]:

@@ -39,27 +39,11 @@ METRIC_HELP = {
     "bcubed_recall": "Of the rows that share a class with a row, how many share its cluster.",
 }
 
-# The usual bands for the mean silhouette.
-_SEPARATION = (
-    (0.5, "Far apart", "The clusters stand well apart."),
-    (0.25, "Distinct", "The clusters are distinct, but some rows lie between them."),
-    (
-        -math.inf,
-        "Close",
-        "By distance alone the clusters touch or overlap. That is usual with many columns, with "
-        "text and with long or curved shapes, so judge them by the map and the typical rows too.",
-    ),
-)
 # Characters that XML forbids, and those that would turn the text around them backwards.
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]+"
 )
 _SIGNIFICANT = 3
-
-
-def separation(silhouette: float) -> tuple[str, str]:
-    """A word and a sentence for how far apart the clusters are."""
-    return next((word, text) for least, word, text in _SEPARATION if silhouette >= least)
 
 
 def clip(value: Any, length: int = 60) -> str:

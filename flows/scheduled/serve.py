@@ -18,7 +18,7 @@ def serve_jobs(jobs: Sequence[Job]) -> None:
         for setting in ("name", "output"):
             if sum(getattr(other, setting) == getattr(job, setting) for other in jobs) > 1:
                 raise InputError(f"Two jobs have the {setting} {getattr(job, setting)}.")
-        job.new_estimator().check_params()
+        job.check_params()
         runs.check_output(job.output, runs.SERIES)
     switch_off_analytics()
     deployments = [_deployment(job) for job in jobs]

@@ -17,6 +17,7 @@ from swarmcluster.storage.errors import DamageError, InputError, StoreError
 from swarmcluster.storage.store import arrays, lease, nested
 from swarmcluster.storage.store.lease import Lease
 from swarmcluster.storage.store.migrations import FORMAT_VERSION, migrate_part, migrate_record
+ADDED_IN = {}
 from swarmcluster.storage.store.workspace import StoreWorkspace, clear_workspaces
 
 RUN, SERIES = "run", "series"
@@ -60,7 +61,8 @@ class Generation:
 
     def load(self, name: str) -> Any:
         """The value that `save` kept."""
-        value = nested.load_nested(f"{self.url}/{name}", self.url)
+        is_stored = self.format_version >= ADDED_IN.get(name, 1)
+        value = nested.load_nested(f"{self.url}/{name}", self.url) if is_stored else None
         return migrate_part(name, value, self.record, self.format_version)
 
     def check_whole(self) -> None:

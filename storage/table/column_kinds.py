@@ -26,6 +26,11 @@ _CODE_NAME = re.compile(
 )
 _LABEL_NAME = re.compile(r"(true )?(labels?|class|target|cluster|truth)")
 _DATE_NAME = re.compile(r"(?!.* (to|since|from|until|by|per) )(.* )?(date|datetime|timestamp)")
+# "Price per day" and "time on site" are amounts, though their values may look like days.
+_AMOUNT_NAME = re.compile(
+    r".* (to|since|from|until|by|per|a|each|on|at|in) .*|(.* )?(price|cost|amount|sales|revenue"
+    r"|income|salary|spend|spent|total|sum|mean|avg|average|count|steps|views|visits)( .*)?"
+)
 # These may also name amounts, so their values must be in one of the `_DATE_RANGES`.
 _DATE_WORDS = {"date", "datetime", "timestamp", "time", "ts", "day", "dob", "at", "on", "datum"} | {
     *("created", "updated", "modified", "joined", "born", "birthday", "since")
@@ -43,6 +48,10 @@ _PADDED_OR_LONG = r"^(0\d+|\d{16,})$"  # float64 holds 15 digits
 _EXPECTED_REPEATS = 10
 _FEW_VALUES = 64  # if none of so many is a number, the column is not one of numbers
 _FEWEST_COUNTED = 5  # rows that must count up by one before that says anything
+_HIGHEST_IN_ORDER = 120  # a table with a row for each age, or mark, counts up too, but no further
+MOST_DEFAULT_LEVELS = 50
+"""Text with more different values than this is no category unless the user names it."""
+_ROWS_A_LEVEL = 3  # on average; fewer are names or remarks that happen to repeat
 
 
 class Kind(NamedTuple):
@@ -54,9 +63,19 @@ class Kind(NamedTuple):
     distinct: bool = False
 
 
+def name_words(name: str) -> str:
+    """A column's name as lower-case words with single spaces between them."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def level_key(level: str) -> str:
+    """What the spellings of one category have in common: they may differ in case and spacing."""
+    return " ".join(level.casefold().split())
+
+
 def kind_of(name: str, sample: pa.Array) -> Kind:
     """Judge one column."""
-    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    words = name_words(name)
     if values.is_text(sample.type):
         return _text_kind(words, sample)
     if not len(sample := sample.drop_null()):
@@ -104,8 +123,12 @@ def _words_kind(words: str, text: pa.Array) -> Kind:
     if dated and not _ID_NAME.fullmatch(words):
         return Kind(None, DATE)
     distinct = _is_distinct(text)
-    named = _ID_NAME.fullmatch(words) or (distinct and _INDEX_NAME.fullmatch(words))
-    return Kind("category", ID if named else TEXT, distinct=distinct)
+    if _ID_NAME.fullmatch(words) or (distinct and _INDEX_NAME.fullmatch(words)):
+        return Kind("category", ID, distinct=distinct)
+    n_levels = len(set(map(level_key, pc.unique(text).to_pylist())))
+    if n_levels > min(MOST_DEFAULT_LEVELS, len(text) / _ROWS_A_LEVEL):
+        return Kind("category", TEXT, distinct=distinct)
+    return Kind("category", LABEL if _LABEL_NAME.fullmatch(words) else None)
 
 
 def _list_kind(lists: pa.Array) -> Kind:
@@ -126,7 +149,8 @@ def _number_kind(words: str, sample: Array) -> Kind:
         return Kind("number", EMPTY)
     low, high = float(sample.min()), float(sample.max())
     named_as_date = _DATE_WORDS & {*words.split()[:1], *words.split()[-1:]}
-    in_range = any(start <= low and high <= end for start, end in _DATE_RANGES)
+    ranges = _DATE_RANGES[bool(_AMOUNT_NAME.fullmatch(words)) :]
+    in_range = any(start <= low and high <= end for start, end in ranges)
     if (named_as_date and in_range) or _DATE_NAME.fullmatch(words):
         return Kind("number", DATE)
     if not _is_whole(sample):
@@ -134,6 +158,7 @@ def _number_kind(words: str, sample: Array) -> Kind:
     n, distinct = len(sample), len(np.unique(sample)) == len(sample)
     counts_up = n >= _FEWEST_COUNTED and bool((np.diff(sample) == 1).all())
     too_distinct = distinct and n * n / 2 > _EXPECTED_REPEATS * (high - low + 1)
+    never_repeats = (counts_up or too_distinct) and (low in (0, 1) or high > _HIGHEST_IN_ORDER)
     reason: str | None
     if _INDEX_NAME.fullmatch(words) and (distinct or low == 0 or words.startswith("unnamed")):
         reason = INDEX
@@ -147,7 +172,7 @@ def _number_kind(words: str, sample: Array) -> Kind:
         reason = DATE
     elif counts_up and low in (0, 1) and not _SERIAL_NAME.fullmatch(words):
         reason = INDEX
-    elif counts_up or too_distinct or (distinct and n > 20 and _is_serial(words)):
+    elif never_repeats or (distinct and (counts_up or n > 20) and _is_serial(words)):
         reason = ID
     else:
         reason = CODE if low >= 1e15 and sample.dtype.kind in "iu" else None

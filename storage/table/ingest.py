@@ -175,6 +175,7 @@ class _Tally:
         self.levels: dict[str, set[str]] = {}
         self.n_late: Counter[str] = Counter()
         self._late: dict[str, pa.Array] = {}
+        self._too_varied: set[str] = set()
 
     def add(self, block: Written) -> None:
         self.n_rows += block.n_rows
@@ -185,13 +186,23 @@ class _Tally:
         for pack, size in block.packs.items():
             self.packs[pack].append(size)
         for name, found in block.levels.items():
-            self.levels.setdefault(name, set()).update(found.to_pylist())
-            _check_levels(name, len(self.levels[name]), self.layout)
+            self._add_levels(name, found)
         for name, column in block.late.items():
             if len(column) and self.n_late[name] < SAMPLE_ROWS:
                 held = [self._late[name]] if name in self._late else []
                 self._late[name] = values.joined([*held, column[:SAMPLE_ROWS]])
             self.n_late[name] += len(column)
+
+    def _add_levels(self, name: str, found: pa.Array) -> None:
+        """A column that was only guessed to be a category, and is none, is left without levels."""
+        levels = self.levels.setdefault(name, set())
+        if name not in self._too_varied:
+            levels.update(found.to_pylist())
+        if self.layout.chosen or name == self.layout.truth:
+            _check_levels(name, len(levels), self.layout)
+        elif len(levels) > MOST_CATEGORIES:
+            self._too_varied.add(name)
+            levels.clear()
 
     def filled_late(self) -> dict[str, pa.Array]:
         """Samples of the columns that the first rows lacked, but that most rows have."""

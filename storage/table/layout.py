@@ -140,7 +140,7 @@ def choose_layout(
     if not features and not layout.text:
         causes = listed(f"{name!r} ({why})" for name, why in left_out.items())
         raise InputError(
-            f"{place} has no column of numbers to cluster{causes and '. Left out: '}{causes}. "
+            f"{place} has no column to cluster{causes and '. Left out: '}{causes}. "
             "Give --text COLUMN for documents, or --columns to use such columns all the same."
         )
     return replace(layout, features=features, left_out=left_out)

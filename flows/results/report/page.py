@@ -70,7 +70,7 @@ def _templates() -> Environment:
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
-    for name in ("clip", "listing", "number", "percent", "separation", "setting"):
+    for name in ("clip", "listing", "number", "percent", "setting"):
         made.filters[name] = getattr(wording, name)
     made.filters |= {"count": count, "drawing": _drawing}
     made.globals |= {"METRIC_NAMES": wording.METRIC_NAMES, "METRIC_HELP": wording.METRIC_HELP}

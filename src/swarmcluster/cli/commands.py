@@ -119,7 +119,7 @@ def recut(
     overwrite: flags.Overwrite = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Cut a stored hierarchy at another number of clusters, without fitting again."""
+    """Divide a stored run's rows into another number of clusters."""
     settings = _given(locals())
     del settings["as_json"]
     with terminal():

@@ -1,0 +1,82 @@
+"""What a run with no options makes of real files, and how steady its refits are."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas
+
+from benchmarks.common import DESIGN_SETS, HELD_OUT_SETS, parser, print_table, real_set
+from swarmcluster.flows import Job, Run, run_job
+
+TABLES = ("mall", "telco", "wholesale", "rfm_day1", "penguins", "earthquakes")
+_REPLACEMENTS = 10
+
+
+def run(file: Path, output: Path, **settings: Any) -> Run:
+    """A run with the default settings, but for those given."""
+    return run_job(Job.of(inputs=file, output=output, overwrite=True, **settings))
+
+
+def tables(data: Path, folder: Path) -> None:
+    """Each table's segments, and the most that move when 1% of its rows are replaced."""
+    rows = []
+    for name in TABLES:
+        file, truth = data / "tables" / f"{name}.csv", {"penguins": "species"}.get(name)
+        first, frame = run(file, folder / f"{name}.zarr", truth=truth), pandas.read_csv(file)
+        moved = []
+        for seed in range(_REPLACEMENTS):
+            rng, changed = np.random.default_rng(seed), frame.copy()
+            replaced = rng.choice(len(frame), round(len(frame) / 100), replace=False)
+            for column in frame.columns.difference([first.table.id_name]):
+                changed.loc[replaced, column] = rng.choice(frame[column].to_numpy(), len(replaced))
+            changed.to_csv(folder / "changed.csv", index=False)
+            again = run(folder / "changed.csv", folder / "next.zarr", truth=truth, previous=first.url)
+            moved.append(np.delete(first.labels != again.labels, replaced).mean())
+        shares = first.profiles["share"]
+        sizes = f"{shares.min():.0%} to {shares.max():.0%}"
+        rows.append([name, first.method, len(shares), sizes, first.verdict.label, f"{max(moved):.1%}"])
+        if truth:
+            purity = (first.profiles["class share"] * first.profiles["rows"]).sum() / len(frame)
+            print(f"{name}: {purity:.1%} of the rows are in a cluster of their own {truth}.")
+    print_table(["Table", "Method", "Clusters", "Sizes", "Verdict", "Most moved"], rows)
+
+
+def next_day(data: Path, folder: Path) -> None:
+    """The customers who bought nothing on the second day, and yet change segment."""
+    files = [data / "tables" / f"rfm_day{day}.csv" for day in (1, 2)]
+    first = run(files[0], folder / "day1.zarr")
+    second = run(files[1], folder / "day2.zarr", previous=first.url)
+    days = [pandas.read_csv(f).assign(cluster=r.labels) for f, r in zip(files, (first, second), strict=True)]
+    same = days[0].merge(days[1], on=["CustomerID", "frequency", "monetary"])
+    print(f"Of {len(same):,} unchanged customers, {(same.cluster_x != same.cluster_y).sum()} move.")
+    top = days[0].groupby("cluster").monetary.agg(["size", "sum"]).nlargest(1, "sum").iloc[0]
+    shares = top["size"] / len(days[0]), top["sum"] / days[0].monetary.sum()
+    print("The top segment has {:.0%} of the customers and {:.0%} of the spend.\n".format(*shares))
+
+
+def vectors(data: Path, folder: Path) -> None:
+    """The real sets as .npy files, by default and with the ant method."""
+    from sklearn.metrics import adjusted_rand_score
+
+    rows: list[list[Any]] = []
+    for name in (*DESIGN_SETS, *HELD_OUT_SETS):
+        x, y, _ = real_set(data, name)
+        np.save(folder / "x.npy", x)
+        runs = [run(folder / "x.npy", folder / f"{m}.zarr", method=m) for m in ("auto", "ant")]
+        scores = [adjusted_rand_score(y[y >= 0], one.labels[y >= 0]) for one in runs]
+        rows.append([name, runs[0].method, *scores])
+    means = np.mean([row[2:] for row in rows], axis=0)
+    print_table(["ARI", "Chosen", "Default", "Ant"], [*rows, ["Mean", "", *means]])
+
+
+def main() -> None:
+    data = parser(__doc__, data=True).parse_args().data
+    with tempfile.TemporaryDirectory() as folder:
+        for part in (tables, next_day, vectors):
+            part(data, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

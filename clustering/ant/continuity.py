@@ -1,0 +1,62 @@
+"""Keep an earlier run's clusters where the rows still bear them out.
+
+A valley that is barely deep enough comes and goes with a few rows, and takes a whole branch with
+it. So a refit changes only what has changed: new groups, and clusters that have moved.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from swarmcluster.clustering.ant.cut import level_profile
+from swarmcluster.clustering.ant.cut_kernels import elect
+from swarmcluster.clustering.ant.steps import PROFILED, Cut, Hierarchy
+from swarmcluster.clustering.ant.tree_kernels import bincount
+from swarmcluster.clustering.core.rows import Readable, read
+from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.jit import Array
+
+
+def continued_cut(
+    fresh: Cut,
+    tree: Hierarchy,
+    weights: Piece,
+    blocks: list[tuple[Piece, Readable]],
+    kept: Array,
+    workspace: Workspace,
+) -> Cut:
+    """The `fresh` cut, reconciled with the earlier clusters that the mask `kept` names.
+
+    `blocks` hold each row's node, and its earlier cluster or a negative number.
+    """
+    w, kept = weights[:], np.append(kept, [False, False])
+    earlier, leads = np.full(len(w), -1, np.int32), np.zeros(len(w), np.int64)
+    for nodes, labels in ((nodes[:], read(labels)) for nodes, labels in blocks):
+        elect(np.array(nodes, np.int32), np.where(kept[labels], labels, -1).astype(np.int32), earlier, leads)
+    del leads
+    labels = reconcile(earlier, fresh["labels"][:], w)
+    sizes = bincount(labels, w, int(labels.max()) + 2)[:-1]  # noise, at −1, falls into the last
+    k = np.count_nonzero(sizes)
+    labels = np.append(np.argsort(np.argsort(-sizes, kind="stable")), -1).astype(np.int32)[labels]
+    return Cut(
+        labels=workspace.write("ant.continued", 0, labels),
+        branches=np.arange(k),
+        profiled=np.arange(min(k, PROFILED), dtype=np.int32),
+        profile=level_profile(tree, labels, min(k, PROFILED), w),
+        level_shares=tree["level_shares"],
+    )
+
+
+def reconcile(earlier: Array, fresh: Array, weights: Array) -> Array:
+    """Labels for nodes that have an `earlier` cluster to keep, or −1 if they are free.
+
+    A fresh cluster that is mostly free nodes is new. In any other, the free nodes join the earlier
+    cluster that it has most of. Free nodes that are noise in `fresh` stay noise.
+    """
+    first_new, inside = int(earlier.max()) + 1, fresh >= 0
+    shape = int(fresh.max()) + 1, first_new + 1
+    shared = csr_array((weights[inside], (fresh[inside], earlier[inside] + 1)), shape)
+    homes = first_new + np.arange(shape[0])
+    if first_new:
+        is_new = 2 * shared[:, [0]].sum(axis=1) > shared.sum(axis=1)
+        homes = np.where(is_new, homes, np.ravel(shared[:, 1:].argmax(axis=1)))
+    return np.where(earlier >= 0, earlier, np.append(homes, -1).astype(np.int32)[fresh])

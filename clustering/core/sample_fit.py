@@ -1,0 +1,36 @@
+"""Fit an estimator to a sample of prepared rows, within one task."""
+
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.clustering.core.estimator import Clusterer
+from swarmcluster.clustering.core.inputs import as_rows
+from swarmcluster.clustering.core.tasks import in_this_thread
+from swarmcluster.clustering.core.workspace import MemoryWorkspace
+from swarmcluster.clustering.kernels.jit import Array
+
+_FEWEST_ROWS, _MOST_VALUES = 256, 2**23
+
+
+def sample_size(width: int, fewest: int, values: int) -> int:
+    """Rows for a sample: `fewest`, or more if `values` allow; fewer only if they are very wide."""
+    return max(min(max(values // max(width, 16), fewest), _MOST_VALUES // width), _FEWEST_ROWS)
+
+
+class SampleFit:
+    """A new `estimator`, with the parameters of `like` but for those `changed`, fitted to x."""
+
+    def __init__(self, like: Clusterer, x: Array, w: Array, **changed: Any) -> None:
+        parameters = {name: one for name, one in like.get_params().items() if name != "init"}
+        self.estimator = type(like)(**parameters | changed)
+        x, w = np.require(x, np.float32, ["C", "W"]), np.require(w, np.float64, ["C", "W"])
+        self._given = as_rows(x, w), MemoryWorkspace()
+        in_this_thread(self.estimator.fit_rows, *self._given, np.zeros(x.shape[1]))
+
+    def labels(self, recut: int | None = None) -> Array:
+        """The rows' clusters, after a `recut` to that many if it is given."""
+        if recut is not None:
+            in_this_thread(self.estimator.recut, recut, self._given[1])
+        outputs = in_this_thread(self.estimator.label_fitted_rows, *self._given)
+        return np.concatenate([piece[:] for piece in outputs["labels"]])

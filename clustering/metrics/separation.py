@@ -1,0 +1,79 @@
+"""Whether a sample's clusters are groups that it holds by nature, and good cuts if they are not."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.centres.colony import search
+from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.means import means_by_label, safe_divide
+from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.kernels.distances import nearest, squared_distances
+from swarmcluster.clustering.kernels.jit import Array
+
+_COMPARED_ROWS = 1500  # all their pairs; this fixes a mean silhouette to 0.005
+_CUT_ROWS, _PATIENCE = 5000, 5
+_NEIGHBOURS, _STREAM = 5, 141
+
+
+class Cut(NamedTuple):
+    """A k-means partition."""
+
+    centres: Array
+    labels: Array
+    shares: Array
+    silhouette: float
+
+
+class Separation:
+    """Measures of any labelling, from 0 up, of weighted rows x."""
+
+    def __init__(self, x: Array, w: Array, seed: int) -> None:
+        self.x, self.w, self._seed = x, w, seed
+        self._order = block_rng(seed, _STREAM).permutation(len(x))
+        self._few = self._order[:_COMPARED_ROWS]
+
+    @cached_property
+    def _distances(self) -> Array:
+        distances = np.sqrt(squared_distances(self.x[self._few], self.x[self._few]))
+        np.fill_diagonal(distances, 0)
+        return np.asarray(distances)
+
+    def shares(self, labels: Array) -> Array:
+        """Each cluster's share of the weight, largest first."""
+        return np.asarray(np.sort(np.bincount(labels, self.w))[::-1] / self.w.sum())
+
+    def explained(self, labels: Array) -> float:
+        """The share of the variance that lies between the clusters."""
+        means, mass = means_by_label(self.x, self.w, labels, int(labels.max()) + 1)
+        mean = np.average(means, 0, mass)
+        total = self.w @ np.square(self.x - mean).sum(axis=1)
+        return float(mass @ np.square(means - mean).sum(axis=1) / (total or 1))
+
+    def silhouette(self, labels: Array) -> float:
+        """The mean silhouette."""
+        labels, w = np.unique(labels[self._few], return_inverse=True)[1], self.w[self._few]
+        if not labels.any():
+            return 0.0
+        members = w[:, None] * (labels[:, None] == np.arange(labels.max() + 1))
+        sums, mass, own = self._distances @ members, members.sum(axis=0), (np.arange(len(w)), labels)
+        others = mass[labels] - np.minimum(w, 1)
+        a = safe_divide(sums[own], others)
+        sums[own] = np.inf
+        b = (sums / mass).min(axis=1)
+        return float(np.average(safe_divide(b - a, np.maximum(a, b)) * (others > 0), weights=w))
+
+    def crossing(self, labels: Array) -> float:
+        """Outside the largest cluster, the share of rows' nearest neighbours in another cluster."""
+        labels, last = labels[self._few], min(_NEIGHBOURS, len(self._few) - 1)
+        outside = labels != np.bincount(labels).argmax()
+        near = np.argpartition(self._distances[outside], last, axis=1)[:, : last + 1]
+        return float(np.mean(labels[near] != labels[outside, None])) if outside.any() else 1.0
+
+    def cuts(self, ks: list[int]) -> list[Cut]:
+        """The k-means partition for each k. One may have fewer clusters, for lack of rows."""
+        some = self._order[:_CUT_ROWS]
+        colonies = search(Coreset(self.x[some], self.w[some]), ks, self._seed, shards=1, patience=_PATIENCE)
+        found = [(one.best.centres, nearest(self.x, one.best.centres)[0]) for one in colonies]
+        return [Cut(c, labels, self.shares(labels), self.silhouette(labels)) for c, labels in found]

@@ -1,0 +1,60 @@
+"""Whether each cluster comes back when the rows are resampled: Hennig's cluster-wise Jaccard.
+
+C. Hennig, "Cluster-wise assessment of cluster stability", Computational Statistics & Data Analysis
+52 (2007).
+"""
+
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from swarmcluster.clustering.centres.means import safe_divide
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.estimator import Clusterer
+from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.sample_fit import SampleFit
+from swarmcluster.clustering.core.tasks import map_items
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.matching import best_jaccard
+
+_DRAWN = 1 - 1 / np.e  # the share of the rows that a bootstrap sample holds
+FEWEST_REFITS, _BEYOND_DOUBT = 4, 0.95  # if so many all give every cluster this, no more are made
+_MOST_TASKS, _STREAM = 4, 131
+
+
+def stability(
+    estimator: Clusterer, x: Array, w: Array, labels: Array, k: int, n_refits: int, seed: int
+) -> Array:
+    """For each of k clusters, the mean Jaccard index with its best match in refits of `estimator`.
+
+    x are prepared rows, with `labels` from −1 to k − 1. It is NaN where no refit could tell.
+    """
+    refit = partial(_refit, estimator, x, w, labels, k, seed)
+    found = map_items("refitting on samples", refit, range(FEWEST_REFITS), _MOST_TASKS)
+    if n_refits > FEWEST_REFITS and (np.array(found) < _BEYOND_DOUBT).any():
+        found += map_items("refitting again", refit, range(FEWEST_REFITS, n_refits), _MOST_TASKS)
+    counts = np.isfinite(found).sum(axis=0)
+    return np.where(counts, safe_divide(np.nansum(found, axis=0), counts), np.nan)
+
+
+def _refit(
+    estimator: Clusterer, x: Array, w: Array, labels: Array, k: int, seed: int, number: int
+) -> Array:
+    """Each cluster's best Jaccard index in one refit, at the number of clusters that it has.
+
+    A hierarchy that found its own number does so again, and both of its cuts count: a sample
+    need not show the smallest clusters, and the full number would then break up the large ones.
+    """
+    drawn = np.flatnonzero(block_rng(seed, _STREAM, number).random(len(x)) < _DRAWN)
+    old, best = labels[drawn], np.full(k, np.nan)
+    present = np.bincount(old[old >= 0], minlength=k) > 0
+    if (count := int(present.sum())) < 2:
+        return best
+    is_free = estimator.can_recut and estimator.get_params()["n_clusters"] is None
+    with suppress(DataError):  # too few distinct rows are left
+        fit = SampleFit(estimator, x[drawn], w[drawn], n_clusters=None if is_free else count)
+        best = best_jaccard(old, fit.labels(), k)
+        if is_free and fit.estimator.n_clusters_ != count:
+            best = np.maximum(best, best_jaccard(old, fit.labels(recut=count), k))
+    return np.where(present, best, np.nan)

@@ -1,0 +1,72 @@
+"""How much of a column's variation another column explains.
+
+Columns are compared through their contingency table, so that numbers and categories are treated
+alike, and a relation need not be a straight line.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.kernels.jit import Array
+
+FEW_VALUES = 12
+"""A column of numbers with no more different values than this may be a code, as months are."""
+_MOST_BINS, _ROWS_A_BIN = 8, 25
+_WEAKEST = 0.05  # a column that no other explains so much of is unrelated to them
+_CHANCE = 3.0  # standard deviations by which the share must pass what chance explains
+_RESTATED = 0.95  # so much explained, either way, makes two coded columns one fact, as city and state
+
+
+class Binned(NamedTuple):
+    """A column as small whole numbers, with −1 where it is missing."""
+
+    bins: Array
+    is_ordered: bool
+    is_coded: bool  # whether each bin is one value
+
+
+def binned(values: Array) -> Binned:
+    """Numbers by value if they have few, and otherwise in bins of equal counts."""
+    known = values[np.isfinite(values)]
+    edges = np.unique(known)[:-1]
+    if not (is_coded := len(edges) < FEW_VALUES):
+        count = np.clip(len(known) // _ROWS_A_BIN, 2, _MOST_BINS)
+        edges = np.unique(np.quantile(known, np.arange(1, count) / count, method="lower"))
+    return Binned(np.where(np.isfinite(values), np.searchsorted(edges, values), -1), True, is_coded)
+
+
+def relatedness(column: Binned, others: Sequence[Binned]) -> float:
+    """The largest share of the column's variance that one other explains; 0 if none does clearly."""
+    best = 0.0
+    for other in others:
+        table = _contingency(other.bins, column.bins)
+        n, freedom = table.sum(), len(table) - 1
+        if min(table.shape) < 2 or n <= len(table):
+            continue
+        share = _explained(table, column.is_ordered)
+        if column.is_coded and other.is_coded:
+            if max(share, _explained(table.T, other.is_ordered)) > _RESTATED:
+                continue
+        if share > _WEAKEST + (freedom + _CHANCE * np.sqrt(2 * freedom)) / n:
+            best = max(best, 1 - (1 - share) * (n - 1) / (n - 1 - freedom))
+    return best
+
+
+def _contingency(a: Array, b: Array) -> Array:
+    """How many rows have each pair of bins, without the bins that none has."""
+    both, width = (a >= 0) & (b >= 0), int(b.max(initial=0)) + 1
+    table = np.bincount(a[both] * width + b[both], minlength=(a.max(initial=0) + 1) * width)
+    table = table.reshape(-1, width)
+    return table[table.any(axis=1)][:, table.any(axis=0)]
+
+
+def _explained(table: Array, is_ordered: bool) -> float:
+    """Goodman and Kruskal's τ of the table's columns given its rows, or η² of their ranks if more."""
+    rows, columns = table.sum(axis=1), table.sum(axis=0) / table.sum()
+    alike = columns @ columns
+    tau = (np.sum(table**2 / rows[:, None]) / table.sum() - alike) / (1 - alike)
+    ranks = np.cumsum(columns) - columns / 2 - 0.5
+    eta = np.sum((table @ ranks) ** 2 / rows) / table.sum() / (columns @ ranks**2)
+    return float(max(tau, eta * is_ordered))

@@ -1,0 +1,135 @@
+"""`--method auto`: topics for words, natural groups where there are any, and otherwise cuts.
+
+A sample decides. The ant method looks for groups in it, and k-means for cuts.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.core.sample_fit import SampleFit, sample_size
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.matching import best_jaccard
+from swarmcluster.clustering.metrics.separation import Cut, Separation
+from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE
+from swarmcluster.flows.job import Job
+from swarmcluster.flows.methods import FOR_CUTS, FOR_GROUPS, FOR_TOPICS
+from swarmcluster.flows.parts import Choice, Finding, Transform
+from swarmcluster.flows.prepare.transform import needed_layout
+
+# Segments that people can use: a handful, none with most of the rows, and none too small to serve.
+_HANDFUL, _AT_MOST, _LARGEST, _SMALLEST, _ROWS_A_SEGMENT = range(3, 9), 10, 0.5, 0.02, 5
+# Groups are compact if they explain most of the variance, at a silhouette of the second.
+_EXPLAINED, _DISTINCT = 0.5, 0.25
+_NO_REMAINDER = 0.6  # a cluster with no more of the rows is not merely what the others leave
+_A_SEGMENT = 0.005  # what one more must add to the silhouette
+_AS_GOOD = 0.02  # silhouettes that differ by less are equal, given the sample's size
+# Shapes lie apart if hardly any neighbours cross between them, and are more than a few outliers.
+_CROSSING, _OUTSIDE = 0.03, 0.1
+_ROUND, _SAME = 0.15, 0.85  # a silhouette that rings do not reach, and a Jaccard index
+# Enough rows to show a hundred groups. Among records, more rows only sharpen the layers.
+_ROWS, _VALUES = 5000, 2**19
+
+
+class Kind(Enum):
+    """The kinds of rows, by how far a valley in their density can be trusted."""
+
+    VECTORS = auto()  # also pixels and panels of markers
+    MEASUREMENTS = auto()  # a few, or places
+    RECORDS = auto()  # with categories, flags or skewed amounts, whose steps make valleys too
+
+
+class Chosen(NamedTuple):
+    """A choice, with the centres to start from if it is of cuts."""
+
+    choice: Choice
+    centres: Array | None = None
+
+
+def kind_of_rows(transform: Transform) -> Kind:
+    """Judge prepared rows by what they were made from."""
+    layout = needed_layout(transform)
+    if any(feature.kind in ("vector", "sparse") for feature in layout.features):
+        return Kind.VECTORS
+    if layout.categories or transform["weights"]:
+        return Kind.RECORDS
+    if layout.width >= MANY_ALIKE and transform["scaling"] == "none":
+        return Kind.VECTORS
+    is_skewed = transform["function"] != "none" and len(transform["cofactors"]) > 1
+    return Kind.RECORDS if is_skewed else Kind.MEASUREMENTS
+
+
+def deciding_rows(width: int, kind: Kind = Kind.VECTORS) -> int:
+    """How many rows decide."""
+    return sample_size(width, _ROWS, 0 if kind is Kind.RECORDS else _VALUES)
+
+
+def for_words(job: Job) -> Chosen:
+    """The choice for documents that are compared by their words."""
+    return Chosen(new_choice(FOR_TOPICS, job.k, "topics", "documents can share topics"))
+
+
+def for_rows(job: Job, x: Array, w: Array, kind: Kind, *, is_all: bool) -> Chosen:
+    """The choice for prepared rows, of which x with weights w are a sample, or all."""
+    sample = Separation(x, w, job.seed)
+    trial = SampleFit(job.new_estimator(FOR_GROUPS), x, w, n_clusters=None)
+    most = min(_AT_MOST, len(x) // _ROWS_A_SEGMENT, len(np.unique(x[:_ROWS], axis=0)))
+
+    @cache
+    def cuts() -> list[Cut]:
+        return sample.cuts(list(range(2, max(most, 2) + 1)))
+
+    k, found = job.k, trial.estimator.n_clusters_
+    if are_groups(sample, trial.labels(), kind, lambda: max(cuts(), key=_merit)):
+        if k is None or kind is Kind.VECTORS or np.min(k) <= found:
+            if k is None and kind is Kind.RECORDS and not is_all:
+                k = found
+            return Chosen(new_choice(FOR_GROUPS, k, "groups", "the rows fall into natural groups"))
+        reason = f"the rows fall into only {found} natural groups, so they are cut further"
+        return Chosen(new_choice(FOR_CUTS, k, "cuts", reason))
+    reason = "no clear gaps divide the rows, so they are cut into segments"
+    if k is not None:
+        return Chosen(new_choice(FOR_CUTS, k, "cuts", reason))
+    if most < 2:
+        return Chosen(new_choice(FOR_GROUPS, None, None, "there are too few different rows to cut"))
+    best = max(cuts(), key=_merit)
+    return Chosen(new_choice(FOR_CUTS, len(best.centres), "cuts", reason), best.centres)
+
+
+def are_groups(sample: Separation, labels: Array, kind: Kind, best_cut: Callable[[], Cut]) -> bool:
+    """Whether the ant method's clusters are the answer, rather than k-means' best cut."""
+    largest = sample.shares(labels)[0]
+    if largest > 1 - _SMALLEST:
+        return False
+    if kind is Kind.VECTORS or (kind is Kind.MEASUREMENTS and largest <= _NO_REMAINDER):
+        return True
+    silhouette = sample.silhouette(labels)
+    if sample.explained(labels) >= _EXPLAINED and silhouette >= _DISTINCT:
+        return True
+    # One cluster holds most of the rows, and may be just what is left beside a few small groups.
+    if kind is Kind.RECORDS or largest > 1 - _OUTSIDE:
+        return False
+    cut = best_cut()
+    if silhouette >= cut.silhouette - _AS_GOOD:
+        return True
+    # If the groups are round, and the cut has the small ones too, it only adds to them.
+    small = np.argsort(np.bincount(labels))[:-1]
+    has_them = (best_jaccard(labels, cut.labels, int(labels.max()) + 1)[small] >= _SAME).all()
+    return sample.crossing(labels) <= _CROSSING and not (has_them and silhouette >= _ROUND)
+
+
+def _merit(cut: Cut) -> tuple[float, ...]:
+    """Usable sizes come first, then a usable number, then the silhouette."""
+    misfit = max(cut.shares[0] - _LARGEST, 0) + max(_SMALLEST - cut.shares[-1], 0)
+    k = len(cut.centres)
+    return k >= _HANDFUL[0], -misfit, k in _HANDFUL, cut.silhouette - _A_SEGMENT * k
+
+
+def new_choice(
+    method: str, k: int | tuple[int, int] | None, finding: Finding | None, reason: str
+) -> Choice:
+    """A choice that owes nothing to a previous run."""
+    return Choice(method=method, k=k, finding=finding, reason=reason, settled=None)

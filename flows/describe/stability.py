@@ -1,0 +1,59 @@
+"""The stability stage: refit the method on samples, and see which clusters come back."""
+
+import numpy as np
+
+from swarmcluster.clustering.centres.means import safe_divide
+from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block, block_rng
+from swarmcluster.clustering.core.sample_fit import sample_size
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.stability import FEWEST_REFITS, stability
+from swarmcluster.flows.parts import Parts
+from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.prepare.rows import prepared_rows
+from swarmcluster.flows.resources.workload import Workload
+
+# The sample is shared out by size, but every cluster gets some rows.
+_ROWS, _VALUES, _ROWS_EACH = 5000, 2**18, 30
+MOST_CLUSTERS = 500
+"""With more clusters than this, a bounded sample has too few rows of each to tell."""
+_REFITS, _STREAM = 12, 132
+_WORK = 2**22  # rows × clusters in all refits together; more clusters get fewer refits
+
+
+def run(plan: Plan, parts: Parts) -> None:
+    """Store `stability`. A prediction has its model's."""
+    scores = parts.scores
+    k, filled = len(scores["sizes"]), np.count_nonzero(scores["sizes"])
+    if not parts.record["fitted_rows"]:
+        assert plan.model is not None
+        parts.stability = Parts(plan.model).stability if plan.kind == "predict" else None
+        return
+    if not 2 <= filled <= MOST_CLUSTERS:
+        parts.stability = None
+        return
+    rows = prepared_rows(parts).rows.attach(labels=parts.prepared_outputs["labels"])
+    sizes = np.append(scores["sizes"], scores["metrics"]["noise"])
+    wanted = min(sample_size(rows.width, _ROWS, _VALUES), parts.estimator.most_refit_rows) * sizes / sizes.sum()
+    chances = safe_divide(np.maximum(wanted, _ROWS_EACH), sizes).clip(max=1)
+    drawn = reduce_blocks("sampling each cluster", rows, _draw, chances, plan.job.seed)
+    x, w, labels = map(np.concatenate, drawn)
+    n_refits = int(np.clip(_WORK // max(len(x) * filled, 1), FEWEST_REFITS, _REFITS))
+    found = stability(parts.estimator, x, w, labels, k, n_refits, plan.job.seed)
+    parts.stability = found if np.isfinite(found).any() else None
+
+
+def cost(work: Workload) -> Cost:
+    """Each task fits the sample by itself."""
+    k = min(int(np.max(work.plan.job.k or MOST_CLUSTERS)), MOST_CLUSTERS)
+    n_rows = max(min(sample_size(work.width, _ROWS, _VALUES) + _ROWS_EACH * k, work.n_rows), 1)
+    refit, sample = work.sample_fit(n_rows), 4 * 4 * n_rows * work.width
+    return Cost(max(work.block_bytes, refit) + sample, work.fit.driver + sample, disk=0)
+
+
+def _draw(block: Block, chances: Array, seed: int) -> tuple[list[Array], ...]:
+    labels = block.columns["labels"]
+    chance = chances[labels]  # noise, at −1, has the last
+    kept = (block_rng(seed, _STREAM, block.number).random(len(labels)) < chance) & (block.w > 0)
+    return [block.x[kept]], [block.w[kept] / chance[kept]], [labels[kept]]

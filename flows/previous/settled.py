@@ -1,0 +1,100 @@
+"""Which of the previous clusters today's rows still bear out, and so what a refit must keep."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.moments import Moments, moments
+from swarmcluster.flows.methods import estimator_class
+from swarmcluster.flows.parts import Choice, Parts, Settled
+from swarmcluster.flows.previous.previous_labels import prepared_as_before
+
+# A cluster has changed when its mean or its radius has moved by this share of its radius, and by
+# more than this many standard errors, since those of a few rows move by chance.
+_DRIFT, _STANDARD_ERRORS = 0.25, 3
+# So many far rows may be a new cluster; by chance, under one in a thousand is far. Among cuts, it
+# takes enough for a segment.
+_FAR_ROWS, _FAR_SHARE, _SEGMENT_SHARE = 5, 0.003, 0.02
+
+
+class Shapes(NamedTuple):
+    """Clusters' means, root mean square radii and numbers of rows."""
+
+    centres: Array
+    spreads: Array
+    sizes: Array
+
+
+def is_drift(shift: Array, n_then: Array, n_now: Array) -> Array:
+    """Whether shifts, as shares of the clusters' radii, are clear."""
+    by_chance = np.sqrt(1 / np.maximum(n_then, 1) + 1 / np.maximum(n_now, 1))
+    return np.asarray(shift > np.maximum(_DRIFT, _STANDARD_ERRORS * by_chance))
+
+
+def radii(spreads: Array) -> Array:
+    """What shifts are measured by. A cluster of equal rows has no radius of its own."""
+    return np.where(spreads > 0, spreads, spreads.max() or 1.0)
+
+
+def continue_choice(choice: Choice, before: Parts, parts: Parts) -> Choice:
+    """The job's choice, with the previous k unless the rows clearly call for another."""
+    job, earlier, method = parts.job, before.choice, estimator_class(choice["method"])
+    if earlier["method"] != choice["method"]:
+        return choice
+    choice["reason"] = "as in the previous run"
+    is_comparable = parts.preparation["kept"] or parts.table.layout.by_words or parts.table.sparse
+    if earlier["finding"] != "groups" or job.k in (None, before.job.k):
+        choice["finding"] = earlier["finding"]
+    k, n_far = np.count_nonzero(before.scores["sizes"]), 0
+    is_steady = False
+    if parts.previous_labels is not None and is_comparable and before.has_settings(job, {"set"}):
+        then, (now, n_far) = _reference(before), _today(before, parts)
+        moved = np.linalg.norm(now.centres - then.centres, axis=1)
+        shift = np.maximum(moved, np.abs(now.spreads - then.spreads)) / radii(then.spreads)
+        settled = (now.sizes > 0) & ~is_drift(shift, then.sizes, now.sizes)
+        choice["settled"] = Settled(
+            numbers=before.numbering["numbers"][settled],
+            centres=then.centres[settled],
+            spreads=then.spreads[settled],
+            sizes=then.sizes[settled],
+        )
+        k = np.count_nonzero(now.sizes)
+        is_steady = settled.sum() == k and n_far < max(_FAR_ROWS, _FAR_SHARE * parts.table.n_rows)
+    if choice["finding"] == "cuts":  # no k is more right than the one that users know
+        k += n_far >= max(_FAR_ROWS, _SEGMENT_SHARE * parts.table.n_rows)
+    elif not is_steady or (method.keeps_clusters and not method.can_warm_start):
+        return choice  # the latter finds its own k, and then gives the settled clusters back
+    if k and "init" not in job.set and (job.k is None or np.min(job.k) <= k <= np.max(job.k)):
+        choice["k"] = int(k)
+    return choice
+
+
+def _reference(before: Parts) -> Shapes:
+    """Each previous cluster as it was when it last changed, so that slow drift adds up."""
+    scores, settled = before.scores, before.choice["settled"]
+    then = Shapes(scores["centres"].copy(), scores["spreads"].copy(), scores["sizes"].copy())
+    if settled is not None and before.preparation["kept"]:
+        _, own, held = np.intersect1d(scores["numbers"], settled["numbers"], return_indices=True)
+        for array, kept in zip(then, (settled["centres"], settled["spreads"], settled["sizes"]), strict=True):
+            array[own] = kept[held]
+    return then
+
+
+def _today(before: Parts, parts: Parts) -> tuple[Shapes, int]:
+    """The previous clusters among today's rows, and how many rows are in none of them."""
+    found = parts.previous_labels
+    assert found is not None
+    rows = prepared_as_before(before, parts, found).rows.attach(labels=found["labels"])
+    k = len(before.numbering["numbers"])
+    summed, sizes = reduce_blocks("measuring the previous clusters", rows, _measure, k)
+    spreads = np.sqrt(summed.variances.sum(axis=1))
+    noise = before.scores["metrics"]["noise"]
+    return Shapes(summed.means, spreads, sizes), max(len(rows) - int(sizes.sum()) - noise, 0)
+
+
+def _measure(block: Block, k: int) -> tuple[Moments, Array]:
+    labels = block.columns["labels"]
+    return moments(block.x, block.w, labels, k)[0], np.bincount(labels[labels >= 0], minlength=k)

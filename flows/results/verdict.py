@@ -1,0 +1,76 @@
+"""How far a run's clusters can be trusted, in plain words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmcluster.flows.parts import Finding, Scores
+from swarmcluster.storage.store.arrays import Array
+from swarmcluster.storage.wording import listed
+
+# Hennig's bands for a cluster's stability, and the usual ones for the mean silhouette.
+DOUBTFUL, STABLE = 0.6, 0.75
+_FAR_APART, _DISTINCT = 0.5, 0.25
+_MANY_COLUMNS = 16  # from here on, distances crowd together and every silhouette is low
+_NEARLY_ALL = 0.95
+
+
+class Verdict(NamedTuple):
+    """A word or two, and the sentences behind them."""
+
+    label: str
+    text: str
+
+
+def verdict(scores: Scores, finding: Finding | None, stability: Array | None) -> Verdict:
+    """What kind of clusters they are, and whether they come back when the rows are resampled."""
+    silhouette = scores["metrics"]["silhouette"]
+    if silhouette is None:
+        return Verdict("One cluster", "The rows are not divided, so there is nothing to compare.")
+    label, nature = _nature(finding, silhouette, scores["centres"].shape[1])
+    if stability is None:
+        return Verdict(label, f"{nature} Their stability was not measured.")
+    sizes, numbers = scores["sizes"], scores["numbers"]
+    known = (sizes > 0) & np.isfinite(stability)
+    stable, doubtful = known & (stability >= STABLE), known & (stability < DOUBTFUL)
+    share = sizes[stable].sum() / sizes.sum()
+    grade = "stable" if share >= _NEARLY_ALL else "partly stable"
+    if np.average(stability[known], weights=sizes[known]) < DOUBTFUL:
+        grade = "unstable"
+    if stable.sum() == np.count_nonzero(sizes):
+        repeats = "All of them come back when the rows are resampled."
+    elif stable.any():
+        repeats = (
+            f"{stable.sum()} of {np.count_nonzero(sizes)}, with {min(share, 0.99):.0%} of the rows, "
+            f"come{'s' * int(stable.sum() == 1)} back when the rows are resampled."
+        )
+    else:
+        repeats = "None of them comes back reliably when the rows are resampled."
+    if doubtful.any() and stable.any():
+        names = listed(np.sort(numbers[doubtful]).tolist())
+        repeats += f" Do not rely on cluster{'s' * int(doubtful.sum() > 1)} {names}."
+    return Verdict(f"{label}, {grade}", f"{nature} {repeats}")
+
+
+def _nature(finding: Finding | None, silhouette: float, width: int) -> tuple[str, str]:
+    if finding == "cuts":
+        return "Cuts", (
+            "These segments are cuts, not natural groups: rows near a border could as well lie "
+            "on its other side."
+        )
+    if finding == "groups":
+        apart = "stand well apart" if silhouette >= _FAR_APART else "have sparser regions between them"
+        return "Natural groups", f"The clusters {apart}."
+    if silhouette >= _FAR_APART:
+        return "Far apart", "The clusters stand well apart."
+    if silhouette >= _DISTINCT:
+        return "Distinct", "The clusters are distinct, but some rows lie between them."
+    if finding == "topics":
+        return "Topics", "The topics shade into each other, as those of most texts do."
+    if silhouette < 0:
+        return "Mixed up", (
+            "Many rows are nearer to another cluster than to their own. That is a poor result, "
+            "unless the map shows long or curved shapes."
+        )
+    excuse = ", as is usual with so many columns" * (width >= _MANY_COLUMNS)
+    return "Close", f"By distance alone, the clusters touch or overlap{excuse}."
