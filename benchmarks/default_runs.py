@@ -8,7 +8,8 @@ import numpy as np
 import pandas
 
 from benchmarks.common import DESIGN_SETS, HELD_OUT_SETS, parser, print_table, real_set
-from swarmcluster.flows import Job, Run, run_job
+from swarmcluster.flows import Job, run_job
+from swarmcluster.flows.results.run import Run
 
 TABLES = ("mall", "telco", "wholesale", "rfm_day1", "penguins", "earthquakes")
 _REPLACEMENTS = 10
@@ -32,11 +33,15 @@ def tables(data: Path, folder: Path) -> None:
             for column in frame.columns.difference([first.table.id_name]):
                 changed.loc[replaced, column] = rng.choice(frame[column].to_numpy(), len(replaced))
             changed.to_csv(folder / "changed.csv", index=False)
-            again = run(folder / "changed.csv", folder / "next.zarr", truth=truth, previous=first.url)
+            again = run(
+                folder / "changed.csv", folder / "next.zarr", truth=truth, previous=first.url
+            )
             moved.append(np.delete(first.labels != again.labels, replaced).mean())
         shares = first.profiles["share"]
         sizes = f"{shares.min():.0%} to {shares.max():.0%}"
-        rows.append([name, first.method, len(shares), sizes, first.verdict.label, f"{max(moved):.1%}"])
+        rows.append(
+            [name, first.method, len(shares), sizes, first.verdict.label, f"{max(moved):.1%}"]
+        )
         if truth:
             purity = (first.profiles["class share"] * first.profiles["rows"]).sum() / len(frame)
             print(f"{name}: {purity:.1%} of the rows are in a cluster of their own {truth}.")
@@ -48,7 +53,10 @@ def next_day(data: Path, folder: Path) -> None:
     files = [data / "tables" / f"rfm_day{day}.csv" for day in (1, 2)]
     first = run(files[0], folder / "day1.zarr")
     second = run(files[1], folder / "day2.zarr", previous=first.url)
-    days = [pandas.read_csv(f).assign(cluster=r.labels) for f, r in zip(files, (first, second), strict=True)]
+    days = [
+        pandas.read_csv(f).assign(cluster=r.labels)
+        for f, r in zip(files, (first, second), strict=True)
+    ]
     same = days[0].merge(days[1], on=["CustomerID", "frequency", "monetary"])
     print(f"Of {len(same):,} unchanged customers, {(same.cluster_x != same.cluster_y).sum()} move.")
     top = days[0].groupby("cluster").monetary.agg(["size", "sum"]).nlargest(1, "sum").iloc[0]

@@ -103,6 +103,7 @@ class Choice(TypedDict):
 
     method: str
     k: int | tuple[int, int] | None  # as the estimator gets it
+    parameters: dict[str, Any]  # those that `auto` set; the job's own come on top
     finding: Finding | None  # what `auto` took the clusters to be
     reason: str  # empty if the user chose
     settled: Settled | None  # if there is a previous run to compare the rows with
@@ -175,7 +176,7 @@ class MapSample(TypedDict):
 
     points: Array
     labels: Array
-    plain: bool  # whether the points are the user's own one or two columns
+    plain: bool  # whether the points are the user's own one or two columns; a longitude is first
 
 
 class Scores(TypedDict):

@@ -24,7 +24,7 @@ def customers(n=300):
     return pd.DataFrame(
         {
             "customer_id": [f"{7 * i + 3:06d}" for i in range(n)],
-            "name": [f"Zoë Müller, {i % 7}" for i in range(n)],
+            "name": [f"Zoë Müller, {i}" for i in range(n)],
             "joined": [f"2024-{i % 12 + 1:02d}-{i % 28 + 1:02d}" for i in range(n)],
             "age": np.round(50 + 2 * x[:, 0]).astype(int),
             "income": np.round(90_000 + 4000 * x[:, 1], 2),

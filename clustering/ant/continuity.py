@@ -31,11 +31,16 @@ def continued_cut(
     w, kept = weights[:], np.append(kept, [False, False])
     earlier, leads = np.full(len(w), -1, np.int32), np.zeros(len(w), np.int64)
     for nodes, labels in ((nodes[:], read(labels)) for nodes, labels in blocks):
-        elect(np.array(nodes, np.int32), np.where(kept[labels], labels, -1).astype(np.int32), earlier, leads)
+        elect(
+            np.array(nodes, np.int32),
+            np.where(kept[labels], labels, -1).astype(np.int32),
+            earlier,
+            leads,
+        )
     del leads
     labels = reconcile(earlier, fresh["labels"][:], w)
     sizes = bincount(labels, w, int(labels.max()) + 2)[:-1]  # noise, at −1, falls into the last
-    k = np.count_nonzero(sizes)
+    k = int(np.count_nonzero(sizes))
     labels = np.append(np.argsort(np.argsort(-sizes, kind="stable")), -1).astype(np.int32)[labels]
     return Cut(
         labels=workspace.write("ant.continued", 0, labels),

@@ -110,5 +110,7 @@ def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
 def level_profile(tree: ComponentTree | FlowTree, labels: Array, k: int, weights: Array) -> Array:
     """The weight of each of the first k labels at or above each level: (k, levels)."""
     n_levels = len(tree["level_shares"])
-    cells = np.where(labels < 0, k, labels.clip(max=k)) * np.int32(n_levels) + tree["node_levels"][:]
+    cells = (
+        np.where(labels < 0, k, labels.clip(max=k)) * np.int32(n_levels) + tree["node_levels"][:]
+    )
     return bincount(cells, weights, (k + 1) * n_levels).reshape(k + 1, -1)[:k].cumsum(axis=1)

@@ -246,7 +246,9 @@ class AntClustering(AntModel, Clusterer):
         low, high = self._range()
         if low <= len(cut["branches"]) <= high:
             self.cut_, self.n_clusters_ = cut, len(cut["branches"])
-            self.notices_ = [one for one in self.notices_ if one != _ONE_CLUSTER or self.n_clusters_ == 1]
+            self.notices_ = [
+                one for one in self.notices_ if one != _ONE_CLUSTER or self.n_clusters_ == 1
+            ]
 
     def label_fitted_rows(self, rows: Rows, workspace: Workspace) -> Columns:
         return self._of_fitted_rows(rows, self._values(), workspace)

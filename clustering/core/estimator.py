@@ -105,7 +105,7 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def keep_clusters(
         self, rows: Rows, earlier: list[Readable], kept: Array, workspace: Workspace
     ) -> None:
-        """After a fit, give rows back the `earlier` labels (by block) that the mask `kept` names."""
+        """After a fit, restore the `earlier` labels (by block) that the mask `kept` names."""
 
     @property
     def most_refit_rows(self) -> float:

@@ -21,13 +21,13 @@ def to_sphere(places: Array, unit: float = DEGREES) -> Array:
     latitude, longitude = np.asarray(places, np.float64).T / unit
     across = np.cos(latitude)
     axes = across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)
-    return unit * np.column_stack(axes)
+    return np.asarray(unit * np.column_stack(axes))
 
 
 def to_places(points: Array, unit: float = DEGREES) -> Array:
     """The latitudes and longitudes (n, 2) above points (n, 3) on or inside the sphere."""
     x, y, z = np.asarray(points, np.float64).T
-    return unit * np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+    return np.asarray(unit * np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
 
 
 def to_arcs(chords: Array, unit: float = DEGREES) -> Array:

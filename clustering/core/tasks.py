@@ -81,7 +81,9 @@ def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
             report(step, done, len(tasks))
 
     if _in_this_thread.get():
-        return list(dask.base.compute(*tasks, traverse=False, optimize_graph=False, scheduler="sync"))
+        return list(
+            dask.base.compute(*tasks, traverse=False, optimize_graph=False, scheduler="sync")
+        )
     count(0)
     if (client := active_client()) is not None:
         from distributed import as_completed

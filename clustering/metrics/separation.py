@@ -57,7 +57,11 @@ class Separation:
         if not labels.any():
             return 0.0
         members = w[:, None] * (labels[:, None] == np.arange(labels.max() + 1))
-        sums, mass, own = self._distances @ members, members.sum(axis=0), (np.arange(len(w)), labels)
+        sums, mass, own = (
+            self._distances @ members,
+            members.sum(axis=0),
+            (np.arange(len(w)), labels),
+        )
         others = mass[labels] - np.minimum(w, 1)
         a = safe_divide(sums[own], others)
         sums[own] = np.inf
@@ -74,6 +78,8 @@ class Separation:
     def cuts(self, ks: list[int]) -> list[Cut]:
         """The k-means partition for each k. One may have fewer clusters, for lack of rows."""
         some = self._order[:_CUT_ROWS]
-        colonies = search(Coreset(self.x[some], self.w[some]), ks, self._seed, shards=1, patience=_PATIENCE)
+        colonies = search(
+            Coreset(self.x[some], self.w[some]), ks, self._seed, shards=1, patience=_PATIENCE
+        )
         found = [(one.best.centres, nearest(self.x, one.best.centres)[0]) for one in colonies]
         return [Cut(c, labels, self.shares(labels), self.silhouette(labels)) for c, labels in found]

@@ -16,7 +16,9 @@ FEW_VALUES = 12
 _MOST_BINS, _ROWS_A_BIN = 8, 25
 _WEAKEST = 0.05  # a column that no other explains so much of is unrelated to them
 _CHANCE = 3.0  # standard deviations by which the share must pass what chance explains
-_RESTATED = 0.95  # so much explained, either way, makes two coded columns one fact, as city and state
+_RESTATED = (
+    0.95  # so much explained, either way, makes two coded columns one fact, as city and state
+)
 
 
 class Binned(NamedTuple):
@@ -38,7 +40,7 @@ def binned(values: Array) -> Binned:
 
 
 def relatedness(column: Binned, others: Sequence[Binned]) -> float:
-    """The largest share of the column's variance that one other explains; 0 if none does clearly."""
+    """The most of the column's variance that one other explains; 0 if none clearly does."""
     best = 0.0
     for other in others:
         table = _contingency(other.bins, column.bins)
@@ -46,9 +48,9 @@ def relatedness(column: Binned, others: Sequence[Binned]) -> float:
         if min(table.shape) < 2 or n <= len(table):
             continue
         share = _explained(table, column.is_ordered)
-        if column.is_coded and other.is_coded:
-            if max(share, _explained(table.T, other.is_ordered)) > _RESTATED:
-                continue
+        are_coded = column.is_coded and other.is_coded
+        if are_coded and max(share, _explained(table.T, other.is_ordered)) > _RESTATED:
+            continue
         if share > _WEAKEST + (freedom + _CHANCE * np.sqrt(2 * freedom)) / n:
             best = max(best, 1 - (1 - share) * (n - 1) / (n - 1 - freedom))
     return best
@@ -63,7 +65,7 @@ def _contingency(a: Array, b: Array) -> Array:
 
 
 def _explained(table: Array, is_ordered: bool) -> float:
-    """Goodman and Kruskal's τ of the table's columns given its rows, or η² of their ranks if more."""
+    """Goodman and Kruskal's τ of the columns given the rows, or η² of their ranks if higher."""
     rows, columns = table.sum(axis=1), table.sum(axis=0) / table.sum()
     alike = columns @ columns
     tau = (np.sum(table**2 / rows[:, None]) / table.sum() - alike) / (1 - alike)

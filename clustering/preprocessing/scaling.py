@@ -24,7 +24,9 @@ def share_a_unit(sample: Array, weights: Array, metric: str = "euclidean") -> bo
         return True
     if metric == "cosine":
         return False
-    columns = (column[its].astype(np.float64) for column, its in zip(sample.T, known.T, strict=True))
+    columns = (
+        column[its].astype(np.float64) for column, its in zip(sample.T, known.T, strict=True)
+    )
     middle, sd = np.transpose([*map(usual_spread, columns)])
     reach = np.where(sd > 0, FENCE * sd, np.inf)
     tamed = np.where(known, sample, middle).clip(middle - reach, middle + reach)

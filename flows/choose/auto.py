@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swarmcluster.clustering.core.estimator import check_enough_rows
 from swarmcluster.clustering.core.sample_fit import SampleFit, sample_size
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import best_jaccard
@@ -22,8 +23,9 @@ from swarmcluster.flows.prepare.transform import needed_layout
 
 # Segments that people can use: a handful, none with most of the rows, and none too small to serve.
 _HANDFUL, _AT_MOST, _LARGEST, _SMALLEST, _ROWS_A_SEGMENT = range(3, 9), 10, 0.5, 0.02, 5
-# Groups are compact if they explain most of the variance, at a silhouette of the second.
-_EXPLAINED, _DISTINCT = 0.5, 0.25
+# Groups are compact if they explain most of the variance, at a silhouette of the second. Records
+# that fall into too many groups to use, or too small ones, must reach the third.
+_EXPLAINED, _DISTINCT, _APART = 0.5, 0.25, 0.5
 _NO_REMAINDER = 0.6  # a cluster with no more of the rows is not merely what the others leave
 _A_SEGMENT = 0.005  # what one more must add to the silhouette
 _AS_GOOD = 0.02  # silhouettes that differ by less are equal, given the sample's size
@@ -76,7 +78,10 @@ def for_rows(job: Job, x: Array, w: Array, kind: Kind, *, is_all: bool) -> Chose
     """The choice for prepared rows, of which x with weights w are a sample, or all."""
     sample = Separation(x, w, job.seed)
     trial = SampleFit(job.new_estimator(FOR_GROUPS), x, w, n_clusters=None)
-    most = min(_AT_MOST, len(x) // _ROWS_A_SEGMENT, len(np.unique(x[:_ROWS], axis=0)))
+    n_distinct = len(np.unique(x[:_ROWS], axis=0))
+    if job.k is not None and is_all and len(x) <= _ROWS:
+        check_enough_rows(int(np.min(job.k)), n_distinct, "distinct rows")
+    most = min(_AT_MOST, len(x) // _ROWS_A_SEGMENT, n_distinct)
 
     @cache
     def cuts() -> list[Cut]:
@@ -89,28 +94,35 @@ def for_rows(job: Job, x: Array, w: Array, kind: Kind, *, is_all: bool) -> Chose
                 k = found
             return Chosen(new_choice(FOR_GROUPS, k, "groups", "the rows fall into natural groups"))
         reason = f"the rows fall into only {found} natural groups, so they are cut further"
-        return Chosen(new_choice(FOR_CUTS, k, "cuts", reason))
-    reason = "no clear gaps divide the rows, so they are cut into segments"
-    if k is not None:
-        return Chosen(new_choice(FOR_CUTS, k, "cuts", reason))
-    if most < 2:
+    else:
+        reason = "no clear gaps divide the rows, so they are cut into segments"
+    if k is None and most < 2:
         return Chosen(new_choice(FOR_GROUPS, None, None, "there are too few different rows to cut"))
-    best = max(cuts(), key=_merit)
-    return Chosen(new_choice(FOR_CUTS, len(best.centres), "cuts", reason), best.centres)
+    centres = None if k is not None else max(cuts(), key=_merit).centres
+    choice = new_choice(FOR_CUTS, k if centres is None else len(centres), "cuts", reason)
+    if kind is Kind.RECORDS:  # a rare value of one column is no population
+        choice["parameters"] = {"keep_rare": False}
+    return Chosen(choice, centres)
 
 
 def are_groups(sample: Separation, labels: Array, kind: Kind, best_cut: Callable[[], Cut]) -> bool:
     """Whether the ant method's clusters are the answer, rather than k-means' best cut."""
-    largest = sample.shares(labels)[0]
+    largest, smallest = (shares := sample.shares(labels))[[0, -1]]
     if largest > 1 - _SMALLEST:
         return False
     if kind is Kind.VECTORS or (kind is Kind.MEASUREMENTS and largest <= _NO_REMAINDER):
         return True
     silhouette = sample.silhouette(labels)
-    if sample.explained(labels) >= _EXPLAINED and silhouette >= _DISTINCT:
+    is_usable = kind is not Kind.RECORDS or (len(shares) <= _AT_MOST and smallest >= _SMALLEST)
+    if sample.explained(labels) >= _EXPLAINED and silhouette >= (
+        _DISTINCT if is_usable else _APART
+    ):
         return True
+    if kind is Kind.RECORDS:
+        is_even = is_usable and largest <= _NO_REMAINDER
+        return is_even and silhouette >= max(best_cut().silhouette, _DISTINCT)
     # One cluster holds most of the rows, and may be just what is left beside a few small groups.
-    if kind is Kind.RECORDS or largest > 1 - _OUTSIDE:
+    if largest > 1 - _OUTSIDE:
         return False
     cut = best_cut()
     if silhouette >= cut.silhouette - _AS_GOOD:
@@ -132,4 +144,4 @@ def new_choice(
     method: str, k: int | tuple[int, int] | None, finding: Finding | None, reason: str
 ) -> Choice:
     """A choice that owes nothing to a previous run."""
-    return Choice(method=method, k=k, finding=finding, reason=reason, settled=None)
+    return Choice(method=method, k=k, parameters={}, finding=finding, reason=reason, settled=None)

@@ -49,9 +49,12 @@ def cost(work: Workload) -> Cost:
 
 def chosen_estimator(plan: Plan, parts: Parts) -> Clusterer:
     """The estimator that the plan fits."""
-    estimator, k = plan.job.new_estimator(parts.choice["method"]), parts.choice["k"]
-    k = tuple(k) if isinstance(k, list) else k
-    return estimator.set_params(n_clusters=k, metric=parts.transform["metric"])  # type: ignore[no-any-return]
+    choice = parts.choice
+    k = tuple(choice["k"]) if isinstance(choice["k"], list) else choice["k"]
+    estimator = plan.job.new_estimator(choice["method"])
+    estimator.set_params(**choice["parameters"] | plan.job.set)
+    estimator.set_params(n_clusters=k, metric=parts.transform["metric"])
+    return estimator
 
 
 def _of_the_model(plan: Plan, choice: Choice) -> Choice:
@@ -59,4 +62,4 @@ def _of_the_model(plan: Plan, choice: Choice) -> Choice:
     if plan.kind == "predict":
         return choice
     finding = None if choice["finding"] == "groups" else choice["finding"]
-    return auto.new_choice(choice["method"], plan.job.k, finding, "")
+    return choice | {"k": plan.job.k, "finding": finding, "reason": "", "settled": None}

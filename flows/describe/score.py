@@ -10,6 +10,7 @@ from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.core.rows import Columns
+from swarmcluster.clustering.core.sphere import to_places
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.agreement import Contingency
 from swarmcluster.clustering.metrics.counts import compare_with_truth
@@ -118,7 +119,7 @@ def score(
         typical=typical,
         profiles=profiles,
         classes=classes,
-        map=_map_sample(geometry, in_units, seed),
+        map=_map_sample(geometry, in_units, transform, seed),
     )
 
 
@@ -148,20 +149,33 @@ def _commonest_classes(table: Contingency, names: list[str]) -> CommonestClasses
     return CommonestClasses(names=found, shares=shares)
 
 
-def _map_sample(geometry: Geometry, in_units: Array | None, seed: int) -> MapSample:
+def _map_sample(
+    geometry: Geometry, in_units: Array | None, transform: Transform, seed: int
+) -> MapSample:
     """Some rows of every cluster: in the user's own one or two columns, or principal components."""
     sample, sizes = geometry.sample, geometry.counts.sizes
-    budget = _FLAT_MAP_ROWS if sample.x.shape[1] <= 2 else _MAP_ROWS
+    is_globe = transform["metric"] == "haversine"
+    budget = _FLAT_MAP_ROWS if sample.x.shape[1] <= 2 or is_globe else _MAP_ROWS
     quota = budget / 2 * (sizes / sizes.sum() + 1 / np.count_nonzero(sizes))
     shown = sample.ranks() < quota.clip(_FEWEST_ON_MAP)[sample.labels]
     x, labels = sample.x[shown], sample.labels[shown]
     plain = in_units is not None and _only_rescaled(in_units[shown], x)
-    if in_units is not None and plain:
+    if is_globe:
+        x, plain = _east_and_north(to_places(x + transform["offset"])), True
+    elif in_units is not None and plain:
         x = in_units[shown]
     elif x.shape[1] > 2:
         x = x - x.mean(axis=0)
         x = x @ randomized_svd(x, _MAP_DIMENSIONS, n_iter=1, random_state=seed)[2].T
     return MapSample(points=x, labels=np.where(labels < len(sizes) - 1, labels, -1), plain=plain)
+
+
+def _east_and_north(places: Array) -> Array:
+    """Longitudes and latitudes, with the map's edge in the widest stretch that has no place."""
+    latitude, longitude = places.T
+    ordered = np.sort(longitude)
+    west = np.roll(ordered, -1)[np.diff(ordered, append=ordered[0] + 360).argmax()]
+    return np.column_stack([np.where(longitude < west, longitude + 360, longitude), latitude])
 
 
 def _only_rescaled(original: Array, prepared: Array) -> bool:

@@ -25,7 +25,7 @@ _WORK = 2**22  # rows × clusters in all refits together; more clusters get fewe
 def run(plan: Plan, parts: Parts) -> None:
     """Store `stability`. A prediction has its model's."""
     scores = parts.scores
-    k, filled = len(scores["sizes"]), np.count_nonzero(scores["sizes"])
+    k, filled = len(scores["sizes"]), int(np.count_nonzero(scores["sizes"]))
     if not parts.record["fitted_rows"]:
         assert plan.model is not None
         parts.stability = Parts(plan.model).stability if plan.kind == "predict" else None
@@ -35,7 +35,11 @@ def run(plan: Plan, parts: Parts) -> None:
         return
     rows = prepared_rows(parts).rows.attach(labels=parts.prepared_outputs["labels"])
     sizes = np.append(scores["sizes"], scores["metrics"]["noise"])
-    wanted = min(sample_size(rows.width, _ROWS, _VALUES), parts.estimator.most_refit_rows) * sizes / sizes.sum()
+    wanted = (
+        min(sample_size(rows.width, _ROWS, _VALUES), parts.estimator.most_refit_rows)
+        * sizes
+        / sizes.sum()
+    )
     chances = safe_divide(np.maximum(wanted, _ROWS_EACH), sizes).clip(max=1)
     drawn = reduce_blocks("sampling each cluster", rows, _draw, chances, plan.job.seed)
     x, w, labels = map(np.concatenate, drawn)

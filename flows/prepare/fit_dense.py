@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swarmcluster.clustering.centres.prototypes import prototypes
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import choose_offset
 from swarmcluster.clustering.core.rows import Block
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.preprocessing.gaps import prototypes
 from swarmcluster.clustering.preprocessing.pca import fit_pca
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.parts import Transform
@@ -55,7 +55,10 @@ def fit_dense(table: Table, transform: Transform, job: Job) -> Dense:
     sample = draw_sample(table, transform)
     for choose in (_mostly_empty, _beside_the_places, _unrelated):
         dropped = choose(table, transform, sample, job)
-        sample, left_out = in_columns(sample, drop_features(transform, set(dropped))), left_out | dropped
+        sample, left_out = (
+            in_columns(sample, drop_features(transform, set(dropped))),
+            left_out | dropped,
+        )
     if transform["places"]:
         sample = sample._replace(x=off_the_globe_as_gaps(transform, sample.x), is_whole=False)
 
@@ -184,7 +187,9 @@ def _usable_sample(table: Table, transform: Transform, sample: Sample) -> Sample
     )
 
 
-def _fit_scales(table: Table, transform: Transform, sample: Sample, whole: Sample, job: Job) -> None:
+def _fit_scales(
+    table: Table, transform: Transform, sample: Sample, whole: Sample, job: Job
+) -> None:
     how, automatic = job.scale, is_automatic(transform, job)
     if automatic:
         fit_scales.fit_skew(transform, sample)
@@ -194,7 +199,7 @@ def _fit_scales(table: Table, transform: Transform, sample: Sample, whole: Sampl
             how = "none"
     if automatic:
         fit_scales.fit_fences(table, transform, sample, one_unit=how == "none")
-    fit_scales.fit_scaling(table, transform, how, whole)
+    fit_scales.fit_scaling(table, transform, how, whole, automatic=automatic)
 
 
 def _prototypes(transform: Transform, sample: Sample, whole: Sample) -> Array:
@@ -202,4 +207,5 @@ def _prototypes(transform: Transform, sample: Sample, whole: Sample) -> Array:
     x = x if len(x) >= _FEWEST_WHOLE_ROWS else whole.x
     x = x[:: -(-len(x) // _PROTOTYPE_ROWS)]
     assert transform["fill"] is not None
-    return prototypes(x, to_coordinates(transform, x), 0) + 0 * transform["fill"]
+    found = prototypes(x, to_coordinates(transform, x), 0)
+    return np.where(np.isnan(transform["fill"]), np.nan, found)

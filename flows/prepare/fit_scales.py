@@ -1,5 +1,7 @@
 """The steps that put a dense table's columns on one scale: skew, strays, units and weights."""
 
+from itertools import chain
+
 import numpy as np
 
 from swarmcluster.clustering.core.passes import reduce_blocks
@@ -27,7 +29,7 @@ _FAR, _POPULATION = 10, 10
 
 def measured_columns(transform: Transform) -> list[int]:
     """The encoded columns that are single measurements, and no part of a place."""
-    at, others = spans(transform), {*transform["weights"], *sum(transform["places"], [])}
+    at, others = spans(transform), {*transform["weights"], *chain(*transform["places"])}
     features = needed_layout(transform).features
     return [at[name].start for name, kind, _ in features if kind == "number" and name not in others]
 
@@ -46,7 +48,8 @@ def fit_skew(transform: Transform, sample: Sample) -> None:
 def fit_fences(table: Table, transform: Transform, sample: Sample, *, one_unit: bool) -> None:
     """Fence in the measurements that have stray values, and no fence yet."""
     measured, width = measured_columns(transform), sample.x.shape[1]
-    x, (lowest, highest) = (compressed(transform, one) for one in (sample.x, np.array(sample[3:5])))
+    x = compressed(transform, sample.x)
+    lowest, highest = compressed(transform, np.array([sample.lowest, sample.highest]))
     middle, sd = np.zeros((2, width))
     for j in measured:
         middle[j], sd[j] = tails.usual_spread(x[np.isfinite(x[:, j]), j].astype(np.float64))
@@ -79,7 +82,9 @@ def in_one_unit(transform: Transform, sample: Sample) -> bool:
     return scaling.share_a_unit(x, sample.w, transform["metric"])
 
 
-def fit_scaling(table: Table, transform: Transform, how: str, sample: Sample) -> None:
+def fit_scaling(
+    table: Table, transform: Transform, how: str, sample: Sample, *, automatic: bool
+) -> None:
     """Scale the numbers as `how` says, and the weighed columns and the places to match them.
 
     `sample` holds only usable rows. "auto" standardises single columns, but no vector's members.
@@ -93,6 +98,9 @@ def fit_scaling(table: Table, transform: Transform, how: str, sample: Sample) ->
         rows = usable_rows(table, transform, rescaled)
         found = scaling.robust(rows, x, sample.w) if how == "robust" else scaling.standard(rows, x)
         centre[scaled], spread[scaled] = (one[scaled] for one in found)
+        if automatic:  # or the few values of a column that is nearly all zeros would lie far out
+            reach = np.abs(x - centre).max(axis=0) / (tails.FENCE + 2 * tails.ROOM)
+            spread[scaled] = np.maximum(spread, reach)[scaled]
         transform["scaling"] = "robust" if how == "robust" else "standard"
     elif not (transform["weights"] or transform["places"]):
         return

@@ -56,6 +56,6 @@ def _changed(transform: Transform, sample: Sample) -> list[str]:
     return [
         name
         for name, span in spans(transform).items()
-        if _CHANGED
-        < np.mean(sample.x[:, span].sum(axis=1) == 0 if name in categories else unusual[:, span])
+        if np.mean(sample.x[:, span].sum(axis=1) == 0 if name in categories else unusual[:, span])
+        > _CHANGED
     ]

@@ -17,7 +17,13 @@ from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare import wording
 from swarmcluster.flows.prepare.fit_transform import Fitted, fit_transform
 from swarmcluster.flows.prepare.keep_transform import keep_transform
-from swarmcluster.flows.prepare.transform import encoded_rows, imputed, needed_layout, not_finite, to_coordinates
+from swarmcluster.flows.prepare.transform import (
+    encoded_rows,
+    imputed,
+    needed_layout,
+    not_finite,
+    to_coordinates,
+)
 from swarmcluster.flows.resources.workload import SAMPLE_BYTES, Workload
 from swarmcluster.storage.table.stored import Table
 
@@ -77,7 +83,9 @@ def apply_transform(
         *([] if fitted.origin == "new" else wording.unseen_levels(table, transform)),
     ]
     blocks = PreparedBlocks(x=found.x or None, set_aside=found.set_aside, filled=found.filled)
-    return blocks, Preparation(summary=wording.summary(table, fitted), notices=notices, kept=fitted.origin == "kept")
+    return blocks, Preparation(
+        summary=wording.summary(table, fitted), notices=notices, kept=fitted.origin == "kept"
+    )
 
 
 def _changes_nothing(table: Table, transform: Transform) -> bool:

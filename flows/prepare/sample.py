@@ -37,9 +37,9 @@ def draw_sample(table: Table, transform: Transform) -> Sample:
     rows = encoded_rows(table, transform)
     size = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // max(rows.width, 1), _FEWEST_SAMPLED), len(rows))
     positions = np.sort(block_rng(0).choice(len(rows), size, replace=False))
-    xs, ws, *facts = reduce_blocks("checking values", rows, _inspect, positions, combine=_merge)
-    x, w = np.concatenate(xs), np.concatenate(ws)
-    return Sample(x[w > 0], w[w > 0], *facts)
+    found = reduce_blocks("checking values", rows, _inspect, positions, combine=_merge)
+    x, w = np.concatenate(found[0]), np.concatenate(found[1])
+    return Sample(x[w > 0], w[w > 0], *found[2:])
 
 
 _Found = tuple[list[Array], list[Array], Array, Array, Array, bool]
@@ -52,7 +52,10 @@ def _inspect(block: Block, positions: Array) -> _Found:
     n_missing = np.zeros(x.shape[1], np.int64)
     if not is_whole:
         n_missing, finite = np.isnan(x).sum(axis=0), np.isfinite(x)
-        lowest, highest = x.min(0, initial=np.inf, where=finite), x.max(0, initial=-np.inf, where=finite)
+        lowest, highest = (
+            x.min(0, initial=np.inf, where=finite),
+            x.max(0, initial=-np.inf, where=finite),
+        )
     first, last = np.searchsorted(positions, [block.start, block.start + len(x)])
     chosen = positions[first:last] - block.start
     is_whole &= not np.isnan(block.w).any()
@@ -79,5 +82,5 @@ def in_columns(sample: Sample, columns: Array) -> Sample:
     """A sample with only some of its columns."""
     if len(columns) == sample.x.shape[1]:
         return sample
-    facts = (one[columns] for one in (sample.n_missing, sample.lowest, sample.highest))
-    return Sample(sample.x[:, columns], sample.w, *facts, sample.is_whole)
+    x, w, n_missing, lowest, highest, is_whole = sample
+    return Sample(x[:, columns], w, n_missing[columns], lowest[columns], highest[columns], is_whole)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from swarmcluster.clustering.centres.prototypes import most_alike
 from swarmcluster.clustering.core.inputs import has_direction
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.sphere import on_the_globe, to_sphere
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.preprocessing.gaps import most_alike
 from swarmcluster.clustering.preprocessing.pca import project
 from swarmcluster.clustering.preprocessing.sparse import reduce_rows
 from swarmcluster.clustering.preprocessing.tails import pull_in
@@ -35,7 +35,9 @@ def spans(transform: Transform) -> dict[str, range]:
     """The encoded columns of each feature: first the numbers and vectors, then the categories."""
     layout = needed_layout(transform)
     widths = {name: width for name, _, width in layout.features if width}
-    return _side_by_side(widths | dict(zip(layout.categories, map(len, transform["levels"]), strict=True)))
+    return _side_by_side(
+        widths | dict(zip(layout.categories, map(len, transform["levels"]), strict=True))
+    )
 
 
 def _side_by_side(widths: dict[str, int]) -> dict[str, range]:
@@ -77,7 +79,11 @@ def encoded_rows(table: Table, transform: Transform) -> Rows:
         encodings.append(_Encoding(_level_columns(table.levels(name), levels), len(levels)))
     width = needed.width + sum(encoding.width for encoding in encodings)
     rows = Rows(sources, table.sizes, width).viewed(partial(_encode, columns, encodings))
-    return rows.viewed(partial(_changed, off_the_globe_as_gaps, transform)) if transform["places"] else rows
+    return (
+        rows.viewed(partial(_changed, off_the_globe_as_gaps, transform))
+        if transform["places"]
+        else rows
+    )
 
 
 def usable_rows(table: Table, transform: Transform, *steps: _Step) -> Rows:
@@ -129,7 +135,7 @@ def off_the_globe_as_gaps(transform: Transform, x: Array) -> Array:
     """Encoded rows in which a place that is out of range, or half missing, is missing."""
     x = x.copy()
     for pair in _place_columns(transform):
-        x[np.ix_(~on_the_globe(x[:, pair]), pair)] = np.nan
+        x[:, pair] = np.where(on_the_globe(x[:, pair])[:, None], x[:, pair], np.nan)
     return x
 
 
@@ -145,7 +151,7 @@ def imputed(transform: Transform, x: Any) -> Any:
     if not len(rows := np.flatnonzero(gaps.any(axis=1))):
         return x
     firsts = [span.start for span in spans(transform).values() if span]
-    rows = rows[gaps[np.ix_(rows, firsts)].mean(axis=1) <= transform["most_gaps"]]
+    rows = rows[gaps[rows][:, firsts].mean(axis=1) <= transform["most_gaps"]]
     if len(fill) > 1:
         with np.errstate(invalid="ignore"):
             known = _unreduced(transform, np.nan_to_num(fill))

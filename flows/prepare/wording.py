@@ -89,12 +89,20 @@ def _column_steps(transform: Transform) -> list[str]:
         steps.append(f"filled missing values with {'0' if layout.sparse else 'medians'}")
     if transform["function"] == "log1p":
         steps.append("log1p")
-    elif transform["function"] == "arcsinh" and transform["cofactors"].all() and len(transform["cofactors"]) == 1:
+    elif (
+        transform["function"] == "arcsinh"
+        and transform["cofactors"].all()
+        and len(transform["cofactors"]) == 1
+    ):
         steps.append(f"arcsinh(x / {transform['cofactors'][0]:g})")
     elif transform["function"] == "arcsinh":
-        steps.append(f"evened out the skewed {listed(names[transform['cofactors'] > 0])} by arcsinh")
+        steps.append(
+            f"evened out the skewed {listed(names[transform['cofactors'] > 0])} by arcsinh"
+        )
     if transform["fences"] is not None:
-        steps.append(f"pulled in stray values of {listed(names[np.isfinite(transform['fences'][0])])}")
+        steps.append(
+            f"pulled in stray values of {listed(names[np.isfinite(transform['fences'][0])])}"
+        )
     if transform["scaling"] != "none":
         robust = transform["scaling"] == "robust"
         steps.append("scaled by median and quartiles" if robust else "standardised")

@@ -44,7 +44,7 @@ def continue_choice(choice: Choice, before: Parts, parts: Parts) -> Choice:
     job, earlier, method = parts.job, before.choice, estimator_class(choice["method"])
     if earlier["method"] != choice["method"]:
         return choice
-    choice["reason"] = "as in the previous run"
+    choice["reason"], choice["parameters"] = "as in the previous run", earlier["parameters"]
     is_comparable = parts.preparation["kept"] or parts.table.layout.by_words or parts.table.sparse
     if earlier["finding"] != "groups" or job.k in (None, before.job.k):
         choice["finding"] = earlier["finding"]
@@ -78,7 +78,9 @@ def _reference(before: Parts) -> Shapes:
     then = Shapes(scores["centres"].copy(), scores["spreads"].copy(), scores["sizes"].copy())
     if settled is not None and before.preparation["kept"]:
         _, own, held = np.intersect1d(scores["numbers"], settled["numbers"], return_indices=True)
-        for array, kept in zip(then, (settled["centres"], settled["spreads"], settled["sizes"]), strict=True):
+        for array, kept in zip(
+            then, (settled["centres"], settled["spreads"], settled["sizes"]), strict=True
+        ):
             array[own] = kept[held]
     return then
 

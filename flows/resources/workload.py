@@ -75,7 +75,9 @@ class Workload:
         costs = []
         for estimator in self._estimators:
             with suppress(DataError):  # it is then not fitted
-                costs.append(estimator.cost(int(min(n_rows, estimator.most_refit_rows)), self.width))
+                costs.append(
+                    estimator.cost(int(min(n_rows, estimator.most_refit_rows)), self.width)
+                )
         return max((max(cost.task, cost.driver) for cost in costs), default=0)
 
     @cached_property

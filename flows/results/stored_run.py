@@ -124,9 +124,9 @@ class StoredRun:
     @cached_property
     def stability(self) -> dict[int, float]:
         """By cluster number, from 0 to 1: how well it comes back when the rows are resampled."""
-        found = self._parts.stability
-        known = [] if found is None else np.flatnonzero(np.isfinite(found))
-        return {int(self.numbers[c]): float(found[c]) for c in known}  # type: ignore[index]
+        if (found := self._parts.stability) is None:
+            return {}
+        return {int(self.numbers[c]): float(found[c]) for c in np.flatnonzero(np.isfinite(found))}
 
     @property
     def verdict(self) -> Verdict:

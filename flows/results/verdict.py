@@ -41,8 +41,8 @@ def verdict(scores: Scores, finding: Finding | None, stability: Array | None) ->
         repeats = "All of them come back when the rows are resampled."
     elif stable.any():
         repeats = (
-            f"{stable.sum()} of {np.count_nonzero(sizes)}, with {min(share, 0.99):.0%} of the rows, "
-            f"come{'s' * int(stable.sum() == 1)} back when the rows are resampled."
+            f"{stable.sum()} of {np.count_nonzero(sizes)}, with {min(share, 0.99):.0%} of the "
+            f"rows, come{'s' * int(stable.sum() == 1)} back when the rows are resampled."
         )
     else:
         repeats = "None of them comes back reliably when the rows are resampled."
@@ -59,7 +59,9 @@ def _nature(finding: Finding | None, silhouette: float, width: int) -> tuple[str
             "on its other side."
         )
     if finding == "groups":
-        apart = "stand well apart" if silhouette >= _FAR_APART else "have sparser regions between them"
+        apart = (
+            "stand well apart" if silhouette >= _FAR_APART else "have sparser regions between them"
+        )
         return "Natural groups", f"The clusters {apart}."
     if silhouette >= _FAR_APART:
         return "Far apart", "The clusters stand well apart."

@@ -116,9 +116,10 @@ class Reading:
             )
         present = set(rows.column_names)
         lacking = [name for name in dict.fromkeys(layout.needed) if name not in present]
-        if lacking and reader.fixed_columns:
+        required = [name for name in lacking if layout.chosen or name not in layout.categories]
+        if required and reader.fixed_columns:
             raise reader.error(
-                f"it lacks {listed(map(repr, lacking))}, which other files have. "
+                f"it lacks {listed(map(repr, required))}, which other files have. "
                 "Add it there, or leave it out everywhere with --exclude."
             )
         if lacking:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
-from swarmcluster.flows.job import PrepareOptions
+from swarmcluster.flows.job import Job
 from swarmcluster.flows.prepare.fit_transform import Fitted, fit_transform
 from swarmcluster.flows.prepare.prepare import apply_transform
 from swarmcluster.flows.prepare.rows import open_prepared, original_rows
@@ -35,12 +35,12 @@ def read(tmp_path):
 def ready():
     """Prepare a table; `stored` is a fitted transform."""
 
-    def ready(table, metric="euclidean", stored=None, **options):
-        workspace, settings = MemoryWorkspace(), PrepareOptions(**options)
+    def ready(table, stored=None, **options):
+        workspace, settings = MemoryWorkspace(), Job.of(inputs="in", output="out", **options)
         fitted = (
             Fitted.stored(stored)
             if stored
-            else fit_transform(table, workspace, settings, metric, 0)
+            else fit_transform(table, workspace, settings)
         )
         blocks, preparation = apply_transform(table, fitted, workspace)
         prepared = open_prepared(table, fitted.transform, blocks)

@@ -11,7 +11,7 @@ from sklearn import datasets
 from swarmcluster.clustering.core import rows
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.passes import take_rows
-from swarmcluster.clustering.preprocessing.scaling import units_differ
+from swarmcluster.clustering.preprocessing.scaling import share_a_unit
 from swarmcluster.flows.prepare.transform import feature_names, needed_layout
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.store.nested import load_nested, save_nested
@@ -52,7 +52,7 @@ AGE, SPEND = RNG.integers(18, 80, 500), RNG.lognormal(4, 1.2, (500, 3))
     ],
 )
 def test_which_units_differ(x, differ):
-    assert units_differ(x, np.ones(len(x)), "euclidean") == differ
+    assert share_a_unit(x, np.ones(len(x))) != differ
 
 
 def test_auto_standardises_a_table_but_no_array_or_vector(tmp_path, read, ready):
@@ -97,7 +97,7 @@ def test_rows_are_set_aside_and_found_again(read, ready):
     frame, lost = customers(), [3, *range(64, 128), 299]
     frame.loc[lost, "income"] = np.nan
     frame.loc[299, "income"] = np.inf
-    prepared, kept = ready(read(frame)), np.delete(np.arange(300), lost)
+    prepared, kept = ready(read(frame), impute=False), np.delete(np.arange(300), lost)
     assert "65 have a missing value, 1 has an infinite value" in prepared.notices[0]
     assert "66 of 300 rows were set aside" in prepared.notices[0]
     assert "'income' (65)" in prepared.notices[0]
@@ -130,21 +130,21 @@ def test_a_mostly_empty_column_costs_no_rows(read, ready):
     for again in (table, read(customers(), like=needed_layout(prepared.transform))):
         applied = ready(again, stored=prepared.transform)
         np.testing.assert_array_equal(values(applied.rows), values(prepared.rows))
-    assert ready(read(frame, columns="age,bonus")).notices[0].startswith("Most rows, 240 of 300,")
+    assert "filled in 240 rows" in ready(read(frame, columns="age,bonus")).notices[0]
 
 
 def test_no_complete_row(read, ready):
     with pytest.raises(DataError, match=r"'x', 'y'.*--impute"):
-        ready(read("x,y\n1.5,\n,2.5\n"))
+        ready(read("x,y\n1.5,\n,2.5\n"), impute=False)
 
 
 def test_categories_are_encoded_and_matched_by_name(read, ready):
-    prepared = ready(read("x,plan\n10,b\n30,None\n20,\n", columns="plan,x"))
-    assert feature_names(prepared.transform) == ["x", "plan=None", "plan=b"]
-    assert values(prepared.rows).tolist() == [[-1, 0, 1], [1, 1, 0]]
-    new = read("Plan,X\nb,40\nc,20\n", like=needed_layout(prepared.transform))
+    prepared = ready(read("x,plan\n10,b\n30,None\n20,\n", columns="plan,x"), impute=False)
+    assert feature_names(prepared.transform) == ["x", "plan=b", "plan=None"]
+    assert values(prepared.rows).tolist() == [[-1, 1, 0], [1, 0, 1]]
+    new = read("Plan,X\nB,40\nc,20\n", like=needed_layout(prepared.transform))
     applied = ready(new, stored=prepared.transform)
-    assert values(applied.rows).tolist() == [[2, 0, 1], [0, 0, 0]]
+    assert values(applied.rows).tolist() == [[2, 1, 0], [0, 0, 0]]
     assert "never saw: 'c'" in applied.notices[0]
 
 
@@ -167,7 +167,7 @@ def test_cosine_ignores_lengths_and_sets_zero_rows_aside(components, read, ready
     x = blobs(200, d=4)[0].astype(float)
     x[7] = 0
     plain, rescaled = (
-        ready(read(pd.DataFrame(one, columns=list("abcd"))), "cosine", components=components)
+        ready(read(pd.DataFrame(one, columns=list("abcd"))), metric="cosine", components=components)
         for one in (x, x * RNG.lognormal(0, 3, (200, 1)))
     )
     assert len(plain.rows) == 199
@@ -196,7 +196,7 @@ def test_sparse_rows_are_reduced(tmp_path, read, ready):
     x = scipy.sparse.random_array((200, 10**6), density=2e-5, format="csr", rng=RNG)
     x.data[0] = np.nan
     scipy.sparse.save_npz(tmp_path / "x.npz", x)
-    prepared = ready(table := read(tmp_path / "x.npz"), "cosine", components=5)
+    prepared = ready(table := read(tmp_path / "x.npz"), metric="cosine", components=5)
     assert prepared.rows.width == 5
     assert "1 has a missing value" in prepared.notices[0]
     with pytest.raises(DataError, match="dense"):
@@ -206,7 +206,7 @@ def test_sparse_rows_are_reduced(tmp_path, read, ready):
 def test_empty_documents_are_set_aside(read, ready):
     texts = ["oil prices rise", "", "oil prices fall", "wheat harvest", "wheat harvest fails"] * 4
     table = read(pd.DataFrame({"id": range(20), "body": texts}), text="body")
-    prepared = ready(table, "cosine")
+    prepared = ready(table, metric="cosine")
     assert "4 have no text or no known word" in prepared.notices[0]
     assert prepared.selection.select(table.texts)[0]().tolist() == [one for one in texts if one]
 
@@ -214,6 +214,6 @@ def test_empty_documents_are_set_aside(read, ready):
 def test_text_beside_an_embedding_is_kept_but_not_clustered(tmp_path, read, ready):
     x = blobs(20, d=4)[0]
     pd.DataFrame({"v": list(x), "body": "oil prices"}).to_parquet(tmp_path / "in.parquet")
-    prepared = ready(read(tmp_path / "in.parquet", text="body", columns="v"))
+    prepared = ready(read(tmp_path / "in.parquet", text="body", columns="v"), metric="euclidean")
     np.testing.assert_array_equal(values(prepared.rows), x)
     assert len(prepared.transform["vocabulary"]["terms"])

@@ -50,7 +50,7 @@ def test_a_stray_word_in_other_formats(name, save, place, tmp_path, read, small_
         ('x,t\n1,a\n2,"b\n3,"c\n4,d\n', {}, "line 3: a quotation mark"),
         ("x,y\n", {}, "no rows"),
         ("\n", {}, "no rows"),
-        ("a,b\nx,y\n", {}, "no column of numbers.*--text"),
+        ("a,b\nx,y\n", {}, "no column to cluster.*--text"),
         ("income,y\n1,2\n", {"truth": "incom"}, "no column 'incom'.*Did you mean 'income'"),
         ("x,y\n1,2\n", {"exclude": "zzz"}, "no column 'zzz', which --exclude names"),
         ("x,y\n1,2\n", {"truth": "y", "columns": "x,y"}, "is the --truth column"),

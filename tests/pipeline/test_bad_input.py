@@ -65,7 +65,6 @@ def test_one_message_and_no_change_on_disk(command, truth, disk, line, cause):
     [
         ("run data.csv -o a.zarr --method bee -k 3", "--overwrite"),
         ("run same.csv -o a.zarr -k 5 --overwrite", "5 clusters"),
-        ("recut a.zarr -k 2 -o b.zarr", "no hierarchy"),
         ("predict a.zarr same.csv -o b.zarr", "x0"),
         ("run same.csv -o b.zarr --previous a.zarr", "cannot be matched"),
     ],

@@ -21,7 +21,7 @@ from swarmcluster.flows.methods import METHODS
 def test_every_method_runs_predicts_and_exports(command, write_table, small_blocks, method):
     x, truth = blobs(1200, 3)
     x = 40 * np.eye(4)[truth] + np.c_[x, x[:, :1]] / 12  # apart by angle as well
-    x[[5, 1199], 1] = np.nan
+    x[[5, 1199], 1:] = np.nan
     x[256:512] = np.nan  # a whole block
     write_table("data.csv", x, kind=truth)
     line = f"run data.csv -o a.zarr --method {method} -k 4 --id id --truth kind --json"
@@ -133,7 +133,7 @@ def test_a_dry_run_writes_nothing(command, truth, disk):
     line = "run data.csv -o a.zarr --dry-run --json --method bee --scheduler processes"
     budget = json.loads(command(line).stdout)
     assert disk() == before
-    assert list(budget["stages"]) == ["ingest", "prepare", "fit", "label", "score"]
+    assert list(budget["stages"]) == ["ingest", "prepare", "choose", "fit", "label", "score", "stability"]
     command("run data.csv -o a.zarr --method bee")
     assert sum(len(data) for data in disk().values() if data) < budget["disk"]
 

@@ -1,6 +1,7 @@
 """The pictures that every run has: sizes, profiles and the map."""
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
@@ -93,7 +94,9 @@ def cluster_map(found: Findings) -> Figure:
         box = {"boxstyle": "round,pad=0.18", "fc": "white", "ec": cluster.colour, "alpha": 0.9}
         text, size = str(cluster.number), 9 if len(shown) <= FEW_CLUSTERS else 7.5
         ax.annotate(text, middle, (5, 5), textcoords="offset points", size=size, bbox=box)
-    if stored["plain"] and found.profiles:
+    if found.run.transform["metric"] == "haversine":
+        _as_a_chart_of_the_earth(ax, xy[:, 1], *found.run.transform["places"][0])
+    elif stored["plain"] and found.profiles:
         ax.set_xlabel(found.column_name(0))
         ax.ticklabel_format(useOffset=False)
         if stored["points"].shape[1] == 2:
@@ -103,6 +106,15 @@ def cluster_map(found: Findings) -> Figure:
     else:
         ax.set_axis_off()
     return figure
+
+
+def _as_a_chart_of_the_earth(ax: Axes, latitudes: Array, north: str, east: str) -> None:
+    """North is up, and a kilometre east is as long as one north, half way up the map."""
+    middle = np.radians((latitudes.min() + latitudes.max()) / 2)
+    ax.set(xlabel=clip(east, 40), ylabel=clip(north, 40))
+    ax.set_aspect(1 / max(np.cos(middle), 0.1), adjustable="datalim")
+    ax.xaxis.set_major_formatter(lambda degrees, _: f"{degrees - 360 * (degrees > 180):.8g}")
+    ax.yaxis.set_major_formatter(lambda degrees, _: f"{degrees:.8g}" * int(abs(degrees) <= 90))
 
 
 def _flatten(points: Array) -> Array:

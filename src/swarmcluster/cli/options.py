@@ -39,7 +39,9 @@ Text = Annotated[_Text, _flag("COL", "Cluster the documents in this column.")]
 Weight = Annotated[_Text, _flag("COL", "How many times each row counts.")]
 Truth = Annotated[_Text, _flag("COL", "Known classes to score against.")]
 
-Impute = Annotated[_Switch, _flag(None, "Fill every gap with a median, or none.", "--impute/--no-impute")]
+Impute = Annotated[
+    _Switch, _flag(None, "Fill every gap with a median, or none.", "--impute/--no-impute")
+]
 Transform = Annotated[_Text, _flag("NAME", "auto (default), none, log1p or arcsinh.")]
 Cofactor = Annotated[float | None, _flag("X", "arcsinh(value / X). Default: 5.")]
 Scale = Annotated[_Text, _flag("NAME", "auto (default), none, standard or robust.")]
