@@ -23,7 +23,7 @@ HOSTILE = ["=1+1", "+SUM(A1)", "-2+3", "@x", " =1", "\t=1", "-5", "+1.5e3", 'a,"
 def frame():
     frame = customers().assign(cluster="mine")
     frame.loc[: len(HOSTILE) - 1, "customer_id"] = HOSTILE
-    frame.loc[20, ["income", "balance"]] = np.nan
+    frame.loc[20, ["income", "age"]] = np.nan
     return frame
 
 
