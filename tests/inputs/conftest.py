@@ -37,11 +37,7 @@ def ready():
 
     def ready(table, stored=None, **options):
         workspace, settings = MemoryWorkspace(), Job.of(inputs="in", output="out", **options)
-        fitted = (
-            Fitted.stored(stored)
-            if stored
-            else fit_transform(table, workspace, settings)
-        )
+        fitted = Fitted.stored(stored) if stored else fit_transform(table, workspace, settings)
         blocks, preparation = apply_transform(table, fitted, workspace)
         prepared = open_prepared(table, fitted.transform, blocks)
         original = original_rows(table, fitted.transform, prepared.selection)

@@ -21,7 +21,7 @@ def values(table):
 def test_tables_keep_ids_and_numbers(form, tmp_path, read, small_batches):
     frame = customers()
     table = read(TABLES[form](frame, tmp_path))
-    assert [feature.name.lower() for feature in table.layout.features] == FEATURES
+    assert [feature.name.lower() for feature in table.layout.features if feature.width] == FEATURES
     np.testing.assert_array_equal(values(table), frame[FEATURES])
     assert list(table.ids[:]) == list(frame.customer_id)
 

@@ -133,7 +133,15 @@ def test_a_dry_run_writes_nothing(command, truth, disk):
     line = "run data.csv -o a.zarr --dry-run --json --method bee --scheduler processes"
     budget = json.loads(command(line).stdout)
     assert disk() == before
-    assert list(budget["stages"]) == ["ingest", "prepare", "choose", "fit", "label", "score", "stability"]
+    assert list(budget["stages"]) == [
+        "ingest",
+        "prepare",
+        "choose",
+        "fit",
+        "label",
+        "score",
+        "stability",
+    ]
     command("run data.csv -o a.zarr --method bee")
     assert sum(len(data) for data in disk().values() if data) < budget["disk"]
 

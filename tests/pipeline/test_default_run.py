@@ -33,7 +33,9 @@ def customers(n=1500, seed=0):
             "age": rng.integers(18, 80, n),
             "orders": np.ceil(np.exp(1 + 0.9 * zeal + 0.5 * rng.normal(size=n))),
             "spend": np.exp(5 + 1.2 * zeal + 0.5 * rng.normal(size=n)).round(2),
-            "plan": np.array(["free", "plus", "pro"])[np.digitize(zeal + rng.normal(size=n) / 2, [0, 1])],
+            "plan": np.array(["free", "plus", "pro"])[
+                np.digitize(zeal + rng.normal(size=n) / 2, [0, 1])
+            ],
             "gender": rng.choice(["f", "m"], n),
         }
     )
@@ -111,7 +113,10 @@ def unrelated(n):
         "a year": {"built": rng.integers(1950, 2020, n)},
         "an hour": {"hour": rng.integers(24, size=n)},
         "a nameless clock": {"t": np.sort(rng.uniform(0, 3e5, n))},
-        "a clock for each file": {"Time": np.arange(n) // 7 % 50, "Cell_length": rng.integers(10, 60, n)},
+        "a clock for each file": {
+            "Time": np.arange(n) // 7 % 50,
+            "Cell_length": rng.integers(10, 60, n),
+        },
     }
 
 
@@ -136,7 +141,10 @@ def test_an_instruments_own_columns_need_no_known_name():
     "columns",
     [
         {"age": np.arange(18, 78), "price_per_day": np.arange(21_000, 50_000, 487)[::-1]},
-        {"age": np.repeat(np.arange(20, 80), 10), "time_on_site": 25_000 + np.arange(600) ** 2 % 307},
+        {
+            "age": np.repeat(np.arange(20, 80), 10),
+            "time_on_site": 25_000 + np.arange(600) ** 2 % 307,
+        },
         {"children": np.random.default_rng(0).poisson(1.5, 600)},
     ],
 )
@@ -195,13 +203,18 @@ def places(centres, n=600):
     return x[:, 0], (x[:, 1] + 180) % 360 - 180, truth
 
 
-@pytest.mark.parametrize("names", [("latitude", "longitude"), ("Lat", "Lng"), ("pickupLat", "pickupLon")])
+@pytest.mark.parametrize(
+    "names", [("latitude", "longitude"), ("Lat", "Lng"), ("pickupLat", "pickupLon")]
+)
 def test_places_are_clustered_on_the_sphere(names):
     latitude, longitude, truth = places([(-17, 180), (35, 139), (-33, -70)])
     size = np.random.default_rng(1).normal(size=600)
     found = run(pd.DataFrame({names[1]: longitude, "size": size, names[0]: latitude}))
     assert agree(found, truth)
-    assert (found.transform["metric"], list(found.preparation["left_out"])) == ("haversine", ["size"])
+    assert (found.transform["metric"], list(found.preparation["left_out"])) == (
+        "haversine",
+        ["size"],
+    )
     ax = found.plot("map").axes[0]
     assert (ax.get_xlabel(), ax.get_ylabel()) == names[::-1]
     north, south = (ax.collections[found.labels[row]].get_offsets() for row in (1, 2))
@@ -240,7 +253,9 @@ def test_a_method_without_a_hierarchy_is_cut_again_from_its_stored_rows(method, 
 
 def test_the_summary_opens_with_a_verdict_that_owns_up(command, write_table):
     write_table("ball.csv", np.random.default_rng(0).normal(size=(400, 10)))
-    assert ", unstable. " in command("run ball.csv -o a.zarr --method bee -k 6").stdout.splitlines()[1]
+    assert (
+        ", unstable. " in command("run ball.csv -o a.zarr --method bee -k 6").stdout.splitlines()[1]
+    )
     write_table("blobs.csv", blobs(400)[0])
     lines = command("run blobs.csv -o b.zarr").stdout.splitlines()
     assert lines[1].startswith("Natural groups, stable.")
@@ -256,7 +271,9 @@ def replaced(frame, seed):
 
 
 @pytest.mark.parametrize(
-    "frame", [customers(500), datasets.load_digits(as_frame=True).data[:900]], ids=["cuts", "groups"]
+    "frame",
+    [customers(500), datasets.load_digits(as_frame=True).data[:900]],
+    ids=["cuts", "groups"],
 )
 def test_refits_hold_still_when_the_rows_hardly_change(frame):
     before = first = run(frame, "day0")
@@ -264,7 +281,10 @@ def test_refits_hold_still_when_the_rows_hardly_change(frame):
         frame, rows = replaced(frame, day)
         after = run(frame, f"day{day}", previous=before.url)
         assert np.delete(after.labels != before.labels, rows).mean() < 0.02
-        assert (after.method, after.metrics["n_clusters"]) == (first.method, first.metrics["n_clusters"])
+        assert (after.method, after.metrics["n_clusters"]) == (
+            first.method,
+            first.metrics["n_clusters"],
+        )
         np.testing.assert_array_equal(after.transform["spread"], first.transform["spread"])
         before = after
 
@@ -278,7 +298,9 @@ def test_a_stray_does_not_upset_a_refit():
 def test_a_new_unit_calls_for_a_new_preparation():
     before = run(frame := customers(500))
     after = run(frame.assign(spend=100 * frame.spend), "cents", previous=before.url)
-    assert after.transform["cofactors"].max() == pytest.approx(100 * before.transform["cofactors"].max())
+    assert after.transform["cofactors"].max() == pytest.approx(
+        100 * before.transform["cofactors"].max()
+    )
     assert agree(after, before.labels, 0.9)
 
 
