@@ -38,6 +38,7 @@ class PrepareOptions(BaseModel):
     cofactor: float = Field(5.0, gt=0, allow_inf_nan=False)  # 5 is usual in mass cytometry
     scale: Literal["auto", "none", "standard", "robust"] = "auto"
     components: int | None = Field(None, ge=1)
+    embed: str | None = None  # a model hub's name or a folder
 
 
 class Job(InputOptions, PrepareOptions):

@@ -129,6 +129,7 @@ class Numbering(TypedDict):
 
     numbers: Array  # the stable number for each label
     next_number: int  # the first that neither this run nor an earlier one has used
+    names: dict[str, str]  # by cluster number, those that the user has given
     far_distance: float  # a new row further than this from the model is marked `far`
     notices: list[str]
 
@@ -351,7 +352,7 @@ class Parts:
     def has_settings(self, job: Job, names: Collection[str]) -> bool:
         """Whether a job gives the named settings as this run's command did."""
         given = settings_in_version(job.settings(), self.generation.format_version)
-        return all(given[name] == self.record["settings"][name] for name in names)
+        return all(given.get(name) == self.record["settings"].get(name) for name in names)
 
     @cached_property
     def table(self) -> Table:

@@ -20,7 +20,7 @@ from swarmcluster.storage.store.runs import Generation, open_generation
 
 _PACKAGES = ("swarmcluster", "numpy", "scipy", "numba", "scikit-learn", "dask", "pyarrow")
 _SETTINGS_OF_THE_MODEL = {
-    *("method", "k", "metric", "seed", "set", "columns", "exclude", "text", "weight"),
+    *("method", "k", "metric", "seed", "set", "columns", "exclude", "describe", "text", "weight"),
     *PrepareOptions.model_fields,
 }
 

@@ -14,6 +14,7 @@ class InputOptions(BaseModel):
     id: str | None = None
     columns: list[str] | None = None
     exclude: list[str] = Field(default_factory=list)
+    describe: list[str] = Field(default_factory=list)
     text: str | None = None
     weight: str | None = None
     truth: str | None = None
@@ -25,7 +26,7 @@ class InputOptions(BaseModel):
     skip_rows: int | None = Field(None, ge=0)
     sheet: str | None = None
 
-    @field_validator("columns", "exclude", mode="before")
+    @field_validator("columns", "exclude", "describe", mode="before")
     @classmethod
     def _names(cls, given: Any) -> Any:
         if isinstance(given, str):

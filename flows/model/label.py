@@ -52,6 +52,7 @@ def run(plan: Plan, parts: Parts) -> None:
     parts.numbering = Numbering(
         numbers=numbers,
         next_number=next_number,
+        names={},
         far_distance=far_rows.far_distance(distances) if limit is None else limit,
         notices=notices,
     )

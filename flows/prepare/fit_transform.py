@@ -40,7 +40,7 @@ def fit_transform(table: Table, workspace: Workspace, job: Job) -> Fitted:
     layout = table.layout
     check_options(layout, job)
     transform = Transform(
-        layout=replace(layout, left_out={}).to_json(),
+        layout=replace(layout, left_out={}, described=[]).to_json(),
         levels=[_one_spelling_each(table.levels(name)) for name in layout.categories],
         fill=None,
         most_gaps=0.0,

@@ -13,7 +13,15 @@ from swarmcluster.flows.resources.notices import log
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import listed
 
-_SETTINGS = {"metric", "columns", "exclude", "text", "weight", *PrepareOptions.model_fields}
+_SETTINGS = {
+    "metric",
+    "columns",
+    "exclude",
+    "describe",
+    "text",
+    "weight",
+    *PrepareOptions.model_fields,
+}
 # A column has changed if this share of its values lies outside what held 98% of them.
 # A new group of a few percent does not do that, but another unit does.
 _CHANGED = 0.25

@@ -112,6 +112,11 @@ class StoredRun:
         return self._parts.numbering["numbers"]
 
     @property
+    def names(self) -> dict[int, str]:
+        """The names that clusters have been given, by number."""
+        return {int(number): name for number, name in self._parts.numbering["names"].items()}
+
+    @property
     def scores(self) -> Scores:
         """All that the score stage found."""
         return self._parts.scores

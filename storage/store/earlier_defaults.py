@@ -2,6 +2,8 @@
 
 from typing import Any
 
+_ADDED_IN_2 = ("describe", "embed")
+
 
 def settings_in_version(settings: dict[str, Any], version: int) -> dict[str, Any]:
     """A job's settings as that version recorded them."""
@@ -9,7 +11,9 @@ def settings_in_version(settings: dict[str, Any], version: int) -> dict[str, Any
         return settings
     method = "ant" if settings["method"] == "auto" else settings["method"]
     by_cosine = settings["text"] is not None or method == "overlap"
-    return settings | {
+    # A setting that it lacked makes the command another one only if it is given.
+    known = {name: one for name, one in settings.items() if one or name not in _ADDED_IN_2}
+    return known | {
         "method": method,
         "metric": settings["metric"] or ("cosine" if by_cosine else "euclidean"),
         "impute": bool(settings["impute"]),

@@ -58,7 +58,8 @@ def probe(inputs: Sequence[str], options: InputOptions, like: Layout | None = No
         others = sum(one.nbytes / len(one) for n, one in reading.sample.items() if n not in dense)
         row_bytes = others + layout.width * np.dtype(writer.dtype).itemsize * (not layout.sparse)
         width = _encoded_width(layout, reading.sample)
-        size = round(n_rows * (row_bytes + 16 * bool(layout.id) + 8 * bool(layout.weight)))
+        numbers = bool(layout.weight) + len(layout.described_numbers)
+        size = round(n_rows * (row_bytes + 16 * bool(layout.id) + 8 * numbers))
         return Probe(layout, n_rows, exact, width, size)
 
 
@@ -198,7 +199,7 @@ class _Tally:
         levels = self.levels.setdefault(name, set())
         if name not in self._too_varied:
             levels.update(found.to_pylist())
-        if self.layout.chosen or name == self.layout.truth:
+        if name == self.layout.truth or (self.layout.chosen and name in self.layout.categories):
             _check_levels(name, len(levels), self.layout)
         elif len(levels) > MOST_CATEGORIES:
             self._too_varied.add(name)
@@ -222,6 +223,8 @@ def _finish(reading: Reading, writer: BlockWriter, tally: _Tally) -> None:
     url, layout = writer.url, writer.layout
     if layout.width and not layout.sparse:
         writer.array(table.FEATURES, tally.n_rows).describe([table.ROW, "feature"])
+    if layout.described_numbers:
+        writer.array(table.DESCRIBED, tally.n_rows).describe([table.ROW, "described_column"])
     for name, present in ((table.ID, layout.id), (table.WEIGHT, layout.weight)):
         if present:
             writer.array(name, tally.n_rows).describe([table.ROW])

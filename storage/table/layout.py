@@ -22,9 +22,12 @@ from swarmcluster.storage.table import column_kinds as kinds
 from swarmcluster.storage.table.column_kinds import Kind, kind_of
 from swarmcluster.storage.wording import listed
 
+_PARTITION_KEY = "a partition key"
+_MOST_DESCRIBED = 100  # beside those that the user names
+
 
 class Feature(NamedTuple):
-    """A column that is clustered."""
+    """A column that is clustered, or described."""
 
     name: str
     kind: str  # "number", "vector", "sparse" or "category"
@@ -43,6 +46,8 @@ class Layout:
     truth_separator: str | None = None  # between the classes of one row, if it is text
     left_out: dict[str, str] = field(default_factory=dict)  # and why
     chosen: bool = False  # the user named the features
+    # Numbers and categories that are profiled, but no features. Those of `--describe` come first.
+    described: list[Feature] = field(default_factory=list)
 
     @property
     def width(self) -> int:
@@ -62,6 +67,16 @@ class Layout:
     def categories(self) -> list[str]:
         return [feature.name for feature in self.features if feature.kind == "category"]
 
+    @cached_property
+    def described_numbers(self) -> list[str]:
+        return [column.name for column in self.described if column.kind == "number"]
+
+    @cached_property
+    def levelled(self) -> list[str]:
+        """The columns whose distinct values are stored: the truth, and all categories."""
+        described = [column.name for column in self.described if column.kind == "category"]
+        return [*filter(None, [self.truth]), *self.categories, *described]
+
     @property
     def needed(self) -> list[str]:
         """The columns that every file must have."""
@@ -73,7 +88,11 @@ class Layout:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return replace(cls(**stored), features=[Feature(*one) for one in stored["features"]])
+        layout = cls(**stored)
+        features, described = (
+            [Feature(*one) for one in its] for its in (layout.features, layout.described)
+        )
+        return replace(layout, features=features, described=described)
 
 
 def _name_key(name: str) -> str:
@@ -120,20 +139,24 @@ def choose_layout(
     if layout.truth is not None:
         layout = replace(layout, truth_separator=_class_separator(sample[layout.truth]))
     if like:
-        return _layout_like(like, layout, sample, reader)
+        return _layout_like(like, layout, sample, reader, options)
+    named = [find_column(name, sample, "--describe", place) for name in options.describe]
     excluded = {find_column(name, sample, "--exclude", place) for name in options.exclude}
     found = _kinds_of_others(layout, sample, reader)
     if layout.id is None:
-        layout = replace(layout, id=_default_id(found, excluded))
+        layout = replace(layout, id=_default_id(found, {*excluded, *named}))
+    _check_described(named, excluded, found, layout)
     if options.columns is not None:
         names = [find_column(name, sample, "--columns", place) for name in options.columns]
-        used = _named_features([name for name in names if name not in excluded], found, layout)
+        used = _named_features(
+            [name for name in names if name not in {*excluded, *named}], found, layout
+        )
         layout = replace(layout, id=None if layout.id in used else layout.id)
     else:
-        used = {} if layout.text else _default_features(found, excluded)
+        used = {} if layout.text else _default_features(found, {*excluded, *named})
     features = [_feature(name, found[name], reader) for name in used]
     left_out = {
-        name: "excluded" if name in excluded else _reason_left_out(kind, layout)
+        name: _reason_left_out(name, kind, layout, excluded, named)
         for name, kind in found.items()
         if name not in used and name != layout.id and not _is_filler(name, kind, reader)
     }
@@ -143,7 +166,31 @@ def choose_layout(
             f"{place} has no column to cluster{causes and '. Left out: '}{causes}. "
             "Give --text COLUMN for documents, or --columns to use such columns all the same."
         )
-    return replace(layout, features=features, left_out=left_out)
+    described = _described([name for name in left_out if name not in excluded], named, found)
+    return replace(layout, features=features, left_out=left_out, described=described)
+
+
+def _check_described(
+    named: list[str], excluded: set[str], found: dict[str, Kind], layout: Layout
+) -> None:
+    for name in named:
+        if name in excluded or name not in found:
+            roles = ("id", "truth", "text", "weight")
+            role = next((one for one in roles if getattr(layout, one) == name), "exclude")
+            raise InputError(f"{name!r} is named by --{role}, so it cannot be in --describe too.")
+
+
+def _described(unused: list[str], named: list[str], found: dict[str, Kind]) -> list[Feature]:
+    """The named columns, then the others that are numbers or categories, but no IDs or dates."""
+    others = [name for name in unused if found[name].reason in (None, kinds.LABEL, _PARTITION_KEY)]
+    uses = {name: found[name].use for name in [*named, *others[:_MOST_DESCRIBED]]}
+    # A label is a category, even if it is written as a number.
+    uses |= {name: "category" for name in uses if found[name].reason == kinds.LABEL}
+    return [
+        Feature(name, use, int(use == "number"))
+        for name, use in uses.items()
+        if use in ("number", "category")
+    ]
 
 
 def _kinds_of_others(
@@ -159,7 +206,7 @@ def _kind(name: str, sample: pa.Array, reader: Reader) -> Kind:
         return Kind("vector", None, reader.sparse_width)
     kind = kind_of(name, sample)
     if name in reader.file.partition and kind.use:
-        return Kind("category", "a partition key")
+        return Kind("category", _PARTITION_KEY)
     if name in reader.index_columns and kind.reason not in (kinds.ID, kinds.DATE):
         reason = kinds.INDEX if name.startswith("__") else kinds.ID
         return kind._replace(reason=reason, distinct=True)
@@ -198,7 +245,11 @@ def _feature(name: str, kind: Kind, reader: Reader) -> Feature:
     return Feature(name, use, 0 if use == "category" else kind.width)
 
 
-def _reason_left_out(kind: Kind, layout: Layout) -> str:
+def _reason_left_out(
+    name: str, kind: Kind, layout: Layout, excluded: set[str], named: list[str]
+) -> str:
+    if name in excluded or name in named:
+        return "excluded" if name in excluded else "only described"
     if layout.chosen:
         return "not in --columns"
     return kind.reason or ("beside the text" if layout.text else "beside a vector")
@@ -212,7 +263,7 @@ def _is_filler(name: str, kind: Kind, reader: Reader) -> bool:
 
 
 def _layout_like(
-    like: Layout, roles: Layout, sample: dict[str, pa.Array], reader: Reader
+    like: Layout, roles: Layout, sample: dict[str, pa.Array], reader: Reader, options: InputOptions
 ) -> Layout:
     """A stored run's features, found by name in new files."""
     wanted = [*(feature.name for feature in like.features), *filter(None, [like.text, like.id])]
@@ -246,7 +297,13 @@ def _layout_like(
     others = _kinds_of_others(layout, sample, reader)
     layout = replace(layout, id=layout.id or _default_id(others, set()))
     unused = [n for n, kind in others.items() if n != layout.id and not _is_filler(n, kind, reader)]
-    return replace(layout, left_out=dict.fromkeys(unused, "not used by the run"))
+    named, excluded = (
+        match_names(its, unused).values() for its in (options.describe, options.exclude)
+    )
+    described = _described([name for name in unused if name not in excluded], [*named], others)
+    return replace(
+        layout, left_out=dict.fromkeys(unused, "not used by the run"), described=described
+    )
 
 
 def _class_separator(sample: pa.Array) -> str | None:

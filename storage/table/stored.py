@@ -1,6 +1,7 @@
 """The input as it is kept with a run: read by block, or by position, and exact.
 
     features, weight, id    Zarr arrays with one chunk a block; sparse/<block> if features are CSR
+    described               likewise, the numbers that are only profiled
     levels/<n>              the classes of the truth and of each categorical column
     text/, classes/, other/ for each block, an Arrow IPC stream of the remaining columns, as bytes
 
@@ -22,6 +23,7 @@ from swarmcluster.storage.store.arrays import Array, StoredArray
 from swarmcluster.storage.table.layout import Layout
 
 FEATURES, SPARSE, WEIGHT, ID, LEVELS = "features", "sparse", "weight", "id", "levels"
+DESCRIBED = "described"
 PACKS = TEXT, CLASSES, OTHER = "text", "classes", "other"
 ROW = "row"
 
@@ -51,7 +53,7 @@ def pack_of(name: str, layout: Layout) -> str:
     """The pack that holds a column. Passes read text and classes; only exports read the rest."""
     if name == layout.text:
         return TEXT
-    return CLASSES if name == layout.truth or name in layout.categories else OTHER
+    return CLASSES if name in layout.levelled else OTHER
 
 
 class Table:
@@ -88,6 +90,11 @@ class Table:
         return self._chunks(FEATURES) if self.width else None
 
     @cached_property
+    def described(self) -> list[BlockReader] | None:
+        """The layout's `described_numbers` side by side, with NaN for what is no number."""
+        return self._chunks(DESCRIBED) if self.layout.described_numbers else None
+
+    @cached_property
     def weights(self) -> list[BlockReader] | None:
         return self._chunks(WEIGHT) if self.layout.weight else None
 
@@ -109,7 +116,7 @@ class Table:
         return self.levels(self.layout.truth) if self.layout.truth else []
 
     def levels(self, name: str) -> list[str]:
-        """The distinct values of the truth or of a categorical column, in order."""
+        """The distinct values of the truth or of a category, in order; none if there are too many."""
         return list(self._levels(name)[:])
 
     def codes(self, name: str) -> list[BlockReader]:

@@ -1,7 +1,7 @@
 """One block of rows, from the readers' batches to the table's arrays. Blocks are independent."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.storage.readers import values
-from swarmcluster.storage.readers.numbers import BadValue, quoted, without_missing
+from swarmcluster.storage.readers.numbers import BadValue, are_numbers, quoted, without_missing
 from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
@@ -75,9 +75,12 @@ class BlockWriter:
         if layout.weight:
             weights = [_weights(p, c, layout.weight) for p, c in zip(parts, columns, strict=True)]
             self._put(table.WEIGHT, block, np.concatenate(weights))
+        if layout.described_numbers:
+            numbers = [_described(p, c, layout) for p, c in zip(parts, columns, strict=True)]
+            self._put(table.DESCRIBED, block, np.concatenate(numbers))
         in_features = self._write_features(block, parts, columns, written)
         kept = {}
-        for name in dict.fromkeys(name for one in columns for name in one):
+        for name in dict.fromkeys([*(name for one in columns for name in one), *layout.levelled]):
             if name in in_features:
                 written.types[name] = values.common_type([one[name].type for one in columns])
                 continue
@@ -109,8 +112,12 @@ class BlockWriter:
 
     def array(self, name: str, n_rows: int) -> StoredArray:
         """The handle of one of the table's arrays, as long as it is so far."""
-        row_shape = (self.layout.width,) if name == table.FEATURES else ()
-        dtype = {table.FEATURES: self.dtype, table.WEIGHT: "float64", table.ID: arrays.STRING}[name]
+        widths = {
+            table.FEATURES: self.layout.width,
+            table.DESCRIBED: len(self.layout.described_numbers),
+        }
+        row_shape = (widths[name],) if name in widths else ()
+        dtype = {table.FEATURES: self.dtype, table.ID: arrays.STRING}.get(name, "float64")
         chunk_rows = min(self.block_rows, n_rows)
         return StoredArray(f"{self.url}/{name}", (n_rows, *row_shape), dtype, chunk_rows)
 
@@ -189,7 +196,7 @@ class BlockWriter:
 
     def _record_levels_and_late(self, kept: dict[str, pa.Array], written: Written) -> None:
         layout = self.layout
-        for name in filter(None, [layout.truth, *layout.categories]):
+        for name in layout.levelled:
             separator = layout.truth_separator if name == layout.truth else None
             rows, classes = values.to_classes(kept[name], separator)
             written.levels[name] = pc.unique(classes)
@@ -234,6 +241,21 @@ def _weights(part: Part, columns: dict[str, pa.Array], name: str) -> Array:
         problem = f"the weight is {quoted(columns[name][row])}, but must be finite and 0 or more."
         raise BadCell(part.reader, part.start + row, name, problem)
     return weights
+
+
+def _described(part: Part, columns: dict[str, pa.Array], layout: Layout) -> Array:
+    """A column that is only described stops no run: a cell that is no number is missing."""
+    made = np.full((len(part.rows), len(layout.described_numbers)), np.nan)
+    for place, name in enumerate(layout.described_numbers):
+        if (cells := columns.get(name)) is None:
+            continue
+        if values.is_text(cells.type):
+            cells = pc.if_else(are_numbers(cells), cells, None)
+        with suppress(BadValue):
+            made[:, place] = values.to_numbers(
+                cells, part.reader.decimal, part.reader.usual_decimals
+            )
+    return made
 
 
 def _side_by_side(parts: list[Array], dtype: str) -> Array:
