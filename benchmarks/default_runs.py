@@ -9,7 +9,7 @@ import pandas
 
 from benchmarks.common import DESIGN_SETS, HELD_OUT_SETS, parser, print_table, real_set
 from swarmcluster.flows import Job, run_job
-from swarmcluster.flows.results.run import Run
+from swarmcluster.flows.run import Run
 
 TABLES = ("mall", "telco", "wholesale", "rfm_day1", "penguins", "earthquakes")
 _REPLACEMENTS = 10

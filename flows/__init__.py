@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from swarmcluster.flows.job import Job as Job
-    from swarmcluster.flows.pipeline import run_job as run_job
+    from swarmcluster.flows.run import run_job as run_job
     from swarmcluster.flows.scheduled.flows import cluster_flow as cluster_flow
     from swarmcluster.flows.scheduled.flows import predict_flow as predict_flow
 
@@ -14,7 +14,7 @@ _MODULES = {
     "Job": "job",
     "cluster_flow": "scheduled.flows",
     "predict_flow": "scheduled.flows",
-    "run_job": "pipeline",
+    "run_job": "run",
 }
 __all__ = list(_MODULES)
 

@@ -8,7 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Literal, NotRequired, TypedDict, TypeVar, cast
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    NotRequired,
+    TypedDict,
+    TypeVar,
+    cast,
+    final,
+)
 
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import estimator_class
@@ -28,7 +38,7 @@ if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.storage.table.stored import Table
 
 T = TypeVar("T")
-Kind = Literal["fit", "predict", "recut"]
+Kind = Literal["fit", "predict", "recut", "edit"]
 Finding = Literal["groups", "cuts", "topics"]
 
 PREVIOUS_CLUSTER = "previous_cluster"
@@ -89,8 +99,8 @@ class Preparation(TypedDict):
     kept: bool  # whether the transform is the previous run's
 
 
-class Settled(TypedDict):
-    """The previous run's clusters that have not changed, as they were when they last did."""
+class Shapes(TypedDict):
+    """Some clusters' numbers, means, root mean square radii and counts of rows."""
 
     numbers: Array
     centres: Array
@@ -106,7 +116,8 @@ class Choice(TypedDict):
     parameters: dict[str, Any]  # those that `auto` set; the job's own come on top
     finding: Finding | None  # what `auto` took the clusters to be
     reason: str  # empty if the user chose
-    settled: Settled | None  # if there is a previous run to compare the rows with
+    # The previous run's unedited clusters that have not changed, as they were when they last did.
+    settled: Shapes | None
 
 
 class StoredModel(TypedDict):
@@ -114,6 +125,26 @@ class StoredModel(TypedDict):
 
     parameters: dict[str, Any]
     fields: dict[str, Any]  # those that the method's `Model` declares
+
+
+@final
+class Merge(TypedDict):
+    merged: list[int]  # rising; all get the first number
+
+
+@final
+class Split(TypedDict):
+    cluster: int
+    method: str
+    model: StoredModel  # fitted to the cluster's prepared rows
+    numbers: Array  # for each of its labels
+
+
+class Edits(TypedDict):
+    """What turns the model's clusters into the run's."""
+
+    unedited: Shapes  # by the model's labels
+    steps: list[Merge | Split]
 
 
 class FitCost(TypedDict):
@@ -125,7 +156,7 @@ class FitCost(TypedDict):
 
 
 class Numbering(TypedDict):
-    """How the model's labels appear in the run."""
+    """How labels appear in the run. They are the model's, or what any `edits` make of them."""
 
     numbers: Array  # the stable number for each label
     next_number: int  # the first that neither this run nor an earlier one has used
@@ -273,7 +304,10 @@ class PreviousLabels(TypedDict):
 
     table: str  # its path within the generation
     prepared: PreparedBlocks
-    labels: list[Piece]  # −1 for a far row
+    labels: list[Piece]  # of its model, without edits; −1 for a far row
+    parts: list[
+        list[Piece] | None
+    ]  # for each of its edits that is a split: as `Editing.apply` gives
 
 
 class SharedIds(TypedDict):
@@ -324,6 +358,7 @@ class Parts:
     choice: _Part[Choice] = _Part()
     model: _Part[StoredModel] = _Part()
     cost: _Part[FitCost] = _Part()
+    edits: _Part[Edits | None] = _Part()
     numbering: _Part[Numbering] = _Part()
     scores: _Part[Scores] = _Part()
     stability: _Part[Array | None] = _Part()  # by label; NaN where no refit could tell
@@ -332,7 +367,8 @@ class Parts:
 
     prepared: _Checkpoint[PreparedBlocks] = _Checkpoint()
     first_centres: _Checkpoint[Array | None] = _Checkpoint()
-    prepared_outputs: _Checkpoint[Columns] = _Checkpoint()  # in the model's labels
+    prepared_outputs: _Checkpoint[Columns] = _Checkpoint()  # by the labels of `numbering`
+    unedited_labels: _Checkpoint[list[Piece]] = _Checkpoint()
     previous_labels: _Checkpoint[PreviousLabels | None] = _Checkpoint()
     shared_ids: _Checkpoint[SharedIds | None] = _Checkpoint()
 
@@ -369,9 +405,32 @@ class Parts:
     @cached_property
     def estimator(self) -> Clusterer:
         """The fitted estimator that `model` holds."""
-        estimator = estimator_class(self.choice["method"])(**self.model["parameters"])
-        return estimator.set_model(self.model["fields"])
+        return load_estimator(self.choice["method"], self.model)
 
-    def save_estimator(self, estimator: Clusterer) -> None:
-        """Store a fitted estimator as `model`."""
-        self.model = StoredModel(parameters=estimator.get_params(), fields=estimator.get_model())
+    @property
+    def unedited(self) -> Shapes:
+        """The model's own clusters, by its labels."""
+        if self.edits is not None:
+            return self.edits["unedited"]
+        scores = self.scores
+        return Shapes(
+            numbers=scores["numbers"],
+            centres=scores["centres"],
+            spreads=scores["spreads"],
+            sizes=scores["sizes"],
+        )
+
+    @property
+    def names(self) -> dict[int, str]:
+        """The names that clusters have been given, by number."""
+        return {int(number): name for number, name in self.numbering["names"].items()}
+
+
+def stored_model(estimator: Clusterer) -> StoredModel:
+    """A fitted estimator as a run stores it."""
+    return StoredModel(parameters=estimator.get_params(), fields=estimator.get_model())
+
+
+def load_estimator(method: str, model: StoredModel) -> Clusterer:
+    """The estimator that was stored."""
+    return estimator_class(method)(**model["parameters"]).set_model(model["fields"])

@@ -14,7 +14,6 @@ from swarmcluster.flows.prepare.ingest import measure_input
 from swarmcluster.flows.resources import schedulers
 from swarmcluster.flows.resources.budget import Budget, budget_of, check_disk
 from swarmcluster.flows.resources.notices import log
-from swarmcluster.flows.results.run import Run
 from swarmcluster.flows.stages import STAGES, run_stage, stages_of
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import DamageError, InputError, StoreError
@@ -27,21 +26,21 @@ StageRunner = Callable[[str, Plan, Generation], None]
 _DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{3}Z\.zarr")
 
 
-def run_job(job: Job, runner: StageRunner = run_stage) -> Run:
+def carry_out(job: Job, runner: StageRunner = run_stage) -> Generation:
     """Fit or predict. A job with a `cron` line adds a dated run to the series at its output."""
     if job.cron is None:
         return run_plan(plan_job(job), runner)
     with runs.writing(job.output, runs.SERIES) as series:
         plan = _next_in_series(job)
         run = run_plan(plan, runner)
-        series.point_to(run.url.rpartition("/")[2])
+        series.point_to(Parts(run).url.rpartition("/")[2])
         for url in _unfinished_in_series(job.output):
             files.remove(url)
         return run
 
 
 def dry_run(job: Job) -> Budget:
-    """Make every check that `run_job` makes before it starts, and write nothing."""
+    """Make every check that `carry_out` makes before it starts, and write nothing."""
     runs.check_output(job.output, runs.RUN if job.cron is None else runs.SERIES)
     plan = plan_job(job) if job.cron is None else _next_in_series(job)
     _existing_run(plan)
@@ -49,7 +48,7 @@ def dry_run(job: Job) -> Budget:
         return _checked_budget(plan, client)
 
 
-def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Run:
+def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Generation:
     """Run the stages that are not done yet, and return the published run."""
     job = plan.job
     if (done := _existing_run(plan)) is not None:
@@ -79,7 +78,7 @@ def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Run:
             with in_stage("publish"):
                 report("clearing the workspace", 0, 1)
                 writer.publish(generation)
-    return Run(generation)
+    return generation
 
 
 def _run_stages(
@@ -94,7 +93,7 @@ def _run_stages(
             runner(name, plan, generation)
 
 
-def _existing_run(plan: Plan) -> Run | None:
+def _existing_run(plan: Plan) -> Generation | None:
     """The plan's run if the output holds it, or None if it may be written. Refuses another run."""
     output = plan.job.output
     runs.check_output(output)
@@ -106,7 +105,7 @@ def _existing_run(plan: Plan) -> Run | None:
             "Pass --overwrite to replace it, or choose another output."
         )
     current.check_whole()
-    return Run(current)
+    return current
 
 
 def _checked_budget(plan: Plan, client: object) -> Budget:
@@ -121,7 +120,7 @@ def _checked_budget(plan: Plan, client: object) -> Budget:
 def _next_in_series(job: Job) -> Plan:
     """The plan for a new dated run after the latest, or for one that was interrupted."""
     if job.model is None and (latest := runs.published(job.output)) is not None:
-        job = job.model_copy(update={"previous": Run(latest).url})
+        job = job.model_copy(update={"previous": Parts(latest).url})
     plan = plan_job(job)
     now = datetime.now(UTC)
     fresh = f"{job.output}/{now:%Y-%m-%dT%H%M%S}.{now.microsecond // 1000:03}Z.zarr"

@@ -4,10 +4,11 @@ import hashlib
 import importlib.metadata
 import json
 import platform
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from swarmcluster.flows.edit_request import Request
 from swarmcluster.flows.job import Job, PrepareOptions
 from swarmcluster.flows.methods import AUTO, estimator_class
 from swarmcluster.flows.parts import Kind, Parts, Record
@@ -32,8 +33,9 @@ class Plan:
     kind: Kind
     job: Job
     fingerprint: str
-    model: Generation | None = None  # of the run whose model is applied or cut again
+    model: Generation | None = None  # of the run whose model is applied, cut again or edited
     previous: Generation | None = None
+    request: Request | None = None  # of an edit
 
     def key(self) -> str:
         """A hash of all that the result depends on."""
@@ -50,7 +52,9 @@ class Plan:
             "model": self.model and self.model.name,
             "previous": self.previous and self.previous.name,
         }
-        facts = [self.kind, settings, self.fingerprint, version]
+        facts: list[Any] = [self.kind, settings, self.fingerprint, version]
+        if self.request is not None:
+            facts.append(asdict(self.request))
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
     @property
@@ -68,7 +72,7 @@ class Plan:
             kind=self.kind,
             fitted_rows=self.model is None
             or self.fits
-            or (self.kind == "recut" and Parts(self.model).record["fitted_rows"]),
+            or (self.kind != "predict" and Parts(self.model).record["fitted_rows"]),
             settings=self.job.settings(),
             fingerprint=self.fingerprint,
             versions={"python": platform.python_version(), **versions},
@@ -111,3 +115,21 @@ def plan_recut(model: str, **settings: Any) -> Plan:
     if not isinstance(job.k, int):
         raise InputError("A recut takes one number of clusters, not a range.")
     return Plan("recut", job, fitted.record["fingerprint"], fitted.generation)
+
+
+def plan_edit(run: Generation, request: Request, **settings: Any) -> Plan:
+    """The plan to edit a run's clusters. `settings` are `output` and resources."""
+    fitted = Parts(run)
+    if wrong := sorted(settings.keys() & fitted.job.settings().keys()):
+        raise InputError(f"An edit takes its settings from the run. Leave out {wrong[0]}.")
+    if not fitted.record["fitted_rows"]:
+        raise InputError(
+            f"{fitted.url} is a prediction. Edit the run that it came from, and predict again."
+        )
+    numbering = fitted.numbering
+    request.check(numbering["numbers"].tolist(), fitted.names, numbering["next_number"])
+    changed = {"model": fitted.url, "previous": None, "method": fitted.choice["method"]}
+    job = Job.of(**fitted.job.settings() | changed | settings)
+    if files.is_same(job.output, fitted.url):
+        raise InputError("An edit never changes its run. Name another output.")
+    return Plan("edit", job, fitted.record["fingerprint"], run, request=request)

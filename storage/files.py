@@ -35,6 +35,11 @@ def absolute(location: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
 
 
+def is_same(a: str, b: str) -> bool:
+    """Whether two absolute locations are one, also through a link or in another letter case."""
+    return a == b or (os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b))
+
+
 def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system and the path within it. Other processes write here too: no caching."""
     import fsspec

@@ -23,18 +23,31 @@ _WORK = 2**22  # rows × clusters in all refits together; more clusters get fewe
 
 
 def run(plan: Plan, parts: Parts) -> None:
-    """Store `stability`. A prediction has its model's."""
-    scores = parts.scores
-    k, filled = len(scores["sizes"]), int(np.count_nonzero(scores["sizes"]))
-    if not parts.record["fitted_rows"]:
-        assert plan.model is not None
-        parts.stability = Parts(plan.model).stability if plan.kind == "predict" else None
-        return
-    if not 2 <= filled <= MOST_CLUSTERS:
-        parts.stability = None
-        return
-    rows = prepared_rows(parts).rows.attach(labels=parts.prepared_outputs["labels"])
-    sizes = np.append(scores["sizes"], scores["metrics"]["noise"])
+    """Store `stability`. A cluster that was merged or split has none."""
+    if plan.model is not None and plan.kind != "recut":
+        model = Parts(plan.model)
+        numbers, found = model.numbering["numbers"], model.stability
+    else:
+        numbers, found = parts.unedited["numbers"], _of_the_model(plan, parts)
+    if found is not None:
+        steps = parts.edits["steps"] if parts.edits else []
+        edited = {
+            n
+            for step in steps
+            for n in (step["merged"] if "merged" in step else step["numbers"].tolist())
+        }
+        known = {n: one for n, one in zip(numbers.tolist(), found, strict=True) if n not in edited}
+        found = np.array([known.get(n, np.nan) for n in parts.numbering["numbers"].tolist()])
+    parts.stability = found if found is not None and np.isfinite(found).any() else None
+
+
+def _of_the_model(plan: Plan, parts: Parts) -> Array | None:
+    sizes = parts.unedited["sizes"]
+    k, filled = len(sizes), int(np.count_nonzero(sizes))
+    if not (parts.record["fitted_rows"] and 2 <= filled <= MOST_CLUSTERS):
+        return None
+    rows = prepared_rows(parts).rows.attach(labels=parts.unedited_labels)
+    sizes = np.append(sizes, parts.scores["metrics"]["noise"])
     wanted = (
         min(sample_size(rows.width, _ROWS, _VALUES), parts.estimator.most_refit_rows)
         * sizes
@@ -44,8 +57,7 @@ def run(plan: Plan, parts: Parts) -> None:
     drawn = reduce_blocks("sampling each cluster", rows, _draw, chances, plan.job.seed)
     x, w, labels = map(np.concatenate, drawn)
     n_refits = int(np.clip(_WORK // max(len(x) * filled, 1), FEWEST_REFITS, _REFITS))
-    found = stability(parts.estimator, x, w, labels, k, n_refits, plan.job.seed)
-    parts.stability = found if np.isfinite(found).any() else None
+    return stability(parts.estimator, x, w, labels, k, n_refits, plan.job.seed)
 
 
 def cost(work: Workload) -> Cost:

@@ -2,7 +2,7 @@
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.flows.choose.choose import chosen_estimator
-from swarmcluster.flows.parts import FitCost, Parts
+from swarmcluster.flows.parts import FitCost, Parts, stored_model
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.previous.carry_over import keep_settled, start_warm
@@ -20,7 +20,7 @@ def run(plan: Plan, parts: Parts) -> None:
     estimator.fit_rows(rows, workspace, offset)
     if before and estimator.keeps_clusters:
         keep_settled(estimator, before, parts, workspace)
-    parts.save_estimator(estimator)
+    parts.model = stored_model(estimator)
     task, driver, disk = map(int, estimator.cost(len(rows), rows.width))
     parts.cost = FitCost(task=task, driver=driver, disk=disk)
 

@@ -1,4 +1,4 @@
-"""The label stage: number the clusters, and write the outputs for each row of the table."""
+"""The label stage: number and edit the clusters, and write the outputs for each row of the table."""
 
 import math
 from functools import partial
@@ -14,36 +14,42 @@ from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics import far_rows
 from swarmcluster.clustering.metrics.matching import renumber
+from swarmcluster.flows.edits.steps import CLUSTER_OUTPUTS
+from swarmcluster.flows.model.edit import Clusters, edit_clusters, editing_cost
 from swarmcluster.flows.parts import PREVIOUS_CLUSTER, Numbering, Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
-from swarmcluster.flows.previous.carry_over import carry_numbers
+from swarmcluster.flows.previous.carry_over import carry_numbers, share_ids
 from swarmcluster.flows.previous.id_join import join_bytes
 from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 
-_CLUSTER_OUTPUTS = ("labels", "member_of")
-
 
 def run(plan: Plan, parts: Parts) -> None:
-    """Store the `numbering`, and the outputs under `rows`."""
+    """Store the `numbering` and the `edits`, and the outputs under `rows`."""
     estimator, prepared = parts.estimator, prepared_rows(parts)
     fitted_rows = parts.record["fitted_rows"]
     label = estimator.label_fitted_rows if fitted_rows else estimator.label_rows
-    parts.prepared_outputs = outputs = label(prepared.rows, parts.generation.workspace("fit"))
+    outputs = label(prepared.rows, parts.generation.workspace("fit"))
+    parts.unedited_labels = outputs["labels"]
 
     numbers, next_number, limit = np.arange(estimator.n_clusters_), estimator.n_clusters_, None
     if plan.previous is not None:
         numbers, next_number = carry_numbers(Parts(plan.previous), parts, outputs["labels"])
-    elif plan.model is not None and not fitted_rows:
-        of_model = Parts(plan.model).numbering
-        limit = of_model["far_distance"]
-        if plan.kind == "predict":
-            numbers, next_number = of_model["numbers"], of_model["next_number"]
+    elif plan.model is not None:
+        model = Parts(plan.model)
+        limit = None if fitted_rows else model.numbering["far_distance"]
+        if plan.kind != "recut":
+            numbers, next_number = model.unedited["numbers"], model.numbering["next_number"]
+    clusters = Clusters(outputs, numbers, next_number, {}, [])
+    outputs, numbers, next_number, names, notices = edit_clusters(plan, parts, clusters)
+    parts.prepared_outputs = outputs
+    if plan.previous is not None:
+        share_ids(Parts(plan.previous), parts, outputs["labels"], len(numbers))
 
     distances, n_far = _write_outputs(parts, prepared.selection, outputs, numbers, limit)
-    notices = list(estimator.notices_) if fitted_rows else []
+    notices = (estimator.notices_ if fitted_rows else []) + notices
     if n_far:
         notices.append(
             f"{n_far:,} of {len(prepared.rows):,} rows lie far from everything seen in training. "
@@ -52,17 +58,24 @@ def run(plan: Plan, parts: Parts) -> None:
     parts.numbering = Numbering(
         numbers=numbers,
         next_number=next_number,
-        names={},
+        names={str(number): name for number, name in names.items()},
         far_distance=far_rows.far_distance(distances) if limit is None else limit,
         notices=notices,
     )
 
 
 def cost(work: Workload) -> Cost:
-    """A model needs no more to label rows than it needed to be fitted."""
+    """A model needs no more to label rows than it needed to be fitted. A split is a fit."""
     joining = join_bytes(work.n_rows) if work.plan.previous else 0
-    task = max(work.fit.task, work.block_bytes, joining)
-    return Cost(task, work.fit.driver, disk=work.n_rows * OUTPUT_BYTES)
+    labelling = Cost(
+        max(work.fit.task, work.block_bytes, joining), work.fit.driver, work.n_rows * OUTPUT_BYTES
+    )
+    editing = editing_cost(work)
+    return Cost(
+        max(labelling.task, editing.task),
+        max(labelling.driver, editing.driver),
+        labelling.disk + editing.disk,
+    )
 
 
 def _write_outputs(
@@ -107,6 +120,6 @@ def _write(
     outputs["far"] = outputs["distance"] > (np.inf if limit is None else limit)
     for name, target in targets.items():
         values = outputs[name]
-        target.write(block.start, renumber(values, numbers) if name in _CLUSTER_OUTPUTS else values)
+        target.write(block.start, renumber(values, numbers) if name in CLUSTER_OUTPUTS else values)
     sample = outputs["distance"][outputs["labels"] != SET_ASIDE][::stride].copy()
     return [sample], int(outputs["far"].sum())

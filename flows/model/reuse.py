@@ -1,7 +1,7 @@
-"""The reuse stage: a prediction or a recut takes its model from another run."""
+"""The reuse stage: a prediction, a recut or an edit takes its model from another run."""
 
 from swarmcluster.clustering.core.descriptions import Cost
-from swarmcluster.flows.parts import Parts
+from swarmcluster.flows.parts import Parts, stored_model
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.resources.workload import Workload
 from swarmcluster.storage import files
@@ -14,7 +14,7 @@ def run(plan: Plan, parts: Parts) -> None:
     if plan.kind == "recut":
         assert isinstance(plan.job.k, int)
         fitted.estimator.recut(plan.job.k, parts.generation.workspace("fit"))
-    parts.save_estimator(fitted.estimator)
+    parts.model = stored_model(fitted.estimator)
     parts.cost = fitted.cost
 
 

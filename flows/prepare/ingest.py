@@ -18,10 +18,10 @@ _BATCH_BYTES = 256 * MB  # the readers' batches, which do not grow with the inpu
 
 
 def run(plan: Plan, parts: Parts) -> None:
-    """Read the job's inputs. A recut copies the table of the run that it cuts."""
+    """Read the job's inputs. A recut or an edit copies its run's table."""
     job = plan.job
     files.remove(parts.table_url)
-    if plan.model is not None and plan.kind == "recut":
+    if plan.model is not None and plan.kind != "predict":
         files.copy(Parts(plan.model).table_url, parts.table_url)
         return
     ingest(job.inputs, parts.table_url, job, rows_per_block, _layout_of_model(plan), report)
@@ -37,7 +37,7 @@ def cost(work: Workload) -> Cost:
 
 def measure_input(plan: Plan) -> Workload:
     """The size of what `run` will read, from its first rows. Refuses what is wrong with them."""
-    if plan.model is not None and plan.kind == "recut":
+    if plan.model is not None and plan.kind != "predict":
         table = Parts(plan.model).table
         reduced = table.sparse or table.layout.by_words
         return Workload(plan, table.n_rows, True, table.width, reduced, files.size(table.url))

@@ -48,7 +48,10 @@ def run(plan: Plan, parts: Parts) -> None:
         fitted = kept or fit_transform(parts.table, workspace, job)
     else:
         fitted = Fitted.stored(Parts(plan.model).transform)
-    parts.prepared, parts.preparation = apply_transform(parts.table, fitted, workspace)
+    parts.prepared, preparation = apply_transform(parts.table, fitted, workspace)
+    if plan.model is not None and plan.kind != "predict":  # the table is that run's too
+        preparation = Parts(plan.model).preparation
+    parts.preparation = preparation
     parts.transform = fitted.transform
 
 

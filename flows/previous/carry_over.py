@@ -25,7 +25,7 @@ def start_warm(estimator: Clusterer, before: Parts, parts: Parts) -> None:
         return
     rows, offset, selection = prepared_rows(parts)
     rows = rows.attach(labels=selection.select(labels))
-    means, mass = cluster_means(rows, len(before.numbering["numbers"]))
+    means, mass = cluster_means(rows, len(before.unedited["numbers"]))
     if mass.any():
         estimator.start_from(means[mass > 0] + offset)
 
@@ -35,43 +35,64 @@ def keep_settled(estimator: Clusterer, before: Parts, parts: Parts, workspace: W
     settled, labels = parts.choice["settled"], _previous_labels(before, parts)
     if settled is not None and labels is not None and len(settled["numbers"]):
         rows, _, selection = prepared_rows(parts)
-        kept = np.isin(before.numbering["numbers"], settled["numbers"])
+        kept = np.isin(before.unedited["numbers"], settled["numbers"])
         estimator.keep_clusters(rows, selection.select(labels), kept, workspace)
 
 
 def carry_numbers(before: Parts, parts: Parts, labels: list[Piece]) -> tuple[Array, int]:
     """The stable number for each of the model's labels, and the next number not yet used.
 
-    `labels` are those of the prepared rows. If both runs have IDs, this stores `shared_ids`.
+    `labels` are those of the prepared rows. Where the previous edits can be repeated, the numbers
+    are those from before them, and IDs, which know only the edited clusters, are of no help.
     """
-    new = prepared_rows(parts).selection.expand(labels, SET_ASIDE)
     old_numbers, next_number = before.numbering["numbers"], before.numbering["next_number"]
     k, evidence = parts.estimator.n_clusters_, []
     if (old := _previous_labels(before, parts)) is not None:
+        old_numbers, new = (
+            before.unedited["numbers"],
+            prepared_rows(parts).selection.expand(labels, SET_ASIDE),
+        )
         rows = Rows.without_features(parts.table.sizes, old=old, new=new)
         evidence.append(overlaps(rows, (len(old_numbers), k)))
-    if before.table.ids is not None and parts.table.ids is not None:
-        if (shared := parts.shared_ids) is None:
-            parts.shared_ids = shared = _join(before, parts, new)
+    if (old is None or before.edits is None) and (shared := share_ids(before, parts, labels, k)):
         evidence.append(shared["pairs"])
     numbers = match(evidence, old_numbers, next_number, k)
     return numbers, max(next_number, int(numbers.max()) + 1)
 
 
+def share_ids(before: Parts, parts: Parts, labels: list[Piece], k: int) -> SharedIds | None:
+    """Store `shared_ids` for the run's final labels, unless that is done or a run has no IDs."""
+    if parts.shared_ids is None and None not in (before.table.ids, parts.table.ids):
+        new = prepared_rows(parts).selection.expand(labels, SET_ASIDE)
+        parts.shared_ids = _join(before, parts, new, k)
+    return parts.shared_ids
+
+
+def as_today(before: Parts, parts: Parts, labels: list[Piece]) -> list[Readable]:
+    """Labels for the rows that the previous transform keeps, for those that this run's does."""
+    return prepared_rows(parts).selection.select(_for_the_table(before, parts, labels))
+
+
 def _previous_labels(before: Parts, parts: Parts) -> list[Readable] | None:
     """The previous model's labels for each block of this run's table, if it could give any."""
-    if (found := parts.previous_labels) is None:
-        return None
-    return prepared_as_before(before, parts, found).selection.expand(found["labels"], SET_ASIDE)
+    found = parts.previous_labels
+    return None if found is None else _for_the_table(before, parts, found["labels"])
 
 
-def _join(before: Parts, parts: Parts, labels: list[Readable]) -> SharedIds:
+def _for_the_table(before: Parts, parts: Parts, labels: list[Piece]) -> list[Readable]:
+    assert parts.previous_labels is not None
+    return prepared_as_before(before, parts, parts.previous_labels).selection.expand(
+        labels, SET_ASIDE
+    )
+
+
+def _join(before: Parts, parts: Parts, labels: list[Readable], k: int) -> SharedIds:
     table, old_labels = parts.table, _blocks(before, before.outputs["labels"])
     old, new = (
         Rows.without_features(run.table.sizes, ids=_blocks(run, run.table.ids), labels=its_labels)
         for run, its_labels in ((before, old_labels), (parts, labels))
     )
-    shape = before.numbering["next_number"], parts.estimator.n_clusters_
+    shape = before.numbering["next_number"], k
     url = f"{parts.rows_url}/{PREVIOUS_CLUSTER}"
     target = arrays.create_array(url, (table.n_rows,), np.int32, table.block_rows, ["row"])
     pairs, dropped, added = join_by_id(old, new, shape, target, parts.generation.workspace())

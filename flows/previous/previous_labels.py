@@ -8,8 +8,10 @@ from swarmcluster.clustering.core.inputs import NOISE
 from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.core.progress import report
-from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.core.rows import Block, Columns, Rows
+from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.flows.edits.steps import Editing
 from swarmcluster.flows.parts import Parts, PreviousLabels
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare import ingest as ingest_stage
@@ -43,11 +45,14 @@ def run(plan: Plan, parts: Parts) -> None:
         return
     rows = open_prepared(table, before.transform, blocks).rows
     outputs = before.estimator.label_rows(rows, workspace)
+    splits = _split_as_before(before, rows, outputs, workspace)
     rows = Rows.without_features(rows.sizes, labels=outputs["labels"], distance=outputs["distance"])
     limit = before.numbering["far_distance"]
     near = map_blocks("finding far rows", rows, workspace, "near", _far_rows_as_noise, limit)
     path = table.url.removeprefix(f"{parts.generation.url}/")
-    parts.previous_labels = PreviousLabels(table=path, prepared=blocks, labels=near["labels"])
+    parts.previous_labels = PreviousLabels(
+        table=path, prepared=blocks, labels=near["labels"], parts=splits
+    )
 
 
 def cost(work: Workload) -> Cost:
@@ -65,6 +70,16 @@ def prepared_as_before(before: Parts, parts: Parts, found: PreviousLabels) -> Pr
     """This run's rows in the previous run's coordinates."""
     table = Table(f"{parts.generation.url}/{found['table']}")
     return open_prepared(table, before.transform, found["prepared"])
+
+
+def _split_as_before(
+    before: Parts, rows: Rows, outputs: Columns, workspace: Workspace
+) -> list[list[Piece] | None]:
+    """For each of the previous run's edits that is a split, the part that each row falls in."""
+    if before.edits is None:
+        return []
+    editing = Editing(rows, {"labels": outputs["labels"]}, before.unedited["numbers"], workspace)
+    return [editing.apply(step) for step in before.edits["steps"]]
 
 
 def _table_as_before(before: Parts, parts: Parts) -> Table:

@@ -1,15 +1,16 @@
 """Which of the previous clusters today's rows still bear out, and so what a refit must keep."""
 
-from typing import NamedTuple
+from copy import deepcopy
+from typing import Any, cast
 
 import numpy as np
 
 from swarmcluster.clustering.core.passes import reduce_blocks
-from swarmcluster.clustering.core.rows import Block
+from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.moments import Moments, moments
 from swarmcluster.flows.methods import estimator_class
-from swarmcluster.flows.parts import Choice, Parts, Settled
+from swarmcluster.flows.parts import Choice, Parts, Shapes
 from swarmcluster.flows.previous.previous_labels import prepared_as_before
 
 # A cluster has changed when its mean or its radius has moved by this share of its radius, and by
@@ -18,14 +19,6 @@ _DRIFT, _STANDARD_ERRORS = 0.25, 3
 # So many far rows may be a new cluster; by chance, under one in a thousand is far. Among cuts, it
 # takes enough for a segment.
 _FAR_ROWS, _FAR_SHARE, _SEGMENT_SHARE = 5, 0.003, 0.02
-
-
-class Shapes(NamedTuple):
-    """Clusters' means, root mean square radii and numbers of rows."""
-
-    centres: Array
-    spreads: Array
-    sizes: Array
 
 
 def is_drift(shift: Array, n_then: Array, n_now: Array) -> Array:
@@ -48,20 +41,20 @@ def continue_choice(choice: Choice, before: Parts, parts: Parts) -> Choice:
     is_comparable = parts.preparation["kept"] or parts.table.layout.by_words or parts.table.sparse
     if earlier["finding"] != "groups" or job.k in (None, before.job.k):
         choice["finding"] = earlier["finding"]
-    k, n_far = np.count_nonzero(before.scores["sizes"]), 0
+    k, n_far = np.count_nonzero(before.unedited["sizes"]), 0
     is_steady = False
     if parts.previous_labels is not None and is_comparable and before.has_settings(job, {"set"}):
-        then, (now, n_far) = _reference(before), _today(before, parts)
-        moved = np.linalg.norm(now.centres - then.centres, axis=1)
-        shift = np.maximum(moved, np.abs(now.spreads - then.spreads)) / radii(then.spreads)
-        settled = (now.sizes > 0) & ~is_drift(shift, then.sizes, now.sizes)
-        choice["settled"] = Settled(
-            numbers=before.numbering["numbers"][settled],
-            centres=then.centres[settled],
-            spreads=then.spreads[settled],
-            sizes=then.sizes[settled],
+        found = parts.previous_labels
+        rows = prepared_as_before(before, parts, found).rows.attach(labels=found["labels"])
+        then, now = _reference(before), shapes_of(rows, before.unedited["numbers"])
+        n_far = len(rows) - int(now["sizes"].sum()) - before.scores["metrics"]["noise"]
+        moved = np.linalg.norm(now["centres"] - then["centres"], axis=1)
+        shift = np.maximum(moved, np.abs(now["spreads"] - then["spreads"])) / radii(then["spreads"])
+        settled = (now["sizes"] > 0) & ~is_drift(shift, then["sizes"], now["sizes"])
+        choice["settled"] = cast(
+            Shapes, {key: cast(Array, one)[settled] for key, one in then.items()}
         )
-        k = np.count_nonzero(now.sizes)
+        k = np.count_nonzero(now["sizes"])
         is_steady = settled.sum() == k and n_far < max(_FAR_ROWS, _FAR_SHARE * parts.table.n_rows)
     if choice["finding"] == "cuts":  # no k is more right than the one that users know
         k += n_far >= max(_FAR_ROWS, _SEGMENT_SHARE * parts.table.n_rows)
@@ -74,27 +67,19 @@ def continue_choice(choice: Choice, before: Parts, parts: Parts) -> Choice:
 
 def _reference(before: Parts) -> Shapes:
     """Each previous cluster as it was when it last changed, so that slow drift adds up."""
-    scores, settled = before.scores, before.choice["settled"]
-    then = Shapes(scores["centres"].copy(), scores["spreads"].copy(), scores["sizes"].copy())
-    if settled is not None and before.preparation["kept"]:
-        _, own, held = np.intersect1d(scores["numbers"], settled["numbers"], return_indices=True)
-        for array, kept in zip(
-            then, (settled["centres"], settled["spreads"], settled["sizes"]), strict=True
-        ):
-            array[own] = kept[held]
-    return then
+    then: Any = deepcopy(before.unedited)
+    if (settled := before.choice["settled"]) is not None and before.preparation["kept"]:
+        _, own, held = np.intersect1d(then["numbers"], settled["numbers"], return_indices=True)
+        for key, values in settled.items():
+            then[key][own] = cast(Array, values)[held]
+    return cast(Shapes, then)
 
 
-def _today(before: Parts, parts: Parts) -> tuple[Shapes, int]:
-    """The previous clusters among today's rows, and how many rows are in none of them."""
-    found = parts.previous_labels
-    assert found is not None
-    rows = prepared_as_before(before, parts, found).rows.attach(labels=found["labels"])
-    k = len(before.numbering["numbers"])
-    summed, sizes = reduce_blocks("measuring the previous clusters", rows, _measure, k)
+def shapes_of(rows: Rows, numbers: Array) -> Shapes:
+    """The clusters of prepared rows that have `labels` attached, in one pass."""
+    summed, sizes = reduce_blocks("measuring clusters", rows, _measure, len(numbers))
     spreads = np.sqrt(summed.variances.sum(axis=1))
-    noise = before.scores["metrics"]["noise"]
-    return Shapes(summed.means, spreads, sizes), max(len(rows) - int(sizes.sum()) - noise, 0)
+    return Shapes(numbers=numbers, centres=summed.means, spreads=spreads, sizes=sizes)
 
 
 def _measure(block: Block, k: int) -> tuple[Moments, Array]:

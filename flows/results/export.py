@@ -3,18 +3,24 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from swarmcluster.flows.results.run import Run, open_run
+from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.export import STANDARD_OUTPUT, check_target, write_tables
 from swarmcluster.storage.readers.locations import find_files
 from swarmcluster.storage.store.arrays import Array
+from swarmcluster.storage.store.runs import open_generation
 from swarmcluster.storage.table.layout import find_column
 from swarmcluster.storage.table.stored import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ALL_COLUMNS = "*"
 
@@ -22,7 +28,7 @@ _Columns = dict[str, pa.Array]
 
 
 def export(
-    run: Run, file: str | os.PathLike[str], *, columns: Sequence[str] = (), long: bool = False
+    run: StoredRun, file: str | os.PathLike[str], *, columns: Sequence[str] = (), long: bool = False
 ) -> list[str]:
     """Write each row's ID, cluster, the method's outputs and some input columns; return notices.
 
@@ -33,13 +39,19 @@ def export(
     return write_tables(file, _blocks(run, names, long))
 
 
-def export_profiles(run: Run, file: str | os.PathLike[str]) -> list[str]:
+def as_frame(run: StoredRun, columns: Sequence[str]) -> "pd.DataFrame":
+    """The table that `export` writes."""
+    blocks = _blocks(run, _input_columns(run.table, columns), long=False)
+    return pa.concat_tables(blocks).to_pandas()
+
+
+def export_profiles(run: StoredRun, file: str | os.PathLike[str]) -> list[str]:
     """Write a line for each cluster, in the input's units; return notices."""
     file = _checked(run, file)
     return write_tables(file, [pa.Table.from_pandas(run.profiles, preserve_index=False)])
 
 
-def _checked(run: Run, file: str | os.PathLike[str]) -> str:
+def _checked(run: StoredRun, file: str | os.PathLike[str]) -> str:
     """Refuse a target that would damage the run, or replace what it was made from."""
     check_target(file := os.fspath(file))
     if file == STANDARD_OUTPUT:
@@ -49,13 +61,13 @@ def _checked(run: Run, file: str | os.PathLike[str]) -> str:
         raise InputError(f"Cannot export to {file}: it is inside the run. Name a file beside it.")
     runs = [run]
     with suppress(InputError, StoreError):  # the fitted run may be gone
-        runs += [open_run(run.job.model)] if run.job.model else []
+        runs += [StoredRun(open_generation(run.job.model))] if run.job.model else []
     if any(target in _input_files(one) for one in runs):
         raise InputError(f"Cannot export to {file}: it is an input of the run. Name another file.")
     return file
 
 
-def _input_files(run: Run) -> set[str]:
+def _input_files(run: StoredRun) -> set[str]:
     # An earlier export may lie in an input folder, but is not among the files that were read.
     read = {name.rpartition("/")[2] for name in run.table.sources}
     found = []
@@ -79,7 +91,7 @@ def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name != table.layout.id]
 
 
-def _blocks(run: Run, names: list[str], long: bool) -> Iterator[pa.Table]:
+def _blocks(run: StoredRun, names: list[str], long: bool) -> Iterator[pa.Table]:
     table, sources = run.table, pa.array(run.table.sources)
     for block, (start, size) in enumerate(zip(table.starts, table.sizes, strict=True)):
         positions = np.arange(start, start + size)
@@ -87,6 +99,7 @@ def _blocks(run: Run, names: list[str], long: bool) -> Iterator[pa.Table]:
         ids = given[table.layout.id] if table.layout.id else pa.array(positions)
         outputs = {name: array[start : start + size] for name, array in run.outputs.items()}
         rows, results = _long(outputs) if long else (None, _wide(outputs))
+        results = _with_names(results, run.names)
         carried = {"source": sources.take(table.source_of(positions))} if len(sources) > 1 else {}
         taken = {*results, *carried}
         first = {_free_name(table.id_name, taken): ids}
@@ -95,6 +108,15 @@ def _blocks(run: Run, names: list[str], long: bool) -> Iterator[pa.Table]:
         if rows is not None:
             first, carried = ({n: c.take(rows) for n, c in one.items()} for one in (first, carried))
         yield pa.table(first | results | carried)
+
+
+def _with_names(results: _Columns, names: dict[int, str]) -> _Columns:
+    """The results with `cluster_name` after `cluster`, if any cluster has a name."""
+    if not names:
+        return results
+    places = pc.index_in(results["cluster"], pa.array(list(names), results["cluster"].type))
+    named = pa.array(list(names.values()), pa.string()).take(places)
+    return {"cluster": results["cluster"], "cluster_name": named} | results
 
 
 def _free_name(name: str, taken: set[str]) -> str:

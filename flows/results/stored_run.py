@@ -51,7 +51,7 @@ class StoredRun:
 
     @property
     def kind(self) -> Kind:
-        """Which command made it: "fit", "predict" or "recut"."""
+        """Which command made it: "fit", "predict", "recut" or "edit"."""
         return self.record["kind"]
 
     @property
@@ -108,13 +108,13 @@ class StoredRun:
 
     @property
     def numbers(self) -> Array:
-        """The stable number for each of the estimator's labels."""
-        return self._parts.numbering["numbers"]
+        """The stable number for each of the estimator's labels, before any merge or split."""
+        return self._parts.unedited["numbers"]
 
     @property
     def names(self) -> dict[int, str]:
         """The names that clusters have been given, by number."""
-        return {int(number): name for number, name in self._parts.numbering["names"].items()}
+        return self._parts.names
 
     @property
     def scores(self) -> Scores:
@@ -131,7 +131,10 @@ class StoredRun:
         """By cluster number, from 0 to 1: how well it comes back when the rows are resampled."""
         if (found := self._parts.stability) is None:
             return {}
-        return {int(self.numbers[c]): float(found[c]) for c in np.flatnonzero(np.isfinite(found))}
+        return {
+            int(self.scores["numbers"][c]): float(found[c])
+            for c in np.flatnonzero(np.isfinite(found))
+        }
 
     @property
     def verdict(self) -> Verdict:
@@ -141,7 +144,10 @@ class StoredRun:
     @property
     def profiles(self) -> "pd.DataFrame":
         """What sets each cluster apart, in the input's units."""
-        return profile_frame(self.scores, self._parts.stability)
+        frame = profile_frame(self.scores, self._parts.stability)
+        if self.names:
+            frame.insert(1, "cluster_name", frame["cluster"].map(self.names))
+        return frame
 
     @property
     def topics(self) -> Topics | None:

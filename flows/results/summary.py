@@ -9,14 +9,14 @@ from dask.utils import format_bytes
 from swarmcluster.flows.parts import Changes
 from swarmcluster.flows.resources.budget import Budget
 from swarmcluster.flows.resources.notices import printable
-from swarmcluster.flows.results.run import Run
+from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.wording import METRIC_NAMES
 from swarmcluster.storage.wording import count, listed
 
 _MOST_CLUSTERS, _MOST_COLUMNS, _KEYWORDS, _LINE = 20, 30, 6, 100
 
 
-def run_as_json(run: Run) -> dict[str, Any]:
+def run_as_json(run: StoredRun) -> dict[str, Any]:
     """All that the text says, for programs."""
     return {
         "run": run.url,
@@ -25,6 +25,7 @@ def run_as_json(run: Run) -> dict[str, Any]:
         "reason": run.reason,
         "metric": run.transform["metric"],
         "verdict": run.verdict._asdict(),
+        "names": {str(number): name for number, name in run.names.items()},
         "stability": {str(number): value for number, value in run.stability.items()},
         "n_rows": run.metrics["n_rows"],
         "n_clusters": run.metrics["n_clusters"],
@@ -37,7 +38,7 @@ def run_as_json(run: Run) -> dict[str, Any]:
     }
 
 
-def metric_rows(run: Run) -> list[tuple[str, Any]]:
+def metric_rows(run: StoredRun) -> list[tuple[str, Any]]:
     """The counts and the measures that are defined for this run, by their display names."""
     metrics = run.metrics
     counts = {
@@ -50,7 +51,7 @@ def metric_rows(run: Run) -> list[tuple[str, Any]]:
     return [(name, metrics[key]) for key, name in names.items() if metrics.get(key) is not None]
 
 
-def run_as_text(run: Run) -> str:
+def run_as_text(run: StoredRun) -> str:
     """What was clustered, what was found, and how good it is."""
     metrics, preparation = run.metrics, run.preparation
     apart = {"noise": metrics["noise"], "set aside": metrics["set_aside"]}
@@ -83,17 +84,26 @@ def run_as_text(run: Run) -> str:
     return "\n".join(lines)
 
 
-def _sizes(run: Run) -> list[str]:
+def _sizes(run: StoredRun) -> list[str]:
     sizes = sorted(run.metrics["sizes"].items(), key=lambda item: (-item[1], int(item[0])))
     topics = run.topics["topics"] if run.topics else []
     keywords = {str(one["cluster"]): ", ".join(one["keywords"][:_KEYWORDS]) for one in topics}
     stability = {str(number): f"{value:.2f}" for number, value in run.stability.items()}
-    rows = [("Cluster", "Rows", "Share", "Stability" * bool(stability), "Keywords" * bool(topics))]
+    rows = [
+        (
+            "Cluster",
+            "Rows",
+            "Share",
+            "Stability" * bool(stability),
+            "Name" * bool(run.names),
+            "Keywords" * bool(topics),
+        )
+    ]
     for number, size in sizes[:_MOST_CLUSTERS]:
         figures = f"{size:,}", f"{size / run.metrics['n_rows']:.1%}", stability.get(number, "")
-        rows.append((number, *figures, keywords.get(number, "")))
+        rows.append((number, *figures, run.names.get(int(number), ""), keywords.get(number, "")))
     more = len(sizes) - _MOST_CLUSTERS
-    return _aligned(rows, ">>>><") + [f"and {more:,} smaller clusters"] * (more > 0)
+    return _aligned(rows, ">>>><<") + [f"and {more:,} smaller clusters"] * (more > 0)
 
 
 def _changes(changes: Changes | None) -> dict[str, str]:
@@ -149,4 +159,5 @@ def budget_as_text(budget: Budget) -> str:
 def _aligned(rows: Iterable[tuple[str, ...]], sides: str) -> list[str]:
     rows = [tuple(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows]
+    cells = (zip(row, sides, widths, strict=True) for row in rows)
+    return ["  ".join("{:{}{}}".format(*cell) for cell in row if cell[2]).rstrip() for row in cells]

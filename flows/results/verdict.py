@@ -28,20 +28,20 @@ def verdict(scores: Scores, finding: Finding | None, stability: Array | None) ->
     if silhouette is None:
         return Verdict("One cluster", "The rows are not divided, so there is nothing to compare.")
     label, nature = _nature(finding, silhouette, scores["centres"].shape[1])
-    if stability is None:
+    if stability is None or not np.isfinite(stability[scores["sizes"] > 0]).any():
         return Verdict(label, f"{nature} Their stability was not measured.")
     sizes, numbers = scores["sizes"], scores["numbers"]
     known = (sizes > 0) & np.isfinite(stability)
     stable, doubtful = known & (stability >= STABLE), known & (stability < DOUBTFUL)
-    share = sizes[stable].sum() / sizes.sum()
+    share = sizes[stable].sum() / sizes[known].sum()
     grade = "stable" if share >= _NEARLY_ALL else "partly stable"
     if np.average(stability[known], weights=sizes[known]) < DOUBTFUL:
         grade = "unstable"
-    if stable.sum() == np.count_nonzero(sizes):
-        repeats = "All of them come back when the rows are resampled."
+    if stable.sum() == known.sum():
+        repeats = f"All {'of them' if known.sum() == np.count_nonzero(sizes) else 'that were measured'} come back when the rows are resampled."
     elif stable.any():
         repeats = (
-            f"{stable.sum()} of {np.count_nonzero(sizes)}, with {min(share, 0.99):.0%} of the "
+            f"{stable.sum()} of {known.sum()}, with {min(share, 0.99):.0%} of the "
             f"rows, come{'s' * int(stable.sum() == 1)} back when the rows are resampled."
         )
     else:
@@ -49,6 +49,8 @@ def verdict(scores: Scores, finding: Finding | None, stability: Array | None) ->
     if doubtful.any() and stable.any():
         names = listed(np.sort(numbers[doubtful]).tolist())
         repeats += f" Do not rely on cluster{'s' * int(doubtful.sum() > 1)} {names}."
+    if unknown := np.sort(numbers[(sizes > 0) & ~known]).tolist():
+        repeats += f" Not measured, being edited or too small: {listed(unknown)}."
     return Verdict(f"{label}, {grade}", f"{nature} {repeats}")
 
 

@@ -20,10 +20,11 @@ from prefect.cache_policies import NO_CACHE
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.progress import Progress, watched_by
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.pipeline import run_job
+from swarmcluster.flows.pipeline import carry_out
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.results.summary import metric_rows
+from swarmcluster.flows.run import Run
 from swarmcluster.flows.stages import run_stage
 from swarmcluster.storage.errors import DamageError, InputError
 from swarmcluster.storage.store.runs import Generation
@@ -58,7 +59,7 @@ def _run(job: Job) -> str:
     log.setLevel(log.level or logging.INFO)
     log.addHandler(handler)
     try:
-        run = run_job(job, _as_task)
+        run = Run(carry_out(job, _as_task))
     finally:
         log.removeHandler(handler)
     for notice in run.notices:

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from swarmcluster.clustering.neighbors import knn_graph as knn_graph
     from swarmcluster.clustering.overlap import OverlapClustering as OverlapClustering
     from swarmcluster.clustering.som import ChainSOM as ChainSOM
-    from swarmcluster.flows.results.run import open_run as open_run
+    from swarmcluster.flows.run import cluster as cluster
+    from swarmcluster.flows.run import open_run as open_run
 
 # In a checkout, clustering/, flows/ and storage/ lie beside src/. A wheel has them in here.
 _source, _ = os.path.split(__path__[0])
@@ -25,8 +26,9 @@ _MODULES = {
     "ChainSOM": "clustering.som",
     "FuzzyCMeans": "clustering.fuzzy",
     "OverlapClustering": "clustering.overlap",
+    "cluster": "flows.run",
     "knn_graph": "clustering.neighbors",
-    "open_run": "flows.results.run",
+    "open_run": "flows.run",
 }
 __all__ = list(_MODULES)
 

@@ -178,7 +178,7 @@ class Writer:
         generation.clear_workspace()
         if published(self.url) is not None:
             files.flush(generation.url)
-        self.point_to(generation.name)
+        self.point_to(generation.name, generation.format_version)
         for other in _generations(self.url):
             if other != generation:
                 self.drop(other)
@@ -189,10 +189,10 @@ class Writer:
         files.remove(f"{generation.url}/{arrays.METADATA}")
         files.remove(generation.url)
 
-    def point_to(self, name: str | None) -> None:
+    def point_to(self, name: str | None, format_version: int = FORMAT_VERSION) -> None:
         """Set the root's pointer."""
         self.lease.check()
-        root = {_MARK: self.kind, "format_version": FORMAT_VERSION, "current": name}
+        root = {_MARK: self.kind, "format_version": format_version, "current": name}
         arrays.create_group(self.url, root)
 
 
@@ -217,6 +217,19 @@ def writing(url: str, kind: str = RUN) -> Iterator[Writer]:
         with suppress(OSError):  # as soon as one is not empty
             for folder in made:
                 os.rmdir(folder)
+
+
+def copy_run(source: Generation, url: str, *, overwrite: bool) -> Generation:
+    """Publish a copy of a run's generation at `url`."""
+    with writing(url) as writer:
+        if (current := published(url)) is not None and current.name == source.name:
+            return current
+        if current is not None and not overwrite:
+            raise InputError(f"{url} holds another run. Pass overwrite=True to replace it.")
+        copied = Generation(f"{url}/{source.name}", source.format_version)
+        files.copy(source.url, copied.url)
+        writer.publish(copied)
+        return copied
 
 
 def _missing_folders(url: str) -> list[str]:

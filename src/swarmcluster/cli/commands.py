@@ -15,7 +15,9 @@ from swarmcluster.storage.errors import InputError
 
 if TYPE_CHECKING:
     from swarmcluster.flows.job import Job
-    from swarmcluster.flows.results.run import Run
+    from swarmcluster.flows.run import Run
+
+_OF_ANY_JOB = ("output", "scheduler", "workers", "memory_limit", "overwrite")
 
 app = typer.Typer(
     help="Cluster tables, embeddings and documents, from a laptop to a cluster.",
@@ -127,8 +129,46 @@ def recut(
     with terminal():
         from swarmcluster.flows.pipeline import run_plan
         from swarmcluster.flows.plan import plan_recut
+        from swarmcluster.flows.run import Run
 
-        done = run_plan(plan_recut(**settings))
+        done = Run(run_plan(plan_recut(**settings)))
+    _show(done, as_json)
+
+
+@app.command()
+def edit(
+    stored: flags.Stored,
+    output: flags.Output = None,
+    merge: flags.Merge = None,
+    split: flags.Split = None,
+    name: flags.Name = None,
+    scheduler: flags.Scheduler = None,
+    workers: flags.Workers = None,
+    memory_limit: flags.MemoryLimit = None,
+    overwrite: flags.Overwrite = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Merge, then split, then name a run's clusters, as a new run."""
+    settings = _given({key: one for key, one in locals().items() if key in _OF_ANY_JOB})
+    with terminal():
+        from swarmcluster.flows.edit_request import Request
+        from swarmcluster.flows.pipeline import run_plan
+        from swarmcluster.flows.plan import plan_edit
+        from swarmcluster.flows.run import Run
+        from swarmcluster.storage.files import absolute
+        from swarmcluster.storage.store.runs import open_generation
+
+        if wrong := [one for one in name or [] if "=" not in one]:
+            raise InputError(f"--name takes N=TEXT, not {wrong[0]!r}.")
+        request = Request.of(
+            merges=[one.split(",") for one in merge or []],
+            splits=[
+                (n, k if equals else None)
+                for n, equals, k in (one.partition("=") for one in split or [])
+            ],
+            names=[one.partition("=")[::2] for one in name or []],
+        )
+        done = Run(run_plan(plan_edit(open_generation(absolute(stored)), request, **settings)))
     _show(done, as_json)
 
 
@@ -147,7 +187,7 @@ def export(
     """Write each row's cluster, in input order."""
     with terminal():
         from swarmcluster.flows.results import export as exporting
-        from swarmcluster.flows.results.run import open_run
+        from swarmcluster.flows.run import open_run
 
         if profiles and (columns or long):
             raise InputError("--profiles goes with neither --columns nor --long.")
@@ -170,7 +210,7 @@ def report(
 ) -> None:
     """Write one HTML file that shows a run and works offline."""
     with terminal():
-        from swarmcluster.flows.results.run import open_run
+        from swarmcluster.flows.run import open_run
 
         opened = open_run(stored)
         page = output or _report_beside(opened)
@@ -229,8 +269,7 @@ def _parameter(assignment: str) -> tuple[str, Any]:
 
 def _run_directly_or_as_flow(job: "Job") -> "Run":
     """Through the flow if a Prefect API is configured: a temporary server would take 15 seconds."""
-    from swarmcluster.flows.pipeline import run_job
-    from swarmcluster.flows.results.run import open_run
+    from swarmcluster.flows.run import open_run, run_job
     from swarmcluster.flows.scheduled.settings import api_url
 
     # Prefect's own log stays on its server, and an error is reported here once.

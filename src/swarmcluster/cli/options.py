@@ -32,6 +32,10 @@ Seed = Annotated[_Whole, _flag("N", "Default: 0.")]
 Set = Annotated[list[str] | None, _flag("NAME=VALUE", "A parameter of the estimator.")]
 Previous = Annotated[_Text, _flag("RUN", "Continue this run's clusters.")]
 
+Merge = Annotated[list[str] | None, _flag("A,B", "Join these under the lowest number.")]
+Split = Annotated[list[str] | None, _flag("N[=K]", "Divide a cluster, into K parts.")]
+Name = Annotated[list[str] | None, _flag("N=TEXT", "Name a cluster.")]
+
 Id = Annotated[_Text, _flag("COL", "The rows' IDs.")]
 Columns = Annotated[_Text, _flag("A,B", "Cluster only these.")]
 Exclude = Annotated[_Text, _flag("A,B", "Leave these out.")]

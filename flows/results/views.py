@@ -1,4 +1,4 @@
-"""`Run`: a finished run, with the other forms that it can take."""
+"""The other forms that a finished run can take."""
 
 import os
 from typing import Any
@@ -6,22 +6,18 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.flows.results.stored_run import StoredRun
-from swarmcluster.storage import files
 from swarmcluster.storage.store.arrays import Array, StoredArray
-from swarmcluster.storage.store.runs import open_generation
 
 
-def open_run(location: str | os.PathLike[str]) -> "Run":
-    """The run at a path or URL, or the latest run of a schedule's folder."""
-    return Run(open_generation(files.absolute(location)))
+class RunViews(StoredRun):
+    """A run as a dataset, a report and pictures."""
 
-
-class Run(StoredRun):
-    """The result of a job. It never changes what is stored."""
+    is_temporary = False  # its store is then deleted with it
 
     def __repr__(self) -> str:
         n_rows, n_clusters = self.metrics["n_rows"], self.metrics["n_clusters"]
-        return f"<Run {self.url}: {self.method}, {n_rows:,} rows, {n_clusters:,} clusters>"
+        where = "" if self.is_temporary else f" {self.url}"
+        return f"<Run{where}: {self.method}, {n_rows:,} rows, {n_clusters:,} clusters>"
 
     def to_xarray(self) -> Any:
         """The outputs as a lazy xarray Dataset along `row`, with the IDs as a coordinate."""
@@ -37,7 +33,8 @@ class Run(StoredRun):
 
         ids = {} if self.table.ids is None else {"id": lazy(self.table.ids)}
         variables = {name: lazy(array) for name, array in self.outputs.items()}
-        return xarray.Dataset(variables, ids, {"method": self.method, **self.metrics})
+        dataset = xarray.Dataset(variables, ids, {"method": self.method, **self.metrics})
+        return dataset.load() if self.is_temporary else dataset
 
     def report(self, location: str | os.PathLike[str]) -> None:
         """Write the HTML report."""

@@ -1,0 +1,1 @@
+"""How merges and splits change the clusters that a model gives."""
