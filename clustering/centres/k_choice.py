@@ -8,6 +8,7 @@ import numpy as np
 from swarmcluster.clustering.centres.k_range import geometric_ks
 from swarmcluster.clustering.centres.k_scores import (
     CONVINCING,
+    FAINT,
     LEAST_SPLIT,
     SMALL_CLUSTER,
     Score,
@@ -24,7 +25,6 @@ Proposer: TypeAlias = Callable[[list[int]], list[Array]]
 
 _EVERY_K_UP_TO = 12  # among so few clusters, one more changes the score too much to be skipped
 BETWEEN = 8  # further k that a pass tries between the neighbours of the best
-_FAINT = 1 / 3  # the contrast of a silhouette a quarter of the way from the baseline to 1
 _NEAR_THE_END = 0.9  # scores that still rise at the range's end may peak just before it by chance
 
 
@@ -75,7 +75,7 @@ def choose(
     late = peak.k > _NEAR_THE_END * end and 2 * best.k > end
     if late and end < bounds[-1] and best.contrast < CONVINCING:
         # The scores still rise at the end of the range, so they favour no k.
-        if best.contrast < _FAINT and len(rows) < SMALL_CLUSTER * peak.k:
+        if best.contrast < FAINT and len(rows) < SMALL_CLUSTER * peak.k:
             (centres,) = propose([_knee(ranked)])
         notices = [
             f"These clusters keep dividing, so {len(centres)} is no more right than other numbers. "

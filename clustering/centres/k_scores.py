@@ -23,6 +23,7 @@ from swarmcluster.clustering.kernels.jit import Array
 # first number is penalised by the second, or by the third times the highest contrast if less.
 _FREE_CLUSTERS, _PENALTY, _PENALTY_SHARE = 16, 0.02, 0.1
 CONVINCING = 1.0  # the contrast of a silhouette halfway from the baseline to 1
+FAINT = 1 / 3  # and of one a quarter of the way
 # Clusters of fewer rows gain contrast from any few that are alike, such as versions of a story.
 SMALL_CLUSTER = 50
 

@@ -12,7 +12,7 @@ from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 
 # A few steps correct the borders that micro-clusters drew; many would lose the hierarchy.
-_STEPS = 3
+FEW_STEPS = 3
 
 
 def as_points(means: Array, cosine: bool) -> Array:
@@ -21,8 +21,10 @@ def as_points(means: Array, cosine: bool) -> Array:
     return as_centres(means / np.maximum(lengths, 1e-30))
 
 
-def refine(sample: Coreset, means: Array, cosine: bool) -> tuple[Array, Array]:
-    """The means (k, d) and weights (k,) after a few of Lloyd's steps on the sample."""
+def refine(
+    sample: Coreset, means: Array, cosine: bool, steps: int = FEW_STEPS
+) -> tuple[Array, Array]:
+    """The means (k, d) and weights (k,) after some of Lloyd's steps on the sample."""
     mass = np.zeros(len(means))
 
     def sweep(means: Array) -> Totals:
@@ -35,4 +37,4 @@ def refine(sample: Coreset, means: Array, cosine: bool) -> tuple[Array, Array]:
             sums[empty] = sample.x[far[: empty.sum()]]
         return Totals(sums, np.where(empty, 1, mass), error)
 
-    return converge(sweep, means, max_iter=_STEPS, tol=0, last_sweep=False).centres, mass
+    return converge(sweep, means, max_iter=steps, tol=0, last_sweep=False).centres, mass

@@ -24,6 +24,7 @@ from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 from swarmcluster.clustering.overlap.labels import Space, label_by_leaves, label_by_means
 from swarmcluster.clustering.overlap.memberships import Topics, least_joining_share
+from swarmcluster.clustering.overlap.topic_count import topic_count
 from swarmcluster.clustering.preprocessing.sparse import (
     DEFAULT_COMPONENTS,
     MOST_COMPONENTS,
@@ -66,6 +67,8 @@ class OverlapClustering(OverlapModel, CentreClusterer):
     n_components : the width to which wider sparse rows are reduced.
     osam_slope, osam_intercept : the line of the OSAM linkage; the defaults are the paper's.
     refit_osam : fit that line to these rows instead.
+    from_words : the rows are TF-IDF or its components. They have their own rules for k and for
+        further clusters.
 
     Attributes
     ----------
@@ -86,6 +89,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
     osam_slope: float = 0.1713
     osam_intercept: float = 7.1809
     refit_osam: bool = False
+    from_words: bool = False
     metric: str = "cosine"
     random_state: Any = 0
 
@@ -101,8 +105,27 @@ class OverlapClustering(OverlapModel, CentreClusterer):
             self._grow(*leaves.distinct_rows(rows if self.variant == "paper" else dense))
         else:
             self._grow(*checkpointed(workspace, "micro", partial(self._micro_clusters, dense, ks)))
-        k = len(self._choose(dense, k_search, self._means_of_cuts, workspace)) if ks[1:] else ks[0]
+        k = ks[0]
+        if ks[1:]:
+            k = len(means := self._choose(dense, k_search, self._means_of_cuts, workspace))
+            if self.from_words and self.n_clusters is None and self.k_scores_:
+                k = self._count_topics(dense, self.k_scores_, means, workspace)
         self._keep_cut(k, least=ks[0])
+
+    def _count_topics(
+        self, rows: Rows, scores: dict[str, list[float]], chosen: Array, workspace: Workspace
+    ) -> int:
+        """The k for rows of words. Micro-clusters are placed anew, to suit that k alone."""
+        k = topic_count(self._sample, scores, chosen, len(rows))
+        if k != len(chosen):
+            self.notices_ = [
+                f"The number of topics, {k}, is how many stand out from differences in wording. "
+                "Give k for another."
+            ]
+        if not self._on_rows:
+            place = partial(self._micro_clusters, rows, range(k, k + 1))
+            self._grow(*checkpointed(workspace, "topics", place))
+        return k
 
     def _reduce(self, rows: Rows, workspace: Workspace) -> Rows:
         """The rows in dense form: their components, if they are sparse and wide."""
@@ -116,7 +139,9 @@ class OverlapClustering(OverlapModel, CentreClusterer):
 
     def _micro_clusters(self, rows: Rows, ks: range) -> list[Array]:
         """The micro-clusters' means and weights: fitted on the coreset, summed over all rows."""
-        means, _ = self._place_micro_clusters(len(rows), ks)
+        means, mass = self._place_micro_clusters(len(rows), ks)
+        if self.from_words:  # moving them would lose the cut that they were chosen for
+            return [means, mass]
         points = centres.as_points(means, self._cosine)
         totals = totals_over_rows("summing micro-clusters", rows, points)
         return [totals.means(), totals.mass[totals.mass > 0]]
@@ -183,6 +208,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         check_choice("variant", self.variant, ("micro", "paper"))
         check_choice("linkage", self.linkage, LINKAGES)
         check_choice("refit_osam", self.refit_osam, (False, True))
+        check_choice("from_words", self.from_words, (False, True))
         check_number("overlap", self.overlap, 0, 1)
         check_number("max_memberships", self.max_memberships, 1, _MOST_MEMBERSHIPS, whole=True)
         check_number("threshold", self.threshold, 0, 1)
@@ -250,7 +276,9 @@ class OverlapClustering(OverlapModel, CentreClusterer):
             intercept=float(self.osam_intercept),
         )
         most = int(self.max_memberships)
-        return growth.Settings(rule, self._cosine, most, self.refit_osam, self._on_rows)
+        return growth.Settings(
+            rule, self._cosine, most, self.refit_osam, self._on_rows, self.from_words
+        )
 
     @property
     def _space(self) -> Space:
@@ -258,7 +286,9 @@ class OverlapClustering(OverlapModel, CentreClusterer):
 
     @property
     def _topics(self) -> Topics:
-        return Topics(self.centres_, self.cluster_weights_, self._cosine, self.threshold)
+        return Topics(
+            self.centres_, self.cluster_weights_, self._cosine, self.threshold, self.from_words
+        )
 
     @property
     def _sample(self) -> Coreset:

@@ -1,23 +1,30 @@
 """Build hierarchies over the leaves, and pick the one that gives the tightest k clusters."""
 
 from functools import partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import adjusted_rand_score
 
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import as_centres
 from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap import leaves
-from swarmcluster.clustering.overlap.centres import refine
+from swarmcluster.clustering.overlap.centres import FEW_STEPS, as_points, refine
 from swarmcluster.clustering.overlap.hierarchy import Hierarchy, agglomerate, partition
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 
 # A micro-cluster that straddles two topics ties them together for good, so several sets are tried:
 # as many as make up this number of micro-clusters, up to a limit.
 _MICRO_IN_ALL, _MOST_STARTS = 1024, 8
+# Topics of words have vague borders, so their cuts vary more. They get more sets, and enough steps
+# to settle.
+_MOST_STARTS_FOR_WORDS, _STEPS_FOR_WORDS = 16, 20
+_COMPARED_ROWS = 2048  # enough to tell how well two cuts agree
 
 
 class Settings(NamedTuple):
@@ -28,6 +35,7 @@ class Settings(NamedTuple):
     most: int  # the most clusters that a leaf may be in
     refit: bool
     on_rows: bool  # whether the leaves are rows, and not micro-clusters
+    words: bool  # whether the rows were made from words
 
 
 def grow(x: Any, w: Array, settings: Settings) -> list[Hierarchy]:
@@ -52,7 +60,8 @@ def tightest_cut(
     hierarchy, means, mass = max(cuts, key=lambda cut: _tightness(cut[1], cut[2], settings.cosine))
     if settings.on_rows:
         return hierarchy, means, mass
-    return hierarchy, *refine(sample, means, settings.cosine)
+    steps = _STEPS_FOR_WORDS if settings.words else FEW_STEPS
+    return hierarchy, *refine(sample, means, settings.cosine, steps)
 
 
 def _tightness(means: Array, mass: Array, cosine: bool) -> float:
@@ -63,18 +72,41 @@ def _tightness(means: Array, mass: Array, cosine: bool) -> float:
 def best_micro_clusters(
     sample: Coreset, count: int, k: int, settings: Settings, seed: int
 ) -> tuple[Array, Array]:
-    """The means and weights of the set of micro-clusters that gives the tightest k clusters."""
+    """The means and weights of the set of micro-clusters that gives the best k clusters.
+
+    That is the tightest cut; but for words the one that agrees most with the others, since the
+    tightest spends clusters on form letters and recurring notices.
+    """
     if count > _MICRO_IN_ALL // 2:
         return leaves.micro_clusters(sample, count, settings.cosine, seed, 0)
-    starts = range(min(_MICRO_IN_ALL // count, _MOST_STARTS))
-    tries = [task(_try, sample, count, k, settings, seed, start) for start in starts]
-    _, means, mass = max(run_tasks("placing micro-clusters", tries), key=lambda one: one[0])
-    return means, mass
+    starts = min(_MICRO_IN_ALL // count, _MOST_STARTS_FOR_WORDS if settings.words else _MOST_STARTS)
+    tasks = [task(_try, sample, count, k, settings, seed, start) for start in range(starts)]
+    tries = run_tasks("placing micro-clusters", tasks)
+    merits = _agreement(tries) if settings.words else [one.tightness for one in tries]
+    best: _Try = tries[int(np.argmax(merits))]
+    return best.means, best.mass
 
 
-def _try(
-    sample: Coreset, count: int, k: int, settings: Settings, seed: int, start: int
-) -> tuple[float, Array, Array]:
+class _Try(NamedTuple):
+    """A set of micro-clusters, and what its cut is like."""
+
+    means: Array
+    mass: Array
+    tightness: float
+    labels: Array  # of some of the sample's rows
+
+
+def _try(sample: Coreset, count: int, k: int, settings: Settings, seed: int, start: int) -> _Try:
     x, w = leaves.micro_clusters(sample, count, settings.cosine, seed, start)
     _, means, mass = tightest_cut(grow(x, w, settings), x, w, k, sample, settings)
-    return _tightness(means, mass, settings.cosine), x, w
+    some = np.ascontiguousarray(sample.x[:: -(-len(sample.x) // _COMPARED_ROWS)])
+    labels = nearest(some, as_points(means, settings.cosine))[0]
+    return _Try(x, w, _tightness(means, mass, settings.cosine), labels)
+
+
+def _agreement(tries: list[_Try]) -> list[float]:
+    """For each cut, the sum of its adjusted Rand indices with the others."""
+    sums = np.zeros(len(tries))
+    for a, b in combinations(range(len(tries)), 2):
+        sums[[a, b]] += adjusted_rand_score(tries[a].labels, tries[b].labels)
+    return list(sums)

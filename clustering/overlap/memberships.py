@@ -3,6 +3,10 @@
 A row's *share* of another cluster is the part of it that its own cluster cannot explain, scaled so
 that a typical even mix of the two has 1. It joins if that share passes `least_share`, or, under
 cosine, by *resemblance*: a high cosine with a cluster that is unlike its own.
+
+Topics of words lie close together and their rows scatter widely, so a large share is often chance.
+There a share must be an outlier, and resemblance means being more like the cluster than its own
+rows are.
 """
 
 from collections.abc import Iterator
@@ -20,6 +24,10 @@ _TILE_VALUES = 2**17  # rows × clusters at once
 # A share is no accident if it is four standard deviations above the median row's. The deviation is
 # taken from the median too, since mixed rows would inflate it.
 _DEVIATIONS, _MAD_TO_DEVIATION, _ROWS_FOR_BAR = 4, 1.4826, 4096
+# For words, a resemblance of 1 is this multiple of a typical member's cosine. On news, a lower bar
+# adds mostly stories on one topic, and a higher one leaves next to none.
+_CLOSER = 1.1
+_MOST_OPPOSED = -0.5  # short texts are taken about their mean, which gives three topics this cosine
 
 
 class Topics(NamedTuple):
@@ -29,6 +37,7 @@ class Topics(NamedTuple):
     mass: Array
     cosine: bool
     threshold: float
+    words: bool  # whether the rows were made from words
 
 
 class _Mix(NamedTuple):
@@ -43,7 +52,8 @@ class _Mix(NamedTuple):
 def least_joining_share(sample: Coreset, topics: Topics) -> float:
     """The share that a row needs to join a further cluster, from half the threshold to all of it.
 
-    Within those limits it is the least share that is an outlier among the sample's rows.
+    Within those limits it is the least share that is an outlier among the sample's rows. For
+    words there is no upper limit.
     """
     x, w = (np.ascontiguousarray(part[:: -(-len(part) // _ROWS_FOR_BAR)]) for part in sample)
     labels = nearest(x, as_points(topics.means, topics.cosine))[0]
@@ -51,7 +61,7 @@ def least_joining_share(sample: Coreset, topics: Topics) -> float:
     median = partial(np.quantile, q=0.5, weights=w, method="inverted_cdf")
     usual = median(best)
     unusual = usual + _DEVIATIONS * _MAD_TO_DEVIATION * median(np.abs(best - usual))
-    return float(np.clip(unusual, topics.threshold / 2, topics.threshold))
+    return float(np.clip(unusual, topics.threshold / 2, None if topics.words else topics.threshold))
 
 
 def assign(x: Array, topics: Topics, least_share: float, most: int) -> dict[str, Array]:
@@ -81,27 +91,32 @@ def assign(x: Array, topics: Topics, least_share: float, most: int) -> dict[str,
 def _mixes(x: Array, labels: Array, topics: Topics) -> Iterator[tuple[slice, _Mix]]:
     points = as_points(topics.means, topics.cosine).astype(np.float64)
     # A mean's length is the mean cosine of its rows with it.
-    typical = np.average(np.linalg.norm(topics.means, axis=1), weights=topics.mass) or 1.0
-    mix = partial(_mix_directions, typical) if topics.cosine else _mix_points
+    lengths = np.linalg.norm(topics.means, axis=1)
+    typical = np.average(lengths, weights=topics.mass) or 1.0
+    bars = np.maximum(_CLOSER * lengths, 1e-30) if topics.words else None
+    mix = partial(_mix_directions, typical, bars) if topics.cosine else _mix_points
     step = max(_TILE_VALUES // len(points), 1)
     for start in range(0, len(x), step):
         tile = slice(start, start + step)
         yield tile, mix(x[tile].astype(np.float64), labels[tile], points)
 
 
-def _mix_directions(typical: float, x: Array, labels: Array, points: Array) -> _Mix:
+def _mix_directions(
+    typical: float, bars: Array | None, x: Array, labels: Array, points: Array
+) -> _Mix:
     """The least-squares a and b of x ≈ a · its own direction + b · another.
 
     An even mix of two directions whose cosine is g has b = 1 / √(2 + 2g). A resemblance of 1 is
-    half a typical member's cosine, after the discount 1 − g.
+    half a typical member's cosine, after the discount 1 − g; or the cluster's cosine in `bars`.
     """
     (own, place), rows = np.unique(labels, return_inverse=True), np.arange(len(x))
-    cosines, alike = x @ points.T, np.maximum(points[own] @ points.T, 0)[place]
+    cosines, alike = x @ points.T, (points[own] @ points.T)[place]
+    alike = np.maximum(alike, 0 if bars is None else _MOST_OPPOSED)
     main = cosines[rows, labels, None]
     b = (cosines - alike * main) / np.maximum(1 - alike**2, 1e-12)
     b[rows, labels] = 0
-    share, resemblance = b * np.sqrt(2 + 2 * alike), 2 * cosines * (1 - alike)
-    return _Mix(main - alike * b, b, share / typical, resemblance / typical)
+    resemblance = 2 * cosines * (1 - alike) / typical if bars is None else cosines / bars
+    return _Mix(main - alike * b, b, b * np.sqrt(2 + 2 * alike) / typical, resemblance)
 
 
 def _mix_points(x: Array, labels: Array, points: Array) -> _Mix:
