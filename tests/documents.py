@@ -35,6 +35,47 @@ LANGUAGES = {
     "thai": (THAI, "วันนี้ และ ของ ที่ เป็น ไม่", [""], ""),
 }
 
+# For languages with spaces: some function words, and the words of five subjects.
+SUBJECTS = {
+    "en": (
+        "the of and with that is",
+        "football goal coach league, bank loan mortgage dividend, oven butter garlic soup, "
+        "solar panel inverter battery, war car pain son",
+    ),
+    "de": (
+        "der die und war hat nicht",
+        "Fußball Tor Trainer Liga, Bank Kredit Zinsen Aktie, Ofen Butter Knoblauch Suppe, "
+        "Sonne Strom Dach Batterie, Arzt Klinik Fieber Impfung",
+    ),
+    "fr": (
+        "le les des dans son pour",
+        "football ballon stade ligue, banque crédit impôt bourse, four beurre ail soupe, "
+        "soleil panneau toit batterie, médecin hôpital fièvre vaccin",
+    ),
+    "es": ("el los del con una pero", "fútbol gol estadio liga, banco crédito bolsa deuda"),
+    "pt": ("os não uma com ao pelo", "futebol golo estádio liga, banco crédito bolsa dívida"),
+    "it": ("il che della gli non sono", "calcio rete stadio arbitro, banca credito borsa debito"),
+    "nl": ("het een van niet zijn voor", "voetbal doelpunt stadion club, bank lening beurs schuld"),
+    "ru": ("на что это как не по", "футбол гол стадион тренер, банк кредит биржа налог"),
+    "ar": ("في من على هذا التي عن", "كرة ملعب مدرب هدف, بنك قرض بورصة ضريبة"),
+    "tr": ("ve bu için İçin ile daha", "futbol gol stadyum hakem, banka kredi borsa vergi"),
+    "hi": ("का है और में से को", "क्रिकेट गेंद मैदान खिलाड़ी, बैंक ऋण बाजार ब्याज"),
+    "id": ("yang dan di untuk dengan ini", "bola gol stadion wasit, bank kredit saham pajak"),
+    "pl": ("się nie na że jest oraz", "piłka bramka stadion trener, bank kredyt giełda podatek"),
+}
+
+
+def subjects(code):
+    """The words of each subject in one of the `SUBJECTS`' languages."""
+    return [subject.split() for subject in SUBJECTS[code][1].split(", ")]
+
+
+def sentences(code, words, n, seed=0):
+    """Texts of three of these words, among all of the language's function words."""
+    rng, function_words = np.random.default_rng(seed), SUBJECTS[code][0].split()
+    drawn = ([*rng.choice(words, 3, replace=False), *function_words] for _ in range(n))
+    return [" ".join(rng.permutation(one)) for one in drawn]
+
 
 def documents(n=150, language="english", seed=0, shares=(1, 1, 1), length=14):
     """An array of texts, and each one's topic by name."""

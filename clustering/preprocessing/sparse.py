@@ -3,7 +3,7 @@
 The rows are not centred, which would make them dense and change their cosines.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypedDict
 
@@ -33,7 +33,7 @@ class Reduction(TypedDict):
     """A fitted truncated SVD: the rising numbers of the columns used, and a basis over them."""
 
     columns: Array  # int64 (c,)
-    basis: Array  # float32 (c, components), orthonormal, the strongest first
+    basis: Array  # float32 (c, components); as fitted, orthonormal and the strongest first
 
 
 def fit_reduction(rows: Rows, n_components: int | None = None, seed: int = 0) -> Reduction:
@@ -42,14 +42,14 @@ def fit_reduction(rows: Rows, n_components: int | None = None, seed: int = 0) ->
     if not 1 <= wanted <= MOST_COMPONENTS:
         raise DataError(f"Sparse rows reduce to 1 to {MOST_COMPONENTS} components, not {wanted}.")
     columns, n_values = _choose_columns(rows)
-    narrow = rows.viewed(partial(_narrow, columns), len(columns))
+    narrow = in_columns(rows, columns)
     size = max(min(_SAMPLE_ROWS, _SAMPLE_VALUES * len(rows) // n_values), wanted + _SPARE)
     sample = sample_rows(narrow, size, seed)
     (basis,) = run_tasks("finding components", [task(_iterate, *sample, wanted + _SPARE, seed)])
     if size < len(rows):
         # One more iteration, on all rows, gives a place to the columns that the sample lacks.
         with one_blas_thread:
-            basis = _orthonormal(_product_over_blocks(narrow, basis))
+            basis = _orthonormal(sum_over_blocks("refining components", narrow, _product, basis))
     return Reduction(columns=columns, basis=np.ascontiguousarray(basis[:, :wanted], np.float32))
 
 
@@ -57,6 +57,11 @@ def reduce_rows(x: Any, reduction: Reduction) -> Array:
     """CSR rows as float32 (n, components); zero for a row with none of the columns used."""
     narrow = _select(x, reduction["columns"]).astype(np.float32, copy=False)
     return np.asarray(narrow @ reduction["basis"])
+
+
+def in_columns(rows: Rows, columns: Array) -> Rows:
+    """CSR rows with only these columns, whose numbers rise."""
+    return rows.viewed(partial(_narrow, columns), len(columns))
 
 
 def _choose_columns(rows: Rows) -> tuple[Array, int]:
@@ -117,15 +122,18 @@ def _orthonormal(vectors: Array) -> Array:
     return np.asarray(vectors @ (turn[:, order] / np.sqrt(energy[order])))
 
 
-def _product_over_blocks(rows: Rows, basis: Array) -> Array:
-    """Xᵀ W X · basis. The partial sums are as large as the basis, so workers add them in pairs."""
-    parts = rows.tasks(_product, block_groups(len(rows.sizes)), basis)
+def sum_over_blocks(
+    name: str, rows: Rows, function: Callable[[Iterator[Block], Array], Array], basis: Array
+) -> Array:
+    """The sum of `function(blocks, basis)`. Its parts are large, so workers add them in pairs."""
+    parts = rows.tasks(function, block_groups(len(rows.sizes)), basis)
     while len(parts) > 1:
         parts = [task(_total, needs=parts[i : i + 2]) for i in range(0, len(parts), 2)]
-    return np.asarray(run_tasks("refining components", parts)[0])
+    return np.asarray(run_tasks(name, parts)[0])
 
 
 def _product(blocks: Iterator[Block], basis: Array) -> Array:
+    """Xᵀ W X · basis."""
     total, basis = np.zeros(basis.shape), basis.astype(np.float64)
     for block in blocks:
         total += block.x.T @ (block.w[:, None] * (block.x @ basis))

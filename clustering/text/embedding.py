@@ -8,6 +8,7 @@ from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.sparse import Reduction, fit_reduction, reduce_rows
+from swarmcluster.clustering.text.smoothing import smooth
 from swarmcluster.clustering.text.tfidf import Vocabulary, fit_vocabulary, tfidf
 
 
@@ -21,11 +22,11 @@ class Embedding(TypedDict):
 def fit_embedding(
     texts: Rows, workspace: Workspace, n_components: int | None = None, seed: int = 0
 ) -> Embedding:
-    """Fit a vocabulary and a truncated SVD to rows whose column `text` holds strings."""
+    """Fit a vocabulary and each term's vector to rows whose column `text` holds strings."""
     vocabulary = fit_vocabulary(texts)
     weighed = texts.viewed(partial(_weigh, vocabulary), len(vocabulary["weights"]))
     kept = materialise("weighing terms", weighed, workspace, "tfidf")
-    reduction = fit_reduction(kept, n_components, seed)
+    reduction = smooth(kept, fit_reduction(kept, n_components, seed))
     workspace.discard("tfidf.x")
     workspace.discard("tfidf.w")
     return Embedding(vocabulary=vocabulary, reduction=reduction)

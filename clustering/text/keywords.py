@@ -1,59 +1,157 @@
-"""The words that set a group of documents apart from the others."""
+"""The words and phrases that set a group of documents apart from the others."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.text.grammar import korean_stem
-from swarmcluster.clustering.text.terms import FRAGMENT_LENGTH, graphemes, runs, script_of
+from swarmcluster.clustering.text.fragments import korean_word, southeast_word
+from swarmcluster.clustering.text.lexicon import ENGLISH, UNSPACED, common_words, function_words
+from swarmcluster.clustering.text.passages import Passages, Word
+from swarmcluster.clustering.text.phrases import usual_phrase, written
+from swarmcluster.clustering.text.terms import script_of
+from swarmcluster.clustering.text.tfidf import Vocabulary
 
 KEYWORDS = 10
-_CANDIDATES = 6 * KEYWORDS  # several fragments may grow into one word
+_CANDIDATES = 8 * KEYWORDS  # several terms may be one word or phrase
 # Added to both mean weights, so that a rare term does not stand out by its absence elsewhere.
 _SMOOTHING = 1e-3
-# A fragment is extended while this share of its occurrences have the same next letter, up to four
-# times its length.
-_AGREEMENT, _MOST_GROWTH = 0.75, 4
+# A word of the broad stop lists may name a subject, as "research" does, if the group uses it this
+# many times as much as the others. Even then it comes after the leading keywords.
+_LEAST_LIFT, _LEADING = 3.0, 5
+_SHORT_WORD = 3  # letters. On those lists it is a function word, or in capitals a name such as AI
+_LANGUAGE_SHARE = 0.1  # of a group's documents, for a language's stop lists to apply to it
+# A Chinese word must hold this share of a fragment's uses, or the fragment mostly spans two words.
+_WITHIN_WORD = 1 / 3
 
 
-def keywords(inside: Array, outside: Array, names: list[str], examples: Sequence[str]) -> list[str]:
-    """The terms with the greatest p · ln(p / q), for mean TF-IDF weights p inside and q outside.
-
-    Fragments are shown as the words that they are part of in the example documents.
-    """
-    used = np.flatnonzero(inside > outside)
-    merit = inside[used] * np.log((inside[used] + _SMOOTHING) / (outside[used] + _SMOOTHING))
-    terms = [names[column] for column in used[np.argsort(-merit, kind="stable")[:_CANDIDATES]]]
-    contexts = (
-        [run for text in examples for run in runs(text)] if any(map(script_of, terms)) else []
-    )
-    words: list[str] = []
-    for term in terms:
-        if not (script := script_of(term)):
-            words.append(term)
-        elif script != "hiragana" and not any(term in word for word in words):
-            containing = [run for run, its in contexts if its == script and term in run]
-            if containing:
-                words.append(_word_around(term, script, containing))
-    return list(dict.fromkeys(words))[:KEYWORDS]
+class _Keyword(NamedTuple):
+    text: str
+    may_lead: bool
+    columns: frozenset[int] = frozenset()  # those of its words
 
 
-def _word_around(fragment: str, script: str, containing: list[str]) -> str:
-    if script == "hangul":  # spaces mark its words
-        word = Counter(containing).most_common(1)[0][0]
-        # A syllable that comes before another particle is no particle: 전문가는 shows 전문가.
-        return next((run for run in containing if run != word == korean_stem(run)), word)
-    if len(containing) == 1:
-        return fragment
-    word, longest = fragment, _MOST_GROWTH * FRAGMENT_LENGTH[script]
-    for leftward in (False, True):
-        while len(graphemes(word)) < longest:
-            sides = [run.partition(word)[0 if leftward else 2] for run in containing if word in run]
-            beside = Counter(graphemes(side)[-leftward] if side else "" for side in sides)
-            unit, count = beside.most_common(1)[0]
-            if not unit or count < _AGREEMENT * len(sides):
+class Keywords:
+    """Describes groups of documents in the words of one vocabulary."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        terms, columns = vocabulary["terms"], vocabulary["columns"].tolist()
+        self._columns = dict(zip(terms, columns, strict=True))
+        self._names = dict(zip(columns[::-1], terms[::-1], strict=True))  # the commonest terms
+        self._codes = [language["code"] for language in vocabulary["languages"]]
+
+    def __call__(self, inside: Array, outside: Array, examples: Iterable[str]) -> list[str]:
+        """The terms of greatest p · ln(p / q), for mean TF-IDF weights p inside and q outside.
+
+        Each is shown as the word or phrase that the example documents usually have it in.
+        """
+        used = np.flatnonzero(inside > outside)
+        merit = inside[used] * np.log((inside[used] + _SMOOTHING) / (outside[used] + _SMOOTHING))
+        passages = Passages(examples, self._columns)
+        telling = (inside > _LEAST_LIFT * outside) & outside.any()
+        speller = _Speller(passages, self._columns, self._languages_of(passages), telling)
+        found: list[_Keyword] = []
+        for column in used[np.argsort(-merit, kind="stable")[:_CANDIDATES]].tolist():
+            if any(column in one.columns for one in found):
+                continue
+            new = speller.spell(column, self._names[column])
+            if new and not any(_is_part(new, one) for one in found):
+                found = _with(found, new)
+            if sum(one.may_lead for one in found) >= KEYWORDS:
                 break
-            word = unit + word if leftward else word + unit
-    return word
+        leading = [one for one in found if one.may_lead][:_LEADING]
+        return [one.text for one in leading + [o for o in found if o not in leading]][:KEYWORDS]
+
+    def _languages_of(self, passages: Passages) -> list[str]:
+        if len(self._codes) == 1:
+            return self._codes
+        counts = passages.language_counts([function_words(code) for code in self._codes])
+        least = _LANGUAGE_SHARE * passages.n_documents
+        return [code for place, code in enumerate(self._codes) if counts[place] >= least]
+
+
+def _is_part(part: _Keyword, whole: _Keyword) -> bool:
+    """Whether it adds nothing to an earlier keyword: two words in common mark the same phrase."""
+    if script_of(part.text):
+        return part.text in whole.text
+    shared = part.columns & whole.columns
+    return len(shared) > 1 or (bool(shared) and shared == part.columns)
+
+
+def _with(found: list[_Keyword], new: _Keyword) -> list[_Keyword]:
+    """A phrase takes the place of a word of its own that was found before it."""
+    parts = [one for one in found if one.columns and one.columns < new.columns]
+    if not parts:
+        return [*found, new]
+    return [new if one is parts[0] else one for one in found if one not in parts[1:]]
+
+
+class _Speller:
+    """Turns a group's terms into keywords."""
+
+    def __init__(
+        self, passages: Passages, columns: dict[str, int], codes: list[str], telling: Array
+    ) -> None:
+        self._passages, self._columns, self._telling = passages, columns, telling
+        self._links = frozenset().union(*map(function_words, codes))
+        # Texts in any language quote English titles and names.
+        self._barred = self._links.union(function_words(ENGLISH), *map(common_words, UNSPACED))
+        self._common = frozenset().union(*map(common_words, codes))
+
+    def spell(self, column: int, term: str) -> _Keyword | None:
+        """The keyword for a column whose commonest term this is; None if it makes a poor one."""
+        places, script = self._passages.places.get(column, []), script_of(term)
+        if not script:
+            return self._spell_word(column, term, places)
+        if not places or script == "hiragana":  # which mostly writes endings
+            return None
+        runs = [self._passages.words[place].written for place in places]
+        if script == "han":
+            return self._spell_han(term, places, runs)
+        if script == "hangul":
+            text, may_lead = korean_word(term, runs, self._korean_words)
+        else:
+            text, may_lead = southeast_word(term, runs), True
+        return _Keyword(text, may_lead) if len(text) > 1 and text not in self._barred else None
+
+    def _spell_word(self, column: int, term: str, places: list[int]) -> _Keyword | None:
+        phrase = self._phrase(places) if places else [Word(term, "", None, 0)]
+        while phrase[1:] and phrase[-1].written in self._common:  # a phrase ends in its noun
+            phrase.pop()
+        text, folded = written(phrase), {word.folded for word in phrase}
+        if {phrase[0].folded, phrase[-1].folded} & self._barred:
+            return None
+        may_lead = not folded <= self._common
+        if not may_lead:
+            short = len(text) <= _SHORT_WORD
+            may_lead = short and text.isupper()
+            if not self._telling[column] or (short and not may_lead):
+                return None
+        columns = frozenset(self._columns[word] for word in folded if word in self._columns)
+        return _Keyword(text, may_lead, columns | {column})
+
+    def _spell_han(self, fragment: str, places: list[int], runs: list[str]) -> _Keyword | None:
+        word = Counter(runs).most_common(1)[0][0]
+        spans_words = len(runs) < _WITHIN_WORD * self._passages.text.count(fragment)
+        if len(word) < 2 or word in self._barred or spans_words:
+            return None
+        own = [place for place, run in zip(places, runs, strict=True) if run == word]
+        return _Keyword(written(self._phrase(own)), may_lead=True)
+
+    def _phrase(self, places: list[int]) -> list[Word]:
+        return usual_phrase(self._passages.words, places, self._key_of, self._links)
+
+    def _key_of(self, word: Word) -> int | None:
+        """The column of a word that may join a phrase. "New" may, but "said" may not."""
+        column = self._columns.get(word.folded)
+        if column is None or word.folded in self._barred or word.script not in ("", "han"):
+            return None
+        idle = word.folded in self._common and word.written.islower() and not self._telling[column]
+        return None if idle else column
+
+    @cached_property
+    def _korean_words(self) -> Counter[str]:
+        return Counter(word.written for word in self._passages.words if word.script == "hangul")

@@ -1,12 +1,11 @@
 """The terms of a text, for scripts with spaces, Korean, and scripts without spaces.
 
 Where spaces do not mark words, a term is a *fragment*: a short run of characters that overlaps
-its neighbours. Fragments need no dictionary, and `keywords` grows them back into words.
+its neighbours. Fragments need no dictionary, so no upgrade can change a stored model's terms.
 """
 
 import html
 import unicodedata
-from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -16,53 +15,47 @@ import pyarrow.compute as pc
 import regex
 import scipy.sparse
 
-from swarmcluster.clustering.text.grammar import FUNCTION_WORDS, korean_stem
-
 _SOUTHEAST_ASIAN = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}" + _SOUTHEAST_ASIAN
-_RUN = regex.compile(
+RUN = regex.compile(
     rf"""(?P<hangul>\p{{Hangul}}+)
     | (?P<han>\p{{Han}}+)
     | (?P<hiragana>\p{{Hiragana}}+)
     | (?P<southeast>[[{_SOUTHEAST_ASIAN}]&&[\p{{L}}\p{{M}}]]+)
     | \p{{Katakana}}[\p{{Katakana}}ー]*
-    | (?:[a-z]\.){{2,}}  # initials, as in u.s.
-    | [[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+(?:['\u2019]t\b)?""",
+    | (?:[A-Za-z]\.){{2,}}  # initials, as in u.s.
+    | [[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+(?:'[Tt]\b)?""",
     regex.VERBOSE | regex.V1,
 )
+"""A run of letters in one script. The name of the group that matches is its `script_of`."""
 _LETTER, _GRAPHEME = regex.compile(r"\p{L}"), regex.compile(r"\X")
-_LINK = regex.compile(r"(?:https?://|www\.)[!-~]*")
+_LINK = regex.compile(r"(?:https?://|www\.)[!-~]*", regex.IGNORECASE)
 
 # Graphemes in a fragment: about a word's worth in each script.
 FRAGMENT_LENGTH = {"hangul": 2, "han": 2, "hiragana": 3, "southeast": 3}
 # Anything longer is a hash or encoded data.
 _LONGEST_WORD = 40
+_OPENING_WORDS = 30  # about a title and a first sentence
 
 
-def runs(text: str) -> Iterator[tuple[str, str]]:
-    """The text's case-folded runs of letters in one script, each with its `script_of`."""
-    text = unicodedata.normalize("NFKC", html.unescape(text)).casefold()
+def cleaned(text: str) -> str:
+    """The text in normal form, without links or HTML entities. Its case is kept."""
+    text = unicodedata.normalize("NFKC", html.unescape(text))
     # That form takes apart the Thai and Lao vowel AM, which nobody types in two pieces.
     text = text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")
-    for found in _RUN.finditer(_LINK.sub(" ", text)):
-        run, script = found[0].replace("\u2019", "'"), found.lastgroup or ""
-        if script == "hangul":
-            run = korean_stem(run)
-        if run and run not in FUNCTION_WORDS:
-            yield run, script
+    return str(_LINK.sub(" ", text)).replace("\u2019", "'")
 
 
 def terms_of(text: str) -> list[str]:
-    """The words and fragments of a text, less numbers, links and function words."""
+    """The case-folded words and fragments of a text, less numbers and links."""
     if text.isascii() and text.isalpha():  # most calls, at a tenth of the cost
-        word = text.lower()
-        return [word] if 1 < len(word) <= _LONGEST_WORD and word not in FUNCTION_WORDS else []
+        return [text.lower()] if 1 < len(text) <= _LONGEST_WORD else []
     terms = []
-    for run, script in runs(text):
-        if script:
-            terms += _fragments(run, script)
-        elif 1 < len(run) <= _LONGEST_WORD and _LETTER.search(run):
-            terms.append(run)
+    for found in RUN.finditer(cleaned(text).casefold()):
+        if found.lastgroup:
+            terms += _fragments(found[0], found.lastgroup)
+        elif 1 < len(found[0]) <= _LONGEST_WORD and _LETTER.search(found[0]):
+            terms.append(found[0])
     return terms
 
 
@@ -81,13 +74,14 @@ def graphemes(run: str) -> list[str]:
 
 def script_of(term: str) -> str:
     """A fragment's key in `FRAGMENT_LENGTH`; empty for a whole word."""
-    found = _RUN.match(term)
+    found = RUN.match(term)
     return (found.lastgroup or "") if found else ""
 
 
-def count_terms(texts: Any) -> tuple[Any, pa.Array]:
+def count_terms(texts: Any, opening_weight: float = 1.0) -> tuple[Any, pa.Array]:
     """How often each term occurs in each text, as CSR (texts, terms), and those terms.
 
+    A use in a text's opening counts `opening_weight` times.
     Arrow splits at spaces and finds the distinct pieces, so Python sees each piece only once.
     """
     split = pc.utf8_split_whitespace(pa.array(texts, pa.large_string(), from_pandas=True))
@@ -95,6 +89,10 @@ def count_terms(texts: Any) -> tuple[Any, pa.Array]:
     found = [terms_of(piece) for piece in pieces.dictionary.to_pylist()]
     terms = pa.array(chain.from_iterable(found), pa.large_string()).dictionary_encode()
     pieces_in_texts = _occurrences(pc.list_value_length(split).fill_null(0).to_numpy(), pieces)
+    if opening_weight != 1:
+        starts = pieces_in_texts.indptr
+        places = np.arange(len(pieces)) - np.repeat(starts[:-1], np.diff(starts))
+        pieces_in_texts.data[places < _OPENING_WORDS] = opening_weight
     return pieces_in_texts @ _occurrences([len(one) for one in found], terms), terms.dictionary
 
 

@@ -1,10 +1,14 @@
 """TF-IDF over blocks of strings, with a vocabulary of bounded size."""
 
+import unicodedata
+from functools import partial, reduce
+from operator import add
 from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import regex
 import scipy.sparse
 from sklearn.preprocessing import normalize
 
@@ -13,89 +17,124 @@ from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.sparse import DEFAULT_COMPONENTS, MOST_COLUMNS
-from swarmcluster.clustering.text.grammar import NOT_PLURALS
+from swarmcluster.clustering.text.languages import Language, find_languages, split_by_language
+from swarmcluster.clustering.text.lexicon import common_words, function_fragments, stems
 from swarmcluster.clustering.text.terms import count_terms
 
 # Each merge of counts keeps this many terms. One that it drops is far too rare for the vocabulary.
 _CANDIDATES = 4 * MOST_COLUMNS
+_MOST_TERMS = (
+    2 * MOST_COLUMNS
+)  # every task is sent the list, so the rarest inflections are left out
 # A term's mean count starts from 1, as if five more documents had used it once. One document adds
 # at most ten uses, so that a long table cannot decide it.
 _PRIOR_DOCUMENTS, _MOST_USES = 5, 10
+_OPENING_WEIGHT = 3.0  # a text names its subject first, and digresses later
+_COMMON_WEIGHT = 0.5  # of a word that only the broad stop list holds, and so may name a subject
 
 
 class Vocabulary(TypedDict):
-    """The known terms, the commonest first. A plural shares the column of its singular."""
+    """The known terms, the commonest first. The words of one stem share a column.
+
+    It holds all that `tfidf` needs, so a newer stop list or stemmer cannot change a stored model.
+    """
 
     terms: list[str]
     columns: Array  # int32, for each term
     weights: Array  # float32, for each column
+    languages: list[Language]  # the commonest first
+    opening_weight: float  # how often a use among a text's first words counts
+    ignored: str | None  # a pattern to remove from texts first, which only older runs have
 
 
 def fit_vocabulary(texts: Rows) -> Vocabulary:
-    """The `MOST_COLUMNS` terms that most documents use, in one pass. Reads the column `text`."""
-    n, counted = reduce_blocks("counting terms", texts, _count, combine=_merge)
-    # A term used by one document links it to no other, so it is dropped, unless there are so few
+    """The `MOST_COLUMNS` stems that most documents use. Reads the column `text`."""
+    languages = find_languages(texts)
+    n, counted = reduce_blocks("counting terms", texts, _count, languages, combine=_merge)
+    counted = _commonest(counted, _CANDIDATES)
+    terms, stem_of = _stem(counted, languages)
+    documents, uses = (np.bincount(stem_of, counted[by].to_numpy()) for by in ("documents", "uses"))
+    # A stem used by one document links it to no other, so it is dropped, unless there are so few
     # documents that each can have a component of its own.
     least = 2 if n > DEFAULT_COMPONENTS else 1
-    kept = _commonest(counted.filter(pc.field("documents") >= least), MOST_COLUMNS)
+    kept = np.argsort(-documents, kind="stable")[: min((documents >= least).sum(), MOST_COLUMNS)]
     if not len(kept):
         raise DataError(
             "No two documents share a word, so they have no topics."
             if n
             else "Every document is empty, or holds only numbers, signs and words such as 'the'."
         )
-    terms = kept["term"].to_pylist()
-    columns = _fold_plurals(terms)
-    documents, uses = (np.bincount(columns, kept[by].to_numpy()) for by in ("documents", "uses"))
+    column_of = {stem: column for column, stem in enumerate(kept.tolist())}
+    known = [term for term, stem in terms.items() if stem in column_of][:_MOST_TERMS]
+    columns = np.array([column_of[terms[term]] for term in known], np.int32)
+    documents, uses = documents[kept], uses[kept]
     idf = 1 + np.log((1 + n) / (1 + np.minimum(documents, n)))
     # A document repeats the words of its subject, while equally rare words of style come singly.
     burst = np.sqrt((uses + _PRIOR_DOCUMENTS) / (documents + _PRIOR_DOCUMENTS))
-    return Vocabulary(terms=terms, columns=columns, weights=(idf * burst).astype(np.float32))
+    weights = (idf * burst).astype(np.float32)
+    # A stem is judged by its commonest word, in the language that uses that most.
+    firsts = counted.take(np.unique(stem_of, return_index=True)[1][kept])
+    words = zip(firsts["term"].to_pylist(), firsts["language"].to_pylist(), strict=True)
+    weights[[word in common_words(languages[i]["code"]) for word, i in words]] *= _COMMON_WEIGHT
+    return Vocabulary(
+        terms=known,
+        columns=columns,
+        weights=weights,
+        languages=languages,
+        opening_weight=_OPENING_WEIGHT,
+        ignored=None,
+    )
 
 
-def _count(block: Block) -> tuple[int, pa.Table]:
+def _count(block: Block, languages: list[Language]) -> tuple[int, pa.Table]:
     counts, terms = count_terms(block.columns["text"])
-    documents = np.bincount(counts.indices, minlength=len(terms))
-    uses = np.bincount(counts.indices, np.minimum(counts.data, _MOST_USES), len(terms))
-    not_empty = int(np.count_nonzero(np.diff(counts.indptr)))
-    return not_empty, pa.table({"term": terms, "documents": documents, "uses": uses.astype(float)})
+    wanted = ~pc.is_in(terms, pa.array(function_fragments(), terms.type)).to_numpy(False)
+    counts, terms = counts[:, wanted], terms.filter(wanted)
+    not_empty, tables = 0, []
+    for place, part in enumerate(split_by_language(counts, terms, languages)):
+        not_empty += int(np.count_nonzero(np.diff(part.indptr)))
+        documents = np.bincount(part.indices, minlength=len(terms))
+        uses = np.bincount(part.indices, np.minimum(part.data, _MOST_USES), len(terms))
+        keys = {"term": terms, "language": np.full(len(terms), place, np.int8)}
+        table = pa.table(keys | {"documents": documents, "uses": uses.astype(float)})
+        tables.append(table.filter(documents > 0))
+    return not_empty, pa.concat_tables(tables)
 
 
 def _merge(a: tuple[int, pa.Table], b: tuple[int, pa.Table]) -> tuple[int, pa.Table]:
-    grouped = pa.concat_tables([a[1], b[1]]).group_by("term", use_threads=False)
+    grouped = pa.concat_tables([a[1], b[1]]).group_by(["term", "language"], use_threads=False)
     total = grouped.aggregate([("documents", "sum"), ("uses", "sum")])
     total = total.rename_columns({"documents_sum": "documents", "uses_sum": "uses"})
     return a[0] + b[0], _commonest(total, _CANDIDATES) if len(total) > _CANDIDATES else total
 
 
 def _commonest(counted: pa.Table, count: int) -> pa.Table:
-    order = pc.sort_indices(counted, [("documents", "descending"), ("term", "ascending")])
-    return counted.take(order[:count])
+    keys = [("documents", "descending"), ("term", "ascending"), ("language", "ascending")]
+    return counted.take(pc.sort_indices(counted, keys)[:count])
 
 
-def _fold_plurals(terms: list[str]) -> Array:
-    """Each term's column. A plural joins its singular if that is a term too, so "texas" stays."""
-    known, columns = set(terms), dict[str, int]()
-
-    def singular(term: str) -> str:
-        forms = [term[:-1], term[:-3] + "y"][: 1 + term.endswith("ies")]
-        plural = len(term) > 3 and term[-1] == "s" != term[-2] and term not in NOT_PLURALS
-        return next((form for form in forms if plural and form in known), term)
-
-    return np.array([columns.setdefault(singular(term), len(columns)) for term in terms], np.int32)
-
-
-def column_names(vocabulary: Vocabulary) -> list[str]:
-    """The commonest term of each column."""
-    return [vocabulary["terms"][i] for i in np.unique(vocabulary["columns"], return_index=True)[1]]
+def _stem(counted: pa.Table, languages: list[Language]) -> tuple[dict[str, int], Array]:
+    """The number of each term's stem, by term and by row. A term's first row gives its language."""
+    terms, stemmed = counted["term"].to_pylist(), np.empty(len(counted), object)
+    for place, language in enumerate(languages):
+        rows = np.flatnonzero(counted["language"].to_numpy() == place)
+        stemmed[rows] = stems([terms[row] for row in rows], language["code"])
+    numbers, by_term = dict[str, int](), dict[str, int]()
+    for term, stem in zip(terms, stemmed, strict=True):
+        if term not in by_term:
+            by_term[term] = numbers.setdefault(stem, len(numbers))
+    return by_term, np.array([by_term[term] for term in terms], np.int64)
 
 
 def tfidf(texts: Any, vocabulary: Vocabulary) -> Any:
     """(1 + ln count) · weight as float32 CSR rows of unit length; zero where no term is known."""
-    counts, terms = count_terms(texts)
-    listed = pa.array(vocabulary["terms"], pa.large_string())
-    singulars = pc.replace_substring_regex(terms, "(..[^s])s$", r"\1")  # of plurals not listed
-    place = pc.coalesce(pc.index_in(terms, listed), pc.index_in(singulars, listed))
+    if vocabulary["ignored"]:
+        remove = partial(regex.compile(vocabulary["ignored"]).sub, "")
+        texts = [text and remove(unicodedata.normalize("NFKC", text)) for text in texts]
+    counts, terms = count_terms(texts, vocabulary["opening_weight"])
+    if len(vocabulary["languages"]) > 1:  # otherwise no function word is among the known terms
+        counts = reduce(add, split_by_language(counts, terms, vocabulary["languages"]))
+    place = pc.index_in(terms, pa.array(vocabulary["terms"], pa.large_string()))
     known = np.flatnonzero(place.is_valid())
     to_columns = scipy.sparse.csr_array(
         (np.ones(len(known), np.float32), (known, vocabulary["columns"][place.drop_null()])),

@@ -1,6 +1,7 @@
 """What clusters of documents are about: keywords, typical documents and the tree of topics."""
 
-from collections.abc import Iterable
+import heapq
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,20 +15,20 @@ from swarmcluster.clustering.core.prepared import Prepared, Selection
 from swarmcluster.clustering.core.rows import Block, Columns, block_rng
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.counts import count_rows
-from swarmcluster.clustering.text.keywords import keywords
-from swarmcluster.clustering.text.tfidf import Vocabulary, column_names, tfidf
+from swarmcluster.clustering.text.keywords import Keywords
+from swarmcluster.clustering.text.tfidf import Vocabulary, tfidf
 from swarmcluster.flows.parts import BroaderTopic, Topic, Topics, Transform, TypicalDocument
 from swarmcluster.storage.table.stored import Table
 
 # Keywords come from a sample of each cluster: this many documents, or a share of the total.
 _MOST_READ, _FEWEST_READ, _READ_IN_ALL = 4096, 16, 2**16
-# Typical documents: a few are shown, and more are kept to spell out keywords from.
-_SHOWN, _MOST_KEPT, _KEPT_IN_ALL = 3, 30, 10_000
-_SHOWN_CHARACTERS, _KEPT_CHARACTERS = 200, 2000
+# They are spelt from the openings of some of those: so many characters, or a share of the total.
+_MOST_QUOTED, _QUOTED_IN_ALL, _OPENING_CHARACTERS = 2**15, 2**20, 1000
+_SHOWN, _SHOWN_CHARACTERS = 3, 200  # typical documents
 
 
 class _Example(NamedTuple):
-    distance: float  # squared, from its cluster's mean
+    rank: float  # the lowest are kept
     position: int
     text: str
 
@@ -35,7 +36,8 @@ class _Example(NamedTuple):
 class _TermSums(NamedTuple):
     terms: Any  # CSR (clusters, columns): Σ weight · TF-IDF over the documents that were read
     mass: Array  # their weight
-    examples: dict[int, list[_Example]]
+    typical: dict[int, list[_Example]]  # ranked by their distance from the cluster's mean
+    quoted: dict[int, list[_Example]]  # ranked at random
 
 
 def describe_topics(
@@ -59,16 +61,16 @@ def describe_topics(
     (means, mass), counts = cluster_means(rows, k), count_rows(rows, k)
     sizes = counts.sizes[:k]
     chance = np.clip(_READ_IN_ALL // k, _FEWEST_READ, _MOST_READ) / np.maximum(sizes, 1)
-    n_kept = min(max(_KEPT_IN_ALL // k, _SHOWN), _MOST_KEPT)
+    n_characters = min(max(_QUOTED_IN_ALL // k, _OPENING_CHARACTERS), _MOST_QUOTED)
     sums = reduce_blocks(
         "finding keywords",
         rows.attach(text=prepared.selection.select(table.texts)),
         _sum_terms,
-        *(vocabulary, means.astype(np.float32), chance, n_kept),
-        combine=partial(_merge, n_kept),
+        *(vocabulary, means.astype(np.float32), chance, n_characters),
+        combine=partial(_merge, n_characters),
     )
-    describe = _Describer(sums, mass, column_names(vocabulary))
-    typical = _typical(table, prepared.selection, sums.examples)
+    describe = _Describer(sums, mass, Keywords(vocabulary), n_characters)
+    typical = _typical(table, prepared.selection, sums.typical)
     topics = [
         Topic(
             cluster=int(numbers[label]),
@@ -105,7 +107,7 @@ def describe_topics(
 
 
 def _sum_terms(
-    block: Block, vocabulary: Vocabulary, means: Array, chance: Array, n_kept: int
+    block: Block, vocabulary: Vocabulary, means: Array, chance: Array, n_characters: int
 ) -> _TermSums:
     labels, texts = block.columns["labels"], block.columns["text"]
     draws = block_rng(0, block.number).random(len(labels))
@@ -119,41 +121,61 @@ def _sum_terms(
         else scipy.sparse.csr_array((len(means), len(vocabulary["weights"])))
     )
     gaps = block.x - means[labels]
-    distances, examples = np.einsum("ij,ij->i", gaps, gaps), {}
-    order = np.lexsort((distances, labels))
+    distances = np.einsum("ij,ij->i", gaps, gaps)
+    typical = {label: _first_distinct(some) for label, some in _ranked(block, distances)}
+    quoted = {label: _first_characters(some, n_characters) for label, some in _ranked(block, draws)}
+    return _TermSums(terms, shares.sum(axis=1), typical, quoted)
+
+
+def _ranked(block: Block, ranks: Array) -> Iterator[tuple[int, Iterator[_Example]]]:
+    """Each cluster's label and its documents in the block, by rising rank."""
+    labels, texts = block.columns["labels"], block.columns["text"]
+
+    def example(i: int) -> _Example:
+        return _Example(float(ranks[i]), block.start + i, (texts[i] or "")[:_OPENING_CHARACTERS])
+
+    order = np.lexsort((ranks, labels))
     for group in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
         if (label := int(labels[group[0]])) >= 0:
-            nearest_first = (
-                _Example(float(distances[i]), block.start + i, texts[i][:_KEPT_CHARACTERS])
-                for i in group.tolist()
-            )
-            examples[label] = _distinct(nearest_first, n_kept)
-    return _TermSums(terms, shares.sum(axis=1), examples)
+            yield label, map(example, group.tolist())
 
 
-def _merge(n_kept: int, a: _TermSums, b: _TermSums) -> _TermSums:
-    examples = a.examples | b.examples
-    for label in a.examples.keys() & b.examples.keys():
-        examples[label] = _distinct(sorted(a.examples[label] + b.examples[label]), n_kept)
-    return _TermSums(a.terms + b.terms, a.mass + b.mass, examples)
+def _merge(n_characters: int, a: _TermSums, b: _TermSums) -> _TermSums:
+    typical, quoted = a.typical | b.typical, a.quoted | b.quoted
+    for label in a.typical.keys() & b.typical.keys():
+        typical[label] = _first_distinct(heapq.merge(a.typical[label], b.typical[label]))
+        both = heapq.merge(a.quoted[label], b.quoted[label])
+        quoted[label] = _first_characters(both, n_characters)
+    return _TermSums(a.terms + b.terms, a.mass + b.mass, typical, quoted)
 
 
-def _distinct(examples: Iterable[_Example], count: int) -> list[_Example]:
-    """The first so many that are no copies of an earlier one."""
+def _first_distinct(examples: Iterable[_Example]) -> list[_Example]:
+    """The first few that are no copies of an earlier one."""
     kept: dict[str, _Example] = {}
     for one in examples:
         kept.setdefault(one.text, one)
-        if len(kept) == count:
+        if len(kept) == _SHOWN:
             break
     return list(kept.values())
+
+
+def _first_characters(examples: Iterable[_Example], n_characters: int) -> list[_Example]:
+    """As many of the first as it takes to have so many characters."""
+    kept = []
+    for one in examples:
+        kept.append(one)
+        if (n_characters := n_characters - len(one.text) - 1) <= 0:
+            break
+    return kept
 
 
 class _Describer:
     """The keywords of any set of clusters, against all the others."""
 
-    def __init__(self, sums: _TermSums, mass: Array, names: list[str]) -> None:
+    def __init__(self, sums: _TermSums, mass: Array, keywords: Keywords, n_characters: int) -> None:
         read = sums.mass > 0
-        self._mass, self._names, self._examples = mass * read, names, sums.examples
+        self._mass, self._quoted = mass * read, sums.quoted
+        self._keywords, self._n_characters = keywords, n_characters
         scale = self._mass / np.where(read, sums.mass, 1)
         self._terms = scipy.sparse.diags_array(scale) @ sums.terms
         self._all = self._terms.sum(axis=0)
@@ -163,16 +185,16 @@ class _Describer:
             return []
         terms, outside = self._terms[labels].sum(axis=0), np.delete(self._mass, labels).sum()
         others = np.maximum(self._all - terms, 0) / (outside or np.inf)
-        largest = sorted(labels, key=lambda label: -self._mass[label])[:_MOST_KEPT]
-        each = max(_MOST_KEPT // len(largest), _SHOWN)
-        texts = [one.text for label in largest for one in self._examples.get(label, [])[:each]]
-        return keywords(terms / inside, others, self._names, texts)
+        # The lowest draws of all these clusters are a fair sample of their union.
+        quoted = heapq.merge(*(self._quoted.get(label, []) for label in labels))
+        texts = [one.text for one in _first_characters(quoted, self._n_characters)]
+        return self._keywords(terms / inside, others, texts)
 
 
 def _typical(
     table: Table, selection: Selection, examples: dict[int, list[_Example]]
 ) -> dict[int, list[TypicalDocument]]:
-    shown = [(label, one) for label, some in examples.items() for one in some[:_SHOWN]]
+    shown = [(label, one) for label, some in examples.items() for one in some]
     places = selection.given_positions(np.array([one.position for _, one in shown], np.int64))
     typical: dict[int, list[TypicalDocument]] = {}
     for (label, one), row, name in zip(shown, places.tolist(), table.ids_at(places), strict=True):

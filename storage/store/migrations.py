@@ -6,9 +6,15 @@ The values here are facts about released versions. They must not follow later de
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from swarmcluster.storage.store.korean_of_version_1 import ignored_pattern
+
 FORMAT_VERSION = 2
 
 _RENAMED_STAGES = {"recall": "previous", "borrow": "reuse"}
+# The function words of version 1 that look like the plural of a word that it kept.
+_NOT_PLURALS_IN_VERSION_1 = {"always", "does", "this", "thus", "themselves"}
 # Version 1 stored only the parameters that the user had set. The others had these values.
 _DEFAULTS_OF_VERSION_1: dict[str, dict[str, Any]] = {
     "ant": {
@@ -70,7 +76,30 @@ def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], ve
                 value = dict(zip(("task", "driver", "disk"), map(int, value), strict=True))
             case "numbering":
                 value["far_distance"] = value.pop("reach")
+            case "transform":
+                for holder in (value, value["embedding"] or {}):
+                    if holder.get("vocabulary") is not None:
+                        holder["vocabulary"] = _vocabulary_from_1(holder["vocabulary"])
     return value
+
+
+def _vocabulary_from_1(vocabulary: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 took an unknown word in -s for the plural of a known one. Those are now listed.
+
+    It needs no stop list, since the function words that it dropped are not among its terms.
+    """
+    columns = dict(zip(vocabulary["terms"], vocabulary["columns"].tolist(), strict=True))
+    for term, column in list(columns.items()):
+        if len(term) > 2 and term[-1] != "s" and f"{term}s" not in _NOT_PLURALS_IN_VERSION_1:
+            columns.setdefault(f"{term}s", column)
+    return {
+        "terms": list(columns),
+        "columns": np.array(list(columns.values()), np.int32),
+        "weights": vocabulary["weights"],
+        "languages": [{"code": "en", "function_words": []}],
+        "opening_weight": 1.0,
+        "ignored": ignored_pattern() if any("가" <= term[0] <= "힣" for term in columns) else None,
+    }
 
 
 def _model_from_1(fields: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
@@ -90,4 +119,5 @@ def _model_from_1(fields: dict[str, Any], settings: dict[str, Any]) -> dict[str,
             fields["micro_"]["voters"] = 1
     if method == "overlap":
         fields["least_share_"] = fields.pop("bar_")
+        parameters["from_words"] = False  # its texts were treated as any other rows
     return {"parameters": parameters, "fields": fields}

@@ -12,6 +12,8 @@ import pytest
 from declared import departures_of_run
 
 from swarmcluster import open_run
+from swarmcluster.clustering.text.tfidf import tfidf
+from swarmcluster.storage.store.migrations import migrate_part
 
 
 @pytest.fixture
@@ -38,3 +40,20 @@ def test_they_predict_and_recut_as_their_release_did(expected, command):
     np.testing.assert_array_equal(open_run("again.zarr").outputs["far"][:], expected["far"])
     command("recut wide.zarr -k 20 -o finer.zarr")
     np.testing.assert_array_equal(open_run("finer.zarr").labels, expected["recut"])
+
+
+def test_an_old_vocabulary_weighs_words_as_its_release_did():
+    old = {"terms": ["price", "doe", "der"], "columns": np.arange(3), "weights": np.ones(3, "f4")}
+    transform = {"vocabulary": None, "embedding": {"vocabulary": old}}
+    vocabulary = migrate_part("transform", transform, dict, 1)["embedding"]["vocabulary"]
+    row = np.array([1 + np.log(2), 0, 1])
+    found = tfidf(["Prices price does der"], vocabulary).toarray()[0]
+    np.testing.assert_allclose(found, row / np.linalg.norm(row), rtol=1e-6)
+
+
+def test_an_old_vocabulary_drops_korean_grammar_as_its_release_did():
+    old = {"terms": ["축구", "에서", "우리"], "columns": np.arange(3), "weights": np.ones(3, "f4")}
+    transform = {"vocabulary": old, "embedding": None}
+    vocabulary = migrate_part("transform", transform, dict, 1)["vocabulary"]
+    found = tfidf(["우리는 축구에서", "우리나라", None], vocabulary).toarray()
+    np.testing.assert_array_equal(found, [[1, 0, 0], [0, 0, 1], [0, 0, 0]])

@@ -12,7 +12,7 @@ from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
 from swarmcluster.clustering.text import embed, fit_embedding
 from swarmcluster.clustering.text.terms import count_terms, terms_of
-from swarmcluster.clustering.text.tfidf import column_names, fit_vocabulary, tfidf
+from swarmcluster.clustering.text.tfidf import fit_vocabulary, tfidf
 
 
 def blocks(texts, count=1):
@@ -23,17 +23,16 @@ def blocks(texts, count=1):
 @pytest.mark.parametrize(
     ("text", "terms"),
     [
-        ("The U.S. bank's interest isn't 4.5%", "u.s. bank interest"),
-        ("R&amp;D at https://example.org/page: B12", "b12"),
+        ("The U.S. bank's interest isn't 4.5%", "the u.s. bank interest isn't"),
+        ("R&amp;D at https://example.org/page: B12", "at b12"),
         ("Straße ÉTÉ \uff21\uff22\uff23", "strasse été abc"),
-        ("선수들이 축구를 했다", "선수 축구"),
-        ("국가 LG는 프로야구에서 우승했다", "국가 lg 프로 로야 야구 우승"),
-        (unicodedata.normalize("NFD", "축구를"), "축구"),
+        ("국가 LG는 프로야구를", "국가 lg 는 프로 로야 야구 구를"),
+        (unicodedata.normalize("NFD", "축구를"), "축구 구를"),
         ("人工智能。", "人工 工智 智能"),
         ("東京でサッカーの試合", "東京 サッカー 試合"),
         ("ฟุตบอล", "ฟุตบ ตบอ บอล"),
         ("हिन्दी भाषा", "हिन्दी भाषा"),
-        ("12 ... the", ""),
+        ("12 ... a", ""),
     ],
 )
 def test_terms(text, terms):
@@ -50,27 +49,35 @@ def test_counts_are_those_of_each_text_alone(texts):
 
 def test_weights_follow_the_formula():
     vocabulary = fit_vocabulary(blocks(["oil oil oil price", "oil gas", "", "gas gas"], 2))
-    assert column_names(vocabulary) == ["gas", "oil", "price"]
+    assert vocabulary["terms"] == ["gas", "oil", "price"]
     counts = np.array([[0, 3, 1], [1, 1, 0], [2, 0, 0]])
     used = (counts > 0).sum(axis=0)
     weights = (1 + np.log(4 / (1 + used))) * np.sqrt((counts.sum(axis=0) + 5) / (used + 5))
-    row = np.array([0, 1 + np.log(3), 1]) * weights
-    found = tfidf(["Oil, oil; OIL price unheard"], vocabulary).toarray()[0]
+    row = (1 + np.log([1, 3 * 3, 3])) * weights  # a use in the opening counts thrice
+    found = tfidf(["Oil, oil; OIL price" + " unheard" * 40 + " gas"], vocabulary).toarray()[0]
     np.testing.assert_allclose(found, row / np.linalg.norm(row), rtol=1e-6)
 
 
-def test_plurals_share_a_column_with_a_singular_that_is_used():
-    texts = ["prices company texas news", "prices companies new", "price"]
-    vocabulary = fit_vocabulary(blocks(texts))
-    assert sorted(column_names(vocabulary)) == ["companies", "new", "news", "prices", "texas"]
-    assert (tfidf(["price"], vocabulary) != tfidf(["prices"], vocabulary)).nnz == 0
+@pytest.mark.parametrize(
+    ("function_words", "forms", "other"),
+    [
+        ("the of", "company companies", "compass"),
+        ("der und nicht", "Zeitung Zeitungen", "Zeiger"),
+        ("и на что", "книга книгами", "князь"),
+    ],
+)
+def test_the_forms_of_a_word_share_a_column(function_words, forms, other):
+    vocabulary = fit_vocabulary(blocks([f"{function_words} {forms} {other}"]))
+    one, same, different = tfidf([*forms.split(), other], vocabulary).indices
+    assert one == same != different
+    assert len(vocabulary["weights"]) == 2
 
 
 def test_the_vocabulary_is_bounded_and_keeps_the_commonest(monkeypatch):
     monkeypatch.setattr("swarmcluster.clustering.text.tfidf.MOST_COLUMNS", 3)
     monkeypatch.setattr("swarmcluster.clustering.text.tfidf._CANDIDATES", 12)
-    texts = [f"whole {'half ' * (i % 2)}{'third ' * (i % 3 == 0)}w{i // 2}" for i in range(200)]
-    assert fit_vocabulary(blocks(texts, 10))["terms"] == ["whole", "half", "third"]
+    texts = [f"wheat {'hay ' * (i % 2)}{'thyme ' * (i % 3 == 0)}w{i // 2}" for i in range(200)]
+    assert fit_vocabulary(blocks(texts, 10))["terms"] == ["wheat", "hay", "thyme"]
 
 
 def test_a_row_depends_on_its_document_alone():
@@ -79,9 +86,8 @@ def test_a_row_depends_on_its_document_alone():
     x = embed(texts, embedding)
     assert (x.shape, x.dtype) == ((150, 10), np.float32)
     np.testing.assert_array_equal(embed(texts[::-3], embedding), x[::-3])
-    np.testing.assert_array_equal(
-        embed(texts, fit_embedding(blocks(texts), MemoryWorkspace(), 10)), x
-    )
+    in_one_block = fit_embedding(blocks(texts), MemoryWorkspace(), 10)
+    np.testing.assert_allclose(embed(texts, in_one_block), x, atol=1e-5)
     assert not embed(np.array(["", None, " the 12 ", "unheard"], object), embedding).any()
 
 
