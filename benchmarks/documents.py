@@ -1,5 +1,6 @@
-"""Documents for the benchmarks of text: the Reuters sample, and generated collections."""
+"""Documents for the benchmarks of text: labelled sets, and generated collections."""
 
+import gzip
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,13 @@ def reuters(data: Path) -> tuple[list[str], list[list[str]]]:
     """The stories and each one's topics."""
     stories = [json.loads(line) for line in (data / "reuters.jsonl").read_bytes().splitlines()]
     return [story["text"] for story in stories], [story["topics"] for story in stories]
+
+
+def labelled(data: Path, name: str) -> tuple[list[str], list[list[str]]]:
+    """The documents of one of the sets in `texts`, and each one's only topic."""
+    lines = gzip.decompress((data / "texts" / f"{name}.jsonl.gz").read_bytes()).splitlines()
+    documents = [json.loads(line) for line in lines]
+    return [one["text"] for one in documents], [[str(one["label"])] for one in documents]
 
 
 def generated(

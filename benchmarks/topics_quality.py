@@ -22,7 +22,7 @@ from swarmcluster.flows import Job, run_job
 Corpus = tuple[list[str], list[list[str]]]
 
 
-def ours(texts: list[str], k: int, seed: int) -> Array:
+def ours(texts: list[str], k: int | None, seed: int) -> Array:
     """Each document's memberships, from the pipeline that the command runs."""
     with tempfile.TemporaryDirectory() as folder:
         source, output = f"{folder}/documents.jsonl", f"{folder}/run.zarr"
