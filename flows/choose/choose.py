@@ -52,6 +52,8 @@ def chosen_estimator(plan: Plan, parts: Parts) -> Clusterer:
     choice = parts.choice
     k = tuple(choice["k"]) if isinstance(choice["k"], list) else choice["k"]
     estimator = plan.job.new_estimator(choice["method"])
+    if parts.table.layout.by_words and "from_words" in estimator.get_params():
+        estimator.set_params(from_words=True)
     estimator.set_params(**choice["parameters"] | plan.job.set)
     estimator.set_params(n_clusters=k, metric=parts.transform["metric"])
     return estimator

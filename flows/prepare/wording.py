@@ -119,7 +119,7 @@ def summary(table: Table, fitted: Fitted) -> PreparationSummary:
     width, pca = len(transform["offset"]), transform["components"]
     steps = _column_steps(transform)
     if transform["embedding"] is not None:
-        steps.append(f"TF-IDF of {len(transform['embedding']['vocabulary']['terms']):,} terms")
+        steps.append(f"TF-IDF of {len(transform['embedding']['vocabulary']['weights']):,} terms")
     if pca is not None:
         share = pca["variances"].sum() / pca["total_variance"] if pca["total_variance"] else 1
         steps.append(f"reduced to {width} components, which keep {share:.0%} of the variance")

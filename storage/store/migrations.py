@@ -11,6 +11,8 @@ import numpy as np
 from swarmcluster.storage.store.korean_of_version_1 import ignored_pattern
 
 FORMAT_VERSION = 2
+ADDED_IN = {"choice": 2, "stability": 2}
+"""The version that first stored a part. For an earlier run, the part is migrated from None."""
 
 _RENAMED_STAGES = {"recall": "previous", "borrow": "reuse"}
 # The function words of version 1 that look like the plural of a word that it kept.
@@ -76,11 +78,31 @@ def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], ve
                 value = dict(zip(("task", "driver", "disk"), map(int, value), strict=True))
             case "numbering":
                 value["far_distance"] = value.pop("reach")
+            case "choice":
+                given = {name: record()["settings"][name] for name in ("method", "k")}
+                value = given | {"parameters": {}, "finding": None, "reason": "", "settled": None}
+            case "preparation":
+                value["kept"] = False
             case "transform":
+                value = _transform_from_1(value)
                 for holder in (value, value["embedding"] or {}):
                     if holder.get("vocabulary") is not None:
                         holder["vocabulary"] = _vocabulary_from_1(holder["vocabulary"])
     return value
+
+
+def _transform_from_1(transform: dict[str, Any]) -> dict[str, Any]:
+    fill, cofactor = transform["fill"], transform.pop("cofactor")
+    return transform | {
+        "fill": None if fill is None else fill[None],
+        "most_gaps": float(fill is not None),
+        "cofactors": np.array([cofactor if transform["function"] == "arcsinh" else 1.0]),
+        "fences": None,
+        "weights": {},
+        "places": [],
+        "place_scales": [],
+        "usual": None,
+    }
 
 
 def _vocabulary_from_1(vocabulary: dict[str, Any]) -> dict[str, Any]:

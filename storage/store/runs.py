@@ -16,9 +16,12 @@ from swarmcluster.storage import files
 from swarmcluster.storage.errors import DamageError, InputError, StoreError
 from swarmcluster.storage.store import arrays, lease, nested
 from swarmcluster.storage.store.lease import Lease
-from swarmcluster.storage.store.migrations import FORMAT_VERSION, migrate_part, migrate_record
-
-ADDED_IN = {}
+from swarmcluster.storage.store.migrations import (
+    ADDED_IN,
+    FORMAT_VERSION,
+    migrate_part,
+    migrate_record,
+)
 from swarmcluster.storage.store.workspace import StoreWorkspace, clear_workspaces
 
 RUN, SERIES = "run", "series"
