@@ -1,5 +1,6 @@
 """What a run with no options makes of real files, and how steady its refits are."""
 
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas
 
-from benchmarks.common import DESIGN_SETS, HELD_OUT_SETS, parser, print_table, real_set
+from benchmarks.common import DESIGN_SETS, HELD_OUT_SETS, blobs, parser, print_table, real_set
+from benchmarks.processes import command
+from swarmcluster import open_run
 from swarmcluster.flows import Job, run_job
 from swarmcluster.flows.results.run import Run
 
@@ -79,11 +82,36 @@ def vectors(data: Path, folder: Path) -> None:
     print_table(["ARI", "Chosen", "Default", "Ant"], [*rows, ["Mean", "", *means]])
 
 
+def overhead(_: Path, folder: Path) -> None:
+    """What choosing and stability add to the command on 1,000,000 × 16, from its own stage times."""
+    rng, rows = np.random.default_rng(0), []
+    cloud = rng.standard_normal((1_000_000, 16), np.float32)
+    for name, x in {"Blobs": blobs(len(cloud), 16)[0], "One Gaussian": cloud}.items():
+        pandas.DataFrame(x).add_prefix("x").to_parquet(folder / "large.parquet")
+        found = []
+        for _repeat in range(3):
+            shutil.rmtree(folder / "large.zarr", ignore_errors=True)
+            whole = command("run", folder / "large.parquet", "-o", folder / "large.zarr").seconds
+            done = open_run(folder / "large.zarr")
+            found.append(
+                [whole, done.record["stages"]["choose"], done.record["stages"]["stability"]]
+            )
+        whole, choosing, refits = np.median(found, axis=0)
+        added = (choosing + refits) / (whole - choosing - refits)
+        rows.append([name, done.method, whole, choosing, refits, f"{added:.0%}"])
+    print_table(
+        ["1,000,000 × 16", "Method", "Command, s", "Choosing, s", "Stability, s", "Added"], rows
+    )
+
+
 def main() -> None:
-    data = parser(__doc__, data=True).parse_args().data
+    parts = {part.__name__: part for part in (tables, next_day, vectors, overhead)}
+    line = parser(__doc__, data=True)
+    line.add_argument("--only", choices=parts)
+    given = line.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for part in (tables, next_day, vectors):
-            part(data, Path(folder))
+        for name in [given.only] if given.only else parts:
+            parts[name](given.data, Path(folder))
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ from swarmcluster.clustering.kernels.jit import Array
 _FEWEST_ROWS, _MOST_VALUES = 256, 2**23
 
 
-def sample_size(width: int, fewest: int, values: int) -> int:
-    """Rows for a sample: `fewest`, or more if `values` allow; fewer only if they are very wide."""
-    return max(min(max(values // max(width, 16), fewest), _MOST_VALUES // width), _FEWEST_ROWS)
+def sample_size(width: int, usual: int, most: int, values: int) -> int:
+    """Rows for a sample: up to `most` if `values` allow, and under `usual` only if very wide."""
+    return max(min(max(values // width, usual), most, _MOST_VALUES // width), _FEWEST_ROWS)
 
 
 class SampleFit:

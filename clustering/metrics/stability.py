@@ -18,8 +18,9 @@ from swarmcluster.clustering.core.tasks import map_items
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import best_jaccard
 
-_DRAWN = 1 - 1 / np.e  # the share of the rows that a bootstrap sample holds
-FEWEST_REFITS, _BEYOND_DOUBT = 4, 0.95  # if so many all give every cluster this, no more are made
+_DRAWN = 1 - np.exp(-1)  # the share of the rows that a bootstrap sample holds
+FEWEST_REFITS = 4
+_IN_DOUBT = 0.5, 0.95  # more refits are made only if some cluster's mean so far lies between
 _MOST_TASKS, _STREAM = 4, 131
 
 
@@ -32,8 +33,13 @@ def stability(
     """
     refit = partial(_refit, estimator, x, w, labels, k, seed)
     found = map_items("refitting on samples", refit, range(FEWEST_REFITS), _MOST_TASKS)
-    if n_refits > FEWEST_REFITS and (np.array(found) < _BEYOND_DOUBT).any():
+    so_far = _mean(found)
+    if n_refits > FEWEST_REFITS and ((so_far > _IN_DOUBT[0]) & (so_far < _IN_DOUBT[1])).any():
         found += map_items("refitting again", refit, range(FEWEST_REFITS, n_refits), _MOST_TASKS)
+    return _mean(found)
+
+
+def _mean(found: list[Array]) -> Array:
     counts = np.isfinite(found).sum(axis=0)
     return np.where(counts, safe_divide(np.nansum(found, axis=0), counts), np.nan)
 
@@ -43,15 +49,17 @@ def _refit(
 ) -> Array:
     """Each cluster's best Jaccard index in one refit, at the number of clusters that it has.
 
-    A hierarchy that found its own number does so again, and both of its cuts count: a sample
-    need not show the smallest clusters, and the full number would then break up the large ones.
+    A hierarchy on a graph that found its own number does so again, and both of its cuts count: a
+    sample need not show the smallest clusters, and the full number would break up large ones.
     """
     drawn = np.flatnonzero(block_rng(seed, _STREAM, number).random(len(x)) < _DRAWN)
     old, best = labels[drawn], np.full(k, np.nan)
     present = np.bincount(old[old >= 0], minlength=k) > 0
     if (count := int(present.sum())) < 2:
         return best
-    is_free = estimator.can_recut and estimator.get_params()["n_clusters"] is None
+    is_free = (
+        estimator.has_graph and estimator.can_recut and estimator.get_params()["n_clusters"] is None
+    )
     with suppress(DataError):  # too few distinct rows are left
         fit = SampleFit(estimator, x[drawn], w[drawn], n_clusters=None if is_free else count)
         best = best_jaccard(old, fit.labels(), k)

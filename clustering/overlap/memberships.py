@@ -24,9 +24,9 @@ _TILE_VALUES = 2**17  # rows × clusters at once
 # A share is no accident if it is four standard deviations above the median row's. The deviation is
 # taken from the median too, since mixed rows would inflate it.
 _DEVIATIONS, _MAD_TO_DEVIATION, _ROWS_FOR_BAR = 4, 1.4826, 4096
-# For words, a resemblance of 1 is this multiple of a typical member's cosine. On news, a lower bar
-# adds mostly stories on one topic, and a higher one leaves next to none.
-_CLOSER = 1.1
+# For words, a resemblance of 1 is this multiple of a typical member's cosine. On news, most of the
+# stories that a lower bar would add have only one topic.
+_CLOSER = 1.2
 _MOST_OPPOSED = -0.5  # short texts are taken about their mean, which gives three topics this cosine
 
 

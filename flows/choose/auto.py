@@ -5,7 +5,7 @@ A sample decides. The ant method looks for groups in it, and k-means for cuts.
 
 from collections.abc import Callable
 from enum import Enum, auto
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ _AS_GOOD = 0.02  # silhouettes that differ by less are equal, given the sample's
 _CROSSING, _OUTSIDE = 0.03, 0.1
 _ROUND, _SAME = 0.15, 0.85  # a silhouette that rings do not reach, and a Jaccard index
 # Enough rows to show a hundred groups. Among records, more rows only sharpen the layers.
-_ROWS, _VALUES = 5000, 2**19
+_ROWS, _MOST_ROWS, _VALUES = 5000, 2**15, 2**17
 
 
 class Kind(Enum):
@@ -66,7 +66,7 @@ def kind_of_rows(transform: Transform) -> Kind:
 
 def deciding_rows(width: int, kind: Kind = Kind.VECTORS) -> int:
     """How many rows decide."""
-    return sample_size(width, _ROWS, 0 if kind is Kind.RECORDS else _VALUES)
+    return sample_size(width, _ROWS, _ROWS if kind is Kind.RECORDS else _MOST_ROWS, _VALUES)
 
 
 def for_words(job: Job) -> Chosen:
@@ -83,12 +83,9 @@ def for_rows(job: Job, x: Array, w: Array, kind: Kind, *, is_all: bool) -> Chose
         check_enough_rows(int(np.min(job.k)), n_distinct, "distinct rows")
     most = min(_AT_MOST, len(x) // _ROWS_A_SEGMENT, n_distinct)
 
-    @cache
-    def cuts() -> list[Cut]:
-        return sample.cuts(list(range(2, max(most, 2) + 1)))
-
+    best_cut = cache(partial(_best_cut, sample, most))
     k, found = job.k, trial.estimator.n_clusters_
-    if are_groups(sample, trial.labels(), kind, lambda: max(cuts(), key=_merit)):
+    if are_groups(sample, trial.labels(), kind, best_cut):
         if k is None or kind is Kind.VECTORS or np.min(k) <= found:
             if k is None and kind is Kind.RECORDS and not is_all:
                 k = found
@@ -98,7 +95,7 @@ def for_rows(job: Job, x: Array, w: Array, kind: Kind, *, is_all: bool) -> Chose
         reason = "no clear gaps divide the rows, so they are cut into segments"
     if k is None and most < 2:
         return Chosen(new_choice(FOR_GROUPS, None, None, "there are too few different rows to cut"))
-    centres = None if k is not None else max(cuts(), key=_merit).centres
+    centres = None if k is not None else best_cut().centres
     choice = new_choice(FOR_CUTS, k if centres is None else len(centres), "cuts", reason)
     if kind is Kind.RECORDS:  # a rare value of one column is no population
         choice["parameters"] = {"keep_rare": False}
@@ -133,11 +130,16 @@ def are_groups(sample: Separation, labels: Array, kind: Kind, best_cut: Callable
     return sample.crossing(labels) <= _CROSSING and not (has_them and silhouette >= _ROUND)
 
 
-def _merit(cut: Cut) -> tuple[float, ...]:
-    """Usable sizes come first, then a usable number, then the silhouette."""
-    misfit = max(cut.shares[0] - _LARGEST, 0) + max(_SMALLEST - cut.shares[-1], 0)
-    k = len(cut.centres)
-    return k >= _HANDFUL[0], -misfit, k in _HANDFUL, cut.silhouette - _A_SEGMENT * k
+def _best_cut(sample: Separation, most: int) -> Cut:
+    """The best of a handful of segments, or of up to `most` if none of those has usable sizes."""
+    cuts = sample.cuts([k for k in _HANDFUL if k <= most] or [2])
+    if all(map(_misfit, cuts)) and most > _HANDFUL[-1]:
+        cuts += sample.cuts(list(range(_HANDFUL[-1] + 1, most + 1)))
+    return max(cuts, key=lambda cut: (-_misfit(cut), cut.silhouette - _A_SEGMENT * len(cut.shares)))
+
+
+def _misfit(cut: Cut) -> float:
+    return float(max(cut.shares[0] - _LARGEST, 0) + max(_SMALLEST - cut.shares[-1], 0))
 
 
 def new_choice(

@@ -15,11 +15,11 @@ from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.resources.workload import Workload
 
 # The sample is shared out by size, but every cluster gets some rows.
-_ROWS, _VALUES, _ROWS_EACH = 5000, 2**18, 30
+_ROWS, _MOST_ROWS, _VALUES, _ROWS_EACH = 5000, 2**14, 2**16, 30
 MOST_CLUSTERS = 500
 """With more clusters than this, a bounded sample has too few rows of each to tell."""
-_REFITS, _STREAM = 12, 132
-_WORK = 2**22  # rows × clusters in all refits together; more clusters get fewer refits
+_REFITS, _STREAM = 8, 132
+_WORK = 2**19  # rows × clusters; more get fewer refits
 
 
 def run(plan: Plan, parts: Parts) -> None:
@@ -36,14 +36,14 @@ def run(plan: Plan, parts: Parts) -> None:
     rows = prepared_rows(parts).rows.attach(labels=parts.prepared_outputs["labels"])
     sizes = np.append(scores["sizes"], scores["metrics"]["noise"])
     wanted = (
-        min(sample_size(rows.width, _ROWS, _VALUES), parts.estimator.most_refit_rows)
+        min(sample_size(rows.width, _ROWS, _MOST_ROWS, _VALUES), parts.estimator.most_refit_rows)
         * sizes
         / sizes.sum()
     )
     chances = safe_divide(np.maximum(wanted, _ROWS_EACH), sizes).clip(max=1)
     drawn = reduce_blocks("sampling each cluster", rows, _draw, chances, plan.job.seed)
     x, w, labels = map(np.concatenate, drawn)
-    n_refits = int(np.clip(_WORK // max(len(x) * filled, 1), FEWEST_REFITS, _REFITS))
+    n_refits = _REFITS if len(x) * filled <= _WORK else FEWEST_REFITS
     found = stability(parts.estimator, x, w, labels, k, n_refits, plan.job.seed)
     parts.stability = found if np.isfinite(found).any() else None
 
@@ -51,7 +51,9 @@ def run(plan: Plan, parts: Parts) -> None:
 def cost(work: Workload) -> Cost:
     """Each task fits the sample by itself."""
     k = min(int(np.max(work.plan.job.k or MOST_CLUSTERS)), MOST_CLUSTERS)
-    n_rows = max(min(sample_size(work.width, _ROWS, _VALUES) + _ROWS_EACH * k, work.n_rows), 1)
+    n_rows = max(
+        min(sample_size(work.width, _ROWS, _MOST_ROWS, _VALUES) + _ROWS_EACH * k, work.n_rows), 1
+    )
     refit, sample = work.sample_fit(n_rows), 4 * 4 * n_rows * work.width
     return Cost(max(work.block_bytes, refit) + sample, work.fit.driver + sample, disk=0)
 
