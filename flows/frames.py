@@ -19,7 +19,7 @@ class Spooled(NamedTuple):
     """Where the data is, and the index that its rows had, if any."""
 
     inputs: Any
-    index: pd.Index | None = None
+    row_index: pd.Index | None = None
 
 
 def spool(data: Any, folder: str) -> Spooled:
@@ -61,7 +61,8 @@ def _partitions(frame: Any) -> Iterator[pd.DataFrame]:
 
 def _spool_frames(frames: Iterable[pd.DataFrame], folder: str) -> Spooled:
     """A file for each frame, since their columns' types may differ."""
-    paths, indexes = [], []
+    paths: list[str] = []
+    indexes = []
     for frame in frames:
         paths.append(f"{folder}/frame{f'-{len(paths)}' * bool(paths)}.parquet")
         pq.write_table(_as_arrow(frame), paths[-1], compression="none")

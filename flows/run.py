@@ -85,7 +85,7 @@ class Run(RunViews):
         self._index = index
 
     def to_pandas(self, columns: Sequence[str] = ()) -> "pd.DataFrame":
-        """The export's table, with some input `columns`, on the index of the frame that was given."""
+        """The export's table, with some input `columns`, on the given frame's index."""
         from swarmcluster.flows.results.export import as_frame
 
         frame = as_frame(self, columns)

@@ -51,7 +51,7 @@ def run(plan: Plan, parts: Parts) -> None:
     if parts.record["fitted_rows"]:
         scores["metrics"]["method"] = estimator.scores()
     parts.scores = scores
-    parts.topics = describe_topics(*given, estimator)
+    parts.topics = describe_topics(*given, [] if parts.edits else estimator.broader_clusters())
 
 
 def cost(work: Workload) -> Cost:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def edit_clusters(plan: Plan, parts: Parts, given: Clusters) -> Clusters:
 
 
 def editing_cost(work: Workload) -> Cost:
-    """Each step writes the outputs again, and a split also its cluster's rows and a model of them."""
+    """Each step writes the outputs again, and a split also its cluster's rows and a model."""
     plan, costs = work.plan, [Cost(0, 0, 0)]
     request, source = plan.request or Request(), plan.previous or plan.model
     before = Parts(source) if source else None
@@ -144,7 +144,9 @@ class _Editor:
             if "merged" in step:
                 self._repeat_merge(step["merged"], existed)
             else:
-                self._repeat_split(step, labels and as_today(before, self.parts, labels), before)
+                self._repeat_split(
+                    step, as_today(before, self.parts, labels) if labels else None, before
+                )
         if lost := [f"{name!r} ({n})" for n, name in self.names.items() if n not in self.numbers]:
             self.notices.append(f"No cluster continues {listed(lost)}, so the name is gone.")
         self.names = {n: name for n, name in self.names.items() if n in self.numbers}
@@ -188,7 +190,7 @@ class _Editor:
     def _divider(self, rows: Rows, k: int | None) -> tuple[str, Clusterer]:
         """The method for a cluster's natural groups, or else for cutting it in k, or in two."""
         transform, method = self.parts.transform, FOR_CUTS
-        changed = {"method": AUTO, "set": {}, "k": k, "metric": transform["metric"]}
+        changed: dict[str, Any] = {"method": AUTO, "set": {}, "k": k, "metric": transform["metric"]}
         job, kind = self.parts.job.model_copy(update=changed), auto.kind_of_rows(transform)
         x, w = sample_rows(rows, auto.deciding_rows(rows.width, kind), job.seed)
         if w.any() and not self.parts.table.layout.by_words:

@@ -1,4 +1,4 @@
-"""The label stage: number and edit the clusters, and write the outputs for each row of the table."""
+"""The label stage: number and edit the clusters, and write each row's outputs."""
 
 import math
 from functools import partial

@@ -38,7 +38,8 @@ def verdict(scores: Scores, finding: Finding | None, stability: Array | None) ->
     if np.average(stability[known], weights=sizes[known]) < DOUBTFUL:
         grade = "unstable"
     if stable.sum() == known.sum():
-        repeats = f"All {'of them' if known.sum() == np.count_nonzero(sizes) else 'that were measured'} come back when the rows are resampled."
+        which = "of them" if known.sum() == np.count_nonzero(sizes) else "that were measured"
+        repeats = f"All {which} come back when the rows are resampled."
     elif stable.any():
         repeats = (
             f"{stable.sum()} of {known.sum()}, with {min(share, 0.99):.0%} of the "

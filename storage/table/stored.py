@@ -116,7 +116,7 @@ class Table:
         return self.levels(self.layout.truth) if self.layout.truth else []
 
     def levels(self, name: str) -> list[str]:
-        """The distinct values of the truth or of a category, in order; none if there are too many."""
+        """The distinct values of the truth or a category, in order; none if too many."""
         return list(self._levels(name)[:])
 
     def codes(self, name: str) -> list[BlockReader]:
