@@ -32,7 +32,7 @@ def frame():
         pd.DataFrame.convert_dtypes,
         lambda frame: frame.astype({"plan": "category", "income": "Sparse[float]"}),
         lambda frame: frame.set_index("customer_id"),
-        lambda frame: frame.assign(name=[1, "two", None] * 100, plan=frame.plan.astype(object)),
+        lambda frame: frame.assign(name=[1, "two", None, "three"] * 75, plan=frame.plan.astype(object)),
         pa.Table.from_pandas,
         polars.from_pandas,
         lambda frame: polars.from_pandas(frame).lazy(),
