@@ -83,7 +83,7 @@ def vectors(data: Path, folder: Path) -> None:
 
 
 def overhead(_: Path, folder: Path) -> None:
-    """What choosing and stability add to the command on 1,000,000 × 16, from its own stage times."""
+    """What choosing and stability add to the command on 1,000,000 × 16, by its stage times."""
     rng, rows = np.random.default_rng(0), []
     cloud = rng.standard_normal((1_000_000, 16), np.float32)
     for name, x in {"Blobs": blobs(len(cloud), 16)[0], "One Gaussian": cloud}.items():

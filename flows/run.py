@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from swarmcluster.flows.edit_request import Request
 from swarmcluster.flows.job import Job
+from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.results.views import RunViews
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
@@ -38,6 +39,7 @@ def cluster(data: Any, **settings: Any) -> "Run":
     Unless `output` is given, the run is temporary, and is deleted with the last reference to it.
     `previous` may be a `Run`.
     """
+    from swarmcluster.clustering.core.doubts import warn_of
     from swarmcluster.flows.frames import spool
     from swarmcluster.flows.pipeline import carry_out
 
@@ -47,9 +49,15 @@ def cluster(data: Any, **settings: Any) -> "Run":
     with tempfile.TemporaryDirectory(prefix="swarmcluster-") as folder:
         inputs, index = spool(data, folder)
         output = given.pop("output", None)
-        return _made(
+        run = _made(
             lambda url: carry_out(Job.of(inputs=inputs, output=url, **given)), output, index
         )
+    doubts = run.estimator.doubts() if run.kind == "fit" else []
+    for notice in run.notices:
+        if notice not in doubts:
+            log.warning("%s", notice)
+    warn_of(doubts)
+    return run
 
 
 def _made(

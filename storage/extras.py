@@ -12,5 +12,5 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"{purpose} needs {error.name}. In swarmcluster's folder, run: pip install \".[{extra}]\""
+            f'{purpose} needs {error.name}. In swarmcluster\'s folder, run: pip install ".[{extra}]"'
         ) from None

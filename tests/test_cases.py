@@ -12,6 +12,10 @@ import pytest
 import zarr
 from numpy.testing import assert_array_equal
 from samples import blobs, same_partition
+from scipy.spatial.distance import cdist
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import silhouette_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -45,6 +49,53 @@ def test_scikit_learns_checks(method):
         },
         on_skip=None,
     )
+
+
+def test_a_grid_search_finds_k(method):
+    search = GridSearchCV(method(), {"n_clusters": [2, 4, 6]}, cv=2).fit(directions(300)[0])
+    assert search.best_params_ == {"n_clusters": 4}
+
+
+def test_the_score_is_the_silhouette(method):
+    x, _ = directions()
+    fitted = method(4, metric="euclidean").fit(x)
+    assert fitted.score(x) == pytest.approx(silhouette_score(x, fitted.labels_), abs=1e-5)
+    assert method(1).fit(x).score(x) == 0
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_transform_gives_the_distances_to_the_centres(name, small_blocks):
+    x, _ = directions()
+    fitted = getattr(swarmcluster, name)(4, metric="euclidean").set_output(transform="pandas")
+    found = fitted.fit_transform(x)
+    np.testing.assert_allclose(found, cdist(x, fitted.cluster_centers_), rtol=1e-4)
+    assert found.columns[0] == f"{name.lower()}0"
+
+
+def test_probabilities_are_all_the_memberships():
+    x, _ = directions(k=5)
+    fitted = swarmcluster.FuzzyCMeans(5, m=2, max_memberships=2).fit(x)
+    inverse = cdist(x, fitted.cluster_centers_) ** -2
+    np.testing.assert_allclose(fitted.predict_proba(x), inverse / inverse.sum(1)[:, None], 1e-3)
+
+
+def test_doubts_are_warnings():
+    x, _ = directions(d=4)
+    cloud = np.random.default_rng(0).random((2000, 4))
+    with pytest.warns(ConvergenceWarning, match="Only 3 of the 5") as caught:
+        swarmcluster.BeeKMeans(5).fit(np.repeat(x[:3], 20, axis=0))
+    assert caught[0].filename == __file__
+    with pytest.warns(ConvergenceWarning, match="still moving"):
+        swarmcluster.BeeKMeans(20, variant="lloyd", max_iter=2).fit(cloud)
+    with pytest.warns(ConvergenceWarning, match="still moving"):
+        swarmcluster.cluster(cloud, method="fuzzy", k=20, set={"max_iter": 2})
+    with pytest.warns(UserWarning, match="different scales: column 1"):
+        swarmcluster.AntClustering().fit(x * [1, 1000, 1, 1])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sound_fit_gives_no_warning(method):
+    method().fit(directions()[0])
 
 
 def test_a_pipeline(method):

@@ -293,6 +293,11 @@ class AntClustering(AntModel, Clusterer):
             "graph_recall": self.graph_["recall"],
         }
 
+    def doubts(self) -> list[str]:
+        """Micro-clusters and the repairs of the graph are the method at work."""
+        routine = [*self.notices_[: self.micro_ is not None], *self._node_graph()["notices"]]
+        return [notice for notice in self.notices_ if notice not in routine]
+
     def summary_lines(self) -> dict[str, str]:
         return {"Other good k": ", ".join(str(k) for k in self.cuts_ if k != self.n_clusters_)}
 

@@ -104,6 +104,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
                 rows, begin(rows, workspace), workspace, max_iter=self.max_iter, tol=self.tol
             )
             self.objective_ = self.inertia_ = self.lloyd_curve_[-1]
+            self._note_steps(self.lloyd_curve_, self.max_iter, self.tol)
             self.n_iter_ = max(len(self.lloyd_curve_) - 1, 1)
         self._keep_centres(centres, self._allowed_ks(len(rows))[0])
 

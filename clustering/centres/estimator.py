@@ -4,6 +4,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from swarmcluster.clustering.centres.coreset import SLACK, Coreset, coreset
 from swarmcluster.clustering.centres.k_choice import BETWEEN, Proposer, choose, first_tries
@@ -21,7 +23,7 @@ from swarmcluster.clustering.core.estimator import Clusterer, Model
 from swarmcluster.clustering.core.passes import block_groups
 from swarmcluster.clustering.core.rows import Block, Rows, rows_per_block
 from swarmcluster.clustering.core.workspace import Workspace, checkpointed
-from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.distances import nearest, squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 
 # A coreset has 100 rows a centre, or down to 20 where that would pass either bound.
@@ -50,13 +52,32 @@ class CentreModel(Model):
     k_scores_: dict[str, list[float]] | None  # of each k that was tried, if there was a choice
 
 
-class CentreClusterer(CentreModel, Clusterer):
+class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # type: ignore[misc]
     """A method whose clusters have centres, fitted on a coreset and finished on all rows."""
 
     n_clusters: ClusterCount
     k_scores_ = None  # unless `_choose` sets it
 
     _sample_rows = 5000  # the least size of the coreset
+
+    def transform(self, X: Any) -> Any:
+        """Each row's distance to every centre: float32 (n, k)."""
+        check_is_fitted(self, "n_clusters_")
+        return self._by_block(X, distances_to, as_centres(self.centres_))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_clusters_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _note_steps(self, curve: list[float], max_iter: int, tol: float) -> None:
+        """Give a notice if an iteration that had a tolerance ran out of steps."""
+        if tol and len(curve) > max_iter:
+            self.notices_.append(f"The centres were still moving after max_iter={max_iter} steps.")
 
     @property
     def _given_k(self) -> ClusterCount:
@@ -175,6 +196,11 @@ def convergence_chart(caption: str, y_label: str, *stages: list[float]) -> Chart
     marks = np.cumsum([len(stage) for stage in stages if stage], dtype=float)[:-1].tolist()
     steps = [float(step) for step in range(len(curve))]
     return Chart("lines", "Convergence", caption, "step", y_label, steps, {y_label: curve}, marks)
+
+
+def distances_to(block: Block, centres: Array) -> dict[str, Array]:
+    """Each row's distance to every centre."""
+    return {"distances": np.sqrt(squared_distances(block.x, centres))}
 
 
 def label_by_nearest(block: Block, centres: Array) -> dict[str, Array]:

@@ -3,31 +3,37 @@
 import copy
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar, Self, get_type_hints
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.metrics import silhouette_samples
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from swarmcluster.clustering.core import sphere
 from swarmcluster.clustering.core.descriptions import BroaderCluster, Chart, Cost
+from swarmcluster.clustering.core.doubts import warn_of, warn_of_scales
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import (
     METRICS,
     NOISE,
     SET_ASIDE,
     angle_unit,
+    as_rows,
     is_lazy,
     prepare,
     to_caller,
 )
+from swarmcluster.clustering.core.passes import map_blocks, sample_rows
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.core.rows import Columns, Readable, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
 from swarmcluster.clustering.kernels.jit import Array
+
+_SCORED_ROWS = 4000  # all their pairs are measured
 
 
 class Model:
@@ -116,6 +122,10 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """The method's own figures, as JSON."""
         return {}
 
+    def doubts(self) -> list[str]:
+        """Those of the notices that put the result in doubt."""
+        return self.notices_
+
     def summary_lines(self) -> dict[str, str]:
         """The method's own lines in a run's summary, by heading."""
         return {}
@@ -172,6 +182,9 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self._row_attributes = [f"{name}_" for name in outputs]
         for name, values in self._for_caller(outputs, given, is_lazy(X)).items():
             setattr(self, f"{name}_", values)
+        if self.metric == "euclidean":
+            warn_of_scales(given.rows)
+        warn_of(self.doubts())
         return self
 
     def predict(self, X: Any) -> Any:
@@ -180,9 +193,32 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def predict_outputs(self, X: Any) -> dict[str, Any]:
         """All that the method says about each row, by name: `labels`, `distance` and its own."""
-        check_is_fitted(self, "n_clusters_")
         given = self._prepare(X, None, fitting=False)
         return self._for_caller(self.label_rows(given.rows, MemoryWorkspace()), given, is_lazy(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean silhouette of the clusters that `predict` gives a sample of X; 0 for only one.
+
+        Unlike an error, it does not improve with every further cluster, so it can choose k.
+        """
+        rows = self._prepare(X, sample_weight, fitting=False).rows
+        x, w = sample_rows(rows, _SCORED_ROWS, 0)
+        pieces = self.label_rows(as_rows(x), MemoryWorkspace())["labels"]
+        labels = np.concatenate([piece[:] for piece in pieces])
+        counted = np.flatnonzero((labels >= 0) & (w > 0))
+        if not 1 < len(np.unique(labels[counted])) < len(counted):
+            return 0.0
+        metric = "cosine" if self.metric == "cosine" else "euclidean"
+        scores = silhouette_samples(x[counted], labels[counted], metric=metric)
+        return float(np.average(scores, weights=w[counted]))
+
+    def _by_block(self, x: Any, function: Callable[..., dict[str, Array]], *arguments: Any) -> Any:
+        """The one array that a pass gives for the caller's rows; NaN for those set aside."""
+        given = self._prepare(x, None, fitting=False)
+        (pieces,) = map_blocks(
+            "measuring rows", given.rows, MemoryWorkspace(), "", function, *arguments
+        ).values()
+        return to_caller(pieces, given, np.nan, lazy=is_lazy(x))
 
     def with_n_clusters(self, n_clusters: int) -> Self:
         """A copy of a fitted hierarchy, cut again without the data. `predict` gives its labels."""
@@ -194,6 +230,8 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return other
 
     def _prepare(self, x: Any, weights: Any, *, fitting: bool) -> Prepared:
+        if not fitting:
+            check_is_fitted(self, "n_clusters_")
         x = validate_data(
             self,
             x,

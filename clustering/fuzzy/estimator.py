@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from swarmcluster.clustering.centres.coreset import SLACK, Coreset
 from swarmcluster.clustering.centres.estimator import CentreModel, KSearch, convergence_chart
@@ -100,6 +101,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         while (fit := self._fit_at(self.m_, rows, k_search, start, workspace)) is None:
             self.m_ = 1 + (self.m_ - 1) / 2
         self.curve_ = fit.curve
+        self._note_steps(fit.curve, self.max_iter, self.tol != 0)
         self._keep_centres(fit.centres, self._allowed_ks(len(rows))[0])
         self.rules_ = learn_rules(sample, fit.centres, self.m_, self.refine, self.threshold)
         self._summarise(rows, sample, fit.squared_memberships)
@@ -146,6 +148,11 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
         return map_blocks("labelling rows", rows, workspace, "outputs", _label, *self._labelling())
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's membership in every cluster: float32 (n, k)."""
+        check_is_fitted(self, "n_clusters_")
+        return self._by_block(X, _all_memberships, as_centres(self.centres_), float(self.m_))
 
     def _labelling(self) -> tuple[Array, float, Rules, float, int]:
         kept = min(self.max_memberships, self.n_clusters_)
@@ -200,6 +207,13 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
 
 def _mass(block: Block) -> float:
     return float(block.w.sum())
+
+
+def _all_memberships(block: Block, centres: Array, m: float) -> dict[str, Array]:
+    clusters, shares, _ = top_memberships(block.x, centres, m, len(centres))
+    memberships = np.zeros_like(shares)
+    np.put_along_axis(memberships, clusters, shares, axis=1)
+    return {"memberships": memberships}
 
 
 def _label(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn.utils.validation import check_is_fitted
 
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.estimator import CentreClusterer, CentreModel
@@ -22,7 +23,12 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap import centres, growth, hierarchy, leaves
 from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
-from swarmcluster.clustering.overlap.labels import Space, label_by_leaves, label_by_means
+from swarmcluster.clustering.overlap.labels import (
+    Space,
+    distances_in_space,
+    label_by_leaves,
+    label_by_means,
+)
 from swarmcluster.clustering.overlap.memberships import Topics, least_joining_share
 from swarmcluster.clustering.overlap.topic_count import topic_count
 from swarmcluster.clustering.preprocessing.sparse import (
@@ -191,6 +197,15 @@ class OverlapClustering(OverlapModel, CentreClusterer):
             cover = hierarchy.cover(self.hierarchy_["merges"], len(means), self.max_memberships)
             return label(label_by_leaves, self._space, means, self.leaves_, cover[:, :most])
         return label(label_by_means, self._space, self._topics, self.least_share_, most)
+
+    def transform(self, X: Any) -> Any:
+        """Each row's distance to every cluster's mean, or its direction under cosine: (n, k)."""
+        check_is_fitted(self, "n_clusters_")
+        points = centres.as_points(as_centres(self.centres_), self._cosine)
+        return self._by_block(X, distances_in_space, self._space, points)
+
+    def doubts(self) -> list[str]:
+        return [] if self.from_words and self.n_clusters is None else self.notices_
 
     def broader_clusters(self) -> list[BroaderCluster]:
         """The broader clusters above the present ones, bottom-up, as JSON. The last is the root."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from swarmcluster.clustering.centres.estimator import distances_to
 from swarmcluster.clustering.centres.kmeans import as_centres
 from swarmcluster.clustering.core.inputs import NOISE
 from swarmcluster.clustering.core.rows import Block
@@ -31,6 +32,11 @@ class Space(NamedTuple):
     def view(self, block: Block) -> Block:
         """The block with its rows in this space."""
         return block._replace(x=self.place(block.x))
+
+
+def distances_in_space(block: Block, space: Space, points: Array) -> dict[str, Array]:
+    """Each row's distance to every point."""
+    return distances_to(space.view(block), points)
 
 
 def label_by_means(

@@ -32,7 +32,9 @@ def frame():
         pd.DataFrame.convert_dtypes,
         lambda frame: frame.astype({"plan": "category", "income": "Sparse[float]"}),
         lambda frame: frame.set_index("customer_id"),
-        lambda frame: frame.assign(name=[1, "two", None, "three"] * 75, plan=frame.plan.astype(object)),
+        lambda frame: frame.assign(
+            name=[1, "two", None, "three"] * 75, plan=frame.plan.astype(object)
+        ),
         pa.Table.from_pandas,
         polars.from_pandas,
         lambda frame: polars.from_pandas(frame).lazy(),
@@ -73,7 +75,9 @@ def test_results_keep_the_frames_index(index, frame):
     pd.testing.assert_frame_equal(given, kept)
     pd.testing.assert_index_equal(run.rename({0: "a"}).to_pandas().index, index)
     new = given[given.columns[::-1]].rename(columns=str.upper)[5:20]
-    pd.testing.assert_series_equal(run.predict(new).to_pandas().cluster, run.to_pandas().cluster[5:20])
+    pd.testing.assert_series_equal(
+        run.predict(new).to_pandas().cluster, run.to_pandas().cluster[5:20]
+    )
 
 
 def test_nothing_is_left_behind_unless_saved(frame, tmp_path, monkeypatch):
@@ -88,7 +92,10 @@ def test_nothing_is_left_behind_unless_saved(frame, tmp_path, monkeypatch):
         run.rename({1: "Other"}).save("a.zarr")
     del run
     gc.collect()
-    assert sorted(path.name for path in Path().rglob("*") if len(path.parts) == 1) == ["a.zarr", "scratch"]
+    assert sorted(path.name for path in Path().rglob("*") if len(path.parts) == 1) == [
+        "a.zarr",
+        "scratch",
+    ]
     assert not list(scratch.iterdir())
     assert swarmcluster.open_run("a.zarr").names == {0: "Core"}
     np.testing.assert_array_equal(dataset.labels, saved.labels)
