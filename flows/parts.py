@@ -25,7 +25,7 @@ from swarmcluster.flows.methods import estimator_class
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
 from swarmcluster.storage.store.earlier_defaults import settings_in_version
-from swarmcluster.storage.store.runs import Generation
+from swarmcluster.storage.store.runs import ROWS, TABLE, Generation
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.estimator import Clusterer
@@ -375,7 +375,7 @@ class Parts:
     def __init__(self, generation: Generation) -> None:
         self.generation = generation
         self.url = generation.url.rpartition("/")[0]  # of the run
-        self.table_url, self.rows_url = f"{generation.url}/table", f"{generation.url}/rows"
+        self.table_url, self.rows_url = f"{generation.url}/{TABLE}", f"{generation.url}/{ROWS}"
 
     @cached_property
     def record(self) -> Record:

@@ -8,7 +8,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ UNFINISHED = ".partial"
 """How the name of a file ends while it is being written."""
 
 _PARALLEL_REQUESTS = 8
+_DELETED_AT_ONCE = 1000  # S3's limit
 
 
 def is_local(url: str) -> bool:
@@ -145,28 +146,70 @@ def remove(url: str) -> None:
     with explained("delete", url), suppress(FileNotFoundError):
         if not is_local(url):
             fs, path = filesystem(url)
-            if found := fs.find(path):  # a list, since `rm` would take brackets for a pattern
-                fs.rm(found)
-            if fs.exists(path):
-                fs.rm(path, recursive=True)
+            _delete(fs, list(_found(fs, path)), url)
+            if not fs.async_impl and fs.isdir(path):  # object stores have no folders to remove
+                for folder in sorted({path, *fs.find(path, withdirs=True)}, reverse=True):
+                    fs.rmdir(folder)
         elif os.path.isdir(url) and not os.path.islink(url):
             shutil.rmtree(url)
         else:
             os.remove(url)
 
 
+def remove_each(url: str, inside: Collection[str]) -> None:
+    """`remove` for several names within a folder; on S3, in one listing and few requests."""
+    if is_local(url) or not _is_s3(filesystem(url)[0]):
+        for name in inside:
+            remove(f"{url}/{name}")
+        return
+    with explained("delete", url):
+        (fs, path), folders = filesystem(url), tuple(f"{name}/" for name in inside)
+        _delete(
+            fs,
+            [one for one in _found(fs, path) if f"{one[len(path) + 1 :]}/".startswith(folders)],
+            url,
+        )
+
+
+def _is_s3(fs: Any) -> bool:
+    return hasattr(fs, "call_s3")
+
+
+def _found(fs: Any, path: str) -> dict[str, int]:
+    """The size of each file at or under a path."""
+    folder, _, name = path.rpartition("/")
+    # With a prefix, s3fs does not take an empty listing as a reason for two more requests.
+    found = (
+        fs.find(folder, prefix=name, detail=True)
+        if _is_s3(fs) and folder
+        else fs.find(path, detail=True)
+    )
+    return {one: entry["size"] for one, entry in found.items() if f"{one}/".startswith(f"{path}/")}
+
+
+def _delete(fs: Any, paths: list[str], url: str) -> None:
+    """fsspec's `rm` takes brackets for a pattern, even in a list, and s3fs's ignores refusals."""
+    if not _is_s3(fs):
+        list(each(url, fs.rm_file, paths))
+        return
+    for start in range(0, len(paths), _DELETED_AT_ONCE):
+        keys = [{"Key": path.partition("/")[2]} for path in paths[start:][:_DELETED_AT_ONCE]]
+        bucket, wanted = paths[0].partition("/")[0], {"Objects": keys, "Quiet": True}
+        for refusal in fs.call_s3("delete_objects", Bucket=bucket, Delete=wanted).get("Errors", []):
+            raise PermissionError(f"{refusal.get('Message') or refusal['Code']} ({refusal['Key']})")
+
+
 def files_under(url: str) -> list[str]:
     """The files in a folder at any depth, as paths relative to it."""
     with explained("list", url):
         fs, path = filesystem(url)
-        return [found[len(path) + 1 :] for found in fs.find(path)]
+        return [found[len(path) + 1 :] for found in _found(fs, path)]
 
 
 def size(url: str) -> int:
     """The bytes in a folder at any depth."""
     with explained("list", url):
-        fs, path = filesystem(url)
-        return sum(entry["size"] for entry in fs.find(path, detail=True).values())
+        return sum(_found(*filesystem(url)).values())
 
 
 def copy(source: str, target: str) -> None:

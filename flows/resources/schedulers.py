@@ -109,6 +109,10 @@ def computing(job: Job, client: Any, workers: int) -> Iterator[None]:
             client = stack.enter_context(_local_processes(workers, job.memory_limit))
             client.subscribe_topic(_COMPILING, compiling.on_start)
             client.run(_watch_compiler)
+            from swarmcluster.storage.store.cache import limit_cache
+
+            client.run(limit_cache, 2**29)
+            limit_cache(2**27)  # TMP
         if client is None:
             # A pool of our own, so that no task is still writing when a failed attempt is deleted.
             pool = stack.enter_context(ThreadPoolExecutor(workers))

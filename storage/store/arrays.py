@@ -5,6 +5,7 @@ credentials with each array. What is written is plain Zarr, which zarr and xarra
 """
 
 import math
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,13 +16,14 @@ from numpy.typing import NDArray
 
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import DamageError
+from swarmcluster.storage.store.cache import CACHE
 
 Array = NDArray[Any]
 STRING = "string"
 METADATA = "zarr.json"
 
 # Small enough that a slice reads little more than it needs, large enough to be worth a request.
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**21
 _STRING_BYTES = 32  # a guess, for sizing chunks only
 _CHECKSUM_BYTES = 4
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -35,6 +37,7 @@ class StoredArray:
     shape: tuple[int, ...]
     dtype: str  # NumPy's name for it, or STRING, which is read as an array of objects
     chunk_rows: int
+    stamp: int = 0  # tells its values from any others ever written at this URL; 0 is not cached
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -80,7 +83,13 @@ class StoredArray:
 
     def write_encoded(self, number: int, data: Array) -> None:
         """Store one whole chunk that is already in the array's encoding, as uint8."""
-        files.put(self._chunk_url(number), data, _checksum(data))
+        url = self._chunk_url(number)
+        parts: list[Any] = [data, _checksum(data)]
+        if self._is_cached:
+            parts = [b"".join(parts)]
+        files.put(url, *parts)
+        if self._is_cached:
+            CACHE.put((url, self.stamp), parts[0])
 
     def describe(self, dims: Sequence[str] | None) -> None:
         """Write the metadata, without which `open_array` and zarr cannot read the chunks."""
@@ -110,6 +119,11 @@ class StoredArray:
         count = -(-len(self) // self.chunk_rows) if math.prod(self.shape) else 0
         return [self._chunk_url(number) for number in range(count)]
 
+    @property
+    def _is_cached(self) -> bool:
+        """A disk has the system's own cache."""
+        return bool(self.stamp) and CACHE.is_on and not files.is_local(self.url)
+
     def _empty(self, n_rows: int) -> Array:
         return np.empty((n_rows, *self.shape[1:]), object if self.dtype == STRING else self.dtype)
 
@@ -127,8 +141,10 @@ class StoredArray:
 
     def _chunks(self, numbers: Sequence[int]) -> Any:
         urls = [self._chunk_url(number) for number in numbers]
-        fetched = files.each(self.url, files.get, urls)
-        for number, url, stored in zip(numbers, urls, fetched, strict=True):
+        held = {url: CACHE.get((url, self.stamp)) for url in urls}
+        fetched = files.each(self.url, files.get, [url for url in urls if held[url] is None])
+        for number, url in zip(numbers, urls, strict=True):
+            stored = held[url] or next(fetched)
             if stored is None:
                 raise DamageError(url)
             data = np.frombuffer(stored, np.uint8)[:-_CHECKSUM_BYTES]
@@ -137,6 +153,8 @@ class StoredArray:
             values = _text_codec().decode(data) if self.dtype == STRING else data.view(self.dtype)
             if values.size != self.chunk_rows * math.prod(self.shape[1:]):
                 raise DamageError(url, "damaged: it has the wrong length")
+            if self._is_cached and held[url] is None:
+                CACHE.put((url, self.stamp), stored)
             yield number, values.reshape(self.chunk_rows, *self.shape[1:])
 
 
@@ -167,15 +185,26 @@ def create_array(
 def write_array(
     url: str, values: Any, dims: Sequence[str] | None = None, chunk_rows: int | None = None
 ) -> StoredArray:
-    """Store values of one or more dimensions, by default in equal chunks of about 1 MB."""
+    """Store values of one or more dimensions, by default in equal chunks of up to 2 MB."""
+    array = write_chunks(url, values, chunk_rows)
+    array.describe(dims)
+    return array
+
+
+def new_stamp() -> int:
+    """A `stamp` for values that are about to be written."""
+    return secrets.randbits(48) + 1
+
+
+def write_chunks(url: str, values: Any, chunk_rows: int | None = None) -> StoredArray:
+    """`write_array` without the metadata, so that only the handle can read it."""
     values = np.asarray(values)
     dtype = _dtype_name(values.dtype)
     if chunk_rows is None:
         size = values.size * _STRING_BYTES if dtype == STRING else values.nbytes
         chunk_rows = math.ceil(len(values) / max(math.ceil(size / _CHUNK_BYTES), 1))
-    array = StoredArray(url, values.shape, dtype, max(min(chunk_rows, len(values)), 1))
+    array = StoredArray(url, values.shape, dtype, max(min(chunk_rows, len(values)), 1), new_stamp())
     array.write(0, values)
-    array.describe(dims)
     return array
 
 

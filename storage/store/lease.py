@@ -16,8 +16,8 @@ from typing import Any, Self
 import psutil
 
 from swarmcluster.storage import files
-from swarmcluster.storage.errors import StoreError
-from swarmcluster.storage.store.arrays import METADATA, create_group
+from swarmcluster.storage.errors import DamageError, StoreError
+from swarmcluster.storage.store.arrays import METADATA, create_group, read_attributes
 
 PREFIX = "lease-"
 
@@ -40,6 +40,7 @@ class Lease:
         for _ in range(_TRIES):
             try:
                 self._claim()
+                self._check_deleting()
                 other = self._other_claim()
             except BaseException:
                 self._withdraw()
@@ -69,19 +70,34 @@ class Lease:
         if not self.is_held():
             raise StoreError(f"Another writer took over {self.url} while this one was stalled.")
 
-    def _claim(self) -> None:
+    def _claim(self, seconds: float = _SECONDS) -> None:
         claim = {
             "host": socket.gethostname(),
             "processes": _pid_namespace(),
             "pid": os.getpid(),
             "started": psutil.Process().create_time(),
-            "expires": time.time() + _SECONDS,
+            "expires": time.time() + seconds,
         }
         create_group(f"{self.url}/{self._name}", claim)
 
     def _withdraw(self) -> None:
-        with suppress(StoreError):  # it will expire
+        try:
             files.remove(f"{self.url}/{self._name}")
+        except StoreError:
+            with suppress(StoreError):  # it will expire in any case
+                self._claim(seconds=0)
+
+    def _check_deleting(self) -> None:
+        """A store that lets a job write but not delete must stop it now, and not at its end."""
+        if files.is_local(self.url):
+            return
+        files.put(probe := f"{self.url}/{self._name}/probe", b"")
+        try:
+            files.remove(probe)
+        except StoreError as error:
+            raise StoreError(
+                f"{error}. A run needs permission to list, read, write and delete at its output."
+            ) from error
 
     def _renew(self) -> None:
         while not self._released.wait(_SECONDS / _RENEWALS):
@@ -93,9 +109,11 @@ class Lease:
         """Another writer's claim that still holds. If there is none, dead ones are removed."""
         others = [n for n in files.names(self.url) if n.startswith(PREFIX) and n != self._name]
         for name in others:
-            group = files.get_json(f"{self.url}/{name}/{METADATA}")
-            if group is not None and _is_live(group["attributes"]):
-                return group["attributes"]
+            # A claim is written at one stroke, so one that cannot be read was left by a power cut.
+            with suppress(DamageError, KeyError, TypeError):
+                claim = read_attributes(f"{self.url}/{name}")
+                if _is_live(claim):
+                    return claim
         for name in others:
             files.remove(f"{self.url}/{name}")
         return None

@@ -1,61 +1,79 @@
-"""Nested values as a Zarr group, with no pickle: arrays as arrays, the rest in its attributes.
+"""Nested values as a Zarr group, with no pickle: large arrays as arrays, the rest as JSON.
 
 A nested value is None, booleans, numbers, strings, NumPy arrays, CSR matrices and handles of stored
 arrays, in lists and in dictionaries with string keys. Handles are kept as paths relative to a
 `home`, so that a run can be moved, and are not read until someone slices them.
 """
 
+import base64
 import json
 import math
 import operator
 import re
 import secrets
 import zlib
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import DamageError
 from swarmcluster.storage.store import arrays
-from swarmcluster.storage.store.arrays import StoredArray, StoredSparse
+from swarmcluster.storage.store.arrays import Array, StoredArray, StoredSparse
 
 PIECES = "pieces"
 """The folder of a home that holds what handles point to, as `name/block`."""
 
+_INLINE_BYTES, _INLINE_TOTAL = 2**19, 2**20  # of one array, and of all in an outline
 _KIND = "$"  # marks a dictionary that stands for something that JSON lacks
 
 
-def save_nested(url: str, value: Any, home: str) -> None:
+class Outline(TypedDict):
+    """A saved value's attributes."""
+
+    tree: Any  # the value as JSON, with its small arrays
+    checksum: int
+    pieces: list[str]  # the names under `PIECES` that it needs
+
+
+def save_nested(url: str, value: Any, home: str) -> Outline:
     """Write a value, or replace one atomically. Pieces from outside `home` are copied into it."""
-    old = [name for name in files.names(url) if name != arrays.METADATA]
-    writer = _Writer(url, home, suffix=f"-{secrets.token_hex(4)}" if old else "")
-    outline = writer.encode(value, "")
+    old = cache(lambda: [name for name in files.names(url) if name != arrays.METADATA])
+    writer = _Writer(url, home, old)
+    tree = writer.encode(value, "")
     list(files.each(url, operator.call, writer.writes))
-    attributes = {"tree": outline, "checksum": _checksum(outline), "pieces": sorted(writer.pieces)}
-    arrays.create_group(url, attributes)
-    for name in old:
+    outline = Outline(tree=tree, checksum=_checksum(tree), pieces=sorted(writer.pieces))
+    arrays.create_group(url, outline)
+    for name in old() if writer.taken else []:
         files.remove(f"{url}/{name}")
+    return outline
 
 
-def load_nested(url: str, home: str) -> Any:
-    """The value that was saved. Tuples come back as lists, and arrays of strings hold objects."""
-    attributes = arrays.read_attributes(url)
-    if _checksum(attributes.get("tree")) != attributes.get("checksum"):
+def read_outline(url: str) -> Outline | None:
+    """The checked outline of what was saved here, if a whole value was."""
+    if (metadata := files.get_json(f"{url}/{arrays.METADATA}")) is None:
+        return None
+    outline = metadata.get("attributes") if isinstance(metadata, dict) else None
+    if not isinstance(outline, dict) or _checksum(outline.get("tree")) != outline.get("checksum"):
         raise DamageError(f"{url}/{arrays.METADATA}", "damaged: its checksum does not match")
-    return _decode(attributes["tree"], url, home)
+    return cast(Outline, outline)
 
 
-def is_saved(url: str) -> bool:
-    """Whether a whole value was saved here."""
-    return files.get(f"{url}/{arrays.METADATA}") is not None
+def decode(outline: Outline, url: str, home: str) -> Any:
+    """The value that was saved. Tuples come back as lists, and arrays of strings hold objects."""
+    return _decode(outline["tree"], url, home)
 
 
-def pieces_held(url: str) -> list[str]:
-    """The names under `PIECES` that a saved value needs."""
-    return list(arrays.read_attributes(url).get("pieces", []))
+def pieces_in(tree: Any, home: str) -> Iterator[StoredArray]:
+    """The handles of the dense pieces in an outline's tree."""
+    if isinstance(tree, dict) and tree.get(_KIND) == "piece":
+        if tree["at"].startswith(f"{PIECES}/"):
+            yield _decode(tree, "", home)
+    elif isinstance(tree, dict | list):
+        for member in tree.values() if isinstance(tree, dict) else tree:
+            yield from pieces_in(member, home)
 
 
 def _checksum(outline: Any) -> int:
@@ -63,8 +81,9 @@ def _checksum(outline: Any) -> int:
 
 
 class _Writer:
-    def __init__(self, url: str, home: str, suffix: str) -> None:
-        self.url, self.home, self.suffix = url, home, suffix
+    def __init__(self, url: str, home: str, old: Callable[[], list[str]]) -> None:
+        self.url, self.home, self.old = url, home, old
+        self.room = _INLINE_TOTAL
         self.pieces: set[str] = set()
         self.taken: set[str] = set()
         self.writes: list[Callable[[], object]] = []  # gathered, so that they can be made together
@@ -82,10 +101,12 @@ class _Writer:
             members = {key: self.encode(item, f"{path}.{key}") for key, item in value.items()}
             return {_KIND: "dict", "items": list(members.items())} if _KIND in value else members
         if isinstance(value, StoredArray):
-            layout = [value.shape, value.dtype, value.chunk_rows]
+            layout = [value.shape, value.dtype, value.chunk_rows, value.stamp]
             return {_KIND: "piece", "at": self._path_in_home(value.url), "layout": layout}
         if isinstance(value, StoredSparse):
             return {_KIND: "sparse piece", "at": self._path_in_home(value.url)}
+        if isinstance(value, np.ndarray) and (inline := self._inline(value)):
+            return inline
         if hasattr(value, "tocsr"):
             name = self._name(path)
             self.writes.append(partial(arrays.write_sparse, f"{self.url}/{name}", value))
@@ -98,13 +119,21 @@ class _Writer:
             return self.encode(value[:], path)
         raise TypeError(f"{path[1:]} is a {type(value).__name__}, which cannot be stored.")
 
+    def _inline(self, value: Array) -> dict[str, Any] | None:
+        """A small array within the outline, where it costs no requests of its own."""
+        if value.dtype.kind not in "biuf" or value.nbytes > min(_INLINE_BYTES, self.room):
+            return None
+        self.room -= value.nbytes
+        data = base64.b64encode(value.astype(value.dtype.newbyteorder("<")).tobytes()).decode()
+        return {_KIND: "inline", "dtype": value.dtype.name, "shape": value.shape, "data": data}
+
     def _name(self, path: str) -> str:
         # Keys may be users' text, and some file systems ignore case.
         name = re.sub(r"[^a-z0-9_.]", "_", path.lower())[:80].strip("._") or "values"
         if name in self.taken or name == arrays.METADATA:
             name = f"{name}-{len(self.taken)}"
         self.taken.add(name)
-        return name + self.suffix
+        return f"{name}-{secrets.token_hex(4)}" if self.old() else name
 
     def _path_in_home(self, url: str) -> str:
         """A handle's path relative to `home`. One from outside is queued to be copied in."""
@@ -132,8 +161,12 @@ def _decode(outline: Any, url: str, home: str) -> Any:
         case "float":
             return float(outline["value"])
         case "piece":
-            shape, dtype, chunk_rows = outline["layout"]
-            return StoredArray(f"{home}/{outline['at']}", tuple(shape), dtype, chunk_rows)
+            shape, *layout = outline["layout"]
+            return StoredArray(f"{home}/{outline['at']}", tuple(shape), *layout)
+        case "inline":
+            dtype = np.dtype(outline["dtype"])
+            values = np.frombuffer(base64.b64decode(outline["data"]), dtype.newbyteorder("<"))
+            return values.astype(dtype).reshape(outline["shape"])
         case "sparse piece":
             return arrays.open_sparse(f"{home}/{outline['at']}")
         case "sparse":

@@ -4,6 +4,7 @@ Object stores have no rename, so an attempt writes a generation of its own, and 
 publishes it. A *series* is a group of dated runs, whose root points to the latest.
 """
 
+import json
 import os
 import re
 import secrets
@@ -22,10 +23,12 @@ from swarmcluster.storage.store.migrations import (
     migrate_part,
     migrate_record,
 )
-from swarmcluster.storage.store.workspace import StoreWorkspace, clear_workspaces
+from swarmcluster.storage.store.workspace import CHECKPOINTS, StoreWorkspace, clear_workspaces
 
 RUN, SERIES = "run", "series"
 
+TABLE, ROWS = "table", "rows"
+_NOT_NESTED = (TABLE, ROWS, nested.PIECES, CHECKPOINTS)
 _MARK = "swarmcluster"
 _GENERATION = re.compile(r"g-[0-9a-f]{12}")
 
@@ -39,6 +42,8 @@ class Generation:
 
     url: str
     format_version: int = field(default=FORMAT_VERSION, compare=False)
+    # What has been read or saved. Only the holder of the lease writes, and a published part stays.
+    _outlines: dict[str, nested.Outline] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -61,13 +66,26 @@ class Generation:
 
     def save(self, name: str, value: Any) -> None:
         """Keep a nested value, and the pieces that it holds, as a part of the run."""
-        nested.save_nested(f"{self.url}/{name}", value, self.url)
+        self._outlines[name] = json.loads(
+            json.dumps(nested.save_nested(f"{self.url}/{name}", value, self.url))
+        )
 
     def load(self, name: str) -> Any:
         """The value that `save` kept."""
         is_stored = self.format_version >= ADDED_IN.get(name, 1)
-        value = nested.load_nested(f"{self.url}/{name}", self.url) if is_stored else None
+        value = (
+            nested.decode(self._outline(name), f"{self.url}/{name}", self.url)
+            if is_stored
+            else None
+        )
         return migrate_part(name, value, self.record, self.format_version)
+
+    def _outline(self, name: str) -> nested.Outline:
+        if name not in self._outlines:
+            if (outline := nested.read_outline(f"{self.url}/{name}")) is None:
+                raise DamageError(f"{self.url}/{name}/{arrays.METADATA}")
+            self._outlines[name] = outline
+        return self._outlines[name]
 
     def check_whole(self) -> None:
         """Raise DamageError for a missing chunk. Checksums are checked as chunks are read."""
@@ -81,9 +99,10 @@ class Generation:
 
     def clear_workspace(self) -> None:
         """Delete the checkpoints, and the pieces that no part refers to."""
-        parts = [f"{self.url}/{name}" for name in files.names(self.url) if "." not in name]
-        saved = filter(nested.is_saved, parts)
-        clear_workspaces(self.url, {name for url in saved for name in nested.pieces_held(url)})
+        names = [name for name in files.names(self.url) if "." not in name]
+        outlines = [self._outline(name) for name in names if name not in _NOT_NESTED]
+        pieces = {piece for one in outlines for piece in nested.pieces_in(one["tree"], self.url)}
+        clear_workspaces(self.url, pieces, {name for one in outlines for name in one["pieces"]})
 
 
 def read_root(url: str) -> dict[str, Any] | None:

@@ -1,7 +1,9 @@
 """The workspace of a fit, kept in the run store so that any worker, and a rerun, can read it."""
 
-from collections.abc import Collection
+import operator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -9,7 +11,7 @@ from swarmcluster.storage import files
 from swarmcluster.storage.store import arrays, nested
 from swarmcluster.storage.store.arrays import StoredArray, StoredSparse
 
-_CHECKPOINTS = "checkpoints"
+CHECKPOINTS = "checkpoints"
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class StoreWorkspace:
         url = f"{self._url(nested.PIECES, name)}/{block}"
         if hasattr(values, "tocsr"):
             return arrays.write_sparse(url, values)
-        return arrays.write_array(url, values)
+        return arrays.write_chunks(url, values)
 
     def discard(self, name: str) -> None:
         """Free all blocks of a name."""
@@ -32,28 +34,28 @@ class StoreWorkspace:
 
     def save(self, name: str, value: Any) -> None:
         """Replace a checkpoint, wholly or not at all."""
-        nested.save_nested(self._url(_CHECKPOINTS, name), value, self.home)
+        nested.save_nested(self._url(CHECKPOINTS, name), value, self.home)
 
     def load(self, name: str) -> Any:
         """A checkpoint, or None."""
-        url = self._url(_CHECKPOINTS, name)
-        return nested.load_nested(url, self.home) if nested.is_saved(url) else None
+        url = self._url(CHECKPOINTS, name)
+        outline = nested.read_outline(url)
+        return None if outline is None else nested.decode(outline, url, self.home)
 
     def _url(self, folder: str, name: str) -> str:
         plain = quote(f"{self.scope}.{name}" if self.scope else name, safe="").replace("%", "_")
         return f"{self.home}/{folder}/{plain}"
 
 
-def clear_workspaces(home: str, keep: Collection[str]) -> None:
-    """Delete every checkpoint, and the blocks of every name but those to keep."""
-    files.remove(f"{home}/{_CHECKPOINTS}")
-    pieces = f"{home}/{nested.PIECES}"
-    for name in files.names(pieces):
-        if name in keep:
-            arrays.create_group(f"{pieces}/{name}")
-        else:
-            files.remove(f"{pieces}/{name}")
-    if keep:
-        arrays.create_group(pieces)
-    else:
-        files.remove(pieces)
+def clear_workspaces(home: str, pieces: Iterable[StoredArray], names: Collection[str]) -> None:
+    """Delete every checkpoint, and the blocks of all but some `names`.
+
+    The `pieces` that stay become Zarr arrays only now, since the many that go need no metadata.
+    """
+    folder = f"{home}/{nested.PIECES}"
+    going = [f"{nested.PIECES}/{name}" for name in files.names(folder) if name not in names]
+    files.remove_each(home, [CHECKPOINTS, *(going if names else [nested.PIECES])])
+    groups = [folder, *(f"{folder}/{name}" for name in names)] if names else []
+    writes = [partial(arrays.create_group, url) for url in groups]
+    writes += [partial(piece.describe, None) for piece in pieces]
+    list(files.each(home, operator.call, writes))

@@ -171,6 +171,9 @@ class Table:
 
     def _chunks(self, name: str) -> list[BlockReader]:
         array, step = arrays.open_array(f"{self.url}/{name}"), self.block_rows
+        from dataclasses import replace
+
+        array = replace(array, stamp=1)  # TMP
         return [partial(array.__getitem__, slice(start, start + step)) for start in self.starts]
 
     def _coded(self, name: str, separator: str | None) -> list[BlockReader]:
