@@ -196,6 +196,20 @@ class Profiles(TypedDict):
     medians: Array | None
 
 
+class Described(Profiles):
+    """Likewise, the columns that were not clustered. Gaps are left out, and nothing is sampled."""
+
+    known: Array  # (clusters, features): the weight of the rows that have a value
+
+
+class Amounts(TypedDict):
+    """Each cluster's share of the columns that add up, such as spend. Noise has the rest."""
+
+    columns: list[str]
+    shares: Array  # (clusters, columns)
+    weight_shares: Array  # its share of the rows, by weight
+
+
 class CommonestClasses(TypedDict):
     """For each cluster, the class of `--truth` that it has most of."""
 
@@ -225,6 +239,9 @@ class Scores(TypedDict):
     nearest: Array  # the cluster with the nearest centre
     typical: Array  # (clusters, 3) positions in the table, padded with −1
     profiles: Profiles | None
+    described: Described | None
+    amounts: Amounts | None
+    files: Array | None  # (clusters + 1, files) counts of rows; the last are of noise
     classes: CommonestClasses | None
     map: MapSample
 

@@ -44,6 +44,20 @@ def _profile(block: Block, k: int, positions: Array) -> tuple[Moments, list[Arra
     return found, [x[positions[first:last] - block.start]]
 
 
+def moments_with_gaps(values: Array, w: Array, labels: Array, k: int) -> Moments:
+    """One column's moments, over the rows in which it is finite."""
+    known = np.isfinite(values)
+    return moments(np.where(known, values, 0).astype(np.float64)[:, None], w * known, labels, k)[0]
+
+
+def weights_by_code(
+    codes: Array, w: Array, labels: Array, shape: tuple[int, int]
+) -> scipy.sparse.csr_array:
+    """The weight of each cluster's rows with each code. A negative code is a gap."""
+    known = codes >= 0
+    return scipy.sparse.csr_array((w[known], (labels[known], codes[known])), shape)
+
+
 def _medians(values: Array, sample: Sample, k: int) -> Array:
     """Weighted medians; midway between two values where exactly half of the weight lies below."""
     medians, bounds = np.zeros((k, values.shape[1])), sample.bounds(k)

@@ -16,6 +16,7 @@ from swarmcluster.clustering.metrics.agreement import Contingency
 from swarmcluster.clustering.metrics.counts import compare_with_truth
 from swarmcluster.clustering.metrics.geometry import Geometry, measure
 from swarmcluster.clustering.metrics.profiles import profile, typical_rows
+from swarmcluster.flows.describe.breakdown import MOST_CELLS, break_down
 from swarmcluster.flows.describe.topics import describe_topics
 from swarmcluster.flows.parts import (
     CommonestClasses,
@@ -37,6 +38,7 @@ _WIDEST_SPARSE_PROFILE = 1024  # a profile is dense: clusters × columns
 _SAMPLED_ROWS, _SAMPLED_EACH = 20_000, 24  # at most: in all, and of each cluster
 _SUM_BYTES = 32  # for each cluster and column
 _LIKELY_CLUSTERS = 100  # when k is still to be found
+_LIKELY_DESCRIBED = 1000  # values of described columns, and files
 # Half of the map's rows are shared out by size and half equally, so that small clusters show.
 # Rows that need no embedding cost nothing to draw, so a flat map gets more.
 _MAP_ROWS, _FLAT_MAP_ROWS, _FEWEST_ON_MAP = 1400, 5000, 8
@@ -57,7 +59,7 @@ def run(plan: Plan, parts: Parts) -> None:
 def cost(work: Workload) -> Cost:
     """A sample of each cluster, and sums for each cluster and column."""
     k = int(np.max(work.plan.job.k or _LIKELY_CLUSTERS))
-    sums = _SUM_BYTES * k * work.dense_width
+    sums = _SUM_BYTES * (k * work.dense_width + min(k * _LIKELY_DESCRIBED, MOST_CELLS))
     sampled = min(max(_SAMPLED_ROWS, _SAMPLED_EACH * k), work.n_rows)
     sample = sampled * 4 * (work.width + work.dense_width)
     scoring = SAMPLE_BYTES + work.reduction_bytes + 2 * sample + sums
@@ -72,7 +74,7 @@ def score(
     numbers: Array,
     seed: int,
 ) -> Scores:
-    """Measure the clusters, in one pass over the prepared rows and one over the original columns.
+    """Measure the clusters, in a pass each over the prepared, original and described columns.
 
     `outputs` are the model's for the prepared rows, and `numbers` the run's for its labels.
     """
@@ -106,6 +108,7 @@ def score(
             sds=np.sqrt(found.moments.variances),
             medians=found.medians,
         )
+    described, amounts, files = break_down(table, transform, selection, labels["labels"], k)
     return Scores(
         metrics=cast(Metrics, metrics | {"method": {}}),
         numbers=np.asarray(numbers),
@@ -118,6 +121,9 @@ def score(
         nearest=geometry.nearest,
         typical=typical,
         profiles=profiles,
+        described=described,
+        amounts=amounts,
+        files=files,
         classes=classes,
         map=_map_sample(geometry, in_units, transform, seed),
     )

@@ -81,6 +81,8 @@ def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], ve
             case "choice":
                 given = {name: record()["settings"][name] for name in ("method", "k")}
                 value = given | {"parameters": {}, "finding": None, "reason": "", "settled": None}
+            case "scores":
+                value |= {"described": None, "amounts": None, "files": None}
             case "preparation":
                 value["kept"] = False
             case "transform":
