@@ -4,14 +4,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from swarmcluster.flows.parts import Profiles, Scores
+from swarmcluster.flows.parts import Described, Profiles, Scores
 from swarmcluster.storage.store.arrays import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_MOST_LISTED_LEVELS = 12  # a described category with more has only its commonest value given
 
-def profile_frame(scores: Scores, stability: Array | None) -> "pd.DataFrame":
+
+def profile_frame(scores: Scores, stability: Array | None, files: list[str]) -> "pd.DataFrame":
     """One line for each cluster that has rows, with its columns in their original units."""
     import pandas as pd
 
@@ -31,10 +33,18 @@ def profile_frame(scores: Scores, stability: Array | None) -> "pd.DataFrame":
         given |= {"class": scores["classes"]["names"], "class share": scores["classes"]["shares"]}
     if profiles := scores["profiles"]:
         given |= _profile_columns(profiles)
+    if described := scores["described"]:
+        given |= _described_columns(described)
+    if amounts := scores["amounts"]:
+        names = [f"{name} share of total" for name in amounts["columns"]]
+        given |= dict(zip(names, amounts["shares"].T, strict=True))
     frame = pd.DataFrame({name: values for name, values in given.items() if values is not None})
     if scores["weights"] is not None:  # rows that weigh nothing have no average
         averages = frame.columns[frame.columns.get_loc("silhouette") :]
         frame.loc[scores["weights"] == 0, averages] = np.nan
+    if scores["files"] is not None:
+        by_file = pd.DataFrame(scores["files"][:-1], columns=[f"rows in {name}" for name in files])
+        frame = pd.concat([frame, by_file], axis=1)
     return frame[sizes > 0].sort_values("cluster", ignore_index=True)
 
 
@@ -52,6 +62,28 @@ def _profile_columns(profiles: Profiles) -> dict[str, Any]:
             for statistic, values in statistics.items():
                 if values is not None:
                     columns[f"{profiles['columns'][j]} {statistic}"] = values[:, j]
+    return columns
+
+
+def _described_columns(described: Described) -> dict[str, Any]:
+    """A cluster in which a column is empty has no figures for it."""
+    columns: dict[str, Any] = {}
+    for (name, kind, span), known in zip(
+        feature_spans(described), described["known"].T, strict=True
+    ):
+        names, means = described["columns"][span.start : span.stop], described["means"][:, span]
+        own = _profile_columns(
+            Profiles(
+                columns=names,
+                features=[(name, kind, len(span))],
+                means=means,
+                sds=described["sds"][:, span],
+                medians=None,
+            )
+        )
+        if kind == "category" and len(span) <= _MOST_LISTED_LEVELS:
+            own |= {f"{level} share": means[:, j] for j, level in enumerate(names)}
+        columns |= {title: np.where(known > 0, values, np.nan) for title, values in own.items()}
     return columns
 
 

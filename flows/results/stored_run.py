@@ -116,6 +116,25 @@ class StoredRun:
         """The names that clusters have been given, by number."""
         return self._parts.names
 
+    @cached_property
+    def titles(self) -> dict[int, str]:
+        """By number, a distinct title for each cluster: its name, or else what sets it apart."""
+        from swarmcluster.flows.results.titles import cluster_titles
+        from swarmcluster.flows.results.traits import Traits
+
+        traits = Traits(self.scores, self.topics, self.transform)
+        return cluster_titles(traits, self.names, self.table.layout.truth)
+
+    @property
+    def edits(self) -> list[dict[str, list[int]]]:
+        """Its merges and splits in order, as the numbers that each went `from` and `to`."""
+        return [
+            {"from": list(step["merged"]), "to": step["merged"][:1]}
+            if "merged" in step
+            else {"from": [step["cluster"]], "to": sorted(step["numbers"].tolist())}
+            for step in (self._parts.edits["steps"] if self._parts.edits else [])
+        ]
+
     @property
     def scores(self) -> Scores:
         """All that the score stage found."""
@@ -144,7 +163,7 @@ class StoredRun:
     @property
     def profiles(self) -> "pd.DataFrame":
         """What sets each cluster apart, in the input's units."""
-        frame = profile_frame(self.scores, self._parts.stability)
+        frame = profile_frame(self.scores, self._parts.stability, self.table.sources)
         if self.names:
             frame.insert(1, "cluster_name", frame["cluster"].map(self.names))
         return frame

@@ -10,7 +10,7 @@ from swarmcluster.flows.parts import Changes
 from swarmcluster.flows.resources.budget import Budget
 from swarmcluster.flows.resources.notices import printable
 from swarmcluster.flows.results.stored_run import StoredRun
-from swarmcluster.flows.results.wording import METRIC_NAMES
+from swarmcluster.flows.results.wording import METRIC_NAMES, edit
 from swarmcluster.storage.wording import count, listed
 
 _MOST_CLUSTERS, _MOST_COLUMNS, _KEYWORDS, _LINE = 20, 30, 6, 100
@@ -26,6 +26,7 @@ def run_as_json(run: StoredRun) -> dict[str, Any]:
         "metric": run.transform["metric"],
         "verdict": run.verdict._asdict(),
         "names": {str(number): name for number, name in run.names.items()},
+        "titles": {str(number): title for number, title in run.titles.items()},
         "stability": {str(number): value for number, value in run.stability.items()},
         "n_rows": run.metrics["n_rows"],
         "n_clusters": run.metrics["n_clusters"],
@@ -62,6 +63,7 @@ def run_as_text(run: StoredRun) -> str:
         "Left out": listed(left_out, _MOST_COLUMNS) or "none",
         "Scaling": preparation["scaling"],
         "Steps": "; ".join(preparation["steps"]),
+        "Edits": "; ".join(map(edit, run.edits)),
         "No cluster": ", ".join(f"{n:,} {name}" for name, n in apart.items() if n),
         **{
             name: f"{metrics[key]:.3f}"
@@ -86,22 +88,17 @@ def run_as_text(run: StoredRun) -> str:
 
 def _sizes(run: StoredRun) -> list[str]:
     sizes = sorted(run.metrics["sizes"].items(), key=lambda item: (-item[1], int(item[0])))
-    topics = run.topics["topics"] if run.topics else []
-    keywords = {str(one["cluster"]): ", ".join(one["keywords"][:_KEYWORDS]) for one in topics}
     stability = {str(number): f"{value:.2f}" for number, value in run.stability.items()}
-    rows = [
-        (
-            "Cluster",
-            "Rows",
-            "Share",
-            "Stability" * bool(stability),
-            "Name" * bool(run.names),
-            "Keywords" * bool(topics),
-        )
-    ]
+    topics = run.topics["topics"] if run.topics else []
+    keywords = {one["cluster"]: one["keywords"][:_KEYWORDS] for one in topics}
+    rows = [("Cluster", "Rows", "Share", "Stability" * bool(stability), "Title", "")]
     for number, size in sizes[:_MOST_CLUSTERS]:
         figures = f"{size:,}", f"{size / run.metrics['n_rows']:.1%}", stability.get(number, "")
-        rows.append((number, *figures, run.names.get(int(number), ""), keywords.get(number, "")))
+        title = run.titles[int(number)]
+        said = title.lower().split(", ")
+        further = [word for word in keywords.get(int(number), []) if word.lower() not in said]
+        rows.append((number, *figures, title, ", ".join(further)))
+    rows[0] = (*rows[0][:-1], "More keywords" * any(row[-1] for row in rows))
     more = len(sizes) - _MOST_CLUSTERS
     return _aligned(rows, ">>>><<") + [f"and {more:,} smaller clusters"] * (more > 0)
 

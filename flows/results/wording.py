@@ -79,6 +79,14 @@ def listing(items: Sequence[Any], most: int = 12) -> str:
     return listed(map(clip, items), most)
 
 
+def edit(step: dict[str, list[int]]) -> str:
+    """One of a run's `edits`."""
+    before, after = listed(step["from"]), listed(step["to"])
+    if len(step["from"]) > 1:
+        return f"clusters {before} were merged into {after}"
+    return f"cluster {before} was split into {after}"
+
+
 def setting(value: Any) -> str:
     """A value from JSON, on one line."""
     if isinstance(value, dict):

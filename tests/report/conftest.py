@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from swarmcluster.flows import Job
-from swarmcluster.flows.pipeline import run_job
+from swarmcluster.flows.run import run_job
 
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),

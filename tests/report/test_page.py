@@ -26,16 +26,22 @@ def fits_its_window(page):
 
 def test_the_report_says_what_was_clustered_and_found(segments, show):
     page = show(segments)
-    assert page.inner_text("h1") == "3 clusters in 120 rows"
-    for said in ("rows.parquet", "age, orders, spend", "Left out: region", "stand well apart"):
+    assert page.inner_text("h1") == "3 clusters in 120 customers"
+    for said in ("rows.parquet", "age, orders, spend", "Left out: email"):
         assert said in page.inner_text("#opening")
+    assert "stand well apart" in page.inner_text("#verdict")
     rich = segments.profiles.sort_values("spend mean").iloc[-1]
-    card = page.inner_text(f"#cluster-{rich['cluster']}")
-    for said in ("high spend", f"{rich['spend mean']:,.0f}", "pensioner (100%)", "Typical rows"):
+    card = page.inner_text(f"#cluster-{rich['cluster']}").lower()
+    for said in (
+        "high spend",
+        f"{rich['spend mean']:,.0f}",
+        "pensioner (100%)",
+        "typical customers",
+    ):
         assert said in card
     students = segments.profiles.sort_values("spend mean").iloc[0]
-    assert "low spend" in page.inner_text(f"#cluster-{students['cluster']}")  # despite the skew
-    assert "higher is better" in page.inner_text("#metrics")
+    assert "▼\xa0spend" in page.inner_text(f"#cluster-{students['cluster']}")  # despite the skew
+    assert "higher is better" in page.text_content("#metrics")
     assert "secret" not in page.content()
     page.set_viewport_size({"width": 390, "height": 800})
     assert fits_its_window(page)
@@ -46,6 +52,7 @@ def test_every_method_shows_its_own_picture(method, clustered, show):
     frame = pd.DataFrame(blobs(200, 2, 3)[0], columns=["across", "up"])
     run = clustered(frame, method=method, k=3, metric="euclidean")
     page = show(run)
+    page.click("#method > summary")
     titles = page.locator("#method h3").all_inner_texts()
     assert titles == [chart.title for chart in run.estimator.charts()] != []
     assert all(svg.bounding_box()["height"] > 100 for svg in page.locator("svg").all())
@@ -60,8 +67,8 @@ def test_topics_have_keywords_examples_and_a_tree(clustered, stories, show):
         assert topic["keywords"][0] in card
         assert topic["typical"][0]["text"] in card
         assert f"Cluster {topic['cluster']} " in page.text_content("#plot-topic_tree")
-    assert "BCubed" in page.inner_text("#metrics")
-    assert "ARI" not in page.inner_text("#metrics")
+    assert "BCubed" in page.text_content("#metrics")
+    assert "ARI" not in page.text_content("#metrics")
 
 
 NAMES = ["</svg><script>alert(1)", r"$\nope{$ in $", "고객 나이", "{{ 7*7 }}\x0b"]
@@ -129,12 +136,12 @@ def test_changes_since_the_previous_run_are_shown(clustered, customers, show):
     today.loc[today["kind"] == "family", "age"] += 4
     today.loc[[4, 5], ["age", "orders"]] = [22, 8]
     first = clustered(before, k=2, **settings)
-    page = show(clustered(today, k=2, previous=first.url, **settings))
+    page = show(run := clustered(today, k=2, previous=first.url, **settings))
     family, pensioners = first.labels[0], first.labels[3]
     said = page.inner_text("#changes")
     for part in ("Appeared: cluster 2.", f"Vanished: cluster {pensioners}.", "× its spread"):
         assert part in said
-    assert f"cluster {family}\tcluster 2\t2" in said
+    assert f"#{family}\t● {run.titles[2]} #2\t2" in said
     assert page.locator("#cluster-2").count() == 1
 
 
@@ -164,7 +171,7 @@ def test_a_chart_of_any_size_stays_small(kind):
     )
     series = {f"_{i}": row.tolist() for i, row in enumerate(values)}
     given = Chart(kind, "", "", "x", "y", list(range(values.shape[1])), series, list(range(50)))
-    assert len(as_svg(method_plots.chart(given))) < 1_000_000
+    assert len(as_svg(method_plots.chart(given, lambda _: "red"))) < 1_000_000
 
 
 def test_plots_come_from_python_and_leave_matplotlib_as_it_was(segments):
@@ -180,8 +187,8 @@ def test_plots_come_from_python_and_leave_matplotlib_as_it_was(segments):
 
 
 def test_a_notebook_gets_a_summary(segments):
-    assert "3 clusters in 120 rows" in segments._repr_html_()
-    assert "high spend" in segments._repr_html_()
+    assert "3 clusters in 120 customers" in segments._repr_html_()
+    assert all(title in segments._repr_html_() for title in segments.titles.values())
 
 
 def test_a_report_replaces_only_a_report(segments, tmp_path):

@@ -14,7 +14,9 @@ def test_profiles_are_in_original_units_whatever_was_set_aside(clustered, custom
     frame = customers(900)
     frame.loc[[0, 300, *range(512, 768)], "age"] = np.nan
     columns = ["region", "age", "orders", "spend"]
-    run = clustered(frame, method="bee", k=3, columns=columns, transform="log1p", truth="kind")
+    run = clustered(
+        frame, method="bee", k=3, columns=columns, transform="log1p", truth="kind", impute=False
+    )
     groups, found = frame[run.labels >= 0].groupby(run.labels[run.labels >= 0]), run.profiles
     assert run.metrics["set_aside"] == 258
     assert found["rows"].tolist() == groups.size().tolist()
@@ -46,7 +48,7 @@ def test_a_cluster_without_weight_has_no_averages(clustered):
         pd.DataFrame({"a": x[:, 0], "w": 1 + labels}), method="bee", k=2, weight="w"
     ).scores
     scores["weights"][0] = 0
-    assert profile_frame(scores)["a mean"].isna().tolist() == [True, False]
+    assert profile_frame(scores, None, [])["a mean"].isna().tolist() == [True, False]
 
 
 def test_the_map_shows_a_cluster_of_one_in_ten_thousand(clustered):

@@ -9,13 +9,15 @@ from threadpoolctl import threadpool_limits
 
 from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.results.report.canvas import FAINT, GREY, axes, name_ticks
+from swarmcluster.flows.results.report.canvas import FAINT, axes, name_ticks
+from swarmcluster.flows.results.report.colours import NOISE
 from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
 from swarmcluster.flows.results.wording import clip, percent
 
-_HALF_PAGE, _PAGE = (5.2, 4.3), 10.6  # inches
+_SMALL_MAP, _PAGE = (6.2, 4.6), 10.6  # inches
+_LONGEST_TITLE = 44
 _UNEVEN = 200  # a bar so much shorter than the longest could not be seen on a linear scale
-_PROFILE_COLUMNS, _STRONGEST_COLOUR = 14, 2.0  # the latter in standard deviations
+_PROFILE_COLUMNS, _STRONGEST_COLOUR = 11, 2.0  # the latter in standard deviations
 _FEWEST_TO_EMBED, _PERPLEXITY, _EMBEDDING_STEPS = 30, 30, 400
 
 
@@ -23,11 +25,11 @@ def sizes(found: Findings) -> Figure:
     """A bar for each cluster, largest first."""
     shown, unit = found.clusters, f"{found.noun.capitalize()}s"
     if len(shown) <= FEW_CLUSTERS:
-        figure, ax = axes(*_HALF_PAGE)
+        figure, ax = axes(_PAGE, 0.8 + 0.26 * max(len(shown), 4))
         rows, colours = [c.rows for c in shown], [c.colour for c in shown]
         bars = ax.barh(range(len(shown)), rows, 0.72, color=colours)
         ax.bar_label(bars, [f"{c.rows:,} ({percent(c.share)})" for c in shown], padding=4, size=8)
-        name_ticks(ax.yaxis, [f"Cluster {c.number}" for c in shown])
+        name_ticks(ax.yaxis, [c.caption(_LONGEST_TITLE) for c in shown])
         ax.set(xlim=(0, 1.38 * max(rows, default=1)), ylim=(max(len(shown), 4) - 0.4, -0.6))
         ax.set_xlabel(unit)
         counted: Axis = ax.xaxis
@@ -49,23 +51,28 @@ def sizes(found: Findings) -> Figure:
 
 def profiles(found: Findings) -> Figure:
     """Means in original units, coloured by how far they lie from the column's overall mean."""
-    assert found.profiles
-    shown, columns = found.clusters, found.distinguishing_columns(_PROFILE_COLUMNS)
-    mean, sd = (values[columns] for values in found.overall)
-    means = np.vstack([mean, found.profiles["means"][[c.label for c in shown]][:, columns]])
+    measures = found.clustered
+    assert measures
+    shown, columns = found.clusters, measures.distinguishing(_PROFILE_COLUMNS)
+    mean, sd = (values[columns] for values in measures.overall)
+    means = np.vstack([mean, measures.means[[c.label for c in shown]][:, columns]])
     colour = safe_divide(means - mean, sd) * (sd > 0) / _STRONGEST_COLOUR
-    names = [clip(found.column_name(j), 26) for j in columns]
+    names = [clip(measures.label(j), 36) for j in columns]
     header = 0.35 + 0.04 * max(map(len, names))
-    figure, ax = axes(min(2.6 + 1.1 * len(columns), _PAGE), header + 0.25 * len(means))
+    figure, ax = axes(min(4.4 + 1.1 * len(columns), _PAGE), header + 0.27 * len(means))
     cells = np.arange(len(columns) + 1) - 0.5, np.arange(len(means) + 1) - 0.5
     # The ends of the scale are too dark for text.
     tint = colour.clip(-1, 1) * 0.62
     ax.pcolormesh(*cells, tint, cmap="RdBu_r", vmin=-1, vmax=1, edgecolors="white", linewidth=1)
     for (i, place), value in np.ndenumerate(means):
-        text = found.value(columns[place], value)
+        text = measures.text(columns[place], value)
         size = min(8.0, 72 / len(text))
         ax.text(place, i, text, ha="center", va="center", size=size, in_layout=False)
-    name_ticks(ax.yaxis, ["All clusters", *(f"Cluster {c.number}" for c in shown)])
+    name_ticks(ax.yaxis, ["All clusters", *(c.caption(_LONGEST_TITLE) for c in shown)])
+    beside, swatches = ax.get_yaxis_transform(), [c.colour for c in shown]
+    at = np.full(len(shown), -0.012), np.arange(1, len(means))
+    ax.scatter(*at, 36, swatches, transform=beside, clip_on=False, in_layout=False)
+    ax.tick_params(axis="y", pad=14)
     ax.xaxis.tick_top()
     name_ticks(ax.xaxis, names, rotation=30, ha="left", rotation_mode="anchor")
     if len(shown) > FEW_CLUSTERS:  # so tall that the heading is repeated at the foot
@@ -81,10 +88,10 @@ def cluster_map(found: Findings) -> Figure:
     stored, shown = found.scores["map"], found.clusters
     kept = np.isin(stored["labels"], [-1, *(c.label for c in shown)])
     labels, xy = stored["labels"][kept], _flatten(stored["points"][kept])
-    figure, ax = axes(*_HALF_PAGE) if len(shown) <= FEW_CLUSTERS else axes(_PAGE, 7)
+    figure, ax = axes(*_SMALL_MAP) if len(shown) <= FEW_CLUSTERS else axes(_PAGE, 7)
     dots = {"s": np.clip(14_000 / len(xy), 5, 30), "linewidths": 0, "rasterized": True}
     if (labels < 0).any():
-        ax.scatter(*xy[labels < 0].T, color=GREY, label="Noise", **dots)
+        ax.scatter(*xy[labels < 0].T, color=NOISE, label="Noise", **dots)
         ax.legend(loc="best")
     for cluster in shown:
         own = xy[labels == cluster.label]
@@ -96,11 +103,11 @@ def cluster_map(found: Findings) -> Figure:
         ax.annotate(text, middle, (5, 5), textcoords="offset points", size=size, bbox=box)
     if found.run.transform["metric"] == "haversine":
         _as_a_chart_of_the_earth(ax, xy[:, 1], *found.run.transform["places"][0])
-    elif stored["plain"] and found.profiles:
-        ax.set_xlabel(found.column_name(0))
+    elif stored["plain"] and found.clustered:
+        ax.set_xlabel(found.clustered.label(0))
         ax.ticklabel_format(useOffset=False)
         if stored["points"].shape[1] == 2:
-            ax.set_ylabel(found.column_name(1))
+            ax.set_ylabel(found.clustered.label(1))
         else:
             ax.set_yticks([])
     else:

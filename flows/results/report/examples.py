@@ -7,66 +7,77 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swarmcluster.flows.results.profiles import feature_spans
-from swarmcluster.flows.results.report.findings import Findings
+from swarmcluster.flows.results.report.findings import Cluster, Findings
 from swarmcluster.flows.results.wording import clip, listing
+from swarmcluster.storage.table.layout import match_names
 
-_MOST_COLUMNS, _LONGEST_TEXT = 8, 300
+_MOST_COLUMNS, _LONGEST_TEXT = 7, 300
 
 
 class Examples(NamedTuple):
     header: list[str]
-    rows: dict[int, list[list[str]]]  # by the cluster's number
+    rows: list[list[str]]
 
 
-def examples(found: Findings) -> Examples:
-    """A small table for each cluster that is shown."""
+class _Column(NamedTuple):
+    title: str
+    name: str  # in the input
+    place: int | None = None  # in a vector
+
+
+def examples(found: Findings) -> dict[int, Examples]:
+    """By number, a small table for each cluster that is shown, in the columns that define it."""
     table, layout = found.run.table, found.run.table.layout
-    chosen = [
-        (cluster.number, position)
-        for cluster in found.clusters
-        for position in _positions(found, cluster.label, cluster.number)
-    ]
-    positions = np.array([position for _, position in chosen], np.int64)
-    features = _feature_columns(found)
-    names = [name for name in (layout.truth, layout.text) if name]
-    read = list(dict.fromkeys([*names, *(name for _, name, _ in features)]))
-    taken = table.take(positions, read).to_pydict() if read else {}
-    columns: list[tuple[str, list[Any]]] = [(table.id_name, table.ids_at(positions))]
+    wanted = [_positions(found, cluster) for cluster in found.clusters]
+    positions = np.array([position for its in wanted for position in its], np.int64)
+    always = [_Column(name, name) for name in (layout.truth, layout.text) if name]
+    common = found.clustered.distinguishing(_MOST_COLUMNS) if found.clustered else []
+    columns = [always + _defining(found, cluster, common) for cluster in found.clusters]
+    # A prediction's input may spell the names otherwise.
+    spelt = match_names(dict.fromkeys(one.name for its in columns for one in its), layout.needed)
+    taken = table.take(positions, list(spelt.values())).to_pydict() if spelt else {}
+    keys: list[tuple[str, list[Any]]] = [(table.id_name, table.ids_at(positions))]
     if len(table.sources) > 1:
-        columns.append(("file", [table.sources[i] for i in table.source_of(positions)]))
-    columns += [(name, taken[name]) for name in names]
-    for title, name, place in features:
-        cells = [v if place is None or v is None else v[place] for v in taken[name]]
-        columns.append((title, cells))
-    rows: dict[int, list[list[str]]] = {cluster.number: [] for cluster in found.clusters}
-    for i, (number, _) in enumerate(chosen):
-        rows[number].append([_cell(values[i], title == layout.text) for title, values in columns])
-    return Examples([clip(title, 40) for title, _ in columns], rows)
+        keys.append(("file", [table.sources[i] for i in table.source_of(positions)]))
+    tables, start = {}, 0
+    for cluster, own, its in zip(found.clusters, wanted, columns, strict=True):
+        shown = [one for one in its if one.name in spelt]
+        rows = [
+            [_cell(values[i]) for _, values in keys]
+            + [
+                _cell(taken[spelt[one.name]][i], one.place, one.name == layout.text)
+                for one in shown
+            ]
+            for i in range(start, start + len(own))
+        ]
+        header = [clip(title, 40) for title, *_ in [*keys, *shown]]
+        tables[cluster.number], start = Examples(header, rows), start + len(own)
+    return tables
 
 
-def _positions(found: Findings, label: int, number: int) -> list[int]:
-    if number in found.topics:
-        return [document["row"] for document in found.topics[number]["typical"]]
-    return [position for position in found.scores["typical"][label].tolist() if position >= 0]
+def _positions(found: Findings, cluster: Cluster) -> list[int]:
+    if cluster.number in found.topics:
+        return [document["row"] for document in found.topics[cluster.number]["typical"]]
+    return [at for at in found.scores["typical"][cluster.label].tolist() if at >= 0]
 
 
-def _feature_columns(found: Findings) -> list[tuple[str, str, int | None]]:
-    """The title and input column of the distinguishing features, and their place in a vector."""
-    if not found.profiles or found.run.table.sparse:
+def _defining(found: Findings, cluster: Cluster, common: list[int]) -> list[_Column]:
+    """The columns in which a cluster differs, then those that set others apart."""
+    if found.on_globe:
+        return [_Column(name, name) for name in found.transform["places"][0]]
+    if (measures := found.clustered) is None or found.run.table.sparse:
         return []
-    shown, titles = found.distinguishing_columns(_MOST_COLUMNS), found.profiles["columns"]
-    columns: list[tuple[str, str, int | None]] = []
-    for name, kind, span in feature_spans(found.profiles):
-        inside = [j for j in shown if j in span]
-        if kind == "vector":
-            columns += [(titles[j], name, j - span.start) for j in inside]
-        elif inside:
-            columns.append((name, name, None))
-    return columns
+    columns = []
+    for j in [*(one.measure for one in cluster.differences), *common]:
+        name, feature, kind, _ = measures.columns[j]
+        place = j - measures.spans[feature].start if kind == "vector" else None
+        columns.append(_Column(name, feature, place))
+    return list(dict.fromkeys(columns))[:_MOST_COLUMNS]
 
 
-def _cell(value: Any, is_text: bool) -> str:
+def _cell(value: Any, place: int | None = None, is_text: bool = False) -> str:
+    if place is not None and value is not None:
+        value = value[place]
     if isinstance(value, list):
         return listing(value, 4)
     if isinstance(value, float):

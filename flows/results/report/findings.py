@@ -5,34 +5,32 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
-from swarmcluster.clustering.centres.means import safe_divide
-from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.results.profiles import feature_spans, level_of
+from swarmcluster.flows.describe.column_names import words
+from swarmcluster.flows.results.measures import Measures
+from swarmcluster.flows.results.report.colours import NOT_SHOWN, colours
 from swarmcluster.flows.results.stored_run import StoredRun
-from swarmcluster.flows.results.wording import clip, number, percent
+from swarmcluster.flows.results.titles import Titler
+from swarmcluster.flows.results.traits import Traits
+from swarmcluster.flows.results.wording import clip
 
 # With more clusters than these together, the middle ones are left to the exported profiles.
 LARGEST_SHOWN, SMALLEST_SHOWN = 100, 20
 FEW_CLUSTERS = 24  # so many fit side by side on half a page
-# Half a standard deviation, the usual bound for a difference that one would notice, makes one row
-# exceed the other in 64% of pairs.
-_NOTICEABLE, _MOST_TRAITS = 0.14, 5
-_LARGEST_Z = 2  # standard deviations; the cap keeps one rare cluster from deciding
-PALETTE = (
-    *("#3b6fb6", "#e8842c", "#3a9d5d", "#d1454b", "#8a63c2", "#1fa6b8", "#d868ab", "#b3a218"),
-    *("#8c5a44", "#24406b", "#8fc15a", "#f0a58c", "#7db4e8", "#84204f", "#1c6650", "#f2c14e"),
-    *("#bda0e3", "#a84a0e", "#68cdb4", "#5c6b1f"),
-)
+_MOST_DIFFERENCES, _LONGEST_TITLE = 5, 200
+# What rows are called if their ID is named after one of these, as in "CustomerID".
+_NOUNS = {
+    *("account", "cell", "client", "customer", "employee", "member", "patient", "player"),
+    *("product", "respondent", "store", "student", "subscriber", "user", "visitor"),
+}
 
 
-class Trait(NamedTuple):
-    """A column in which a cluster differs from the others, in words and original units."""
+class Difference(NamedTuple):
+    """A measure in which a cluster differs from the others, in original units."""
 
+    measure: int
     name: str
     higher: bool
-    phrase: str
     here: str
     median: str
     elsewhere: str
@@ -42,137 +40,92 @@ class Trait(NamedTuple):
 class Cluster:
     label: int  # the model's, which indexes the scores
     number: int  # the user's
+    title: str
     colour: str
     rows: int
     share: float
-    traits: list[Trait]
+    differences: list[Difference]
     keywords: list[str]
 
+    def caption(self, length: int) -> str:
+        """For a picture, in which a shortened title needs the number to stay distinct."""
+        return f"{clip(self.title, length)}  ({self.number})"
 
-class Findings:
+
+class Findings(Traits):
     """What the page and the plots both show."""
 
     def __init__(self, run: StoredRun) -> None:
-        self.run, self.scores, self.metrics = run, run.scores, run.metrics
-        self.topics = {one["cluster"]: one for one in run.topics["topics"]} if run.topics else {}
+        super().__init__(run.scores, run.topics, run.transform)
+        self.run, self.metrics = run, run.metrics
         self.topic_tree = run.topics["tree"] if run.topics else []
-        # Keywords say more than the members of an embedding.
-        self.profiles = None if self.topics else self.scores["profiles"]
-        self.noun = "document" if self.topics else "row"
-        self.clustered: int = self.metrics["n_rows"] - self.metrics["set_aside"]
+        self.titler = Titler(self.clustered) if self.clustered else None
+        self.n_kept: int = self.metrics["n_rows"] - self.metrics["set_aside"]
+
+    @cached_property
+    def noun(self) -> str:
+        """What a row is called."""
+        if self.topics:
+            return "document"
+        said = [word.lower().removesuffix("id") for word in words(self.run.table.layout.id or "")]
+        return next((word for word in said if word in _NOUNS), "row")
 
     @cached_property
     def clusters(self) -> list[Cluster]:
         """The clusters that are shown, largest first."""
-        sizes, numbers = self.scores["sizes"], self.scores["numbers"]
+        sizes, numbers = self.scores["sizes"], self.scores["numbers"].tolist()
         order = np.lexsort((numbers, -sizes))[: np.count_nonzero(sizes)]
-        shown = np.r_[order[:LARGEST_SHOWN], order[LARGEST_SHOWN:][-SMALLEST_SHOWN:]]
-        colours = self._colours(shown[np.argsort(numbers[shown])].tolist())
+        shown = np.r_[order[:LARGEST_SHOWN], order[LARGEST_SHOWN:][-SMALLEST_SHOWN:]].tolist()
+        coloured = colours({numbers[c]: numbers[self.scores["nearest"][c]] for c in shown})
         return [
             Cluster(
                 label=c,
-                number=int(numbers[c]),
-                colour=colours[c],
+                number=numbers[c],
+                title=self.title(c),
+                colour=coloured[numbers[c]],
                 rows=int(sizes[c]),
-                share=sizes[c] / self.clustered,
-                traits=self._traits(c) if self.profiles else [],
-                keywords=[clip(w, 24) for w in self.topics[numbers[c]]["keywords"]]
+                share=sizes[c] / self.n_kept,
+                differences=_differences(self.titler, c) if self.titler else [],
+                keywords=[clip(w, 36) for w in self.topics[numbers[c]]["keywords"]]
                 if self.topics
                 else [],
             )
-            for c in shown.tolist()
+            for c in shown
         ]
 
-    def _colours(self, labels: list[int]) -> dict[int, str]:
-        """The palette in turn; once it repeats, never the colour of a nearest cluster."""
-        nearest, given = self.scores["nearest"], dict[int, str]()
-        for place, c in enumerate(labels):
-            near = {colour for o, colour in given.items() if o == nearest[c] or c == nearest[o]}
-            turn = [PALETTE[(place + step) % len(PALETTE)] for step in range(len(PALETTE))]
-            given[c] = next((colour for colour in turn if colour not in near), turn[0])
-        return given
+    def title(self, label: int) -> str:
+        """Of any cluster, shown or not."""
+        number = int(self.scores["numbers"][label])
+        return clip(self.run.titles.get(number, f"Cluster {number}"), _LONGEST_TITLE)
 
-    @cached_property
-    def mass(self) -> Array:
-        weights = self.scores["weights"]
-        return np.asarray(self.scores["sizes"] if weights is None else weights, np.float64)
+    def colour_of_model_label(self, label: int) -> str:
+        """The colour of the cluster that one of the model's own has become."""
+        number = int(self.run.numbers[label]) if 0 <= label < len(self.run.numbers) else -1
+        for step in self.run.edits:
+            if number in step["from"] and number not in step["to"]:
+                number = step["to"][0]
+        return next((one.colour for one in self.clusters if one.number == number), NOT_SHOWN)
 
-    @cached_property
-    def overall(self) -> tuple[Array, Array]:
-        """Each column's mean and standard deviation over all clusters."""
-        assert self.profiles
-        share, means = safe_divide(self.mass, self.mass.sum()), self.profiles["means"]
-        mean = share @ means
-        variance = share @ (self.profiles["sds"] ** 2 + (means - mean) ** 2)
-        # What rounding leaves of a constant column is no variation.
-        return mean, np.where(variance > (1e-13 * mean) ** 2, np.sqrt(variance), 0)
 
-    @cached_property
-    def categories(self) -> dict[int, str]:
-        """The profile's columns that stand for a category, as "region is north"."""
-        assert self.profiles
-        return {
-            j: f"{clip(name, 30)} is {clip(level_of(self.profiles['columns'][j], name), 30)}"
-            for name, kind, span in feature_spans(self.profiles)
-            for j in span
-            if kind == "category"
-        }
+def difference(measures: Measures, c: int, j: int) -> Difference:
+    """Cluster c beside the others in measure j."""
+    here, rest, medians = measures.means[c, j], measures.elsewhere(c, j), measures.medians
+    median = "" if medians is None or measures.is_share[j] else measures.text(j, medians[c, j])
+    elsewhere = measures.text(j, rest) if measures.mass[:, j].sum() > measures.mass[c, j] else "–"
+    return Difference(j, measures.label(j), here > rest, measures.text(j, here), median, elsewhere)
 
-    def column_name(self, j: int) -> str:
-        assert self.profiles
-        return self.categories.get(j) or clip(self.profiles["columns"][j], 40)
 
-    def value(self, j: int, value: float) -> str:
-        """A mean in the column's own units; a share for a category."""
-        if j in self.categories:
-            return percent(value)
-        sd = self.overall[1][j]
-        return number(0.0 if abs(value) < 1e-6 * sd else float(value), sd)
-
-    def distinguishing_columns(self, most: int) -> list[int]:
-        """In input order, the columns in which clusters, small ones too, stand out most."""
-        assert self.profiles
-        mean, sd = self.overall
-        z = safe_divide(self.profiles["means"][self.mass > 0] - mean, sd) * (sd > 0)
-        standing_out = np.square(z.clip(-_LARGEST_Z, _LARGEST_Z)).sum(axis=0)
-        return sorted(np.argsort(-standing_out, kind="stable")[:most].tolist())
-
-    def _effect_sizes(self, c: int) -> Array:
-        """By column, the chance that a row of c exceeds a row of another cluster, less a half.
-
-        Taken cluster by cluster, as if each were normal, so that a few huge values in one of them
-        do not hide the differences among the rest.
-        """
-        assert self.profiles
-        means, sds, overall_sd = self.profiles["means"], self.profiles["sds"], self.overall[1]
-        others = np.argsort(-self.mass, kind="stable")[:LARGEST_SHOWN]
-        others = others[others != c]
-        z = safe_divide(means[c] - means[others], np.hypot(sds[c], sds[others]) + 1e-6 * overall_sd)
-        # Where clusters do not overlap the chance is 1, and the wider gap decides.
-        leads = ndtr(z) - 0.5 + 1e-3 * np.tanh(z / 20)
-        return np.asarray(np.average(leads, 0, self.mass[others]) * (overall_sd > 0))
-
-    def _traits(self, c: int) -> list[Trait]:
-        """The columns in which cluster c differs most from the other clusters.
-
-        The overall mean is no use here, since a large cluster makes up most of it.
-        """
-        assert self.profiles
-        others = self.mass * (np.arange(len(self.mass)) != c)
-        if not (others.any() and self.mass[c]):
-            return []
-        mean, medians = self.profiles["means"][c], self.profiles["medians"]
-        rest, effect = others @ self.profiles["means"] / others.sum(), self._effect_sizes(c)
-        effect[effect * (mean - rest) <= 0] = 0  # the means shown beside it would say the opposite
-        traits: list[Trait] = []
-        for j in np.argsort(-abs(effect), kind="stable").tolist():
-            if abs(effect[j]) < _NOTICEABLE or len(traits) == _MOST_TRAITS:
-                break
-            higher, name, category = bool(effect[j] > 0), self.column_name(j), j in self.categories
-            if category and not higher:
-                continue  # it is more telling to say what a cluster is than what it is not
-            median = "" if category or medians is None else self.value(j, medians[c, j])
-            phrase = name if category else f"{'high' if higher else 'low'} {name}"
-            here, elsewhere = self.value(j, mean[j]), self.value(j, rest[j])
-            traits.append(Trait(name, higher, phrase, here, median, elsewhere))
-        return traits
+def _differences(titler: Titler, c: int) -> list[Difference]:
+    """The largest, and those that the title names."""
+    measures = titler.measures
+    effects = measures.effects(c)
+    titled = titler.defining(c, effects)
+    found = [
+        difference(measures, c, j) for j in measures.differences(effects, _MOST_DIFFERENCES, titled)
+    ]
+    # A few huge values elsewhere can make the means say the opposite of most rows.
+    found = [one for one in found if one.higher == (effects[one.measure] > 0)]
+    if found or not len(measures.rivals(c)):
+        return found
+    # It lies between the others, and is shown in the columns that set those apart.
+    return [difference(measures, c, j) for j in measures.distinguishing(_MOST_DIFFERENCES)]

@@ -1,7 +1,7 @@
 """The pictures that a method brings: its charts, and a tree of topics."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,23 +19,28 @@ _MOST_SHAPES = 2000  # a chart of more points is drawn as pixels, whose size has
 _MOST_SERIES, _MOST_NAMED, _MOST_MARKS, _SEPARATE_BARS = 300, 8, 200, 100
 _MOST_BRANCHES = 100
 _TREE_KEYWORDS = 7
-# Not the clusters' colours, since a chart's series are not the clusters.
+# For series that are not clusters.
 _COLOURS = ("#33507a", "#e0b065", "#6fa8a0", "#9b6a7c", "#b4c6dd", "#5d7052", "#d9a79b")
 
 
-def chart(given: Chart) -> Figure:
-    """Draw any method's chart."""
+def chart(given: Chart, colour_of: Callable[[int], str]) -> Figure:
+    """Draw any method's chart. Series that are named by the model's labels get `colour_of` them."""
     figure, ax = axes(_WIDTH, _HEIGHT)
     x, names = np.array(given.x, float), [clip(name, 40) for name in given.series]
     values = np.array(list(given.series.values()), float).reshape(len(names), len(x))
     look: dict[str, Any] = {"rasterized": values.size > _MOST_SHAPES}
     drawn: list[Any] = []
+    are_clusters = all(name.isdecimal() for name in names)
+    colours = [colour_of(int(name)) for name in names] if are_clusters else list(_COLOURS)
+    ax.set_prop_cycle(color=colours)
     if given.kind == "stack":
-        drawn += ax.stackplot(x, _merge_thin(values), colors=_COLOURS, linewidth=0, **look)
+        starts = _thick_layers(values)
+        colours = [colours[start % len(colours)] for start in starts]
+        layers = np.add.reduceat(values, starts)
+        drawn += ax.stackplot(x, layers, colors=colours, linewidth=0, **look)
         ax.margins(x=0)
     elif given.kind == "bars":
         tops = values.cumsum(axis=0)
-        ax.set_prop_cycle(color=_COLOURS)
         for top, height in zip(tops[:_MOST_SERIES], values, strict=False):
             if len(x) <= _SEPARATE_BARS:
                 width = 0.85 * (np.diff(np.unique(x)).min() if np.ptp(x) else 1)
@@ -43,7 +48,6 @@ def chart(given: Chart) -> Figure:
             else:
                 drawn.append(ax.fill_between(x, top - height, top, step="mid", lw=0.4, **look))
     else:
-        ax.set_prop_cycle(color=_COLOURS)
         marker = "o" if len(x) <= 40 else ""
         drawn += ax.plot(x, values[:_MOST_SERIES].T, marker=marker, markersize=3.5, **look)
     marks = given.marks[:_MOST_MARKS]
@@ -57,13 +61,13 @@ def chart(given: Chart) -> Figure:
     return figure
 
 
-def _merge_thin(layers: Any) -> Any:
-    """Join neighbouring layers of a stack until it has no more than could be told apart."""
+def _thick_layers(layers: Any) -> Any:
+    """Where a stack's layers start, once neighbours too thin to tell apart have been joined."""
     if len(layers) <= _MOST_SERIES:
-        return layers
+        return np.arange(len(layers))
     thickest = np.argsort(-layers.max(axis=1))[: _MOST_SERIES // 2]
     starts = np.unique(np.r_[0, thickest, thickest + 1])
-    return np.add.reduceat(layers, starts[starts < len(layers)])
+    return starts[starts < len(layers)]
 
 
 def topic_tree(found: Findings) -> Figure:
@@ -80,6 +84,8 @@ def topic_tree(found: Findings) -> Figure:
         colour = colours.get(topic.get("cluster", -1), GREY)
         ax.plot(x, line, "o", color=colour, markersize=8 if leaf else 4.5, zorder=3)
         name = f"Cluster {topic['cluster']}" if leaf else count(len(topic["clusters"]), "cluster")
+        if leaf and topic["cluster"] in found.run.names:
+            name = clip(found.run.names[topic["cluster"]], 30)
         words = clip(", ".join(topic["keywords"][:_TREE_KEYWORDS]), 70)
         text = f"{name} ({topic['size']:,}):  {words}" + "  – also above" * again
         ax.text(x + 0.012, line, text, va="center", color=INK if leaf else FAINT, in_layout=False)

@@ -9,14 +9,17 @@ from markupsafe import Markup
 
 from swarmcluster.flows.results import wording
 from swarmcluster.flows.results.report.examples import examples
+from swarmcluster.flows.results.report.file_mix import file_mix
 from swarmcluster.flows.results.report.findings import (
     FEW_CLUSTERS,
     LARGEST_SHOWN,
     SMALLEST_SHOWN,
     Findings,
 )
+from swarmcluster.flows.results.report.outcomes import Outcomes
 from swarmcluster.flows.results.report.pictures import Picture, pictures
 from swarmcluster.flows.results.stored_run import StoredRun
+from swarmcluster.flows.results.verdict import DOUBTFUL
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.wording import count
@@ -38,7 +41,8 @@ def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
         mark=Markup(_MARK),
         pictures=pictures(found),
         examples=examples(found),
-        few=len(found.clusters) <= FEW_CLUSTERS,
+        files=file_mix(found),
+        most_listed=FEW_CLUSTERS,
         largest=LARGEST_SHOWN,
         smallest=SMALLEST_SHOWN,
     )
@@ -53,6 +57,7 @@ def summary_html(run: StoredRun) -> str:
 def _render(template: str, found: Findings, **more: Any) -> str:
     measured = {key: found.metrics[key] for key in wording.METRIC_NAMES if key in found.metrics}
     given = {"found": found, "run": found.run, "metrics": found.metrics, "measured": measured}
+    given["outcomes"] = Outcomes(found)
     return _templates().get_template(template).render(given | more)
 
 
@@ -70,8 +75,9 @@ def _templates() -> Environment:
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
-    for name in ("clip", "listing", "number", "percent", "setting"):
+    for name in ("clip", "edit", "listing", "number", "percent", "setting"):
         made.filters[name] = getattr(wording, name)
     made.filters |= {"count": count, "drawing": _drawing}
     made.globals |= {"METRIC_NAMES": wording.METRIC_NAMES, "METRIC_HELP": wording.METRIC_HELP}
+    made.globals["DOUBTFUL"] = DOUBTFUL
     return made

@@ -50,7 +50,7 @@ def pictures(found: Findings) -> dict[str, Picture]:
         "sizes": Picture("Sizes", "", partial(cluster_plots.sizes, found)),
         "map": Picture("Map", _map_caption(found), partial(cluster_plots.cluster_map, found)),
     }
-    if found.profiles and found.clusters:
+    if found.clustered and found.clusters:
         known["profiles"] = Picture(
             "Averages side by side",
             "Each cluster's mean in the columns that tell the clusters apart best, in the input's "
@@ -67,14 +67,15 @@ def pictures(found: Findings) -> dict[str, Picture]:
     for chart in found.run.estimator.charts():
         if len(chart.x) and chart.series:
             name = "_".join(re.findall(r"\w+", chart.title.lower().replace("'", "")))
-            known[name] = Picture(chart.title, chart.caption, partial(method_plots.chart, chart))
+            draw = partial(method_plots.chart, chart, found.colour_of_model_label)
+            known[name] = Picture(chart.title, chart.caption, draw)
     return known
 
 
 def _map_caption(found: Findings) -> str:
     stored = found.scores["map"]
     text = f"Each dot is a {found.noun}"
-    if len(stored["labels"]) < found.clustered:
+    if len(stored["labels"]) < found.n_kept:
         text += " from a sample, in which small clusters get more than their share"
     if stored["points"].shape[1] == 1:
         return f"{text}. There is one column, so the dots are spread upward at random."
