@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
+from string import ascii_uppercase
 
 import numpy as np
 
@@ -40,8 +41,14 @@ def cluster_titles(traits: Traits, names: dict[int, str], truth: str | None) -> 
         for c in labels
     }
     titles |= {number: name for number, name in names.items() if number in titles}
-    while repeated := [n for same in _equal(titles) for n in same if n not in names]:
-        titles |= {number: f"{titles[number]} ({number})" for number in repeated}
+    # Letters, since a second number beside the cluster's own would be taken for it.
+    while repeated := {
+        number: f"{titles[number]} ({_letters(place)})"
+        for same in _equal(titles)
+        for place, number in enumerate(same)
+        if number not in names
+    }:
+        titles |= repeated
     return titles
 
 
@@ -181,6 +188,12 @@ def _equal(titles: dict[int, str]) -> list[list[int]]:
     for key, title in titles.items():
         groups[title.casefold()].append(key)
     return [same for same in groups.values() if len(same) > 1]
+
+
+def _letters(place: int) -> str:
+    """A, B, … Z, AA, AB and so on."""
+    before, last = divmod(place, len(ascii_uppercase))
+    return (_letters(before - 1) if before else "") + ascii_uppercase[last]
 
 
 def _capitalised(title: str) -> str:

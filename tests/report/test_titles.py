@@ -76,7 +76,7 @@ def test_the_page_leads_with_amounts_and_described_columns(subscribers, show):
 def test_edits_are_told_and_names_stay_text(subscribers, show):
     name, taken = r"<b>$\nope{$</b>", subscribers.titles[0]
     renamed = subscribers.rename({1: name, 2: taken})
-    assert renamed.titles == {0: f"{taken} (0)", 1: name, 2: taken}
+    assert renamed.titles == {0: f"{taken} (A)", 1: name, 2: taken}
     page = show(renamed.merge([0, 2]))
     assert "clusters 0, 2 were merged into 0" in page.inner_text("#edits")
     for place in ("#glance", "#cluster-1", "#plot-profiles"):

@@ -41,8 +41,8 @@ def file_mix(found: Findings) -> FileMix | None:
     counts = np.vstack([own, counts[:-1].sum(axis=0) - own.sum(axis=0), counts[-1]])
     bands = [Band(cluster.title, cluster.colour) for cluster in shown]
     bands += [Band("Other clusters", NOT_SHOWN), Band("Noise", NOISE)]
-    bands = [band for band, present in zip(bands, counts.any(axis=1), strict=True) if present]
-    counts = counts[counts.any(axis=1)]
+    present = np.flatnonzero(counts.sum(axis=1))
+    bands, counts = [bands[i] for i in present], counts[present]
     rows, overall = counts.sum(axis=0), counts.sum(axis=1) / counts.sum()
     shares = counts / rows.clip(1)
     # The share of a file's rows that would have to move, less what its size leads one to expect.
