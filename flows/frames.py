@@ -12,6 +12,9 @@ import pyarrow.parquet as pq
 import scipy.sparse
 
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.extras import import_extra
+from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers.annotated import PCA, X, using_anndata
 from swarmcluster.storage.readers.reader import distinct_names
 
 
@@ -22,17 +25,16 @@ class Spooled(NamedTuple):
     row_index: pd.Index | None = None
 
 
-def spool(data: Any, folder: str) -> Spooled:
-    """Write a frame, a table, an array or an AnnData into `folder`. Paths stay as they are."""
+def spool(data: Any, folder: str, columns: Any = None) -> Spooled:
+    """Write a frame, a table, an array or an AnnData into `folder`. Paths stay as they are.
+
+    `columns` is the job's setting, which may ask for an AnnData's X.
+    """
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(one, str | os.PathLike) for one in paths):
         return Spooled(data)
     if _is(data, "anndata", "AnnData"):
-        # Writing would turn the caller's strings into categories, and needs none of the rest.
-        basis = {"X_pca": data.obsm["X_pca"]} if "X_pca" in data.obsm else {}
-        x, var = (None, None) if basis else (data.to_memory().X, data.var[[]])
-        type(data)(x, data.obs.copy(), var, obsm=basis).write_h5ad(path := f"{folder}/cells.h5ad")
-        return Spooled(path, data.obs_names)
+        return Spooled(_spool_anndata(data, folder, columns), data.obs_names)
     if scipy.sparse.issparse(data):
         scipy.sparse.save_npz(path := f"{folder}/array.npz", data.tocsr(), compressed=False)
         return Spooled(path)
@@ -53,6 +55,36 @@ def spool(data: Any, folder: str) -> Spooled:
 def _is(data: Any, module: str, name: str) -> bool:
     """An instance cannot exist unless its library has been imported."""
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
+
+
+def _spool_anndata(data: Any, folder: str, columns: Any) -> str:
+    """Only what can be read. AnnData's own writing would turn the caller's text into categories."""
+    h5py, path = import_extra("h5py", "bio", "AnnData"), f"{folder}/cells.h5ad"
+    named = InputOptions(columns=columns).columns or []
+    with using_anndata() as anndata, h5py.File(path, "w") as root:
+        obs = {str(name).replace("/", "_"): _as_obs(one) for name, one in data.obs.items()}
+        obsm = {
+            name: np.asarray(one) if isinstance(one, pd.DataFrame) else one
+            for name, one in data.obsm.items()
+            if name in (PCA, *named)
+        }
+        elements = {
+            "obs": pd.DataFrame(obs, data.obs_names.astype(object).rename(None)),
+            "var": pd.DataFrame(index=data.var_names.astype(object).rename(None)),
+            "obsm": obsm,
+        }
+        if (X in named or not obsm) and data.X is not None:
+            elements[X] = data.X
+        for name, element in elements.items():
+            anndata.io.write_elem(root, name, element)
+    return path
+
+
+def _as_obs(column: pd.Series) -> Any:
+    """Numbers as NumPy's, and all else as categories of text, which can have gaps."""
+    if not pd.api.types.is_numeric_dtype(column):
+        return pd.Categorical(column.astype(object).map(str, na_action="ignore").astype(object))
+    return column.to_numpy(float, na_value=np.nan) if column.hasnans else np.array(column.tolist())
 
 
 def _partitions(frame: Any) -> Iterator[pd.DataFrame]:

@@ -2,7 +2,9 @@
 
 import os
 import secrets
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -18,7 +20,7 @@ from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.wording import count
 
-STANDARD_OUTPUT = "-"
+STANDARD_OUTPUT, ANNDATA = "-", ".h5ad"
 
 # A spreadsheet runs a cell that starts so, even after spaces, unless it is only a signed number.
 _FORMULA = r"^(?:[\t\r]|[\s\p{Z}]*[-+=@＝＋－＠])"  # noqa: RUF001
@@ -27,12 +29,13 @@ _ROW_GROUP_BYTES = 2**25
 
 
 def check_target(file: str) -> None:
-    """Raise InputError unless a table can be written to this name."""
+    """Raise InputError unless an export can be written to this name."""
     if file == STANDARD_OUTPUT:
         return
-    if not file.lower().endswith((".csv", ".parquet")):
+    if not file.lower().endswith((".csv", ".parquet", ANNDATA)):
         raise InputError(
-            f"Cannot export to {file}: name a .csv or .parquet file, or - to print CSV."
+            f"Cannot export to {file}: name a .csv or .parquet file, - to print CSV, or .h5ad for a "
+            "copy of an AnnData."
         )
     url = files.absolute(file)
     if files.is_local(url) and os.path.isdir(url):
@@ -42,6 +45,8 @@ def check_target(file: str) -> None:
 def write_tables(file: str, tables: Iterable[pa.Table]) -> list[str]:
     """Write one or more tables of one schema as one file, and return notices for the user."""
     check_target(file)
+    if file.lower().endswith(ANNDATA):
+        raise InputError(f"Cannot export this table to {file}: name a .csv or .parquet file.")
     if file == STANDARD_OUTPUT:
         sys.stdout.flush()
         _write_csv(sys.stdout.buffer, tables, escape=False)
@@ -60,8 +65,27 @@ def write_tables(file: str, tables: Iterable[pa.Table]) -> list[str]:
 
 
 @contextmanager
+def replacing_file(url: str) -> Iterator[str]:
+    """A local path whose content takes the place of `url` only if nothing goes wrong."""
+    if files.is_local(url):
+        with _draft_of(url) as (_, draft):
+            yield draft
+        return
+    with tempfile.TemporaryDirectory(prefix="swarmcluster-") as folder, _replacing(url) as stream:
+        yield (path := f"{folder}/draft")
+        with open(path, "rb") as written:
+            shutil.copyfileobj(written, stream)
+
+
+@contextmanager
 def _replacing(url: str) -> Iterator[IO[bytes]]:
-    """A stream whose content takes the place of `url` only if nothing goes wrong."""
+    with _draft_of(url) as (fs, draft), fs.open(draft, "wb") as stream:
+        yield stream
+
+
+@contextmanager
+def _draft_of(url: str) -> Iterator[tuple[Any, str]]:
+    """A file system, and a path in it that is moved to `url` only if nothing goes wrong."""
     with files.explained("write", url):
         local = files.is_local(url)
         fs, path = files.filesystem(os.path.realpath(url) if local else url)
@@ -70,10 +94,11 @@ def _replacing(url: str) -> Iterator[IO[bytes]]:
         try:
             if not fs.async_impl:  # object stores have no folders to make
                 fs.makedirs(folder or "/", exist_ok=True)
-            with fs.open(draft, "wb") as stream:
-                if local and os.path.exists(path):
-                    os.chmod(draft, os.stat(path).st_mode)  # a private file stays private
-                yield stream
+            if kept_mode := local and os.path.exists(path) and os.stat(path).st_mode:
+                os.close(os.open(draft, os.O_CREAT, 0o600))  # a private file stays private
+            yield fs, draft
+            if kept_mode:
+                os.chmod(draft, kept_mode)
             (os.replace if local else fs.mv)(draft, path)
         except BaseException:
             with suppress(OSError):

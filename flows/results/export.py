@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
-from swarmcluster.storage.export import STANDARD_OUTPUT, check_target, write_tables
+from swarmcluster.storage.export import ANNDATA, STANDARD_OUTPUT, check_target, write_tables
 from swarmcluster.storage.readers.locations import find_files
 from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.store.runs import open_generation
@@ -32,9 +32,16 @@ def export(
 ) -> list[str]:
     """Write each row's ID, cluster, the method's outputs and some input columns; return notices.
 
-    With `long`, there is a line of ID, cluster and weight for each membership.
+    With `long`, there is a line of ID, cluster and weight for each membership. A .h5ad file is a
+    copy of the run's AnnData with the clusters in its `obs`.
     """
     file = _checked(run, file)
+    if file.lower().endswith(ANNDATA):
+        from swarmcluster.flows.results.export_anndata import export_anndata
+
+        if columns or long:
+            raise InputError("A .h5ad export goes with neither --columns nor --long.")
+        return export_anndata(run, file)
     names = _input_columns(run.table, columns)
     return write_tables(file, _blocks(run, names, long))
 
@@ -62,7 +69,8 @@ def _checked(run: StoredRun, file: str | os.PathLike[str]) -> str:
     runs = [run]
     with suppress(InputError, StoreError):  # the fitted run may be gone
         runs += [StoredRun(open_generation(run.job.model))] if run.job.model else []
-    if any(target in _input_files(one) for one in runs):
+    # An input may be a Zarr store, and so a folder.
+    if any(f"{target}/".startswith(f"{url}/") for one in runs for url in _input_files(one)):
         raise InputError(f"Cannot export to {file}: it is an input of the run. Name another file.")
     return file
 
@@ -101,6 +109,8 @@ def _blocks(run: StoredRun, names: list[str], long: bool) -> Iterator[pa.Table]:
         rows, results = _long(outputs) if long else (None, _wide(outputs))
         results = _with_names(results, run.names)
         carried = {"source": sources.take(table.source_of(positions))} if len(sources) > 1 else {}
+        if table.layout.is_cytometry:
+            carried["event"] = pa.array(table.within_source(positions))
         taken = {*results, *carried}
         first = {_free_name(table.id_name, taken): ids}
         for name in names:

@@ -14,8 +14,10 @@ from fsspec.utils import infer_compression
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers.annotated import AnnDataZarrReader
 from swarmcluster.storage.readers.delimited import DelimitedReader
 from swarmcluster.storage.readers.documents import DocumentReader, TextTableReader, are_documents
+from swarmcluster.storage.readers.fcs import FcsReader
 from swarmcluster.storage.readers.matrices import ZarrReader
 from swarmcluster.storage.readers.reader import READERS, InputFile, Reader, read_error
 from swarmcluster.storage.wording import listed
@@ -87,7 +89,8 @@ def _folder(fs: Any, path: str, url: str, root: str, notices: list[str]) -> Iter
     held = {name[len(path) + 1 :]: info for name, info in fs.find(path, detail=True).items()}
     if any(mark in held for mark in ZarrReader.marks):
         stamp = _digest([(name, info["size"], _stamp(info)) for name, info in sorted(held.items())])
-        yield InputFile(url, url, ZarrReader, sum(info["size"] for info in held.values()), stamp)
+        reader = AnnDataZarrReader if AnnDataZarrReader.recognises(held) else ZarrReader
+        yield InputFile(url, url, reader, sum(info["size"] for info in held.values()), stamp)
         return
     if any(
         name.startswith(("_delta_log/", ".hoodie/")) or ".metadata.json" in name for name in held
@@ -111,7 +114,12 @@ def _folder(fs: Any, path: str, url: str, root: str, notices: list[str]) -> Iter
 
 
 def _data_files(names: list[str]) -> list[str]:
-    """The names to read: the .txt files if they outnumber the tables by two, or else the tables."""
+    """The names to read: the .txt files if they outnumber the tables by two, or else the tables.
+
+    Tables beside FCS files describe the panel or the donors.
+    """
+    if recordings := [name for name in names if READERS.get(_suffix(name)) is FcsReader]:
+        return recordings
     texts = [name for name in names if READERS.get(_suffix(name)) is TextTableReader]
     others = [name for name in names if READERS.get(_suffix(name)) not in (TextTableReader, None)]
     tables = [name for name in others if not name.lower().endswith(".json")] or others

@@ -21,7 +21,9 @@ WIDEST_MADE_DENSE = 256
 _MOST_SLICE_BYTES = 2**27
 
 
-class _ArrayReader(Reader):
+class ArrayReader(Reader):
+    """What the readers of matrices share."""
+
     def _check(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
         """Refuse what is no matrix of numbers, set `n_rows`, and return a batch's rows."""
         if dtype.hasobject:
@@ -51,7 +53,7 @@ class _ArrayReader(Reader):
             yield _table(values)
 
 
-class NpyReader(_ArrayReader):
+class NpyReader(ArrayReader):
     """One array. If it has named fields, they are columns."""
 
     format, suffixes = "NumPy .npy", (".npy",)
@@ -61,7 +63,7 @@ class NpyReader(_ArrayReader):
             yield from self._stream(stream)
 
 
-class NpzReader(_ArrayReader):
+class NpzReader(ArrayReader):
     """A matrix from `scipy.sparse.save_npz`, or an archive that holds one dense matrix."""
 
     format, suffixes = "NumPy .npz", (".npz",)
@@ -104,10 +106,11 @@ class NpzReader(_ArrayReader):
                     rows = matrix[start : start + step]
                 rows.check_format()
                 self._check((self.n_rows,), rows.dtype)
-                yield _sparse_table(rows) if self.sparse_width else _table(rows.toarray())
+                column = sparse_column(rows) if self.sparse_width else dense_column(rows.toarray())
+                yield pa.table({COLUMN: column})
 
 
-class ZarrReader(_ArrayReader):
+class ZarrReader(ArrayReader):
     """An array, or a group that holds one matrix, as xarray writes it."""
 
     format = "Zarr"
@@ -119,12 +122,14 @@ class ZarrReader(_ArrayReader):
         array: Any = zarr.open(self.file.url, mode="r")
         if isinstance(array, zarr.Group):
             array = array[_only_matrix(self, {name: one.shape for name, one in array.arrays()})]
-        step = self._check(array.shape, array.dtype)
-        # Slices end where chunks do, so that each chunk is decoded once.
-        most = step * _MOST_SLICE_BYTES // BATCH_BYTES
-        step = min(math.ceil(step / array.chunks[0]) * array.chunks[0], most)
+        step = whole_chunks(self._check(array.shape, array.dtype), array.chunks[0])
         for start in range(0, self.n_rows, step):
             yield _table(array[start : start + step])
+
+
+def whole_chunks(step: int, chunk_rows: int) -> int:
+    """A batch's rows, raised to end where chunks do, so that each chunk is decoded once."""
+    return min(math.ceil(step / chunk_rows) * chunk_rows, step * _MOST_SLICE_BYTES // BATCH_BYTES)
 
 
 def _only_matrix(reader: Reader, shapes: dict[str, tuple[int, ...]]) -> str:
@@ -151,15 +156,17 @@ def _read(stream: IO[bytes], count: int, dtype: np.dtype[Any]) -> Array:
 
 def _table(values: Array) -> pa.Table:
     if names := values.dtype.names:
-        return pa.table([_column(values[name]) for name in names], distinct_names(names))
-    return pa.table({COLUMN: _column(values.reshape(len(values), -1))})
+        return pa.table([dense_column(values[name]) for name in names], distinct_names(names))
+    return pa.table({COLUMN: dense_column(values.reshape(len(values), -1))})
 
 
-def _sparse_table(rows: Any) -> pa.Table:
+def sparse_column(rows: Any) -> pa.Array:
+    """CSR rows as lists of index and value."""
     entries = pa.StructArray.from_arrays([rows.indices, rows.data], ["index", "value"])
-    return pa.table({COLUMN: pa.LargeListArray.from_arrays(rows.indptr, entries)})
+    return pa.LargeListArray.from_arrays(rows.indptr, entries)
 
 
-def _column(values: Array) -> pa.Array:
+def dense_column(values: Array) -> pa.Array:
+    """Values (n,) as numbers, or (n, d) as vectors."""
     flat = pa.array(values.astype(values.dtype.newbyteorder("="), copy=False).ravel())
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values[0].size)

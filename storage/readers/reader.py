@@ -63,6 +63,13 @@ class Reader(ABC):
         self.index_columns: list[str] = []  # where pandas says that it saved a frame's index
         self.n_rows, self.exact = 0, True
         self.sparse_width: int | None = None
+        # So are these, in the formats that say what their columns are.
+        self.id_column: str | None = None
+        self.reasons: dict[str, str | None] = {}  # why a column is no feature; None if it is one
+        self.unread: list[str] = []  # columns that it gives only if `--columns` names them
+        self.steps: list[str] = []  # what was done to the values, for the summary
+        self.cofactor: float | None = None  # of the arcsinh that suits a cytometer; 0 for none
+        self.basis: str | None = None  # equal in files whose values can surely be compared
 
     @abstractmethod
     def _batches(self) -> Iterator[pa.Table]:
@@ -83,6 +90,10 @@ class Reader(ABC):
     def where(self, row: int) -> str:
         """The place of a row, counted from 0, in words for a message: "row 7"."""
         return f"row {row + 1:,}"
+
+    def on_other_basis(self) -> None:
+        """Warn, or refuse, since `basis` is not that of the first file or of the fitted run."""
+        self.notice("its values may not be comparable with the others.")
 
     def error(self, message: str, place: str = "") -> InputError:
         """An error that starts with the file's name."""

@@ -38,6 +38,11 @@ def fits_float32(kind: pa.DataType) -> bool:
     return kind in (pa.float32(), pa.null()) or (is_numeric(kind) and kind.bit_width <= 16)
 
 
+def is_sparse(kind: pa.DataType) -> bool:
+    """Whether a type is that of sparse rows: lists of index and value."""
+    return is_list(kind) and pa.types.is_struct(kind.value_type)
+
+
 def plain(column: Any) -> pa.Array:
     """One array, with no dictionary and one type for all text."""
     if isinstance(column, pa.ChunkedArray):

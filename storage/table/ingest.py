@@ -46,7 +46,7 @@ class Probe:
 
 def probe(inputs: Sequence[str], options: InputOptions, like: Layout | None = None) -> Probe:
     """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
-    with closing(Reading(inputs, options)) as reading:
+    with closing(Reading(inputs, options, like)) as reading:
         layout = choose_layout(reading.sample, reading.first, options, like)
         writer = _writer("", reading, layout, lambda _: SAMPLE_ROWS)
         try:
@@ -79,7 +79,7 @@ def ingest(
     late: dict[str, pa.Array] = {}
     dtype = None
     while True:
-        with closing(Reading(inputs, options)) as reading:
+        with closing(Reading(inputs, options, like)) as reading:
             reading.sample |= late
             layout = choose_layout(reading.sample, reading.first, options, like)
             writer = _writer(url, reading, layout, rows_per_block, dtype)

@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.annotated import ANNOTATION
+from swarmcluster.storage.readers.channels import SCATTER, VIABILITY
 from swarmcluster.storage.readers.documents import FOLDER, TEXT, DocumentReader
 from swarmcluster.storage.readers.documents import ID as FILE
 from swarmcluster.storage.readers.matrices import COLUMN
@@ -23,6 +25,7 @@ from swarmcluster.storage.table.column_kinds import Kind, kind_of
 from swarmcluster.storage.wording import listed
 
 _PARTITION_KEY = "a partition key"
+_DESCRIBING = (None, kinds.LABEL, _PARTITION_KEY, ANNOTATION, SCATTER, VIABILITY)
 _MOST_DESCRIBED = 100  # beside those that the user names
 
 
@@ -48,6 +51,10 @@ class Layout:
     chosen: bool = False  # the user named the features
     # Numbers and categories that are profiled, but no features. Those of `--describe` come first.
     described: list[Feature] = field(default_factory=list)
+    # As the `Reader` of the first file has them. A prediction has the fitted run's basis.
+    steps: list[str] = field(default_factory=list)
+    cofactor: float | None = None
+    basis: str | None = None
 
     @property
     def width(self) -> int:
@@ -58,6 +65,11 @@ class Layout:
     def by_words(self) -> bool:
         """Whether the text is what is clustered. Beside features, it only gives keywords."""
         return not self.features
+
+    @property
+    def is_cytometry(self) -> bool:
+        """Whether the rows are a cytometer's events, and the features its markers."""
+        return self.cofactor is not None
 
     @property
     def sparse(self) -> bool:
@@ -135,19 +147,28 @@ def choose_layout(
     }
     if isinstance(reader, DocumentReader):
         roles = {"id": FILE, "text": TEXT} | roles
-    layout = Layout(**roles, chosen=options.columns is not None)
+    if reader.id_column is not None:
+        roles = {"id": reader.id_column} | roles
+    layout = Layout(
+        **roles,
+        chosen=options.columns is not None,
+        steps=reader.steps,
+        cofactor=reader.cofactor,
+        basis=like.basis if like else reader.basis,
+    )
     if layout.truth is not None:
         layout = replace(layout, truth_separator=_class_separator(sample[layout.truth]))
     if like:
         return _layout_like(like, layout, sample, reader, options)
     named = [find_column(name, sample, "--describe", place) for name in options.describe]
-    excluded = {find_column(name, sample, "--exclude", place) for name in options.exclude}
+    known = dict.fromkeys([*sample, *reader.unread])
+    excluded = {find_column(name, known, "--exclude", place) for name in options.exclude}
     found = _kinds_of_others(layout, sample, reader)
     if layout.id is None:
         layout = replace(layout, id=_default_id(found, {*excluded, *named}))
     _check_described(named, excluded, found, layout)
     if options.columns is not None:
-        names = [find_column(name, sample, "--columns", place) for name in options.columns]
+        names = [find_column(name, known, "--columns", place) for name in options.columns]
         used = _named_features(
             [name for name in names if name not in {*excluded, *named}], found, layout
         )
@@ -182,7 +203,7 @@ def _check_described(
 
 def _described(unused: list[str], named: list[str], found: dict[str, Kind]) -> list[Feature]:
     """The named columns, then the others that are numbers or categories, but no IDs or dates."""
-    others = [name for name in unused if found[name].reason in (None, kinds.LABEL, _PARTITION_KEY)]
+    others = [name for name in unused if found[name].reason in _DESCRIBING]
     uses = {name: found[name].use for name in [*named, *others[:_MOST_DESCRIBED]]}
     # A label is a category, even if it is written as a number.
     uses |= {name: "category" for name in uses if found[name].reason == kinds.LABEL}
@@ -202,9 +223,13 @@ def _kinds_of_others(
 
 
 def _kind(name: str, sample: pa.Array, reader: Reader) -> Kind:
-    if reader.sparse_width is not None:
+    if reader.sparse_width is not None and values.is_sparse(sample.type):
         return Kind("vector", None, reader.sparse_width)
+    if reader.cofactor is not None and name in reader.reasons:  # whatever its values look like
+        return Kind("number", reader.reasons[name])
     kind = kind_of(name, sample)
+    if name in reader.reasons:
+        return kind._replace(reason=kind.reason or reader.reasons[name])
     if name in reader.file.partition and kind.use:
         return Kind("category", _PARTITION_KEY)
     if name in reader.index_columns and kind.reason not in (kinds.ID, kinds.DATE):
@@ -230,7 +255,9 @@ def _named_features(names: list[str], found: dict[str, Kind], layout: Layout) ->
     names = [name for name in names if name != layout.text]
     for name in names:
         if name not in found:
-            role = next(r for r in ("id", "truth", "weight") if getattr(layout, r) == name)
+            role = next((r for r in ("id", "truth", "weight") if getattr(layout, r) == name), None)
+            if role is None:  # a matrix is read only under its exact name
+                raise InputError(f"Write {name!r} in --columns exactly so.")
             raise InputError(f"{name!r} is the --{role} column, so it cannot be in --columns too.")
         if found[name].use is None:
             raise InputError(
@@ -241,7 +268,7 @@ def _named_features(names: list[str], found: dict[str, Kind], layout: Layout) ->
 
 
 def _feature(name: str, kind: Kind, reader: Reader) -> Feature:
-    use = "sparse" if reader.sparse_width is not None else str(kind.use)
+    use = "sparse" if reader.sparse_width is not None and kind.use == "vector" else str(kind.use)
     return Feature(name, use, 0 if use == "category" else kind.width)
 
 

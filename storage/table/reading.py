@@ -24,7 +24,9 @@ _MOST_NOTICES = 8
 class Reading:
     """One pass over the input. Making it reads the first rows, as `sample`."""
 
-    def __init__(self, inputs: Sequence[str], options: InputOptions) -> None:
+    def __init__(self, inputs: Sequence[str], options: InputOptions, like: Layout | None) -> None:
+        if like and like.basis:  # a file with several matrices must give the one that was fitted
+            options = options.model_copy(update={"columns": [f.name for f in like.features]})
         self.readers, self._notices = open_readers(inputs, options)
         self.rows_read: list[int] = []  # for each file that has been opened
         self._names: dict[str, None] = {}
@@ -114,6 +116,8 @@ class Reading:
             raise reader.error(
                 f"its rows are not of the width and kind of {self.first.file.name}'s."
             )
+        if reader.basis and layout.basis and reader.basis != layout.basis:
+            reader.on_other_basis()
         present = set(rows.column_names)
         lacking = [name for name in dict.fromkeys(layout.needed) if name not in present]
         required = [name for name in lacking if layout.chosen or name not in layout.categories]

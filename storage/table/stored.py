@@ -128,6 +128,11 @@ class Table:
         ends = np.cumsum(self._record["source_rows"])
         return np.asarray(np.searchsorted(ends, positions, side="right"))
 
+    def within_source(self, positions: Any) -> Array:
+        """For each row position, its position within its file."""
+        starts = np.cumsum([0, *self._record["source_rows"]])
+        return np.asarray(positions - starts[self.source_of(positions)])
+
     def ids_at(self, positions: Any) -> list[str]:
         """The IDs of some rows as text, or their numbers if there is no ID column."""
         return [str(one) for one in (positions if self.ids is None else self.ids.take(positions))]

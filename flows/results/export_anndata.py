@@ -1,0 +1,125 @@
+"""A run's clusters in a copy of the AnnData that it was made from."""
+
+import shutil
+import tempfile
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from swarmcluster.flows.results.stored_run import StoredRun
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.export import replacing_file
+from swarmcluster.storage.extras import import_extra
+from swarmcluster.storage.readers import annotated
+from swarmcluster.storage.readers.annotated import AnnDataReader, AnnDataZarrReader
+from swarmcluster.storage.readers.locations import fingerprint, open_readers
+from swarmcluster.storage.table.ingest import ingest
+from swarmcluster.storage.table.stored import Table
+
+_INSTEAD = "Export to .csv or .parquet instead."
+
+
+def export_anndata(run: StoredRun, file: str) -> list[str]:
+    """Write the input with `cluster`, and any `cluster_name`, in its `obs`; return notices."""
+    reader = _only_input(run, file)
+    is_untouched = fingerprint([reader.file.url]) == run.record["fingerprint"]
+    if not is_untouched and not _has_same_cells(run, reader.file.url):
+        raise InputError(
+            f"Cannot export to {file}: the cells or values in {reader.file.url} have changed since "
+            "the run. Run it again, or export to .csv or .parquet."
+        )
+    h5py = import_extra("h5py", "bio", "AnnData")
+    with replacing_file(files.absolute(file)) as draft, annotated.using_anndata() as anndata:
+        _copy(reader, draft)
+        with h5py.File(draft, "r+") as root:
+            return _add_to_obs(root, _columns(run), anndata)
+
+
+def _only_input(run: StoredRun, file: str) -> AnnDataReader:
+    if len(run.table.sources) > 1 or annotated.ID not in run.table.schema.names:
+        raise InputError(
+            f"Cannot export to {file}: that is a copy of the input, which was not one AnnData "
+            f"file. {_INSTEAD}"
+        )
+    try:
+        readers = open_readers(run.job.inputs, run.job)[0]
+    except InputError:
+        readers = []
+    # Earlier exports may have joined it in an input folder.
+    name = run.table.sources[0].rpartition("/")[2]
+    same = [one for one in readers if one.file.url.rpartition("/")[2] == name]
+    if len(same) != 1 or not isinstance(same[0], AnnDataReader):
+        raise InputError(
+            f"Cannot export to {file}: that is a copy of the input, and {name} is gone from "
+            f"{run.job.inputs[0]}. {_INSTEAD} For an AnnData in memory, set "
+            'adata.obs["cluster"] = run.to_pandas()["cluster"].'
+        )
+    return same[0]
+
+
+def _has_same_cells(run: StoredRun, url: str) -> bool:
+    """Whether a file that was saved again, perhaps with more in it, holds what was clustered."""
+    then = run.table
+    with tempfile.TemporaryDirectory(prefix="swarmcluster-") as folder:
+        try:
+            now = ingest([url], folder, run.job, lambda _: then.block_rows, then.layout)
+        except InputError:
+            return False
+        return now.sizes == then.sizes and all(
+            _is_same_block(now, then, block) for block in range(len(now.sizes))
+        )
+
+
+def _is_same_block(now: Table, then: Table, block: int) -> bool:
+    if not now.read(block, [annotated.ID]).equals(then.read(block, [annotated.ID])):
+        return False
+    if not (now.features and then.features):
+        return True
+    a, b = now.features[block](), then.features[block]()
+    pairs = [(a.indptr, b.indptr), (a.indices, b.indices), (a.data, b.data)] if now.sparse else []
+    return all(np.array_equal(*pair, equal_nan=True) for pair in pairs or [(a, b)])
+
+
+def _copy(reader: AnnDataReader, path: str) -> None:
+    """Byte for byte if the layout is today's, which keeps the compression and needs no memory."""
+    with reader.explained(), reader.root() as root:
+        is_current = root["obs"].attrs.get("encoding-version") == "0.2.0"
+    if isinstance(reader, AnnDataZarrReader) or not is_current:
+        with reader.explained():
+            data = reader.whole()
+        data.write_h5ad(path, convert_strings_to_categoricals=False)
+        return
+    with reader.opened() as source, open(path, "wb") as target:
+        shutil.copyfileobj(source, target)
+
+
+def _columns(run: StoredRun) -> dict[str, pd.Categorical]:
+    """Numbers are text, as Scanpy's own clusters are, but in numerical order."""
+    numbers, codes = np.unique(run.labels, return_inverse=True)
+    made = {"cluster": pd.Categorical.from_codes(codes, [str(number) for number in numbers])}
+    if run.names:
+        made["cluster_name"] = pd.Categorical([run.names.get(int(n)) for n in numbers])[codes]
+    return made
+
+
+def _add_to_obs(root: Any, columns: dict[str, pd.Categorical], anndata: Any) -> list[str]:
+    obs, notices = root["obs"], []
+    order = list(obs.attrs["column-order"])
+    # Names from an earlier export would pass for this run's, so they move even if it has none.
+    for name in [name for name in ("cluster", "cluster_name") if name in obs]:
+        free = name
+        while free in obs:
+            free += "_input"
+        obs.move(name, free)
+        order = [free if one == name else one for one in order]
+        if obs.attrs["_index"] == name:
+            obs.attrs["_index"] = free
+        if f"uns/{name}_colors" in root and f"uns/{free}_colors" not in root:
+            root.move(f"uns/{name}_colors", f"uns/{free}_colors")
+        notices.append(f"The input's obs[{name!r}] is kept as obs[{free!r}].")
+    for name, column in columns.items():
+        anndata.io.write_elem(obs, name, column)
+    obs.attrs["column-order"] = [*order, *columns]
+    return notices

@@ -1,0 +1,156 @@
+"""What a cytometer's channels are called, which of them are markers, and how to scale those."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from swarmcluster.storage.readers.reader import distinct_names
+
+SCATTER, VIABILITY = "scatter", "viability"
+_DNA, _BARCODE, _BEAD, _NO_MARKER = "DNA", "a barcode", "beads", "no marker"
+
+# These are matched against whole names, as lower-case words with single spaces between them.
+_OF_THE_INSTRUMENT = {
+    "time": r"time( .*)?|hdr t",
+    SCATTER: r"([bvr]|violet )?(fsc|ssc|bsc)\d*( .*)?|[fs]s\d*( .*)?|(.* )?scatter( .*)?",
+    "event length": r"(event|cell) ?length",
+    "a Gaussian parameter": r"center|offset|width|residual|amplitude",
+    "bookkeeping": r"hdr .*|(event|cell|file|sample) ?(id|no|num|number|count|index)?"
+    r"|(bead|mahalanobis|bc separation) ?dist|(t ?sne|umap)\d*( .*)?",
+}
+# These are searched for among the words of a stain's name.
+_OF_THE_STAIN = {
+    VIABILITY: r"l ?d|live ?(dead)?|dead|viab\w*|cis ?(platin|pt)?|zombie\w*|ghost|7 ?aad|pi"
+    r"|propidium|fv[ds]\d*|sytox|dapi",
+    _DNA: r"dna ?\d?|intercalator|iridium|hoechst\w*|draq\d",
+    _BARCODE: r"m?bc ?\d*|barcod\w*",
+    _BEAD: r"(eq\d?)?beads?\d*|eq\d?",
+    _NO_MARKER: r"empty|blank|unused|bckg\d*|background",
+}
+# What these isotopes measure in a mass cytometer, unless an antibody is named for them.
+_OF_THE_MASS = {
+    **dict.fromkeys((102, 104, 105, 106, 108, 110), _BARCODE),
+    140: _BEAD,
+    **dict.fromkeys((191, 193), _DNA),
+    **dict.fromkeys((194, 195, 198), VIABILITY),
+}
+_MASS_CHANNEL = re.compile(r"\(?([A-Z][A-Za-z]{0,3}) ?(\d{2,3})\)?D[id]\b")
+_PULSE = re.compile(r"(.+)[- ]([AHW])")
+_COMPENSATED_COPY = re.compile(r"(?:FJ)?Comp-(.+)")
+_FEWEST_NAMED = 2  # with so many named markers, the panel was filled in, and the rest is unused
+
+# The cofactors that are customary in the field.
+_MASS_COFACTOR, _SPECTRAL_COFACTOR = 5.0, 6000.0
+_FLOW_COFACTOR, _FLOW_BITS = 150.0, 18  # on the scale of so many bits; others go in proportion
+_SPECTRAL = re.compile(r"aurora|northern ?lights|id7000|spectral", re.I)
+_MASS = re.compile(r"cytof|helios|dvs", re.I)
+_LARGEST_ARCSINH = 15  # arcsinh(2²⁴ / 150) is 12, and even unstained cells are brighter than this
+
+
+class Channel(NamedTuple):
+    """One parameter of an FCS file."""
+
+    detector: str  # $PnN
+    label: str  # $PnS, which is the marker if anyone has entered it
+    top: float  # of its linear scale
+
+
+class Instrument(NamedTuple):
+    """A kind of cytometry, and the cofactor of its arcsinh: 0 if none is needed."""
+
+    name: str
+    cofactor: float
+
+
+def column_names(channels: Sequence[Channel]) -> list[str]:
+    """Each channel's marker, or else its detector.
+
+    A repeated marker gets its detector too, so that its name does not depend on the order.
+    """
+    names = [channel.label or channel.detector for channel in channels]
+    copies = _copies(channels)
+    everywhere = Counter(names)
+    originals = Counter(n for n, c in zip(names, channels, strict=True) if c.detector not in copies)
+    return distinct_names(
+        f"{name} [{one.detector}]"
+        if (everywhere if one.detector in copies else originals)[name] > 1
+        else name
+        for name, one in zip(names, channels, strict=True)
+    )
+
+
+def reasons_left_out(channels: Sequence[Channel]) -> list[str | None]:
+    """For each channel, what it is; None if it is a marker."""
+    copies = _copies(channels)
+    reasons = [_purpose(channel) or copies.get(channel.detector) for channel in channels]
+    named = [bool(_stain(channel)) for channel in channels]
+    if sum(n and not why for n, why in zip(named, reasons, strict=True)) < _FEWEST_NAMED:
+        return reasons
+    return [why or (None if n else _NO_MARKER) for n, why in zip(named, reasons, strict=True)]
+
+
+def instrument_of(cytometer: str, markers: Sequence[Channel], brightest: float) -> Instrument:
+    """Judge by the cytometer's name, the markers' channels, and the largest of their values."""
+    top = max((marker.top for marker in markers), default=2**_FLOW_BITS)
+    if _MASS.search(cytometer) or any(_MASS_CHANNEL.search(one.detector) for one in markers):
+        found = Instrument("mass cytometry", _MASS_COFACTOR)
+    elif _SPECTRAL.search(cytometer):
+        found = Instrument("spectral flow cytometry", _SPECTRAL_COFACTOR)
+    else:
+        # Programs that save a file again may give its largest value as the top, so it is rounded.
+        cofactor = _FLOW_COFACTOR * 2.0 ** (math.ceil(math.log2(max(top, 1))) - _FLOW_BITS)
+        found = Instrument("flow cytometry", min(float(f"{cofactor:.2g}"), _SPECTRAL_COFACTOR))
+    # On a scale that ends at 1,000, dim cells do have such small values.
+    is_too_dim = brightest <= _LARGEST_ARCSINH and found.cofactor >= _MASS_COFACTOR
+    if is_too_dim or max(top, brightest) <= _LARGEST_ARCSINH:
+        return Instrument("cytometry that is already transformed", 0.0)
+    return found
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name.lower()))
+
+
+def _stain(channel: Channel) -> str:
+    """The words of the label that say more than the detector does: "cd3" of "141Pr_CD3"."""
+    words = _words(channel.label)
+    if words == _words(channel.detector):
+        return ""
+    if isotope := _MASS_CHANNEL.search(channel.detector):
+        element, mass = isotope[1].lower(), isotope[2]
+        # Cadmium is Cd, but CD112 is a marker.
+        if re.fullmatch(rf"CD{mass}", channel.label):
+            return words
+        forms = rf"\b({element} ?{mass}|{mass} ?{element}|{mass})( ?d[id])?\b"
+        return re.sub(forms, "", words, count=1).strip()
+    return words
+
+
+def _purpose(channel: Channel) -> str | None:
+    detector, stain = _words(channel.detector), _stain(channel)
+    for purpose, pattern in _OF_THE_INSTRUMENT.items():
+        if re.fullmatch(pattern, detector) or re.fullmatch(pattern, stain):
+            return purpose
+    for purpose, pattern in _OF_THE_STAIN.items():
+        if re.search(rf"\b({pattern})\b", stain or detector):
+            return purpose
+    isotope = None if stain else _MASS_CHANNEL.search(channel.detector)
+    return _OF_THE_MASS.get(int(isotope[2])) if isotope else None
+
+
+def _copies(channels: Sequence[Channel]) -> dict[str, str]:
+    """The detectors whose signal another channel holds in a better form, and what they are."""
+    detectors = [channel.detector for channel in channels]
+    pulses = [pulse for pulse in map(_PULSE.fullmatch, detectors) if pulse]
+    areas = {pulse[1] for pulse in pulses if pulse[2] == "A"}
+    copies = {p[0]: "pulse height" for p in pulses if p[2] == "H" and p[1] in areas}
+    copies |= {pulse[0]: "pulse width" for pulse in pulses if pulse[2] == "W"}
+    compensated = filter(None, map(_COMPENSATED_COPY.fullmatch, detectors))
+    return copies | {one[1]: "uncompensated" for one in compensated}
+
+
+def has_compensated_copies(channels: Sequence[Channel]) -> bool:
+    """Whether an analysis program has saved the channels with its own compensation."""
+    return any(_COMPENSATED_COPY.fullmatch(channel.detector) for channel in channels)
