@@ -60,7 +60,7 @@ def _is(data: Any, module: str, name: str) -> bool:
 def _spool_anndata(data: Any, folder: str, columns: Any) -> str:
     """Only what can be read. AnnData's own writing would turn the caller's text into categories."""
     h5py, path = import_extra("h5py", "bio", "AnnData"), f"{folder}/cells.h5ad"
-    named = InputOptions(columns=columns).columns or []
+    named = InputOptions.model_validate({"columns": columns}).columns or []
     with using_anndata() as anndata, h5py.File(path, "w") as root:
         obs = {str(name).replace("/", "_"): _as_obs(one) for name, one in data.obs.items()}
         obsm = {

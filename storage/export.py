@@ -34,8 +34,8 @@ def check_target(file: str) -> None:
         return
     if not file.lower().endswith((".csv", ".parquet", ANNDATA)):
         raise InputError(
-            f"Cannot export to {file}: name a .csv or .parquet file, - to print CSV, or .h5ad for a "
-            "copy of an AnnData."
+            f"Cannot export to {file}: name a .csv or .parquet file, - to print CSV, or .h5ad for "
+            "a copy of an AnnData."
         )
     url = files.absolute(file)
     if files.is_local(url) and os.path.isdir(url):

@@ -3,7 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -31,8 +31,10 @@ def using_anndata() -> Iterator[Any]:
     import pandas as pd
 
     anndata = import_extra("anndata", "bio", "AnnData")
-    with warnings.catch_warnings(), pd.option_context("future.infer_string", False):
+    with warnings.catch_warnings(), ExitStack() as stack:
         warnings.simplefilter("ignore")
+        with suppress(pd.errors.OptionError):  # pandas 4 drops the option
+            stack.enter_context(pd.option_context("future.infer_string", False))
         yield anndata
 
 
@@ -89,6 +91,7 @@ class AnnDataReader(ArrayReader):
             for start in range(0, self.n_rows, step):
                 rows = slice(start, min(start + step, self.n_rows))
                 table = pa.table([column(rows) for column in obs.values()], names)
+                self.categories = [f.name for f in table.schema if pa.types.is_dictionary(f.type)]
                 if matrix is not None:
                     x = matrix[rows]
                     if not start:
@@ -140,8 +143,7 @@ class AnnDataReader(ArrayReader):
             self.sparse_width = matrix.shape[1]
             if len(self.options.columns or ()) > 1:
                 raise self.error(f"its sparse {self._matrix} cannot be clustered with others.")
-            n_values = matrix.group["data"].shape[0] if hasattr(matrix, "group") else matrix.nnz
-            step = BATCH_BYTES // (12 * n_values // max(self.n_rows, 1) + 12) + 1
+            step = BATCH_BYTES // (12 * matrix.nnz // max(self.n_rows, 1) + 12) + 1
         elif chunks := getattr(matrix, "chunks", None):
             step = matrices.whole_chunks(step, chunks[0])
         return min(step, _MOST_BATCH_ROWS)
@@ -189,6 +191,25 @@ class AnnDataZarrReader(AnnDataReader):
             return anndata.read_zarr(self.file.url)
 
 
+class _StoredCsr:
+    """Slices of rows. anndata's own class rests on private parts of SciPy, which have changed."""
+
+    format = "csr"
+
+    def __init__(self, group: Any) -> None:
+        self._data, self._indices, self._bounds = group["data"], group["indices"], group["indptr"]
+        self.shape = tuple(map(int, group.attrs["shape"]))
+        self.dtype, self.nnz = self._data.dtype, self._data.shape[0]
+
+    def __getitem__(self, rows: slice) -> Any:
+        import scipy.sparse
+
+        bounds = self._bounds[rows.start : rows.stop + 1]
+        held = slice(int(bounds[0]), int(bounds[-1]))
+        parts = self._data[held], self._indices[held], bounds - bounds[0]
+        return scipy.sparse.csr_array(parts, (len(bounds) - 1, self.shape[1]))
+
+
 def _is_group(element: Any) -> bool:
     return hasattr(element, "attrs") and not hasattr(element, "shape")
 
@@ -197,7 +218,7 @@ def _sliceable(matrix: Any, anndata: Any) -> Any:
     """A matrix whose rows can be sliced. Only rows that lie together can be left in the store."""
     if _is_group(matrix):
         is_csr = matrix.attrs.get("encoding-type") == "csr_matrix"
-        matrix = anndata.io.sparse_dataset(matrix) if is_csr else anndata.io.read_elem(matrix)
+        matrix = _StoredCsr(matrix) if is_csr else anndata.io.read_elem(matrix)
     if hasattr(matrix, "tocsr"):
         return matrix.tocsr()
     return matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix
@@ -205,13 +226,13 @@ def _sliceable(matrix: Any, anndata: Any) -> Any:
 
 def _frame_columns(frame: Any) -> dict[Any, _Column]:
     held = {None: frame.index.to_series(), **dict(frame.items())}
-    return {name: partial(_sliced, _without_codes(pa.array(one))) for name, one in held.items()}
+    return {name: partial(_sliced, _with_text_levels(pa.array(one))) for name, one in held.items()}
 
 
-def _without_codes(column: pa.Array) -> pa.Array:
-    """A category is text, or batch 2 would be taken for twice batch 1."""
-    is_coded = pa.types.is_dictionary(column.type)
-    return column.dictionary_decode().cast(pa.string()) if is_coded else column
+def _with_text_levels(column: pa.Array) -> pa.Array:
+    if not pa.types.is_dictionary(column.type):
+        return column
+    return pa.DictionaryArray.from_arrays(column.indices, column.dictionary.cast(pa.string()))
 
 
 def _sliced(column: pa.Array, rows: slice) -> pa.Array:
@@ -238,4 +259,4 @@ def _values(array: Any, mask: Any, rows: slice) -> pa.Array:
 
 def _categories(codes: Any, levels: pa.Array, rows: slice) -> pa.Array:
     places = codes[rows].astype(np.int64)
-    return levels.take(pa.array(places, mask=places < 0))
+    return pa.DictionaryArray.from_arrays(pa.array(places, mask=places < 0), levels)

@@ -41,10 +41,10 @@ class _Coding(NamedTuple):
         bits = min(max(round(self.range) - 1, 1).bit_length(), 64)
         return self.linear(padded.view("<u8")[:, 0] & np.uint64(2**bits - 1))
 
-    def linear(self, stored: Any) -> Any:
-        return self.factor * (
-            10 ** (self.decades * (stored / self.range)) if self.decades else stored
-        )
+    def linear(self, stored: Any) -> Array:
+        """Stored values with the amplifier undone."""
+        amplified = 10 ** (self.decades * (stored / self.range)) if self.decades else stored
+        return np.asarray(self.factor * amplified)
 
 
 class _Compensation(NamedTuple):
@@ -68,7 +68,7 @@ class FcsReader(Reader):
         self.n_rows, text = described.event_count, described.text
         codings = [self._coding(described, n) for n in range(1, described.channel_count + 1)]
         found = [
-            Channel(detector.strip(), label.strip(), coding.linear(coding.range))
+            Channel(detector.strip(), label.strip(), float(coding.linear(coding.range)))
             for detector, label, coding in zip(
                 described.pnn_labels, described.pns_labels, codings, strict=True
             )

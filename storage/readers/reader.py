@@ -66,6 +66,7 @@ class Reader(ABC):
         # So are these, in the formats that say what their columns are.
         self.id_column: str | None = None
         self.reasons: dict[str, str | None] = {}  # why a column is no feature; None if it is one
+        self.categories: list[str] = []  # also if their values look like numbers
         self.unread: list[str] = []  # columns that it gives only if `--columns` names them
         self.steps: list[str] = []  # what was done to the values, for the summary
         self.cofactor: float | None = None  # of the arcsinh that suits a cytometer; 0 for none

@@ -228,6 +228,8 @@ def _kind(name: str, sample: pa.Array, reader: Reader) -> Kind:
     if reader.cofactor is not None and name in reader.reasons:  # whatever its values look like
         return Kind("number", reader.reasons[name])
     kind = kind_of(name, sample)
+    if name in reader.categories and kind.use == "number":
+        kind = Kind("category")
     if name in reader.reasons:
         return kind._replace(reason=kind.reason or reader.reasons[name])
     if name in reader.file.partition and kind.use:

@@ -9,6 +9,7 @@ import fsspec
 import numpy as np
 import pandas as pd
 import pytest
+from cytometer import write_fcs
 from samples import same_partition
 from typer.testing import CliRunner
 
@@ -122,13 +123,15 @@ def test_cytometry():
     counts = 5 * np.sinh(levels[population] + 0.3 * rng.normal(size=(3 * n, 14)))
     Path("donors").mkdir()
     for donor, cells in enumerate(np.split(counts.astype("f4"), 3)):
-        frame = pd.DataFrame(cells).add_prefix("CD").assign(Time=np.arange(n) * 0.37)
-        frame[rng.permutation(frame.columns)].to_parquet(f"donors/donor{donor}.parquet")
+        frame = pd.DataFrame(cells, columns=[f"Nd{142 + j}Di=CD{j}" for j in range(14)])
+        frame = frame.assign(Time=np.arange(n) * 0.37)[rng.permutation([*frame, "Time"])]
+        write_fcs(f"donors/donor{donor}.fcs", frame, frame.columns)
     follow(blocks("Cytometry"))
 
     cells = pd.read_parquet("cells.parquet")
     assert same_partition(cells["cluster"], population)
     rare = pd.read_csv("abundance.csv", index_col=0)[str(cells["cluster"][2 * n])]
     assert rare.tolist() == pytest.approx([0, 0, 0.003])
-    assert rare.index[2].endswith("donor2.parquet")
+    assert rare.index[2].endswith("donor2.fcs")
+    assert cells["event"].tolist() == 3 * list(range(n))
     assert f'id="cluster-{rare.name}"' in Path("cells.html").read_text(encoding="utf-8")
