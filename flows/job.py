@@ -35,7 +35,7 @@ class PrepareOptions(BaseModel):
 
     impute: bool | None = None  # None: rows with a few gaps are filled in
     transform: Literal["auto", "none", "log1p", "arcsinh"] = "auto"
-    cofactor: float = Field(5.0, gt=0, allow_inf_nan=False)  # 5 is usual in mass cytometry
+    cofactor: float | None = Field(None, gt=0, allow_inf_nan=False)  # None: an FCS file's, or 5
     scale: Literal["auto", "none", "standard", "robust"] = "auto"
     components: int | None = Field(None, ge=1)
     embed: str | None = None  # a model hub's name or a folder

@@ -45,7 +45,7 @@ def cluster(data: Any, **settings: Any) -> "Run":
     if "inputs" in given:
         raise InputError("The data is the first argument. Leave out inputs.")
     with tempfile.TemporaryDirectory(prefix="swarmcluster-") as folder:
-        inputs, index = spool(data, folder)
+        inputs, index = spool(data, folder, given.get("columns"))
         output = given.pop("output", None)
         return _made(
             lambda url: carry_out(Job.of(inputs=inputs, output=url, **given)), output, index

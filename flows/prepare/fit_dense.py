@@ -90,7 +90,8 @@ def largest_magnitude(sample: Sample) -> float | None:
 
 def is_automatic(transform: Transform, job: Job) -> bool:
     """Whether skew and strays are left to us. Under cosine, no row's length may matter."""
-    return job.transform == job.scale == "auto" and transform["metric"] == "euclidean"
+    is_open = job.transform == job.scale == "auto" and not needed_layout(transform).is_cytometry
+    return is_open and transform["metric"] == "euclidean"
 
 
 def _unfit_categories(table: Table, transform: Transform) -> dict[str, str]:
@@ -150,7 +151,8 @@ def _beside_the_places(
 
 def _unrelated(table: Table, transform: Transform, sample: Sample, job: Job) -> dict[str, str]:
     """Note the weights in the transform, and return the columns that get none."""
-    if table.layout.chosen or transform["metric"] == "cosine" or not len(sample.x):
+    are_given = table.layout.chosen or table.layout.is_cytometry
+    if are_given or transform["metric"] == "cosine" or not len(sample.x):
         return {}
     places = {name for pair in transform["places"] for name in pair}
     transform["weights"], left_out = judge_columns(transform, sample, places)

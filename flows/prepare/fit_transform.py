@@ -20,6 +20,8 @@ from swarmcluster.storage.table.column_kinds import level_key
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import Table
 
+_COFACTOR = 5.0  # usual in mass cytometry
+
 
 class Fitted(NamedTuple):
     """A transform, and what fitting it showed of the table."""
@@ -39,13 +41,15 @@ def fit_transform(table: Table, workspace: Workspace, job: Job) -> Fitted:
     """The transform that the job asks for, with our own choices for what it leaves open."""
     layout = table.layout
     check_options(layout, job)
+    if layout.is_cytometry:
+        job = _for_markers(job, layout)
     transform = Transform(
         layout=replace(layout, left_out={}, described=[]).to_json(),
         levels=[_one_spelling_each(table.levels(name)) for name in layout.categories],
         fill=None,
         most_gaps=0.0,
         function="none" if job.transform == "auto" else job.transform,
-        cofactors=np.array([job.cofactor if job.transform == "arcsinh" else 1.0]),
+        cofactors=np.array([(job.cofactor or _COFACTOR) if job.transform == "arcsinh" else 1.0]),
         fences=None,
         scaling="none",
         weights={},
@@ -73,6 +77,14 @@ def fit_transform(table: Table, workspace: Workspace, job: Job) -> Fitted:
         transform["reduction"] = reduction = fit_reduction(rows, job.components, job.seed)
     transform["offset"] = np.zeros(reduction["basis"].shape[1])
     return Fitted(transform, {}, None)
+
+
+def _for_markers(job: Job, layout: Layout) -> Job:
+    """The job with what it leaves open settled: the instrument's arcsinh, and no scaling."""
+    cofactor = job.cofactor or layout.cofactor
+    settled = {"transform": "arcsinh" if cofactor else "none", "scale": "none"}
+    changes = {name: one for name, one in settled.items() if getattr(job, name) == "auto"}
+    return job.model_copy(update=changes | {"cofactor": cofactor or None})
 
 
 def keyword_vocabulary(table: Table) -> Vocabulary | None:

@@ -117,7 +117,7 @@ def summary(table: Table, fitted: Fitted) -> PreparationSummary:
     """The columns that were used, and the transform's steps."""
     transform, layout = fitted.transform, needed_layout(fitted.transform)
     width, pca = len(transform["offset"]), transform["components"]
-    steps = _column_steps(transform)
+    steps = table.layout.steps + _column_steps(transform)
     if transform["embedding"] is not None:
         steps.append(f"TF-IDF of {len(transform['embedding']['vocabulary']['weights']):,} terms")
     if pca is not None:

@@ -16,6 +16,7 @@ def settings_in_version(settings: dict[str, Any], version: int) -> dict[str, Any
     return known | {
         "method": method,
         "metric": settings["metric"] or ("cosine" if by_cosine else "euclidean"),
+        "cofactor": settings["cofactor"] or 5.0,
         "impute": bool(settings["impute"]),
         "transform": "none" if settings["transform"] == "auto" else settings["transform"],
     }

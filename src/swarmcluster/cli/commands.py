@@ -175,7 +175,7 @@ def edit(
 @app.command()
 def export(
     stored: flags.Stored,
-    file: Annotated[str, typer.Argument(help=".csv, .parquet, or - for CSV on standard output.")],
+    file: Annotated[str, typer.Argument(help=".csv, .parquet, .h5ad, or - to print CSV.")],
     columns: Annotated[
         str, typer.Option(metavar="A,B", help="Input columns to carry along; * for all.")
     ] = "",

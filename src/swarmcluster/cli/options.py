@@ -49,7 +49,7 @@ Impute = Annotated[
     _Switch, _flag(None, "Fill every gap with a median, or none.", "--impute/--no-impute")
 ]
 Transform = Annotated[_Text, _flag("NAME", "auto (default), none, log1p or arcsinh.")]
-Cofactor = Annotated[float | None, _flag("X", "arcsinh(value / X). Default: 5.")]
+Cofactor = Annotated[float | None, _flag("X", "arcsinh(value / X). Default: 5, or to suit FCS.")]
 Scale = Annotated[_Text, _flag("NAME", "auto (default), none, standard or robust.")]
 Components = Annotated[_Whole, _flag("N", "Reduce to so many dimensions first.")]
 
