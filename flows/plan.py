@@ -9,6 +9,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from swarmcluster.flows.edit_request import Request
+from swarmcluster.flows.encoder.declared import Encoder
+from swarmcluster.flows.encoder.libraries import check_installed
+from swarmcluster.flows.encoder.settings import read_encoder
+from swarmcluster.flows.encoder.sources import is_folder, source_of
 from swarmcluster.flows.job import Job, PrepareOptions
 from swarmcluster.flows.methods import AUTO, estimator_class
 from swarmcluster.flows.parts import Kind, Parts, Record
@@ -36,6 +40,7 @@ class Plan:
     model: Generation | None = None  # of the run whose model is applied, cut again or edited
     previous: Generation | None = None
     request: Request | None = None  # of an edit
+    encoder: Encoder | None = None  # the one that `--embed` names, or the model's
 
     def key(self) -> str:
         """A hash of all that the result depends on."""
@@ -55,6 +60,8 @@ class Plan:
         facts: list[Any] = [self.kind, settings, self.fingerprint, version]
         if self.request is not None:
             facts.append(asdict(self.request))
+        if self.encoder is not None:
+            facts += [self.encoder["revision"], self.encoder["weights"]]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
     @property
@@ -63,6 +70,11 @@ class Plan:
         if self.kind != "recut":
             return self.kind == "fit"
         return not estimator_class(self.job.method).can_recut
+
+    @property
+    def embeds(self) -> bool:
+        """Whether it runs an encoder. A recut or an edit finds the vectors in its run's table."""
+        return self.encoder is not None and self.kind in ("fit", "predict")
 
     def record(self) -> Record:
         """The record of a generation that has finished no stage yet."""
@@ -89,9 +101,25 @@ def plan_job(job: Job) -> Plan:
 def _plan_fit(job: Job) -> Plan:
     job.check_params()
     previous = None if job.previous is None else open_generation(job.previous)
-    if previous is not None and job.method == AUTO:
-        job = job.model_copy(update={"method": Parts(previous).choice["method"]})
-    return Plan("fit", job, fingerprint(job.inputs), previous=previous)
+    before = None if previous is None else Parts(previous)
+    # A method that was chosen for words does not suit vectors, nor the other way round.
+    if before is not None and job.method == AUTO and bool(before.job.embed) == bool(job.embed):
+        job = job.model_copy(update={"method": before.choice["method"]})
+    inputs = fingerprint(job.inputs)
+    return Plan("fit", job, inputs, previous=previous, encoder=_encoder_of_fit(job, before))
+
+
+def _encoder_of_fit(job: Job, before: Parts | None) -> Encoder | None:
+    if job.embed is None:
+        return None
+    if job.columns is not None:
+        raise InputError("--embed clusters the text, and --columns other columns. Leave one out.")
+    check_installed()
+    earlier = None if before is None else before.transform["encoder"]
+    if earlier is not None and earlier["name"] == job.embed and not is_folder(earlier):
+        source_of(earlier)
+        return earlier  # a new commit on the hub must not move the clusters of a refit
+    return read_encoder(job.embed)
 
 
 def _plan_prediction(job: Job, model: str) -> Plan:
@@ -101,9 +129,11 @@ def _plan_prediction(job: Job, model: str) -> Plan:
         if given != Job.model_fields[name].get_default(call_default_factory=True):
             raise InputError(f"A prediction takes its settings from the model. Leave out {name}.")
     inherited = {name: getattr(fitted.job, name) for name in _SETTINGS_OF_THE_MODEL}
-    return Plan(
-        "predict", job.model_copy(update=inherited), fingerprint(job.inputs), fitted.generation
-    )
+    if (encoder := fitted.transform["encoder"]) is not None:
+        check_installed()
+        source_of(encoder)
+    job = job.model_copy(update=inherited)
+    return Plan("predict", job, fingerprint(job.inputs), fitted.generation, encoder=encoder)
 
 
 def plan_recut(model: str, **settings: Any) -> Plan:
@@ -114,7 +144,8 @@ def plan_recut(model: str, **settings: Any) -> Plan:
     job = Job.of(**fitted.job.settings() | changed | {"set": parameters} | settings)
     if not isinstance(job.k, int):
         raise InputError("A recut takes one number of clusters, not a range.")
-    return Plan("recut", job, fitted.record["fingerprint"], fitted.generation)
+    encoder = fitted.transform["encoder"]
+    return Plan("recut", job, fitted.record["fingerprint"], fitted.generation, encoder=encoder)
 
 
 def plan_edit(run: Generation, request: Request, **settings: Any) -> Plan:
@@ -132,4 +163,5 @@ def plan_edit(run: Generation, request: Request, **settings: Any) -> Plan:
     job = Job.of(**fitted.job.settings() | changed | settings)
     if files.is_same(job.output, fitted.url):
         raise InputError("An edit never changes its run. Name another output.")
-    return Plan("edit", job, fitted.record["fingerprint"], run, request=request)
+    encoder = fitted.transform["encoder"]
+    return Plan("edit", job, fitted.record["fingerprint"], run, request=request, encoder=encoder)

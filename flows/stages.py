@@ -14,7 +14,7 @@ from swarmcluster.flows.describe import score, stability
 from swarmcluster.flows.model import fit, graph, label, reuse
 from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
-from swarmcluster.flows.prepare import ingest, prepare
+from swarmcluster.flows.prepare import embed, ingest, prepare
 from swarmcluster.flows.previous import compare, previous_labels
 from swarmcluster.flows.resources.workload import Workload
 from swarmcluster.storage.store.runs import Generation
@@ -24,12 +24,18 @@ class Stage(NamedTuple):
     """What a stage does, the most that it needs, and which plans have it."""
 
     run: Callable[[Plan, Parts], None]
-    cost: Callable[[Workload], Cost]
+    own_cost: Callable[[Workload], Cost]
     is_needed: Callable[[Plan], bool] = lambda plan: True
+
+    def cost(self, work: Workload) -> Cost:
+        """With the encoder, which stays in a process once it is loaded."""
+        own, held = self.own_cost(work), work.encoder
+        return Cost(own.task + held.task, own.driver + held.driver, own.disk)
 
 
 STAGES = {
     "ingest": Stage(ingest.run, ingest.cost),
+    "embed": Stage(embed.run, embed.cost, lambda plan: plan.embeds),
     "prepare": Stage(prepare.run, prepare.cost),
     "previous": Stage(previous_labels.run, previous_labels.cost, lambda plan: bool(plan.previous)),
     "choose": Stage(choose.run, choose.cost),

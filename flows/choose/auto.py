@@ -54,7 +54,7 @@ class Chosen(NamedTuple):
 def kind_of_rows(transform: Transform) -> Kind:
     """Judge prepared rows by what they were made from."""
     layout = needed_layout(transform)
-    if any(feature.kind in ("vector", "sparse") for feature in layout.features):
+    if transform["encoder"] or any(one.kind in ("vector", "sparse") for one in layout.features):
         return Kind.VECTORS
     if layout.categories or transform["weights"]:
         return Kind.RECORDS

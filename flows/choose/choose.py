@@ -9,6 +9,7 @@ from swarmcluster.flows.methods import AUTO, FOR_GROUPS
 from swarmcluster.flows.parts import Choice, Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
+from swarmcluster.flows.prepare.transform import is_from_words
 from swarmcluster.flows.previous.settled import continue_choice
 from swarmcluster.flows.resources.workload import MB, Workload
 
@@ -24,7 +25,7 @@ def run(plan: Plan, parts: Parts) -> None:
         choice = auto.new_choice(job.method, job.k, None, "")
         previous = plan.previous
         parts.choice = continue_choice(choice, Parts(previous), parts) if previous else choice
-    elif parts.table.layout.by_words:
+    elif is_from_words(parts.transform):
         parts.choice = auto.for_words(job).choice
     else:
         (rows, offset, _), kind = prepared_rows(parts), auto.kind_of_rows(parts.transform)
@@ -52,7 +53,7 @@ def chosen_estimator(plan: Plan, parts: Parts) -> Clusterer:
     choice = parts.choice
     k = tuple(choice["k"]) if isinstance(choice["k"], list) else choice["k"]
     estimator = plan.job.new_estimator(choice["method"])
-    if parts.table.layout.by_words and "from_words" in estimator.get_params():
+    if is_from_words(parts.transform) and "from_words" in estimator.get_params():
         estimator.set_params(from_words=True)
     estimator.set_params(**choice["parameters"] | plan.job.set)
     estimator.set_params(n_clusters=k, metric=parts.transform["metric"])

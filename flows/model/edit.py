@@ -24,6 +24,7 @@ from swarmcluster.flows.methods import AUTO, FOR_CUTS, estimator_class
 from swarmcluster.flows.parts import Edits, Merge, Parts, Split, stored_model
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
+from swarmcluster.flows.prepare.transform import is_from_words
 from swarmcluster.flows.previous.carry_over import as_today
 from swarmcluster.flows.previous.settled import shapes_of
 from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
@@ -193,7 +194,7 @@ class _Editor:
         changed: dict[str, Any] = {"method": AUTO, "set": {}, "k": k, "metric": transform["metric"]}
         job, kind = self.parts.job.model_copy(update=changed), auto.kind_of_rows(transform)
         x, w = sample_rows(rows, auto.deciding_rows(rows.width, kind), job.seed)
-        if w.any() and not self.parts.table.layout.by_words:
+        if w.any() and not is_from_words(transform):
             choice = auto.for_rows(job, x[w > 0], w[w > 0], kind, is_all=len(w) == len(rows)).choice
             if choice["finding"] == "groups":
                 return choice["method"], job.new_estimator(choice["method"])

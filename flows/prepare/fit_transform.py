@@ -7,15 +7,24 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.rows import Rows
+from swarmcluster.clustering.core.inputs import has_direction
+from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.workspace import Workspace
+from swarmcluster.clustering.preprocessing.pca import fit_pca
 from swarmcluster.clustering.preprocessing.sparse import fit_reduction
 from swarmcluster.clustering.text.embedding import fit_embedding
 from swarmcluster.clustering.text.tfidf import Vocabulary, fit_vocabulary
+from swarmcluster.flows.encoder.declared import Encoder
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.parts import Transform
 from swarmcluster.flows.prepare.fit_dense import fit_dense
-from swarmcluster.flows.prepare.transform import encoded_rows, to_coordinates, usable, usable_rows
+from swarmcluster.flows.prepare.transform import (
+    as_directions,
+    encoded_rows,
+    to_coordinates,
+    usable,
+    usable_rows,
+)
 from swarmcluster.storage.table.column_kinds import level_key
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import Table
@@ -35,10 +44,12 @@ class Fitted(NamedTuple):
         return cls(transform, {}, None, "stored")
 
 
-def fit_transform(table: Table, workspace: Workspace, job: Job) -> Fitted:
+def fit_transform(
+    table: Table, workspace: Workspace, job: Job, encoder: Encoder | None = None
+) -> Fitted:
     """The transform that the job asks for, with our own choices for what it leaves open."""
     layout = table.layout
-    check_options(layout, job)
+    check_options(layout, job, encoder)
     transform = Transform(
         layout=replace(layout, left_out={}, described=[]).to_json(),
         levels=[_one_spelling_each(table.levels(name)) for name in layout.categories],
@@ -56,13 +67,22 @@ def fit_transform(table: Table, workspace: Workspace, job: Job) -> Fitted:
         components=None,
         reduction=None,
         embedding=None,
-        vocabulary=keyword_vocabulary(table),
+        encoder=encoder,
+        vocabulary=keyword_vocabulary(table, encoder),
         metric=job.metric or ("cosine" if layout.text else job.usual_metric()),
         offset=np.zeros(0),
         usual=None,
     )
     if layout.features and not table.sparse:
         return Fitted(transform, *fit_dense(table, transform, job))
+    if encoder is not None:
+        if job.components:
+            rows = usable_rows(table, transform).viewed(_without_empty_documents)
+            transform["components"] = fit_pca(
+                as_directions(transform, rows), job.components, job.seed
+            )
+        transform["offset"] = np.zeros(job.components or encoder["width"])
+        return Fitted(transform, {}, None)
     if layout.by_words:
         texts = encoded_rows(table, transform).viewed(partial(usable, transform))
         embedding = fit_embedding(texts, workspace, job.components, job.seed)
@@ -75,9 +95,13 @@ def fit_transform(table: Table, workspace: Workspace, job: Job) -> Fitted:
     return Fitted(transform, {}, None)
 
 
-def keyword_vocabulary(table: Table) -> Vocabulary | None:
-    """The terms of a text that stands beside dense features."""
-    if not table.texts or table.layout.by_words or table.sparse:
+def _without_empty_documents(block: Block) -> Block:
+    return block._replace(w=block.w * has_direction(block.x))
+
+
+def keyword_vocabulary(table: Table, encoder: Encoder | None = None) -> Vocabulary | None:
+    """The terms of a text that is embedded, or stands beside dense features."""
+    if not table.texts or (table.layout.by_words and encoder is None) or table.sparse:
         return None
     return fit_vocabulary(Rows.without_features(table.sizes, text=table.texts))
 
@@ -87,8 +111,10 @@ def _one_spelling_each(levels: list[str]) -> list[str]:
     return [spellings[key] for key in sorted(spellings)]
 
 
-def check_options(layout: Layout, options: Job) -> None:
+def check_options(layout: Layout, options: Job, encoder: Encoder | None) -> None:
     """Raise DataError for options that do not go with this kind of input."""
+    if encoder is not None:
+        _check_with_encoder(layout, options, encoder)
     if layout.by_words and options.transform in ("log1p", "arcsinh"):
         raise DataError("--transform is for numbers. Words are weighed by TF-IDF.")
     if (layout.by_words or layout.sparse) and options.scale in ("standard", "robust"):
@@ -101,4 +127,18 @@ def check_options(layout: Layout, options: Job) -> None:
     if layout.width and not layout.categories and (options.components or 0) > layout.width:
         raise DataError(
             f"--components is {options.components}, but there are only {layout.width} columns."
+        )
+
+
+def _check_with_encoder(layout: Layout, options: Job, encoder: Encoder) -> None:
+    if layout.text is None:
+        raise DataError("--embed needs documents. Name their column with --text.")
+    if options.transform in ("log1p", "arcsinh") or options.scale in ("standard", "robust"):
+        raise DataError(
+            "--embed uses the model's vectors as they are. Leave out --transform and --scale."
+        )
+    if (options.components or 0) > encoder["width"]:
+        raise DataError(
+            f"--components is {options.components}, but the model's vectors have only "
+            f"{encoder['width']} values."
         )

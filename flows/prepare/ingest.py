@@ -1,5 +1,7 @@
 """The ingest stage: read the input into the run's `table`."""
 
+from functools import partial
+
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import rows_per_block
@@ -24,7 +26,8 @@ def run(plan: Plan, parts: Parts) -> None:
     if plan.model is not None and plan.kind != "predict":
         files.copy(Parts(plan.model).table_url, parts.table_url)
         return
-    ingest(job.inputs, parts.table_url, job, rows_per_block, _layout_of_model(plan), report)
+    block_rows = partial(_rows_per_block, plan)
+    ingest(job.inputs, parts.table_url, job, block_rows, _layout_of_model(plan), report)
     if fingerprint(job.inputs) != plan.fingerprint:
         raise InputError("The input changed while it was being read. Run the command again.")
 
@@ -43,9 +46,14 @@ def measure_input(plan: Plan) -> Workload:
         return Workload(plan, table.n_rows, True, table.width, reduced, files.size(table.url))
     found = probe(plan.job.inputs, plan.job, like=_layout_of_model(plan))
     if plan.model is None:
-        check_options(found.layout, plan.job)
+        check_options(found.layout, plan.job, plan.encoder)
     reduced = found.layout.sparse or found.layout.by_words
     return Workload(plan, found.n_rows, found.exact, found.width, reduced, found.table_bytes)
+
+
+def _rows_per_block(plan: Plan, width: int) -> int:
+    """A block of short texts is wider once it is embedded."""
+    return rows_per_block(max(width, plan.encoder["width"] if plan.encoder else 0))
 
 
 def _layout_of_model(plan: Plan) -> Layout | None:

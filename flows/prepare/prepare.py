@@ -20,6 +20,7 @@ from swarmcluster.flows.prepare.keep_transform import keep_transform
 from swarmcluster.flows.prepare.transform import (
     encoded_rows,
     imputed,
+    is_from_words,
     needed_layout,
     not_finite,
     to_coordinates,
@@ -45,7 +46,7 @@ def run(plan: Plan, parts: Parts) -> None:
     job, workspace = plan.job, parts.generation.workspace("prepare")
     if plan.model is None:
         kept = plan.previous and keep_transform(parts.table, Parts(plan.previous), job)
-        fitted = kept or fit_transform(parts.table, workspace, job)
+        fitted = kept or fit_transform(parts.table, workspace, job, plan.encoder)
     else:
         fitted = Fitted.stored(Parts(plan.model).transform)
     parts.prepared, preparation = apply_transform(parts.table, fitted, workspace)
@@ -83,7 +84,9 @@ def apply_transform(
     notices = [
         *wording.left_out_notices(fitted.left_out),
         *wording.missing_notices(table, transform, found.causes, found.n_missing, found.n_imputed),
-        *([] if fitted.origin == "new" else wording.unseen_levels(table, transform)),
+        *(wording.text_notices if fitted.origin == "new" else wording.unseen_levels)(
+            table, transform
+        ),
     ]
     blocks = PreparedBlocks(x=found.x or None, set_aside=found.set_aside, filled=found.filled)
     return blocks, Preparation(
@@ -103,7 +106,8 @@ def _changes_nothing(table: Table, transform: Transform) -> bool:
 
 
 def _apply(block: Block, transform: Transform, workspace: Workspace) -> _Applied:
-    is_text, is_dense = transform["embedding"] is not None, isinstance(block.x, np.ndarray)
+    is_text = is_from_words(transform) or transform["encoder"] is not None
+    is_dense = isinstance(block.x, np.ndarray)
     gaps = np.isnan(block.x) if is_dense else np.zeros((0, 0), bool)
     n_missing = gaps.sum(axis=0) if gaps.any() else np.zeros(gaps.shape[1], np.int64)
     x = imputed(transform, block.x) if n_missing.any() or not is_dense else block.x
@@ -118,7 +122,7 @@ def _apply(block: Block, transform: Transform, workspace: Workspace) -> _Applied
             directed = has_direction(x)
             if transform["components"] is not None and transform["centre"] is None:
                 directed &= has_direction(given)  # projecting has moved them off zero
-            causes[wording.NO_WORDS if is_text else wording.ZERO] = int((~directed).sum())
+            causes[wording.why_no_direction(transform)] = int((~directed).sum())
             x, kept = x[directed], kept[directed]
     if len(kept):
         largest = max(float(x.max()), -float(x.min()))

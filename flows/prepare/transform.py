@@ -19,6 +19,7 @@ from swarmcluster.clustering.preprocessing.sparse import reduce_rows
 from swarmcluster.clustering.preprocessing.tails import pull_in
 from swarmcluster.clustering.text.embedding import Embedding, embed
 from swarmcluster.flows.parts import Transform
+from swarmcluster.flows.prepare.vectors import vector_blocks
 from swarmcluster.storage.table.column_kinds import level_key
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import Table
@@ -29,6 +30,11 @@ _Step = Callable[[Transform, Any], Any]
 def needed_layout(transform: Transform) -> Layout:
     """What `ingest` must find in new files for this transform."""
     return Layout.from_json(transform["layout"])
+
+
+def is_from_words(transform: Transform) -> bool:
+    """Whether the rows are components of TF-IDF. An encoder's are vectors like any others."""
+    return transform["embedding"] is not None
 
 
 def spans(transform: Transform) -> dict[str, range]:
@@ -58,6 +64,8 @@ def feature_names(transform: Transform) -> list[str]:
 def encoded_rows(table: Table, transform: Transform) -> Rows:
     """The table's blocks as numbers: categories as 0 and 1, text embedded, and NaN left in."""
     sources: dict[str, Any] = {"w": table.weights} if table.weights else {}
+    if (encoder := transform["encoder"]) is not None:
+        return Rows(sources | {"x": vector_blocks(table)}, table.sizes, encoder["width"])
     if table.layout.by_words:
         rows = Rows.without_features(table.sizes, text=table.texts or [], **sources)
         if (embedding := transform["embedding"]) is None:  # it is still to be fitted

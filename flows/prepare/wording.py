@@ -7,7 +7,7 @@ import numpy as np
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.parts import PreparationSummary, Transform
 from swarmcluster.flows.prepare.fit_transform import Fitted
-from swarmcluster.flows.prepare.transform import feature_names, needed_layout
+from swarmcluster.flows.prepare.transform import feature_names, is_from_words, needed_layout
 from swarmcluster.storage.table.column_kinds import level_key
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import count, listed
@@ -16,7 +16,19 @@ _MOST_NAMED = 100
 # Why a row is set aside.
 MISSING, INFINITE = "a missing value", "an infinite value"
 _TOO_MANY = "missing values that are not filled in"
-ZERO, NO_WORDS = "only zeros, and so no direction", "no text or no known word"
+_SHORT_CHARACTERS = 200  # a sentence or two, which seldom share a word with others on their subject
+_SHOWN_OF_REVISION = 12
+
+
+def why_no_direction(transform: Transform) -> str:
+    """Why a row of zeros is set aside."""
+    if transform["encoder"] is not None:
+        return "no text"
+    return (
+        "no text or no known word"
+        if is_from_words(transform)
+        else "only zeros, and so no direction"
+    )
 
 
 def counted(causes: Counter[str]) -> str:
@@ -64,6 +76,20 @@ def missing_notices(
             notice += f" Values are missing in {columns}; a run with --impute fills them."
         notices.append(notice)
     return notices
+
+
+def text_notices(table: Table, transform: Transform) -> list[str]:
+    """Advice on how the text became rows. The first block stands for all."""
+    if (encoder := transform["encoder"]) is not None and encoder["pooling"] is None:
+        return [f"{encoder['name']} does not say how to pool its tokens, so their mean was taken."]
+    if is_from_words(transform) and table.texts:
+        lengths = [len(text) for text in table.texts[0]() if text]
+        if lengths and np.median(lengths) < _SHORT_CHARACTERS:
+            return [
+                "These texts are short, and were compared by their words. To compare their "
+                "meaning, add --embed with a model, such as sentence-transformers/all-MiniLM-L6-v2."
+            ]
+    return []
 
 
 def unseen_levels(table: Table, transform: Transform) -> list[str]:
@@ -120,10 +146,13 @@ def summary(table: Table, fitted: Fitted) -> PreparationSummary:
     steps = _column_steps(transform)
     if transform["embedding"] is not None:
         steps.append(f"TF-IDF of {len(transform['embedding']['vocabulary']['weights']):,} terms")
+    if (encoder := transform["encoder"]) is not None:
+        revision = encoder["revision"][:_SHOWN_OF_REVISION]
+        steps.append(f"embedded by {encoder['name']} at revision {revision}")
     if pca is not None:
         share = pca["variances"].sum() / pca["total_variance"] if pca["total_variance"] else 1
         steps.append(f"reduced to {width} components, which keep {share:.0%} of the variance")
-    elif layout.by_words or layout.sparse:
+    elif is_from_words(transform) or layout.sparse:
         steps.append(f"reduced to {width} components")
     return {
         "columns": [feature.name for feature in layout.features] or [str(layout.text)],

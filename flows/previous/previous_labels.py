@@ -12,6 +12,7 @@ from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.edits.steps import Editing
+from swarmcluster.flows.encoder.declared import is_same
 from swarmcluster.flows.parts import Parts, PreviousLabels
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare import ingest as ingest_stage
@@ -85,6 +86,10 @@ def _split_as_before(
 def _table_as_before(before: Parts, parts: Parts) -> Table:
     """This run's input in the previous run's columns. It is read again only if it lacks any."""
     layout, table = needed_layout(before.transform), parts.table
+    if (encoder := before.transform["encoder"]) is not None:
+        if not is_same(encoder, parts.transform["encoder"]):  # no model is run that was not named
+            raise InputError(f"It was made with --embed {encoder['name']}.")
+        return table
     is_held = {*layout.features} <= {*table.layout.features}
     if is_held and (layout.by_words, layout.text) == (table.layout.by_words, table.layout.text):
         return table

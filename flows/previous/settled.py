@@ -9,6 +9,7 @@ from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.moments import Moments, moments
+from swarmcluster.flows.encoder.declared import is_same
 from swarmcluster.flows.methods import estimator_class
 from swarmcluster.flows.parts import Choice, Parts, Shapes
 from swarmcluster.flows.previous.previous_labels import prepared_as_before
@@ -39,6 +40,7 @@ def continue_choice(choice: Choice, before: Parts, parts: Parts) -> Choice:
         return choice
     choice["reason"], choice["parameters"] = "as in the previous run", earlier["parameters"]
     is_comparable = parts.preparation["kept"] or parts.table.layout.by_words or parts.table.sparse
+    is_comparable &= is_same(before.transform["encoder"], parts.transform["encoder"])
     if earlier["finding"] != "groups" or job.k in (None, before.job.k):
         choice["finding"] = earlier["finding"]
     k, n_far = np.count_nonzero(before.unedited["sizes"]), 0

@@ -8,6 +8,8 @@ from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.rows import rows_per_block
+from swarmcluster.clustering.core.tasks import active_client
+from swarmcluster.flows.encoder.encode import model_bytes
 from swarmcluster.flows.methods import AUTO, FOR_TOPICS
 from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
@@ -36,6 +38,8 @@ class Workload:
     @property
     def dense_width(self) -> int:
         """The columns of a row before `--components`."""
+        if self.plan.encoder is not None:
+            return self.plan.encoder["width"]
         return _REDUCED_WIDTH if self.reduced else self.table_width
 
     @property
@@ -60,6 +64,14 @@ class Workload:
         covariance = 3 * 8 * self.dense_width**2 * bool(self.plan.job.components)
         return _REDUCING * self.reduced + covariance
 
+    @property
+    def encoder(self) -> Cost:
+        """The loaded model, in whichever processes run the tasks."""
+        plan = self.plan
+        size = model_bytes(plan.encoder) if plan.encoder and plan.embeds else 0
+        in_threads = plan.job.scheduler == "threads" or not (plan.job.scheduler or active_client())
+        return Cost(0, size, 0) if in_threads else Cost(size, 0, 0)
+
     @cached_property
     def fit(self) -> Cost:
         """The method's own estimate, or the most of those that `auto` may take.
@@ -83,7 +95,7 @@ class Workload:
     @cached_property
     def _estimators(self) -> list[Clusterer]:
         job = self.plan.job
-        if job.method == AUTO and self.table_width == 0:
+        if job.method == AUTO and self.table_width == 0 and self.plan.encoder is None:
             return [job.new_estimator(FOR_TOPICS)]
         return job.estimators()
 
