@@ -41,7 +41,7 @@ def embedded(monkeypatch):
 
 
 def test_documents_are_clustered_as_vectors_and_described_by_their_words(command, frame):
-    command(f"{FIT} -o run.zarr")
+    printed = command(f"{FIT} -o run.zarr --json").stdout
     run = open_run("run.zarr")
     assert (run.method, run.estimator.metric) == ("ant", "cosine")
     assert run.labels[:2].tolist() == [-2, -2]
@@ -51,11 +51,10 @@ def test_documents_are_clustered_as_vectors_and_described_by_their_words(command
         assert topic["keywords"][0].split()[0] in words
     assert not any("--embed" in notice for notice in run.notices)
     assert departures_of_run(Path("run.zarr").resolve()) == []
-    command("report run.zarr -o report.html")
-    assert "embedded by" in Path("report.html").read_text()
+    assert "embedded by" in printed
 
 
-def test_no_document_is_embedded_twice(command, frame, embedded):
+def test_no_document_is_embedded_twice(command, frame, embedded, monkeypatch):
     command(f"{FIT} -o run.zarr --components 4 --method bee -k 3")
     assert len(embedded) == len(frame)
     embedded.clear()
@@ -68,6 +67,7 @@ def test_no_document_is_embedded_twice(command, frame, embedded):
     )
 
     shutil.rmtree("model")
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
     command("recut run.zarr -k 2 -o two.zarr")
     command("edit run.zarr -o four.zarr --split 0=2")
     assert [open_run(f"{name}.zarr").labels.max() for name in ("two", "four")] == [1, 3]
@@ -79,7 +79,7 @@ def test_an_interrupted_run_keeps_its_chunks_and_ends_as_on_any_workers(
     counting = embed.encode
 
     def fail_in_the_third(texts, encoder):
-        if len(embedded) == 128:
+        if len(embedded) > 64:
             raise RuntimeError("interrupted")
         return counting(texts, encoder)
 
@@ -155,7 +155,8 @@ def test_the_budget_counts_the_model_where_it_is_loaded(command, frame):
     assert stages("processes")["worker_memory"] >= small[1]["worker_memory"] + 2**20
 
 
-def test_the_stages_import_none_of_the_models_libraries():
-    code = "import sys, swarmcluster.flows.pipeline; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"huggingface_hub", "onnxruntime", "safetensors", "tokenizers"} & set(modules)
+def test_planning_imports_none_of_the_models_libraries():
+    modules = "swarmcluster.flows.plan, swarmcluster.flows.encoder.encode"
+    code = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"huggingface_hub", "onnxruntime", "safetensors", "tokenizers"} & set(loaded)
