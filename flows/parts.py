@@ -20,6 +20,7 @@ from typing import (
     final,
 )
 
+from swarmcluster.flows.encoder.declared import Encoder
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import estimator_class
 from swarmcluster.storage.store import arrays
@@ -78,6 +79,7 @@ class Transform(TypedDict):
     components: Components | None
     reduction: Reduction | None  # of wide sparse rows
     embedding: Embedding | None  # of text
+    encoder: Encoder | None  # of text, under `--embed`; there is then no `embedding`
     vocabulary: Vocabulary | None  # of text that is not clustered, but gives keywords
     metric: str
     offset: Array

@@ -102,6 +102,7 @@ def _transform_from_1(transform: dict[str, Any]) -> dict[str, Any]:
         "places": [],
         "place_scales": [],
         "usual": None,
+        "encoder": None,
     }
 
 
