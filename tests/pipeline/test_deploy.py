@@ -13,7 +13,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 @pytest.mark.parametrize("path", sorted(DEPLOY.glob("jobs/*.toml")), ids=lambda path: path.stem)
 def test_the_example_jobs_are_valid(path):
     job = Job.from_file(path)
-    job.new_estimator().check_params()
+    job.check_params()
     assert Job(**job.model_dump(mode="json", exclude_defaults=True)) == job
 
 
