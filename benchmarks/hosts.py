@@ -60,7 +60,7 @@ class Cluster:
             "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
             "PREFECT_API_URL": "",
-            # Dask's own five minutes, before it gives a silent worker up, would be all that is timed.
+            # Dask would wait five minutes before it gave a silent worker up.
             "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "20s",
         }
         volumes = "-volume.max=100", "-master.volumeSizeLimitMB=1000", "-master.telemetry=false"

@@ -1,4 +1,4 @@
-"""The requests and downloads of a job whose input and output are on S3, as the server counts them."""
+"""The requests and downloads of a job on S3, as the server counts them."""
 
 import logging
 import threading
@@ -25,7 +25,7 @@ CREDENTIALS = {
 
 @contextmanager
 def counting_server(log: list[tuple[str, str, int]]) -> Iterator[str]:
-    """The address of a mock of S3, which adds each request's verb, path and reply's bytes to `log`."""
+    """The address of a mock of S3, which logs each request's verb, path and reply's bytes."""
     mock = create_backend_app("s3")
 
     def counted(request: dict[str, Any], respond: Any) -> list[bytes]:

@@ -1,10 +1,13 @@
 """The ingest stage: read the input into the run's `table`."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import rows_per_block
+from swarmcluster.clustering.core.tasks import active_client, map_items
 from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.fit_transform import check_options
@@ -13,29 +16,43 @@ from swarmcluster.flows.resources.workload import COPIES_OF_A_BLOCK, MB, SAMPLE_
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.locations import fingerprint
-from swarmcluster.storage.table.ingest import ingest, probe
+from swarmcluster.storage.table.ingest import Workers, ingest, probe
 from swarmcluster.storage.table.layout import Layout
+from swarmcluster.storage.table.portion_tasks import Outcome
+from swarmcluster.storage.table.reading import FirstLook
 
+_LOOKS: dict[str, FirstLook] = {}  # the latest, by its plan's key, so that it is not fetched twice
 _BATCH_BYTES = 256 * MB  # the readers' batches, which do not grow with the input
 
 
 def run(plan: Plan, parts: Parts) -> None:
     """Read the job's inputs. A recut or an edit copies its run's table."""
     job = plan.job
-    files.remove(parts.table_url)
     if plan.model is not None and plan.kind != "predict":
         files.copy(Parts(plan.model).table_url, parts.table_url)
         return
     block_rows = partial(_rows_per_block, plan)
-    ingest(job.inputs, parts.table_url, job, block_rows, _layout_of_model(plan), report)
+    look = _LOOKS.pop(plan.key(), None)
+    ingest(job.inputs, parts.table_url, job, block_rows, _layout_of_model(plan), workers(), look)
     if fingerprint(job.inputs) != plan.fingerprint:
         raise InputError("The input changed while it was being read. Run the command again.")
 
 
+def workers() -> Workers:
+    """The active scheduler, as an ingest takes it."""
+    return Workers(_as_tasks, are_remote=active_client() is not None, progress=report)
+
+
+def _as_tasks(step: str, function: Callable[[Any], Outcome], items: Sequence[Any]) -> list[Outcome]:
+    return map_items(step, function, items, len(items))
+
+
 def cost(work: Workload) -> Cost:
-    """The submitting process does all of the reading."""
+    """The submitting process reads the first rows, and what a cluster's workers cannot see."""
     reading = min(_BATCH_BYTES, SAMPLE_BYTES + COPIES_OF_A_BLOCK * work.table_bytes)
-    return Cost(task=0, driver=reading, disk=work.table_bytes)
+    may_read = work.plan.job.scheduler not in (None, "threads") or active_client() is not None
+    # Rows whose place in the table is not known at first are stored twice.
+    return Cost(reading, reading if may_read else SAMPLE_BYTES, disk=2 * work.table_bytes)
 
 
 def measure_input(plan: Plan) -> Workload:
@@ -45,6 +62,8 @@ def measure_input(plan: Plan) -> Workload:
         reduced = table.sparse or table.layout.by_words
         return Workload(plan, table.n_rows, True, table.width, reduced, files.size(table.url))
     found = probe(plan.job.inputs, plan.job, like=_layout_of_model(plan))
+    _LOOKS.clear()
+    _LOOKS[plan.key()] = found.look
     if plan.model is None:
         check_options(found.layout, plan.job, plan.encoder)
     reduced = found.layout.sparse or found.layout.by_words

@@ -7,7 +7,6 @@ from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.inputs import NOISE
 from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.prepared import Prepared
-from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
@@ -21,7 +20,6 @@ from swarmcluster.flows.prepare.fit_transform import Fitted
 from swarmcluster.flows.prepare.rows import open_prepared
 from swarmcluster.flows.prepare.transform import needed_layout
 from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
-from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.store.nested import PIECES
 from swarmcluster.storage.table.ingest import ingest
@@ -94,8 +92,9 @@ def _table_as_before(before: Parts, parts: Parts) -> Table:
     if is_held and (layout.by_words, layout.text) == (table.layout.by_words, table.layout.text):
         return table
     url = f"{parts.generation.url}/{_SECOND_TABLE}"
-    files.remove(url)
-    return ingest(parts.job.inputs, url, parts.job, lambda _: table.block_rows, layout, report)
+    return ingest(
+        parts.job.inputs, url, parts.job, lambda _: table.block_rows, layout, ingest_stage.workers()
+    )
 
 
 def _far_rows_as_noise(block: Block, limit: float) -> dict[str, Array]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
+from typing import Self
 
 import pyarrow as pa
 
@@ -53,16 +54,24 @@ class DocumentReader(Reader):
         name = posixpath.basename(root)
         collection = replace(documents[0], url=root, name=name, size=size, partition={})
         super().__init__(collection, options)
-        self._documents, self.n_rows = documents, len(documents)
+        self.documents, self.n_rows = documents, len(documents)
+
+    def boundaries(self) -> list[int]:
+        return list(range(self.n_rows + 1))
+
+    def anew(self, rows: range | None = None) -> Self:
+        reader = type(self)(self.documents, self.options)
+        reader.rows = rows
+        return reader
 
     def where(self, row: int) -> str:
-        return self._documents[row].name
+        return self.documents[row].name
 
     def _batches(self) -> Iterator[pa.Table]:
         step = min(BATCH_BYTES * self.n_rows // (self.file.size + 1) + 1, _MOST_BATCH_FILES)
         with ThreadPoolExecutor(_REQUESTS) as pool:
-            for start in range(0, self.n_rows, step):
-                documents = self._documents[start : start + step]
+            for start in (rows := self.rows or range(self.n_rows))[::step]:
+                documents = self.documents[start : min(start + step, rows.stop)]
                 each = map if files.is_local(documents[0].url) else pool.map
                 names = [d.name.encode(errors="backslashreplace").decode() for d in documents]
                 texts = list(each(self._read, documents))

@@ -57,6 +57,16 @@ def fingerprint(inputs: Sequence[str]) -> str:
     return _digest([(file.url, file.size, file.stamp) for file in find_files(inputs)[0]])
 
 
+def is_in_reach(reader: Reader) -> bool:
+    """Whether this process finds a reader's file as it was where the reader was made."""
+    file = reader.documents[-1] if isinstance(reader, DocumentReader) else reader.file
+    try:
+        (found,), _ = find_files([file.url])
+    except (InputError, ValueError):
+        return False
+    return (found.size, found.stamp) == (file.size, file.stamp)
+
+
 def _shared_start(paths: list[list[str]]) -> list[str]:
     levels = takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
     return [names[0] for names in levels]

@@ -41,8 +41,11 @@ class ArrayReader(Reader):
         step, width, origin = self._check(shape, dtype), math.prod(shape[1:]), stream.tell()
         if by_columns:
             step *= _MOST_SLICE_BYTES // BATCH_BYTES // 2
-        for start in range(0, self.n_rows, step):
-            n = min(step, self.n_rows - start)
+        rows = self.rows or range(self.n_rows)
+        if rows.start:
+            stream.seek(origin + rows.start * width * dtype.itemsize)
+        for start in rows[::step]:
+            n = min(step, rows.stop - start)
             if by_columns:
                 values = np.empty((n, width), dtype)
                 for column in range(width):
@@ -57,6 +60,14 @@ class NpyReader(ArrayReader):
     """One array. If it has named fields, they are columns."""
 
     format, suffixes = "NumPy .npy", (".npy",)
+
+    def boundaries(self) -> list[int] | None:
+        if not self.file.url.lower().endswith(self.suffixes):  # compressed, so it cannot seek
+            return None
+        with self.opened(read_ahead=False) as stream:
+            shape, _, dtype = _header(stream)
+        step = self._check(shape, dtype)
+        return [*range(0, self.n_rows, step), self.n_rows]
 
     def _batches(self) -> Iterator[pa.Table]:
         with self.opened() as stream:
@@ -116,15 +127,23 @@ class ZarrReader(ArrayReader):
     format = "Zarr"
     marks = ("zarr.json", ".zarray", ".zgroup")  # the files that make a folder a store
 
+    def boundaries(self) -> list[int]:
+        step = self._open()[1]
+        return [*range(0, self.n_rows, step), self.n_rows]
+
     def _batches(self) -> Iterator[pa.Table]:
+        array, step = self._open()
+        for start in (self.rows or range(self.n_rows))[::step]:
+            yield _table(array[start : start + step])
+
+    def _open(self) -> tuple[Any, int]:
+        """The matrix, and a batch's rows."""
         import zarr
 
         array: Any = zarr.open(self.file.url, mode="r")
         if isinstance(array, zarr.Group):
             array = array[_only_matrix(self, {name: one.shape for name, one in array.arrays()})]
-        step = whole_chunks(self._check(array.shape, array.dtype), array.chunks[0])
-        for start in range(0, self.n_rows, step):
-            yield _table(array[start : start + step])
+        return array, whole_chunks(self._check(array.shape, array.dtype), array.chunks[0])
 
 
 def whole_chunks(step: int, chunk_rows: int) -> int:

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -10,6 +12,7 @@ from swarmcluster.storage import files
 from swarmcluster.storage.readers.reader import BATCH_BYTES, Reader, distinct_names
 
 _MOST_BATCH_ROWS = 2**16
+_LARGEST_FETCHED = 2**27
 _BUFFER_BYTES = 2**23  # shared among the columns, so that none is read whole
 
 
@@ -18,30 +21,50 @@ class ParquetReader(Reader):
 
     format, suffixes = "Parquet", (".parquet", ".pq", ".parq")
 
+    def boundaries(self) -> list[int]:
+        with self._stream() as stream:
+            return _starts(pyarrow.parquet.read_metadata(stream))
+
+    def _stream(self) -> Any:
+        is_local = files.is_local(self.file.url)
+        return pa.OSFile(self.file.url) if is_local else self.opened(read_ahead=False)
+
     def _batches(self) -> Iterator[pa.Table]:
-        with pa.OSFile(self.file.url) if files.is_local(self.file.url) else self.opened() as stream:
+        with self._stream() as stream:
             metadata = pyarrow.parquet.read_metadata(stream)
             self.check_width(metadata.num_columns)
             self.n_rows = metadata.num_rows
             if not self.n_rows:
                 return
+            rows = self.rows or range(self.n_rows)
+            groups = [group for group, start in enumerate(_starts(metadata)[:-1]) if start in rows]
+            # From an object store a row group comes in a few requests, if it can be held.
+            largest = max(metadata.row_group(group).total_byte_size for group in groups)
+            at_once = not files.is_local(self.file.url) and largest <= _LARGEST_FETCHED
             file = pyarrow.parquet.ParquetFile(
                 stream,
                 metadata=metadata,
-                pre_buffer=False,
-                buffer_size=_BUFFER_BYTES // metadata.num_columns,
+                pre_buffer=at_once,
+                buffer_size=0 if at_once else _BUFFER_BYTES // metadata.num_columns,
                 page_checksum_verification=True,
             )
             self._note_saved_index(file.schema_arrow)
-            for batch in file.iter_batches(_batch_rows(metadata)):
-                table = pa.Table.from_batches([batch])
-                while any(map(pa.types.is_struct, table.schema.types)):
-                    table = table.flatten()
-                yield table.rename_columns(distinct_names(table.column_names))
+            size = _batch_rows(metadata)
+            for some in [[group] for group in groups] if at_once else [groups]:
+                for batch in file.iter_batches(size, some):
+                    table = pa.Table.from_batches([batch])
+                    while any(map(pa.types.is_struct, table.schema.types)):
+                        table = table.flatten()
+                    yield table.rename_columns(distinct_names(table.column_names))
 
     def _note_saved_index(self, schema: pa.Schema) -> None:
         described = json.loads((schema.metadata or {}).get(b"pandas", "{}"))
         self.index_columns = [c for c in described.get("index_columns", []) if isinstance(c, str)]
+
+
+def _starts(metadata: pyarrow.parquet.FileMetaData) -> list[int]:
+    """Where each row group starts, and where the last one ends."""
+    return [0, *accumulate(metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))]
 
 
 def _batch_rows(metadata: pyarrow.parquet.FileMetaData) -> int:

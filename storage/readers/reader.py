@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import IO, ClassVar
+from typing import IO, Any, ClassVar, Self
 
 import chardet
 import fsspec
@@ -56,6 +56,7 @@ class Reader(ABC):
 
     def __init__(self, file: InputFile, options: InputOptions) -> None:
         self.file, self.options = file, options
+        self.rows: range | None = None  # if set, only these are read; it starts at a boundary
         self.notices: list[str] = []
         self.decimal: str | None = options.decimal  # the mark, where it is known
         self.usual_decimals = "."  # the marks that are taken as decimal when nothing says otherwise
@@ -75,6 +76,19 @@ class Reader(ABC):
     @abstractmethod
     def _batches(self) -> Iterator[pa.Table]:
         """The rows in order, a few megabytes at a time."""
+
+    def boundaries(self) -> list[int] | None:
+        """The rows at which reading can start, and then their count, if that is quick to tell.
+
+        A reader that gives them must read only its `rows`.
+        """
+        return None
+
+    def anew(self, rows: range | None = None) -> Self:
+        """A reader of the same file, or of some rows of it, that has not been opened."""
+        reader = type(self)(self.file, self.options)
+        reader.rows = rows
+        return reader
 
     def batches(self) -> Generator[pa.Table, None, None]:
         """The rows in order, with the partition's keys as further columns. No batch is empty."""
@@ -129,9 +143,9 @@ class Reader(ABC):
             raise read_error(f"{self.file.name} cannot be read as {self.format}", error) from error
 
     @contextmanager
-    def opened(self) -> Iterator[IO[bytes]]:
+    def opened(self, *, read_ahead: bool = True) -> Iterator[IO[bytes]]:
         """The file's bytes, decompressed."""
-        with _open_url(self.file.url) as raw:
+        with _open_url(self.file, read_ahead) as raw:
             self._raw = raw
             compression = fsspec.utils.infer_compression(self.file.url)
             if compression == "zip":  # of which fsspec would take the first file, without a word
@@ -169,7 +183,7 @@ class Reader(ABC):
 
 
 def read_error(what: str, error: Exception) -> Exception:
-    """`error` as an InputError, or as a StoreError, which is retried, if the network failed."""
+    """`error` as an InputError, or as a StoreError, which is retried, if the fault may pass."""
     cause = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0]
     return (StoreError if _is_network_error(error) else InputError)(f"{what}: {cause}")
 
@@ -178,15 +192,28 @@ def _is_network_error(error: BaseException | None) -> bool:
     """Clients wrap the socket's error in their own, so the causes are searched too."""
     return error is not None and (
         isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
+        or _is_busy(error)
         or _is_network_error(error.__cause__ or error.__context__)
     )
 
 
-def _open_url(url: str) -> IO[bytes]:
-    if files.is_local(url):
-        return open(url, "rb")
-    fs, path = fsspec.url_to_fs(url)
-    return fs.open(path, "rb")  # type: ignore[no-any-return]
+def _is_busy(error: Any) -> bool:
+    """Whether a server answered "slow down" or "my fault", as botocore or another client has it."""
+    reply = getattr(error, "response", None)
+    metadata = reply.get("ResponseMetadata", {}) if isinstance(reply, dict) else {}
+    codes = (
+        metadata.get("HTTPStatusCode"),
+        *(getattr(error, n, None) for n in ("status", "status_code", "code")),
+    )
+    return any(isinstance(code, int) and (code == 429 or 500 <= code < 600) for code in codes)
+
+
+def _open_url(file: InputFile, read_ahead: bool) -> IO[bytes]:
+    if files.is_local(file.url):
+        return open(file.url, "rb")
+    fs, path = fsspec.url_to_fs(file.url)
+    options = {"block_size": BATCH_BYTES, "cache_type": "readahead" if read_ahead else "none"}
+    return fs.open(path, "rb", **options if fs.async_impl else {})  # type: ignore[no-any-return]
 
 
 def _only_file(archive: zipfile.ZipFile) -> IO[bytes]:

@@ -7,7 +7,7 @@ credentials with each array. What is written is plain Zarr, which zarr and xarra
 import math
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import google_crc32c
@@ -37,7 +37,8 @@ class StoredArray:
     shape: tuple[int, ...]
     dtype: str  # NumPy's name for it, or STRING, which is read as an array of objects
     chunk_rows: int
-    stamp: int = 0  # tells its values from any others ever written at this URL; 0 is not cached
+    # Tells its values from any others ever written at this URL. With 0 they are not cached.
+    stamp: int = field(default=0, compare=False)
 
     def __len__(self) -> int:
         return self.shape[0]

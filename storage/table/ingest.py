@@ -1,36 +1,55 @@
 """Any input into a stored `Table`: one path for all formats, in memory that does not grow."""
 
 import base64
-import os
-from collections import Counter, deque
+import json
+import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.storage import files
-from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.numbers import without_missing
+from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.store import arrays
-from swarmcluster.storage.table import column_kinds
+from swarmcluster.storage.store.workspace import StoreWorkspace
 from swarmcluster.storage.table import stored as table
 from swarmcluster.storage.table.layout import Layout, choose_layout
-from swarmcluster.storage.table.reading import SAMPLE_ROWS, Reading
+from swarmcluster.storage.table.portion_tasks import Ingestion, Joining, Outcome, OutOfReach, Read
+from swarmcluster.storage.table.portions import Portion, divide
+from swarmcluster.storage.table.reading import SAMPLE_ROWS, FirstLook
 from swarmcluster.storage.table.stored import Table, TableRecord
-from swarmcluster.storage.table.writer import BadCell, BlockWriter, NeedsFloat64, Written
+from swarmcluster.storage.table.tally import Tally, check_levels
+from swarmcluster.storage.table.writer import BadCell, BlockWriter, NeedsFloat64
 from swarmcluster.storage.wording import listed
 
-MOST_CATEGORIES = 1_000  # each becomes a column
-MOST_CLASSES = 1_000_000
-_MOST_THREADS = 4  # each holds a block or two, and the one reader cannot feed more
-_PENDING_BYTES = 2**27  # long text beside the features can make blocks large
 _REDUCED_WIDTH = 128  # about what text and sparse rows become
+_MOST_NOTICES = 8  # a thousand files may each have the same one
+_WORK = "work"  # the folder of the fragments and checkpoints, within the unfinished table
+_FIRST_WAVE = 64  # of tasks. Each further wave is twice as large, and a fault ends the reading
+_BLOCKS_A_JOIN = 8
+
+
+def _one_by_one(
+    step: str, function: Callable[[Any], Outcome], items: Sequence[Any]
+) -> list[Outcome]:
+    return [function(item) for item in items]
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Who reads the input."""
+
+    map: Callable[[str, Callable[[Any], Outcome], Sequence[Any]], list[Outcome]] = _one_by_one
+    are_remote: bool = False  # in other processes, which may not see the input
+    progress: Callable[[str, int, int], None] = field(default=lambda step, done, total: None)
 
 
 @dataclass(frozen=True)
@@ -42,25 +61,25 @@ class Probe:
     exact: bool  # otherwise `n_rows` is estimated from the files' sizes
     width: int  # of a row once categories are encoded; 0 for text
     table_bytes: int
+    look: FirstLook
 
 
 def probe(inputs: Sequence[str], options: InputOptions, like: Layout | None = None) -> Probe:
     """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
-    with closing(Reading(inputs, options, like)) as reading:
-        layout = choose_layout(reading.sample, reading.first, options, like)
-        writer = _writer("", reading, layout, lambda _: SAMPLE_ROWS)
-        try:
-            writer.check(reading.sampled_parts(layout))
-        except BadCell as bad:
-            raise bad.explained() from None
-        n_rows, exact = reading.estimate_rows()
-        dense = set() if layout.sparse else {f.name for f in layout.features if f.width}
-        others = sum(one.nbytes / len(one) for n, one in reading.sample.items() if n not in dense)
-        row_bytes = others + layout.width * np.dtype(writer.dtype).itemsize * (not layout.sparse)
-        width = _encoded_width(layout, reading.sample)
-        numbers = bool(layout.weight) + len(layout.described_numbers)
-        size = round(n_rows * (row_bytes + 16 * bool(layout.id) + 8 * numbers))
-        return Probe(layout, n_rows, exact, width, size)
+    look = FirstLook(inputs, options, like)
+    layout = choose_layout(look.sample, look.first, options, like)
+    writer = _writer("", look.sample, layout, lambda _: SAMPLE_ROWS)
+    try:
+        for part in look.parts(layout):
+            writer.parsed(part)
+    except BadCell as bad:
+        raise bad.explained() from None
+    dense = set() if layout.sparse else {f.name for f in layout.features if f.width}
+    others = sum(one.nbytes / len(one) for n, one in look.sample.items() if n not in dense)
+    row_bytes = others + layout.width * np.dtype(writer.dtype).itemsize * (not layout.sparse)
+    numbers = bool(layout.weight) + len(layout.described_numbers)
+    size = round(look.n_rows * (row_bytes + 16 * bool(layout.id) + 8 * numbers))
+    return Probe(layout, look.n_rows, look.exact, _encoded_width(layout, look.sample), size, look)
 
 
 def ingest(
@@ -69,49 +88,108 @@ def ingest(
     options: InputOptions,
     rows_per_block: Callable[[int], int],
     like: Layout | None = None,
-    progress: Callable[[str, int, int], None] = lambda step, done, total: None,
+    workers: Workers | None = None,
+    look: FirstLook | None = None,
 ) -> Table:
-    """Read the input into a new table at `url`. `like` is the layout that a stored run needs.
+    """Read the input into a table at `url`, or finish that. `like` is a stored run's layout.
 
-    Columns are judged by the first rows. If later rows overturn that, by having finer numbers or by
-    filling a column that began empty, the input is read again: twice more at most.
+    Columns are judged by the first rows, which `look` may hold already. If later rows overturn
+    that, by having finer numbers or by filling a column that began empty, the input is read again:
+    twice more at most.
     """
-    late: dict[str, pa.Array] = {}
-    dtype = None
+    look, workers = look or FirstLook(inputs, options, like), workers or Workers()
+    portions, late, dtype = divide(look.readers), dict[str, pa.Array](), None
     while True:
-        with closing(Reading(inputs, options, like)) as reading:
-            reading.sample |= late
-            layout = choose_layout(reading.sample, reading.first, options, like)
-            writer = _writer(url, reading, layout, rows_per_block, dtype)
-            tally = _Tally(layout)
-            try:
-                for written in _write_blocks(reading, writer):
-                    tally.add(written)
-                    total = max(reading.estimate_rows()[0], tally.n_rows)
-                    progress("reading rows", tally.n_rows, total)
-            except NeedsFloat64:
-                dtype = "float64"
-                continue
-            except BadCell as bad:
-                raise bad.explained() from None
-            if not late and (late := tally.filled_late()):
-                revised = choose_layout(reading.sample | late, reading.first, options, like)
-                if revised.features != layout.features:
-                    files.remove(url)
-                    continue
-            progress("reading rows", tally.n_rows, tally.n_rows)
-            _finish(reading, writer, tally)
-            return Table(url)
+        sample = look.sample | late
+        layout = choose_layout(sample, look.first, options, like)
+        writer = _writer(url, sample, layout, rows_per_block, dtype)
+        workspace = StoreWorkspace(f"{url}/{_WORK}", str(writer.stamp))
+        first = look.first.anew()
+        first.sparse_width = look.first.sparse_width
+        try:
+            tally, done = _read_all(
+                Ingestion(writer, workspace, [*look.sample], first), portions, look, workers
+            )
+        except NeedsFloat64:
+            dtype = "float64"
+        else:
+            is_new = not late and bool(late := tally.filled_late())
+            revised = choose_layout(sample | late, look.first, options, like) if is_new else layout
+            if revised.features == layout.features:
+                _finish(look, writer, tally, portions, done)
+                files.remove(f"{url}/{_WORK}")
+                return Table(url)
+        files.remove(url)
+        portions = [one._replace(readers=[r.anew(r.rows) for r in one.readers]) for one in portions]
+
+
+def _read_all(
+    ingestion: Ingestion, portions: list[Portion], look: FirstLook, workers: Workers
+) -> tuple[Tally, list[Read]]:
+    """Write every block. Returns the tally of all, and what each portion's task did."""
+
+    def show(n_rows: int) -> None:
+        workers.progress("reading rows", n_rows, max(look.n_rows, n_rows))
+
+    done: list[Read] = []
+    if len(portions) == 1 and not workers.are_remote:
+        done.append(_checked(ingestion.read(portions[0], show)))
+        workers.progress("reading rows", 1, 1)
+    while wave := portions[len(done) :][: _FIRST_WAVE + len(done)]:
+        read = ingestion.read_if_in_reach if workers.are_remote else ingestion.read
+        for portion, found in zip(wave, workers.map("reading files", read, wave), strict=True):
+            if isinstance(found, OutOfReach):
+                workers.progress(
+                    "reading here what the workers cannot see", len(done), len(portions)
+                )
+                found = ingestion.read(portion)
+            done.append(_checked(found))
+    layout, size = ingestion.writer.layout, ingestion.writer.block_rows
+    joinings = list(_joinings(done, look.readers, size))
+    joined = map(
+        _checked, workers.map("joining blocks", ingestion.join, joinings) if joinings else []
+    )
+    tally = Tally(layout)
+    for one in sorted((one["tally"] for one in chain(done, joined)), key=lambda one: one["counts"]):
+        tally.extend(Tally.from_nested(layout, one))
+    return tally, done
+
+
+def _checked(outcome: Outcome) -> Read:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _joinings(done: list[Read], readers: list[Reader], block_rows: int) -> Iterator[Joining]:
+    """The blocks that are still in fragments, a few consecutive ones at a time."""
+    holders: dict[int, dict[int, Any]] = {}  # by block, its fragments by their places
+    for start, read in zip(
+        accumulate((sum(one["rows_read"]) for one in done), initial=0), done, strict=False
+    ):
+        for fragment in read["fragments"]:
+            at, n_rows = start + fragment["start"], sum(o["n_rows"] for o in fragment["origins"])
+            for block in range(at // block_rows, (at + n_rows - 1) // block_rows + 1):
+                holders.setdefault(block, {})[at] = fragment
+    runs: list[list[int]] = []
+    for block in holders:
+        if not runs or runs[-1][-1] != block - 1 or len(runs[-1]) == _BLOCKS_A_JOIN:
+            runs.append([])
+        runs[-1].append(block)
+    for blocks in runs:
+        fragments = {at: one for block in blocks for at, one in holders[block].items()}
+        needed = {origin["file"] for one in fragments.values() for origin in one["origins"]}
+        sources = {file: readers[file].anew() for file in needed}
+        yield Joining(range(blocks[0], blocks[-1] + 1), list(fragments.items()), sources)
 
 
 def _writer(
     url: str,
-    reading: Reading,
+    sample: dict[str, pa.Array],
     layout: Layout,
     rows_per_block: Callable[[int], int],
     dtype: str | None = None,
 ) -> BlockWriter:
-    sample = reading.sample
     types = [sample[f.name].type for f in layout.features if f.width and f.name in sample]
     dtype = dtype or ("float32" if all(map(values.fits_float32, types)) else "float64")
     # The size of a block follows from the values alone, so that every format gives the same blocks.
@@ -124,7 +202,9 @@ def _writer(
         width = max(round(length or 0) // 4, width, _REDUCED_WIDTH)
     used = set(layout.needed)
     judged = frozenset(name for name in sample if name in used or _has_values(sample[name]))
-    return BlockWriter(url, layout, dtype, rows_per_block(width), judged)
+    # It is the same when an interrupted attempt goes on, but not when the input is read anew.
+    stamp = 1 + zlib.crc32(json.dumps([dtype, layout.to_json()]).encode())
+    return BlockWriter(url, layout, dtype, rows_per_block(width), judged, stamp)
 
 
 def _has_values(column: pa.Array) -> bool:
@@ -136,89 +216,14 @@ def _encoded_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
     width = layout.width
     for name in layout.categories:
         count = len(pc.unique(values.to_classes(sample[name])[1])) if name in sample else 1
-        _check_levels(name, count, layout)
+        check_levels(name, count, layout)
         width += count
     return width
 
 
-def _check_levels(name: str, count: int, layout: Layout) -> None:
-    if name == layout.truth:
-        if count > MOST_CLASSES:
-            raise InputError(f"--truth {name!r} has over {MOST_CLASSES:,} classes, the limit.")
-    elif count > MOST_CATEGORIES:
-        raise InputError(
-            f"{name!r} has over {MOST_CATEGORIES:,} different values, which is the limit for a "
-            "categorical column. Take it out of --columns, or give it as --text."
-        )
-
-
-def _write_blocks(reading: Reading, writer: BlockWriter) -> Iterator[Written]:
-    """This thread reads while others convert and write. Results, and faults, come in order."""
-    n_threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    pending: deque[Future[Written]] = deque()
-    with ThreadPoolExecutor(n_threads) as pool:
-        for number, (parts, size) in enumerate(reading.blocks(writer.layout, writer.block_rows)):
-            pending.append(pool.submit(writer.write, number, parts))
-            while len(pending) > min(n_threads + 1, _PENDING_BYTES // size):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-
-
-class _Tally:
-    """The blocks' results, merged."""
-
-    def __init__(self, layout: Layout) -> None:
-        self.layout, self.n_rows, self.several_classes = layout, 0, False
-        self.types: dict[str, pa.DataType] = {}
-        self.parsed: set[str] = set()
-        self.packs: dict[str, list[int]] = {pack: [] for pack in table.PACKS}
-        self.levels: dict[str, set[str]] = {}
-        self.n_late: Counter[str] = Counter()
-        self._late: dict[str, pa.Array] = {}
-        self._too_varied: set[str] = set()
-
-    def add(self, block: Written) -> None:
-        self.n_rows += block.n_rows
-        self.several_classes |= block.several_classes
-        self.parsed |= block.parsed
-        for name, kind in block.types.items():
-            self.types[name] = values.common_type([self.types.get(name, kind), kind])
-        for pack, size in block.packs.items():
-            self.packs[pack].append(size)
-        for name, found in block.levels.items():
-            self._add_levels(name, found)
-        for name, column in block.late.items():
-            if len(column) and self.n_late[name] < SAMPLE_ROWS:
-                held = [self._late[name]] if name in self._late else []
-                self._late[name] = values.joined([*held, column[:SAMPLE_ROWS]])
-            self.n_late[name] += len(column)
-
-    def _add_levels(self, name: str, found: pa.Array) -> None:
-        """A column that was only guessed to be a category, and is none, is left without levels."""
-        levels = self.levels.setdefault(name, set())
-        if name not in self._too_varied:
-            levels.update(found.to_pylist())
-        if name == self.layout.truth or (self.layout.chosen and name in self.layout.categories):
-            _check_levels(name, len(levels), self.layout)
-        elif len(levels) > MOST_CATEGORIES:
-            self._too_varied.add(name)
-            levels.clear()
-
-    def filled_late(self) -> dict[str, pa.Array]:
-        """Samples of the columns that the first rows lacked, but that most rows have."""
-        return {n: one for n, one in self._late.items() if 2 * self.n_late[n] >= self.n_rows}
-
-    def left_out(self) -> dict[str, str]:
-        """The layout's reasons, with what was learnt about columns that began empty."""
-        reasons = dict(self.layout.left_out)
-        for name, column in self._late.items():
-            if reasons.get(name, column_kinds.EMPTY) == column_kinds.EMPTY:
-                reasons[name] = column_kinds.kind_of(name, column).reason or "mostly empty"
-        return reasons
-
-
-def _finish(reading: Reading, writer: BlockWriter, tally: _Tally) -> None:
+def _finish(
+    look: FirstLook, writer: BlockWriter, tally: Tally, portions: list[Portion], done: list[Read]
+) -> None:
     """Describe the arrays, and write the record that makes them a table."""
     url, layout = writer.url, writer.layout
     if layout.width and not layout.sparse:
@@ -229,19 +234,27 @@ def _finish(reading: Reading, writer: BlockWriter, tally: _Tally) -> None:
         if present:
             writer.array(name, tally.n_rows).describe([table.ROW])
     for place, levels in enumerate(tally.levels.values()):
-        arrays.write_array(f"{url}/{table.LEVELS}/{place}", np.array(sorted(levels), object))
+        arrays.write_array(f"{url}/{table.LEVELS}/{place}", np.array(sorted(levels or []), object))
     groups = {pack: any(sizes) for pack, sizes in tally.packs.items()}
     groups |= {table.LEVELS: bool(tally.levels), table.SPARSE: layout.sparse}
     for group in filter(groups.get, groups):
         arrays.create_group(f"{url}/{group}")
+    source_rows: Counter[int] = Counter()
+    for portion, read in zip(portions, done, strict=True):
+        for file, n_rows in zip(portion.files, read["rows_read"], strict=True):
+            source_rows[file] += n_rows
+    said = list(dict.fromkeys(notice for read in done for notice in read["notices"]))
+    more = [f"{len(said) - _MOST_NOTICES:,} more notices about files are not shown."]
+    said = said[:_MOST_NOTICES] + more * (len(said) > _MOST_NOTICES)
     record = TableRecord(
         layout=replace(layout, left_out=tally.left_out()).to_json(),
         n_rows=tally.n_rows,
         block_rows=writer.block_rows,
         dtype=writer.dtype,
-        sources=[reader.file.name for reader in reading.readers],
-        source_rows=reading.rows_read,
-        notices=reading.notices() + _id_notices(layout, reading.sample),
+        stamp=writer.stamp,
+        sources=[reader.file.name for reader in look.readers],
+        source_rows=list(source_rows.values()),
+        notices=look.notices + said + _id_notices(layout, look.sample),
         schema=base64.b64encode(pa.schema(tally.types).serialize()).decode(),
         parsed=sorted(tally.parsed),
         packs=tally.packs,

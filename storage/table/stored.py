@@ -10,8 +10,9 @@ A column that the arrays hold exactly is not stored a second time.
 
 import base64
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +40,7 @@ class TableRecord(TypedDict):
     n_rows: int
     block_rows: int
     dtype: str  # of the features
+    stamp: NotRequired[int]  # of its arrays, for the cache
     sources: list[str]  # the input files' names
     source_rows: list[int]  # how many rows each gave
     notices: list[str]
@@ -70,6 +72,7 @@ class Table:
         self.id_name = self.layout.id or ROW
         self.starts = range(0, self.n_rows, self.block_rows)
         self.sizes = [min(self.block_rows, self.n_rows - start) for start in self.starts]
+        self._stamp = record.get("stamp", 0)
         self._blocks = range(len(self.sizes))
 
     @cached_property
@@ -176,9 +179,7 @@ class Table:
 
     def _chunks(self, name: str) -> list[BlockReader]:
         array, step = arrays.open_array(f"{self.url}/{name}"), self.block_rows
-        from dataclasses import replace
-
-        array = replace(array, stamp=1)  # TMP
+        array = replace(array, stamp=self._stamp)
         return [partial(array.__getitem__, slice(start, start + step)) for start in self.starts]
 
     def _coded(self, name: str, separator: str | None) -> list[BlockReader]:
@@ -186,11 +187,12 @@ class Table:
         return [partial(_codes, self._pack(pack, b), name, separator, levels) for b in self._blocks]
 
     def _levels(self, name: str) -> StoredArray:
-        return arrays.open_array(f"{self.url}/{LEVELS}/{self._record['levelled'].index(name)}")
+        url = f"{self.url}/{LEVELS}/{self._record['levelled'].index(name)}"
+        return replace(arrays.open_array(url), stamp=self._stamp)
 
     def _pack(self, pack: str, block: int) -> StoredArray:
         size = self._record["packs"][pack][block]
-        return StoredArray(f"{self.url}/{pack}/{block}", (size,), "uint8", size)
+        return StoredArray(f"{self.url}/{pack}/{block}", (size,), "uint8", size, self._stamp)
 
 
 def _sparse(url: str) -> Any:

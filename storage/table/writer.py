@@ -67,6 +67,7 @@ class BlockWriter:
     dtype: str
     block_rows: int
     judged: frozenset[str]  # the columns whose kind the sample has shown
+    stamp: int  # of its arrays
 
     def write(self, block: int, parts: Sequence[Part]) -> Written:
         layout = self.layout
@@ -101,14 +102,20 @@ class BlockWriter:
             written.packs[pack] = self._pack(pack, block, held) if held else 0
         return written
 
-    def check(self, parts: Sequence[Part]) -> None:
-        """Raise what `write` would for these rows."""
-        for part in parts:
-            columns = _columns(part)
-            if self.layout.weight:
-                _weights(part, columns, self.layout.weight)
-            if self.layout.width and not self.layout.sparse:
-                self._dense(part, columns)
+    def parsed(self, part: Part) -> pa.Table:
+        """A part's rows, with numbers for its features' text. Raises what `write` would."""
+        columns, layout = _columns(part), self.layout
+        if layout.weight:
+            _weights(part, columns, layout.weight)
+        if layout.width and not layout.sparse:
+            x, at = self._dense(part, columns), 0
+            for name, kind, width in layout.features if part.reader.numbers_are_text else []:
+                if width:
+                    flat = pa.array(x[:, at : (at := at + width)].ravel(), pa.float64())
+                    columns[name] = (
+                        flat if kind == "number" else pa.FixedSizeListArray.from_arrays(flat, width)
+                    )
+        return pa.table(columns)
 
     def array(self, name: str, n_rows: int) -> StoredArray:
         """The handle of one of the table's arrays, as long as it is so far."""
@@ -119,7 +126,9 @@ class BlockWriter:
         row_shape = (widths[name],) if name in widths else ()
         dtype = {table.FEATURES: self.dtype, table.ID: arrays.STRING}.get(name, "float64")
         chunk_rows = min(self.block_rows, n_rows)
-        return StoredArray(f"{self.url}/{name}", (n_rows, *row_shape), dtype, chunk_rows)
+        return StoredArray(
+            f"{self.url}/{name}", (n_rows, *row_shape), dtype, chunk_rows, self.stamp
+        )
 
     def _put(self, name: str, block: int, rows: Any) -> None:
         start = block * self.block_rows
@@ -210,7 +219,11 @@ class BlockWriter:
         with pa.ipc.new_stream(sink, batch.schema) as stream:
             stream.write_batch(batch)
         data = np.frombuffer(sink.getvalue(), np.uint8)
-        arrays.write_array(f"{self.url}/{pack}/{block}", data, [f"byte_{block}"], len(data))
+        array = StoredArray(
+            f"{self.url}/{pack}/{block}", data.shape, "uint8", len(data), self.stamp
+        )
+        array.write(0, data)
+        array.describe([f"byte_{block}"])
         return len(data)
 
 

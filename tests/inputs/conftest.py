@@ -53,3 +53,4 @@ def small_batches(monkeypatch):
     for reader in ("delimited", "json_lines", "matrices", "parquet"):
         monkeypatch.setattr(f"swarmcluster.storage.readers.{reader}.BATCH_BYTES", 2000)
     monkeypatch.setattr("swarmcluster.storage.table.reading.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("swarmcluster.storage.table.portions.SMALLEST", 500)

@@ -14,7 +14,7 @@ from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.preprocessing.scaling import share_a_unit
 from swarmcluster.flows.prepare.transform import feature_names, needed_layout
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.store.nested import load_nested, save_nested
+from swarmcluster.storage.store.runs import Generation
 
 RNG = np.random.default_rng(0)
 
@@ -153,8 +153,8 @@ def test_a_stored_transform_gives_the_same_rows(tmp_path, read, ready):
     frame.loc[2, "income"] = np.nan
     options = {"impute": True, "transform": "log1p", "scale": "robust", "components": 3}
     fitted = ready(read(frame, columns=[*FEATURES, "name"]), **options)
-    save_nested(url := str(tmp_path / "transform"), fitted.transform, url)
-    stored = load_nested(url, url)
+    Generation(str(tmp_path)).save("transform", fitted.transform)
+    stored = Generation(str(tmp_path)).load("transform")
     some = frame[frame.columns[::-1]][:5].rename(columns=str.upper)
     applied = ready(read(some, like=needed_layout(stored)), stored=stored)
     np.testing.assert_allclose(values(applied.rows), values(fitted.rows)[:5], atol=1e-6)

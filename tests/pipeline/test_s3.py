@@ -1,35 +1,129 @@
 import io
+import logging
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas
 import pytest
 import s3fs
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.s3.models import s3_backends
+from moto.server import create_backend_app
 from samples import blobs, same_partition
+from werkzeug.serving import make_server
 
 from swarmcluster import open_run
+from swarmcluster.storage import files
 
 KEY, SECRET = "dummy-key-id-1234", "dummy-secret-never-stored"
 
 
+class Server:
+    """A mock of S3 that notes each request, and answers some with an error if it is told to."""
+
+    def __init__(self):
+        self.mock, self.log, self.refuse = create_backend_app("s3"), [], lambda verb, path: None
+
+    def __call__(self, request, respond):
+        verb, path = request["REQUEST_METHOD"], request["RAW_URI"]
+        if refusal := self.refuse(verb, path):
+            respond(refusal[0], [("Content-Type", "application/xml")])
+            return [refusal[1].encode()]
+        reply = b"".join(self.mock(request, respond))
+        self.log.append((verb, path, len(reply)))
+        return [reply]
+
+
 @pytest.fixture
-def s3(started, free_port, monkeypatch):
-    port = free_port()
+def server():
+    return Server()
+
+
+@pytest.fixture
+def s3(server, monkeypatch):
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    running = make_server("127.0.0.1", 0, server, threaded=True)
+    threading.Thread(target=running.serve_forever, daemon=True).start()
     environment = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{running.port}",
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_MAX_ATTEMPTS": "1",
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     s3fs.S3FileSystem.clear_instance_cache()
-    with started(f"moto.server -H 127.0.0.1 -p {port}", port):
-        fs = s3fs.S3FileSystem(use_listings_cache=False)
-        fs.mkdir("bucket")
-        yield fs
+    fs = s3fs.S3FileSystem(use_listings_cache=False)
+    fs.mkdir("bucket")
+    yield fs
+    running.shutdown()
+    s3_backends[DEFAULT_ACCOUNT_ID]["aws"].reset()
     s3fs.S3FileSystem.clear_instance_cache()
+
+
+def table(s3, n_rows=300):
+    frame = pandas.DataFrame(blobs(n_rows, 3)[0], columns=list("abc"))
+    s3.pipe("bucket/in.parquet", data := frame.to_parquet())
+    return len(data)
+
+
+def test_blocks_are_read_from_the_store_once(s3, server, command, small_blocks):
+    size = table(s3, 2000)
+    server.log.clear()
+    command("run s3://bucket/in.parquet -o s3://bucket/out.zarr --method bee -k 4")
+    read = [path for verb, path, _ in server.log if verb == "GET"]
+    assert not [
+        path for path in read if "/c.0" in path and ("features" in path or "pieces" in path)
+    ]
+    assert sum(n for _, path, n in server.log if path.endswith("parquet")) < 5 * size
+    assert len(server.log) < 250
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [("503 Slow Down", "SlowDown"), ("500 X", "InternalError")]
+)
+def test_a_busy_server_is_asked_again_and_is_no_bad_input(
+    status, code, s3, server, command, monkeypatch
+):
+    table(s3)
+    monkeypatch.setattr(s3fs.S3FileSystem, "retries", 2)
+    left = [1]
+
+    def refuse(verb, path):
+        if verb == "GET" and path.endswith("in.parquet") and left[0]:
+            left[0] -= 1
+            return status, f"<Error><Code>{code}</Code><Message>Try later.</Message></Error>"
+        return None
+
+    server.refuse, line = refuse, "run s3://bucket/in.parquet -o out.zarr --dry-run"
+    command(line)
+    left[0] = 1000
+    assert "Try later" in command(line, code=1).stderr
+
+
+def test_a_store_that_permits_no_deletes_is_reported_at_once(s3, server, command):
+    table(s3)
+    denied = "<Error><Key>k</Key><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
+    server.refuse = lambda verb, path: (
+        "?delete" in path and ("200 OK", f"<DeleteResult>{denied}</DeleteResult>")
+    )
+    line = "run s3://bucket/in.parquet -o s3://bucket/out.zarr --method bee -k 4"
+    assert "permission to list, read, write and delete" in command(line, code=1).stderr
+    assert not [path for _, path, _ in server.log if "/g-" in path]
+    server.refuse = lambda verb, path: None
+    command(line)
+
+
+@pytest.mark.parametrize("root", ["s3://bucket", "memory://exact"])
+def test_only_the_names_given_are_deleted(root, s3):
+    for name in ("n[1]/zarr.json", "n[1]/a/b", "n1/zarr.json", "n[1]x/zarr.json", "*/zarr.json"):
+        files.put(f"{root}/{name}", b"1")
+    files.remove(f"{root}/n[1]")
+    files.remove(f"{root}/*/zarr.json")
+    assert sorted(files.files_under(root)) == ["n1/zarr.json", "n[1]x/zarr.json"]
 
 
 def test_from_s3_to_s3_with_no_secret_kept(s3, command):

@@ -20,6 +20,8 @@ def test_every_kind_of_value_comes_back(generation):
         "scalars": [np.float32(0.1), np.int64(2**60 + 1), np.bool_(False)],
         "../A": np.eye(3, dtype="f4"),
         "../a": np.array(7),
+        "large": np.arange(2**17).reshape(2, -1),
+        "swapped": np.arange(3, dtype=">i2"),
         "$": {"zarr.json": np.array(["x", "é"])},
     }
     generation.save("nested", nested | {"sparse": scipy.sparse.eye_array(4, format="csr")})
@@ -66,7 +68,7 @@ def test_only_the_pieces_of_a_saved_value_outlive_the_workspace(generation, tmp_
 
 
 def test_a_slice_of_a_piece_reads_only_its_chunks(generation, tmp_path):
-    piece = generation.workspace().write("x", 0, np.ones((2**15, 64), "f4"))
+    piece = generation.workspace().write("x", 0, np.ones((2**16, 64), "f4"))
     chunks = sorted((tmp_path / "one/pieces/x/0").glob("c.*"))
     assert len(chunks) == 8
     for chunk in chunks[1:]:
@@ -79,4 +81,4 @@ def test_a_changed_number_is_noticed(generation, tmp_path):
     path = tmp_path / "one/nested/zarr.json"
     path.write_text(path.read_text().replace("31337", "31338"))
     with pytest.raises(StoreError, match=r"nested/zarr\.json is damaged"):
-        generation.load("nested")
+        Generation(generation.url).load("nested")

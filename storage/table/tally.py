@@ -1,0 +1,133 @@
+"""What is known about the blocks that have been written, merged in their order."""
+
+from collections import Counter
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers import values
+from swarmcluster.storage.store.arrays import Array
+from swarmcluster.storage.table import column_kinds, reading
+from swarmcluster.storage.table.layout import Layout
+from swarmcluster.storage.table.stored import PACKS
+from swarmcluster.storage.table.writer import Written
+
+MOST_CATEGORIES = 1_000  # each becomes a column
+MOST_CLASSES = 1_000_000
+
+
+class Tally:
+    """The results of consecutive blocks, from `first_block` on."""
+
+    def __init__(self, layout: Layout, first_block: int = 0) -> None:
+        self.layout, self.first_block, self.n_rows, self.several_classes = (
+            layout,
+            first_block,
+            0,
+            False,
+        )
+        self.types: dict[str, pa.DataType] = {}
+        self.parsed: set[str] = set()
+        self.packs: dict[str, list[int]] = {pack: [] for pack in PACKS}
+        # None for a column that was only guessed to be a category, and has too many values.
+        self.levels: dict[str, set[str] | None] = {}
+        self.late: dict[str, pa.Array] = {}  # samples of the columns that began empty
+        self.n_late: Counter[str] = Counter()
+
+    def add(self, block: Written) -> None:
+        """Take in the next block."""
+        one = Tally(self.layout)
+        one.n_rows, one.several_classes = block.n_rows, block.several_classes
+        one.types, one.parsed, one.late = block.types, block.parsed, block.late
+        one.packs = {pack: [size] for pack, size in block.packs.items()}
+        one.levels = {name: set(found.to_pylist()) for name, found in block.levels.items()}
+        one.n_late = Counter({name: len(column) for name, column in block.late.items()})
+        self.extend(one)
+
+    def extend(self, other: "Tally") -> None:
+        """Take in the blocks that follow."""
+        self.n_rows += other.n_rows
+        self.several_classes |= other.several_classes
+        self.parsed |= other.parsed
+        for name, kind in other.types.items():
+            self.types[name] = values.common_type([self.types.get(name, kind), kind])
+        for pack, sizes in other.packs.items():
+            self.packs[pack] += sizes
+        for name, found in other.levels.items():
+            self._add_levels(name, found)
+        for name, column in other.late.items():
+            if len(column) and self.n_late[name] < reading.SAMPLE_ROWS:
+                held = [self.late[name]] if name in self.late else []
+                self.late[name] = values.joined([*held, column])[: reading.SAMPLE_ROWS]
+        self.n_late += other.n_late
+
+    def _add_levels(self, name: str, found: set[str] | None) -> None:
+        if found is None or (levels := self.levels.setdefault(name, set())) is None:
+            self.levels[name] = None
+            return
+        levels |= found
+        if name == self.layout.truth or (self.layout.chosen and name in self.layout.categories):
+            check_levels(name, len(levels), self.layout)
+        elif len(levels) > MOST_CATEGORIES:
+            self.levels[name] = None
+
+    def filled_late(self) -> dict[str, pa.Array]:
+        """Samples of the columns that the first rows lacked, but that most rows have."""
+        return {n: one for n, one in self.late.items() if 2 * self.n_late[n] >= self.n_rows}
+
+    def left_out(self) -> dict[str, str]:
+        """The layout's reasons, with what was learnt about columns that began empty."""
+        reasons = dict(self.layout.left_out)
+        for name, column in sorted(self.late.items()):
+            if reasons.get(name, column_kinds.EMPTY) == column_kinds.EMPTY:
+                reasons[name] = column_kinds.kind_of(name, column).reason or "mostly empty"
+        return reasons
+
+    def to_nested(self) -> dict[str, Any]:
+        """All of it as a value that a checkpoint can hold."""
+        return {
+            "counts": [self.first_block, self.n_rows, self.several_classes],
+            "types": as_bytes(pa.schema(self.types).empty_table()),
+            "parsed": sorted(self.parsed),
+            "packs": self.packs,
+            "levels": {n: None if its is None else sorted(its) for n, its in self.levels.items()},
+            "late": {name: as_bytes(pa.table({"": column})) for name, column in self.late.items()},
+            "n_late": dict(self.n_late),
+        }
+
+    @classmethod
+    def from_nested(cls, layout: Layout, saved: dict[str, Any]) -> Self:
+        tally, schema = cls(layout), from_bytes(saved["types"]).schema
+        tally.first_block, tally.n_rows, tally.several_classes = saved["counts"]
+        tally.types = dict(zip(schema.names, schema.types, strict=True))
+        tally.parsed, tally.packs = set(saved["parsed"]), saved["packs"]
+        tally.levels = {n: None if its is None else set(its) for n, its in saved["levels"].items()}
+        tally.late = {n: from_bytes(one)[0].combine_chunks() for n, one in saved["late"].items()}
+        tally.n_late = Counter(saved["n_late"])
+        return tally
+
+
+def check_levels(name: str, count: int, layout: Layout) -> None:
+    """Raise InputError for a truth or a category with too many different values."""
+    if name == layout.truth:
+        if count > MOST_CLASSES:
+            raise InputError(f"--truth {name!r} has over {MOST_CLASSES:,} classes, the limit.")
+    elif count > MOST_CATEGORIES:
+        raise InputError(
+            f"{name!r} has over {MOST_CATEGORIES:,} different values, which is the limit for a "
+            "categorical column. Take it out of --columns, or give it as --text."
+        )
+
+
+def as_bytes(rows: pa.Table) -> Array:
+    """A table in Arrow's stream format, as uint8."""
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as stream:
+        stream.write_table(rows)
+    return np.frombuffer(sink.getvalue(), np.uint8)
+
+
+def from_bytes(data: Array) -> pa.Table:
+    """The table that `as_bytes` wrote."""
+    return pa.ipc.open_stream(pa.py_buffer(data)).read_all()
