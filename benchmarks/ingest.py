@@ -20,6 +20,7 @@ import pyarrow.parquet
 import zarr
 
 from benchmarks.common import blobs, parser, print_table, race
+from benchmarks.processes import command
 from swarmcluster.clustering.core.rows import rows_per_block
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.table.ingest import ingest
@@ -111,12 +112,31 @@ def memory(n: int) -> None:
     print_table(["Format", *sizes], lines)
 
 
+def on_workers(n: int) -> None:
+    """The ingest stage of the command, on 20 CSV files of a fifth of n rows each."""
+    with tempfile.TemporaryDirectory() as name:
+        (source := Path(name, "in")).mkdir()
+        first = write(source / "0.csv", n // 5, True)
+        for copy in range(1, 20):
+            shutil.copy(first, source / f"{copy}.csv")
+        line = "run", source, "-o", Path(name, "run.zarr"), "--method", "bee", "-k", 2, "--json"
+        seconds: dict[int, list[float]] = {1: [], 2: []}
+        for workers in [1, 2] * 3:
+            done = command(*line, "--scheduler", "processes", "--workers", workers)
+            seconds[workers].append(done.json["seconds"]["ingest"])
+            shutil.rmtree(Path(name, "run.zarr"))
+    one, two = (float(np.median(times)) for times in seconds.values())
+    print_table(["20 CSV files", "One worker, s", "Two, s", "Speed-up"], [[f"{4 * n:,} rows", one, two, one / two]])
+
+
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--rows", type=int, default=1_000_000)
-    n = options.parse_args().rows
-    speed(n)
-    memory(n)
+    parts = {part.__name__: part for part in (speed, memory, on_workers)}
+    options.add_argument("--only", choices=parts)
+    given = options.parse_args()
+    for name in [given.only] if given.only else parts:
+        parts[name](given.rows)
 
 
 if __name__ == "__main__":
