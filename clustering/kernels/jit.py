@@ -6,6 +6,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 from numpy.typing import NDArray
 
+from swarmcluster.clustering.kernels.cache import keep_compiled
+
 Array: TypeAlias = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -13,7 +15,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 # from an infinite distance.
 _OPTIONS = {
     "nogil": True,
-    "cache": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "no_cfunc_wrapper": True,
@@ -22,9 +23,15 @@ _OPTIONS = {
 
 def kernel(function: F) -> F:
     """Compile on first call. Kernels start no threads: Dask supplies the parallelism."""
-    return cast(F, numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
 
 
 def inlined(function: F) -> F:
     """A part of a kernel's inner loop, compiled into each caller."""
-    return cast(F, numba.njit(**_OPTIONS, forceinline=True)(function))
+    return _compiled(function, forceinline=True)
+
+
+def _compiled(function: F, **options: Any) -> F:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    keep_compiled(dispatcher, function)
+    return cast(F, dispatcher)
