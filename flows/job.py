@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 _LOCATIONS = ("inputs", "output", "previous", "model")
 _NO_BEARING_ON_LABELS = {
-    *("output", "overwrite", "scheduler", "workers", "memory_limit"),
-    *("name", "cron", "timezone"),
+    *("output", "overwrite", "scheduler", "workers", "memory_limit", "wait_for_workers"),
+    *("name", "cron", "timezone", "keep"),
 }
 _SETTING_OF_PARAMETER = {"n_clusters": "k", "metric": "metric", "random_state": "seed"}
 _SECRET_IN_QUERY = re.compile(r"(^|&)[^=&]*(sig|token|secret|key|credential|password)[^=&]*=", re.I)
@@ -62,10 +62,12 @@ class Job(InputOptions, PrepareOptions):
     scheduler: str | None = None  # None: the active Dask client, or else threads
     workers: int | None = Field(None, ge=1)
     memory_limit: int | None = Field(None, gt=0)  # bytes for each process
+    wait_for_workers: float = Field(600.0, gt=0, allow_inf_nan=False)  # seconds without any
 
     name: str | None = None  # of the Prefect deployment; a job file's own name by default
     cron: str | None = None
     timezone: str = "UTC"
+    keep: int | None = Field(None, ge=1, strict=True)  # dated runs; None: all
 
     @classmethod
     def of(cls, **settings: Any) -> Self:
@@ -141,6 +143,12 @@ class Job(InputOptions, PrepareOptions):
             raise ValueError("--set names a parameter of one method, so choose that with --method")
         return given
 
+    @model_validator(mode="after")
+    def _keep_needs_a_schedule(self) -> Self:
+        if self.keep is not None and self.cron is None:
+            raise ValueError("keep counts the dated runs of a schedule, so it needs a cron line")
+        return self
+
     # Prefect checks parameters against the JSON schema, so it must name all the forms taken.
     @field_validator("inputs", mode="before", json_schema_input_type=list[str] | str)
     @classmethod
@@ -186,6 +194,16 @@ class Job(InputOptions, PrepareOptions):
             return parse_bytes(given) if isinstance(given, str) else given
         except ValueError:
             raise ValueError(f"give a size like 2GB or 512MiB, not {given!r}") from None
+
+    @field_validator("wait_for_workers", mode="before", json_schema_input_type=float | str)
+    @classmethod
+    def _duration(cls, given: Any) -> Any:
+        from dask.utils import parse_timedelta
+
+        try:
+            return parse_timedelta(given) if isinstance(given, str) else given
+        except (ValueError, LookupError, StopIteration):
+            raise ValueError(f"give a time like 90s, 30m or 2h, not {given!r}") from None
 
     @field_validator("scheduler")
     @classmethod

@@ -1,5 +1,6 @@
 """Carry a job out: check it, hold its output, run the stages that are not done, and publish."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +14,7 @@ from swarmcluster.flows.plan import Plan, plan_job
 from swarmcluster.flows.prepare.ingest import measure_input
 from swarmcluster.flows.resources import schedulers
 from swarmcluster.flows.resources.budget import Budget, budget_of, check_disk
+from swarmcluster.flows.resources.cluster import Cluster
 from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.stages import STAGES, run_stage, stages_of
 from swarmcluster.storage import files
@@ -36,6 +38,8 @@ def carry_out(job: Job, runner: StageRunner = run_stage) -> Generation:
         series.point_to(Parts(run).url.rpartition("/")[2])
         for url in _unfinished_in_series(job.output):
             files.remove(url)
+        if job.keep is not None:
+            _prune_series(job.output, Parts(run).url, job.keep)
         return run
 
 
@@ -44,8 +48,8 @@ def dry_run(job: Job) -> Budget:
     runs.check_output(job.output, runs.RUN if job.cron is None else runs.SERIES)
     plan = plan_job(job) if job.cron is None else _next_in_series(job)
     _existing_run(plan)
-    with schedulers.given_cluster(job) as client:
-        return _checked_budget(plan, client)
+    with schedulers.given_cluster(job) as cluster:
+        return _checked_budget(plan, cluster)
 
 
 def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Generation:
@@ -54,17 +58,15 @@ def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Generation:
     if (done := _existing_run(plan)) is not None:
         log.info("%s already holds this run. --overwrite would do it again.", job.output)
         return done
-    with schedulers.given_cluster(job) as client:
-        budget = _checked_budget(plan, client)
+    with schedulers.given_cluster(job) as cluster:
+        budget = _checked_budget(plan, cluster)
         with runs.writing(job.output) as writer:
             if (done := _existing_run(plan)) is not None:  # another writer came first
                 return done
             resumed = runs.unfinished(job.output, plan.key())
             generation = resumed or writer.begin(plan.record())
             try:
-                if client is not None:
-                    schedulers.check_store_access(client, generation)
-                with schedulers.computing(job, client, budget.workers):
+                with schedulers.computing(budget, cluster, generation):
                     _run_stages(plan, generation, writer, runner)
             except (InputError, DataError):
                 if resumed is None:  # bad input leaves the disk as it was
@@ -108,10 +110,10 @@ def _existing_run(plan: Plan) -> Generation | None:
     return current
 
 
-def _checked_budget(plan: Plan, client: object) -> Budget:
+def _checked_budget(plan: Plan, cluster: Cluster | None) -> Budget:
     work = measure_input(plan)
     costs = {name: STAGES[name].cost(work) for name in stages_of(plan)}
-    budget = budget_of(work, costs, None if client is None else schedulers.worker_sizes(client))
+    budget = budget_of(work, costs, None if cluster is None else cluster.sizes())
     if runs.unfinished(plan.job.output, plan.key()) is None:  # else it has some of its room already
         check_disk(budget, plan.job.output)
     return budget
@@ -129,5 +131,31 @@ def _next_in_series(job: Job) -> Plan:
 
 
 def _unfinished_in_series(series: str) -> list[str]:
+    return [url for url, is_whole in _runs_in_series(series).items() if not is_whole]
+
+
+def _runs_in_series(series: str) -> dict[str, bool]:
+    """Whether each dated run is whole, the oldest first."""
     dated = [f"{series}/{name}" for name in files.names(series) if _DATED.fullmatch(name)]
-    return [url for url in dated if (root := runs.read_root(url)) and root["current"] is None]
+    roots = {url: runs.read_root(url) for url in dated}
+    return {
+        url: root["current"] is not None
+        for url, root in roots.items()
+        if root and root["swarmcluster"] == runs.RUN
+    }
+
+
+def _prune_series(series: str, latest: str, keep: int) -> None:
+    """Leave the latest run and the `keep - 1` before it. A failure here does not undo the run."""
+    older = [url for url, is_whole in _runs_in_series(series).items() if is_whole and url < latest]
+    for url in older[::-1][keep - 1 :]:
+        if os.path.islink(url):  # to a run that lies elsewhere
+            continue
+        try:
+            with runs.writing(url) as writer:
+                generation = runs.open_generation(url)
+                writer.point_to(None)  # so that half of it is never taken for a run
+                writer.drop(generation)
+            files.remove(url)
+        except StoreError as error:
+            log.warning("The old run %s was not deleted. %s", url, error)

@@ -6,7 +6,11 @@ class InputError(ValueError):
 
 
 class StoreError(RuntimeError):
-    """A run store is damaged, in use, of a newer format, or cannot be written."""
+    """A run store is damaged, in use, of a newer format, or cannot be written or reached."""
+
+
+class NoWorkerError(StoreError):
+    """A cluster has had no worker for as long as the job would wait, so it is not tried again."""
 
 
 class DamageError(StoreError):

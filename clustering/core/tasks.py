@@ -1,12 +1,19 @@
 """Run a batch of tasks on whichever Dask scheduler is active, and say how far it has come."""
 
+import asyncio
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+import time
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import Context, ContextVar
 from functools import cache, partial
-from typing import Any, TypeVar
+from itertools import cycle
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple, TypeVar
 
 import dask.base
 from dask.delayed import Delayed, delayed
@@ -15,6 +22,12 @@ from threadpoolctl import ThreadpoolController
 from swarmcluster.clustering.core.progress import report
 
 T = TypeVar("T")
+
+Guard = Callable[[], AbstractContextManager[None]]
+"""What a task enters first, in the process that runs it."""
+
+# Seconds between looks at a cluster's workers. Each is a round trip, so batches share them.
+_LOOK_EVERY = 2.0
 
 
 class _OneBlasThread:
@@ -49,12 +62,23 @@ def _blas() -> Any:
 one_blas_thread = _OneBlasThread()
 
 
-def _call(function: Callable[..., Any], *inputs: Any) -> Any:
-    with one_blas_thread:
+def _call(guard: Guard, function: Callable[..., Any], *inputs: Any) -> Any:
+    with guard(), one_blas_thread:
         return function(*inputs)
 
 
 _in_this_thread = ContextVar("in_this_thread", default=False)
+_chosen: ContextVar["Executor | Workers | None"] = ContextVar("chosen", default=None)
+_guard: ContextVar[Guard] = ContextVar("guard", default=nullcontext)
+
+
+@contextmanager
+def running_on(where: "Executor | Workers", guard: Guard = nullcontext) -> Iterator[None]:
+    """Send the tasks inside to threads or to workers. Dask's settings, being global, stay."""
+    with ExitStack() as stack:
+        stack.callback(_chosen.reset, _chosen.set(where))
+        stack.callback(_guard.reset, _guard.set(guard))
+        yield
 
 
 def in_this_thread(function: Callable[..., T], *arguments: Any) -> T:
@@ -67,10 +91,18 @@ def in_this_thread(function: Callable[..., T], *arguments: Any) -> T:
     return context.run(function, *arguments)
 
 
+class _Task(Delayed):
+    __slots__ = ("needs",)
+    needs: Sequence[Delayed]
+
+
 def task(function: Callable[..., Any], *arguments: Any, needs: Sequence[Delayed] = ()) -> Delayed:
     """`function(*arguments, *results of needs)` as a task. Dask does not look into `arguments`."""
-    bound = partial(_call, partial(function, *arguments))
-    return delayed(bound, name=function.__name__.strip("_"), pure=False)(*needs)  # type: ignore[no-any-return]
+    bound = partial(_call, _guard.get(), partial(function, *arguments))
+    plain = delayed(bound, name=function.__name__.strip("_"), pure=False)(*needs)
+    made = _Task(plain.key, plain.dask)
+    made.needs = needs
+    return made
 
 
 def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
@@ -85,16 +117,9 @@ def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
             dask.base.compute(*tasks, traverse=False, optimize_graph=False, scheduler="sync")
         )
     count(0)
-    if (client := active_client()) is not None:
-        from distributed import as_completed
-
-        futures = client.compute(list(tasks), optimize_graph=False)
-        for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
-            if future.status == "error":
-                client.cancel([other for other in futures if other is not future])
-                future.result()
-            count(done)
-        return list(client.gather(futures))
+    where = _where()
+    if isinstance(where, Workers):
+        return where.run(tasks, count)
 
     waiting = {one.key for one in tasks}
 
@@ -102,12 +127,12 @@ def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
         waiting.discard(key)
         count(len(tasks) - len(waiting))
 
-    callbacks = [(None, None, None, finished, None)]
+    options: dict[str, Any] = {"callbacks": [(None, None, None, finished, None)]}
+    if where is not None:
+        options |= {"scheduler": "threads", "pool": where}
     # OpenBLAS's limit can be lifted only by the thread that set it, so this one does both.
     with one_blas_thread:
-        return list(
-            dask.base.compute(*tasks, traverse=False, optimize_graph=False, callbacks=callbacks)
-        )
+        return list(dask.base.compute(*tasks, traverse=False, optimize_graph=False, **options))
 
 
 def map_items(
@@ -124,10 +149,120 @@ def _each(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
 
 
 def active_client() -> Any:
-    """The distributed client that Dask would compute on now, or None."""
+    """The distributed client that tasks would go to now, or None."""
+    if (chosen := _chosen.get()) is not None:
+        return chosen.client if isinstance(chosen, Workers) else None
     if "distributed" not in sys.modules:
         return None
     from distributed import Client
 
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     return client if isinstance(client, Client) else None
+
+
+_of_client: "weakref.WeakKeyDictionary[Any, Workers]" = weakref.WeakKeyDictionary()
+
+
+def _where() -> "Executor | Workers | None":
+    if _chosen.get() is not None or (client := active_client()) is None:
+        return _chosen.get()
+    return _of_client.setdefault(client, Workers(weakref.proxy(client)))
+
+
+class Roll(NamedTuple):
+    """A cluster's workers, by their sorted addresses."""
+
+    running: list[str]
+    paused: list[str]
+    is_stalled: bool  # whether some tasks cannot start until a worker comes or resumes
+
+
+class Workers:
+    """A distributed client's workers. Pass after pass, the same blocks meet the same worker."""
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self._running: list[str] = []
+        self._due = 0.0
+
+    def run(self, tasks: Sequence[Delayed], count: Callable[[int], None]) -> list[Any]:
+        """The tasks' results. `count` hears of each task that finishes."""
+        self._look_if_due()
+        with self._placing(tasks):
+            futures = self.client.compute(list(tasks), optimize_graph=False)
+        # Fetching can stall too, if a worker is lost with its results, so it goes on meanwhile.
+        fetching = self.client.gather(futures, asynchronous=True)
+        results = asyncio.run_coroutine_threadsafe(fetching, self.client.loop.asyncio_loop)
+        finished: SimpleQueue[Any] = SimpleQueue()
+        for future in [*futures, results]:
+            future.add_done_callback(finished.put)
+        done = 0
+        try:
+            while not results.done():
+                with suppress(Empty):
+                    one = finished.get(timeout=_LOOK_EVERY)
+                    if one is not results and one.status == "finished":
+                        count(done := done + 1)
+                if not results.done():
+                    self._look_if_due()
+            values = list(results.result())
+        except BaseException:
+            if self.client.status == "running":
+                self.client.cancel(futures)
+            results.cancel()
+            raise
+        for unheard in range(done, len(tasks)):
+            count(unheard + 1)
+        return values
+
+    def look(self) -> Roll:
+        """Ask the scheduler for its workers, and have it move tasks that are stranded."""
+        if self.client.status != "running":
+            raise ConnectionError("The connection to the Dask scheduler is lost.")
+        roll = Roll(*self.client.run_on_scheduler(_tend))
+        self._running, self._due = roll.running, time.monotonic() + _LOOK_EVERY
+        return roll
+
+    def _look_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            self.look()
+
+    def _placing(self, tasks: Sequence[Delayed]) -> AbstractContextManager[Any]:
+        """Only a preference: an idle worker takes tasks over, and so does any from a lost one."""
+        if not self._running or "workers" in dask.get_annotations():
+            return nullcontext()
+        keys = list(dict.fromkeys(_first_keys(tasks)))
+        places: dict[Any, list[str]] = defaultdict(list)
+        for i, key in enumerate(keys):
+            places[key].append(self._running[i * len(self._running) // len(keys)])
+        return dask.annotate(
+            workers=places.__getitem__, allow_other_workers=frozenset(keys).__contains__
+        )
+
+
+def _first_keys(tasks: Sequence[Delayed]) -> Iterator[Any]:
+    """Our tasks that need no other, in order. Dask sends the rest to where their inputs are."""
+    for one in tasks:
+        if isinstance(one, _Task):
+            yield from _first_keys(one.needs) if one.needs else [one.key]
+
+
+def _tend(dask_scheduler: Any) -> tuple[list[str], list[str], bool]:
+    """On the scheduler: a `Roll`, after moving the tasks that Dask would leave waiting for good."""
+    running = list(dask_scheduler.running)
+    paused = [one for one in dask_scheduler.workers.values() if one.status.name == "paused"]
+    if running:
+        # A new worker is offered only the waiting tasks that prefer it, or prefer none.
+        orphans = [one.key for one in dask_scheduler.unrunnable if one.loose_restrictions]
+        dask_scheduler.transitions(dict.fromkeys(orphans, "processing"), f"tend-{time.time()}")
+    if running and (stealing := dask_scheduler.extensions.get("stealing")):
+        # A paused worker's last few tasks never look worth stealing.
+        takers = cycle(running)
+        for worker in paused:
+            for one in list(worker.processing):
+                if one.loose_restrictions or dask_scheduler.valid_workers(one) is None:
+                    stealing.move_task_request(one, worker, next(takers))
+    is_stalled = any(one.processing and not one.executing for one in paused) or not (
+        running or any(one.executing for one in paused)
+    )
+    return sorted(one.address for one in running), sorted(one.address for one in paused), is_stalled

@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes
@@ -15,6 +16,31 @@ from swarmcluster.storage.errors import InputError
 
 INTERPRETER = 345 * MB
 """Python with its libraries, and numba while it compiles, in each process."""
+
+
+# Of its usable memory, a process fills no more than this with its estimate and cached chunks. The
+# rest is for the allocator's slack. It also keeps a default worker below Dask's spilling, at 70%.
+_FILL = 0.85
+_OF_THE_MACHINE = 0.5  # the same for a job's processes together, which are not alone there
+
+
+class WorkerSize(NamedTuple):
+    """What one of a cluster's workers has."""
+
+    threads: int
+    limit: int | None
+    fraction: float = 1.0  # of the limit, at which Dask pauses or restarts it
+
+    def usable(self, job_limit: int | None) -> int | None:
+        """The bytes that a job may plan with."""
+        own = self.limit and int(self.limit * self.fraction)
+        return min(filter(None, [own, job_limit]), default=None)
+
+
+def cache_room(estimate: int, usable: int | None, share: float | None) -> int:
+    """The bytes of chunks that this process may keep, if it has that `share` of its machine."""
+    bounds = [usable and _FILL * usable, share and _OF_THE_MACHINE * share * MEMORY_LIMIT]
+    return max(int(min(filter(None, bounds))) - estimate, 0)
 
 
 @dataclass(frozen=True)
@@ -43,19 +69,17 @@ class Budget:
         return sum(cost.disk for cost in self.stages.values())
 
 
-def budget_of(
-    work: Workload, stages: dict[str, Cost], cluster: list[tuple[int, int | None]] | None
-) -> Budget:
-    """A budget that fits, or an InputError. `cluster` has each worker's threads and memory."""
+def budget_of(work: Workload, stages: dict[str, Cost], cluster: list[WorkerSize] | None) -> Budget:
+    """A budget that fits, or an InputError."""
     job = work.plan.job
     machine = MEMORY_LIMIT  # a container's share, if this is one
     limit = job.memory_limit or machine
     if cluster is not None:
-        for threads, theirs in cluster:
-            budget = Budget(work, stages, len(cluster), threads, shared=False)
-            worker_limit = min(filter(None, [theirs, job.memory_limit]), default=None)
-            _check_memory(budget, limit, worker_limit)
-        return Budget(work, stages, len(cluster), max(threads for threads, _ in cluster), False)
+        for size in cluster:
+            budget = Budget(work, stages, len(cluster), size.threads, shared=False)
+            _check_memory(budget, limit, size)
+        threads = max((size.threads for size in cluster), default=1)
+        return Budget(work, stages, len(cluster), threads, shared=False)
 
     # Results never depend on the number of workers, so take as many as there is room for.
     shared = job.scheduler != "processes"
@@ -67,21 +91,27 @@ def budget_of(
             for stage in stages
         ):
             break
-    _check_memory(budget, limit, limit)
+    _check_memory(budget, limit, WorkerSize(1, limit))
     return budget
 
 
-def _check_memory(budget: Budget, driver_limit: int, worker_limit: int | None) -> None:
-    for who, need, limit in (
-        ("the submitting process", budget.driver_memory, driver_limit),
-        ("each worker", budget.worker_memory, worker_limit),
+def _check_memory(budget: Budget, driver_limit: int, worker: WorkerSize) -> None:
+    usable, reason = worker.usable(budget.work.plan.job.memory_limit), ""
+    if worker.limit and worker.fraction < 1 and usable == worker.usable(None):
+        reason = (
+            f", since Dask stops a worker at {worker.fraction:.0%} of {format_bytes(worker.limit)}"
+        )
+    for who, need, limit, why in (
+        ("the submitting process", budget.driver_memory, driver_limit, ""),
+        ("each worker", budget.worker_memory, usable, reason),
     ):
         stage = max(budget.stages, key=need)
         if limit is not None and need(stage) > limit:
             fewer = ", or run fewer tasks at a time in one process" * (budget.threads > 1)
             raise InputError(
                 f"This job cannot fit: its {stage} stage needs up to {format_bytes(need(stage))} "
-                f"in {who}, and the memory limit is {format_bytes(limit)}. Allow more{fewer}."
+                f"in {who}, and the memory limit is {format_bytes(limit)}{why}. "
+                f"Allow more{fewer}."
             )
 
 

@@ -1,7 +1,8 @@
 """Where a job's tasks run: threads, worker processes, or a cluster that someone else started."""
 
-import importlib.metadata
+import asyncio
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -9,15 +10,19 @@ from typing import Any
 
 import dask
 import numba.core.event
-import numpy as np
+from dask.system import CPU_COUNT
 
-from swarmcluster.clustering.core.tasks import active_client
+from swarmcluster.clustering.core.tasks import active_client, running_on
 from swarmcluster.flows.job import Job
+from swarmcluster.flows.resources.admission import admitting
+from swarmcluster.flows.resources.budget import Budget, cache_room
+from swarmcluster.flows.resources.cluster import Cluster
 from swarmcluster.flows.resources.notices import log
-from swarmcluster.storage.errors import InputError, StoreError
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.store.cache import limit_cache
 from swarmcluster.storage.store.runs import Generation
 
-_WAIT_FOR_WORKERS = 600  # seconds: a batch queue or an autoscaler may be slow to supply the first
 _COMPILING = "swarmcluster-compiling"
 _LOCAL_SETTINGS = {
     # Tasks keep their data in the store. A worker that paused would have nothing to spill, and
@@ -30,124 +35,93 @@ _LOCAL_SETTINGS = {
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**23 + 2**16,
 }
 
+_one_job_at_a_time = threading.Lock()  # for what the jobs of a process share
+_cache_sizes: list[int] = []  # one for each job under way
+
 
 @contextmanager
-def given_cluster(job: Job) -> Iterator[Any]:
-    """The checked client of the job's address or of the caller; None if the job runs here."""
-    if job.scheduler in ("threads", "processes"):
-        yield None
-        return
+def given_cluster(job: Job) -> Iterator[Cluster | None]:
+    """The checked cluster of the job's address or of the caller; None if the job runs here."""
     with ExitStack() as stack:
-        client = active_client() if job.scheduler is None else stack.enter_context(_connect(job))
-        if client is not None:
-            _check_versions(client)
-        yield client
+        if job.scheduler in (None, "threads", "processes"):
+            client = None if job.scheduler else active_client()
+        else:
+            client = stack.enter_context(_connect(job))
+        yield client and stack.enter_context(Cluster(client, job.wait_for_workers).checked())
 
 
 def _connect(job: Job) -> Any:
     from distributed import Client
 
+    logging.getLogger("distributed.client").addFilter(_is_not_our_hanging_up)
     try:
-        return Client(job.scheduler)  # TLS and time-outs come from Dask's own settings
+        # TLS and time-outs come from Dask's own settings.
+        return Client(job.scheduler, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {job.scheduler}: {error}") from error
 
 
-def _check_versions(client: Any) -> None:
-    if not client.nthreads():
-        log.info("Waiting for the cluster's first worker.")
-        try:
-            client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
-        except TimeoutError:
-            raise InputError(f"The cluster got no worker in {_WAIT_FOR_WORKERS} s.") from None
-    # A function of the standard library, which a worker without this package can run too.
-    version, name = importlib.metadata.version, "swarmcluster"
-    found = client.run(version, name, on_error="return")
-    try:
-        found["the scheduler"] = client.run_on_scheduler(version, name)
-    except ImportError as error:
-        found["the scheduler"] = error
-    for place, theirs in found.items():
-        if theirs != version(name):
-            has = f"version {theirs}" if isinstance(theirs, str) else "none"
-            raise InputError(
-                f"The cluster needs swarmcluster {version(name)} everywhere, but {place} has {has}."
-            )
-
-
-def worker_sizes(client: Any) -> list[tuple[int, int | None]]:
-    """Each worker's threads and memory limit."""
-    return list(client.run(_size).values())
-
-
-def _size(dask_worker: Any) -> tuple[int, int | None]:
-    return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit
-
-
-def check_store_access(client: Any, generation: Generation) -> None:
-    """Raise InputError unless every worker can read and write the store."""
-    for worker, outcome in client.run(_read_and_write, generation, on_error="return").items():
-        if isinstance(outcome, InputError | StoreError):
-            raise InputError(
-                f"The worker {worker} cannot reach the output, which must be on a shared disk or "
-                f"in an object store whose credentials the workers have. {outcome}"
-            )
-
-
-def _read_and_write(generation: Generation) -> None:
-    generation.record()
-    generation.workspace().write("access", 0, np.zeros(1))
+def _is_not_our_hanging_up(record: logging.LogRecord) -> bool:
+    """A client that is closed while it seeks a lost scheduler logs that as a long traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 @contextmanager
-def computing(job: Job, client: Any, workers: int) -> Iterator[None]:
-    """Send the tasks inside to `client`, or else to so many threads or processes started here."""
+def computing(budget: Budget, cluster: Cluster | None, generation: Generation) -> Iterator[None]:
+    """Send the tasks inside to `cluster`, or else to threads or processes started here."""
+    job, starts_here = budget.work.plan.job, cluster is None
+    share = 1.0 if budget.shared else 1 / (min(budget.workers, CPU_COUNT) + 1)
     with ExitStack() as stack:
         compiling = _CompilerWatch(_announce_compiling)
         stack.enter_context(numba.core.event.install_listener("numba:compile", compiling))
-        if client is None and job.scheduler == "processes":
-            client = stack.enter_context(_local_processes(workers, job.memory_limit))
+        if not files.is_local(generation.url):  # a disk has the system's own cache
+            estimate = max(map(budget.driver_memory, budget.stages))
+            stack.enter_context(_caching(cache_room(estimate, job.memory_limit, share)))
+        if cluster is None and job.scheduler == "processes":
+            client = stack.enter_context(_local_processes(budget.workers, job.memory_limit))
             client.subscribe_topic(_COMPILING, compiling.on_start)
             client.run(_watch_compiler)
-        if client is None:
+            cluster = Cluster(client, job.wait_for_workers)
+        if cluster is None:
             # A pool of our own, so that no task is still writing when a failed attempt is deleted.
-            pool = stack.enter_context(ThreadPoolExecutor(workers))
-            stack.enter_context(dask.config.set(scheduler="threads", pool=pool))
+            stack.enter_context(running_on(stack.enter_context(ThreadPoolExecutor(budget.workers))))
         else:
-            stack.enter_context(_explaining_lost_workers())
+            each = 1 / (budget.workers + 1) if starts_here else None
+            guard = stack.enter_context(admitting(cluster, budget, generation, each))
+            stack.enter_context(running_on(cluster, guard))
         yield
+
+
+@contextmanager
+def _caching(n_bytes: int) -> Iterator[None]:
+    """The cache is the whole process's, so the job with the least room sets its limit."""
+    try:
+        with _one_job_at_a_time:
+            _cache_sizes.append(n_bytes)
+            limit_cache(min(_cache_sizes))
+        yield
+    finally:
+        with _one_job_at_a_time:
+            _cache_sizes.remove(n_bytes)
+            limit_cache(min(_cache_sizes, default=0))
 
 
 @contextmanager
 def _local_processes(workers: int, memory_limit: int | None) -> Iterator[Any]:
     from distributed import Client, LocalCluster
 
-    with (
-        dask.config.set(_LOCAL_SETTINGS),
-        LocalCluster(
+    # The settings are global, and are needed only now: a restarted worker gets a copy.
+    with _one_job_at_a_time, dask.config.set(_LOCAL_SETTINGS):
+        cluster = LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
             memory_limit=memory_limit,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             silence_logs=logging.CRITICAL,  # a task's error is raised here, and reported once
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+        )
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield client
-
-
-@contextmanager
-def _explaining_lost_workers() -> Iterator[None]:
-    from distributed import KilledWorker
-
-    try:
-        yield
-    except KilledWorker as error:
-        raise StoreError(
-            "Every worker that took one of the tasks died, most likely for lack of memory. "
-            "Finished work is kept: give the workers more, and run the same command again."
-        ) from error
 
 
 class _CompilerWatch(numba.core.event.Listener):  # type: ignore[misc]

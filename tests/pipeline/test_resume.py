@@ -185,3 +185,30 @@ def test_a_schedules_interrupted_run_is_resumed_or_cleared(truth):
     assert stages_run(job) == ["score", "compare", "publish"]
     assert open_run("nightly").changes["previous"] == first.url
     assert len(list(Path("nightly").glob("*.zarr"))) == 2
+
+
+def test_a_schedule_keeps_so_many_of_its_own_runs(command, truth):
+    def add(**settings):
+        schedule = {"output": "nightly", "cron": "0 2 * * *", "id": "id"} | settings
+        return Path(run_job(Job(inputs="data.csv", method="bee", k=4, **schedule)).url).name
+
+    def held():
+        return set(os.listdir("nightly")) - {"zarr.json"}
+
+    first, second = add(), add()
+    assert held() == {first, second}
+    others = ["mine.zarr", "2001-01-01T000000.000Z.zarr", "2002-01-01T000000.000Z.zarr"]
+    open_run("nightly").save(f"nightly/{others[0]}")
+    Path("nightly", others[1], "notes").mkdir(parents=True)
+    Path("nightly", others[2]).symlink_to(others[0])
+    third = add(keep=2)
+    assert held() == {second, third, *others}
+    assert {add(keep=1), *others} == held()
+    command("export nightly out.csv")
+    assert len(open_run("nightly/mine.zarr").labels) == 1200
+
+
+@pytest.mark.parametrize("settings", [{"keep": 2}, {"keep": 0, "cron": "0 2 * * *"}])
+def test_keep_needs_a_schedule_and_at_least_one_run(settings):
+    with pytest.raises(InputError, match="keep"):
+        Job.of(inputs="data.csv", output="nightly", **settings)

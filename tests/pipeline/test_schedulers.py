@@ -3,18 +3,22 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import dask
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster, Security, get_worker
 from samples import blobs
 
 from swarmcluster import open_run
 from swarmcluster.clustering.core.progress import watched_by
+from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.flows import Job, run_job
+from swarmcluster.flows.resources.budget import INTERPRETER
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.store import cache
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +64,7 @@ def test_the_callers_client_does_the_work(address, method):
     with Client(address) as client:
         before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
         np.testing.assert_array_equal(labels("client.zarr", **settings), expected)
-        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
+        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before + 1
 
 
 @pytest.mark.parametrize(("method", "when"), [("ant", "graph"), ("fuzzy", "fit")])
@@ -101,12 +105,116 @@ def test_workers_must_reach_the_store(address):
         labels("memory://only-in-this-process", scheduler=address)
 
 
-def test_a_job_too_large_for_the_workers_is_refused(address, monkeypatch):
+def test_a_job_that_would_pause_the_workers_is_refused(address, monkeypatch):
     from swarmcluster.clustering.core.descriptions import Cost
 
-    monkeypatch.setattr("swarmcluster.BeeKMeans.cost", lambda *_: Cost(3 * 10**9, 0, 0))
-    with pytest.raises(InputError, match=r"cannot fit.* in each worker"):
+    monkeypatch.setattr("swarmcluster.BeeKMeans.cost", lambda *_: Cost(14 * 10**8, 0, 0))
+    with pytest.raises(InputError, match=r"cannot fit.* in each worker.* at 80% of 1.86 GiB"):
         labels("a.zarr", method="bee", scheduler=address)
+
+
+@pytest.fixture
+def client(address, monkeypatch, wait_for):
+    """Any worker that a test pauses runs again after it."""
+    monkeypatch.setattr("swarmcluster.clustering.core.tasks._LOOK_EVERY", 0.1)
+    with Client(address) as connected:
+        yield connected
+        connected.run(pause_at, 0.8)
+        connected.wait_for_workers(2)
+
+
+def sendable(function):
+    """Workers cannot import this file, so the function must travel whole."""
+    function.__module__ = "__main__"
+    return function
+
+
+@sendable
+def pause_at(fraction, dask_worker):
+    dask_worker.memory_manager.memory_pause_fraction = fraction
+
+
+def test_paused_workers_are_named_and_not_waited_for_for_ever(client, command):
+    names, stages = list(client.nthreads()), ["fit"]
+
+    def pause(now):
+        if now.stage in stages:
+            stages.clear()
+            client.run(pause_at, 0.01)
+            while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.running)):
+                time.sleep(0.05)
+
+    with watched_by(pause):
+        line = "run data.csv -o a.zarr --method bee -k 4 --wait-for-workers 0.5"
+        said = command(line, code=1).stderr.splitlines()
+    assert any(line.startswith("Dask has paused tcp://") for line in said)
+    assert all(name in said[-1] for name in names)
+    assert "stayed paused for 0.5 s" in said[-1]
+
+
+def test_a_paused_worker_gives_up_its_last_task(client):
+    first, second = sorted(client.nthreads())
+
+    def pause_the_first():
+        if (worker := get_worker()).address == first:
+            pause_at(0.01, worker)
+            while worker.status.name != "paused":
+                time.sleep(0.05)
+        return worker.address
+
+    places = run_tasks(None, [task(pause_the_first) for _ in range(4)])
+    assert places.count(second) >= 3
+
+
+def test_the_same_tasks_prefer_the_same_workers(client):
+    def preferred():
+        worker = get_worker()
+        return worker.state.tasks[worker.get_current_task()].annotations["workers"][0]
+
+    def where():
+        return get_worker().address
+
+    a, b = sorted(client.nthreads())
+    assert run_tasks(None, [task(preferred) for _ in range(5)]) == [a, a, a, b, b]
+    merged = task(lambda *parts: parts, needs=[task(preferred) for _ in range(4)])
+    assert run_tasks(None, [merged]) == [(a, a, b, b)]
+    for _ in range(3):
+        assert run_tasks(None, [task(where)]) == [a]
+        assert run_tasks(None, [task(where), task(where)]) == [a, b]
+
+
+def test_each_worker_probes_a_name_of_its_own(address):
+    probes = set()
+    with watched_by(lambda now: probes.update(Path("a.zarr").glob("*/pieces/access/*"))):
+        labels("a.zarr", method="bee", scheduler=address)
+    assert len(probes) == 2
+
+
+def test_every_process_caches_within_its_memory_until_the_job_ends(client, tmp_path):
+    def limit():
+        return cache.CACHE._limit
+
+    def limits():
+        return [limit(), *client.run(limit).values()]
+
+    def watch(now):
+        if now.step == "starting" and now.stage == "fit" and restarts:
+            client.restart_workers([min(client.nthreads())])
+        if now.step == "starting" and now.stage == "score":
+            run_tasks(None, [task(int), task(int)])
+            during.extend(limits())
+
+    restarts, during = False, []
+    with watched_by(watch):
+        labels("disk.zarr", method="bee")
+    assert during == [0, 0, 0]
+    restarts, during = True, []
+    with watched_by(watch):
+        labels(f"local://{tmp_path}/url.zarr", method="bee", memory_limit="1800MB")
+    assert min(during) > 0
+    assert during[0] + INTERPRETER < 1.8e9
+    assert max(during[1:]) + INTERPRETER < 0.7 * 2e9
+    assert limits() == [0, 0, 0]
 
 
 def test_a_scheduler_that_is_not_there(command, free_port):

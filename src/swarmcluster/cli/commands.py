@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from swarmcluster.flows.job import Job
     from swarmcluster.flows.run import Run
 
-_OF_ANY_JOB = ("output", "scheduler", "workers", "memory_limit", "overwrite")
+_OF_ANY_JOB = ("output", "scheduler", "workers", "memory_limit", "wait_for_workers", "overwrite")
 
 app = typer.Typer(
     help="Cluster tables, embeddings and documents, from a laptop to a cluster.",
@@ -80,6 +80,7 @@ def run(
     scheduler: flags.Scheduler = None,
     workers: flags.Workers = None,
     memory_limit: flags.MemoryLimit = None,
+    wait_for_workers: flags.WaitForWorkers = None,
     overwrite: flags.Overwrite = None,
     dry_run: flags.DryRun = False,
     as_json: flags.Json = False,
@@ -104,6 +105,7 @@ def predict(
     scheduler: flags.Scheduler = None,
     workers: flags.Workers = None,
     memory_limit: flags.MemoryLimit = None,
+    wait_for_workers: flags.WaitForWorkers = None,
     overwrite: flags.Overwrite = None,
     dry_run: flags.DryRun = False,
     as_json: flags.Json = False,
@@ -120,6 +122,7 @@ def recut(
     scheduler: flags.Scheduler = None,
     workers: flags.Workers = None,
     memory_limit: flags.MemoryLimit = None,
+    wait_for_workers: flags.WaitForWorkers = None,
     overwrite: flags.Overwrite = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -145,6 +148,7 @@ def edit(
     scheduler: flags.Scheduler = None,
     workers: flags.Workers = None,
     memory_limit: flags.MemoryLimit = None,
+    wait_for_workers: flags.WaitForWorkers = None,
     overwrite: flags.Overwrite = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -276,11 +280,9 @@ def _run_directly_or_as_flow(job: "Job") -> "Run":
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if api_url() is None:
         return run_job(job)
-    from swarmcluster.flows.scheduled.flows import flow_for
-    from swarmcluster.flows.scheduled.serve import check_api
+    from swarmcluster.flows.scheduled.serve import run_as_flow
 
-    check_api()
-    return open_run(flow_for(job)(job))
+    return open_run(run_as_flow(job))
 
 
 def _show(done: "Run", as_json: bool) -> None:
