@@ -31,12 +31,11 @@ services:
     command: dask scheduler --port 8786
     ports:
       - 127.0.0.1:8786:8786
+      - 127.0.0.1:8787:8787  # the dashboard
 
   worker:
     <<: *role
     command: dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 2GB
-    environment:
-      DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE: "False"
     depends_on: [scheduler]
     deploy:
       replicas: 2

@@ -13,10 +13,8 @@ spec:
     spec:
       containers:
         - name: worker
-          image: registry.example.com/swarmcluster:0.1.0
+          image: registry.example.com/swarmcluster:0.2.0
           args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --memory-limit, 4GB]
-          env:
-            - {name: DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE, value: "False"}
           envFrom:
             - secretRef: {name: object-store}
           resources:
@@ -26,7 +24,7 @@ spec:
     spec:
       containers:
         - name: scheduler
-          image: registry.example.com/swarmcluster:0.1.0
+          image: registry.example.com/swarmcluster:0.2.0
           args: [dask, scheduler]
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}

@@ -1,6 +1,7 @@
 # For a Prefect work pool, in place of `swarmcluster serve`. The pool's workers need swarmcluster.
 #   prefect work-pool create clustering --type process
 #   prefect deploy --all --prefect-file deploy/prefect.yaml
+# Set no concurrency limit: a series' lease keeps its runs apart, and outlasts a server's restart.
 name: swarmcluster
 
 # The flows are installed, so there is no code to fetch.
@@ -16,9 +17,6 @@ deployments:
     schedules:
       - cron: &nightly "0 2 * * *"
         timezone: Europe/Berlin
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
     parameters:
       job:
         inputs: ["s3://example-bucket/customers/"]
@@ -34,9 +32,6 @@ deployments:
       name: clustering
     schedules:
       - cron: &hourly "30 * * * *"
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
     parameters:
       job:
         model: s3://example-bucket/segments

@@ -12,6 +12,7 @@ from distributed import Client
 from swarmcluster.flows import Job, run_job
 
 NODES = 8
+WAIT = "12h"  # a batch queue can take far longer than a job waits by default
 
 
 def cluster() -> SLURMCluster:
@@ -23,12 +24,11 @@ def cluster() -> SLURMCluster:
         walltime="04:00:00",
         security=True,
         scheduler_options={"dashboard_address": "127.0.0.1:0"},
-        job_script_prologue=["export DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False"],
     )
 
 
 if __name__ == "__main__":
-    job = Job.from_file(sys.argv[1], scheduler=None)
+    job = Job.from_file(sys.argv[1], scheduler=None, wait_for_workers=WAIT)
     with cluster() as nodes, Client(nodes):
         nodes.scale(jobs=NODES)
         print(run_job(job))

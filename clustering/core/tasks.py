@@ -93,16 +93,17 @@ def in_this_thread(function: Callable[..., T], *arguments: Any) -> T:
 
 class _Task(Delayed):
     __slots__ = ("needs",)
-    needs: Sequence[Delayed]
+
+    def __init__(self, plain: Delayed, needs: Sequence[Delayed]) -> None:
+        super().__init__(plain.key, plain.dask)
+        self.needs = needs
 
 
 def task(function: Callable[..., Any], *arguments: Any, needs: Sequence[Delayed] = ()) -> Delayed:
     """`function(*arguments, *results of needs)` as a task. Dask does not look into `arguments`."""
     bound = partial(_call, _guard.get(), partial(function, *arguments))
     plain = delayed(bound, name=function.__name__.strip("_"), pure=False)(*needs)
-    made = _Task(plain.key, plain.dask)
-    made.needs = needs
-    return made
+    return _Task(plain, needs)
 
 
 def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
@@ -229,13 +230,13 @@ class Workers:
 
     def _placing(self, tasks: Sequence[Delayed]) -> AbstractContextManager[Any]:
         """Only a preference: an idle worker takes tasks over, and so does any from a lost one."""
-        if not self._running or "workers" in dask.get_annotations():
+        if not self._running or "workers" in dask.base.get_annotations():
             return nullcontext()
         keys = list(dict.fromkeys(_first_keys(tasks)))
         places: dict[Any, list[str]] = defaultdict(list)
         for i, key in enumerate(keys):
             places[key].append(self._running[i * len(self._running) // len(keys)])
-        return dask.annotate(
+        return dask.base.annotate(
             workers=places.__getitem__, allow_other_workers=frozenset(keys).__contains__
         )
 

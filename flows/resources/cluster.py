@@ -10,7 +10,7 @@ from typing import Any, Self
 import dask
 from dask.delayed import Delayed
 from distributed import KilledWorker
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from swarmcluster.clustering.core.progress import in_stage, report
 from swarmcluster.clustering.core.tasks import Roll, Workers

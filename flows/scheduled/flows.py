@@ -1,36 +1,33 @@
 """The stages as Prefect tasks. Only paths and settings pass through Prefect, and none is cached."""
 
 import logging
-import time
-from typing import Any
+from typing import Any, cast
 
 from swarmcluster.flows.scheduled.settings import switch_off_analytics
 
 switch_off_analytics()
 
 # ruff: noqa: E402
+import httpx
 from prefect import flow, get_run_logger, task
-from prefect.artifacts import (
-    create_progress_artifact,
-    create_table_artifact,
-    update_progress_artifact,
-)
+from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.states import Failed
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.progress import Progress, watched_by
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.pipeline import carry_out
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.results.summary import metric_rows
 from swarmcluster.flows.run import Run
+from swarmcluster.flows.scheduled import failures
+from swarmcluster.flows.scheduled.progress import progress_bar
 from swarmcluster.flows.stages import run_stage
-from swarmcluster.storage.errors import DamageError, InputError
+from swarmcluster.storage.errors import DamageError, InputError, NoWorkerError
 from swarmcluster.storage.store.runs import Generation
 
 RETRY_DELAYS = [5.0, 30.0, 120.0]  # seconds
-_UPDATE_EVERY = 5.0  # seconds between updates of a progress bar, each a request to the API
 
 
 @flow(name="cluster", persist_result=False)
@@ -58,46 +55,50 @@ def _run(job: Job) -> str:
     handler = _ToPrefect()
     log.setLevel(log.level or logging.INFO)
     log.addHandler(handler)
+    failures.leave_out_tracebacks()
     try:
         run = Run(carry_out(job, _as_task))
+    except failures.FOR_THE_USER as error:
+        return cast(str, failures.final_state(error))  # Prefect raises its error to the caller
     finally:
         log.removeHandler(handler)
     for notice in run.notices:
         get_run_logger().warning("%s", notice)
     table = [{"metric": name, "value": value} for name, value in metric_rows(run)]
-    create_table_artifact(table, key="swarmcluster-metrics")
+    try:
+        create_table_artifact(table, key="swarmcluster-metrics")
+    except httpx.HTTPError as error:
+        log.warning("The metrics did not reach Prefect: %s", error)
     return run.url
 
 
 def _as_task(name: str, plan: Plan, generation: Generation) -> None:
-    _stage.with_options(name=name, retry_delay_seconds=RETRY_DELAYS)(name, plan, generation)
+    refusals: list[Exception] = []
+
+    def work() -> Any:
+        try:
+            with progress_bar(name):
+                run_stage(name, plan, generation)
+        except (InputError, DataError) as error:
+            refusals.append(error)  # past Prefect, which would record its text
+            return Failed(message="The input was refused.")
+        return None
+
+    task(
+        name=name,
+        retries=len(RETRY_DELAYS),
+        retry_delay_seconds=RETRY_DELAYS,
+        retry_condition_fn=_should_retry,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+    )(work)()
+    for error in refusals:
+        raise error
 
 
 def _should_retry(_task: Any, _task_run: Any, state: Any) -> bool:
-    return not isinstance(state.data, InputError | DataError | DamageError)
-
-
-@task(
-    retries=len(RETRY_DELAYS),
-    retry_condition_fn=_should_retry,
-    cache_policy=NO_CACHE,
-    persist_result=False,
-)
-def _stage(name: str, plan: Plan, generation: Generation) -> None:
-    artifact: Any = create_progress_artifact(0.0, description=name)
-    due = time.monotonic() + _UPDATE_EVERY
-
-    def show(progress: Progress) -> None:
-        nonlocal due
-        stage, step, done, total = progress
-        if time.monotonic() > due:
-            description = f"{stage}: {step}, {done:,} of {total:,}"
-            update_progress_artifact(artifact, 100 * done / max(total, 1), description)
-            due = time.monotonic() + _UPDATE_EVERY
-
-    with watched_by(show):
-        run_stage(name, plan, generation)
-    update_progress_artifact(artifact, 100.0, name)
+    error = state.data
+    return isinstance(error, Exception) and not isinstance(error, DamageError | NoWorkerError)
 
 
 class _ToPrefect(logging.Handler):

@@ -1,5 +1,6 @@
 """Run jobs on their schedules through a Prefect server."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,9 @@ from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.scheduled.settings import api_url, switch_off_analytics
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.store import runs
+
+# Prefect doubles its pause from 2 s, so a request outlasts 8 minutes without a server, not one.
+_API_RETRIES = "8"
 
 
 def serve_jobs(jobs: Sequence[Job]) -> None:
@@ -21,16 +25,34 @@ def serve_jobs(jobs: Sequence[Job]) -> None:
         job.check_params()
         runs.check_output(job.output, runs.SERIES)
     switch_off_analytics()
+    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", _API_RETRIES)
     deployments = [_deployment(job) for job in jobs]
-    check_api()
+    _check_api()
     from prefect import serve
 
     for job in jobs:
         log.info("Serving %s at %r (%s), into %s.", job.name, job.cron, job.timezone, job.output)
-    serve(*deployments, print_starting_message=False)
+    # One process a job, and one more for the runs that will find their series in use.
+    serve(*deployments, limit=len(jobs) + 1, print_starting_message=False)
 
 
-def check_api() -> None:
+def run_as_flow(job: Job) -> str:
+    """Carry a job out now, through the configured API, and return where the run is."""
+    _check_api()
+    import httpx
+
+    from swarmcluster.flows.scheduled.flows import flow_for
+
+    try:
+        return str(flow_for(job)(job))
+    except httpx.TransportError as error:
+        raise StoreError(
+            f"The Prefect API has stopped answering: {error}. Finished work is kept: run the same "
+            "command again."
+        ) from error
+
+
+def _check_api() -> None:
     """Raise unless a Prefect API is configured, and answers."""
     if api_url() is None:
         raise InputError(
@@ -49,7 +71,6 @@ def check_api() -> None:
 
 
 def _deployment(job: Job) -> Any:
-    from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
     from prefect.client.schemas.schedules import CronSchedule
     from prefect.types.entrypoint import EntrypointType
     from pydantic import ValidationError
@@ -61,10 +82,9 @@ def _deployment(job: Job) -> Any:
             name=job.name or job.method,
             schedules=[CronSchedule(cron=job.cron or "", timezone=job.timezone)],
             parameters={"job": job.model_dump(mode="json", exclude_defaults=True)},
-            # A run that falls due while the last is under way is dropped, so none piles up.
-            concurrency_limit=ConcurrencyLimitConfig(
-                limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
-            ),
+            # The series' lease keeps runs apart. Prefect's limit would too, but a server that
+            # restarts forgets who holds it, and then ends the run.
+            concurrency_limit=None,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
     except ValidationError as error:

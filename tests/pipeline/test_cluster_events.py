@@ -9,7 +9,7 @@ from pathlib import Path
 import dask
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, Event, LocalCluster, get_worker
 
 from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.clustering.core.tasks import active_client, run_tasks, task
@@ -178,3 +178,19 @@ def test_jobs_at_once_keep_their_own_schedulers(empty):
     assert len(set(pools)) == 3
     assert [client is not None for client in clients] == [False, False, True]
     assert not any(settings)
+
+
+def test_an_adaptive_cluster_grows_and_shares_tasks_that_prefer_one_worker(empty):
+    def work():
+        if get_worker().address == first:
+            Event("helped").wait(240)
+        else:
+            Event("helped").set()
+        return get_worker().address
+
+    empty.scale(1)
+    with Client(empty) as client:
+        client.wait_for_workers(1)
+        (first,) = client.nthreads()
+        empty.adapt(minimum=1, maximum=2, interval="100ms", target_duration="100ms")
+        assert len(set(run_tasks(None, [task(work) for _ in range(6)]))) == 2

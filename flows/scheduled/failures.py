@@ -1,0 +1,35 @@
+"""What Prefect is told of an error that is meant for the user: one message, and no cell's text."""
+
+import logging
+import re
+from typing import Any
+
+from prefect.states import Cancelled, Failed
+
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.storage.errors import InputError, StoreError
+
+FOR_THE_USER = (InputError, DataError, StoreError)
+
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_CELL = re.compile(rf"(, column {_QUOTED}: )(?:(the weight is ){_QUOTED}, but|{_QUOTED})")
+_IN_USE = "is being written by process"
+
+
+def final_state(error: Exception) -> Any:
+    """The flow run's state. Its error stays in this process, and is raised to a caller here."""
+    message = _CELL.sub(
+        lambda cell: cell[1] + ("the weight" if cell[2] else "the value"), str(error)
+    )
+    is_overlap = isinstance(error, StoreError) and _IN_USE in message
+    return (Cancelled if is_overlap else Failed)(message=message, data=error)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], FOR_THE_USER))
+
+
+def leave_out_tracebacks() -> None:
+    """Prefect logs one at each level that an error passes, with its whole text."""
+    for name in ("task_runs", "flow_runs", "engine"):
+        logging.getLogger(f"prefect.{name}").addFilter(_is_news)
