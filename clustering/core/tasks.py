@@ -95,7 +95,7 @@ class _Task(Delayed):
     __slots__ = ("needs",)
 
     def __init__(self, plain: Delayed, needs: Sequence[Delayed]) -> None:
-        super().__init__(plain.key, plain.dask)
+        super().__init__(plain.key, plain.dask)  # type: ignore[no-untyped-call]
         self.needs = needs
 
 

@@ -99,7 +99,12 @@ def test_half_a_run_is_not_a_run_and_finished_stages_are_skipped(truth):
     interrupt(job, "label")
     with pytest.raises(InputError, match="not finished"):
         open_run("a.zarr")
-    assert stages_run(job.model_copy(update={"workers": 1})) == ["label", "score", "publish"]
+    assert stages_run(job.model_copy(update={"workers": 1})) == [
+        "label",
+        "score",
+        "stability",
+        "publish",
+    ]
     assert stages_run(job) == []
 
 
@@ -182,7 +187,7 @@ def test_a_schedules_interrupted_run_is_resumed_or_cleared(truth):
     interrupt(job.model_copy(update={"k": 3}), "fit")
     interrupt(job, "score")
     assert open_run("nightly").url == first.url
-    assert stages_run(job) == ["score", "compare", "publish"]
+    assert stages_run(job) == ["score", "stability", "compare", "publish"]
     assert open_run("nightly").changes["previous"] == first.url
     assert len(list(Path("nightly").glob("*.zarr"))) == 2
 
