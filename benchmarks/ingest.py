@@ -126,7 +126,10 @@ def on_workers(n: int) -> None:
             seconds[workers].append(done.json["seconds"]["ingest"])
             shutil.rmtree(Path(name, "run.zarr"))
     one, two = (float(np.median(times)) for times in seconds.values())
-    print_table(["20 CSV files", "One worker, s", "Two, s", "Speed-up"], [[f"{4 * n:,} rows", one, two, one / two]])
+    print_table(
+        ["20 CSV files", "One worker, s", "Two, s", "Speed-up"],
+        [[f"{4 * n:,} rows", one, two, one / two]],
+    )
 
 
 def main() -> None:

@@ -11,6 +11,5 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f'{purpose} needs {error.name}. In swarmcluster\'s folder, run: pip install ".[{extra}]"'
-        ) from None
+        advice = f'In the checkout, run: pip install ".[{extra}]"'
+        raise InputError(f"{purpose} needs {error.name}. {advice}") from None

@@ -8,13 +8,14 @@ import math
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmcluster.storage import files
+from swarmcluster.storage import files, write_behind
 from swarmcluster.storage.errors import DamageError
 from swarmcluster.storage.store.cache import CACHE
 
@@ -80,17 +81,18 @@ class StoredArray:
             self.write_encoded((start + at) // self.chunk_rows, data)
 
         firsts = range(0, len(values) if values.size else 0, self.chunk_rows)
-        list(files.each(self.url, write_chunk, firsts))
+        each = map if write_behind.is_on() else partial(files.each, self.url)
+        list(each(write_chunk, firsts))
 
     def write_encoded(self, number: int, data: Array) -> None:
         """Store one whole chunk that is already in the array's encoding, as uint8."""
-        url = self._chunk_url(number)
-        parts: list[Any] = [data, _checksum(data)]
+        if files.is_local(url := self._chunk_url(number)):
+            files.put(url, data, _checksum(data))
+            return
+        stored = b"".join([data.data, _checksum(data)])
+        write_behind.write(url, len(stored), partial(files.put, url, stored))
         if self._is_cached:
-            parts = [b"".join(parts)]
-        files.put(url, *parts)
-        if self._is_cached:
-            CACHE.put((url, self.stamp), parts[0])
+            CACHE.put((url, self.stamp), stored)
 
     def describe(self, dims: Sequence[str] | None) -> None:
         """Write the metadata, without which `open_array` and zarr cannot read the chunks."""
@@ -143,7 +145,9 @@ class StoredArray:
     def _chunks(self, numbers: Sequence[int]) -> Any:
         urls = [self._chunk_url(number) for number in numbers]
         held = {url: CACHE.get((url, self.stamp)) for url in urls}
-        fetched = files.each(self.url, files.get, [url for url in urls if held[url] is None])
+        if lacking := [url for url in urls if held[url] is None]:
+            write_behind.wait_for(f"{self.url}/")
+        fetched = files.each(self.url, files.get, lacking)
         for number, url in zip(numbers, urls, strict=True):
             stored = held[url] or next(fetched)
             if stored is None:

@@ -18,7 +18,7 @@ from typing import Any, TypedDict, cast
 
 import numpy as np
 
-from swarmcluster.storage import files
+from swarmcluster.storage import files, write_behind
 from swarmcluster.storage.errors import DamageError
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray, StoredSparse
@@ -44,6 +44,7 @@ def save_nested(url: str, value: Any, home: str) -> Outline:
     writer = _Writer(url, home, old)
     tree = writer.encode(value, "")
     list(files.each(url, operator.call, writer.writes))
+    write_behind.wait_for("")  # the outline vouches for all that was written before it
     outline = Outline(tree=tree, checksum=_checksum(tree), pieces=sorted(writer.pieces))
     arrays.create_group(url, outline)
     for name in old() if writer.taken else []:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from swarmcluster.storage import files
+from swarmcluster.storage import files, write_behind
 from swarmcluster.storage.store import arrays, nested
 from swarmcluster.storage.store.arrays import StoredArray, StoredSparse
 
@@ -30,7 +30,8 @@ class StoreWorkspace:
 
     def discard(self, name: str) -> None:
         """Free all blocks of a name."""
-        files.remove(self._url(nested.PIECES, name))
+        write_behind.wait_for(url := self._url(nested.PIECES, name))
+        files.remove(url)
 
     def save(self, name: str, value: Any) -> None:
         """Replace a checkpoint, wholly or not at all."""
