@@ -30,7 +30,7 @@ for _ in range(60):
     try:
         (fs := s3fs.S3FileSystem()).mkdir("bucket")
         break
-    except OSError:
+    except Exception:
         time.sleep(1)
 fs.put(sys.argv[1], "bucket/in", recursive=True)
 """

@@ -17,6 +17,8 @@ from swarmcluster.clustering.neighbors.partitions import to_row_order
 from swarmcluster.clustering.neighbors.scan import query
 from swarmcluster.clustering.neighbors.search import Graph
 
+_OUTPUTS = {"labels": "int32", "pheromone": "float32", "strength": "float32", "distance": "float32"}
+
 
 class NodeValues(NamedTuple):
     """What the outputs are looked up in. `labels`, `pheromone` and `levels` are (nodes,)."""
@@ -49,12 +51,19 @@ def of_nodes(index: Index, graph: Graph, values: NodeValues, workspace: Workspac
     sizes = [piece.shape[0] for piece in graph["distances"]]
     nodes = Rows.without_features(sizes, distances=graph["distances"])
     by_partition = map_blocks("labelling", nodes, workspace, "ant.nodes", _of_partition, values)
-    return to_row_order(index["routes"], by_partition, workspace, "ant.rows")
+    return to_row_order(index["routes"], by_partition, workspace, "ant.rows", _unpacked)
 
 
 def _of_partition(block: Block, values: NodeValues) -> dict[str, Array]:
     nearest = block.columns["distances"][:, 0].copy()
-    return values.at(slice(block.start, block.start + len(nearest))) | {"distance": nearest}
+    found = values.at(slice(block.start, block.start + len(nearest))) | {"distance": nearest}
+    bits = [found[name].astype(kind, copy=False).view(np.int32) for name, kind in _OUTPUTS.items()]
+    return {"packed": np.column_stack(bits)}
+
+
+def _unpacked(columns: dict[str, Array]) -> dict[str, Array]:
+    outputs = zip(_OUTPUTS.items(), columns["packed"].T, strict=True)
+    return {name: bits.view(kind) for (name, kind), bits in outputs}
 
 
 def of_new_rows(

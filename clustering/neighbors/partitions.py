@@ -5,7 +5,7 @@ are. Equal rows reach the same partition, which is how they are merged without a
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypedDict
 
 import numpy as np
@@ -154,8 +154,16 @@ def discard_shuffle(workspace: Workspace, name: str) -> None:
         workspace.discard(f"{name}.sorted.{key}")
 
 
-def to_row_order(routes: Routes, by_partition: Columns, workspace: Workspace, name: str) -> Columns:
-    """Values held for each partition's nodes, as values for each block's rows."""
+_Unpack = Callable[[dict[str, Array]], dict[str, Array]]
+
+
+def to_row_order(
+    routes: Routes, by_partition: Columns, workspace: Workspace, name: str, unpack: _Unpack = dict
+) -> Columns:
+    """Values held for each partition's nodes, as values for each block's rows.
+
+    Columns may travel as one array, which takes fewer requests. `unpack` then parts them again.
+    """
     tasks = [
         task(_for_arrivals, {k: v[p] for k, v in by_partition.items()}, nodes, workspace, name, p)
         for p, nodes in enumerate(routes["nodes"])
@@ -170,12 +178,12 @@ def to_row_order(routes: Routes, by_partition: Columns, workspace: Workspace, na
         zip(routes["block_sizes"], routes["places"], strict=True)
     ):
         received = inbox(outboxes, batch)
-        tasks.append(task(_for_rows, received, places, sizes, workspace, name, first_block))
+        tasks.append(task(_for_rows, received, places, sizes, unpack, workspace, name, first_block))
         first_block += len(sizes)
     batches = run_tasks("restoring the rows' order", tasks)
     for key in by_partition:
         workspace.discard(f"{name}.arrived.{key}")
-    return {key: [piece for batch in batches for piece in batch[key]] for key in by_partition}
+    return {key: [piece for batch in batches for piece in batch[key]] for key in batches[0]}
 
 
 def _for_arrivals(
@@ -189,14 +197,20 @@ def _for_arrivals(
 
 
 def _for_rows(
-    received: Inbox, places: Piece, sizes: list[int], workspace: Workspace, name: str, first: int
+    received: Inbox,
+    places: Piece,
+    sizes: list[int],
+    unpack: _Unpack,
+    workspace: Workspace,
+    name: str,
+    first: int,
 ) -> Columns:
     blocks = np.split(places[:], np.cumsum(sizes[:-1], dtype=int))
     columns = {}
     for key in received.columns:
-        values = received.read(key)
-        columns[key] = [
-            workspace.write(f"{name}.{key}", first + i, values.take(at, axis=0))
-            for i, at in enumerate(blocks)
-        ]
+        for part, values in unpack({key: received.read(key)}).items():
+            columns[part] = [
+                workspace.write(f"{name}.{part}", first + i, values.take(at, axis=0))
+                for i, at in enumerate(blocks)
+            ]
     return columns

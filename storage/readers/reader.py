@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import IO, Any, ClassVar, Self
+from typing import IO, Any, ClassVar, Self, cast
 
 import chardet
 import fsspec
@@ -17,6 +17,7 @@ import pyarrow as pa
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers.ranges import RangeFile
 
 MOST_COLUMNS = 100_000  # whole transcriptomes have 60,000
 MOST_ROW_CHARACTERS = 2**26
@@ -212,8 +213,10 @@ def _open_url(file: InputFile, read_ahead: bool) -> IO[bytes]:
     if files.is_local(file.url):
         return open(file.url, "rb")
     fs, path = fsspec.url_to_fs(file.url)
-    options = {"block_size": BATCH_BYTES, "cache_type": "readahead" if read_ahead else "none"}
-    return fs.open(path, "rb", **options if fs.async_impl else {})  # type: ignore[no-any-return]
+    if fs.async_impl and file.size and not read_ahead:
+        return cast(IO[bytes], RangeFile(file.url, file.size))
+    options = {"block_size": BATCH_BYTES} if fs.async_impl else {}
+    return cast(IO[bytes], fs.open(path, "rb", **options))
 
 
 def _only_file(archive: zipfile.ZipFile) -> IO[bytes]:

@@ -129,7 +129,7 @@ def test_input_that_changes_while_it_is_read_is_refused(truth):
         run_job(Job(inputs="data.csv", output="a.zarr"))
 
 
-@pytest.mark.parametrize("files_that_fit", [0, 3, 20, 40])
+@pytest.mark.parametrize("files_that_fit", [0, 3, 15, 25])
 def test_a_full_disk_loses_no_earlier_run(command, truth, monkeypatch, files_that_fit):
     command(BEE)
     earlier, room = open_run("a.zarr").labels, iter(range(files_that_fit))

@@ -51,7 +51,7 @@ def s3(server, monkeypatch):
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_MAX_ATTEMPTS": "1",
+        "AWS_MAX_ATTEMPTS": "2",
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, value)

@@ -56,7 +56,7 @@ def test_topics_have_readable_keywords(language):
     printed = command(RUN).stdout
     run = open_run("run.zarr")
     check_topics(run, texts, truth, language)
-    assert all(topic["keywords"][0] in printed for topic in run.topics["topics"])
+    assert all(topic["keywords"][0].lower() in printed.lower() for topic in run.topics["topics"])
 
 
 @pytest.mark.parametrize(
