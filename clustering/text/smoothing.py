@@ -18,9 +18,9 @@ from swarmcluster.clustering.preprocessing.sparse import Reduction, in_columns, 
 # A round is taken for each of these that the mean number of terms in a document is below. A longer
 # text has enough words of its own, and smoothing would only blur related subjects.
 _SHORT = (48, 24)
-# Averaging draws all terms toward the mean document, so that is taken out. A little of it stays, or
-# two subjects would be opposites, and a text on both would have no direction.
-_MEAN_KEPT = 0.1
+# Averaging draws all terms toward the mean document, so half of that is taken out. With much more
+# gone, the texts of a subject that outnumbers all others would have no common direction.
+_MEAN_KEPT = 0.5
 
 
 def smooth(rows: Rows, reduction: Reduction) -> Reduction:
