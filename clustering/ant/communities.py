@@ -18,6 +18,7 @@ from swarmcluster.clustering.kernels.jit import Array
 
 _SWEEPS_IN_MEMORY = 10
 _TOLERANCE = 0.005  # sweeps end early when under this share of the nodes move
+_LEAST_CROSSING = 0.01
 _RUN = 64  # nodes in a row are visited together, which keeps their arcs in the cache
 
 _Rows = tuple[int, Array, Array, Array]  # the first node, then CSR starts, targets and flows
@@ -47,6 +48,20 @@ def find_communities(walk: Walk, gamma: float, effort: Effort, rng: np.random.Ge
         groups = _louvain(*_contract(graph, weights, agreed), gamma, rng)[agreed]
         labels, complete = groups[labels], complete or groups.max() + 1 == len(groups)
     return sweep(labels)
+
+
+def coarsen(walk: Walk, labels: Array, resolution: float, rng: np.random.Generator) -> Array:
+    """For each of the groups that `labels` number, its community at a `resolution` below 1.
+
+    Modularity sets its bar by the number of groups, so among hundreds it would join any two that
+    touch. A border that hardly any of the lighter group's ants cross is therefore ignored.
+    """
+    flows = walk.between(labels)[0].tocoo()
+    weights = bincount(labels, walk.weights, flows.shape[0])
+    flows.data[
+        flows.data < _LEAST_CROSSING * np.minimum(weights[flows.row], weights[flows.col])
+    ] = 0
+    return _louvain(flows.tocsr(), weights, resolution / weights.sum(), rng)
 
 
 def renumber(labels: Array) -> Array:

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from swarmcluster.clustering.ant.agglomeration import Groups, Merge
 from swarmcluster.clustering.ant.borders import join_communities
-from swarmcluster.clustering.ant.communities import Effort, find_communities
+from swarmcluster.clustering.ant.communities import Effort, coarsen, find_communities
 from swarmcluster.clustering.ant.links import bridge_islands
 from swarmcluster.clustering.ant.tree import shaved_shares, shaving_levels
 from swarmcluster.clustering.ant.tree_kernels import bincount
@@ -24,6 +24,9 @@ from swarmcluster.clustering.kernels.jit import Array
 
 # The clusters must be stable from seed to seed. Leaves serve only for finer cuts.
 _THOROUGH, _QUICK = Effort(sweeps=10, tries=24), Effort(sweeps=3, tries=1)
+# In few dimensions every border is short, so modularity cuts a class at each slight narrowing. Its
+# resolution there falls with the intrinsic dimension. The power was chosen on real sets.
+_FULL_DIMENSION, _DIMENSION_POWER = 8, 1.5
 _MOST_BORDERS = 12  # of a leaf, so that merging takes nearly linear time where all leaves touch
 # Factors on the cost that put merges in order: those within a cluster, then those of a cluster that
 # is under `min_size`, then those between clusters.
@@ -46,12 +49,13 @@ def grow_flow_tree(
     walk: Walk,
     points: list[Piece],
     heights: Piece,
+    dimension: float,
     resolution: float,
     sizes: Array,
     min_size: float,
     rng: np.random.Generator,
 ) -> FlowTree:
-    """The ranked tree. A higher `resolution` gives smaller leaves.
+    """The ranked tree. A higher `resolution` gives smaller leaves. `dimension` is intrinsic.
 
     A group is a branch only if its nodes' `sizes` sum to at least `min_size`.
     """
@@ -59,6 +63,9 @@ def grow_flow_tree(
     communities = find_communities(walk, 1 / weights.sum(dtype=float), _THOROUGH, rng)
     means, mass = _means(points, weights, communities)
     joined = join_communities(walk, points, communities, means, rng)
+    if dimension < _FULL_DIMENSION:
+        coarser = (dimension / _FULL_DIMENSION) ** _DIMENSION_POWER
+        joined = coarsen(walk, joined[communities], coarser, rng)[joined]
 
     # These weights give each community the null model that it would have as a graph of its own.
     scaled = weights / np.sqrt(mass, dtype=np.float32)[communities]

@@ -171,7 +171,8 @@ def grow(arcs: Arcs, points: list[Piece], nodes: Nodes, settings: Settings, seed
     else:
         walk = Walk.on(arcs, settings.n_near, weights)
         rng = block_rng(seed, 9)
-        tree = grow_flow_tree(walk, points, nodes["heights"], settings.resolution, *limit, rng)
+        scales = nodes["outer_dimension"], settings.resolution
+        tree = grow_flow_tree(walk, points, nodes["heights"], *scales, *limit, rng)
         walk.discard()
     name = settings.tree_name
     return _map_pieces(tree, lambda key, piece: arcs.workspace.write(f"{name}.{key}", 0, piece))
