@@ -18,7 +18,7 @@ from swarmcluster.clustering.kernels.jit import Array
 
 _SWEEPS_IN_MEMORY = 10
 _TOLERANCE = 0.005  # sweeps end early when under this share of the nodes move
-_LEAST_CROSSING = 0.01
+_LEAST_CROSSING = 0.02  # so Gaussians 5.5σ apart stay apart
 _RUN = 64  # nodes in a row are visited together, which keeps their arcs in the cache
 
 _Rows = tuple[int, Array, Array, Array]  # the first node, then CSR starts, targets and flows

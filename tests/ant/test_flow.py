@@ -12,7 +12,7 @@ from swarmcluster.clustering.ant import walk as walk_module
 from swarmcluster.clustering.ant.agglomeration import Groups
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.borders import join_communities
-from swarmcluster.clustering.ant.communities import Effort, find_communities
+from swarmcluster.clustering.ant.communities import Effort, coarsen, find_communities
 from swarmcluster.clustering.ant.walk import Walk
 from swarmcluster.clustering.ant.walk_kernels import move_nodes
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
@@ -78,6 +78,15 @@ def test_communities_are_the_separate_groups(monkeypatch, pairs):
     assert same_partition(
         find_communities(walk_on(x), 1 / 3000, Effort(2, 2), np.random.default_rng(0)), truth
     )
+
+
+@pytest.mark.parametrize(("apart", "joined"), [(3, True), (5.5, False)])
+def test_among_many_groups_only_those_with_a_busy_border_are_joined(apart, joined):
+    rng, groups = np.random.default_rng(0), np.arange(12_000, dtype="i4") % 40
+    x = rng.normal(size=(len(groups), 4)).astype("f4")
+    x[:, 0] += 50 * (groups // 2) + apart * (groups % 2)
+    found = coarsen(walk_on(x), groups, 0.05, rng)
+    assert same_partition(found, np.arange(40) // (2 if joined else 1))
 
 
 @given(st.integers(0, 99), st.integers(2, 12))

@@ -62,6 +62,12 @@ def test_frequent_words_of_short_texts_are_no_topics(k):
     assert adjusted_rand_score([one for (one,) in topics], model.labels_) > 0.9
 
 
+def test_a_subject_that_outnumbers_the_others_stays_whole():
+    texts, topics = generated(2000, [90, 5, 5], mixed=0)
+    labels = fitted(texts, n_clusters=3).labels_
+    assert adjusted_rand_score([one for (one,) in topics], labels) > 0.8
+
+
 def test_second_topics_go_to_mixed_texts():
     texts, topics = generated(1500, [1] * 6)
     placed = fitted(texts, n_clusters=6).member_of_[:, 1] >= 0
