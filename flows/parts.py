@@ -6,6 +6,7 @@ A change here, or to a method's `Model`, changes the format. It then needs a ste
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection
 from functools import cached_property
 from typing import (
@@ -23,10 +24,12 @@ from typing import (
 from swarmcluster.flows.encoder.declared import Encoder
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import estimator_class
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
 from swarmcluster.storage.store.earlier_defaults import settings_in_version
-from swarmcluster.storage.store.runs import ROWS, TABLE, Generation
+from swarmcluster.storage.store.runs import ROWS, TABLE, Generation, published
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.estimator import Clusterer
@@ -46,6 +49,14 @@ PREVIOUS_CLUSTER = "previous_cluster"
 """The output that holds each ID's cluster in the previous run."""
 
 
+class Origin(TypedDict):
+    """Where a prediction's model is. Only that very generation will do."""
+
+    url: str  # of its run
+    relative: str | None  # the same from the prediction, for when both are moved
+    generation: str
+
+
 class Record(TypedDict):
     """How a run was made. It is the generation's own attributes."""
 
@@ -57,6 +68,7 @@ class Record(TypedDict):
     versions: dict[str, str]
     created: str
     stages: dict[str, float]  # the seconds of each finished stage
+    origin: NotRequired[Origin]  # in a prediction; those of version 1 hold their model instead
 
 
 class Transform(TypedDict):
@@ -147,6 +159,22 @@ class Edits(TypedDict):
 
     unedited: Shapes  # by the model's labels
     steps: list[Merge | Split]
+
+
+class Space(TypedDict):
+    """The part of a `Transform` that is needed to show results."""
+
+    metric: str
+    places: list[list[str]]
+    offset: Array
+
+
+class Digest(TypedDict):
+    """What results need of the transform, the model and the edits. It tells of no row."""
+
+    space: Space
+    numbers: Array  # for each of the model's labels
+    edits: list[dict[str, list[int]]]  # the numbers that each step went `from` and `to`
 
 
 class FitCost(TypedDict):
@@ -345,44 +373,62 @@ class _Part(Generic[T]):
 
     def __get__(self, parts: Parts, owner: type) -> T:
         if self.name not in vars(parts):
-            vars(parts)[self.name] = self.load(parts.generation)
+            vars(parts)[self.name] = self.load(parts)
         return cast(T, vars(parts)[self.name])
 
     def __set__(self, parts: Parts, value: T) -> None:
         vars(parts).pop(self.name, None)
-        self.save(parts.generation, value)
+        self.save(parts, value)
 
-    def load(self, generation: Generation) -> Any:
-        return generation.load(self.name)
+    def load(self, parts: Parts) -> Any:
+        return parts.generation.load(self.name)
 
-    def save(self, generation: Generation, value: T) -> None:
-        generation.save(self.name, value)
+    def save(self, parts: Parts, value: T) -> None:
+        parts.generation.save(self.name, value)
 
 
 class _Checkpoint(_Part[T]):
     """A part that is kept in the workspace. It is None until it is assigned."""
 
-    def load(self, generation: Generation) -> Any:
-        return generation.workspace().load(self.name)
+    def load(self, parts: Parts) -> Any:
+        return parts.generation.workspace().load(self.name)
 
-    def save(self, generation: Generation, value: T) -> None:
-        generation.workspace().save(self.name, value)
+    def save(self, parts: Parts, value: T) -> None:
+        parts.generation.workspace().save(self.name, value)
+
+
+class _OfTheModel(_Part[T]):
+    """A part that can hold training rows, so that a prediction reads it from its model's run.
+
+    What is assigned in a prediction is a checkpoint, and goes when the run is published.
+    """
+
+    def load(self, parts: Parts) -> Any:
+        if parts.origin is None:
+            return parts.generation.load(self.name)
+        held = parts.generation.workspace().load(self.name)
+        return getattr(parts.fitted, self.name) if held is None else held
+
+    def save(self, parts: Parts, value: T) -> None:
+        home = parts.generation
+        (home if parts.origin is None else home.workspace()).save(self.name, value)
 
 
 class Parts:
     """The parts of one generation. Reading an attribute loads it, and assigning to it stores it."""
 
-    transform: _Part[Transform] = _Part()
+    transform: _Part[Transform] = _OfTheModel()
     preparation: _Part[Preparation] = _Part()
     choice: _Part[Choice] = _Part()
-    model: _Part[StoredModel] = _Part()
+    model: _Part[StoredModel] = _OfTheModel()
     cost: _Part[FitCost] = _Part()
-    edits: _Part[Edits | None] = _Part()
+    edits: _Part[Edits | None] = _OfTheModel()
     numbering: _Part[Numbering] = _Part()
     scores: _Part[Scores] = _Part()
     stability: _Part[Array | None] = _Part()  # by label; NaN where no refit could tell
     topics: _Part[Topics | None] = _Part()
     changes: _Part[Changes] = _Part()  # only with a previous run
+    digest: _Part[Digest] = _Part()  # only with an `origin`
 
     prepared: _Checkpoint[PreparedBlocks] = _Checkpoint()
     first_centres: _Checkpoint[Array | None] = _Checkpoint()
@@ -403,6 +449,68 @@ class Parts:
     @cached_property
     def job(self) -> Job:
         return Job.of(**self.record["settings"], output=self.url)
+
+    @property
+    def origin(self) -> Origin | None:
+        return self.record.get("origin")
+
+    @property
+    def fitted(self) -> Parts:
+        """The run that holds the model: this one, unless it is a prediction."""
+        if (origin := self.origin) is None:
+            return self
+        places = [origin["url"]]
+        if origin["relative"] and files.is_local(self.url):
+            places.insert(0, os.path.realpath(f"{self.url}/{origin['relative']}"))
+        for url in places:
+            if (found := published(url)) is not None and found.name == origin["generation"]:
+                return Parts(found)
+        raise InputError(
+            f"{self.url} is a prediction, and this needs its model, which is no longer at "
+            f"{origin['url']}. Put that run back, or use it where it is now."
+        )
+
+    def as_origin(self, prediction: str) -> Origin:
+        """How a prediction at this location refers to this run."""
+        is_near = files.is_local(self.url) and files.is_local(prediction)
+        ends = map(os.path.realpath, (self.url, prediction))
+        relative = os.path.relpath(*ends) if is_near else None
+        return Origin(url=self.url, relative=relative, generation=self.generation.name)
+
+    def digested(self) -> Digest:
+        """The stored `digest`, or the same from the run's own model."""
+        if self.origin is not None:
+            return self.digest
+        transform = self.transform
+        return Digest(
+            space=Space(
+                metric=transform["metric"], places=transform["places"], offset=transform["offset"]
+            ),
+            numbers=self.unedited["numbers"],
+            edits=[
+                {"from": list(step["merged"]), "to": step["merged"][:1]}
+                if "merged" in step
+                else {"from": [step["cluster"]], "to": sorted(step["numbers"].tolist())}
+                for step in (self.edits["steps"] if self.edits else [])
+            ],
+        )
+
+    def declared(self) -> list[str]:
+        """The names of the parts that this run stores once it is published."""
+        left_out = _Checkpoint | _OfTheModel if self.origin else _Checkpoint
+        has = {"changes": "compare" in self.record["stages"], "digest": self.origin is not None}
+        return [
+            name
+            for name, part in vars(Parts).items()
+            if isinstance(part, _Part) and not isinstance(part, left_out) and has.get(name, True)
+        ]
+
+    def check_whole(self) -> None:
+        """Read a published run, and raise DamageError for anything that is missing or damaged."""
+        self.generation.check_whole()
+        for name in [*self.declared(), "job", "outputs"]:
+            getattr(self, name)
+        self.table.check_whole()
 
     def has_settings(self, job: Job, names: Collection[str]) -> bool:
         """Whether a job gives the named settings as this run's command did."""

@@ -1,7 +1,6 @@
 """Carry a job out: check it, hold its output, run the stages that are not done, and publish."""
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,29 +15,30 @@ from swarmcluster.flows.resources import schedulers
 from swarmcluster.flows.resources.budget import Budget, budget_of, check_disk
 from swarmcluster.flows.resources.cluster import Cluster
 from swarmcluster.flows.resources.notices import log
+from swarmcluster.flows.sources import audience_for
 from swarmcluster.flows.stages import STAGES, run_stage, stages_of
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import DamageError, InputError, StoreError
-from swarmcluster.storage.store import runs
+from swarmcluster.storage.store import arrays, runs
 from swarmcluster.storage.store.runs import Generation
 
 StageRunner = Callable[[str, Plan, Generation], None]
 """`run_stage`, or something that calls it, such as a Prefect task."""
-
-_DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{3}Z\.zarr")
 
 
 def carry_out(job: Job, runner: StageRunner = run_stage) -> Generation:
     """Fit or predict. A job with a `cron` line adds a dated run to the series at its output."""
     if job.cron is None:
         return run_plan(plan_job(job), runner)
-    with runs.writing(job.output, runs.SERIES) as series:
+    with runs.writing(job.output, runs.SERIES, audience_for(job.output, job.inputs)) as series:
         plan = _next_in_series(job)
         run = run_plan(plan, runner)
         series.point_to(Parts(run).url.rpartition("/")[2])
         for url in _unfinished_in_series(job.output):
             files.remove(url)
         if job.keep is not None:
+            files.flush(Parts(run).url)
+            files.flush(job.output, only=[arrays.METADATA])
             _prune_series(job.output, Parts(run).url, job.keep)
         return run
 
@@ -47,7 +47,8 @@ def dry_run(job: Job) -> Budget:
     """Make every check that `carry_out` makes before it starts, and write nothing."""
     runs.check_output(job.output, runs.RUN if job.cron is None else runs.SERIES)
     plan = plan_job(job) if job.cron is None else _next_in_series(job)
-    _existing_run(plan)
+    if _existing_run(plan) is None:
+        files.check_writable(plan.job.output)
     with schedulers.given_cluster(job) as cluster:
         return _checked_budget(plan, cluster)
 
@@ -56,15 +57,18 @@ def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Generation:
     """Run the stages that are not done yet, and return the published run."""
     job = plan.job
     if (done := _existing_run(plan)) is not None:
+        runs.mend_root(job.output)
         log.info("%s already holds this run. --overwrite would do it again.", job.output)
         return done
     with schedulers.given_cluster(job) as cluster:
         budget = _checked_budget(plan, cluster)
-        with runs.writing(job.output) as writer:
+        audience = audience_for(job.output, job.inputs, plan.model, plan.previous)
+        with runs.writing(job.output, runs.RUN, audience) as writer:
             if (done := _existing_run(plan)) is not None:  # another writer came first
                 return done
             resumed = runs.unfinished(job.output, plan.key())
             generation = resumed or writer.begin(plan.record())
+            writer.enter(generation)
             try:
                 with schedulers.computing(budget, cluster, generation):
                     _run_stages(plan, generation, writer, runner)
@@ -101,12 +105,15 @@ def _existing_run(plan: Plan) -> Generation | None:
     runs.check_output(output)
     if plan.job.overwrite or (current := runs.published(output)) is None:
         return None
-    if not plan.made(current):
-        raise InputError(
-            f"{output} holds a run of other input or settings. "
-            "Pass --overwrite to replace it, or choose another output."
-        )
-    current.check_whole()
+    try:
+        if not plan.made(current):
+            raise InputError(
+                f"{output} holds a run of other input or settings. "
+                "Pass --overwrite to replace it, or choose another output."
+            )
+        Parts(current).check_whole()
+    except DamageError as error:
+        raise StoreError(f"{error} Pass --overwrite to make the run again.") from error
     return current
 
 
@@ -136,7 +143,7 @@ def _unfinished_in_series(series: str) -> list[str]:
 
 def _runs_in_series(series: str) -> dict[str, bool]:
     """Whether each dated run is whole, the oldest first."""
-    dated = [f"{series}/{name}" for name in files.names(series) if _DATED.fullmatch(name)]
+    dated = [f"{series}/{name}" for name in files.names(series) if runs.DATED.fullmatch(name)]
     roots = {url: runs.read_root(url) for url in dated}
     return {
         url: root["current"] is not None

@@ -79,7 +79,7 @@ class Plan:
     def record(self) -> Record:
         """The record of a generation that has finished no stage yet."""
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-        return Record(
+        record = Record(
             key=self.key(),
             kind=self.kind,
             fitted_rows=self.model is None
@@ -91,6 +91,9 @@ class Plan:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             stages={},
         )
+        if self.kind == "predict" and self.model is not None:
+            record["origin"] = Parts(self.model).as_origin(self.job.output)
+        return record
 
 
 def plan_job(job: Job) -> Plan:
@@ -123,7 +126,11 @@ def _encoder_of_fit(job: Job, before: Parts | None) -> Encoder | None:
 
 
 def _plan_prediction(job: Job, model: str) -> Plan:
-    fitted = Parts(open_generation(model))
+    fitted = Parts(open_generation(model)).fitted
+    if files.is_same(job.output, fitted.url) or (job.cron and files.is_same(job.output, model)):
+        raise InputError(
+            "A prediction needs its model, and cannot replace it. Name another output."
+        )
     for name in sorted(_SETTINGS_OF_THE_MODEL | {"previous"}):
         given = getattr(job, name)
         if given != Job.model_fields[name].get_default(call_default_factory=True):

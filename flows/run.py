@@ -12,6 +12,7 @@ from swarmcluster.flows.job import Job
 from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.results.views import RunViews
 from swarmcluster.storage import files
+from swarmcluster.storage.audience import TEMPORARY
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.store import runs
 
@@ -46,12 +47,13 @@ def cluster(data: Any, **settings: Any) -> "Run":
     given = {name: one.url if isinstance(one, Run) else one for name, one in settings.items()}
     if "inputs" in given:
         raise InputError("The data is the first argument. Leave out inputs.")
-    with tempfile.TemporaryDirectory(prefix="swarmcluster-") as folder:
+    with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
         inputs, index = spool(data, folder, given.get("columns"))
         output = given.pop("output", None)
         run = _made(
             lambda url: carry_out(Job.of(inputs=inputs, output=url, **given)), output, index
         )
+    run._model = settings.get("model")
     doubts = run.estimator.doubts() if run.kind == "fit" else []
     for notice in run.notices:
         if notice not in doubts:
@@ -66,7 +68,7 @@ def _made(
     """The run that `make` writes to the output, or to a folder that lasts as long as the run."""
     if output is not None:
         return Run(make(output), index)
-    folder = tempfile.mkdtemp(prefix="swarmcluster-")
+    folder = tempfile.mkdtemp(prefix=TEMPORARY)
     try:
         run = Run(make(f"{folder}/run.zarr"), index)
     except BaseException:
@@ -91,6 +93,7 @@ class Run(RunViews):
     def __init__(self, generation: runs.Generation, index: "pd.Index | None" = None) -> None:
         super().__init__(generation)
         self._index = index
+        self._model: object = None  # held, so that a temporary model outlasts its predictions
 
     def to_pandas(self, columns: Sequence[str] = ()) -> "pd.DataFrame":
         """The export's table, with some input `columns`, on the given frame's index."""
@@ -105,7 +108,7 @@ class Run(RunViews):
 
     def predict(self, data: Any, **settings: Any) -> "Run":
         """Give raw rows the clusters of this run. Columns are matched by name."""
-        return cluster(data, model=self.url, **settings)
+        return cluster(data, model=self, **settings)
 
     def rename(self, names: Mapping[int, str], **settings: Any) -> "Run":
         """Name clusters by their numbers. An empty name takes one away."""
@@ -121,10 +124,14 @@ class Run(RunViews):
 
     def save(self, location: _Location, *, overwrite: bool = False) -> "Run":
         """Copy the run to a path or URL, and return it as it is there."""
-        return Run(
-            runs.copy_run(self._parts.generation, files.absolute(location), overwrite=overwrite),
-            self._index,
-        )
+        url = files.absolute(location)
+        origin, there = self._parts.origin, runs.published(url)
+        if origin and there and there.name == origin["generation"]:
+            raise InputError(f"{url} holds this prediction's model. Name another place.")
+        copied = runs.copy_run(self._parts.generation, url, self.audience(url), overwrite=overwrite)
+        saved = Run(copied, self._index)
+        saved._model = self._model
+        return saved
 
     def _edited(self, request: Request, settings: dict[str, Any]) -> "Run":
         from swarmcluster.flows.pipeline import run_plan

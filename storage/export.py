@@ -1,14 +1,12 @@
 """Tables out to CSV, Parquet or standard output: a block at a time, and whole or not at all."""
 
-import os
-import secrets
-import shutil
+import csv
+import json
 import sys
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,16 +14,27 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from swarmcluster.storage import files
+from swarmcluster.storage.audience import EVERYONE, Audience
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
+from swarmcluster.storage.replacing import replacing
 from swarmcluster.storage.wording import count
 
 STANDARD_OUTPUT, ANNDATA = "-", ".h5ad"
+MARK = "swarmcluster_export"
+"""The key that marks an export, in the formats that have metadata."""
 
 # A spreadsheet runs a cell that starts so, even after spaces, unless it is only a signed number.
 _FORMULA = r"^(?:[\t\r]|[\s\p{Z}]*[-+=@＝＋－＠])"  # noqa: RUF001
 _SIGNED_NUMBER = r"^ *[-+](?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
-_ROW_GROUP_BYTES = 2**25
+_ROW_GROUP_BYTES, _LONGEST_HEADING = 2**25, 2**24
+
+
+class Heading(NamedTuple):
+    """The top of a table's file."""
+
+    names: list[str]
+    is_ours: bool  # whether it is just as `write_tables` writes it
 
 
 def check_target(file: str) -> None:
@@ -37,12 +46,29 @@ def check_target(file: str) -> None:
             f"Cannot export to {file}: name a .csv or .parquet file, - to print CSV, or .h5ad for "
             "a copy of an AnnData."
         )
-    url = files.absolute(file)
-    if files.is_local(url) and os.path.isdir(url):
-        raise InputError(f"Cannot export to {file}: it is a folder.")
 
 
-def write_tables(file: str, tables: Iterable[pa.Table]) -> list[str]:
+def heading_of(file: str, stream: IO[bytes]) -> Heading:
+    """Of an existing CSV or Parquet file. It has no names if it cannot be read as one."""
+    with suppress(pa.ArrowException, csv.Error, ValueError):
+        if file.lower().endswith(".parquet"):
+            footer = pyarrow.parquet.read_metadata(stream)
+            names = footer.schema.to_arrow_schema().names
+            mark = (footer.metadata or {}).get(MARK.encode())
+            return Heading(names, mark == _mark(names, footer.num_rows).encode())
+        line = stream.readline(_LONGEST_HEADING).decode()
+        names = next(csv.reader([line]))
+        quoted = ",".join('"' + name.replace('"', '""') + '"' for name in names)
+        return Heading(names, line == f"{quoted}\n")
+    return Heading([], is_ours=False)
+
+
+def _mark(names: list[str], n_rows: int) -> str:
+    """Other programs pass a Parquet file's metadata on, so it must vouch for the content."""
+    return json.dumps({"columns": names, "rows": n_rows})
+
+
+def write_tables(file: str, tables: Iterable[pa.Table], audience: Audience = EVERYONE) -> list[str]:
     """Write one or more tables of one schema as one file, and return notices for the user."""
     check_target(file)
     if file.lower().endswith(ANNDATA):
@@ -52,7 +78,7 @@ def write_tables(file: str, tables: Iterable[pa.Table]) -> list[str]:
         _write_csv(sys.stdout.buffer, tables, escape=False)
         sys.stdout.buffer.flush()
         return []
-    with _replacing(files.absolute(file)) as stream:
+    with replacing(files.absolute(file), audience) as stream:
         if file.lower().endswith(".parquet"):
             _write_parquet(stream, tables)
             return []
@@ -64,59 +90,20 @@ def write_tables(file: str, tables: Iterable[pa.Table]) -> list[str]:
     return [notice] if n_escaped else []
 
 
-@contextmanager
-def replacing_file(url: str) -> Iterator[str]:
-    """A local path whose content takes the place of `url` only if nothing goes wrong."""
-    if files.is_local(url):
-        with _draft_of(url) as (_, draft):
-            yield draft
-        return
-    with tempfile.TemporaryDirectory(prefix="swarmcluster-") as folder, _replacing(url) as stream:
-        yield (path := f"{folder}/draft")
-        with open(path, "rb") as written:
-            shutil.copyfileobj(written, stream)
-
-
-@contextmanager
-def _replacing(url: str) -> Iterator[IO[bytes]]:
-    with _draft_of(url) as (fs, draft), fs.open(draft, "wb") as stream:
-        yield stream
-
-
-@contextmanager
-def _draft_of(url: str) -> Iterator[tuple[Any, str]]:
-    """A file system, and a path in it that is moved to `url` only if nothing goes wrong."""
-    with files.explained("write", url):
-        local = files.is_local(url)
-        fs, path = files.filesystem(os.path.realpath(url) if local else url)
-        folder, _, name = path.rpartition("/")
-        draft = f"{folder}/.{name}.{secrets.token_hex(4)}{files.UNFINISHED}"
-        try:
-            if not fs.async_impl:  # object stores have no folders to make
-                fs.makedirs(folder or "/", exist_ok=True)
-            if kept_mode := local and os.path.exists(path) and os.stat(path).st_mode:
-                os.close(os.open(draft, os.O_CREAT, 0o600))  # a private file stays private
-            yield fs, draft
-            if kept_mode:
-                os.chmod(draft, kept_mode)
-            (os.replace if local else fs.mv)(draft, path)
-        except BaseException:
-            with suppress(OSError):
-                fs.rm_file(draft)
-            raise
-
-
 def _write_parquet(stream: IO[bytes], tables: Iterable[pa.Table]) -> None:
     first = next(tables := iter(tables))
     with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
         held: list[pa.Table] = []
+        n_rows = 0
         for table in chain([first], tables):
             held.append(table)
+            n_rows += len(table)
             if sum(one.nbytes for one in held) >= _ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(held))
                 held = []
         if held:
             writer.write_table(pa.concat_tables(held))
+        writer.add_key_value_metadata({MARK: _mark(first.schema.names, n_rows)})
 
 
 def _write_csv(stream: IO[bytes], tables: Iterable[pa.Table], *, escape: bool) -> int:

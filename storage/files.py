@@ -8,9 +8,11 @@ import json
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from swarmcluster.storage.errors import DamageError, InputError, StoreError
@@ -71,7 +73,10 @@ def explained(verb: str, url: str) -> Iterator[None]:
 
 
 def put(url: str, *parts: Any) -> None:
-    """Write buffers as one file, which readers see wholly or not at all."""
+    """Write buffers as one file, which readers see wholly or not at all.
+
+    On a disk, it is no more readable than its folder.
+    """
     with explained("write", url):
         if not is_local(url):
             fs, path = filesystem(url)
@@ -79,16 +84,36 @@ def put(url: str, *parts: Any) -> None:
                 fs.makedirs(path.rpartition("/")[0], exist_ok=True)
             fs.pipe_file(path, b"".join(parts))
             return
-        os.makedirs(os.path.dirname(url), exist_ok=True)
+        mode = _folder_mode(os.path.dirname(url)) & 0o666
         draft = f"{url}.{secrets.token_hex(4)}{UNFINISHED}"
         try:
-            with open(draft, "wb") as file:
+            with open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
                 file.writelines(parts)
             os.replace(draft, url)
         except BaseException:
             with suppress(OSError):
                 os.remove(draft)
             raise
+
+
+def _folder_mode(folder: str) -> int:
+    """A folder's permissions. If it is missing, it is made like the one above it."""
+    try:
+        return os.stat(folder).st_mode & 0o777
+    except FileNotFoundError:
+        mode = _folder_mode(os.path.dirname(folder))
+        with suppress(FileExistsError):
+            os.mkdir(folder, mode)
+        return mode
+
+
+def check_writable(url: str) -> None:
+    """Raise StoreError if a local folder cannot be made or written to. Nothing is left behind."""
+    if is_local(folder := url):
+        while not os.path.lexists(folder):
+            folder = os.path.dirname(folder)
+        with explained("write", url):
+            tempfile.TemporaryFile(dir=folder).close()
 
 
 def get(url: str) -> bytes | None:
@@ -171,6 +196,24 @@ def remove_each(url: str, inside: Collection[str]) -> None:
         )
 
 
+def move(source: str, target: str) -> None:
+    """Put a whole file in the place of another on the same file system."""
+    with explained("write", target):
+        if is_local(source):
+            _sync(source)
+            os.replace(source, target)
+            return
+        from fsspec import AbstractFileSystem
+
+        (fs, old), (_, new) = filesystem(source), filesystem(target)
+        # fsspec's own `mv` takes brackets for a pattern. SFTP and the like have a true rename.
+        if fs.async_impl or type(fs).mv is AbstractFileSystem.mv:
+            fs.cp_file(old, new)
+            _delete(fs, [old], source)
+        else:
+            fs.mv(old, new)
+
+
 def _is_s3(fs: Any) -> bool:
     return hasattr(fs, "call_s3")
 
@@ -224,15 +267,20 @@ def copy(source: str, target: str) -> None:
         list(pool.map(copy_file, files_under(source)))
 
 
-def flush(url: str) -> None:
-    """Sync a local folder to the disk, so that a power cut cannot lose it."""
-    if not is_local(url) or os.name != "posix":
-        return
-    with explained("write", url):
-        for folder, _, inside in os.walk(url):
-            for name in [*inside, ""]:
-                descriptor = os.open(os.path.join(folder, name), os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+def flush(url: str, only: Sequence[str] | None = None) -> None:
+    """Sync a local folder and all that it holds, or `only` some names, against a power cut."""
+    if is_local(url):
+        with explained("write", url):
+            held = os.walk(url) if only is None else [(url, [], list(only))]
+            for folder, _, inside in held:
+                for name in [*inside, ""]:
+                    _sync(os.path.join(folder, name))
+
+
+def _sync(path: str) -> None:
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -62,10 +62,9 @@ def departures_of_run(url):
     """The same for the record, every part and the model's fields and parameters."""
     stored = parts.Parts(open_generation(str(url)))
     found = departures(stored.record, parts.Record, "record")
-    for name, declared in parts.Parts.__annotations__.items():
-        if declared.startswith("_Part") and (name != "changes" or stored.job.previous):
-            (hint,) = get_args(eval(declared, vars(parts)))
-            found += departures(getattr(stored, name), hint, name)
+    for name in stored.declared():
+        (hint,) = get_args(eval(parts.Parts.__annotations__[name], vars(parts)))
+        found += departures(getattr(stored, name), hint, name)
     model, estimator = stored.model, stored.estimator
     found += _of_fields(model["fields"], get_type_hints(estimator.model_type), "fields")
     return found + _of_fields(

@@ -169,6 +169,7 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def set_model(self, model: dict[str, Any]) -> Self:
         """Become the estimator whose `get_model` this was."""
         self.__dict__.update({name: model[name] for name in get_type_hints(self.model_type)})
+        self.n_features_in_ = 2 if self.metric == "haversine" else len(self.offset_)
         return self
 
     # What scikit-learn's users call.
@@ -232,6 +233,8 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _prepare(self, x: Any, weights: Any, *, fitting: bool) -> Prepared:
         if not fitting:
             check_is_fitted(self, "n_clusters_")
+        if hasattr(x, "map_partitions"):  # scikit-learn checks the column names of pandas' frames
+            x = x.compute()
         x = validate_data(
             self,
             x,

@@ -63,6 +63,6 @@ def chosen_estimator(plan: Plan, parts: Parts) -> Clusterer:
 def _of_the_model(plan: Plan, choice: Choice) -> Choice:
     """Cuts stay cuts at any k, but natural groups at another k are whatever the user makes them."""
     if plan.kind != "recut":
-        return choice
+        return choice | {"settled": None} if plan.kind == "predict" else choice
     finding = None if choice["finding"] == "groups" else choice["finding"]
     return choice | {"k": plan.job.k, "finding": finding, "reason": "", "settled": None}

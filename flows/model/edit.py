@@ -49,7 +49,8 @@ def edit_clusters(plan: Plan, parts: Parts, given: Clusters) -> Clusters:
         parts.edits = None
         lost = ["A recut leaves out the run's names, merges and splits."]
         return given._replace(notices=lost * bool(before and (before.edits or before.names)))
-    steps = before.edits["steps"] if before.edits else []
+    edits = (parts if plan.kind == "predict" else before).edits
+    steps = edits["steps"] if edits else []
     editor = _Editor(parts, given._replace(names=before.names), len(steps))
     if plan.previous is None:
         for step in steps:
@@ -65,7 +66,8 @@ def edit_clusters(plan: Plan, parts: Parts, given: Clusters) -> Clusters:
     if plan.previous is not None:
         labelled = editor.rows.attach(labels=given.outputs["labels"])
         unedited = shapes_of(labelled, given.numbers)
-    parts.edits = Edits(steps=editor.steps, unedited=unedited)
+    if plan.kind != "predict":
+        parts.edits = Edits(steps=editor.steps, unedited=unedited)
     outputs, numbers = editor.editing.finish()
     return Clusters(outputs, numbers, editor.next_number, editor.names, editor.notices)
 

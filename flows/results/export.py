@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from swarmcluster.flows.results.export_target import check_replaceable
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
-from swarmcluster.storage.errors import InputError, StoreError
+from swarmcluster.storage.audience import EVERYONE, Audience
+from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.export import ANNDATA, STANDARD_OUTPUT, check_target, write_tables
-from swarmcluster.storage.readers.locations import find_files
 from swarmcluster.storage.store.arrays import Array
-from swarmcluster.storage.store.runs import open_generation
 from swarmcluster.storage.table.layout import find_column
 from swarmcluster.storage.table.stored import Table
 
@@ -28,22 +28,28 @@ _Columns = dict[str, pa.Array]
 
 
 def export(
-    run: StoredRun, file: str | os.PathLike[str], *, columns: Sequence[str] = (), long: bool = False
+    run: StoredRun,
+    file: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] = (),
+    long: bool = False,
+    overwrite: bool = False,
 ) -> list[str]:
     """Write each row's ID, cluster, the method's outputs and some input columns; return notices.
 
     With `long`, there is a line of ID, cluster and weight for each membership. A .h5ad file is a
-    copy of the run's AnnData with the clusters in its `obs`.
+    copy of the run's AnnData with the clusters in its `obs`. A file that is no earlier export is
+    replaced only with `overwrite`, and an input never.
     """
-    file = _checked(run, file)
+    audience = _checked(run, file := os.fspath(file), overwrite)
     if file.lower().endswith(ANNDATA):
         from swarmcluster.flows.results.export_anndata import export_anndata
 
         if columns or long:
             raise InputError("A .h5ad export goes with neither --columns nor --long.")
-        return export_anndata(run, file)
+        return export_anndata(run, file, audience)
     names = _input_columns(run.table, columns)
-    return write_tables(file, _blocks(run, names, long))
+    return write_tables(file, _blocks(run, names, long), audience)
 
 
 def as_frame(run: StoredRun, columns: Sequence[str]) -> "pd.DataFrame":
@@ -52,42 +58,27 @@ def as_frame(run: StoredRun, columns: Sequence[str]) -> "pd.DataFrame":
     return pa.concat_tables(blocks).to_pandas()
 
 
-def export_profiles(run: StoredRun, file: str | os.PathLike[str]) -> list[str]:
+def export_profiles(
+    run: StoredRun, file: str | os.PathLike[str], *, overwrite: bool = False
+) -> list[str]:
     """Write a line for each cluster, in the input's units; return notices."""
-    file = _checked(run, file)
-    return write_tables(file, [pa.Table.from_pandas(run.profiles, preserve_index=False)])
+    audience = _checked(run, file := os.fspath(file), overwrite)
+    return write_tables(file, [pa.Table.from_pandas(run.profiles, preserve_index=False)], audience)
 
 
-def _checked(run: StoredRun, file: str | os.PathLike[str]) -> str:
-    """Refuse a target that would damage the run, or replace what it was made from."""
-    check_target(file := os.fspath(file))
+def _checked(run: StoredRun, file: str, overwrite: bool) -> Audience:
+    """Refuse a target that must not be written, and say who may read it."""
+    check_target(file)
     if file == STANDARD_OUTPUT:
-        return file
-    target = _resolved(files.absolute(file))
-    if target.startswith(_resolved(run.url) + "/"):
-        raise InputError(f"Cannot export to {file}: it is inside the run. Name a file beside it.")
-    runs = [run]
-    with suppress(InputError, StoreError):  # the fitted run may be gone
-        runs += [StoredRun(open_generation(run.job.model))] if run.job.model else []
-    # An input may be a Zarr store, and so a folder.
-    if any(f"{target}/".startswith(f"{url}/") for one in runs for url in _input_files(one)):
-        raise InputError(f"Cannot export to {file}: it is an input of the run. Name another file.")
-    return file
+        return EVERYONE
+    check_replaceable(run, file, partial(_headings, run), overwrite=overwrite)
+    return run.audience(files.absolute(file))
 
 
-def _input_files(run: StoredRun) -> set[str]:
-    # An earlier export may lie in an input folder, but is not among the files that were read.
-    read = {name.rpartition("/")[2] for name in run.table.sources}
-    found = []
-    for location in run.job.inputs:
-        with suppress(InputError):  # what is gone cannot be replaced
-            found += [file.url for file in find_files([location])[0]]
-    return {_resolved(url) for url in found if url.rpartition("/")[2] in read}
-
-
-def _resolved(url: str) -> str:
-    """One spelling for a file, also where the file system ignores case."""
-    return os.path.realpath(url).casefold() if files.is_local(url) else url
+def _headings(run: StoredRun) -> list[list[str]]:
+    names = _input_columns(run.table, ALL_COLUMNS)
+    tables = [next(_blocks(run, names, long)).column_names for long in (False, True)]
+    return [*tables, list(run.profiles)]
 
 
 def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:

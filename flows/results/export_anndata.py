@@ -9,19 +9,21 @@ import pandas as pd
 
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
+from swarmcluster.storage.audience import TEMPORARY, Audience
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.export import replacing_file
+from swarmcluster.storage.export import MARK
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.readers import annotated
 from swarmcluster.storage.readers.annotated import AnnDataReader, AnnDataZarrReader
 from swarmcluster.storage.readers.locations import fingerprint, open_readers
+from swarmcluster.storage.replacing import replacing_file
 from swarmcluster.storage.table.ingest import ingest
 from swarmcluster.storage.table.stored import Table
 
 _INSTEAD = "Export to .csv or .parquet instead."
 
 
-def export_anndata(run: StoredRun, file: str) -> list[str]:
+def export_anndata(run: StoredRun, file: str, audience: Audience) -> list[str]:
     """Write the input with `cluster`, and any `cluster_name`, in its `obs`; return notices."""
     reader = _only_input(run, file)
     is_untouched = fingerprint([reader.file.url]) == run.record["fingerprint"]
@@ -31,9 +33,13 @@ def export_anndata(run: StoredRun, file: str) -> list[str]:
             "the run. Run it again, or export to .csv or .parquet."
         )
     h5py = import_extra("h5py", "bio", "AnnData")
-    with replacing_file(files.absolute(file)) as draft, annotated.using_anndata() as anndata:
+    with (
+        replacing_file(files.absolute(file), audience) as draft,
+        annotated.using_anndata() as anndata,
+    ):
         _copy(reader, draft)
         with h5py.File(draft, "r+") as root:
+            root.attrs[MARK] = True  # AnnData drops it when the file is saved again
             return _add_to_obs(root, _columns(run), anndata)
 
 
@@ -62,7 +68,7 @@ def _only_input(run: StoredRun, file: str) -> AnnDataReader:
 def _has_same_cells(run: StoredRun, url: str) -> bool:
     """Whether a file that was saved again, perhaps with more in it, holds what was clustered."""
     then = run.table
-    with tempfile.TemporaryDirectory(prefix="swarmcluster-") as folder:
+    with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
         try:
             now = ingest([url], folder, run.job, lambda _: then.block_rows, then.layout)
         except InputError:

@@ -1,5 +1,6 @@
 """What a finished run holds, read-only. Nothing is read until it is asked for."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,16 +9,19 @@ import numpy as np
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.parts import (
     Changes,
+    Digest,
     Kind,
     Parts,
     PreparationSummary,
     Record,
     Scores,
+    Space,
     Topics,
     Transform,
 )
 from swarmcluster.flows.results.profiles import profile_frame
 from swarmcluster.flows.results.verdict import Verdict, verdict
+from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.store.arrays import Array, StoredArray
 from swarmcluster.storage.store.runs import Generation
 
@@ -25,6 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from swarmcluster.clustering.core.estimator import Clusterer
+    from swarmcluster.storage.audience import Audience
     from swarmcluster.storage.table.stored import Table
 
 
@@ -36,6 +41,12 @@ class StoredRun:
 
     def __init__(self, generation: Generation) -> None:
         self._parts = Parts(generation)
+
+    def audience(self, target: str) -> "Audience":
+        """Who may read a file that is made from it."""
+        from swarmcluster.flows.sources import audience_of_run
+
+        return audience_of_run(self._parts, target)
 
     # How it was made.
 
@@ -89,6 +100,26 @@ class StoredRun:
         """The fitted estimator. It takes transformed rows, and its labels index `numbers`."""
         return self._parts.estimator
 
+    @property
+    def has_model(self) -> bool:
+        """False for a prediction whose model is gone. It has no `transform` or `estimator`."""
+        return self.fitted_run() is not None
+
+    def fitted_run(self) -> "StoredRun | None":
+        """The run that holds its model, if that is still there."""
+        with suppress(InputError, StoreError):
+            return StoredRun(self._parts.fitted.generation)
+        return None
+
+    @property
+    def space(self) -> Space:
+        """The transform's `metric`, `places` and `offset`."""
+        return self._digest["space"]
+
+    @cached_property
+    def _digest(self) -> Digest:
+        return self._parts.digested()
+
     # What it found.
 
     @property
@@ -109,7 +140,7 @@ class StoredRun:
     @property
     def numbers(self) -> Array:
         """The stable number for each of the estimator's labels, before any merge or split."""
-        return self._parts.unedited["numbers"]
+        return self._digest["numbers"]
 
     @property
     def names(self) -> dict[int, str]:
@@ -122,18 +153,13 @@ class StoredRun:
         from swarmcluster.flows.results.titles import cluster_titles
         from swarmcluster.flows.results.traits import Traits
 
-        traits = Traits(self.scores, self.topics, self.transform)
+        traits = Traits(self.scores, self.topics, self.space)
         return cluster_titles(traits, self.names, self.table.layout.truth)
 
     @property
     def edits(self) -> list[dict[str, list[int]]]:
         """Its merges and splits in order, as the numbers that each went `from` and `to`."""
-        return [
-            {"from": list(step["merged"]), "to": step["merged"][:1]}
-            if "merged" in step
-            else {"from": [step["cluster"]], "to": sorted(step["numbers"].tolist())}
-            for step in (self._parts.edits["steps"] if self._parts.edits else [])
-        ]
+        return self._digest["edits"]
 
     @property
     def scores(self) -> Scores:

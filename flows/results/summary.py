@@ -23,7 +23,7 @@ def run_as_json(run: StoredRun) -> dict[str, Any]:
         "kind": run.kind,
         "method": run.method,
         "reason": run.reason,
-        "metric": run.transform["metric"],
+        "metric": run.space["metric"],
         "verdict": run.verdict._asdict(),
         "names": {str(number): name for number, name in run.names.items()},
         "titles": {str(number): title for number, title in run.titles.items()},
@@ -76,7 +76,7 @@ def run_as_text(run: StoredRun) -> str:
     }
     lines = [
         f"{metrics['n_rows']:,} rows in {count(metrics['n_clusters'], 'cluster')} "
-        f"({run.method}, {run.transform['metric']}, {sum(run.record['stages'].values()):.1f} s)",
+        f"({run.method}, {run.space['metric']}, {sum(run.record['stages'].values()):.1f} s)",
         textwrap.fill(". ".join(run.verdict), _LINE),
         "",
         *_sizes(run),

@@ -63,7 +63,7 @@ def _by_keywords(traits: Traits, labels: list[int]) -> dict[int, str]:
 
 
 def _by_place(traits: Traits, labels: list[int]) -> dict[int, str]:
-    places = to_places(traits.scores["centres"][labels] + traits.transform["offset"])
+    places = to_places(traits.scores["centres"][labels] + traits.space["offset"])
     for decimals in range(5):  # down to ten metres
         titles = {
             c: f"Around {abs(north):.{decimals}f}°{'NS'[north < 0]}, "

@@ -265,8 +265,18 @@ def create_group(url: str, attributes: Any = None) -> None:
 
 
 def read_attributes(url: str) -> dict[str, Any]:
-    """The attributes of a group or an array."""
-    return dict(_metadata(url).get("attributes", {}))
+    """The attributes of a group or an array. Asking for one that it lacks raises DamageError."""
+    found = _metadata(url).get("attributes")
+    attributes = _Attributes(found if isinstance(found, dict) else {})
+    attributes.url = url
+    return attributes
+
+
+class _Attributes(dict[str, Any]):
+    url: str
+
+    def __missing__(self, key: str) -> Any:
+        raise DamageError(f"{self.url}/{METADATA}", f"damaged: it lacks {key!r}")
 
 
 def _metadata(url: str) -> dict[str, Any]:

@@ -110,7 +110,7 @@ class Lease:
         others = [n for n in files.names(self.url) if n.startswith(PREFIX) and n != self._name]
         for name in others:
             # A claim is written at one stroke, so one that cannot be read was left by a power cut.
-            with suppress(DamageError, KeyError, TypeError):
+            with suppress(DamageError, TypeError):
                 claim = read_attributes(f"{self.url}/{name}")
                 if _is_live(claim):
                     return claim

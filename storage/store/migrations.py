@@ -61,6 +61,11 @@ _DEFAULTS_OF_VERSION_1: dict[str, dict[str, Any]] = {
 }
 
 
+def version_of_finished(record: dict[str, Any]) -> int:
+    """The format of a finished generation, for when the root no longer says."""
+    return FORMAT_VERSION if "choose" in record["stages"] else 1
+
+
 def migrate_record(record: dict[str, Any], version: int) -> dict[str, Any]:
     """A generation's record in the current format."""
     if version < 2:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from swarmcluster.storage import files
+from swarmcluster.storage.audience import EVERYONE, Audience, audience_of
 from swarmcluster.storage.errors import DamageError, InputError, StoreError
 from swarmcluster.storage.store import arrays, lease, nested
 from swarmcluster.storage.store.lease import Lease
@@ -22,6 +23,7 @@ from swarmcluster.storage.store.migrations import (
     FORMAT_VERSION,
     migrate_part,
     migrate_record,
+    version_of_finished,
 )
 from swarmcluster.storage.store.workspace import CHECKPOINTS, StoreWorkspace, clear_workspaces
 
@@ -31,6 +33,10 @@ TABLE, ROWS = "table", "rows"
 _NOT_NESTED = (TABLE, ROWS, nested.PIECES, CHECKPOINTS)
 _MARK = "swarmcluster"
 _GENERATION = re.compile(r"g-[0-9a-f]{12}")
+_OF_ZARR = re.compile(r"/(zarr\.json|c(\.\d+)+)$")
+_CHUNKS_AT_ONCE = 4
+DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{3}Z\.zarr")
+"""The name of a run in a series."""
 
 
 @dataclass(frozen=True)
@@ -88,30 +94,45 @@ class Generation:
         return self._outlines[name]
 
     def check_whole(self) -> None:
-        """Raise DamageError for a missing chunk. Checksums are checked as chunks are read."""
+        """Read every chunk, and raise DamageError for a file that is missing or damaged."""
         present = {f"{self.url}/{name}" for name in files.files_under(self.url)}
-        for url in sorted(present):
-            folder, _, name = url.rpartition("/")
-            if name == arrays.METADATA and files.get_json(url)["node_type"] == "array":
-                for chunk in arrays.open_array(folder).chunk_urls():
-                    if chunk not in present:
-                        raise DamageError(chunk)
+        held = {url.rpartition("/")[0] for url in present if _OF_ZARR.search(url)}
+        for folder in sorted(held):
+            metadata = files.get_json(url := f"{folder}/{arrays.METADATA}")
+            if metadata is None:
+                raise DamageError(url)
+            if not isinstance(metadata, dict) or metadata.get("node_type") != "group":
+                array = arrays.open_array(folder)
+                for start in range(0, len(array), step := _CHUNKS_AT_ONCE * array.chunk_rows):
+                    array[start : start + step]
+        for outline in self._part_outlines():
+            for piece in nested.pieces_in(outline["tree"], self.url):
+                if piece.url not in held:
+                    raise DamageError(piece.url)
+
+    def is_finished(self) -> bool:
+        """Whether it has got as far as being published, to judge by itself alone."""
+        with suppress(DamageError):
+            return "score" in self.record()["stages"] and CHECKPOINTS not in files.names(self.url)
+        return False
+
+    def _part_outlines(self) -> list[nested.Outline]:
+        names = [name for name in files.names(self.url) if "." not in name]
+        return [self._outline(name) for name in names if name not in _NOT_NESTED]
 
     def clear_workspace(self) -> None:
         """Delete the checkpoints, and the pieces that no part refers to."""
-        names = [name for name in files.names(self.url) if "." not in name]
-        outlines = [self._outline(name) for name in names if name not in _NOT_NESTED]
+        outlines = self._part_outlines()
         pieces = {piece for one in outlines for piece in nested.pieces_in(one["tree"], self.url)}
         clear_workspaces(self.url, pieces, {name for one in outlines for name in one["pieces"]})
 
 
 def read_root(url: str) -> dict[str, Any] | None:
     """The root attributes of a run or a series; None if `url` holds neither."""
-    metadata = None
-    if not (files.is_local(url) and os.path.isdir(f"{url}/{arrays.METADATA}")):
-        metadata = files.get_json(f"{url}/{arrays.METADATA}")
-    root = metadata.get("attributes") if isinstance(metadata, dict) else None
-    if not isinstance(root, dict) or _MARK not in root:
+    root = _stored_root(url)
+    if root == {}:
+        root = _recovered_root(url)
+    if root is None:
         return None
     if root["format_version"] > FORMAT_VERSION:
         raise StoreError(
@@ -119,6 +140,42 @@ def read_root(url: str) -> dict[str, Any] | None:
             f"versions up to {FORMAT_VERSION}. Upgrade swarmcluster to use it."
         )
     return root
+
+
+def _stored_root(url: str) -> dict[str, Any] | None:
+    """None if there is no root or it is not ours, and {} if it is blank, as after a power cut."""
+    if files.is_local(url) and os.path.isdir(f"{url}/{arrays.METADATA}"):
+        return None
+    try:
+        metadata = files.get_json(f"{url}/{arrays.METADATA}")
+    except DamageError:
+        return {}
+    root = metadata.get("attributes") if isinstance(metadata, dict) else None
+    if isinstance(root, dict) and _MARK in root:
+        return root if {"format_version", "current"} <= root.keys() else {}
+    return {} if metadata == {} else None
+
+
+def _recovered_root(url: str) -> dict[str, Any] | None:
+    """What a blank root said, to judge by what lies beside it."""
+    names = [name for name in files.names(url) if name != arrays.METADATA]
+    root = {_MARK: RUN, "format_version": FORMAT_VERSION, "current": None}
+    if dated := [name for name in names if DATED.fullmatch(name)]:
+        whole = (name for name in reversed(dated) if published(f"{url}/{name}"))
+        return root | {_MARK: SERIES, "current": next(whole, None)}
+    if not (generations := _generations(url)):
+        return None
+    if finished := [one for one in generations if one.is_finished()]:
+        last = max(finished, key=lambda one: one.record()["created"])
+        root |= {"format_version": version_of_finished(last.record()), "current": last.name}
+    return root
+
+
+def mend_root(url: str) -> None:
+    """Write a run's root again if it is blank."""
+    if _stored_root(url) == {}:
+        with writing(url):
+            pass
 
 
 def published(url: str) -> Generation | None:
@@ -160,11 +217,16 @@ def check_output(url: str, kind: str = RUN) -> None:
     root = read_root(url)
     if root is not None and root[_MARK] != kind:
         raise InputError(f"{url} holds a {root[_MARK]}, not a {kind}. Choose another output.")
-    if root is None and (_is_file(url) or not all(map(_is_leftover, files.names(url)))):
+    if root is None and (_is_file(url) or not _is_free(url)):
         raise InputError(
             f"{url} holds something that is not a swarmcluster {kind}, and will not be replaced. "
             "Choose another output."
         )
+
+
+def _is_free(url: str) -> bool:
+    held = [name for name in files.names(url) if not _is_leftover(name)]
+    return not held or (held == [arrays.METADATA] and _stored_root(url) == {})
 
 
 def _is_file(url: str) -> bool:
@@ -187,20 +249,30 @@ class Writer:
     url: str
     kind: str
     lease: Lease
+    audience: Audience
 
     def begin(self, record: Mapping[str, Any]) -> Generation:
         """A new generation with this record."""
         generation = Generation(f"{self.url}/g-{secrets.token_hex(6)}")
+        self.enter(generation)
         arrays.create_group(generation.url, record)
         return generation
+
+    def enter(self, generation: Generation) -> None:
+        """Keep a new or an interrupted generation to the writer's audience."""
+        self.audience.make_folder(generation.url)
+        self.audience.restrict(generation.url)
 
     def publish(self, generation: Generation) -> None:
         """Make a generation the run, and only then delete the others."""
         self.lease.check()
         generation.clear_workspace()
-        if published(self.url) is not None:
+        if replaces := published(self.url) is not None:
             files.flush(generation.url)
+        self.audience.restrict(self.url)
         self.point_to(generation.name, generation.format_version)
+        if replaces:
+            files.flush(self.url, only=[arrays.METADATA])
         for other in _generations(self.url):
             if other != generation:
                 self.drop(other)
@@ -219,15 +291,22 @@ class Writer:
 
 
 @contextmanager
-def writing(url: str, kind: str = RUN) -> Iterator[Writer]:
-    """Take the lease on an output. If it is still empty at the end, it is removed again."""
+def writing(url: str, kind: str = RUN, audience: Audience = EVERYONE) -> Iterator[Writer]:
+    """Take the lease on an output. If it is still empty at the end, it is removed again.
+
+    What is written is for the `audience`, as far as that can read the run that it replaces.
+    """
     check_output(url, kind)
+    if kind == RUN and files.is_local(url) and (replaced := published(url)) is not None:
+        audience &= audience_of([replaced.url], url)
     made = _missing_folders(url)
     try:
+        audience.make_folder(url)
         with Lease(url) as held:
-            writer = Writer(url, kind, held)
-            if read_root(url) is None:
-                writer.point_to(None)
+            writer = Writer(url, kind, held, audience)
+            if not _stored_root(url):
+                root = read_root(url) or {"current": None, "format_version": FORMAT_VERSION}
+                writer.point_to(root["current"], root["format_version"])
             try:
                 yield writer
             finally:
@@ -241,14 +320,15 @@ def writing(url: str, kind: str = RUN) -> Iterator[Writer]:
                 os.rmdir(folder)
 
 
-def copy_run(source: Generation, url: str, *, overwrite: bool) -> Generation:
+def copy_run(source: Generation, url: str, audience: Audience, *, overwrite: bool) -> Generation:
     """Publish a copy of a run's generation at `url`."""
-    with writing(url) as writer:
+    with writing(url, RUN, audience) as writer:
         if (current := published(url)) is not None and current.name == source.name:
             return current
         if current is not None and not overwrite:
             raise InputError(f"{url} holds another run. Pass overwrite=True to replace it.")
         copied = Generation(f"{url}/{source.name}", source.format_version)
+        writer.enter(copied)
         files.copy(source.url, copied.url)
         writer.publish(copied)
         return copied

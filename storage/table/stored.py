@@ -163,6 +163,19 @@ class Table:
         parts = [self.read(b, names).take(within[blocks == b]) for b in np.unique(blocks).tolist()]
         return pa.concat_tables(parts).take(np.argsort(np.argsort(blocks, kind="stable")))
 
+    def check_whole(self) -> None:
+        """Raise DamageError if one of its arrays is missing altogether."""
+        for name in ("schema", "ids", "features", "described", "weights"):
+            getattr(self, name)
+        for name in self._record["levelled"]:
+            self._levels(name)
+        for block in self._blocks:
+            if self.sparse:
+                arrays.open_sparse(f"{self.url}/{SPARSE}/{block}")
+            for pack, sizes in self._record["packs"].items():
+                if sizes[block]:
+                    arrays.open_array(self._pack(pack, block).url)
+
     def _from_arrays(self, block: int, names: set[str]) -> dict[str, pa.Array]:
         made, start = {}, self.starts[block]
         if self.ids is not None and self.id_name in names:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from input_forms import customers
 
+from swarmcluster import open_run
 from swarmcluster.flows import Job, run_job
 from swarmcluster.flows.results.export import export, export_profiles
 from swarmcluster.storage.errors import InputError, StoreError
@@ -135,3 +136,67 @@ def test_export_to_a_url(run, tmp_path):
     url = f"memory://{tmp_path.name}/out.csv"
     export(run, url)
     assert len(pd.read_csv(url)) == 300
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_only_an_earlier_export_is_replaced(name, run, tmp_path):
+    file = tmp_path / name
+    read, write = getattr(pd, f"read_{file.suffix[1:]}"), f"to_{file.suffix[1:]}"
+    other_runs = {"id": ["a"], "cluster": [0], "distance": [1.0], "size": [2]}
+    write_tables(str(file), [pa.table(other_runs)])
+    export(run, file, long=True)
+    export_profiles(run, file)
+    export(run, file, columns=["*"])
+    exported = read(file)
+    getattr(exported, write)(file, index=False)  # with no mark, as version 0.1.0 wrote it
+    export(run, file)
+
+    for mine in (
+        exported.assign(notes="mine"),
+        exported.iloc[:, :2],
+        pd.DataFrame(other_runs),
+        None,
+    ):
+        file.write_bytes(b"\xff\x00") if mine is None else getattr(mine, write)(file, index=False)
+        before = file.read_bytes()
+        for call in (export, export_profiles):
+            with pytest.raises(InputError, match="not an earlier export"):
+                call(run, file)
+        assert file.read_bytes() == before
+    export(run, file, overwrite=True)
+    assert len(read(file)) == 300
+
+
+def test_a_table_that_inherits_the_mark_is_no_export(run, tmp_path):
+    export(run, file := tmp_path / "out.parquet")
+    marked = pq.read_table(file).replace_schema_metadata(pq.read_metadata(file).metadata)
+    pq.write_table(marked.append_column("notes", marked["cluster"]), file, store_schema=True)
+    with pytest.raises(InputError, match="not an earlier export"):
+        export(run, file)
+
+
+@pytest.mark.parametrize("is_an_export", [False, True])
+def test_an_input_is_never_replaced_even_after_a_move(is_an_export, run, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    for name in ("in.csv", "new.csv"):
+        export(run, old / name, columns=["age"])
+        if not is_an_export:
+            customers().to_csv(old / name, index=False)
+    model = run_job(
+        Job(inputs=old / "in.csv", output=old / "run", method="bee", k=2, columns="age")
+    )
+    model.predict(old / "new.csv", output=old / "predicted")
+    for _ in range(2):
+        export(model, tmp_path / "in.csv")
+    moved = old.rename(tmp_path / "moved")
+    for stored, name in [("run", "in.csv"), ("predicted", "in.csv"), ("predicted", "new.csv")]:
+        with pytest.raises(InputError, match="an input of the run"):
+            export(open_run(moved / stored), moved / name, overwrite=True)
+
+
+def test_a_page_that_quotes_a_report_is_not_replaced(run, tmp_path):
+    page = "<html>" + "<p>My notes</p>" * 20 + '<meta name="generator" content="swarmcluster">'
+    (file := tmp_path / "notes.html").write_text(page)
+    with pytest.raises(InputError, match="not a report"):
+        run.report(file)
+    assert file.read_text() == page

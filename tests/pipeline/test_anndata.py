@@ -192,3 +192,16 @@ def test_an_export_needs_the_input_that_was_clustered(command, truth):
     assert "is gone" in refusal("run.zarr out.h5ad")
     command("run data.csv -o table.zarr --method fuzzy -k 3")
     assert "not one AnnData" in refusal("table.zarr out.h5ad")
+
+
+def test_an_export_that_was_saved_again_is_the_users(command):
+    with using_anndata():
+        anndata.AnnData(np.random.default_rng(0).random((60, 3))).write_h5ad("in.h5ad")
+    command("run in.h5ad -o run.zarr --method bee -k 2")
+    for _ in range(2):
+        command("export run.zarr out.h5ad")
+    with using_anndata():
+        anndata.read_h5ad("out.h5ad").write_h5ad("out.h5ad")
+    assert "not an earlier export" in command("export run.zarr out.h5ad", code=2).stderr
+    command("export run.zarr out.h5ad --overwrite")
+    assert "an input" in command("export run.zarr in.h5ad --overwrite", code=2).stderr

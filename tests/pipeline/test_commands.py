@@ -33,8 +33,8 @@ def test_every_method_runs_predicts_and_exports(command, write_table, small_bloc
     assert summary["columns"] == ["x0", "x1", "x2", "x3"]
 
     command("predict a.zarr data.csv -o b.zarr")
-    shutil.rmtree("a.zarr")
     command("predict b.zarr data.csv -o c.zarr")
+    shutil.rmtree("a.zarr")
     command("export c.zarr out.csv")
     command("report c.zarr")
     exported = pandas.read_csv("out.csv", dtype={"id": str})

@@ -105,3 +105,15 @@ def test_nothing_is_left_behind_unless_saved(frame, tmp_path, monkeypatch):
 def test_what_is_no_data(data):
     with pytest.raises(InputError, match="Cannot cluster this"):
         swarmcluster.cluster(data)
+
+
+def test_an_estimator_checks_a_dask_frames_columns():
+    frame = pd.DataFrame(blobs(200, 3)[0], columns=list("abc"))
+    lazy = dask.dataframe.from_pandas(frame, npartitions=2)
+    for given in (frame, lazy):
+        estimator = swarmcluster.BeeKMeans(n_clusters=4).fit(given)
+        np.testing.assert_array_equal(estimator.predict(lazy), estimator.labels_)
+        with pytest.raises(ValueError, match="same order"):
+            estimator.predict(lazy[["c", "b", "a"]])
+    run = swarmcluster.cluster(frame, method="bee", k=4)
+    np.testing.assert_array_equal(run.predict(lazy[["c", "b", "a"]]).labels, run.labels)

@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 import pandas
+import pyarrow as pa
 import pytest
 import s3fs
 from moto.core import DEFAULT_ACCOUNT_ID
@@ -14,8 +15,9 @@ from moto.server import create_backend_app
 from samples import blobs, same_partition
 from werkzeug.serving import make_server
 
-from swarmcluster import open_run
+from swarmcluster import cluster, open_run
 from swarmcluster.storage import files
+from swarmcluster.storage.export import write_tables
 
 KEY, SECRET = "dummy-key-id-1234", "dummy-secret-never-stored"
 
@@ -124,6 +126,27 @@ def test_only_the_names_given_are_deleted(root, s3):
     files.remove(f"{root}/n[1]")
     files.remove(f"{root}/*/zarr.json")
     assert sorted(files.files_under(root)) == ["n1/zarr.json", "n[1]x/zarr.json"]
+
+
+@pytest.mark.parametrize("root", ["s3://bucket", "memory://moved"])
+def test_an_export_touches_only_the_name_given(root, s3):
+    others = ["n1/a1.csv", "n1/a[1].csv", "n[1]/a1.csv"]
+    for name in others:
+        files.put(f"{root}/{name}", b"mine")
+    for value in (1, 2):
+        write_tables(f"{root}/n[1]/a[1].csv", [pa.table({"a": [value]})])
+    found = {name: files.get(f"{root}/{name}") for name in files.files_under(root)}
+    assert found == dict.fromkeys(others, b"mine") | {"n[1]/a[1].csv": b'"a"\n2\n'}
+
+
+def test_a_run_with_brackets_in_its_name_leaves_its_neighbour_alone(truth):
+    run = cluster("data.csv", method="bee", k=4)
+    run.save("memory://brackets/n1")
+    before = files.files_under("memory://brackets/n1")
+    run.save("memory://brackets/n[1]")
+    cluster("data.csv", method="bee", k=2, output="memory://brackets/n[1]", overwrite=True)
+    assert files.files_under("memory://brackets/n1") == before
+    assert len(files.names("memory://brackets/n[1]")) == 2
 
 
 def test_from_s3_to_s3_with_no_secret_kept(s3, command):

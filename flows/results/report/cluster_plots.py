@@ -101,8 +101,8 @@ def cluster_map(found: Findings) -> Figure:
         box = {"boxstyle": "round,pad=0.18", "fc": "white", "ec": cluster.colour, "alpha": 0.9}
         text, size = str(cluster.number), 9 if len(shown) <= FEW_CLUSTERS else 7.5
         ax.annotate(text, middle, (5, 5), textcoords="offset points", size=size, bbox=box)
-    if found.run.transform["metric"] == "haversine":
-        _as_a_chart_of_the_earth(ax, xy[:, 1], *found.run.transform["places"][0])
+    if found.run.space["metric"] == "haversine":
+        _as_a_chart_of_the_earth(ax, xy[:, 1], *found.run.space["places"][0])
     elif stored["plain"] and found.clustered:
         ax.set_xlabel(found.clustered.label(0))
         ax.ticklabel_format(useOffset=False)

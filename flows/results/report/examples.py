@@ -64,7 +64,7 @@ def _positions(found: Findings, cluster: Cluster) -> list[int]:
 def _defining(found: Findings, cluster: Cluster, common: list[int]) -> list[_Column]:
     """The columns in which a cluster differs, then those that set others apart."""
     if found.on_globe:
-        return [_Column(name, name) for name in found.transform["places"][0]]
+        return [_Column(name, name) for name in found.space["places"][0]]
     if (measures := found.clustered) is None or found.run.table.sparse:
         return []
     columns = []

@@ -56,7 +56,7 @@ class Findings(Traits):
     """What the page and the plots both show."""
 
     def __init__(self, run: StoredRun) -> None:
-        super().__init__(run.scores, run.topics, run.transform)
+        super().__init__(run.scores, run.topics, run.space)
         self.run, self.metrics = run, run.metrics
         self.topic_tree = run.topics["tree"] if run.topics else []
         self.titler = Titler(self.clustered) if self.clustered else None

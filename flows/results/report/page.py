@@ -22,9 +22,11 @@ from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.verdict import DOUBTFUL
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.replacing import present, replacing
 from swarmcluster.storage.wording import count
 
 _MARK = '<meta name="generator" content="swarmcluster">'
+_HEAD_BYTES = 128  # a page that merely quotes or embeds a report has the mark further down
 
 
 def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
@@ -32,8 +34,9 @@ def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
     url = files.absolute(location)
     if not url.lower().endswith((".html", ".htm")):
         raise InputError(f"A report is an HTML file, so its name must end in .html, unlike {url}.")
-    if (old := files.get(url)) and _MARK.encode() not in old:
-        raise InputError(f"{url} exists and is not a report. Choose another name.")
+    with present(url) as old:
+        if old is not None and _MARK.encode() not in old.read(_HEAD_BYTES):
+            raise InputError(f"{url} exists and is not a report. Choose another name.")
     found = Findings(run)
     page = _render(
         "report.html",
@@ -46,7 +49,8 @@ def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
         largest=LARGEST_SHOWN,
         smallest=SMALLEST_SHOWN,
     )
-    files.put(url, page.encode())
+    with replacing(url, run.audience(url)) as stream:
+        stream.write(page.encode())
 
 
 def summary_html(run: StoredRun) -> str:

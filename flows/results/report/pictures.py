@@ -64,7 +64,7 @@ def pictures(found: Findings) -> dict[str, Picture]:
             "A topic that belongs under two broader ones appears under both.",
             partial(method_plots.topic_tree, found),
         )
-    for chart in found.run.estimator.charts():
+    for chart in found.run.estimator.charts() if found.run.has_model else []:
         if len(chart.x) and chart.series:
             name = "_".join(re.findall(r"\w+", chart.title.lower().replace("'", "")))
             draw = partial(method_plots.chart, chart, found.colour_of_model_label)

@@ -3,6 +3,7 @@
 import gc
 
 from swarmcluster.cli.commands import app
+from swarmcluster.cli.terminal import checked_output
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
@@ -13,6 +14,7 @@ def main() -> None:
     # again and again while they load, and once more on exit, is a good part of a small run.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        app(prog_name="swarmcluster")
+        with checked_output():
+            app(prog_name="swarmcluster")
     finally:
         gc.freeze()

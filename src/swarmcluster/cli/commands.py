@@ -187,6 +187,9 @@ def export(
     profiles: Annotated[
         bool, typer.Option("--profiles", help="The clusters' profiles instead of the rows.")
     ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a file that is no earlier export.")
+    ] = False,
 ) -> None:
     """Write each row's cluster, in input order."""
     with terminal():
@@ -197,9 +200,11 @@ def export(
             raise InputError("--profiles goes with neither --columns nor --long.")
         names = [name.strip() for name in columns.split(",") if name.strip()]
         if profiles:
-            notices = exporting.export_profiles(open_run(stored), file)
+            notices = exporting.export_profiles(open_run(stored), file, overwrite=overwrite)
         else:
-            notices = exporting.export(open_run(stored), file, columns=names, long=long)
+            notices = exporting.export(
+                open_run(stored), file, columns=names, long=long, overwrite=overwrite
+            )
         for notice in notices:
             log.warning("%s", notice)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from sklearn.datasets import load_digits
 
 from swarmcluster.flows.job import Job
+from swarmcluster.storage.audience import TEMPORARY
 from swarmcluster.storage.files import absolute
 from swarmcluster.storage.store import runs
 
@@ -22,6 +23,6 @@ def demo_job(output: str | None, *, overwrite: bool) -> Iterator[Job]:
         inputs = earlier.record()["settings"]["inputs"]
         overwrite |= [Path(one).name for one in inputs] == [_NAME]
     digits = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
         digits.to_csv(path := Path(folder, _NAME), index=False)
         yield Job.of(inputs=path, output=output, truth="digit", overwrite=overwrite)

@@ -1,6 +1,8 @@
 """Standard error while a command runs: progress, notices, and one message if it fails."""
 
+import errno
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ from swarmcluster.flows.resources.notices import log, printable
 from swarmcluster.storage.errors import InputError, StoreError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF, errno.EPIPE)
 _LINE_EVERY = 5.0  # seconds between lines of progress in a log file
 
 
@@ -38,6 +41,27 @@ def terminal() -> Iterator[None]:
     except KeyboardInterrupt:
         print("Interrupted. The same command will continue from here.", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
+
+
+@contextmanager
+def checked_output() -> Iterator[None]:
+    """Around a whole command: one message if standard output, or any disk, takes no more."""
+    if sys.stdout is None:  # it was closed
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE:
+            raise
+        # Python would try again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno != errno.EPIPE:  # a reader such as `head` has had enough
+            what = printable(str(error.filename or "the output"))
+            print(f"Error: Cannot write {what}: {error.strerror}", file=sys.stderr)
+        sys.exit(FAILED)
 
 
 class _Lines(logging.Handler):

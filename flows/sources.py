@@ -1,0 +1,31 @@
+"""The files that a run is made from, which limit who may read it and all that comes from it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from swarmcluster.flows.parts import Parts
+from swarmcluster.storage import files
+from swarmcluster.storage.audience import EVERYONE, Audience, audience_of
+from swarmcluster.storage.errors import InputError, StoreError
+from swarmcluster.storage.readers.locations import find_files
+from swarmcluster.storage.store.runs import Generation
+
+
+def files_at(inputs: Iterable[str]) -> Iterator[str]:
+    """The files that some inputs stand for today, as far as they can still be found."""
+    for location in inputs:
+        with suppress(InputError, StoreError):
+            yield from (file.url for file in find_files([location])[0])
+
+
+def audience_for(target: str, inputs: Iterable[str], *runs: Generation | None) -> Audience:
+    """Who may read what is made from these inputs and runs."""
+    if not files.is_local(target):
+        return EVERYONE
+    sources = [*files_at(filter(files.is_local, inputs)), *(run.url for run in runs if run)]
+    return audience_of(sources, target)
+
+
+def audience_of_run(parts: Parts, target: str) -> Audience:
+    """Who may read a run's copy, export or report."""
+    return audience_for(target, parts.job.inputs, parts.generation)

@@ -1,0 +1,79 @@
+"""Write a file for the user. It takes the place of any other only once it is whole."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from swarmcluster.storage import files
+from swarmcluster.storage.audience import TEMPORARY, Audience, audience_of
+from swarmcluster.storage.errors import InputError, StoreError
+
+
+@contextmanager
+def present(url: str) -> Iterator[IO[bytes] | None]:
+    """The file that would be replaced, opened; None if there is none, or it is empty."""
+    with files.explained("read", url):
+        if not files.is_local(url):
+            fs, path = files.filesystem(url)
+            size = fs.size(path) if fs.isfile(path) else 0
+        elif os.path.exists(url) and not os.path.isfile(url):
+            raise InputError(f"Cannot write {url}: it is a folder, a pipe or a device.")
+        else:
+            size = os.path.getsize(url) if os.path.exists(url) else 0
+        if not size:
+            yield None
+            return
+        with _open(url, "rb") as stream:
+            yield stream
+
+
+@contextmanager
+def replacing(url: str, audience: Audience) -> Iterator[IO[bytes]]:
+    """A stream whose content takes the place of `url` only if nothing goes wrong."""
+    with _draft_of(url, audience) as draft, _open(draft, "wb") as stream:
+        yield stream
+
+
+@contextmanager
+def replacing_file(url: str, audience: Audience) -> Iterator[str]:
+    """Likewise a local path, of an empty file that must be written in place."""
+    if files.is_local(url):
+        with _draft_of(url, audience) as draft:
+            yield draft
+        return
+    with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder, replacing(url, audience) as out:
+        yield (path := f"{folder}/draft")
+        with open(path, "rb") as written:
+            shutil.copyfileobj(written, out)
+
+
+def _open(url: str, mode: str) -> IO[bytes]:
+    if files.is_local(url):
+        return open(url, mode)
+    fs, path = files.filesystem(url)
+    if "w" in mode and not fs.async_impl:  # object stores have no folders to make
+        fs.makedirs(path.rpartition("/")[0] or "/", exist_ok=True)
+    return fs.open(path, mode)  # type: ignore[no-any-return]
+
+
+@contextmanager
+def _draft_of(url: str, audience: Audience) -> Iterator[str]:
+    with files.explained("write", url):
+        target = os.path.realpath(url) if files.is_local(url) else url
+        folder, _, name = target.rpartition("/")
+        draft = f"{folder}/.{name}.{secrets.token_hex(4)}{files.UNFINISHED}"
+        try:
+            if files.is_local(url):
+                os.makedirs(folder or "/", exist_ok=True)
+                mode = os.stat(target).st_mode | 0o600 if os.path.exists(target) else None
+                (audience & audience_of([target], target)).make_file(draft, mode)
+            yield draft
+            files.move(draft, target)
+        except BaseException:
+            with suppress(StoreError):
+                files.remove(draft)
+            raise
