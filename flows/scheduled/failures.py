@@ -1,7 +1,8 @@
-"""What Prefect is told of an error that is meant for the user: one message, and no cell's text."""
+"""What Prefect is told of the user's errors and notices: one message each, and no cell's text."""
 
 import logging
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from prefect.states import Cancelled, Failed
@@ -23,6 +24,12 @@ def final_state(error: Exception) -> Any:
     )
     is_overlap = isinstance(error, StoreError) and _IN_USE in message
     return (Cancelled if is_overlap else Failed)(message=message, data=error)
+
+
+def without_values(notice: str, columns: Iterable[str]) -> str:
+    """A notice without what it quotes, such as IDs and categories, but for the columns' names."""
+    names = set(map(repr, columns))
+    return re.sub(rf"(?<!\w){_QUOTED}", lambda one: one[0] if one[0] in names else "…", notice)
 
 
 def _is_news(record: logging.LogRecord) -> bool:

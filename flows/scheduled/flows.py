@@ -62,8 +62,9 @@ def _run(job: Job) -> str:
         return cast(str, failures.final_state(error))  # Prefect raises its error to the caller
     finally:
         log.removeHandler(handler)
+    columns = [*run.table.schema.names, *run.preparation["left_out"]]
     for notice in run.notices:
-        get_run_logger().warning("%s", notice)
+        get_run_logger().warning("%s", failures.without_values(notice, columns))
     table = [{"metric": name, "value": value} for name, value in metric_rows(run)]
     try:
         create_table_artifact(table, key="swarmcluster-metrics")

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import httpx
 import numpy as np
+import pandas
 import psutil
 import pytest
 from samples import blobs
@@ -205,3 +206,18 @@ def test_no_api_is_found_where_none_is_configured(monkeypatch, tmp_path):
     code = "from swarmcluster.flows.scheduled.settings import api_url; print(api_url())"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.strip() == "http://127.0.0.1:1/api"
+
+
+def test_notices_reach_prefect_without_ids_or_categories():
+    from swarmcluster import cluster
+    from swarmcluster.flows.scheduled.failures import without_values
+
+    frame = pandas.DataFrame(
+        {"id": ["secret's", *range(99)], "a": range(100), "plan": [*"xy"] * 50}
+    )
+    model = cluster(frame, id="id", columns="a,plan", method="bee", k=2)
+    notices = model.predict(frame.assign(id="secret's", plan="secret")).notices
+    assert sum("secret" in notice for notice in notices) == 2
+    told = " ".join(without_values(notice, frame) for notice in notices)
+    assert "secret" not in told
+    assert "'plan' has values" in told
