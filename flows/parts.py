@@ -6,7 +6,6 @@ A change here, or to a method's `Model`, changes the format. It then needs a ste
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection
 from functools import cached_property
 from typing import (
@@ -24,12 +23,11 @@ from typing import (
 from swarmcluster.flows.encoder.declared import Encoder
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import estimator_class
-from swarmcluster.storage import files
-from swarmcluster.storage.errors import InputError
+from swarmcluster.flows.origin import Origin, find_model
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
 from swarmcluster.storage.store.earlier_defaults import settings_in_version
-from swarmcluster.storage.store.runs import ROWS, TABLE, Generation, published
+from swarmcluster.storage.store.runs import ROWS, TABLE, Generation
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.estimator import Clusterer
@@ -47,14 +45,6 @@ Finding = Literal["groups", "cuts", "topics"]
 
 PREVIOUS_CLUSTER = "previous_cluster"
 """The output that holds each ID's cluster in the previous run."""
-
-
-class Origin(TypedDict):
-    """Where a prediction's model is. Only that very generation will do."""
-
-    url: str  # of its run
-    relative: str | None  # the same from the prediction, for when both are moved
-    generation: str
 
 
 class Record(TypedDict):
@@ -457,25 +447,7 @@ class Parts:
     @property
     def fitted(self) -> Parts:
         """The run that holds the model: this one, unless it is a prediction."""
-        if (origin := self.origin) is None:
-            return self
-        places = [origin["url"]]
-        if origin["relative"] and files.is_local(self.url):
-            places.insert(0, os.path.realpath(f"{self.url}/{origin['relative']}"))
-        for url in places:
-            if (found := published(url)) is not None and found.name == origin["generation"]:
-                return Parts(found)
-        raise InputError(
-            f"{self.url} is a prediction, and this needs its model, which is no longer at "
-            f"{origin['url']}. Put that run back, or use it where it is now."
-        )
-
-    def as_origin(self, prediction: str) -> Origin:
-        """How a prediction at this location refers to this run."""
-        is_near = files.is_local(self.url) and files.is_local(prediction)
-        ends = map(os.path.realpath, (self.url, prediction))
-        relative = os.path.relpath(*ends) if is_near else None
-        return Origin(url=self.url, relative=relative, generation=self.generation.name)
+        return self if self.origin is None else Parts(find_model(self.origin, self.url))
 
     def digested(self) -> Digest:
         """The stored `digest`, or the same from the run's own model."""

@@ -15,6 +15,7 @@ from swarmcluster.flows.encoder.settings import read_encoder
 from swarmcluster.flows.encoder.sources import is_folder, source_of
 from swarmcluster.flows.job import Job, PrepareOptions
 from swarmcluster.flows.methods import AUTO, estimator_class
+from swarmcluster.flows.origin import origin_of
 from swarmcluster.flows.parts import Kind, Parts, Record
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
@@ -92,7 +93,7 @@ class Plan:
             stages={},
         )
         if self.kind == "predict" and self.model is not None:
-            record["origin"] = Parts(self.model).as_origin(self.job.output)
+            record["origin"] = origin_of(self.model, self.job.output)
         return record
 
 

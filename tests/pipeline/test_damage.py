@@ -1,5 +1,6 @@
 """Damage is mended or named, and output that cannot be written gives one message."""
 
+import io
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from samples import blobs
 
 from swarmcluster import open_run
+from swarmcluster.cli.terminal import checked_output
 from swarmcluster.flows import Job, run_job
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import StoreError
@@ -115,3 +117,10 @@ def test_output_that_cannot_be_written(command, truth):
             done = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
         assert done.stderr == "Error: Cannot write the output: No space left on device\n"
         assert done.returncode == 1
+
+
+def test_letters_that_the_output_lacks_are_spelled_out(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    with checked_output():
+        sys.stdout.write("é")
+    assert written.getvalue() == rb"\xe9"

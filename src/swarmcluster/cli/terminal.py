@@ -1,6 +1,7 @@
 """Standard error while a command runs: progress, notices, and one message if it fails."""
 
 import errno
+import io
 import logging
 import os
 import sys
@@ -48,6 +49,8 @@ def checked_output() -> Iterator[None]:
     """Around a whole command: one message if standard output, or any disk, takes no more."""
     if sys.stdout is None:  # it was closed
         sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             yield
