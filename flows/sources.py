@@ -22,7 +22,12 @@ def audience_for(target: str, inputs: Iterable[str], *runs: Generation | None) -
     """Who may read what is made from these inputs and runs."""
     if not files.is_local(target):
         return EVERYONE
-    sources = [*files_at(filter(files.is_local, inputs)), *(run.url for run in runs if run)]
+    sources = [run.url for run in runs if run]
+    for location in inputs:
+        if files.is_local(location):
+            sources += files_at([location])
+        else:  # a chain of URLs may end in a local file, such as an archive
+            sources.append(files.absolute(location.rpartition("::")[2]))
     return audience_of(sources, target)
 
 

@@ -11,6 +11,7 @@ from samples import blobs
 from swarmcluster import cluster, open_run
 from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.flows.export import export
+from swarmcluster.flows.sources import audience_for
 from swarmcluster.storage import files
 from swarmcluster.storage.audience import EVERYONE, OWNER, Audience, audience_of
 from swarmcluster.storage.readers.annotated import using_anndata
@@ -123,6 +124,12 @@ def test_the_strictest_source_counts(tmp_path):
     for sources in (["us", "them"], ["all", "not-us"], ["closed/all"], ["link"], [str(tmp_path)]):
         assert audience_of(sources, "out") == OWNER
     assert audience_of(["closed/all"], "closed/out") == EVERYONE
+
+
+def test_a_private_archive_counts():
+    Path("a.zip").touch(0o600)
+    for archive in ("a.zip", Path("a.zip").resolve().as_uri()):
+        assert audience_for("out", [f"zip://a.csv::{archive}"]) == OWNER
 
 
 def test_a_draft_is_private_before_its_first_byte():
