@@ -24,6 +24,7 @@ UNFINISHED = ".partial"
 """How the name of a file ends while it is being written."""
 
 _PARALLEL_REQUESTS = 8
+_CONNECTIONS = 64  # of a process, whose tasks read and write at once; botocore allows 10
 _DELETED_AT_ONCE = 1000  # S3's limit
 
 
@@ -51,6 +52,8 @@ def filesystem(url: str) -> tuple[Any, str]:
         fs, path = fsspec.url_to_fs(url)
     except (ImportError, ValueError) as error:  # no such protocol, or its package is not installed
         raise InputError(f"Cannot open {url}: {error}") from error
+    if _is_s3(fs):
+        fs.config_kwargs.setdefault("max_pool_connections", _CONNECTIONS)
     fs.invalidate_cache()
     return fs, path
 
@@ -82,7 +85,8 @@ def put(url: str, *parts: Any) -> None:
             fs, path = filesystem(url)
             if not fs.async_impl:  # object stores have no folders to make
                 fs.makedirs(path.rpartition("/")[0], exist_ok=True)
-            fs.pipe_file(path, b"".join(parts))
+            # botocore would send bytes as a stream, after a round trip to ask whether it may.
+            fs.pipe_file(path, (bytearray() if _is_s3(fs) else b"").join(parts))
             return
         mode = _folder_mode(os.path.dirname(url)) & 0o666
         draft = f"{url}.{secrets.token_hex(4)}{UNFINISHED}"

@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_AT_ONCE, _MOST_BYTES = 8, 2**24
+_AT_ONCE, _MOST_BYTES = 32, 2**24
 
 _Pending = dict[str, tuple[Future[None], int]]
 _current: ContextVar[tuple[ThreadPoolExecutor, _Pending] | None] = ContextVar(

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from dask.delayed import Delayed
+from dask.sizeof import sizeof
 
-from swarmcluster.clustering.core.tasks import task
+from swarmcluster.clustering.core.tasks import shared, task
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -21,6 +22,8 @@ Columns: TypeAlias = dict[str, list[Piece]]
 # At most 8 MB of float32 a block, which is cheap to hold and worth a request to an object store.
 # The cap on rows gives mid-sized narrow tables enough blocks to share among workers.
 _BLOCK_VALUES, _MOST_ROWS, _FEWEST_ROWS = 2**21, 2**15, 2**6
+# Sharing a model among tasks costs two more round trips, so a small one goes with each task.
+_LARGE_ARGUMENTS, _FEW_TASKS = 2**19, 8
 
 
 def rows_per_block(width: int) -> int:
@@ -114,14 +117,17 @@ class Rows:
         The blocks come as an iterator that reads one at a time.
         """
         starts, made = self.starts, []
+        is_large = len(groups) > _FEW_TASKS and sizeof(arguments) > _LARGE_ARGUMENTS
+        common = [shared(arguments)] if is_large else []
         for group in groups:
-            plan, needs = [], []
+            plan, needs = [], [*common]
             for number in group:
                 sources = {name: pieces[number] for name, pieces in self.sources.items()}
                 needs += [s for s in sources.values() if isinstance(s, Delayed)]
                 direct = {k: None if isinstance(s, Delayed) else s for k, s in sources.items()}
                 plan.append((number, starts[number], self.sizes[number], direct))
-            made.append(task(_on_blocks, function, arguments, plan, self.views, needs=needs))
+            own = None if is_large else arguments
+            made.append(task(_on_blocks, function, own, plan, self.views, needs=needs))
         return made
 
 
@@ -130,12 +136,14 @@ _Plan: TypeAlias = list[tuple[int, int, int, dict[str, Readable | None]]]
 
 def _on_blocks(
     function: Callable[..., Any],
-    arguments: tuple[Any, ...],
+    arguments: tuple[Any, ...] | None,  # None if they are the first of `computed`
     plan: _Plan,
     views: tuple[Callable[[Block], Block], ...],
     *computed: Any,
 ) -> Any:
-    return function(_read(plan, views, iter(computed)), *arguments)
+    inputs = iter(computed)
+    given = next(inputs) if arguments is None else arguments
+    return function(_read(plan, views, inputs), *given)
 
 
 def _read(

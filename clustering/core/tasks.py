@@ -28,6 +28,7 @@ Guard = Callable[[], AbstractContextManager[None]]
 
 # Seconds between looks at a cluster's workers. Each is a round trip, so batches share them.
 _LOOK_EVERY = 2.0
+_SHARED = "shared-by-tasks"
 
 
 class _OneBlasThread:
@@ -104,6 +105,15 @@ def task(function: Callable[..., Any], *arguments: Any, needs: Sequence[Delayed]
     bound = partial(_call, _guard.get(), partial(function, *arguments))
     plain = delayed(bound, name=function.__name__.strip("_"), pure=False)(*needs)
     return _Task(plain, needs)
+
+
+def shared(value: Any) -> Delayed:
+    """A value for many tasks to need, which then travels once to each worker and not with each."""
+    return delayed(partial(_same, value), name=_SHARED, pure=False)()  # type: ignore[no-any-return]
+
+
+def _same(value: T) -> T:
+    return value
 
 
 def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
@@ -245,7 +255,8 @@ def _first_keys(tasks: Sequence[Delayed]) -> Iterator[Any]:
     """Our tasks that need no other, in order. Dask sends the rest to where their inputs are."""
     for one in tasks:
         if isinstance(one, _Task):
-            yield from _first_keys(one.needs) if one.needs else [one.key]
+            inputs = [need for need in one.needs if not str(need.key).startswith(_SHARED)]
+            yield from _first_keys(inputs) if inputs else [one.key]
 
 
 def _tend(dask_scheduler: Any) -> tuple[list[str], list[str], bool]:

@@ -14,7 +14,7 @@ from samples import blobs
 
 from swarmcluster import open_run
 from swarmcluster.clustering.core.progress import watched_by
-from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.tasks import active_client, run_tasks, task
 from swarmcluster.flows import Job, run_job
 from swarmcluster.flows.resources.budget import INTERPRETER
 from swarmcluster.storage.errors import InputError
@@ -215,6 +215,20 @@ def test_every_process_caches_within_its_memory_until_the_job_ends(client, tmp_p
     assert during[0] + INTERPRETER < 1.8e9
     assert max(during[1:]) + INTERPRETER < 0.7 * 2e9
     assert limits() == [0, 0, 0]
+
+
+def test_local_workers_serve_only_their_job():
+    addresses = []
+
+    def watch(*_):
+        if (client := active_client()) is not None and not addresses:
+            addresses.append(client.scheduler.address)
+            with pytest.raises((OSError, TypeError)):
+                Client(addresses[0], timeout=1, set_as_default=False)
+
+    with watched_by(watch):
+        labels("private.zarr", method="bee", scheduler="processes", workers=1)
+    assert addresses[0].startswith("tls://127.0.0.1")
 
 
 def test_a_scheduler_that_is_not_there(command, free_port):
