@@ -15,7 +15,7 @@ from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.annotated import PCA, X, using_anndata
-from swarmcluster.storage.readers.reader import distinct_names
+from swarmcluster.storage.readers.names import distinct_names
 
 
 class Spooled(NamedTuple):

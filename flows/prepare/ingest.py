@@ -15,7 +15,9 @@ from swarmcluster.flows.prepare.transform import needed_layout
 from swarmcluster.flows.resources.workload import COPIES_OF_A_BLOCK, MB, SAMPLE_BYTES, Workload
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.locations import fingerprint
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.table.ingest import Workers, ingest, probe
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.portion_tasks import Outcome
@@ -33,7 +35,8 @@ def run(plan: Plan, parts: Parts) -> None:
         return
     block_rows = partial(_rows_per_block, plan)
     look = _LOOKS.pop(plan.key(), None)
-    ingest(job.inputs, parts.table_url, job, block_rows, _layout_of_model(plan), workers(), look)
+    options, like = _how_to_read(plan)
+    ingest(job.inputs, parts.table_url, options, block_rows, like, workers(), look)
     if fingerprint(job.inputs) != plan.fingerprint:
         raise InputError("The input changed while it was being read. Run the command again.")
 
@@ -61,7 +64,7 @@ def measure_input(plan: Plan) -> Workload:
         table = Parts(plan.model).table
         reduced = table.sparse or table.layout.by_words
         return Workload(plan, table.n_rows, True, table.width, reduced, files.size(table.url))
-    found = probe(plan.job.inputs, plan.job, like=_layout_of_model(plan))
+    found = probe(plan.job.inputs, *_how_to_read(plan))
     _LOOKS.clear()
     _LOOKS[plan.key()] = found.look
     if plan.model is None:
@@ -75,5 +78,13 @@ def _rows_per_block(plan: Plan, width: int) -> int:
     return rows_per_block(max(width, plan.encoder["width"] if plan.encoder else 0))
 
 
-def _layout_of_model(plan: Plan) -> Layout | None:
-    return None if plan.model is None else needed_layout(Parts(plan.model).transform)
+def _how_to_read(plan: Plan) -> tuple[InputOptions, Layout | None]:
+    """A prediction has its model's layout, and excludes what that did unless it is asked for."""
+    job = plan.job
+    if plan.model is None:
+        return job, None
+    like = needed_layout(Parts(plan.model).transform)
+    # Runs of version 1 could give an excluded column a role.
+    used = match_names(job.exclude, [*filter(None, [job.id, job.truth, like.id, like.text])])
+    exclude = [name for name in job.exclude if name not in used]
+    return job.model_copy(update={"exclude": exclude, "weight": None}), like

@@ -1,6 +1,5 @@
 """A run's clusters in a copy of the AnnData that it was made from."""
 
-import shutil
 import tempfile
 from typing import Any
 
@@ -15,7 +14,9 @@ from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.readers import annotated
 from swarmcluster.storage.readers.annotated import AnnDataReader, AnnDataZarrReader
 from swarmcluster.storage.readers.locations import fingerprint, open_readers
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.table.ingest import ingest
+from swarmcluster.storage.table.layout import EXCLUDED
 from swarmcluster.storage.table.stored import Table
 
 _INSTEAD = "Export to .csv or .parquet instead."
@@ -32,7 +33,7 @@ def export_anndata(run: StoredRun, file: str) -> list[str]:
         )
     h5py = import_extra("h5py", "bio", "AnnData")
     with replacing_file(files.absolute(file)) as draft, annotated.using_anndata() as anndata:
-        _copy(reader, draft)
+        _copy(reader, draft, _excluded(run.table), h5py)
         with h5py.File(draft, "r+") as root:
             return _add_to_obs(root, _columns(run), anndata)
 
@@ -82,17 +83,32 @@ def _is_same_block(now: Table, then: Table, block: int) -> bool:
     return all(np.array_equal(*pair, equal_nan=True) for pair in pairs or [(a, b)])
 
 
-def _copy(reader: AnnDataReader, path: str) -> None:
-    """Byte for byte if the layout is today's, which keeps the compression and needs no memory."""
+def _excluded(table: Table) -> list[str]:
+    reasons = table.layout.left_out
+    return [n for n, why in reasons.items() if why == EXCLUDED and n not in table.schema.names]
+
+
+def _copy(reader: AnnDataReader, path: str, excluded: list[str], h5py: Any) -> None:
+    """Part by part if the layout is today's, which keeps the compression and needs no memory.
+
+    Excluded columns are never written, since HDF5 keeps the bytes of what is deleted.
+    """
     with reader.explained(), reader.root() as root:
         is_current = root["obs"].attrs.get("encoding-version") == "0.2.0"
     if isinstance(reader, AnnDataZarrReader) or not is_current:
         with reader.explained():
             data = reader.whole()
+        data.obs = data.obs.drop(columns=[*match_names(excluded, data.obs.columns).values()])
         data.write_h5ad(path, convert_strings_to_categoricals=False)
         return
-    with reader.opened() as source, open(path, "wb") as target:
-        shutil.copyfileobj(source, target)
+    with reader.root() as source, h5py.File(path, "w") as target:
+        order = list(source["obs"].attrs["column-order"])
+        unwanted = {*match_names(excluded, order).values()} - {source["obs"].attrs["_index"]}
+        for group, skipped in (("/", {"obs"}), ("obs", unwanted)):
+            target.require_group(group).attrs.update(source[group].attrs)
+            for name in source[group].keys() - skipped:
+                source[group].copy(name, target[group])
+        target["obs"].attrs["column-order"] = [name for name in order if name not in unwanted]
 
 
 def _columns(run: StoredRun) -> dict[str, pd.Categorical]:

@@ -14,7 +14,8 @@ from swarmcluster.storage import files
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.readers import matrices
 from swarmcluster.storage.readers.matrices import ArrayReader
-from swarmcluster.storage.readers.reader import BATCH_BYTES, distinct_names
+from swarmcluster.storage.readers.names import distinct_names
+from swarmcluster.storage.readers.reader import BATCH_BYTES
 from swarmcluster.storage.wording import listed
 
 ID, X, PCA = "obs_names", "X", "X_pca"

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from swarmcluster.storage.readers.reader import distinct_names
+from swarmcluster.storage.readers.names import distinct_names
 
 SCATTER, VIABILITY = "scatter", "viability"
 _DNA, _BARCODE, _BEAD, _NO_MARKER = "DNA", "a barcode", "beads", "no marker"

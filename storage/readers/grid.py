@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.storage.readers import numbers
+from swarmcluster.storage.readers.names import distinct_names
 from swarmcluster.storage.readers.numbers import is_missing, is_number
-from swarmcluster.storage.readers.reader import Reader, distinct_names
+from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.wording import count
 
 HEAD_ROWS = 200

@@ -7,11 +7,11 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from swarmcluster.storage.readers.names import distinct_names
 from swarmcluster.storage.readers.reader import (
     BATCH_BYTES,
     MOST_ROW_CHARACTERS,
     Reader,
-    distinct_names,
 )
 
 MOST_NESTING = 32
@@ -21,7 +21,7 @@ class JsonReader(Reader):
     """One object a line, or one list of objects. Inner objects become columns, as `outer.inner`."""
 
     format, suffixes = "JSON Lines", (".jsonl", ".ndjson", ".json")
-    fixed_columns = False
+    fixed_columns, is_nested = False, True
 
     def where(self, row: int) -> str:
         return next(islice(self._objects(), row, None))[0]

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
 
-from swarmcluster.storage.readers.reader import BATCH_BYTES, Reader, distinct_names
+from swarmcluster.storage.readers.names import distinct_names
+from swarmcluster.storage.readers.reader import BATCH_BYTES, Reader
 from swarmcluster.storage.store.arrays import Array
 
 COLUMN = "x"

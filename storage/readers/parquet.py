@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from swarmcluster.storage import files
-from swarmcluster.storage.readers.reader import BATCH_BYTES, Reader, distinct_names
+from swarmcluster.storage.readers.names import distinct_names
+from swarmcluster.storage.readers.reader import BATCH_BYTES, Reader
 
 _MOST_BATCH_ROWS = 2**16
 _LARGEST_FETCHED = 2**27
@@ -20,6 +21,7 @@ class ParquetReader(Reader):
     """Fields of structs become columns of their own, as `outer.inner`."""
 
     format, suffixes = "Parquet", (".parquet", ".pq", ".parq")
+    is_nested = True
 
     def boundaries(self) -> list[int]:
         with self._stream() as stream:

@@ -4,7 +4,7 @@ import io
 import socket
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +17,7 @@ import pyarrow as pa
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers.names import excluded_among
 from swarmcluster.storage.readers.ranges import RangeFile
 
 MOST_COLUMNS = 100_000  # whole transcriptomes have 60,000
@@ -51,6 +52,7 @@ class Reader(ABC):
     suffixes: ClassVar[tuple[str, ...]] = ()  # in lower case, the usual one first
     fixed_columns: ClassVar[bool] = True  # otherwise a column that a batch lacks is empty there
     numbers_are_text: ClassVar[bool] = False
+    is_nested: ClassVar[bool] = False  # whether `outer.inner` is a part of a column `outer`
 
     def __init_subclass__(cls) -> None:
         READERS.update(dict.fromkeys(vars(cls).get("suffixes", ()), cls))
@@ -65,6 +67,7 @@ class Reader(ABC):
         self.index_columns: list[str] = []  # where pandas says that it saved a frame's index
         self.n_rows, self.exact = 0, True
         self.sparse_width: int | None = None
+        self.excluded: dict[str, None] = {}  # the columns that `--exclude` has taken so far
         # So are these, in the formats that say what their columns are.
         self.id_column: str | None = None
         self.reasons: dict[str, str | None] = {}  # why a column is no feature; None if it is one
@@ -92,7 +95,10 @@ class Reader(ABC):
         return reader
 
     def batches(self) -> Generator[pa.Table, None, None]:
-        """The rows in order, with the partition's keys as further columns. No batch is empty."""
+        """The rows in order, with the partition's keys as further columns. No batch is empty.
+
+        Excluded columns end here, so nothing that is stored or shown can hold their values.
+        """
         with self.explained():
             for batch in self._batches():
                 self.check_width(batch.num_columns)
@@ -101,7 +107,13 @@ class Reader(ABC):
                         constant = pa.repeat(pa.scalar(value, pa.string()), len(batch))
                         batch = batch.append_column(key, constant)
                 if len(batch):
-                    yield batch
+                    yield batch.select(self.kept_of(batch.column_names))
+
+    def kept_of(self, names: list[str]) -> list[int]:
+        """The places of the columns that are not excluded."""
+        taken = excluded_among(names, self.options.exclude, nested=self.is_nested)
+        self.excluded |= dict.fromkeys(taken.values())
+        return [place for place, name in enumerate(names) if name not in taken]
 
     def where(self, row: int) -> str:
         """The place of a row, counted from 0, in words for a message: "row 7"."""
@@ -224,14 +236,3 @@ def _only_file(archive: zipfile.ZipFile) -> IO[bytes]:
     if len(held) != 1:
         raise ValueError(f"the archive holds {len(held)} files. Unpack it and name the folder.")
     return archive.open(held[0])
-
-
-def distinct_names(names: Iterable[str]) -> list[str]:
-    """Names without surrounding space; a blank one is called by its place, a repeat is numbered."""
-    made: dict[str, None] = {}
-    for place, given in enumerate(names, 1):
-        name = " ".join(given.split()) or f"column_{place}"
-        while name in made:
-            name = f"{name}_{place}"
-        made[name] = None
-    return list(made)

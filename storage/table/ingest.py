@@ -2,12 +2,15 @@
 
 import base64
 import json
+import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate, chain
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +19,13 @@ import pyarrow.compute as pc
 from swarmcluster.storage import files
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.numbers import without_missing
 from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.workspace import StoreWorkspace
 from swarmcluster.storage.table import stored as table
-from swarmcluster.storage.table.layout import Layout, choose_layout
+from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.portion_tasks import Ingestion, Joining, Outcome, OutOfReach, Read
 from swarmcluster.storage.table.portions import Portion, divide
 from swarmcluster.storage.table.reading import SAMPLE_ROWS, FirstLook
@@ -67,7 +71,7 @@ class Probe:
 def probe(inputs: Sequence[str], options: InputOptions, like: Layout | None = None) -> Probe:
     """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
     look = FirstLook(inputs, options, like)
-    layout = choose_layout(look.sample, look.first, options, like)
+    layout = look.layout(look.sample)
     writer = _writer("", look.sample, layout, lambda _: SAMPLE_ROWS)
     try:
         for part in look.parts(layout):
@@ -101,7 +105,7 @@ def ingest(
     portions, late, dtype = divide(look.readers), dict[str, pa.Array](), None
     while True:
         sample = look.sample | late
-        layout = choose_layout(sample, look.first, options, like)
+        layout = look.layout(sample)
         writer = _writer(url, sample, layout, rows_per_block, dtype)
         workspace = StoreWorkspace(f"{url}/{_WORK}", str(writer.stamp))
         first = look.first.anew()
@@ -114,7 +118,7 @@ def ingest(
             dtype = "float64"
         else:
             is_new = not late and bool(late := tally.filled_late())
-            revised = choose_layout(sample | late, look.first, options, like) if is_new else layout
+            revised = look.layout(sample | late) if is_new else layout
             if revised.features == layout.features:
                 _finish(look, writer, tally, portions, done)
                 files.remove(f"{url}/{_WORK}")
@@ -246,15 +250,16 @@ def _finish(
     said = list(dict.fromkeys(notice for read in done for notice in read["notices"]))
     more = [f"{len(said) - _MOST_NOTICES:,} more notices about files are not shown."]
     said = said[:_MOST_NOTICES] + more * (len(said) > _MOST_NOTICES)
+    hidden = partial(_without_excluded_keys, look.first.options.exclude)
     record = TableRecord(
         layout=replace(layout, left_out=tally.left_out()).to_json(),
         n_rows=tally.n_rows,
         block_rows=writer.block_rows,
         dtype=writer.dtype,
         stamp=writer.stamp,
-        sources=[reader.file.name for reader in look.readers],
+        sources=[hidden(reader.file.name) for reader in look.readers],
         source_rows=list(source_rows.values()),
-        notices=look.notices + said + _id_notices(layout, look.sample),
+        notices=[*map(hidden, look.notices + said), *_id_notices(layout, look.sample)],
         schema=base64.b64encode(pa.schema(tally.types).serialize()).decode(),
         parsed=sorted(tally.parsed),
         packs=tally.packs,
@@ -262,6 +267,15 @@ def _finish(
         truth_is_list=tally.several_classes,
     )
     arrays.create_group(url, record)
+
+
+def _without_excluded_keys(exclude: list[str], text: str) -> str:
+    """Paths with `key=*` for the folders that hold an excluded column's values."""
+
+    def shown(folder: re.Match[str]) -> str:
+        return f"{folder[1]}=*/" if match_names([unquote(folder[1])], exclude) else folder[0]
+
+    return re.sub(r"([^/=]+)=[^/]*/", shown, text)
 
 
 def _id_notices(layout: Layout, sample: dict[str, pa.Array]) -> list[str]:

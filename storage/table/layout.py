@@ -2,8 +2,7 @@
 
 import difflib
 import re
-import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -19,11 +18,14 @@ from swarmcluster.storage.readers.channels import SCATTER, VIABILITY
 from swarmcluster.storage.readers.documents import FOLDER, TEXT, DocumentReader
 from swarmcluster.storage.readers.documents import ID as FILE
 from swarmcluster.storage.readers.matrices import COLUMN
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.table import column_kinds as kinds
 from swarmcluster.storage.table.column_kinds import Kind, kind_of
 from swarmcluster.storage.wording import listed
 
+EXCLUDED = "excluded"
+_ROLES = ("id", "truth", "text", "weight")
 _PARTITION_KEY = "a partition key"
 _DESCRIBING = (None, kinds.LABEL, _PARTITION_KEY, ANNOTATION, SCATTER, VIABILITY)
 _MOST_DESCRIBED = 100  # beside those that the user names
@@ -107,23 +109,6 @@ class Layout:
         return replace(layout, features=features, described=described)
 
 
-def _name_key(name: str) -> str:
-    """What is left of a name without its case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip() or name
-
-
-def match_names(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
-    """For each name that has one, its counterpart among `known`. An exact match comes first."""
-    names, known = list(names), dict.fromkeys(known)
-    matched = {name: name for name in names if name in known}
-    if len(matched) < len(names):
-        free = {_name_key(name): name for name in reversed(known) if name not in matched}
-        for name in names:
-            if name not in matched and _name_key(name) in free:
-                matched[name] = free.pop(_name_key(name))
-    return matched
-
-
 def find_column(name: str, known: Collection[str], flag: str, place: str) -> str:
     """The column that the user means, or an error that suggests one."""
     if name in known:
@@ -136,21 +121,29 @@ def find_column(name: str, known: Collection[str], flag: str, place: str) -> str
 
 
 def choose_layout(
-    sample: dict[str, pa.Array], reader: Reader, options: InputOptions, like: Layout | None
+    sample: dict[str, pa.Array],
+    excluded: Sequence[str],
+    reader: Reader,
+    options: InputOptions,
+    like: Layout | None,
 ) -> Layout:
-    """The layout for a sample of each column. `like` is a stored run's, whose features are kept."""
+    """The layout for a sample of each column but the `excluded` ones.
+
+    `like` is a stored run's, whose features are kept.
+    """
     place = reader.file.name
+    _check_excluded(excluded, sample, options)
     roles: dict[str, Any] = {
         role: find_column(name, sample, f"--{role}", place)
-        for role in (("id", "truth") if like else ("id", "truth", "text", "weight"))
+        for role in (("id", "truth") if like else _ROLES)
         if (name := getattr(options, role)) is not None
     }
-    if isinstance(reader, DocumentReader):
-        roles = {"id": FILE, "text": TEXT} | roles
-    if reader.id_column is not None:
-        roles = {"id": reader.id_column} | roles
+    usual = {"id": FILE, "text": TEXT} if isinstance(reader, DocumentReader) else {}
+    usual = usual or {"id": reader.id_column or ""}
+    roles = {role: name for role, name in usual.items() if name in sample} | roles
     layout = Layout(
         **roles,
+        left_out=dict.fromkeys(excluded, EXCLUDED),
         chosen=options.columns is not None,
         steps=reader.steps,
         cofactor=reader.cofactor,
@@ -161,43 +154,48 @@ def choose_layout(
     if like:
         return _layout_like(like, layout, sample, reader, options)
     named = [find_column(name, sample, "--describe", place) for name in options.describe]
-    known = dict.fromkeys([*sample, *reader.unread])
-    excluded = {find_column(name, known, "--exclude", place) for name in options.exclude}
+    known = dict.fromkeys([*sample, *excluded, *reader.unread])
+    unwanted = {*named, *(find_column(name, known, "--exclude", place) for name in options.exclude)}
     found = _kinds_of_others(layout, sample, reader)
     if layout.id is None:
-        layout = replace(layout, id=_default_id(found, {*excluded, *named}))
-    _check_described(named, excluded, found, layout)
+        layout = replace(layout, id=_default_id(found, unwanted))
+    _check_described(named, found, layout)
     if options.columns is not None:
         names = [find_column(name, known, "--columns", place) for name in options.columns]
-        used = _named_features(
-            [name for name in names if name not in {*excluded, *named}], found, layout
-        )
+        used = _named_features([name for name in names if name not in unwanted], found, layout)
         layout = replace(layout, id=None if layout.id in used else layout.id)
     else:
-        used = {} if layout.text else _default_features(found, {*excluded, *named})
+        used = {} if layout.text else _default_features(found, unwanted)
     features = [_feature(name, found[name], reader) for name in used]
     left_out = {
-        name: _reason_left_out(name, kind, layout, excluded, named)
+        name: _reason_left_out(name, kind, layout, named)
         for name, kind in found.items()
         if name not in used and name != layout.id and not _is_filler(name, kind, reader)
-    }
+    } | layout.left_out
     if not features and not layout.text:
         causes = listed(f"{name!r} ({why})" for name, why in left_out.items())
         raise InputError(
             f"{place} has no column to cluster{causes and '. Left out: '}{causes}. "
             "Give --text COLUMN for documents, or --columns to use such columns all the same."
         )
-    described = _described([name for name in left_out if name not in excluded], named, found)
+    described = _described([name for name in left_out if name in found], named, found)
     return replace(layout, features=features, left_out=left_out, described=described)
 
 
-def _check_described(
-    named: list[str], excluded: set[str], found: dict[str, Kind], layout: Layout
-) -> None:
+def _check_excluded(excluded: Sequence[str], kept: Collection[str], options: InputOptions) -> None:
+    uses = [(role, getattr(options, role)) for role in _ROLES]
+    for flag, name in [*uses, *(("describe", name) for name in options.describe)]:
+        if name is not None and name not in kept and match_names([name], excluded):
+            raise InputError(
+                f"{name!r} is named by --exclude, so it cannot be in --{flag} too. "
+                f"--{flag} alone keeps it from being a feature."
+            )
+
+
+def _check_described(named: list[str], found: dict[str, Kind], layout: Layout) -> None:
     for name in named:
-        if name in excluded or name not in found:
-            roles = ("id", "truth", "text", "weight")
-            role = next((one for one in roles if getattr(layout, one) == name), "exclude")
+        if name not in found:
+            role = next(one for one in _ROLES if getattr(layout, one) == name)
             raise InputError(f"{name!r} is named by --{role}, so it cannot be in --describe too.")
 
 
@@ -240,14 +238,14 @@ def _kind(name: str, sample: pa.Array, reader: Reader) -> Kind:
     return kind
 
 
-def _default_id(found: dict[str, Kind], excluded: set[str]) -> str | None:
+def _default_id(found: dict[str, Kind], unwanted: set[str]) -> str | None:
     """The first ID column that tells rows apart; one that is called an ID goes first."""
     ids = [n for n, kind in found.items() if kind.reason == kinds.ID and kind.distinct]
-    return max((n for n in ids if n not in excluded), key=kinds.is_named_as_id, default=None)
+    return max((n for n in ids if n not in unwanted), key=kinds.is_named_as_id, default=None)
 
 
-def _default_features(found: dict[str, Kind], excluded: set[str]) -> dict[str, None]:
-    usable = {n: kind for n, kind in found.items() if kind.reason is None and n not in excluded}
+def _default_features(found: dict[str, Kind], unwanted: set[str]) -> dict[str, None]:
+    usable = {n: kind for n, kind in found.items() if kind.reason is None and n not in unwanted}
     vectors = {n: kind.width for n, kind in usable.items() if kind.use == "vector"}
     # The few numbers beside an embedding describe its row, and in their own units would swamp it.
     return dict.fromkeys(vectors if sum(vectors.values()) > len(usable) else usable)
@@ -274,11 +272,9 @@ def _feature(name: str, kind: Kind, reader: Reader) -> Feature:
     return Feature(name, use, 0 if use == "category" else kind.width)
 
 
-def _reason_left_out(
-    name: str, kind: Kind, layout: Layout, excluded: set[str], named: list[str]
-) -> str:
-    if name in excluded or name in named:
-        return "excluded" if name in excluded else "only described"
+def _reason_left_out(name: str, kind: Kind, layout: Layout, named: list[str]) -> str:
+    if name in named:
+        return "only described"
     if layout.chosen:
         return "not in --columns"
     return kind.reason or ("beside the text" if layout.text else "beside a vector")
@@ -326,13 +322,9 @@ def _layout_like(
     others = _kinds_of_others(layout, sample, reader)
     layout = replace(layout, id=layout.id or _default_id(others, set()))
     unused = [n for n, kind in others.items() if n != layout.id and not _is_filler(n, kind, reader)]
-    named, excluded = (
-        match_names(its, unused).values() for its in (options.describe, options.exclude)
-    )
-    described = _described([name for name in unused if name not in excluded], [*named], others)
-    return replace(
-        layout, left_out=dict.fromkeys(unused, "not used by the run"), described=described
-    )
+    described = _described(unused, [*match_names(options.describe, unused).values()], others)
+    left_out = dict.fromkeys(unused, "not used by the run") | layout.left_out
+    return replace(layout, left_out=left_out, described=described)
 
 
 def _class_separator(sample: pa.Array) -> str | None:

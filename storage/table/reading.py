@@ -9,8 +9,9 @@ from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.locations import open_readers
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.reader import Reader
-from swarmcluster.storage.table.layout import Layout, match_names
+from swarmcluster.storage.table.layout import Layout, choose_layout
 from swarmcluster.storage.table.writer import Part
 from swarmcluster.storage.wording import listed
 
@@ -82,6 +83,7 @@ class FirstLook:
     """The input's files, and its first rows as a `sample` of each column."""
 
     def __init__(self, inputs: Sequence[str], options: InputOptions, like: Layout | None) -> None:
+        self._options, self._like = options, like
         if like and like.basis:  # a file with several matrices must give the one that was fitted
             options = options.model_copy(update={"columns": [f.name for f in like.features]})
         self.readers, self.notices = open_readers(inputs, options)
@@ -103,6 +105,11 @@ class FirstLook:
             for name, column in zip(rows.column_names, rows.columns, strict=True):
                 pieces[name].append(values.plain(column))
         self.sample = {name: values.joined(held) for name, held in pieces.items()}
+
+    def layout(self, sample: dict[str, pa.Array]) -> Layout:
+        """The columns' roles, given this or a fuller sample."""
+        excluded = dict.fromkeys(name for reader in self.readers for name in reader.excluded)
+        return choose_layout(sample, [*excluded], self.first, self._options, self._like)
 
     def parts(self, layout: Layout) -> list[Part]:
         """The sample's rows, as parts with all the columns that a layout needs."""

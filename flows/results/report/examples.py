@@ -9,7 +9,7 @@ import numpy as np
 
 from swarmcluster.flows.results.report.findings import Cluster, Findings
 from swarmcluster.flows.results.wording import clip, listing
-from swarmcluster.storage.table.layout import match_names
+from swarmcluster.storage.readers.names import match_names
 
 _MOST_COLUMNS, _LONGEST_TEXT = 7, 300
 

@@ -7,8 +7,8 @@ from swarmcluster.flows.results.measures import YES
 from swarmcluster.flows.results.phrases import spoken
 from swarmcluster.flows.results.report.findings import Cluster, Difference, Findings, difference
 from swarmcluster.flows.results.wording import clip, percent
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.store.arrays import Array
-from swarmcluster.storage.table.layout import match_names
 
 _MOST_AMOUNTS, _MOST_AT_A_GLANCE, _MOST_ON_A_CARD, _MOST_LEADS = 2, 3, 12, 2
 # A column that nobody asked for is shown if the clusters explain this share of its variance.

@@ -38,7 +38,7 @@ Name = Annotated[list[str] | None, _flag("N=TEXT", "Name a cluster.")]
 
 Id = Annotated[_Text, _flag("COL", "The rows' IDs.")]
 Columns = Annotated[_Text, _flag("A,B", "Cluster only these.")]
-Exclude = Annotated[_Text, _flag("A,B", "Leave these out.")]
+Exclude = Annotated[_Text, _flag("A,B", "Never store or show these.")]
 Describe = Annotated[_Text, _flag("A,B", "Profile these, but do not cluster them.")]
 Embed = Annotated[_Text, _flag("MODEL", "Embed the text: a model hub's name, or a folder.")]
 Text = Annotated[_Text, _flag("COL", "Cluster the documents in this column.")]
