@@ -25,6 +25,8 @@ _NO_BEARING_ON_LABELS = {
     *("name", "cron", "timezone", "keep"),
 }
 _SETTING_OF_PARAMETER = {"n_clusters": "k", "metric": "metric", "random_state": "seed"}
+# A password, which may hold a slash, unlike a port; or a token in the place of a web user.
+_SECRET_BEFORE_HOST = re.compile(r"[\w+]+://[^/:]*:(?!\d*/)[^@]+@|https?://[^/?#]*@", re.I)
 _SECRET_IN_QUERY = re.compile(r"(^|&)[^=&]*(sig|token|secret|key|credential|password)[^=&]*=", re.I)
 
 
@@ -229,8 +231,8 @@ def _location(given: Any) -> Any:
     if not os.fspath(given).strip():
         raise ValueError("the path is empty")
     url = files.absolute(given)
-    for link in [] if files.is_local(url) else map(urlsplit, url.split("::")):
-        if link.password or _SECRET_IN_QUERY.search(link.query):
+    for link in [] if files.is_local(url) else url.split("::"):
+        if _SECRET_BEFORE_HOST.match(link) or _SECRET_IN_QUERY.search(urlsplit(link).query):
             raise ValueError(
                 "the URL holds a secret, which would be stored with the run. "
                 "Give credentials through the environment or fsspec's configuration"

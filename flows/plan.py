@@ -4,7 +4,7 @@ import hashlib
 import importlib.metadata
 import json
 import platform
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -50,7 +50,10 @@ class Plan:
         """Whether a run is this plan's, under this or an earlier version of swarmcluster."""
         record = Parts(generation).record
         version = record["versions"]["swarmcluster"]
-        return record["key"] == self._key(version, generation.format_version)
+        plan = self
+        if generation.format_version == 1 and self.kind in ("fit", "predict"):
+            plan = replace(self, fingerprint=fingerprint(self.job.inputs, 1))
+        return record["key"] == plan._key(version, generation.format_version)
 
     def _key(self, version: str, format_version: int) -> str:
         settings = settings_in_version(self.job.settings(), format_version) | {

@@ -142,8 +142,6 @@ class AnnDataReader(ArrayReader):
         step = self._check(matrix.shape, np.dtype(matrix.dtype))
         if hasattr(matrix, "format") and matrix.shape[1] > matrices.WIDEST_MADE_DENSE:
             self.sparse_width = matrix.shape[1]
-            if len(self.options.columns or ()) > 1:
-                raise self.error(f"its sparse {self._matrix} cannot be clustered with others.")
             step = BATCH_BYTES // (12 * matrix.nnz // max(self.n_rows, 1) + 12) + 1
         elif chunks := getattr(matrix, "chunks", None):
             step = matrices.whole_chunks(step, chunks[0])

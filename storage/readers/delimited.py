@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from swarmcluster.storage.readers import numbers, values
+from swarmcluster.storage.readers import numbers, urls, values
 from swarmcluster.storage.readers.grid import HEAD_ROWS, GridReader, Record, is_blank
 from swarmcluster.storage.readers.reader import BATCH_BYTES, MOST_ROW_CHARACTERS
 from swarmcluster.storage.wording import count
@@ -35,6 +35,7 @@ class DelimitedReader(GridReader):
 
     format = "CSV"
     suffixes: ClassVar[tuple[str, ...]] = (".csv", ".tsv", ".tab", ".psv", ".data", ".dat")
+    is_sequential = True
     _lines_above: int | None = None
     _padded = False  # whether spaces follow each delimiter
 
@@ -74,7 +75,7 @@ class DelimitedReader(GridReader):
     def _parse(self, block_bytes: int, skip: int) -> Iterator[pa.Table]:
         """The rows that are not blank, after the first `skip` of them."""
         with self.opened_as_text() as text:
-            stream, raw, n_rows = _Utf8(self._lines(text, self._lines_above)), self._raw, 0
+            stream, n_rows = _Utf8(self._lines(text, self._lines_above), self._raw), 0
             batches = pyarrow.csv.open_csv(
                 stream,
                 pyarrow.csv.ReadOptions(column_names=self.names, block_size=block_bytes),
@@ -90,8 +91,9 @@ class DelimitedReader(GridReader):
             for n_blocks, batch in enumerate(batches, 1):
                 table = _without_blank_rows(pa.table(batch))
                 first, n_rows = max(skip - n_rows, 0), n_rows + len(table)
-                share_parsed = min(n_blocks * block_bytes / stream.n_bytes, 1)
-                self.estimate_rows(round(n_rows / share_parsed), raw)
+                n_bytes, position = stream.progress
+                share_parsed = min(n_blocks * block_bytes / n_bytes, 1)
+                self.estimate_rows(round(n_rows / share_parsed), position)
                 yield table[first:]
 
     def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
@@ -141,7 +143,7 @@ class DelimitedReader(GridReader):
         heading, *below = lines[: min(_SNIFFED_LINES, len(lines) - is_cut_short)] or [""]
         if below and not re.search(r"[,;\t|]", heading) and all(map(_LONE_NUMBER.fullmatch, below)):
             return ";"  # one column, whose commas are within its numbers
-        suffixes = set(self.file.url.lower().rpartition("/")[2].split(".")[1:])
+        suffixes = set(urls.name_of(self.file.url).lower().split(".")[1:])
         possible = [*",;\t|", *([] if {"csv", "tsv"} & suffixes else " ")]
         usual, lines = "\t" if "tsv" in suffixes else ",", [heading, *below]
         # In a table of one column, the sniffer would take one stray mark for the delimiter.
@@ -190,8 +192,9 @@ class DelimitedReader(GridReader):
 class _Utf8(io.RawIOBase):
     """Pieces of text as a stream of bytes, for Arrow to read in blocks."""
 
-    def __init__(self, pieces: Iterator[str]) -> None:
-        self._pieces, self._buffer, self.n_bytes = pieces, bytearray(), 0
+    def __init__(self, pieces: Iterator[str], raw: IO[bytes]) -> None:
+        self._pieces, self._raw, self._buffer = pieces, raw, bytearray()
+        self.progress = 0, 0  # in the text and in the file, as one value for another thread
 
     def readable(self) -> bool:
         return True
@@ -199,7 +202,7 @@ class _Utf8(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         while len(self._buffer) <= size and (piece := next(self._pieces, "").encode()):
             self._buffer += piece
-            self.n_bytes += len(piece)
+            self.progress = self.progress[0] + len(piece), self._raw.tell()
         # Arrow drops the LF of a CR LF that two blocks share, even within quotes.
         if self._buffer[size - 1 : size + 1] == b"\r\n":
             size -= 1

@@ -15,13 +15,15 @@ from swarmcluster.storage.readers.reader import (
 )
 
 MOST_NESTING = 32
+MOST_LIST_CHARACTERS = 2**26
+_OBJECT_BYTES = 16  # that Python takes for each character of a list of objects
 
 
 class JsonReader(Reader):
     """One object a line, or one list of objects. Inner objects become columns, as `outer.inner`."""
 
     format, suffixes = "JSON Lines", (".jsonl", ".ndjson", ".json")
-    fixed_columns, is_nested = False, True
+    fixed_columns, is_nested, is_sequential = False, True, True
 
     def where(self, row: int) -> str:
         return next(islice(self._objects(), row, None))[0]
@@ -36,7 +38,7 @@ class JsonReader(Reader):
             n_rows, size = n_rows + 1, size + length
             # Python's objects take many times the room of their text.
             if max(size, len(rows) * len(names)) > BATCH_BYTES // 4:
-                self.estimate_rows(n_rows, self._raw)
+                self.estimate_rows(n_rows, self._raw.tell())
                 yield _table(rows, list(names))
                 rows, names, size = [], {}, 0
         self.n_rows, self.exact = n_rows, True
@@ -59,17 +61,19 @@ class JsonReader(Reader):
             if line.isspace():
                 continue
             if first and line.lstrip().startswith("["):
-                values = self._parse(text := line + stream.read(MOST_ROW_CHARACTERS), number)
+                text = line + stream.read(MOST_LIST_CHARACTERS)
+                values = self._parse(text, number, MOST_LIST_CHARACTERS)
+                self.held_bytes = _OBJECT_BYTES * len(text)
                 for count, value in enumerate(values, 1):
                     yield f"object {count:,}", len(text) // len(values), value
             else:
-                yield f"line {number:,}", len(line), self._parse(line, number)
+                yield f"line {number:,}", len(line), self._parse(line, number, MOST_ROW_CHARACTERS)
             first = False
 
-    def _parse(self, text: str, line: int) -> Any:
-        if len(text) > MOST_ROW_CHARACTERS:
+    def _parse(self, text: str, line: int, limit: int) -> Any:
+        if len(text) > limit:
             raise self.error(
-                f"one JSON value has over {MOST_ROW_CHARACTERS:,} characters, which is the limit. "
+                f"one JSON value has over {limit:,} characters, which is the limit. "
                 "Write one object a line.",
                 f"line {line:,}",
             )

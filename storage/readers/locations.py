@@ -1,60 +1,92 @@
 """From the paths, patterns, folders and URLs that a user names to the files that are read."""
 
-import hashlib
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
+import re
+import string
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import compress, takewhile
 from typing import Any
 from urllib.parse import unquote
-
-from fsspec.utils import infer_compression
 
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers import stamps, urls
 from swarmcluster.storage.readers.annotated import AnnDataZarrReader
 from swarmcluster.storage.readers.delimited import DelimitedReader
 from swarmcluster.storage.readers.documents import DocumentReader, TextTableReader, are_documents
 from swarmcluster.storage.readers.fcs import FcsReader
+from swarmcluster.storage.readers.json_lines import JsonReader
+from swarmcluster.storage.readers.lakes import check_not_in_lake
 from swarmcluster.storage.readers.matrices import ZarrReader
-from swarmcluster.storage.readers.reader import READERS, InputFile, Reader, read_error
+from swarmcluster.storage.readers.parquet import MAGIC, ParquetReader
+from swarmcluster.storage.readers.reader import (
+    READERS,
+    InputFile,
+    Reader,
+    open_raw,
+    read_error,
+    spread,
+)
 from swarmcluster.storage.wording import listed
 
 _HIDDEN = (".", "_", "~$")  # as in .DS_Store, _SUCCESS and Excel's lock files
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+# As Hive, Athena, Spark and pandas's manual name Parquet files.
+_MAY_BE_PARQUET = re.compile(r"[^.]*|.*\.c\d+|.*\.parquet\.\w+|.*\.snappy")
+_GLIMPSED_FILES = 32
+
+_Stamp = Callable[[dict[str, Any]], str]
 
 
-def open_readers(inputs: Sequence[str], options: InputOptions) -> tuple[list[Reader], list[str]]:
-    """A reader for each file, and notices about the files passed over."""
+def open_readers(
+    inputs: Sequence[str], options: InputOptions, text: str | None = None
+) -> tuple[list[Reader], list[str]]:
+    """A reader for each file, and notices about the files passed over.
+
+    `text` is the column of documents that a stored run needs.
+    """
     found, notices = find_files(inputs)
-    if are_documents(found, options):
+    check_not_in_lake([file.url for file in found if file.reader in (ParquetReader, JsonReader)])
+    if are_documents(found, options, text):
         return [DocumentReader(found, options)], notices
     return [file.reader(file, options) for file in found], notices
 
 
-def find_files(inputs: Sequence[str]) -> tuple[list[InputFile], list[str]]:
+def find_files(
+    inputs: Sequence[str], stamp: _Stamp = stamps.stamp
+) -> tuple[list[InputFile], list[str]]:
     """The files to read, each once and in a fixed order, and notices about those passed over."""
     found: dict[str, InputFile] = {}
     notices: list[str] = []
     for url in map(files.absolute, inputs):
         try:
-            for file in _expand(url, notices):
+            for file in _expand(url, stamp, notices):
                 found.setdefault(file.url, file)
         except InputError:
             raise
         except Exception as error:  # each fsspec back end has exceptions of its own
             raise read_error(f"Cannot read {url}", error) from error
     # Names go back to the nearest folder that holds all files, which is enough to tell them apart.
-    shared = "/".join(_shared_start([url.split("/")[:-1] for url in found]))
-    named = [replace(file, name=url.removeprefix(shared + "/")) for url, file in found.items()]
-    return named if shared else list(found.values()), notices
+    own = [urls.own_part(url) for url in found]
+    shared = "/".join(_shared_start([url.split("/")[:-1] for url in own]))
+    if not shared or len(set(own)) < len(own):
+        return list(found.values()), notices
+    names = (url.removeprefix(shared + "/") for url in own)
+    return [replace(f, name=name) for f, name in zip(found.values(), names, strict=True)], notices
 
 
-def fingerprint(inputs: Sequence[str]) -> str:
-    """A digest of the files' names, sizes and times of change. No data is read."""
-    return _digest([(file.url, file.size, file.stamp) for file in find_files(inputs)[0]])
+def fingerprint(inputs: Sequence[str], format_version: int | None = None) -> str:
+    """A digest of the files' names, sizes and times of change, and a little of what is in them."""
+    stamp = stamps.stamp_in_version_1 if format_version == 1 else stamps.stamp
+    found = find_files(inputs, stamp)[0]
+    facts: list[Any] = [(file.url, file.size, file.stamp) for file in found]
+    if format_version != 1:
+        local = [file.url for file in found if files.is_local(file.url)]
+        facts += map(stamps.glimpse, spread(local, _GLIMPSED_FILES))
+    return stamps.digest(facts)
 
 
 def is_in_reach(reader: Reader) -> bool:
@@ -72,82 +104,94 @@ def _shared_start(paths: list[list[str]]) -> list[str]:
     return [names[0] for names in levels]
 
 
-def _expand(url: str, notices: list[str]) -> Iterator[InputFile]:
+def _expand(url: str, stamp: _Stamp, notices: list[str]) -> Iterator[InputFile]:
     fs, path = files.filesystem(url)
     # A name that exists is no pattern, though it may hold brackets.
     if _exists(fs, path):
-        paths, root = [path], None
-    elif any(mark in path for mark in "*?["):
-        root = posixpath.dirname(path[: min(path.find(m) for m in "*?[" if m in path)])
-        paths = sorted(p for p in fs.glob(path) if p != root and _is_shown(p[len(root) + 1 :]))
-        if not paths:
+        located, root = {path: url}, None
+    elif (mark := re.search(r"[*?[]", path)) and not urls.is_web(url):
+        root = path[: path.rfind("/", 0, mark.start()) + 1]
+        folder = urls.without(url, path.removeprefix(root))
+        matches = {one: one.removeprefix(root) for one in sorted(fs.glob(path))}
+        located = {
+            one: urls.inside(folder, name)
+            for one, name in matches.items()
+            if f"{one}/" != root and name and _is_shown(name)
+        }
+        if not located:
             raise InputError(f"No file matches {url}.")
     else:
         raise InputError(f"There is no file or folder {url}.")
-    for one in paths:
-        location = one if files.is_local(url) else fs.unstrip_protocol(one)
+    for one, location in located.items():
         info = _info(fs, one)
         if info["type"] == "directory":
-            yield from _folder(fs, one, location, root or one, notices)
+            yield from _folder(fs, one, location, one if root is None else root, stamp, notices)
         elif info["type"] != "file":
             raise InputError(f"{location} is a pipe or a device. Save its content to a file first.")
         else:
-            yield _file(location, info, one, root)
+            reader = _reader_of(location, info["size"] or 0)
+            yield _file(location, reader, info, one.removeprefix(root or ""), stamp)
 
 
-def _folder(fs: Any, path: str, url: str, root: str, notices: list[str]) -> Iterator[InputFile]:
-    held = {name[len(path) + 1 :]: info for name, info in fs.find(path, detail=True).items()}
+def _folder(
+    fs: Any, path: str, url: str, root: str, stamp: _Stamp, notices: list[str]
+) -> Iterator[InputFile]:
+    start = f"{path.rstrip('/')}/" if path else ""  # the top of an archive has no name
+    held = {name.removeprefix(start): info for name, info in fs.find(path, detail=True).items()}
     if any(mark in held for mark in ZarrReader.marks):
-        stamp = _digest([(name, info["size"], _stamp(info)) for name, info in sorted(held.items())])
-        reader = AnnDataZarrReader if AnnDataZarrReader.recognises(held) else ZarrReader
-        yield InputFile(url, url, reader, sum(info["size"] for info in held.values()), stamp)
+        facts = [(name, info["size"], stamp(info)) for name, info in sorted(held.items())]
+        store = AnnDataZarrReader if AnnDataZarrReader.recognises(held) else ZarrReader
+        size = sum(info["size"] for info in held.values())
+        yield InputFile(url, url, store, size, stamps.digest(facts))
         return
-    if any(
-        name.startswith(("_delta_log/", ".hoodie/")) or ".metadata.json" in name for name in held
-    ):
-        raise InputError(
-            f"{url} is a Delta, Iceberg or Hudi table, whose files also hold deleted rows. "
-            "Export its current version as Parquet."
-        )
     # A run that is kept beside its input is no part of it.
     stores = {posixpath.dirname(n) + "/" for n in held if posixpath.basename(n) in ZarrReader.marks}
     outermost = tuple(s for s in stores if posixpath.dirname(s[:-1]) + "/" not in stores)
     shown = sorted(name for name in held if _is_shown(name) and not name.startswith(outermost))
-    chosen = _data_files(shown)
+    readers = {name: READERS.get(_suffix(name)) for name in shown}
+    unknown = [n for n in shown if not readers[n] and _MAY_BE_PARQUET.fullmatch(urls.name_of(n))]
+    are_parquet = files.each(
+        url, lambda name: _is_parquet(urls.inside(url, name), held[name]["size"]), unknown
+    )
+    readers |= dict.fromkeys(compress(unknown, are_parquet), ParquetReader)
+    chosen = _data_files({name: reader for name, reader in readers.items() if reader})
     if not chosen:
         raise InputError(f"{url} holds no data files. {_known_formats()}")
     if passed := sorted(set(shown) - set(chosen)):
         notices.append(f"{url}: passed over {listed(passed, 3)}.")
-    for name in chosen:
-        info = _info(fs, f"{path}/{name}") if held[name].get("islink") else held[name]
-        yield _file(f"{url}/{name}", info, f"{path}/{name}", root)
+    for name, reader in chosen.items():
+        info = _info(fs, start + name) if held[name].get("islink") else held[name]
+        yield _file(urls.inside(url, name), reader, info, (start + name).removeprefix(root), stamp)
 
 
-def _data_files(names: list[str]) -> list[str]:
-    """The names to read: the .txt files if they outnumber the tables by two, or else the tables.
+def _data_files(readers: dict[str, type[Reader]]) -> dict[str, type[Reader]]:
+    """Those to read: the .txt files if they outnumber the tables by two, or else the tables.
 
     Tables beside FCS files describe the panel or the donors.
     """
-    if recordings := [name for name in names if READERS.get(_suffix(name)) is FcsReader]:
-        return recordings
-    texts = [name for name in names if READERS.get(_suffix(name)) is TextTableReader]
-    others = [name for name in names if READERS.get(_suffix(name)) not in (TextTableReader, None)]
-    tables = [name for name in others if not name.lower().endswith(".json")] or others
-    return texts if len(texts) > len(tables) + 1 or not tables else tables
+    if recordings := {name: one for name, one in readers.items() if one is FcsReader}:
+        return {**recordings}
+    texts = {name: one for name, one in readers.items() if one is TextTableReader}
+    others = {name: one for name, one in readers.items() if name not in texts}
+    tables = {n: one for n, one in others.items() if not n.lower().endswith(".json")} or others
+    return {**texts} if len(texts) > len(tables) + 1 or not tables else tables
 
 
-def _file(url: str, info: Any, path: str, root: str | None) -> InputFile:
-    folders = path.removeprefix(root or "").split("/")[:-1]
-    pairs = [folder.partition("=") for folder in folders if "=" in folder[1:]]
+def _file(url: str, reader: type[Reader], info: Any, path: str, stamp: _Stamp) -> InputFile:
+    """The key=value folders in `path` become columns."""
+    pairs = [folder.partition("=") for folder in path.split("/")[:-1] if "=" in folder[1:]]
     partition = {unquote(k): None if v == _HIVE_NULL else unquote(v) for k, _, v in pairs}
-    return InputFile(url, url, _reader_of(url), info["size"] or 0, _stamp(info), partition)
+    return InputFile(url, url, reader, info["size"] or 0, stamp(info), partition)
 
 
 def _exists(fs: Any, path: str) -> bool:
     """Unlike `fs.exists`, this does not take a refusal or a broken connection for absence."""
     try:
-        return bool(fs.info(path))
-    except (FileNotFoundError, NotADirectoryError):
+        return not path or bool(fs.info(path))
+    except (FileNotFoundError, NotADirectoryError) as error:
+        # fsspec raises this whatever has gone wrong with a web server.
+        if urls.is_web(path) and error.__cause__ and getattr(error.__cause__, "status", 0) != 404:
+            raise OSError(str(error.__cause__)) from error
         return False
 
 
@@ -156,19 +200,30 @@ def _info(fs: Any, path: str) -> Any:
     return fs.info(os.path.realpath(path)) if info.get("islink") else info
 
 
-def _suffix(path: str) -> str:
+def _suffix(url: str) -> str:
     """The suffix that names the format, which comes before any that names a compression."""
-    stem, suffix = posixpath.splitext(path.lower())
-    return posixpath.splitext(stem)[1] if infer_compression(path) else suffix
+    stem, suffix = posixpath.splitext(urls.name_of(url).lower())
+    return posixpath.splitext(stem)[1] if urls.compression(url) else suffix
 
 
-def _reader_of(url: str) -> type[Reader]:
-    """A file is taken as CSV unless its name says that it is something else."""
+def _reader_of(url: str, size: int) -> type[Reader]:
+    """A file is taken as CSV unless its name or its start says that it is something else."""
     if _suffix(url) in READERS:
         return READERS[_suffix(url)]
-    if not _suffix(url) or infer_compression(url):
+    if _is_parquet(url, size):
+        return ParquetReader
+    if not _suffix(url) or urls.compression(url):
         return DelimitedReader
     raise InputError(f"The format of {url} is not known from its name. {_known_formats()}")
+
+
+def _is_parquet(url: str, size: int) -> bool:
+    """A heading could start with the same letters, but not with a control character after them."""
+    if not size and not urls.is_web(url):  # as a pipe, or an object store's mark for a folder
+        return False
+    with open_raw(url, size, read_ahead=False, seeks=False) as stream:
+        start = stream.read(len(MAGIC) + 1)
+    return start[:-1] == MAGIC and start[-1:] not in string.printable.encode()
 
 
 def _known_formats() -> str:
@@ -178,13 +233,3 @@ def _known_formats() -> str:
 
 def _is_shown(relative: str) -> bool:
     return not any(part.startswith(_HIDDEN) and "=" not in part for part in relative.split("/"))
-
-
-def _stamp(info: dict[str, Any]) -> str:
-    # "created" is a local file's time of last change, which copying with `cp -p` does not keep.
-    keys = ("mtime", "created", "ETag", "etag", "LastModified", "last_modified", "generation")
-    return " ".join(str(info[key]) for key in keys if key in info)
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()

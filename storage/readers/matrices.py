@@ -1,6 +1,8 @@
 """NumPy, SciPy and Zarr arrays, each given as a table with one vector column."""
 
+import base64
 import math
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -10,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
 
+from swarmcluster.storage.readers import urls
 from swarmcluster.storage.readers.names import distinct_names
 from swarmcluster.storage.readers.reader import BATCH_BYTES, Reader
 from swarmcluster.storage.store.arrays import Array
@@ -20,6 +23,7 @@ WIDEST_MADE_DENSE = 256
 
 # An array that is stored by columns, or in tall chunks, is read in slices of at most this size.
 _MOST_SLICE_BYTES = 2**27
+_PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 
 
 class ArrayReader(Reader):
@@ -63,7 +67,7 @@ class NpyReader(ArrayReader):
     format, suffixes = "NumPy .npy", (".npy",)
 
     def boundaries(self) -> list[int] | None:
-        if not self.file.url.lower().endswith(self.suffixes):  # compressed, so it cannot seek
+        if urls.compression(self.file.url):  # so it cannot seek
             return None
         with self.opened(read_ahead=False) as stream:
             shape, _, dtype = _header(stream)
@@ -134,8 +138,9 @@ class ZarrReader(ArrayReader):
 
     def _batches(self) -> Iterator[pa.Table]:
         array, step = self._open()
+        packing = _packing(array)
         for start in (self.rows or range(self.n_rows))[::step]:
-            yield _table(array[start : start + step])
+            yield _table(_unpacked(array[start : start + step], packing))
 
     def _open(self) -> tuple[Any, int]:
         """The matrix, and a batch's rows."""
@@ -145,6 +150,26 @@ class ZarrReader(ArrayReader):
         if isinstance(array, zarr.Group):
             array = array[_only_matrix(self, {name: one.shape for name, one in array.arrays()})]
         return array, whole_chunks(self._check(array.shape, array.dtype), array.chunks[0])
+
+
+def _packing(array: Any) -> dict[str, Any]:
+    """The attributes by which the CF conventions, and so xarray, pack values and mark gaps."""
+    found = {name: array.attrs[name] for name in _PACKING if name in array.attrs}
+    if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in array.attrs:
+        found = {"_FillValue": array.fill_value} | found
+    if isinstance(fill := found.pop("_FillValue", None), str):  # in format 3, a float's bytes
+        fill = np.frombuffer(base64.b64decode(fill), "<f8")[0]
+    return found if fill is None or np.isnan(fill) else found | {"_FillValue": fill}
+
+
+def _unpacked(values: Array, packing: dict[str, Any]) -> Array:
+    if not packing:
+        return values
+    import xarray
+
+    packed = xarray.Dataset({COLUMN: (("row", "column")[: values.ndim], values, packing)})
+    with warnings.catch_warnings(action="ignore"):  # of several marks for a gap, all of which count
+        return xarray.decode_cf(packed)[COLUMN].to_numpy()
 
 
 def whole_chunks(step: int, chunk_rows: int) -> int:

@@ -4,11 +4,12 @@ import io
 import socket
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import IO, Any, ClassVar, Self, cast
+from itertools import chain
+from typing import IO, Any, ClassVar, Self, TypeVar
 
 import chardet
 import fsspec
@@ -17,16 +18,19 @@ import pyarrow as pa
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers import urls
 from swarmcluster.storage.readers.names import excluded_among
-from swarmcluster.storage.readers.ranges import RangeFile
+from swarmcluster.storage.readers.remote import open_remote
+
+T = TypeVar("T")
 
 MOST_COLUMNS = 100_000  # whole transcriptomes have 60,000
-MOST_ROW_CHARACTERS = 2**26
+MOST_ROW_CHARACTERS = 2**24
 BATCH_BYTES = 2**23
 
 # What Excel and Notepad save. A table has too few letters to tell all code pages apart: given the
 # choice, chardet takes a Western file with a few "é" or "£" for Thai or Chinese.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "cp932", "gb18030")
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "cp932", "gb18030")
 _ENCODING_BYTES = 2**20
 
 READERS: dict[str, type["Reader"]] = {}
@@ -52,6 +56,7 @@ class Reader(ABC):
     suffixes: ClassVar[tuple[str, ...]] = ()  # in lower case, the usual one first
     fixed_columns: ClassVar[bool] = True  # otherwise a column that a batch lacks is empty there
     numbers_are_text: ClassVar[bool] = False
+    is_sequential: ClassVar[bool] = False  # whether it only ever reads on
     is_nested: ClassVar[bool] = False  # whether `outer.inner` is a part of a column `outer`
 
     def __init_subclass__(cls) -> None:
@@ -67,6 +72,7 @@ class Reader(ABC):
         self.index_columns: list[str] = []  # where pandas says that it saved a frame's index
         self.n_rows, self.exact = 0, True
         self.sparse_width: int | None = None
+        self.held_bytes = 0  # beside its batches, if the format cannot be streamed
         self.excluded: dict[str, None] = {}  # the columns that `--exclude` has taken so far
         # So are these, in the formats that say what their columns are.
         self.id_column: str | None = None
@@ -87,6 +93,10 @@ class Reader(ABC):
         A reader that gives them must read only its `rows`.
         """
         return None
+
+    def uneven_bytes(self, features: set[str]) -> int:
+        """What the whole file's text and lists take, if more is known than its first rows show."""
+        return 0
 
     def anew(self, rows: range | None = None) -> Self:
         """A reader of the same file, or of some rows of it, that has not been opened."""
@@ -158,9 +168,10 @@ class Reader(ABC):
     @contextmanager
     def opened(self, *, read_ahead: bool = True) -> Iterator[IO[bytes]]:
         """The file's bytes, decompressed."""
-        with _open_url(self.file, read_ahead) as raw:
+        file, compression = self.file, urls.compression(self.file.url)
+        seeks = not self.is_sequential or compression == "zip"
+        with open_raw(file.url, file.size, read_ahead=read_ahead, seeks=seeks) as raw:
             self._raw = raw
-            compression = fsspec.utils.infer_compression(self.file.url)
             if compression == "zip":  # of which fsspec would take the first file, without a word
                 yield _only_file(zipfile.ZipFile(raw))
             else:
@@ -176,22 +187,22 @@ class Reader(ABC):
     @cached_property
     def _encoding(self) -> str:
         with self.opened() as stream:
-            encoding = self.encoding_of(stream.read(_ENCODING_BYTES))
+            encoding = self.encoding_of(stream.read(_ENCODING_BYTES), ENCODINGS)
         if not encoding.lower().startswith("utf") and not self.options.encoding:
             self.notice(f"read as {encoding} text. If letters look wrong, give --encoding.")
         return encoding
 
-    def encoding_of(self, data: bytes) -> str:
+    def encoding_of(self, data: bytes, possible: Sequence[str]) -> str:
         """The encoding that the user names, or else the one that chardet finds."""
         encoding = self.options.encoding or chardet.detect(
-            data, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8"
+            data, max_bytes=_ENCODING_BYTES, include_encodings=possible, no_match_encoding="utf-8"
         ).get("encoding")
         # A file that starts as ASCII may have other letters further down.
         return "utf-8-sig" if encoding in (None, "ascii", "utf-8") else str(encoding)
 
-    def estimate_rows(self, n_read: int, raw: IO[bytes]) -> None:
-        """Estimate `n_rows` from the rows read so far and the position in the `raw` file."""
-        share = min(raw.tell() / max(self.file.size, 1), 1.0)
+    def estimate_rows(self, n_read: int, position: int) -> None:
+        """Estimate `n_rows` from the rows read so far and their end in the file as stored."""
+        share = min(position / max(self.file.size, 1), 1.0)
         self.n_rows, self.exact = round(n_read / share), False
 
 
@@ -214,21 +225,24 @@ def _is_busy(error: Any) -> bool:
     """Whether a server answered "slow down" or "my fault", as botocore or another client has it."""
     reply = getattr(error, "response", None)
     metadata = reply.get("ResponseMetadata", {}) if isinstance(reply, dict) else {}
-    codes = (
-        metadata.get("HTTPStatusCode"),
-        *(getattr(error, n, None) for n in ("status", "status_code", "code")),
-    )
-    return any(isinstance(code, int) and (code == 429 or 500 <= code < 600) for code in codes)
+    own = (getattr(error, name, None) for name in ("status", "status_code", "code"))
+    code = next((c for c in chain([metadata.get("HTTPStatusCode")], own) if isinstance(c, int)), 0)
+    return code == 429 or 500 <= code < 600
 
 
-def _open_url(file: InputFile, read_ahead: bool) -> IO[bytes]:
-    if files.is_local(file.url):
-        return open(file.url, "rb")
-    fs, path = fsspec.url_to_fs(file.url)
-    if fs.async_impl and file.size and not read_ahead:
-        return cast(IO[bytes], RangeFile(file.url, file.size))
-    options = {"block_size": BATCH_BYTES} if fs.async_impl else {}
-    return cast(IO[bytes], fs.open(path, "rb", **options))
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """Up to `count` items at even steps, with the first and the last."""
+    places = {(len(items) - 1) * i // (count - 1) for i in range(count if items else 0)}
+    return [items[place] for place in sorted(places)]
+
+
+def open_raw(
+    url: str, size: int, *, read_ahead: bool = True, seeks: bool = True
+) -> AbstractContextManager[IO[bytes]]:
+    """A file's bytes as they are stored."""
+    if files.is_local(url):
+        return open(url, "rb")
+    return open_remote(url, size, read_ahead=read_ahead, seeks=seeks)
 
 
 def _only_file(archive: zipfile.ZipFile) -> IO[bytes]:

@@ -12,7 +12,9 @@ from swarmcluster.storage.readers.numbers import MISSING, BadValue, parse_number
 from swarmcluster.storage.store.arrays import Array
 
 # "None" and "-" are answers to many questions, and so are classes like any other.
-_NO_CLASS = pa.array(sorted(MISSING - {"none", "nil", "-"}))
+_NO_CLASS = MISSING - {"none", "nil", "-"}
+DOUBTFUL = ("missing", "na", "nan", "nat", "null")
+"""Words for a gap that are also names: of North America, a null result, a province or a person."""
 _BRACKETED = r"(?s)^\[.*\]$"
 
 
@@ -144,10 +146,13 @@ def mostly_bracketed(text: pa.Array) -> bool:
     return 2 * int(pc.sum(pc.match_substring_regex(given, _BRACKETED)).as_py() or 0) > len(given)
 
 
-def to_classes(column: pa.Array, separator: str | None = None) -> tuple[Array, pa.Array]:
+def to_classes(
+    column: pa.Array, separator: str | None = None, words: Sequence[str] = DOUBTFUL
+) -> tuple[Array, pa.Array]:
     """Each (row, class) pair of a column, as two arrays. A row may have no class or several.
 
     `separator` parts the classes of a row within text; "[" stands for a printed list.
+    `words` are those of the `DOUBTFUL` ones that are classes here.
     """
     if not is_list(column.type):
         column = as_text(column)
@@ -162,5 +167,5 @@ def to_classes(column: pa.Array, separator: str | None = None) -> tuple[Array, p
     else:
         rows, names = np.arange(len(column)), column
     names = pc.utf8_trim_whitespace(names).fill_null("")
-    named = pc.invert(pc.is_in(pc.ascii_lower(names), _NO_CLASS))
+    named = pc.invert(pc.is_in(pc.ascii_lower(names), pa.array(_NO_CLASS - {*words})))
     return rows[named.to_numpy(zero_copy_only=False)], names.filter(named)

@@ -1,6 +1,5 @@
 """One sheet of an Excel workbook. Its cells become text, so that it is read as its CSV would be."""
 
-import re
 import zipfile
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -12,12 +11,14 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from swarmcluster.storage.readers.grid import HEAD_ROWS, GridReader, Record, is_blank
 from swarmcluster.storage.readers.numbers import decimal_shown
+from swarmcluster.storage.readers.reader import BATCH_BYTES
+from swarmcluster.storage.readers.workbook_sizes import measure_sheets
 
-# A sheet is whole in memory, at 32 bytes for each cell of the rectangle that it uses.
+# A sheet is whole in memory, as the rectangle that its values span.
+_CELL_BYTES = 112  # in the list of cells as it grows, and in the rectangle
 MOST_UNPACKED_BYTES = 2**30
 MOST_CELLS = 30_000_000
-_BATCH_CELLS = 2**18
-_LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+_TEXT_BYTES = 32  # of a cell in a batch, beside its characters
 
 
 class WorkbookReader(GridReader):
@@ -28,6 +29,10 @@ class WorkbookReader(GridReader):
     def where(self, row: int) -> str:
         return f"sheet {self._sheet.name}, row {next(islice(self._data(), row, None)).line:,}"
 
+    def uneven_bytes(self, features: set[str]) -> int:
+        with self.opened() as stream:
+            return max(sheet.text_bytes for sheet in measure_sheets(zipfile.ZipFile(stream)))
+
     def _batches(self) -> Iterator[pa.Table]:
         yield from super()._batches()
         del self._sheet  # so that many workbooks are not all in memory
@@ -36,10 +41,19 @@ class WorkbookReader(GridReader):
         self.decimal = self.decimal or self._decimal_in_text() or "."
         self._rows_above = self.find_header(list(islice(self._records(), HEAD_ROWS)))
         self.n_rows, self.exact = self._sheet.total_height + 1 - self._rows_above, False
-        records = self._data()
-        while batch := list(islice(records, _BATCH_CELLS // (self._sheet.width + 1) + 1)):
-            columns = zip(*(record.cells for record in batch), strict=True)
-            yield pa.table([pa.array(column, pa.string()) for column in columns], self.names)
+        batch, size = list[list[str]](), 0
+        for record in self._data():
+            batch.append(record.cells)
+            size += _TEXT_BYTES * len(record.cells) + sum(map(len, record.cells))
+            if size >= BATCH_BYTES:
+                yield self._table(batch)
+                batch, size = [], 0
+        if batch:
+            yield self._table(batch)
+
+    def _table(self, rows: list[list[str]]) -> pa.Table:
+        columns = zip(*rows, strict=True)
+        return pa.table([pa.array(column, pa.string()) for column in columns], self.names)
 
     def _decimal_in_text(self) -> str | None:
         """The decimal mark of numbers stored as text. `_text` writes the others with it too."""
@@ -85,16 +99,19 @@ class WorkbookReader(GridReader):
         return sheet
 
     def _check_size(self, stream: IO[bytes]) -> None:
+        """Refuse what cannot be held, and set `held_bytes`."""
         archive, advice = zipfile.ZipFile(stream), "Save the table as CSV or Parquet."
-        if (size := sum(member.file_size for member in archive.infolist())) > MOST_UNPACKED_BYTES:
+        size = sum(member.file_size for member in archive.infolist())
+        sheets = list(measure_sheets(archive)) if size <= MOST_UNPACKED_BYTES else []
+        if (size := size + sum(sheet.text_bytes for sheet in sheets)) > MOST_UNPACKED_BYTES:
             raise self.error(
                 f"it unpacks to {size:,} bytes, and the limit is {MOST_UNPACKED_BYTES:,}. {advice}"
             )
-        for name in archive.namelist():
-            if "worksheets/" in name and (last := _LAST_CELL.search(archive.open(name).read(4096))):
-                width = sum((c - ord("@")) * 26**i for i, c in enumerate(reversed(last[1])))
-                if width * int(last[2]) > MOST_CELLS:
-                    raise self.error(
-                        f"a sheet reaches to cell {(last[1] + last[2]).decode()}, and the limit is "
-                        f"{MOST_CELLS:,} cells. {advice}"
-                    )
+        for sheet in sheets:
+            if sheet.n_cells > MOST_CELLS:
+                raise self.error(
+                    f"a sheet reaches to cell {sheet.corner}, and the limit is "
+                    f"{MOST_CELLS:,} cells. {advice}"
+                )
+        needs = sorted(_CELL_BYTES * sheet.n_cells + 2 * sheet.text_bytes for sheet in sheets)
+        self.held_bytes = self.file.size + sum(needs[-2:])  # the largest so far, and the next

@@ -57,7 +57,7 @@ _ROWS_A_LEVEL = 3  # on average; fewer are names or remarks that happen to repea
 class Kind(NamedTuple):
     """How a column would be clustered if it were asked for, and why by default it is not."""
 
-    use: Literal["number", "vector", "category"] | None
+    use: Literal["number", "vector", "sparse", "category"] | None
     reason: str | None = None
     width: int = 1
     distinct: bool = False

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
@@ -21,6 +20,7 @@ from swarmcluster.storage.readers.matrices import COLUMN
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.table import column_kinds as kinds
+from swarmcluster.storage.table.classes import class_separator, class_words
 from swarmcluster.storage.table.column_kinds import Kind, kind_of
 from swarmcluster.storage.wording import listed
 
@@ -49,6 +49,8 @@ class Layout:
     weight: str | None = None
     truth: str | None = None
     truth_separator: str | None = None  # between the classes of one row, if it is text
+    # By column, the words such as NA that are classes there, and no gaps.
+    words: dict[str, list[str]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # and why
     chosen: bool = False  # the user named the features
     # Numbers and categories that are profiled, but no features. Those of `--describe` come first.
@@ -150,7 +152,7 @@ def choose_layout(
         basis=like.basis if like else reader.basis,
     )
     if layout.truth is not None:
-        layout = replace(layout, truth_separator=_class_separator(sample[layout.truth]))
+        layout = replace(layout, truth_separator=class_separator(sample[layout.truth]))
     if like:
         return _layout_like(like, layout, sample, reader, options)
     named = [find_column(name, sample, "--describe", place) for name in options.describe]
@@ -166,7 +168,7 @@ def choose_layout(
         layout = replace(layout, id=None if layout.id in used else layout.id)
     else:
         used = {} if layout.text else _default_features(found, unwanted)
-    features = [_feature(name, found[name], reader) for name in used]
+    features = [_feature(name, found[name]) for name in used]
     left_out = {
         name: _reason_left_out(name, kind, layout, named)
         for name, kind in found.items()
@@ -179,7 +181,8 @@ def choose_layout(
             "Give --text COLUMN for documents, or --columns to use such columns all the same."
         )
     described = _described([name for name in left_out if name in found], named, found)
-    return replace(layout, features=features, left_out=left_out, described=described)
+    layout = replace(layout, features=features, left_out=left_out, described=described)
+    return replace(layout, words=class_words(sample, layout.levelled))
 
 
 def _check_excluded(excluded: Sequence[str], kept: Collection[str], options: InputOptions) -> None:
@@ -222,7 +225,7 @@ def _kinds_of_others(
 
 def _kind(name: str, sample: pa.Array, reader: Reader) -> Kind:
     if reader.sparse_width is not None and values.is_sparse(sample.type):
-        return Kind("vector", None, reader.sparse_width)
+        return Kind("sparse", None, reader.sparse_width)
     if reader.cofactor is not None and name in reader.reasons:  # whatever its values look like
         return Kind("number", reader.reasons[name])
     kind = kind_of(name, sample)
@@ -246,6 +249,8 @@ def _default_id(found: dict[str, Kind], unwanted: set[str]) -> str | None:
 
 def _default_features(found: dict[str, Kind], unwanted: set[str]) -> dict[str, None]:
     usable = {n: kind for n, kind in found.items() if kind.reason is None and n not in unwanted}
+    if sparse := [name for name, kind in usable.items() if kind.use == "sparse"]:
+        return dict.fromkeys(sparse)
     vectors = {n: kind.width for n, kind in usable.items() if kind.use == "vector"}
     # The few numbers beside an embedding describe its row, and in their own units would swamp it.
     return dict.fromkeys(vectors if sum(vectors.values()) > len(usable) else usable)
@@ -264,12 +269,13 @@ def _named_features(names: list[str], found: dict[str, Kind], layout: Layout) ->
                 f"{name!r} is {found[name].reason}, which cannot be clustered. "
                 "Derive numbers from it, or take it out of --columns."
             )
+        if found[name].use == "sparse" and len(set(names)) > 1:
+            raise InputError(f"The sparse {name} cannot be clustered with others.")
     return dict.fromkeys(names)
 
 
-def _feature(name: str, kind: Kind, reader: Reader) -> Feature:
-    use = "sparse" if reader.sparse_width is not None and kind.use == "vector" else str(kind.use)
-    return Feature(name, use, 0 if use == "category" else kind.width)
+def _feature(name: str, kind: Kind) -> Feature:
+    return Feature(name, str(kind.use), 0 if kind.use == "category" else kind.width)
 
 
 def _reason_left_out(name: str, kind: Kind, layout: Layout, named: list[str]) -> str:
@@ -295,7 +301,7 @@ def _layout_like(
     here = match_names(wanted, sample)
     if roles.text and like.text:  # documents have one name for their text
         here[like.text] = roles.text
-    if reader.sparse_width is not None or like.sparse:
+    if like.sparse or (reader.sparse_width is not None and not reader.is_nested):
         if [feature[1:] for feature in like.features] != [("sparse", reader.sparse_width)]:
             form = "sparse" if like.sparse else "dense"
             raise reader.error(f"the run was fitted on {form} rows of {like.width:,} columns.")
@@ -324,18 +330,6 @@ def _layout_like(
     unused = [n for n, kind in others.items() if n != layout.id and not _is_filler(n, kind, reader)]
     described = _described(unused, [*match_names(options.describe, unused).values()], others)
     left_out = dict.fromkeys(unused, "not used by the run") | layout.left_out
-    return replace(layout, left_out=left_out, described=described)
-
-
-def _class_separator(sample: pa.Array) -> str | None:
-    """The separator of several classes in one cell, if most of its parts also occur alone."""
-    if not values.is_text(sample.type):
-        return None
-    if values.mostly_bracketed(sample):
-        return "["
-    classes = set(pc.unique(values.to_classes(sample)[1]).to_pylist())
-    for mark in "|;,":
-        members = {part.strip() for name in classes if mark in name for part in name.split(mark)}
-        if members and 2 * len(members & classes) > len(members):
-            return mark
-    return None
+    layout = replace(layout, left_out=left_out, described=described)
+    fitted = {here.get(name, name): like.words.get(name, []) for name in like.categories}
+    return replace(layout, words=class_words(sample, layout.levelled) | fitted)

@@ -84,9 +84,10 @@ class FirstLook:
 
     def __init__(self, inputs: Sequence[str], options: InputOptions, like: Layout | None) -> None:
         self._options, self._like = options, like
-        if like and like.basis:  # a file with several matrices must give the one that was fitted
+        if like and (like.basis or like.sparse):  # of several matrices, the one that was fitted
             options = options.model_copy(update={"columns": [f.name for f in like.features]})
-        self.readers, self.notices = open_readers(inputs, options)
+        text = like.text if like and like.by_words else None
+        self.readers, self.notices = open_readers(inputs, options, text)
         self._parts: list[Part] = []
         n_rows = size = 0
         with closing(Reading(self.readers)) as reading:

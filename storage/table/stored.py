@@ -212,9 +212,11 @@ def _strings(pack: StoredArray, name: str) -> Array:
 def _codes(pack: StoredArray, name: str, separator: str | None, levels: StoredArray) -> Array:
     column = _unpack(pack)[name]
     rows, classes = values.to_classes(column, separator)
+    found = pc.index_in(classes, pa.array(levels[:], pa.string()))
+    rows = rows[found.is_valid().to_numpy(zero_copy_only=False)]  # the others are words for a gap
     places = np.arange(len(rows)) - np.searchsorted(rows, rows)
     codes = np.full((len(column), places.max(initial=0) + 1), -1, np.int32)
-    codes[rows, places] = pc.index_in(classes, pa.array(levels[:], pa.string())).to_numpy()
+    codes[rows, places] = found.drop_null().to_numpy()
     return codes
 
 

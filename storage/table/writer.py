@@ -207,7 +207,7 @@ class BlockWriter:
         layout = self.layout
         for name in layout.levelled:
             separator = layout.truth_separator if name == layout.truth else None
-            rows, classes = values.to_classes(kept[name], separator)
+            rows, classes = values.to_classes(kept[name], separator, layout.words.get(name, []))
             written.levels[name] = pc.unique(classes)
             written.several_classes |= name == layout.truth and bool((np.diff(rows) == 0).any())
         for name in kept.keys() - self.judged:

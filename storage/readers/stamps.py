@@ -1,0 +1,39 @@
+"""What tells that a file has changed, without reading all of it."""
+
+import hashlib
+import os
+from contextlib import suppress
+from typing import Any
+
+# Each file system has its own words.
+_TIMES = ("mtime", "LastModified", "last_modified", "Last-Modified", "modify", "modificationTime")
+_TAGS = ("ETag", "etag", "generation", "CRC")
+_IN_VERSION_1 = ("mtime", "created", "ETag", "etag", "LastModified", "last_modified", "generation")
+_PIECES, _PIECE_BYTES = 16, 2**16
+
+
+def stamp(info: dict[str, Any]) -> str:
+    """A local file's "created" is no evidence, since it moves with its owner and its mode too."""
+    keys = [key for key in (*_TIMES, *_TAGS) if key in info] or ["created"]
+    return " ".join(str(info.get(key, "")) for key in keys)
+
+
+def stamp_in_version_1(info: dict[str, Any]) -> str:
+    """The stamp in the fingerprints that runs of that format hold."""
+    return " ".join(str(info[key]) for key in _IN_VERSION_1 if key in info)
+
+
+def glimpse(path: str) -> str:
+    """A digest of a megabyte from all over a local file. Archives and copies keep its time."""
+    found = hashlib.sha256()
+    with suppress(OSError), open(path, "rb") as file:  # reading it will tell what is wrong
+        last = max(os.path.getsize(path) - _PIECE_BYTES, 0)
+        for start in sorted({last * i // (_PIECES - 1) for i in range(_PIECES)}):
+            file.seek(start)
+            found.update(file.read(_PIECE_BYTES))
+    return found.hexdigest()
+
+
+def digest(value: Any) -> str:
+    """A digest of plain values."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
