@@ -6,7 +6,7 @@ its neighbours. Fragments need no dictionary, so no upgrade can change a stored 
 
 import html
 import unicodedata
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ FRAGMENT_LENGTH = {"hangul": 2, "han": 2, "hiragana": 3, "southeast": 3}
 # Anything longer is a hash or encoded data.
 _LONGEST_WORD = 40
 _OPENING_WORDS = 30  # about a title and a first sentence
+_CHARACTERS_AT_ONCE = 2**20
 
 
 def cleaned(text: str) -> str:
@@ -82,8 +83,25 @@ def count_terms(texts: Any, opening_weight: float = 1.0) -> tuple[Any, pa.Array]
     """How often each term occurs in each text, as CSR (texts, terms), and those terms.
 
     A use in a text's opening counts `opening_weight` times.
-    Arrow splits at spaces and finds the distinct pieces, so Python sees each piece only once.
     """
+    ends = np.cumsum([len(text) if isinstance(text, str) else 0 for text in texts])
+    cuts = [0, *(1 + np.flatnonzero(np.diff(ends // _CHARACTERS_AT_ONCE))), len(ends)]
+    parts = [_count_some(texts[start:stop], opening_weight) for start, stop in pairwise(cuts)]
+    if len(parts) == 1:
+        return parts[0]
+    terms = pa.concat_arrays([its for _, its in parts]).dictionary_encode()
+    places = np.split(terms.indices.to_numpy(), np.cumsum([len(its) for _, its in parts])[:-1])
+    counts = [
+        scipy.sparse.csr_array(
+            (x.data, its[x.indices], x.indptr), shape=(x.shape[0], len(terms.dictionary))
+        )
+        for (x, _), its in zip(parts, places, strict=True)
+    ]
+    return scipy.sparse.vstack(counts, format="csr"), terms.dictionary
+
+
+def _count_some(texts: Any, opening_weight: float) -> tuple[Any, pa.Array]:
+    """Arrow splits at spaces and finds the distinct pieces, so Python sees each piece only once."""
     split = pc.utf8_split_whitespace(pa.array(texts, pa.large_string(), from_pandas=True))
     pieces = split.flatten().dictionary_encode()
     found = [terms_of(piece) for piece in pieces.dictionary.to_pylist()]

@@ -52,7 +52,8 @@ def _as_tasks(step: str, function: Callable[[Any], Outcome], items: Sequence[Any
 
 def cost(work: Workload) -> Cost:
     """The submitting process reads the first rows, and what a cluster's workers cannot see."""
-    reading = min(_BATCH_BYTES, SAMPLE_BYTES + COPIES_OF_A_BLOCK * work.table_bytes)
+    known = SAMPLE_BYTES + COPIES_OF_A_BLOCK * work.table_bytes if work.exact else _BATCH_BYTES
+    reading = min(_BATCH_BYTES, known) + work.held_bytes
     may_read = work.plan.job.scheduler not in (None, "threads") or active_client() is not None
     # Rows whose place in the table is not known at first are stored twice.
     return Cost(reading, reading if may_read else SAMPLE_BYTES, disk=2 * work.table_bytes)
@@ -63,14 +64,16 @@ def measure_input(plan: Plan) -> Workload:
     if plan.model is not None and plan.kind != "predict":
         table = Parts(plan.model).table
         reduced = table.sparse or table.layout.by_words
-        return Workload(plan, table.n_rows, True, table.width, reduced, files.size(table.url))
+        size, has_text = files.size(table.url), bool(table.texts)
+        return Workload(plan, table.n_rows, True, table.width, reduced, size, table.load, has_text)
     found = probe(plan.job.inputs, *_how_to_read(plan))
     _LOOKS.clear()
     _LOOKS[plan.key()] = found.look
     if plan.model is None:
         check_options(found.layout, plan.job, plan.encoder)
     reduced = found.layout.sparse or found.layout.by_words
-    return Workload(plan, found.n_rows, found.exact, found.width, reduced, found.table_bytes)
+    sizes = found.table_bytes, found.load_bytes, bool(found.layout.text), found.look.held_bytes
+    return Workload(plan, found.n_rows, found.exact, found.width, reduced, *sizes)
 
 
 def _rows_per_block(plan: Plan, width: int) -> int:

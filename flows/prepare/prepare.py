@@ -57,11 +57,11 @@ def run(plan: Plan, parts: Parts) -> None:
 
 
 def cost(work: Workload) -> Cost:
-    """The prepared rows are kept as float32."""
+    """The prepared rows are kept as float32, and the weights of terms for a while."""
     return Cost(
         task=work.block_bytes + work.reduction_bytes,
-        driver=SAMPLE_BYTES + work.reduction_bytes,
-        disk=work.n_rows * (4 * work.width + 16),
+        driver=SAMPLE_BYTES + work.reduction_bytes + work.counting_bytes,
+        disk=work.n_rows * (4 * work.width + 16) + work.load_bytes * work.reduced,
     )
 
 

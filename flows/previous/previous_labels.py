@@ -93,7 +93,7 @@ def _table_as_before(before: Parts, parts: Parts) -> Table:
         return table
     url = f"{parts.generation.url}/{_SECOND_TABLE}"
     return ingest(
-        parts.job.inputs, url, parts.job, lambda _: table.block_rows, layout, ingest_stage.workers()
+        parts.job.inputs, url, parts.job, table.block_rows, layout, ingest_stage.workers()
     )
 
 

@@ -7,12 +7,14 @@ from functools import cached_property
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
+from swarmcluster.clustering.core.passes import block_groups
 from swarmcluster.clustering.core.rows import rows_per_block
 from swarmcluster.clustering.core.tasks import active_client
 from swarmcluster.flows.encoder.encode import model_bytes
 from swarmcluster.flows.methods import AUTO, FOR_TOPICS
 from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
+from swarmcluster.storage.table.sizes import MOST_LOAD
 
 MB = 2**20
 SAMPLE_BYTES = 64 * MB  # what scaling and scoring collect in the submitting process
@@ -22,6 +24,10 @@ OUTPUT_BYTES = 128  # a row's outputs, in the workspace and again in the run
 _REDUCED_WIDTH = 128  # an upper bound for text and wide sparse rows
 _REDUCING = 256 * MB  # their vocabulary and projection
 _HANDLE_BYTES = 8 * 2**10  # of handles and tasks for each block
+_USUAL_LOAD = 4 * MB
+# Text is split into terms. Where it is reduced, that is done in the room for the reduction.
+_COPIES_OF_A_LOAD, _COPIES_OF_TEXT = 6, 24
+_COUNTS_BYTES, _MOST_RESULTS = 10 * MB, 64  # of one task, and how many of those are held
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,9 @@ class Workload:
     table_width: int
     reduced: bool  # whether the rows are text or sparse
     table_bytes: int
+    load_bytes: int = 0  # the part of those that is no dense features
+    has_text: bool = False
+    held_bytes: int = 0  # by the reader of a file that cannot be streamed
 
     @property
     def dense_width(self) -> int:
@@ -51,12 +60,29 @@ class Workload:
     def block_bytes(self) -> int:
         """What a task needs to work on one block."""
         n_rows = min(rows_per_block(self.dense_width), self.n_rows)
-        return COPIES_OF_A_BLOCK * 4 * self.dense_width * n_rows
+        copies = _COPIES_OF_TEXT if self.has_text and not self.reduced else _COPIES_OF_A_LOAD
+        return COPIES_OF_A_BLOCK * 4 * self.dense_width * n_rows + copies * self.block_load
+
+    @property
+    def block_load(self) -> int:
+        """The most that a block holds beside its features. Unseen rows may be long."""
+        return min(self.load_bytes, MOST_LOAD) if self.exact or not self.load_bytes else MOST_LOAD
+
+    @property
+    def n_blocks(self) -> int:
+        """About how many blocks the table has."""
+        return max(self.n_rows // rows_per_block(self.dense_width), self.load_bytes // _USUAL_LOAD)
+
+    @property
+    def counting_bytes(self) -> int:
+        """What the submitting process needs for the tasks' counts of terms."""
+        n_results = min(len(block_groups(self.n_blocks + 1)), _MOST_RESULTS)
+        return min(n_results * _COUNTS_BYTES, _COPIES_OF_A_LOAD * self.load_bytes) * self.has_text
 
     @property
     def handle_bytes(self) -> int:
         """What the submitting process needs in any stage to keep track of the blocks."""
-        return _HANDLE_BYTES * (self.n_rows // rows_per_block(self.dense_width))
+        return _HANDLE_BYTES * self.n_blocks
 
     @property
     def reduction_bytes(self) -> int:

@@ -65,7 +65,7 @@ def _has_same_cells(run: StoredRun, url: str) -> bool:
     then = run.table
     with tempfile.TemporaryDirectory(prefix="swarmcluster-") as folder:
         try:
-            now = ingest([url], folder, run.job, lambda _: then.block_rows, then.layout)
+            now = ingest([url], folder, run.job, then.block_rows, then.layout)
         except InputError:
             return False
         return now.sizes == then.sizes and all(

@@ -5,23 +5,25 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from swarmcluster.storage import files
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.readers import matrices
 from swarmcluster.storage.readers.matrices import ArrayReader
 from swarmcluster.storage.readers.names import distinct_names
-from swarmcluster.storage.readers.reader import BATCH_BYTES
 from swarmcluster.storage.wording import listed
 
 ID, X, PCA = "obs_names", "X", "X_pca"
 ANNOTATION = "in obs"
 
 _MOST_BATCH_ROWS = 2**16  # beside a narrow matrix, `obs` is most of a batch
+_MOST_OBS_BYTES, _JUDGED_ROWS = 2**25, 256
 
 _Column = Callable[[slice], pa.Array]
 
@@ -89,16 +91,30 @@ class AnnDataReader(ArrayReader):
                 self._matrix, self.steps = name, [f"took {name} of the AnnData"]
             self.reasons = dict.fromkeys(names[1:], ANNOTATION)
             step = _MOST_BATCH_ROWS if matrix is None else self._batch_rows(matrix)
-            for start in range(0, self.n_rows, step):
-                rows = slice(start, min(start + step, self.n_rows))
-                table = pa.table([column(rows) for column in obs.values()], names)
-                self.categories = [f.name for f in table.schema if pa.types.is_dictionary(f.type)]
+            kept = self.kept_of(names)
+            names, columns = [names[i] for i in kept], [[*obs.values()][i] for i in kept]
+            for rows in self._slices(matrix, step, columns):
+                made = {name: column(rows) for name, column in zip(names, columns, strict=True)}
+                self.categories = [n for n, one in made.items() if pa.types.is_dictionary(one.type)]
                 if matrix is not None:
                     x = matrix[rows]
-                    if not start:
+                    if not rows.start:
                         self._judge(x, genes)
-                    table = table.add_column(1, self._matrix, self._vectors(x))
-                yield table
+                    made = dict.fromkeys(names[:1]) | {self._matrix: self._vectors(x)} | made
+                yield pa.table(made)
+
+    def _slices(self, matrix: Any, step: int, columns: list[_Column]) -> Iterator[slice]:
+        """Batches of up to `step` rows, and fewer where the matrix or `obs` takes more room."""
+        whole = range(0, self.n_rows + step, step)
+        ranges = (
+            matrices.sparse_ranges(matrix.indptr, step) if self.sparse_width else pairwise(whole)
+        )
+        first = slice(0, min(_JUDGED_ROWS, self.n_rows))
+        row_bytes = sum(_row_bytes(column(first)) for column in columns)
+        fitting = max(_MOST_OBS_BYTES // max(row_bytes, 1), 1)
+        for start, stop in ranges:
+            for at in range(start, min(stop, self.n_rows), fitting):
+                yield slice(at, min(at + fitting, stop, self.n_rows))
 
     def _contents(self, root: Any, anndata: Any) -> tuple[dict[Any, _Column], dict[str, Any], Any]:
         """The columns of `obs` with its index first, the matrices by name, and the genes."""
@@ -142,9 +158,14 @@ class AnnDataReader(ArrayReader):
         step = self._check(matrix.shape, np.dtype(matrix.dtype))
         if hasattr(matrix, "format") and matrix.shape[1] > matrices.WIDEST_MADE_DENSE:
             self.sparse_width = matrix.shape[1]
-            step = BATCH_BYTES // (12 * matrix.nnz // max(self.n_rows, 1) + 12) + 1
+            step = _MOST_BATCH_ROWS
         elif chunks := getattr(matrix, "chunks", None):
-            step = matrices.whole_chunks(step, chunks[0])
+            step = min(matrices.whole_chunks(step, chunks[0]), _MOST_BATCH_ROWS)
+            self.held_bytes += matrices.chunk_bytes(matrix, step)
+        if isinstance(matrix, np.ndarray) or hasattr(matrix, "tocsr"):  # it is all in memory
+            self.held_bytes += (
+                2 * matrix.nbytes if isinstance(matrix, np.ndarray) else 32 * matrix.nnz
+            )
         return min(step, _MOST_BATCH_ROWS)
 
     def _judge(self, first: Any, genes: Any) -> None:
@@ -196,17 +217,24 @@ class _StoredCsr:
     format = "csr"
 
     def __init__(self, group: Any) -> None:
-        self._data, self._indices, self._bounds = group["data"], group["indices"], group["indptr"]
+        self._data, self._indices, self.indptr = group["data"], group["indices"], group["indptr"]
         self.shape = tuple(map(int, group.attrs["shape"]))
         self.dtype, self.nnz = self._data.dtype, self._data.shape[0]
 
     def __getitem__(self, rows: slice) -> Any:
         import scipy.sparse
 
-        bounds = self._bounds[rows.start : rows.stop + 1]
+        bounds = self.indptr[rows.start : rows.stop + 1]
         held = slice(int(bounds[0]), int(bounds[-1]))
         parts = self._data[held], self._indices[held], bounds - bounds[0]
         return scipy.sparse.csr_array(parts, (len(bounds) - 1, self.shape[1]))
+
+
+def _row_bytes(first: pa.Array) -> int:
+    """Of a column of `obs`. Any row may have a category's longest value."""
+    if pa.types.is_dictionary(first.type):
+        return 4 + (pc.max(pc.binary_length(first.dictionary)).as_py() or 0)
+    return int(first.nbytes // max(len(first), 1))
 
 
 def _is_group(element: Any) -> bool:

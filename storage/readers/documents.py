@@ -90,7 +90,7 @@ class DocumentReader(Reader):
     def where(self, row: int) -> str:
         return self.documents[row].name
 
-    def uneven_bytes(self, features: set[str]) -> int:
+    def uneven_bytes(self, features: frozenset[str]) -> int:
         return self.file.size
 
     def _batches(self) -> Iterator[pa.Table]:

@@ -23,6 +23,7 @@ WIDEST_MADE_DENSE = 256
 
 # An array that is stored by columns, or in tall chunks, is read in slices of at most this size.
 _MOST_SLICE_BYTES = 2**27
+_CHUNKS_AT_ONCE = 10  # that the zarr package decodes
 _PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 
 
@@ -93,6 +94,10 @@ class NpzReader(ArrayReader):
             shapes = {name: _header(archive.open(f"{name}.npy"))[0] for name in names}
             yield from self._stream(archive.open(f"{_only_matrix(self, shapes)}.npy"))
 
+    def uneven_bytes(self, features: frozenset[str]) -> int:
+        with self.opened() as stream, zipfile.ZipFile(stream) as archive:
+            return 0 if features else sum(member.file_size for member in archive.infolist())
+
     def _sparse(self, stream: IO[bytes], archive: zipfile.ZipFile) -> Iterator[pa.Table]:
         import scipy.sparse
 
@@ -111,15 +116,15 @@ class NpzReader(ArrayReader):
                 stream.seek(0)
                 matrix = scipy.sparse.load_npz(stream).tocsr()
                 bounds = matrix.indptr
-            row_length = int(bounds[-1]) // max(self.n_rows, 1) if self.sparse_width else width
-            step = BATCH_BYTES // (12 * row_length + 12) + 1
-            for start in range(0, self.n_rows, step):
+            self.held_bytes = 2 * bounds.nbytes + (0 if matrix is None else 32 * matrix.nnz)
+            most_rows = BATCH_BYTES // (12 if self.sparse_width else 12 * width + 12) + 1
+            for start, stop in sparse_ranges(bounds, most_rows):
                 if matrix is None:
-                    ends = bounds[start : start + step + 1] - bounds[start]
+                    ends = bounds[start : stop + 1] - bounds[start]
                     read = [_read(p, int(ends[-1]), t) for p, t in zip(parts, types, strict=True)]
                     rows = scipy.sparse.csr_array((*read, ends), (len(ends) - 1, width))
                 else:
-                    rows = matrix[start : start + step]
+                    rows = matrix[start:stop]
                 rows.check_format()
                 self._check((self.n_rows,), rows.dtype)
                 column = sparse_column(rows) if self.sparse_width else dense_column(rows.toarray())
@@ -149,7 +154,9 @@ class ZarrReader(ArrayReader):
         array: Any = zarr.open(self.file.url, mode="r")
         if isinstance(array, zarr.Group):
             array = array[_only_matrix(self, {name: one.shape for name, one in array.arrays()})]
-        return array, whole_chunks(self._check(array.shape, array.dtype), array.chunks[0])
+        step = whole_chunks(self._check(array.shape, array.dtype), array.chunks[0])
+        self.held_bytes = chunk_bytes(array, step)
+        return array, step
 
 
 def _packing(array: Any) -> dict[str, Any]:
@@ -172,9 +179,26 @@ def _unpacked(values: Array, packing: dict[str, Any]) -> Array:
         return xarray.decode_cf(packed)[COLUMN].to_numpy()
 
 
+def sparse_ranges(bounds: Any, most_rows: int) -> Iterator[tuple[int, int]]:
+    """Where batches of CSR rows start and stop, given where each row's values do."""
+    start = 0
+    while start < bounds.shape[0] - 1:
+        ahead = np.asarray(bounds[start : start + most_rows + 1], np.int64)
+        fitting = int(np.searchsorted(ahead, ahead[0] + BATCH_BYTES // 12, side="right")) - 1
+        yield start, (start := start + max(fitting, 1))
+
+
 def whole_chunks(step: int, chunk_rows: int) -> int:
     """A batch's rows, raised to end where chunks do, so that each chunk is decoded once."""
     return min(math.ceil(step / chunk_rows) * chunk_rows, step * _MOST_SLICE_BYTES // BATCH_BYTES)
+
+
+def chunk_bytes(array: Any, step: int) -> int:
+    """What slicing so many rows takes: the slice, and its chunks both stored and decoded."""
+    chunk_rows, width = array.chunks[0], math.prod(array.shape[1:])
+    at_once = min(width, _CHUNKS_AT_ONCE * math.prod(array.chunks[1:]))
+    n_values = min(step, array.shape[0]) * width + 2 * chunk_rows * at_once
+    return int(n_values * array.dtype.itemsize)
 
 
 def _only_matrix(reader: Reader, shapes: dict[str, tuple[int, ...]]) -> str:

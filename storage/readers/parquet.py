@@ -34,7 +34,7 @@ class ParquetReader(Reader):
         with self._stream() as stream:
             return _starts(pyarrow.parquet.read_metadata(stream))
 
-    def uneven_bytes(self, features: set[str]) -> int:
+    def uneven_bytes(self, features: frozenset[str]) -> int:
         with self._stream() as stream:
             metadata = pyarrow.parquet.read_metadata(stream)
             gauge = Gauge(stream, metadata, self._leaves(metadata))

@@ -9,12 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from swarmcluster.storage.readers.reader import MOST_ROW_CHARACTERS
+
 # A row group whose text and lists take more is read a few rows at a time, as they may lie together.
 _MOST_UNEVEN_BYTES, _FEW_ROWS = 2**26, 256
 _MOST_COUNTED_BYTES = 2**23
 _PEEKED_BYTES = 2**16
 _BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # the others take 8, or have a length
 _OFFSET_BYTES = 4
+_MOST_FRAMING = 2  # a page may hold a value again in its statistics
 _TEXT = "BYTE_ARRAY"
 
 
@@ -52,6 +55,8 @@ class Gauge:
             chunk = group.column(place)
             if leaf.physical_type == _TEXT:
                 uneven += (size := chunk.total_uncompressed_size)
+                if size > _MOST_FRAMING * MOST_ROW_CHARACTERS * group.num_rows:
+                    raise ValueError(f"a row has over {MOST_ROW_CHARACTERS:,} bytes, the limit.")
                 lengths = self._dictionary_lengths(number, place)
                 size += chunk.num_values * (_OFFSET_BYTES + (pc.max(lengths).as_py() or 0))
                 if "DELTA_BYTE_ARRAY" in chunk.encodings:  # a value may repeat the one before it
@@ -62,7 +67,7 @@ class Gauge:
             row_bytes += size // group.num_rows
         return Sizes(row_bytes, _FEW_ROWS if uneven > _MOST_UNEVEN_BYTES else most_rows)
 
-    def uneven_bytes(self, number: int, skipped: set[str]) -> int:
+    def uneven_bytes(self, number: int, skipped: frozenset[str]) -> int:
         """What the text and lists of a row group take, but for some top-level columns."""
         group, total = self._metadata.row_group(number), 0
         for place, leaf in self._leaves.items():

@@ -13,6 +13,7 @@ from typing import IO, Any, ClassVar, Self, TypeVar
 
 import chardet
 import fsspec
+import numpy as np
 import pyarrow as pa
 
 from swarmcluster.storage import files
@@ -94,9 +95,12 @@ class Reader(ABC):
         """
         return None
 
-    def uneven_bytes(self, features: set[str]) -> int:
-        """What the whole file's text and lists take, if more is known than its first rows show."""
-        return 0
+    def uneven_bytes(self, features: frozenset[str]) -> int:
+        """What the whole file's text and lists take, but for the columns of `features`.
+
+        It may be less, as 0 is, if nothing more is known than what the first rows show.
+        """
+        return self.file.size if self.is_sequential else 0
 
     def anew(self, rows: range | None = None) -> Self:
         """A reader of the same file, or of some rows of it, that has not been opened."""
@@ -116,8 +120,13 @@ class Reader(ABC):
                     if key not in batch.column_names:
                         constant = pa.repeat(pa.scalar(value, pa.string()), len(batch))
                         batch = batch.append_column(key, constant)
+                if len(kept := self.kept_of(batch.column_names)) < batch.num_columns:
+                    # Copied, since Arrow gives each column of a CSV file room for whole lines.
+                    batch = (
+                        batch.select(kept).take(np.arange(len(batch))) if kept else batch.select([])
+                    )
                 if len(batch):
-                    yield batch.select(self.kept_of(batch.column_names))
+                    yield batch
 
     def kept_of(self, names: list[str]) -> list[int]:
         """The places of the columns that are not excluded."""

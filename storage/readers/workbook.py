@@ -29,7 +29,7 @@ class WorkbookReader(GridReader):
     def where(self, row: int) -> str:
         return f"sheet {self._sheet.name}, row {next(islice(self._data(), row, None)).line:,}"
 
-    def uneven_bytes(self, features: set[str]) -> int:
+    def uneven_bytes(self, features: frozenset[str]) -> int:
         with self.opened() as stream:
             return max(sheet.text_bytes for sheet in measure_sheets(zipfile.ZipFile(stream)))
 

@@ -29,6 +29,7 @@ from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.portion_tasks import Ingestion, Joining, Outcome, OutOfReach, Read
 from swarmcluster.storage.table.portions import Portion, divide
 from swarmcluster.storage.table.reading import SAMPLE_ROWS, FirstLook
+from swarmcluster.storage.table.sizes import NeedsShorterBlocks
 from swarmcluster.storage.table.stored import Table, TableRecord
 from swarmcluster.storage.table.tally import Tally, check_levels
 from swarmcluster.storage.table.writer import BadCell, BlockWriter, NeedsFloat64
@@ -65,6 +66,7 @@ class Probe:
     exact: bool  # otherwise `n_rows` is estimated from the files' sizes
     width: int  # of a row once categories are encoded; 0 for text
     table_bytes: int
+    load_bytes: int  # the part of those that is not features
     look: FirstLook
 
 
@@ -72,50 +74,57 @@ def probe(inputs: Sequence[str], options: InputOptions, like: Layout | None = No
     """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
     look = FirstLook(inputs, options, like)
     layout = look.layout(look.sample)
-    writer = _writer("", look.sample, layout, lambda _: SAMPLE_ROWS)
+    writer = _writer("", look.sample, layout, SAMPLE_ROWS)
     try:
         for part in look.parts(layout):
             writer.parsed(part)
     except BadCell as bad:
         raise bad.explained() from None
-    dense = set() if layout.sparse else {f.name for f in layout.features if f.width}
-    others = sum(one.nbytes / len(one) for n, one in look.sample.items() if n not in dense)
-    row_bytes = others + layout.width * np.dtype(writer.dtype).itemsize * (not layout.sparse)
+    load = look.load_bytes(layout)
+    row_bytes = layout.width * np.dtype(writer.dtype).itemsize * (not layout.sparse)
     numbers = bool(layout.weight) + len(layout.described_numbers)
-    size = round(look.n_rows * (row_bytes + 16 * bool(layout.id) + 8 * numbers))
-    return Probe(layout, look.n_rows, look.exact, _encoded_width(layout, look.sample), size, look)
+    size = load + look.n_rows * (row_bytes + 16 * bool(layout.id) + 8 * numbers)
+    width = _encoded_width(layout, look.sample)
+    return Probe(layout, look.n_rows, look.exact, width, size, load, look)
 
 
 def ingest(
     inputs: Sequence[str],
     url: str,
     options: InputOptions,
-    rows_per_block: Callable[[int], int],
+    rows_per_block: Callable[[int], int] | int,
     like: Layout | None = None,
     workers: Workers | None = None,
     look: FirstLook | None = None,
 ) -> Table:
     """Read the input into a table at `url`, or finish that. `like` is a stored run's layout.
 
+    `rows_per_block` gives the most rows for a width, or is the exact number that another table has.
     Columns are judged by the first rows, which `look` may hold already. If later rows overturn
-    that, by having finer numbers or by filling a column that began empty, the input is read again:
-    twice more at most.
+    that, by having finer numbers, by filling a column that began empty or by being far longer, the
+    input is read again.
     """
     look, workers = look or FirstLook(inputs, options, like), workers or Workers()
-    portions, late, dtype = divide(look.readers), dict[str, pa.Array](), None
+    portions, late, dtype, shortened = divide(look.readers), dict[str, pa.Array](), None, None
     while True:
         sample = look.sample | late
         layout = look.layout(sample)
-        writer = _writer(url, sample, layout, rows_per_block, dtype)
+        if isinstance(block_rows := rows_per_block, int):
+            may_shorten = False
+        else:
+            fitting = shortened or look.fitting_rows(layout)
+            block_rows, may_shorten = min(block_rows(_block_width(layout, sample)), fitting), True
+        writer = _writer(url, sample, layout, block_rows, dtype)
         workspace = StoreWorkspace(f"{url}/{_WORK}", str(writer.stamp))
         first = look.first.anew()
         first.sparse_width = look.first.sparse_width
+        ingestion = Ingestion(writer, workspace, [*look.sample], first, may_shorten)
         try:
-            tally, done = _read_all(
-                Ingestion(writer, workspace, [*look.sample], first), portions, look, workers
-            )
+            tally, done = _read_all(ingestion, portions, look, workers)
         except NeedsFloat64:
             dtype = "float64"
+        except NeedsShorterBlocks as shorter:
+            shortened = shorter.n_rows
         else:
             is_new = not late and bool(late := tally.filled_late())
             revised = look.layout(sample | late) if is_new else layout
@@ -191,12 +200,20 @@ def _writer(
     url: str,
     sample: dict[str, pa.Array],
     layout: Layout,
-    rows_per_block: Callable[[int], int],
+    block_rows: int,
     dtype: str | None = None,
 ) -> BlockWriter:
     types = [sample[f.name].type for f in layout.features if f.width and f.name in sample]
     dtype = dtype or ("float32" if all(map(values.fits_float32, types)) else "float64")
-    # The size of a block follows from the values alone, so that every format gives the same blocks.
+    used = set(layout.needed)
+    judged = frozenset(name for name in sample if name in used or _has_values(sample[name]))
+    # It is the same when an interrupted attempt goes on, but not when the input is read anew.
+    stamp = 1 + zlib.crc32(json.dumps([dtype, block_rows, layout.to_json()]).encode())
+    return BlockWriter(url, layout, dtype, block_rows, judged, stamp)
+
+
+def _block_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
+    """It follows from the values alone, so that every format gives the same blocks."""
     width = _encoded_width(layout, sample)
     if layout.sparse:
         length = pc.mean(pc.list_value_length(sample[layout.features[0].name][:256])).as_py()
@@ -204,11 +221,7 @@ def _writer(
     if layout.text:
         length = pc.mean(pc.binary_length(values.as_text(sample[layout.text][:256]))).as_py()
         width = max(round(length or 0) // 4, width, _REDUCED_WIDTH)
-    used = set(layout.needed)
-    judged = frozenset(name for name in sample if name in used or _has_values(sample[name]))
-    # It is the same when an interrupted attempt goes on, but not when the input is read anew.
-    stamp = 1 + zlib.crc32(json.dumps([dtype, layout.to_json()]).encode())
-    return BlockWriter(url, layout, dtype, rows_per_block(width), judged, stamp)
+    return width
 
 
 def _has_values(column: pa.Array) -> bool:

@@ -80,6 +80,10 @@ class Layout:
         return any(feature.kind == "sparse" for feature in self.features)
 
     @cached_property
+    def numeric(self) -> frozenset[str]:
+        return frozenset(feature.name for feature in self.features if feature.width)
+
+    @cached_property
     def categories(self) -> list[str]:
         return [feature.name for feature in self.features if feature.kind == "category"]
 

@@ -21,11 +21,19 @@ from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.store.workspace import StoreWorkspace
 from swarmcluster.storage.table.portions import Portion
 from swarmcluster.storage.table.reading import Reading
-from swarmcluster.storage.table.tally import Tally, as_bytes, from_bytes
-from swarmcluster.storage.table.writer import BadCell, BlockWriter, NeedsFloat64, Part, Written
+from swarmcluster.storage.table.sizes import NeedsShorterBlocks, check_load, load_of
+from swarmcluster.storage.table.tally import Tally, from_bytes
+from swarmcluster.storage.table.writer import (
+    BadCell,
+    BlockWriter,
+    NeedsFloat64,
+    Part,
+    Written,
+    as_bytes,
+)
 
 _MOST_THREADS = 4  # each holds a block or two, and the one reader cannot feed more
-_PENDING_BYTES = 2**27  # long text beside the features can make blocks large
+_PENDING_BYTES = 2**26  # long text beside the features can make blocks large
 
 
 class OutOfReach(Exception):
@@ -60,7 +68,7 @@ class Read(TypedDict):
     notices: list[str]
 
 
-Outcome = Read | InputError | NeedsFloat64 | OutOfReach
+Outcome = Read | InputError | NeedsFloat64 | NeedsShorterBlocks | OutOfReach
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,7 @@ class Ingestion:
     workspace: StoreWorkspace
     names: list[str]  # of the columns that the first rows have
     first: Reader  # of those rows
+    may_shorten: bool  # whether blocks are kept within their load
 
     def read(self, portion: Portion, progress: Callable[[int], None] = lambda _: None) -> Outcome:
         """Write a portion's whole blocks, and keep its other rows as fragments."""
@@ -92,7 +101,7 @@ class Ingestion:
                 done = work()
             except BadCell as bad:
                 raise bad.explained() from None
-        except (InputError, NeedsFloat64) as fault:
+        except (InputError, NeedsFloat64, NeedsShorterBlocks) as fault:
             return fault
         self.workspace.save(name, done)
         return done
@@ -103,15 +112,17 @@ class Ingestion:
         fragments: list[Fragment] = []
         file_of = dict(zip(map(id, portion.readers), portion.files, strict=True))
 
-        def whole_blocks(reading: Reading) -> Iterator[tuple[int, list[Part], int]]:
+        def whole_blocks(reading: Reading) -> Iterator[tuple[int, list[Part]]]:
             at, first_room = 0, size - (start or 0) % size
-            for parts, n_bytes in reading.blocks(self.writer.layout, self.first, size, first_room):
+            for parts in reading.blocks(
+                self.writer.layout, self.first, size, first_room, may_shorten=self.may_shorten
+            ):
                 n_rows = sum(len(part.rows) for part in parts)
                 if start is None or (start + at) % size or (n_rows < size and not portion.is_last):
                     name = f"fragments{portion.number}"
                     fragments.append(self._keep(name, len(fragments), at, parts, file_of))
                 else:
-                    yield (start + at) // size, parts, n_bytes
+                    yield (start + at) // size, parts
                 at += n_rows
 
         with closing(Reading(portion.readers, self.names)) as reading:
@@ -148,26 +159,29 @@ class Ingestion:
     def _join(self, job: "Joining") -> Read:
         size, tally = self.writer.block_rows, Tally(self.writer.layout, job.blocks.start)
 
-        def blocks() -> Iterator[tuple[int, list[Part], int]]:
-            number, held = job.blocks.start, list[Part]()
+        def blocks() -> Iterator[tuple[int, list[Part]]]:
+            number, held, n_rows, load = job.blocks.start, list[Part](), 0, 0
             for at, part in job.parts():
                 while number in job.blocks and at + len(part.rows) > number * size:
                     skipped = max(number * size - at, 0)
                     rows = part.rows[skipped : (number + 1) * size - at]
                     held.append(Part(part.reader, part.start + skipped, rows))
+                    if self.may_shorten:
+                        n_rows, load = n_rows + len(rows), load + load_of(rows, self.writer.layout)
+                        check_load(n_rows, load)
                     if at + len(part.rows) < (number + 1) * size:
                         break
-                    yield number, held, sum(one.rows.nbytes for one in held)
-                    number, held = number + 1, []
+                    yield number, held
+                    number, held, n_rows, load = number + 1, [], 0, 0
             if held:
-                yield number, held, 1
+                yield number, held
 
         for written in self._write(blocks(), is_alone=False):
             tally.add(written)
         return Read(tally=tally.to_nested(), fragments=[], rows_read=[], notices=[])
 
     def _write(
-        self, blocks: Iterable[tuple[int, list[Part], int]], *, is_alone: bool
+        self, blocks: Iterable[tuple[int, list[Part]]], *, is_alone: bool
     ) -> Iterator[Written]:
         """The blocks' results, and faults, in order.
 
@@ -175,21 +189,22 @@ class Ingestion:
         write waits for an object store.
         """
         if files.is_local(self.writer.url) and not is_alone:
-            yield from (self.writer.write(number, parts) for number, parts, _ in blocks)
+            yield from (self.writer.write(number, parts) for number, parts in blocks)
             return
         n_threads = (
             min(os.cpu_count() or 1, _MOST_THREADS)
             if files.is_local(self.writer.url)
             else _MOST_THREADS
         )
-        pending: deque[Future[Written]] = deque()
+        pending: deque[tuple[Future[Written], int]] = deque()
         with ThreadPoolExecutor(n_threads) as pool:
-            for number, parts, n_bytes in blocks:
-                pending.append(pool.submit(self.writer.write, number, parts))
-                while len(pending) > min(n_threads + 1, _PENDING_BYTES // max(n_bytes, 1)):
-                    yield pending.popleft().result()
+            for number, parts in blocks:
+                n_bytes = sum(part.rows.nbytes for part in parts)
+                pending.append((pool.submit(self.writer.write, number, parts), n_bytes))
+                while len(pending) > n_threads + 1 or sum(n for _, n in pending) > _PENDING_BYTES:
+                    yield pending.popleft()[0].result()
             while pending:
-                yield pending.popleft().result()
+                yield pending.popleft()[0].result()
 
 
 @dataclass(frozen=True)

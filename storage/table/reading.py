@@ -1,7 +1,7 @@
 """All input files as one stream of rows, with their columns matched by name."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pyarrow as pa
 
@@ -10,7 +10,8 @@ from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.locations import open_readers
 from swarmcluster.storage.readers.names import match_names
-from swarmcluster.storage.readers.reader import Reader
+from swarmcluster.storage.readers.reader import Reader, spread
+from swarmcluster.storage.table import sizes
 from swarmcluster.storage.table.layout import Layout, choose_layout
 from swarmcluster.storage.table.writer import Part
 from swarmcluster.storage.wording import listed
@@ -18,8 +19,8 @@ from swarmcluster.storage.wording import listed
 SAMPLE_ROWS = 4096
 """Columns are judged by so many rows, or by fewer if they take more than `_SAMPLE_BYTES`."""
 
-_SAMPLE_BYTES = 2**25
-_MOST_BLOCK_BYTES = 2 * 10**9  # Arrow's text has 32-bit offsets
+_SAMPLE_BYTES = 2**24
+_MEASURED_FILES = 8
 
 
 class Reading:
@@ -41,27 +42,24 @@ class Reading:
         return round(n_rows / share), share == 1 and all(reader.exact for reader in opened)
 
     def blocks(
-        self, layout: Layout, first: Reader, block_rows: int, room: int
-    ) -> Iterator[tuple[list[Part], int]]:
-        """All rows in blocks of one length, but for the first, of `room`; and each one's bytes."""
+        self, layout: Layout, first: Reader, block_rows: int, room: int, *, may_shorten: bool
+    ) -> Iterator[list[Part]]:
+        """All rows in blocks of one length, but for the first, of `room`."""
         block: list[Part] = []
-        size = 1
+        n_rows = load = 0
         for part in self.parts:
-            reader, start, rows = _with_needed_columns(part, layout, first)
-            row_bytes = rows.get_total_buffer_size() // len(rows)
+            reader, start, rows = _fitted_to(layout, part, first)
             while taken := min(room, len(rows)):
                 block.append(Part(reader, start, rows.slice(0, taken)))
                 start, rows, room = start + taken, rows.slice(taken), room - taken
-                if (size := size + taken * row_bytes) > _MOST_BLOCK_BYTES:
-                    raise reader.error(
-                        f"{block_rows - room:,} consecutive rows take over 2 GB, the limit. "
-                        "Shorten the longest column, or save the file without it."
-                    )
+                if may_shorten:
+                    n_rows, load = n_rows + taken, load + sizes.load_of(block[-1].rows, layout)
+                    sizes.check_load(n_rows, load)
                 if not room:
-                    yield block, size
-                    block, room, size = [], block_rows, 1
+                    yield block
+                    block, room, n_rows, load = [], block_rows, 0, 0
         if block:
-            yield block, size
+            yield block
 
     def _parts(self) -> Generator[Part, None, None]:
         for reader in self.readers:
@@ -74,9 +72,17 @@ class Reading:
                 self.names.update(dict.fromkeys(renamed))
                 self.rows_read[-1] += len(batch)
                 skipped = reader.rows.start if reader.rows else 0
-                yield Part(reader, skipped + self.rows_read[-1] - len(batch), batch)
+                yield Part(reader, skipped + self.rows_read[-1] - len(batch), _spelt_out(batch))
             if not self.rows_read[-1]:
                 reader.notice("it has no rows.")
+
+
+def _spelt_out(batch: pa.Table) -> pa.Table:
+    """Without the columns whose rows share their bytes, which would hide what those take."""
+    for place, kind in enumerate(batch.schema.types):
+        if pa.types.is_dictionary(kind) or pa.types.is_string_view(kind):
+            batch = batch.set_column(place, batch.field(place).name, values.plain(batch[place]))
+    return batch
 
 
 class FirstLook:
@@ -101,6 +107,7 @@ class FirstLook:
             names = listed(reader.file.name for reader in self.readers)
             raise InputError(f"There are no rows of data in {names}.")
         self.first = self._parts[0].reader
+        self.held_bytes = _held_bytes(self.readers)
         pieces: dict[str, list[pa.Array]] = {name: [] for name in reading.names}
         for _, _, rows in self._parts:
             for name, column in zip(rows.column_names, rows.columns, strict=True):
@@ -112,12 +119,47 @@ class FirstLook:
         excluded = dict.fromkeys(name for reader in self.readers for name in reader.excluded)
         return choose_layout(sample, [*excluded], self.first, self._options, self._like)
 
+    def fitting_rows(self, layout: Layout) -> int:
+        """The rows of a block, as far as the load of these first ones bounds them."""
+        parts = [part.rows for part in self.parts(layout)]
+        load = sum(sizes.load_of(rows, layout) for rows in parts)
+        return sizes.fitting_rows(sum(map(len, parts)), load)
+
+    def load_bytes(self, layout: Layout) -> int:
+        """What all rows take beside their dense features, by these and by what files tell."""
+        dense = frozenset() if layout.sparse else layout.numeric
+        kept = [column for name, column in self.sample.items() if name not in dense]
+        uneven = [c for c in kept if not (pa.types.is_primitive(c.type) and c.null_count < len(c))]
+        even_bytes, uneven_bytes = (
+            self.n_rows * sum(one.nbytes / len(one) for one in some) for some in (kept, uneven)
+        )
+        even_bytes -= uneven_bytes
+        if uneven:
+            measured = spread(sorted(self.readers, key=lambda one: one.file.size), _MEASURED_FILES)
+            told = 0
+            for reader in measured:
+                with suppress(InputError), reader.explained():  # reading meets it, in its turn
+                    told += reader.anew().uneven_bytes(dense)
+            share = sum(r.file.size + 1 for r in measured) / sum(
+                r.file.size + 1 for r in self.readers
+            )
+            uneven_bytes = max(uneven_bytes, told / share)
+        return round(even_bytes + uneven_bytes)
+
     def parts(self, layout: Layout) -> list[Part]:
         """The sample's rows, as parts with all the columns that a layout needs."""
-        return [_with_needed_columns(part, layout, self.first) for part in self._parts]
+        return [_fitted_to(layout, part, self.first) for part in self._parts]
 
 
-def _with_needed_columns(part: Part, layout: Layout, first: Reader) -> Part:
+def _held_bytes(readers: list[Reader]) -> int:
+    """The most that a reader holds, judging the files that are not opened by their sizes."""
+    ratio = max(reader.held_bytes / max(reader.file.size, 1) for reader in readers)
+    kinds = {type(reader) for reader in readers if reader.held_bytes}
+    return round(ratio * max((one.file.size for one in readers if type(one) in kinds), default=0))
+
+
+def _fitted_to(layout: Layout, part: Part, first: Reader) -> Part:
+    """A part with all of a layout's columns. Refuses one that does not go with it."""
     reader, rows = part.reader, part.rows
     if reader.sparse_width != first.sparse_width:
         raise reader.error(f"its rows are not of the width and kind of {first.file.name}'s.")
@@ -134,4 +176,10 @@ def _with_needed_columns(part: Part, layout: Layout, first: Reader) -> Part:
     if lacking:
         empty = [pa.nulls(len(rows))] * len(lacking)
         rows = pa.table([*rows.columns, *empty], [*rows.column_names, *lacking])
+    if (row := sizes.overlong_row(rows, layout)) is not None:
+        raise reader.error(
+            f"it takes over {sizes.MOST_LOAD:,} bytes, the limit for a row. "
+            "Shorten it, or leave its longest column out with --exclude.",
+            reader.where(part.start + row),
+        )
     return part._replace(rows=rows)

@@ -75,6 +75,11 @@ class Table:
         self._stamp = record.get("stamp", 0)
         self._blocks = range(len(self.sizes))
 
+    @property
+    def load(self) -> int:
+        """The bytes of the columns that are not stored as numbers."""
+        return sum(map(sum, self._record["packs"].values()))
+
     @cached_property
     def schema(self) -> pa.Schema:
         """The input's columns and their types."""

@@ -3,19 +3,20 @@
 from collections import Counter
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.store.arrays import Array
-from swarmcluster.storage.table import column_kinds, reading
+from swarmcluster.storage.table import column_kinds, reading, sizes
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import PACKS
-from swarmcluster.storage.table.writer import Written
+from swarmcluster.storage.table.writer import Written, as_bytes
 
 MOST_CATEGORIES = 1_000  # each becomes a column
 MOST_CLASSES = 1_000_000
+MOST_LEVEL_CHARACTERS = 2**25  # of a column's different values together
+_LATE_BYTES = 2**20
 
 
 class Tally:
@@ -33,6 +34,7 @@ class Tally:
         self.packs: dict[str, list[int]] = {pack: [] for pack in PACKS}
         # None for a column that was only guessed to be a category, and has too many values.
         self.levels: dict[str, set[str] | None] = {}
+        self._level_characters: Counter[str] = Counter()
         self.late: dict[str, pa.Array] = {}  # samples of the columns that began empty
         self.n_late: Counter[str] = Counter()
 
@@ -53,24 +55,32 @@ class Tally:
         self.parsed |= other.parsed
         for name, kind in other.types.items():
             self.types[name] = values.common_type([self.types.get(name, kind), kind])
-        for pack, sizes in other.packs.items():
-            self.packs[pack] += sizes
+        for pack, lengths in other.packs.items():
+            self.packs[pack] += lengths
         for name, found in other.levels.items():
             self._add_levels(name, found)
         for name, column in other.late.items():
             if len(column) and self.n_late[name] < reading.SAMPLE_ROWS:
                 held = [self.late[name]] if name in self.late else []
-                self.late[name] = values.joined([*held, column])[: reading.SAMPLE_ROWS]
+                first = values.joined([*held, column])[: reading.SAMPLE_ROWS]
+                self.late[name] = sizes.first_bytes(first, _LATE_BYTES)
         self.n_late += other.n_late
 
     def _add_levels(self, name: str, found: set[str] | None) -> None:
         if found is None or (levels := self.levels.setdefault(name, set())) is None:
             self.levels[name] = None
             return
+        self._level_characters[name] += sum(map(len, found - levels))
         levels |= found
+        is_long = self._level_characters[name] > MOST_LEVEL_CHARACTERS
         if name == self.layout.truth or (self.layout.chosen and name in self.layout.categories):
             check_levels(name, len(levels), self.layout)
-        elif len(levels) > MOST_CATEGORIES:
+            if is_long:
+                raise InputError(
+                    f"The different values of {name!r} have over {MOST_LEVEL_CHARACTERS:,} "
+                    "characters, which is the limit for classes. Is it the column for --text?"
+                )
+        elif is_long or len(levels) > MOST_CATEGORIES:
             self.levels[name] = None
 
     def filled_late(self) -> dict[str, pa.Array]:
@@ -119,13 +129,6 @@ def check_levels(name: str, count: int, layout: Layout) -> None:
             f"{name!r} has over {MOST_CATEGORIES:,} different values, which is the limit for a "
             "categorical column. Take it out of --columns, or give it as --text."
         )
-
-
-def as_bytes(rows: pa.Table) -> Array:
-    """A table in Arrow's stream format, as uint8."""
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as stream:
-        stream.write_table(rows)
-    return np.frombuffer(sink.getvalue(), np.uint8)
 
 
 def from_bytes(data: Array) -> pa.Table:

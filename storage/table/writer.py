@@ -215,16 +215,26 @@ class BlockWriter:
             written.late[name] = column.filter(pc.invert(pc.is_null(column, nan_is_null=True)))
 
     def _pack(self, pack: str, block: int, columns: dict[str, pa.Array]) -> int:
-        batch, sink = pa.record_batch(columns), pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, batch.schema) as stream:
-            stream.write_batch(batch)
-        data = np.frombuffer(sink.getvalue(), np.uint8)
+        data = as_bytes(pa.table(columns))
         array = StoredArray(
             f"{self.url}/{pack}/{block}", data.shape, "uint8", len(data), self.stamp
         )
         array.write(0, data)
         array.describe([f"byte_{block}"])
         return len(data)
+
+
+def as_bytes(rows: pa.Table) -> Array:
+    """A table in Arrow's stream format, as uint8. It is measured first, so that no buffer grows."""
+
+    def write(sink: Any) -> Any:
+        with pa.ipc.new_stream(sink, rows.schema) as stream:
+            stream.write_table(rows)
+        return sink
+
+    data = np.empty(write(pa.MockOutputStream()).size(), np.uint8)
+    write(pa.FixedSizeBufferWriter(pa.py_buffer(data)))
+    return data
 
 
 def _columns(part: Part) -> dict[str, pa.Array]:

@@ -3,11 +3,17 @@
 import sys
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from samples import blobs
 
 from benchmarks.processes import command as measured
+from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import METHODS
+from swarmcluster.flows.pipeline import dry_run
+from swarmcluster.flows.results.summary import budget_as_json
+from swarmcluster.storage import files
 
 CASES = [*((method, "threads") for method in METHODS), ("ant", "processes")]
 
@@ -22,3 +28,18 @@ def test_the_estimate_bounds_the_peak_and_is_not_far_above_it(method, scheduler)
     assert run.driver_peak <= estimate["driver_memory"] <= 3 * run.driver_peak
     if scheduler == "processes":
         assert run.worker_peak <= estimate["worker_memory"] <= 3 * run.worker_peak
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps a process's true peak")
+def test_the_estimates_hold_for_a_long_text_that_starts_late():
+    codes = np.arange(15_000, dtype=np.int32) // 10_000
+    notes = pa.DictionaryArray.from_arrays(codes, ["short", "a" * 100_000])
+    rows = pa.table({"x": pa.array([*blobs(15_000, 3)[0]]), "note": notes})
+    pq.write_table(rows, "x.parquet", store_schema=False)
+    job = Job(inputs="x.parquet", output="run.zarr", method="fuzzy", k=3, workers=1)
+    estimate = budget_as_json(dry_run(job))
+    line = "run x.parquet -o run.zarr --method fuzzy -k 3 --workers 1"
+    run = measured(*line.split())
+    assert run.driver_peak <= estimate["driver_memory"]
+    assert 5e8 < files.size(job.output) <= estimate["disk"]
+    files.remove(job.output)
