@@ -75,6 +75,7 @@ TEXTS = {
     "title": lambda f: "Customers, as of May\n\n" + clean(f),
     "padded title": lambda f: "Customers;;;;;\nRows;300;;;;\n;;;;;\n" + clean(f, sep=";"),
     "groups above the header": lambda f: "who,who,who,who,money,money\n" + clean(f),
+    "signs as units": lambda f: with_line(clean(f), 1, ",,,-,$,-"),
     "units": lambda f: with_line(clean(f), 1, ",,,years,EUR,EUR"),
     "totals": lambda f: clean(f) + f"Total,,,,{f.income.sum():.2f},{f.balance.sum():.1f}\n",
     "separator line": lambda f: "sep=;\n" + clean(f, sep=";"),

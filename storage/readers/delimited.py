@@ -23,6 +23,7 @@ from swarmcluster.storage.readers.reader import BATCH_BYTES, MOST_ROW_CHARACTERS
 from swarmcluster.storage.wording import count
 
 _SNIFFED_CHARACTERS, _SNIFFED_LINES = 2**16, 100
+_CHARACTER_BYTES = 4
 _DECIMAL_CELLS = 20_000
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\r\n]')  # Excel's way to name the delimiter
 # What is quoted says nothing of the delimiter, and what could be an escape slows the sniffer.
@@ -58,24 +59,23 @@ class DelimitedReader(GridReader):
         self.n_rows, self.exact = n_rows, True
 
     def _parse_with_retry(self) -> Iterator[pa.Table]:
-        """Every row once. A row that outgrows Arrow's block restarts it with larger blocks."""
-        # Arrow reads many blocks ahead, so they start small.
-        block_bytes, n_rows = min(max(BATCH_BYTES // 8, 1024 * len(self.names)), BATCH_BYTES), 0
-        while True:
-            try:
-                for batch in filter(len, self._parse(block_bytes, skip=n_rows)):
-                    n_rows += len(batch)
-                    yield batch
-                return
-            except pa.ArrowInvalid:
-                if (needed := self._longest_row()) <= block_bytes:
-                    raise
-                block_bytes = needed
+        """Every row once. After a ragged row, or one that outgrows a block, it goes row by row."""
+        n_rows = 0
+        try:
+            for batch in filter(len, self._parse(skip=0, by_rows=False)):
+                n_rows += len(batch)
+                yield batch
+        except pa.ArrowInvalid:
+            yield from filter(len, self._parse(skip=n_rows, by_rows=True))
 
-    def _parse(self, block_bytes: int, skip: int) -> Iterator[pa.Table]:
+    def _parse(self, skip: int, *, by_rows: bool) -> Iterator[pa.Table]:
         """The rows that are not blank, after the first `skip` of them."""
+        # Arrow reads many blocks ahead, so they are small, but for one that ends with a long row.
+        usual = min(max(BATCH_BYTES // 8, 1024 * len(self.names)), BATCH_BYTES)
+        block_bytes = usual + _CHARACTER_BYTES * MOST_ROW_CHARACTERS * by_rows
         with self.opened_as_text() as text:
-            stream, n_rows = _Utf8(self._lines(text, self._lines_above), self._raw), 0
+            pieces = self._whole_rows(text) if by_rows else self._lines(text, self._lines_above)
+            stream, n_rows = _Utf8(pieces, self._raw, usual), 0
             batches = pyarrow.csv.open_csv(
                 stream,
                 pyarrow.csv.ReadOptions(column_names=self.names, block_size=block_bytes),
@@ -88,11 +88,11 @@ class DelimitedReader(GridReader):
                     column_types=dict.fromkeys(self.names, pa.string()), check_utf8=False
                 ),
             )
-            for n_blocks, batch in enumerate(batches, 1):
+            for block, batch in enumerate(batches):
                 table = _without_blank_rows(pa.table(batch))
                 first, n_rows = max(skip - n_rows, 0), n_rows + len(table)
                 n_bytes, position = stream.progress
-                share_parsed = min(n_blocks * block_bytes / n_bytes, 1)
+                share_parsed = stream.ends[min(block, len(stream.ends) - 1)] / n_bytes
                 self.estimate_rows(round(n_rows / share_parsed), position)
                 yield table[first:]
 
@@ -105,19 +105,21 @@ class DelimitedReader(GridReader):
         head = batch[: max(_DECIMAL_CELLS // batch.num_columns, 5)].columns[:HEAD_ROWS]
         return numbers.decimal_shown(map(values.plain, head), self.usual_decimals)
 
-    def _longest_row(self) -> int:
-        """An upper bound on a row's bytes. Raises InputError for the first row that is ragged."""
-        longest = 0
-        with closing(self._records(self._lines_above)) as records:
-            for line, _, cells in records:
-                if len(cells) != len(self.names):
-                    raise self.error(
-                        f"it has {count(len(cells), 'field')}, where the table has "
-                        f"{len(self.names):,}. Mend the line, or give --delimiter or --skip-rows.",
-                        f"line {line:,}",
-                    )
-                longest = max(longest, sum(2 * len(cell.encode()) + 4 for cell in cells))
-        return longest
+    def _whole_rows(self, text: IO[str]) -> Iterator[str]:
+        """Each row as it is written. Raises InputError for the first that is ragged."""
+        for (line, _, cells), written in self._written(text, self._lines_above):
+            if len(cells) != len(self.names):
+                raise self.error(
+                    f"it has {count(len(cells), 'field')}, where the table has "
+                    f"{len(self.names):,}. Mend the line, or give --delimiter or --skip-rows.",
+                    f"line {line:,}",
+                )
+            if len(written) > MOST_ROW_CHARACTERS:
+                raise self._too_long(f"line {line:,}")
+            yield written
+
+    def _too_long(self, place: str = "") -> Exception:
+        return self.error(f"a row has over {MOST_ROW_CHARACTERS:,} characters, the limit.", place)
 
     def _read_head(self) -> bool:
         """Find the delimiter and the header. Returns whether there is any row below that."""
@@ -160,7 +162,7 @@ class DelimitedReader(GridReader):
         in_quotes = False
         while lines := text.read(2**16) + (last := text.readline(MOST_ROW_CHARACTERS)):
             if len(last) == MOST_ROW_CHARACTERS:
-                raise self.error(f"a row has over {MOST_ROW_CHARACTERS:,} characters, the limit.")
+                raise self._too_long()
             if not lines.endswith(("\r", "\n")):
                 lines += "\n"
             if self._padded:
@@ -168,39 +170,46 @@ class DelimitedReader(GridReader):
             yield lines
 
     def _records(self, skip: int | None) -> Generator[Record, None, None]:
-        """The rows that are not blank, with their lines. Refuses a quotation that never ends."""
+        """The rows that are not blank, with their lines."""
+        with self.opened_as_text() as text:
+            yield from (record for record, _ in self._written(text, skip))
+
+    def _written(self, text: IO[str], skip: int | None) -> Iterator[tuple[Record, str]]:
+        """Those rows, each with its text. Refuses a quotation that never ends."""
         csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_CHARACTERS))
         well_quoted = _well_quoted(self._delimiter)
-        with self.opened_as_text() as text:
-            lines, again = tee(
-                line for some in self._lines(text, skip) for line in io.StringIO(some, newline="")
-            )
-            first = (skip or 0) + 1
-            try:
-                for cells in (reader := csv.reader(lines, delimiter=self._delimiter)):
-                    last = (skip or 0) + reader.line_num
-                    if not well_quoted.fullmatch("".join(islice(again, last - first + 1))):
-                        raise csv.Error
-                    if not is_blank(cells):
-                        yield Record(first, last, cells)
-                    first = last + 1
-            except csv.Error:
-                message = "a quotation mark opens a field here, and none closes it."
-                raise self.error(message, f"line {first:,}") from None
+        lines, again = tee(
+            line for some in self._lines(text, skip) for line in io.StringIO(some, newline="")
+        )
+        first = (skip or 0) + 1
+        try:
+            for cells in (reader := csv.reader(lines, delimiter=self._delimiter)):
+                last = (skip or 0) + reader.line_num
+                if not well_quoted.fullmatch(written := "".join(islice(again, last - first + 1))):
+                    raise csv.Error
+                if not is_blank(cells):
+                    yield Record(first, last, cells), written
+                first = last + 1
+        except csv.Error as error:
+            within = f" within {MOST_ROW_CHARACTERS:,} characters" * ("limit" in str(error))
+            message = f"a quotation mark opens a field here, and none closes it{within}."
+            raise self.error(message, f"line {first:,}") from None
 
 
 class _Utf8(io.RawIOBase):
     """Pieces of text as a stream of bytes, for Arrow to read in blocks."""
 
-    def __init__(self, pieces: Iterator[str], raw: IO[bytes]) -> None:
+    def __init__(self, pieces: Iterator[str], raw: IO[bytes], usual: int) -> None:
         self._pieces, self._raw, self._buffer = pieces, raw, bytearray()
+        self._usual = usual  # a block ends with the piece that takes it past so many bytes
+        self.ends: list[int] = []  # of the blocks so far
         self.progress = 0, 0  # in the text and in the file, as one value for another thread
 
     def readable(self) -> bool:
         return True
 
     def read(self, size: int = -1) -> bytes:
-        while len(self._buffer) <= size and (piece := next(self._pieces, "").encode()):
+        while len(self._buffer) <= self._usual and (piece := next(self._pieces, "").encode()):
             self._buffer += piece
             self.progress = self.progress[0] + len(piece), self._raw.tell()
         # Arrow drops the LF of a CR LF that two blocks share, even within quotes.
@@ -208,6 +217,7 @@ class _Utf8(io.RawIOBase):
             size -= 1
         block = bytes(self._buffer[:size])
         del self._buffer[:size]
+        self.ends.append(self.progress[0] - len(self._buffer))
         return block
 
 

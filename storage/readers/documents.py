@@ -18,7 +18,6 @@ from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.numbers import is_number
 from swarmcluster.storage.readers.reader import (
     BATCH_BYTES,
-    ENCODINGS,
     MOST_ROW_CHARACTERS,
     InputFile,
     Reader,
@@ -26,8 +25,6 @@ from swarmcluster.storage.readers.reader import (
 
 ID, TEXT, FOLDER = "file", "text", "folder"
 
-# Prose, unlike a table, has enough letters to tell these apart too.
-_PROSE_ENCODINGS = (*ENCODINGS, "cp874", "koi8-r", *(f"cp125{last}" for last in "0134567"))
 _MOST_BATCH_FILES = 4096
 _MOST_RATIO = 1000  # of a compressed document's size to its file's
 _REQUESTS = 16  # at once, to an object store
@@ -120,7 +117,7 @@ class DocumentReader(Reader):
             data = stream.read(MOST_ROW_CHARACTERS + 1)
             if len(data) > MOST_ROW_CHARACTERS:
                 raise document.error(f"a document may have {MOST_ROW_CHARACTERS:,} bytes at most.")
-            encoding = self.encoding_of(data, _PROSE_ENCODINGS)
+            encoding = self.encoding_of(data, is_prose=True)
             if not encoding.lower().startswith("utf") and not self.options.encoding:
                 self.notice(f"some are read as {encoding}. If that is wrong, give --encoding.")
             return data.decode(encoding)

@@ -22,7 +22,7 @@ HEAD_ROWS = 200
 
 _BODY_ROWS = 20  # the last of those rows, which show what the data looks like
 _JUDGED_COLUMNS = 200
-_UNIT = re.compile(r"\s*(\(.*\)|\[.*\])\s*")
+_UNIT = re.compile(r"\s*(\(.*\)|\[.*\]|[-$€£¥₩₹%]|°[CF]?)\s*")
 _TOTAL = re.compile(
     r"\s*((grand )?totals?|sum|summe|gesamt|totale?|totaal|합계|合計|合计):?\s*", re.I
 )

@@ -50,10 +50,12 @@ class ParquetReader(Reader):
 
     def _leaves(self, metadata: Any) -> list[int]:
         """The stored columns to read: not those of a top-level column that is excluded."""
-        fields, leaves, at = metadata.schema.to_arrow_schema(), [], 0
+        fields, leaves, at = metadata.schema.to_arrow_schema(), list[int](), 0
         kept = set(self.kept_of(distinct_names(fields.names)))
         for place, field in enumerate(fields):
-            leaves += range(at, at := at + _n_leaves(field.type))[: None if place in kept else 0]
+            own = range(at, at := at + _n_leaves(field.type))
+            if place in kept:
+                leaves += own
         return leaves
 
     def _batches(self) -> Iterator[pa.Table]:
@@ -111,8 +113,8 @@ class ParquetReader(Reader):
             try:
                 x = spark.to_matrix(table[name].combine_chunks(), width)
             except BadValue as bad:
-                place = f"{self.where(start + bad.row)}, column {name!r}"
-                raise self.error(bad.problem, place) from None
+                cell = f"{self.where(start + bad.row)}, column {name!r}"
+                raise self.error(bad.problem, cell) from None
             if name == self._sparse:
                 columns[names.index(name)] = matrices.sparse_column(x)
             else:

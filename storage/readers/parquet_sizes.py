@@ -14,7 +14,7 @@ from swarmcluster.storage.readers.reader import MOST_ROW_CHARACTERS
 # A row group whose text and lists take more is read a few rows at a time, as they may lie together.
 _MOST_UNEVEN_BYTES, _FEW_ROWS = 2**26, 256
 _MOST_COUNTED_BYTES = 2**23
-_PEEKED_BYTES = 2**16
+_PEEKED_BYTES, _SHORT_BYTES = 2**16, 256
 _BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # the others take 8, or have a length
 _OFFSET_BYTES = 4
 _MOST_FRAMING = 2  # a page may hold a value again in its statistics
@@ -57,8 +57,10 @@ class Gauge:
                 uneven += (size := chunk.total_uncompressed_size)
                 if size > _MOST_FRAMING * MOST_ROW_CHARACTERS * group.num_rows:
                     raise ValueError(f"a row has over {MOST_ROW_CHARACTERS:,} bytes, the limit.")
-                lengths = self._dictionary_lengths(number, place)
-                size += chunk.num_values * (_OFFSET_BYTES + (pc.max(lengths).as_py() or 0))
+                longest = size
+                if size > _SHORT_BYTES:
+                    longest = pc.max(self._dictionary_lengths(number, place)).as_py() or 0
+                size += chunk.num_values * (_OFFSET_BYTES + longest)
                 if "DELTA_BYTE_ARRAY" in chunk.encodings:  # a value may repeat the one before it
                     most_rows = _FEW_ROWS
             else:

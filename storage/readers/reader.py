@@ -1,6 +1,7 @@
 """What every format's reader is: one file, given as a stream of Arrow tables."""
 
 import io
+import re
 import socket
 import zipfile
 from abc import ABC, abstractmethod
@@ -31,7 +32,10 @@ BATCH_BYTES = 2**23
 
 # What Excel and Notepad save. A table has too few letters to tell all code pages apart: given the
 # choice, chardet takes a Western file with a few "é" or "£" for Thai or Chinese.
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "cp932", "gb18030")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "cp932", "gb18030")
+# Prose has enough, and so has a table with a word in another alphabet.
+_MORE_ENCODINGS = ("cp874", "koi8-r", *(f"cp125{last}" for last in "0134567"))
+_OTHER_ALPHABET = re.compile(rb"[\x80-\xff]{4}")
 _ENCODING_BYTES = 2**20
 
 READERS: dict[str, type["Reader"]] = {}
@@ -196,13 +200,14 @@ class Reader(ABC):
     @cached_property
     def _encoding(self) -> str:
         with self.opened() as stream:
-            encoding = self.encoding_of(stream.read(_ENCODING_BYTES), ENCODINGS)
+            encoding = self.encoding_of(stream.read(_ENCODING_BYTES))
         if not encoding.lower().startswith("utf") and not self.options.encoding:
             self.notice(f"read as {encoding} text. If letters look wrong, give --encoding.")
         return encoding
 
-    def encoding_of(self, data: bytes, possible: Sequence[str]) -> str:
+    def encoding_of(self, data: bytes, *, is_prose: bool = False) -> str:
         """The encoding that the user names, or else the one that chardet finds."""
+        possible = _ENCODINGS + _MORE_ENCODINGS * bool(is_prose or _OTHER_ALPHABET.search(data))
         encoding = self.options.encoding or chardet.detect(
             data, max_bytes=_ENCODING_BYTES, include_encodings=possible, no_match_encoding="utf-8"
         ).get("encoding")

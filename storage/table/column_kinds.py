@@ -1,6 +1,7 @@
 """What a column is, judged by its name and a sample of its values."""
 
 import re
+import unicodedata
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ _WRITTEN_DATE = re.compile(
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{6})?$"
 # The years 1955 to 2060 as a spreadsheet's days; 1990 to 2065 as Unix seconds and their fractions.
 _DATE_RANGES = [(20_000, 58_500), *((6.3e8 * 1000**i, 3e9 * 1000**i) for i in range(4))]
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")  # colour codes, padding and marks
 _PADDED_OR_LONG = r"^(0\d+|\d{16,})$"  # float64 holds 15 digits
 
 # Whole numbers that were measured repeat by chance. If this many repeats were due and there is none
@@ -69,8 +71,12 @@ def name_words(name: str) -> str:
 
 
 def level_key(level: str) -> str:
-    """What the spellings of one category have in common: they may differ in case and spacing."""
-    return " ".join(level.casefold().split())
+    """What the spellings of one category have in common.
+
+    They may differ in case, spacing, Unicode's forms, a final full stop and what does not show.
+    """
+    shown = _UNSEEN.sub("", unicodedata.normalize("NFKC", level))
+    return " ".join(shown.casefold().split()).removesuffix(".")
 
 
 def kind_of(name: str, sample: pa.Array) -> Kind:

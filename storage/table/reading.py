@@ -130,6 +130,7 @@ class FirstLook:
         dense = frozenset() if layout.sparse else layout.numeric
         kept = [column for name, column in self.sample.items() if name not in dense]
         uneven = [c for c in kept if not (pa.types.is_primitive(c.type) and c.null_count < len(c))]
+        uneven_bytes: float
         even_bytes, uneven_bytes = (
             self.n_rows * sum(one.nbytes / len(one) for one in some) for some in (kept, uneven)
         )

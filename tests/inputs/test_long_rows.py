@@ -108,3 +108,14 @@ def test_terms_are_counted_alike_a_few_texts_at_a_time(monkeypatch):
     in_parts, also = terms.count_terms(texts, 3.0)
     assert also == found
     np.testing.assert_array_equal(in_parts.toarray(), counts.toarray())
+
+
+def test_one_long_row_does_not_make_all_batches_long(read, monkeypatch):
+    monkeypatch.setattr("swarmcluster.storage.readers.delimited.BATCH_BYTES", 20_000)
+    notes = ["a few words"] * 5000
+    notes[1000] = "many\r\nlines" * 5000
+    pd.DataFrame({"x": np.arange(5000) / 7, "note": notes}).to_csv("a.csv", index=False)
+    (reader,), _ = open_readers(["a.csv"], InputOptions())
+    batches = list(reader.batches())
+    assert pa.concat_tables(batches)["note"].to_pylist() == notes
+    assert sorted(batch.nbytes for batch in batches)[-2] < 10_000

@@ -141,6 +141,9 @@ def test_letters_in_a_code_page(text, encoding, read):
     table = read("letters")
     assert list(table.texts[0]()) == [text * 3, text * 4]
     assert "--encoding" in table.notices[0]
+    if encoding != "cp1250":  # in a table, its few accents could be Western ones
+        Path("table.csv").write_text("x,text\n" + f'1.5,"{text}"\n' * 5, encoding)
+        assert read("table.csv", text="text").texts[0]()[0] == text
     with pytest.raises(InputError, match=r"3\.txt: it is not all utf-8"):
         read("letters", encoding="utf-8")
 
@@ -188,3 +191,9 @@ def test_the_fingerprint_follows_the_content_and_not_the_mode():
     Path("in/a.csv").write_text("x\n2\n")
     os.utime("in/a.csv", ns=(times.st_atime_ns, times.st_mtime_ns))
     assert fingerprint(["in"]) != before
+
+
+def test_spellings_of_a_category_are_one_level(read, ready):
+    spellings = ["Köln", "Ko\u0308ln", "KÖLN.", "\uff2böln", "\x1b[1mKöln\x1b[0m", "Köln\0", "Bonn"]
+    frame = pd.DataFrame({"x": np.arange(70) / 7, "city": spellings * 10})
+    assert len(ready(read(frame, columns="x,city")).transform["levels"][0]) == 2
