@@ -25,6 +25,7 @@ from swarmcluster.storage.table.reading import FirstLook
 
 _LOOKS: dict[str, FirstLook] = {}  # the latest, by its plan's key, so that it is not fetched twice
 _BATCH_BYTES = 256 * MB  # the readers' batches, which do not grow with the input
+_COPIES_OF_A_LOAD = 4  # as read, joined and encoded, and the block before
 
 
 def run(plan: Plan, parts: Parts) -> None:
@@ -53,7 +54,7 @@ def _as_tasks(step: str, function: Callable[[Any], Outcome], items: Sequence[Any
 def cost(work: Workload) -> Cost:
     """The submitting process reads the first rows, and what a cluster's workers cannot see."""
     known = SAMPLE_BYTES + COPIES_OF_A_BLOCK * work.table_bytes if work.exact else _BATCH_BYTES
-    reading = min(_BATCH_BYTES, known) + work.held_bytes
+    reading = min(_BATCH_BYTES, known) + _COPIES_OF_A_LOAD * work.block_load + work.held_bytes
     may_read = work.plan.job.scheduler not in (None, "threads") or active_client() is not None
     # Rows whose place in the table is not known at first are stored twice.
     return Cost(reading, reading if may_read else SAMPLE_BYTES, disk=2 * work.table_bytes)
