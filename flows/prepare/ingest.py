@@ -15,7 +15,9 @@ from swarmcluster.flows.prepare.transform import needed_layout
 from swarmcluster.flows.resources.workload import COPIES_OF_A_BLOCK, MB, SAMPLE_BYTES, Workload
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.locations import fingerprint
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.table.ingest import Workers, ingest, probe
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.portion_tasks import Outcome
@@ -23,6 +25,7 @@ from swarmcluster.storage.table.reading import FirstLook
 
 _LOOKS: dict[str, FirstLook] = {}  # the latest, by its plan's key, so that it is not fetched twice
 _BATCH_BYTES = 256 * MB  # the readers' batches, which do not grow with the input
+_COPIES_OF_A_LOAD = 4  # as read, joined and encoded, and the block before
 
 
 def run(plan: Plan, parts: Parts) -> None:
@@ -33,7 +36,8 @@ def run(plan: Plan, parts: Parts) -> None:
         return
     block_rows = partial(_rows_per_block, plan)
     look = _LOOKS.pop(plan.key(), None)
-    ingest(job.inputs, parts.table_url, job, block_rows, _layout_of_model(plan), workers(), look)
+    options, like = _how_to_read(plan)
+    ingest(job.inputs, parts.table_url, options, block_rows, like, workers(), look)
     if fingerprint(job.inputs) != plan.fingerprint:
         raise InputError("The input changed while it was being read. Run the command again.")
 
@@ -49,7 +53,8 @@ def _as_tasks(step: str, function: Callable[[Any], Outcome], items: Sequence[Any
 
 def cost(work: Workload) -> Cost:
     """The submitting process reads the first rows, and what a cluster's workers cannot see."""
-    reading = min(_BATCH_BYTES, SAMPLE_BYTES + COPIES_OF_A_BLOCK * work.table_bytes)
+    known = SAMPLE_BYTES + COPIES_OF_A_BLOCK * work.table_bytes if work.exact else _BATCH_BYTES
+    reading = min(_BATCH_BYTES, known) + _COPIES_OF_A_LOAD * work.block_load + work.held_bytes
     may_read = work.plan.job.scheduler not in (None, "threads") or active_client() is not None
     # Rows whose place in the table is not known at first are stored twice.
     return Cost(reading, reading if may_read else SAMPLE_BYTES, disk=2 * work.table_bytes)
@@ -60,14 +65,16 @@ def measure_input(plan: Plan) -> Workload:
     if plan.model is not None and plan.kind != "predict":
         table = Parts(plan.model).table
         reduced = table.sparse or table.layout.by_words
-        return Workload(plan, table.n_rows, True, table.width, reduced, files.size(table.url))
-    found = probe(plan.job.inputs, plan.job, like=_layout_of_model(plan))
+        size, has_text = files.size(table.url), bool(table.texts)
+        return Workload(plan, table.n_rows, True, table.width, reduced, size, table.load, has_text)
+    found = probe(plan.job.inputs, *_how_to_read(plan))
     _LOOKS.clear()
     _LOOKS[plan.key()] = found.look
     if plan.model is None:
         check_options(found.layout, plan.job, plan.encoder)
     reduced = found.layout.sparse or found.layout.by_words
-    return Workload(plan, found.n_rows, found.exact, found.width, reduced, found.table_bytes)
+    sizes = found.table_bytes, found.load_bytes, bool(found.layout.text), found.look.held_bytes
+    return Workload(plan, found.n_rows, found.exact, found.width, reduced, *sizes)
 
 
 def _rows_per_block(plan: Plan, width: int) -> int:
@@ -75,5 +82,13 @@ def _rows_per_block(plan: Plan, width: int) -> int:
     return rows_per_block(max(width, plan.encoder["width"] if plan.encoder else 0))
 
 
-def _layout_of_model(plan: Plan) -> Layout | None:
-    return None if plan.model is None else needed_layout(Parts(plan.model).transform)
+def _how_to_read(plan: Plan) -> tuple[InputOptions, Layout | None]:
+    """A prediction has its model's layout, and excludes what that did unless it is asked for."""
+    job = plan.job
+    if plan.model is None:
+        return job, None
+    like = needed_layout(Parts(plan.model).transform)
+    # Runs of version 1 could give an excluded column a role.
+    used = match_names(job.exclude, [*filter(None, [job.id, job.truth, like.id, like.text])])
+    exclude = [name for name in job.exclude if name not in used]
+    return job.model_copy(update={"exclude": exclude, "weight": None}), like

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.storage.readers import numbers
+from swarmcluster.storage.readers.names import distinct_names
 from swarmcluster.storage.readers.numbers import is_missing, is_number
-from swarmcluster.storage.readers.reader import Reader, distinct_names
+from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.wording import count
 
 HEAD_ROWS = 200
@@ -21,7 +22,7 @@ HEAD_ROWS = 200
 
 _BODY_ROWS = 20  # the last of those rows, which show what the data looks like
 _JUDGED_COLUMNS = 200
-_UNIT = re.compile(r"\s*(\(.*\)|\[.*\])\s*")
+_UNIT = re.compile(r"\s*(\(.*\)|\[.*\]|[-$€£¥₩₹%]|°[CF]?)\s*")
 _TOTAL = re.compile(
     r"\s*((grand )?totals?|sum|summe|gesamt|totale?|totaal|합계|合計|合计):?\s*", re.I
 )

@@ -1,6 +1,8 @@
 """NumPy, SciPy and Zarr arrays, each given as a table with one vector column."""
 
+import base64
 import math
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -10,7 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
 
-from swarmcluster.storage.readers.reader import BATCH_BYTES, Reader, distinct_names
+from swarmcluster.storage.readers import urls
+from swarmcluster.storage.readers.names import distinct_names
+from swarmcluster.storage.readers.reader import BATCH_BYTES, Reader
 from swarmcluster.storage.store.arrays import Array
 
 COLUMN = "x"
@@ -19,6 +23,8 @@ WIDEST_MADE_DENSE = 256
 
 # An array that is stored by columns, or in tall chunks, is read in slices of at most this size.
 _MOST_SLICE_BYTES = 2**27
+_CHUNKS_AT_ONCE = 10  # that the zarr package decodes
+_PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 
 
 class ArrayReader(Reader):
@@ -62,7 +68,7 @@ class NpyReader(ArrayReader):
     format, suffixes = "NumPy .npy", (".npy",)
 
     def boundaries(self) -> list[int] | None:
-        if not self.file.url.lower().endswith(self.suffixes):  # compressed, so it cannot seek
+        if urls.compression(self.file.url):  # so it cannot seek
             return None
         with self.opened(read_ahead=False) as stream:
             shape, _, dtype = _header(stream)
@@ -88,6 +94,10 @@ class NpzReader(ArrayReader):
             shapes = {name: _header(archive.open(f"{name}.npy"))[0] for name in names}
             yield from self._stream(archive.open(f"{_only_matrix(self, shapes)}.npy"))
 
+    def uneven_bytes(self, features: frozenset[str]) -> int:
+        with self.opened() as stream, zipfile.ZipFile(stream) as archive:
+            return 0 if features else sum(member.file_size for member in archive.infolist())
+
     def _sparse(self, stream: IO[bytes], archive: zipfile.ZipFile) -> Iterator[pa.Table]:
         import scipy.sparse
 
@@ -106,15 +116,15 @@ class NpzReader(ArrayReader):
                 stream.seek(0)
                 matrix = scipy.sparse.load_npz(stream).tocsr()
                 bounds = matrix.indptr
-            row_length = int(bounds[-1]) // max(self.n_rows, 1) if self.sparse_width else width
-            step = BATCH_BYTES // (12 * row_length + 12) + 1
-            for start in range(0, self.n_rows, step):
+            self.held_bytes = 2 * bounds.nbytes + (0 if matrix is None else 32 * matrix.nnz)
+            most_rows = BATCH_BYTES // (12 if self.sparse_width else 12 * width + 12) + 1
+            for start, stop in sparse_ranges(bounds, most_rows):
                 if matrix is None:
-                    ends = bounds[start : start + step + 1] - bounds[start]
+                    ends = bounds[start : stop + 1] - bounds[start]
                     read = [_read(p, int(ends[-1]), t) for p, t in zip(parts, types, strict=True)]
                     rows = scipy.sparse.csr_array((*read, ends), (len(ends) - 1, width))
                 else:
-                    rows = matrix[start : start + step]
+                    rows = matrix[start:stop]
                 rows.check_format()
                 self._check((self.n_rows,), rows.dtype)
                 column = sparse_column(rows) if self.sparse_width else dense_column(rows.toarray())
@@ -133,8 +143,9 @@ class ZarrReader(ArrayReader):
 
     def _batches(self) -> Iterator[pa.Table]:
         array, step = self._open()
+        packing = _packing(array)
         for start in (self.rows or range(self.n_rows))[::step]:
-            yield _table(array[start : start + step])
+            yield _table(_unpacked(array[start : start + step], packing))
 
     def _open(self) -> tuple[Any, int]:
         """The matrix, and a batch's rows."""
@@ -143,12 +154,51 @@ class ZarrReader(ArrayReader):
         array: Any = zarr.open(self.file.url, mode="r")
         if isinstance(array, zarr.Group):
             array = array[_only_matrix(self, {name: one.shape for name, one in array.arrays()})]
-        return array, whole_chunks(self._check(array.shape, array.dtype), array.chunks[0])
+        step = whole_chunks(self._check(array.shape, array.dtype), array.chunks[0])
+        self.held_bytes = chunk_bytes(array, step)
+        return array, step
+
+
+def _packing(array: Any) -> dict[str, Any]:
+    """The attributes by which the CF conventions, and so xarray, pack values and mark gaps."""
+    found = {name: array.attrs[name] for name in _PACKING if name in array.attrs}
+    if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in array.attrs:
+        found = {"_FillValue": array.fill_value} | found
+    if isinstance(fill := found.pop("_FillValue", None), str):  # in format 3, a float's bytes
+        fill = np.frombuffer(base64.b64decode(fill), "<f8")[0]
+    return found if fill is None or np.isnan(fill) else found | {"_FillValue": fill}
+
+
+def _unpacked(values: Array, packing: dict[str, Any]) -> Array:
+    if not packing:
+        return values
+    import xarray
+
+    packed = xarray.Dataset({COLUMN: (("row", "column")[: values.ndim], values, packing)})
+    with warnings.catch_warnings(action="ignore"):  # of several marks for a gap, all of which count
+        return xarray.decode_cf(packed)[COLUMN].to_numpy()
+
+
+def sparse_ranges(bounds: Any, most_rows: int) -> Iterator[tuple[int, int]]:
+    """Where batches of CSR rows start and stop, given where each row's values do."""
+    start = 0
+    while start < bounds.shape[0] - 1:
+        ahead = np.asarray(bounds[start : start + most_rows + 1], np.int64)
+        fitting = int(np.searchsorted(ahead, ahead[0] + BATCH_BYTES // 12, side="right")) - 1
+        yield start, (start := start + max(fitting, 1))
 
 
 def whole_chunks(step: int, chunk_rows: int) -> int:
     """A batch's rows, raised to end where chunks do, so that each chunk is decoded once."""
     return min(math.ceil(step / chunk_rows) * chunk_rows, step * _MOST_SLICE_BYTES // BATCH_BYTES)
+
+
+def chunk_bytes(array: Any, step: int) -> int:
+    """What slicing so many rows takes: the slice, and its chunks both stored and decoded."""
+    chunk_rows, width = array.chunks[0], math.prod(array.shape[1:])
+    at_once = min(width, _CHUNKS_AT_ONCE * math.prod(array.chunks[1:]))
+    n_values = min(step, array.shape[0]) * width + 2 * chunk_rows * at_once
+    return int(n_values * array.dtype.itemsize)
 
 
 def _only_matrix(reader: Reader, shapes: dict[str, tuple[int, ...]]) -> str:

@@ -2,14 +2,12 @@
 
 import difflib
 import re
-import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
@@ -19,11 +17,15 @@ from swarmcluster.storage.readers.channels import SCATTER, VIABILITY
 from swarmcluster.storage.readers.documents import FOLDER, TEXT, DocumentReader
 from swarmcluster.storage.readers.documents import ID as FILE
 from swarmcluster.storage.readers.matrices import COLUMN
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.table import column_kinds as kinds
+from swarmcluster.storage.table.classes import class_separator, class_words
 from swarmcluster.storage.table.column_kinds import Kind, kind_of
 from swarmcluster.storage.wording import listed
 
+EXCLUDED = "excluded"
+_ROLES = ("id", "truth", "text", "weight")
 _PARTITION_KEY = "a partition key"
 _DESCRIBING = (None, kinds.LABEL, _PARTITION_KEY, ANNOTATION, SCATTER, VIABILITY)
 _MOST_DESCRIBED = 100  # beside those that the user names
@@ -47,6 +49,8 @@ class Layout:
     weight: str | None = None
     truth: str | None = None
     truth_separator: str | None = None  # between the classes of one row, if it is text
+    # By column, the words such as NA that are classes there, and no gaps.
+    words: dict[str, list[str]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # and why
     chosen: bool = False  # the user named the features
     # Numbers and categories that are profiled, but no features. Those of `--describe` come first.
@@ -74,6 +78,10 @@ class Layout:
     @property
     def sparse(self) -> bool:
         return any(feature.kind == "sparse" for feature in self.features)
+
+    @cached_property
+    def numeric(self) -> frozenset[str]:
+        return frozenset(feature.name for feature in self.features if feature.width)
 
     @cached_property
     def categories(self) -> list[str]:
@@ -107,23 +115,6 @@ class Layout:
         return replace(layout, features=features, described=described)
 
 
-def _name_key(name: str) -> str:
-    """What is left of a name without its case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip() or name
-
-
-def match_names(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
-    """For each name that has one, its counterpart among `known`. An exact match comes first."""
-    names, known = list(names), dict.fromkeys(known)
-    matched = {name: name for name in names if name in known}
-    if len(matched) < len(names):
-        free = {_name_key(name): name for name in reversed(known) if name not in matched}
-        for name in names:
-            if name not in matched and _name_key(name) in free:
-                matched[name] = free.pop(_name_key(name))
-    return matched
-
-
 def find_column(name: str, known: Collection[str], flag: str, place: str) -> str:
     """The column that the user means, or an error that suggests one."""
     if name in known:
@@ -136,68 +127,82 @@ def find_column(name: str, known: Collection[str], flag: str, place: str) -> str
 
 
 def choose_layout(
-    sample: dict[str, pa.Array], reader: Reader, options: InputOptions, like: Layout | None
+    sample: dict[str, pa.Array],
+    excluded: Sequence[str],
+    reader: Reader,
+    options: InputOptions,
+    like: Layout | None,
 ) -> Layout:
-    """The layout for a sample of each column. `like` is a stored run's, whose features are kept."""
+    """The layout for a sample of each column but the `excluded` ones.
+
+    `like` is a stored run's, whose features are kept.
+    """
     place = reader.file.name
+    _check_excluded(excluded, sample, options)
     roles: dict[str, Any] = {
         role: find_column(name, sample, f"--{role}", place)
-        for role in (("id", "truth") if like else ("id", "truth", "text", "weight"))
+        for role in (("id", "truth") if like else _ROLES)
         if (name := getattr(options, role)) is not None
     }
-    if isinstance(reader, DocumentReader):
-        roles = {"id": FILE, "text": TEXT} | roles
-    if reader.id_column is not None:
-        roles = {"id": reader.id_column} | roles
+    usual = {"id": FILE, "text": TEXT} if isinstance(reader, DocumentReader) else {}
+    usual = usual or {"id": reader.id_column or ""}
+    roles = {role: name for role, name in usual.items() if name in sample} | roles
     layout = Layout(
         **roles,
+        left_out=dict.fromkeys(excluded, EXCLUDED),
         chosen=options.columns is not None,
         steps=reader.steps,
         cofactor=reader.cofactor,
         basis=like.basis if like else reader.basis,
     )
     if layout.truth is not None:
-        layout = replace(layout, truth_separator=_class_separator(sample[layout.truth]))
+        layout = replace(layout, truth_separator=class_separator(sample[layout.truth]))
     if like:
         return _layout_like(like, layout, sample, reader, options)
     named = [find_column(name, sample, "--describe", place) for name in options.describe]
-    known = dict.fromkeys([*sample, *reader.unread])
-    excluded = {find_column(name, known, "--exclude", place) for name in options.exclude}
+    known = dict.fromkeys([*sample, *excluded, *reader.unread])
+    unwanted = {*named, *(find_column(name, known, "--exclude", place) for name in options.exclude)}
     found = _kinds_of_others(layout, sample, reader)
     if layout.id is None:
-        layout = replace(layout, id=_default_id(found, {*excluded, *named}))
-    _check_described(named, excluded, found, layout)
+        layout = replace(layout, id=_default_id(found, unwanted))
+    _check_described(named, found, layout)
     if options.columns is not None:
         names = [find_column(name, known, "--columns", place) for name in options.columns]
-        used = _named_features(
-            [name for name in names if name not in {*excluded, *named}], found, layout
-        )
+        used = _named_features([name for name in names if name not in unwanted], found, layout)
         layout = replace(layout, id=None if layout.id in used else layout.id)
     else:
-        used = {} if layout.text else _default_features(found, {*excluded, *named})
-    features = [_feature(name, found[name], reader) for name in used]
+        used = {} if layout.text else _default_features(found, unwanted)
+    features = [_feature(name, found[name]) for name in used]
     left_out = {
-        name: _reason_left_out(name, kind, layout, excluded, named)
+        name: _reason_left_out(name, kind, layout, named)
         for name, kind in found.items()
         if name not in used and name != layout.id and not _is_filler(name, kind, reader)
-    }
+    } | layout.left_out
     if not features and not layout.text:
         causes = listed(f"{name!r} ({why})" for name, why in left_out.items())
         raise InputError(
             f"{place} has no column to cluster{causes and '. Left out: '}{causes}. "
             "Give --text COLUMN for documents, or --columns to use such columns all the same."
         )
-    described = _described([name for name in left_out if name not in excluded], named, found)
-    return replace(layout, features=features, left_out=left_out, described=described)
+    described = _described([name for name in left_out if name in found], named, found)
+    layout = replace(layout, features=features, left_out=left_out, described=described)
+    return replace(layout, words=class_words(sample, layout.levelled))
 
 
-def _check_described(
-    named: list[str], excluded: set[str], found: dict[str, Kind], layout: Layout
-) -> None:
+def _check_excluded(excluded: Sequence[str], kept: Collection[str], options: InputOptions) -> None:
+    uses = [(role, getattr(options, role)) for role in _ROLES]
+    for flag, name in [*uses, *(("describe", name) for name in options.describe)]:
+        if name is not None and name not in kept and match_names([name], excluded):
+            raise InputError(
+                f"{name!r} is named by --exclude, so it cannot be in --{flag} too. "
+                f"--{flag} alone keeps it from being a feature."
+            )
+
+
+def _check_described(named: list[str], found: dict[str, Kind], layout: Layout) -> None:
     for name in named:
-        if name in excluded or name not in found:
-            roles = ("id", "truth", "text", "weight")
-            role = next((one for one in roles if getattr(layout, one) == name), "exclude")
+        if name not in found:
+            role = next(one for one in _ROLES if getattr(layout, one) == name)
             raise InputError(f"{name!r} is named by --{role}, so it cannot be in --describe too.")
 
 
@@ -224,7 +229,7 @@ def _kinds_of_others(
 
 def _kind(name: str, sample: pa.Array, reader: Reader) -> Kind:
     if reader.sparse_width is not None and values.is_sparse(sample.type):
-        return Kind("vector", None, reader.sparse_width)
+        return Kind("sparse", None, reader.sparse_width)
     if reader.cofactor is not None and name in reader.reasons:  # whatever its values look like
         return Kind("number", reader.reasons[name])
     kind = kind_of(name, sample)
@@ -240,14 +245,16 @@ def _kind(name: str, sample: pa.Array, reader: Reader) -> Kind:
     return kind
 
 
-def _default_id(found: dict[str, Kind], excluded: set[str]) -> str | None:
+def _default_id(found: dict[str, Kind], unwanted: set[str]) -> str | None:
     """The first ID column that tells rows apart; one that is called an ID goes first."""
     ids = [n for n, kind in found.items() if kind.reason == kinds.ID and kind.distinct]
-    return max((n for n in ids if n not in excluded), key=kinds.is_named_as_id, default=None)
+    return max((n for n in ids if n not in unwanted), key=kinds.is_named_as_id, default=None)
 
 
-def _default_features(found: dict[str, Kind], excluded: set[str]) -> dict[str, None]:
-    usable = {n: kind for n, kind in found.items() if kind.reason is None and n not in excluded}
+def _default_features(found: dict[str, Kind], unwanted: set[str]) -> dict[str, None]:
+    usable = {n: kind for n, kind in found.items() if kind.reason is None and n not in unwanted}
+    if sparse := [name for name, kind in usable.items() if kind.use == "sparse"]:
+        return dict.fromkeys(sparse)
     vectors = {n: kind.width for n, kind in usable.items() if kind.use == "vector"}
     # The few numbers beside an embedding describe its row, and in their own units would swamp it.
     return dict.fromkeys(vectors if sum(vectors.values()) > len(usable) else usable)
@@ -266,19 +273,18 @@ def _named_features(names: list[str], found: dict[str, Kind], layout: Layout) ->
                 f"{name!r} is {found[name].reason}, which cannot be clustered. "
                 "Derive numbers from it, or take it out of --columns."
             )
+        if found[name].use == "sparse" and len(set(names)) > 1:
+            raise InputError(f"The sparse {name} cannot be clustered with others.")
     return dict.fromkeys(names)
 
 
-def _feature(name: str, kind: Kind, reader: Reader) -> Feature:
-    use = "sparse" if reader.sparse_width is not None and kind.use == "vector" else str(kind.use)
-    return Feature(name, use, 0 if use == "category" else kind.width)
+def _feature(name: str, kind: Kind) -> Feature:
+    return Feature(name, str(kind.use), 0 if kind.use == "category" else kind.width)
 
 
-def _reason_left_out(
-    name: str, kind: Kind, layout: Layout, excluded: set[str], named: list[str]
-) -> str:
-    if name in excluded or name in named:
-        return "excluded" if name in excluded else "only described"
+def _reason_left_out(name: str, kind: Kind, layout: Layout, named: list[str]) -> str:
+    if name in named:
+        return "only described"
     if layout.chosen:
         return "not in --columns"
     return kind.reason or ("beside the text" if layout.text else "beside a vector")
@@ -299,7 +305,7 @@ def _layout_like(
     here = match_names(wanted, sample)
     if roles.text and like.text:  # documents have one name for their text
         here[like.text] = roles.text
-    if reader.sparse_width is not None or like.sparse:
+    if like.sparse or (reader.sparse_width is not None and not reader.is_nested):
         if [feature[1:] for feature in like.features] != [("sparse", reader.sparse_width)]:
             form = "sparse" if like.sparse else "dense"
             raise reader.error(f"the run was fitted on {form} rows of {like.width:,} columns.")
@@ -326,24 +332,8 @@ def _layout_like(
     others = _kinds_of_others(layout, sample, reader)
     layout = replace(layout, id=layout.id or _default_id(others, set()))
     unused = [n for n, kind in others.items() if n != layout.id and not _is_filler(n, kind, reader)]
-    named, excluded = (
-        match_names(its, unused).values() for its in (options.describe, options.exclude)
-    )
-    described = _described([name for name in unused if name not in excluded], [*named], others)
-    return replace(
-        layout, left_out=dict.fromkeys(unused, "not used by the run"), described=described
-    )
-
-
-def _class_separator(sample: pa.Array) -> str | None:
-    """The separator of several classes in one cell, if most of its parts also occur alone."""
-    if not values.is_text(sample.type):
-        return None
-    if values.mostly_bracketed(sample):
-        return "["
-    classes = set(pc.unique(values.to_classes(sample)[1]).to_pylist())
-    for mark in "|;,":
-        members = {part.strip() for name in classes if mark in name for part in name.split(mark)}
-        if members and 2 * len(members & classes) > len(members):
-            return mark
-    return None
+    described = _described(unused, [*match_names(options.describe, unused).values()], others)
+    left_out = dict.fromkeys(unused, "not used by the run") | layout.left_out
+    layout = replace(layout, left_out=left_out, described=described)
+    fitted = {here.get(name, name): like.words.get(name, []) for name in like.categories}
+    return replace(layout, words=class_words(sample, layout.levelled) | fitted)
