@@ -28,7 +28,6 @@ Guard = Callable[[], AbstractContextManager[None]]
 
 # Seconds between looks at a cluster's workers. Each is a round trip, so batches share them.
 _LOOK_EVERY = 2.0
-_SHARED = "shared-by-tasks"
 
 
 class _OneBlasThread:
@@ -109,10 +108,10 @@ def task(function: Callable[..., Any], *arguments: Any, needs: Sequence[Delayed]
 
 def shared(value: Any) -> Delayed:
     """A value for many tasks to need, which then travels once to each worker and not with each."""
-    return delayed(partial(_same, value), name=_SHARED, pure=False)()  # type: ignore[no-any-return]
+    return delayed(partial(_shared, value), pure=False)()  # type: ignore[no-any-return]
 
 
-def _same(value: T) -> T:
+def _shared(value: T) -> T:
     return value
 
 
@@ -255,7 +254,7 @@ def _first_keys(tasks: Sequence[Delayed]) -> Iterator[Any]:
     """Our tasks that need no other, in order. Dask sends the rest to where their inputs are."""
     for one in tasks:
         if isinstance(one, _Task):
-            inputs = [need for need in one.needs if not str(need.key).startswith(_SHARED)]
+            inputs = [need for need in one.needs if not str(need.key).startswith("_shared-")]
             yield from _first_keys(inputs) if inputs else [one.key]
 
 

@@ -4,7 +4,9 @@ Each task carries this along, so it reaches late and restarted workers, and a jo
 leaves nothing on the scheduler.
 """
 
+import ctypes
 import importlib.metadata
+import platform
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +26,7 @@ from swarmcluster.storage.store.cache import limit_cache
 from swarmcluster.storage.store.runs import Generation
 from swarmcluster.storage.write_behind import writing_behind
 
+_MALLOC_OPTIONS = {-1: 2**24, -3: 2**23 + 2**16}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 _cache_sizes: dict[str, int] = {}  # by token, for the jobs that this process was admitted to
 
 
@@ -46,6 +49,7 @@ class Admission:
                     f"The worker {dask_worker.address} has {PACKAGE} {theirs}, not {self.version}."
                 )
             self._probe(dask_worker)
+            _keep_freed_blocks()
             _cache_sizes.setdefault(self.token, self._cache_size(dask_worker))
         limit_cache(_cache_sizes[self.token])
 
@@ -84,6 +88,13 @@ class Admission:
             share = min(size.threads / CPU_COUNT, 1.0)
         estimate = INTERPRETER + size.threads * self.task_memory
         return cache_room(estimate, size.usable(self.memory_limit), share)
+
+
+def _keep_freed_blocks() -> None:
+    """Dask has glibc return all but 64 kB, and faulting a block in costs more than reading it."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, n_bytes in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, n_bytes)
 
 
 @contextmanager

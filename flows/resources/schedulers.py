@@ -30,9 +30,6 @@ _LOCAL_SETTINGS = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.terminate": 1.0,  # the budget plans up to the limit itself
     "distributed.worker.profile.enabled": False,
-    # Dask's own 64 kB has every block faulted in afresh, which costs more than reading it.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**24,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**23 + 2**16,
 }
 
 _one_job_at_a_time = threading.Lock()  # for what the jobs of a process share

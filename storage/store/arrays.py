@@ -153,7 +153,7 @@ class StoredArray:
             if stored is None:
                 raise DamageError(url)
             data = np.frombuffer(stored, np.uint8)[:-_CHECKSUM_BYTES]
-            if not len(data) or _checksum(data) != stored[-_CHECKSUM_BYTES:]:
+            if not held[url] and (not len(data) or _checksum(data) != stored[-_CHECKSUM_BYTES:]):
                 raise DamageError(url, "damaged: its checksum does not match")
             values = _text_codec().decode(data) if self.dtype == STRING else data.view(self.dtype)
             if values.size != self.chunk_rows * math.prod(self.shape[1:]):

@@ -33,6 +33,7 @@ from swarmcluster.storage.table.writer import (
 )
 
 _MOST_THREADS = 4  # each holds a block or two, and the one reader cannot feed more
+_WRITES_AT_ONCE = 8  # to an object store, so that they last while the next rows are fetched
 _PENDING_BYTES = 2**26  # long text beside the features can make blocks large
 
 
@@ -191,11 +192,8 @@ class Ingestion:
         if files.is_local(self.writer.url) and not is_alone:
             yield from (self.writer.write(number, parts) for number, parts in blocks)
             return
-        n_threads = (
-            min(os.cpu_count() or 1, _MOST_THREADS)
-            if files.is_local(self.writer.url)
-            else _MOST_THREADS
-        )
+        is_local = files.is_local(self.writer.url)
+        n_threads = min(os.cpu_count() or 1, _MOST_THREADS) if is_local else _WRITES_AT_ONCE
         pending: deque[tuple[Future[Written], int]] = deque()
         with ThreadPoolExecutor(n_threads) as pool:
             for number, parts in blocks:
