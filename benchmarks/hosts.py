@@ -64,7 +64,8 @@ class Cluster:
             "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "20s",
         }
         volumes = "-volume.max=100", "-master.volumeSizeLimitMB=1000", "-master.telemetry=false"
-        self._start("store", "weed", "server", "-dir=.", f"-ip={store}", "-s3", *volumes)
+        server = "weed", "server", "-dir=.", f"-ip={store}", "-s3", *volumes
+        self._server = self._start("store", *server)
         self._dask("scheduler", "scheduler")
         self.workers: dict[str, Any] = {}
         self.call("store", "-c", _UPLOAD, source)
@@ -76,6 +77,10 @@ class Cluster:
         if done.returncode:
             raise subprocess.SubprocessError(done.stderr[-2000:])
         return done.stdout
+
+    def infrastructure_seconds(self) -> float:
+        """The CPU time so far of the store and of the switch, which is this process."""
+        return sum(self._server.cpu_times()[:2]) + time.process_time()  # type: ignore[no-any-return]
 
     def run(self, method: str, cut_after: float | None = None) -> tuple[float, Any, int]:
         """The command's seconds, its stages' seconds and its labels' checksum, on new workers."""
@@ -127,15 +132,18 @@ def main() -> None:
             )
             here = command("run", source, "-o", output, "--method", method, "--json", *local)
             expected = zlib.crc32(open_run(output).labels)
+            before = cluster.infrastructure_seconds()
             seconds, stages, labels = cluster.run(method)
+            taken = cluster.infrastructure_seconds() - before
             print(
                 f"{method}, by stage. Local: {here.json['seconds']}. Hosts: {stages}.", flush=True
             )
-            rows.append([method, here.seconds, seconds, seconds / here.seconds, labels == expected])
+            rows.append([method, here.seconds, seconds, seconds / here.seconds, taken])
+            rows[-1].append(labels == expected)
             cut = None if given.no_cut else cluster.run(method, seconds / 2)
             rows[-1] += ["", ""] if cut is None else [cut[0], cut[2] == expected]
-    header = ["Local, s", "Hosts, s", "Ratio", "Same labels", "A worker cut off, s", "Same labels"]
-    print_table(["Method", *header], rows)
+    header = ["Method", "Local, s", "Hosts, s", "Ratio", "Store and switch, CPU s", "Same labels"]
+    print_table([*header, "A worker cut off, s", "Same labels"], rows)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.annotated import PCA, X, using_anndata
-from swarmcluster.storage.readers.names import distinct_names
+from swarmcluster.storage.readers.names import distinct_names, match_names
 
 
 class Spooled(NamedTuple):
@@ -25,16 +25,17 @@ class Spooled(NamedTuple):
     row_index: pd.Index | None = None
 
 
-def spool(data: Any, folder: str, columns: Any = None) -> Spooled:
+def spool(data: Any, folder: str, columns: Any = None, exclude: Any = None) -> Spooled:
     """Write a frame, a table, an array or an AnnData into `folder`. Paths stay as they are.
 
-    `columns` is the job's setting, which may ask for an AnnData's X.
+    `columns` and `exclude` are the job's settings. The first may ask for an AnnData's X.
     """
+    options = InputOptions.model_validate({"columns": columns, "exclude": exclude or []})
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(one, str | os.PathLike) for one in paths):
         return Spooled(data)
     if _is(data, "anndata", "AnnData"):
-        return Spooled(_spool_anndata(data, folder, columns), data.obs_names)
+        return Spooled(_spool_anndata(data, folder, options), data.obs_names)
     if scipy.sparse.issparse(data):
         scipy.sparse.save_npz(path := f"{folder}/array.npz", data.tocsr(), compressed=False)
         return Spooled(path)
@@ -43,11 +44,10 @@ def spool(data: Any, folder: str, columns: Any = None) -> Spooled:
     if _is(data, "polars", "LazyFrame"):
         data = data.collect()
     if isinstance(data, pd.DataFrame) or hasattr(data, "map_partitions"):
-        return _spool_frames(
-            [data] if isinstance(data, pd.DataFrame) else _partitions(data), folder
-        )
+        frames = [data] if isinstance(data, pd.DataFrame) else _partitions(data)
+        return _spool_frames(frames, folder, options.exclude)
     if hasattr(data, "__arrow_c_stream__"):
-        pq.write_table(pa.table(data), path := f"{folder}/frame.parquet", compression="none")
+        _write(pa.table(data), path := f"{folder}/frame.parquet", options.exclude)
         return Spooled(path)
     return Spooled(_spool_array(data, folder))
 
@@ -57,12 +57,13 @@ def _is(data: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
 
 
-def _spool_anndata(data: Any, folder: str, columns: Any) -> str:
+def _spool_anndata(data: Any, folder: str, options: InputOptions) -> str:
     """Only what can be read. AnnData's own writing would turn the caller's text into categories."""
     h5py, path = import_extra("h5py", "bio", "AnnData"), f"{folder}/cells.h5ad"
-    named = InputOptions.model_validate({"columns": columns}).columns or []
+    named = options.columns or []
     with using_anndata() as anndata, h5py.File(path, "w") as root:
         obs = {str(name).replace("/", "_"): _as_obs(one) for name, one in data.obs.items()}
+        obs |= dict.fromkeys(match_names(obs, options.exclude), np.nan)
         obsm = {
             name: np.asarray(one) if isinstance(one, pd.DataFrame) else one
             for name, one in data.obsm.items()
@@ -91,15 +92,24 @@ def _partitions(frame: Any) -> Iterator[pd.DataFrame]:
     return (partition.compute() for partition in frame.to_delayed())
 
 
-def _spool_frames(frames: Iterable[pd.DataFrame], folder: str) -> Spooled:
+def _spool_frames(frames: Iterable[pd.DataFrame], folder: str, exclude: list[str]) -> Spooled:
     """A file for each frame, since their columns' types may differ."""
     paths: list[str] = []
     indexes = []
     for frame in frames:
         paths.append(f"{folder}/frame{f'-{len(paths)}' * bool(paths)}.parquet")
-        pq.write_table(_as_arrow(frame), paths[-1], compression="none")
+        _write(_as_arrow(frame), paths[-1], exclude)
         indexes.append(frame.index)
     return Spooled(paths, indexes[0].append(indexes[1:]))
+
+
+def _write(table: pa.Table, path: str, exclude: list[str]) -> None:
+    """Of an excluded column, only the name reaches the disk."""
+    hidden = match_names(table.column_names, exclude)
+    for place, name in enumerate(table.column_names):
+        if name in hidden:
+            table = table.set_column(place, name, pa.nulls(len(table), table[place].type))
+    pq.write_table(table, path, compression="none")
 
 
 def _as_arrow(frame: pd.DataFrame) -> pa.Table:

@@ -1,5 +1,6 @@
 """Carry a job out: check it, hold its output, run the stages that are not done, and publish."""
 
+import operator
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +13,7 @@ from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan, plan_job
 from swarmcluster.flows.prepare.ingest import measure_input
 from swarmcluster.flows.resources import schedulers
-from swarmcluster.flows.resources.budget import Budget, budget_of, check_disk
+from swarmcluster.flows.resources.budget import Budget, budget_of, check_disk, check_memory
 from swarmcluster.flows.resources.cluster import Cluster
 from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.sources import audience_for
@@ -71,7 +72,7 @@ def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Generation:
             writer.enter(generation)
             try:
                 with schedulers.computing(budget, cluster, generation):
-                    _run_stages(plan, generation, writer, runner)
+                    _run_stages(budget, cluster, generation, writer, runner)
             except (InputError, DataError):
                 if resumed is None:  # bad input leaves the disk as it was
                     writer.drop(generation)
@@ -88,15 +89,34 @@ def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Generation:
 
 
 def _run_stages(
-    plan: Plan, generation: Generation, writer: runs.Writer, runner: StageRunner
+    budget: Budget,
+    cluster: Cluster | None,
+    generation: Generation,
+    writer: runs.Writer,
+    runner: StageRunner,
 ) -> None:
-    finished = Parts(generation).record["stages"]
+    plan, finished = budget.work.plan, Parts(generation).record["stages"]
     if finished:
         log.info("Resuming after the stages that are finished: %s.", ", ".join(finished))
     for name in stages_of(plan):
         if name not in finished:
             writer.lease.check()
+            if STAGES[name].grows_with_k:
+                _check_for_clusters(
+                    name, len(Parts(generation).numbering["numbers"]), budget, cluster
+                )
             runner(name, plan, generation)
+
+
+def _check_for_clusters(stage: str, k: int, budget: Budget, cluster: Cluster | None) -> None:
+    """The first budget had to guess the number of clusters."""
+    work = replace(budget.work, n_clusters=k)
+    if any(map(operator.gt, cost := STAGES[stage].cost(work), budget.stages[stage])):
+        sizes = None if cluster is None else cluster.sizes()
+        try:
+            check_memory(replace(budget, work=work, stages={stage: cost}), sizes)
+        except InputError as error:
+            raise StoreError(f"{k:,} clusters were found. {error} Finished work is kept.") from None
 
 
 def _existing_run(plan: Plan) -> Generation | None:

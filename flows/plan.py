@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from swarmcluster.flows.declared import Kind, Record
 from swarmcluster.flows.edit_request import Request
 from swarmcluster.flows.encoder.declared import Encoder
 from swarmcluster.flows.encoder.libraries import check_installed
@@ -16,7 +17,7 @@ from swarmcluster.flows.encoder.sources import is_folder, source_of
 from swarmcluster.flows.job import Job, PrepareOptions
 from swarmcluster.flows.methods import AUTO, estimator_class
 from swarmcluster.flows.origin import origin_of
-from swarmcluster.flows.parts import Kind, Parts, Record
+from swarmcluster.flows.parts import Parts
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.locations import fingerprint

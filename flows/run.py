@@ -48,7 +48,7 @@ def cluster(data: Any, **settings: Any) -> "Run":
     if "inputs" in given:
         raise InputError("The data is the first argument. Leave out inputs.")
     with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
-        inputs, index = spool(data, folder, given.get("columns"))
+        inputs, index = spool(data, folder, given.get("columns"), given.get("exclude"))
         output = given.pop("output", None)
         run = _made(
             lambda url: carry_out(Job.of(inputs=inputs, output=url, **given)), output, index

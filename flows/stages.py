@@ -26,6 +26,7 @@ class Stage(NamedTuple):
     run: Callable[[Plan, Parts], None]
     own_cost: Callable[[Workload], Cost]
     is_needed: Callable[[Plan], bool] = lambda plan: True
+    grows_with_k: bool = False  # its cost is then checked again, when the clusters are known
 
     def cost(self, work: Workload) -> Cost:
         """With the encoder, which stays in a process once it is loaded."""
@@ -43,7 +44,7 @@ STAGES = {
     "fit": Stage(fit.run, fit.cost, lambda plan: plan.fits),
     "reuse": Stage(reuse.run, reuse.cost, lambda plan: not plan.fits),
     "label": Stage(label.run, label.cost),
-    "score": Stage(score.run, score.cost),
+    "score": Stage(score.run, score.cost, grows_with_k=True),
     "stability": Stage(stability.run, stability.cost),
     "compare": Stage(compare.run, compare.cost, lambda plan: bool(plan.previous)),
 }

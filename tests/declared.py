@@ -1,4 +1,4 @@
-"""Check a stored run against the types that `flows/parts.py` and the methods' models declare."""
+"""Check a stored run against the types that `flows/declared.py` and the methods' models declare."""
 
 import numbers
 import types
@@ -14,7 +14,7 @@ from swarmcluster.clustering.text.tfidf import Vocabulary
 from swarmcluster.flows import parts
 from swarmcluster.storage.store.runs import open_generation
 
-# `parts` imports these for the type checker only.
+# `declared` imports these for the type checker only.
 LAZY = {one.__name__: one for one in (Components, Embedding, Reduction, Vocabulary)}
 PLAIN = {int: numbers.Integral, float: numbers.Real, bool: (bool, np.bool_)}
 

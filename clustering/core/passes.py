@@ -4,12 +4,14 @@ Functions given to a pass are defined at module level and take `(block, *argumen
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
+from dask.sizeof import sizeof
 
 from swarmcluster.clustering.core.rows import Block, Columns, Rows, block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
@@ -20,6 +22,7 @@ T = TypeVar("T")
 
 # So many tasks' results are merged by one further task, to spare the submitting process.
 _FAN_IN = 16
+_HELD_BYTES = 2**22  # of results, so that small ones are written together
 
 
 def block_groups(n_blocks: int) -> list[list[int]]:
@@ -78,19 +81,33 @@ def map_blocks(
     *arguments: Any,
 ) -> Columns:
     """Keep the arrays that `function` returns for each block, under `name.<their key>`."""
-    written = reduce_blocks(step, rows, _write, workspace, name, function, arguments)
-    return {key: [pieces[key] for pieces in written] for key in written[0]}
+    given = workspace, name, function, arguments
+    parts = run_tasks(step, rows.tasks(_write, block_groups(len(rows.sizes)), *given))
+    return {key: [piece for part in parts for piece in part[key]] for key in parts[0]}
 
 
 def _write(
-    block: Block,
+    blocks: Iterator[Block],
     workspace: Workspace,
     name: str,
     function: Callable[..., dict[str, Any]],
     arguments: tuple[Any, ...],
-) -> list[dict[str, Any]]:
-    arrays = function(block, *arguments)
-    return [{k: workspace.write(f"{name}.{k}", block.number, v) for k, v in arrays.items()}]
+) -> Columns:
+    pieces: Columns = defaultdict(list)
+    held: dict[int, dict[str, Any]] = {}
+
+    def write_held() -> None:
+        for key in next(iter(held.values()), {}):
+            values = [arrays[key] for arrays in held.values()]
+            pieces[key] += workspace.write_many(f"{name}.{key}", min(held), values)
+        held.clear()
+
+    for block in blocks:
+        held[block.number] = function(block, *arguments)
+        if sum(sizeof(one) for arrays in held.values() for one in arrays.values()) > _HELD_BYTES:
+            write_held()
+    write_held()
+    return pieces
 
 
 def materialise(step: str, rows: Rows, workspace: Workspace, name: str) -> Rows:

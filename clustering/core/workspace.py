@@ -28,6 +28,9 @@ class Workspace(Protocol):
     def write(self, name: str, block: int, values: Array) -> Piece:
         """Keep one block, dense or CSR. Runs in a task, which may be repeated."""
 
+    def write_many(self, name: str, first: int, blocks: list[Array]) -> list[Piece]:
+        """`write` for consecutive blocks, which a store may keep together."""
+
     def discard(self, name: str) -> None:
         """Free all blocks of a name. Their pieces must not be read again."""
 
@@ -43,6 +46,9 @@ class MemoryWorkspace:
 
     def write(self, name: str, block: int, values: Array) -> Piece:
         return values
+
+    def write_many(self, name: str, first: int, blocks: list[Array]) -> list[Piece]:
+        return [*blocks]
 
     def discard(self, name: str) -> None:
         """Blocks are freed with their last reference."""
@@ -63,6 +69,9 @@ class Prefixed:
 
     def write(self, name: str, block: int, values: Array) -> Piece:
         return self.workspace.write(f"{self.prefix}.{name}", block, values)
+
+    def write_many(self, name: str, first: int, blocks: list[Array]) -> list[Piece]:
+        return self.workspace.write_many(f"{self.prefix}.{name}", first, blocks)
 
     def discard(self, name: str) -> None:
         self.workspace.discard(f"{self.prefix}.{name}")

@@ -16,6 +16,7 @@ from swarmcluster.clustering.metrics.moments import Moments, moments
 # Every cluster gets the same share of the sample, so that small ones are known as well as large.
 # Rows are drawn independently: expecting 24, a cluster gets fewer than two once in a billion.
 _SAMPLE_ROWS, _FEWEST_EACH, _MOST_EACH = 20_000, 24, 1000
+_VERY_MANY, _EACH_OF_VERY_MANY = 10_000, 12  # of those, one cluster in 10,000 gets fewer than two
 _MOST_OUTERMOST = 32
 _HASHED_WIDTH = 512  # a distance is then off by about 1 / √(2 · 512), or 3%
 _SAMPLE_STREAM = 0
@@ -59,9 +60,15 @@ class ClusterStats(NamedTuple):
     drawn: list[Sample]
 
 
+def sampled_of_each(k: int) -> int:
+    """About how many rows the sample takes of each of k clusters."""
+    fewest = _EACH_OF_VERY_MANY if k > _VERY_MANY else _FEWEST_EACH
+    return min(max(_SAMPLE_ROWS // max(k, 1), fewest), _MOST_EACH)
+
+
 def cluster_stats(rows: Rows, counts: Counts, seed: int) -> tuple[ClusterStats, Sample]:
     """The statistics and the joined sample, in one pass over rows with `labels` attached."""
-    each = np.clip(_SAMPLE_ROWS // np.count_nonzero(counts.sizes), _FEWEST_EACH, _MOST_EACH)
+    each = sampled_of_each(int(np.count_nonzero(counts.sizes)))
     found = reduce_blocks("measuring clusters", rows, _stats, counts, each, seed, combine=_merge)
     sample = Sample(*map(np.concatenate, zip(*found.drawn, strict=True)))
     found.drawn.clear()

@@ -1,8 +1,9 @@
 """Figures that need no features: the clusters' sizes, and their agreement with known classes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array, csr_array
 
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
@@ -68,6 +69,7 @@ def compare_with_truth(
     tables = reduce_blocks(
         "comparing with the truth", _without_features(rows), _tabulate, *arguments
     )
+    tables = tables._replace(main=_whole(tables.main), cover=_whole(tables.cover))
     if not tables.cover.classes.sum():
         return {}, tables.cover
     figures = {"f_measure": agreement.best_match_f(tables.cover)}
@@ -93,11 +95,20 @@ def _tabulate(block: Block, shape: tuple[int, int], judged: str, rate: float, se
     # One row of each block stays whatever the draw, so that sparse truth leaves something to score.
     kept[:1] = True
     return _Tables(
-        agreement.contingency(classes, main, block.w, (n_classes, k + 1)),
-        agreement.contingency(classes, cover, block.w, shape),
+        _compact(agreement.contingency(classes, main, block.w, (n_classes, k + 1))),
+        _compact(agreement.contingency(classes, cover, block.w, shape)),
         int((per_row > 1).sum()),
         [(classes[known[kept]], cover[known[kept]], block.w[known[kept]])],
     )
+
+
+def _compact(table: Contingency) -> Contingency:
+    """The table in a form that takes no room for the classes that its rows lack."""
+    return table._replace(shared=csc_array(table.shared), classes=csr_array(table.classes[None]))
+
+
+def _whole(compact: Any) -> Contingency:
+    return Contingency(csr_array(compact.shared), compact.classes.toarray()[0], *compact[2:])
 
 
 def _stack(covers: tuple[Array, ...]) -> Array:

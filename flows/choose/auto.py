@@ -16,9 +16,9 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import best_jaccard
 from swarmcluster.clustering.metrics.separation import Cut, Separation
 from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE
+from swarmcluster.flows.declared import Choice, Finding, Transform
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import FOR_CUTS, FOR_GROUPS, FOR_TOPICS
-from swarmcluster.flows.parts import Choice, Finding, Transform
 from swarmcluster.flows.prepare.transform import needed_layout
 
 # Segments that people can use: a handful, none with most of the rows, and none too small to serve.

@@ -5,8 +5,9 @@ from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.passes import sample_rows
 from swarmcluster.flows.choose import auto
+from swarmcluster.flows.declared import Choice
 from swarmcluster.flows.methods import AUTO, FOR_GROUPS
-from swarmcluster.flows.parts import Choice, Parts
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.prepare.transform import is_from_words

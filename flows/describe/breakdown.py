@@ -13,8 +13,8 @@ from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.moments import Moments
 from swarmcluster.clustering.metrics.profiles import moments_with_gaps, weights_by_code
+from swarmcluster.flows.declared import Amounts, Described, Transform
 from swarmcluster.flows.describe.column_names import is_amount
-from swarmcluster.flows.parts import Amounts, Described, Transform
 from swarmcluster.flows.prepare.transform import needed_layout
 from swarmcluster.flows.resources.notices import log
 from swarmcluster.storage.table.layout import Feature

@@ -13,20 +13,21 @@ from swarmcluster.clustering.core.rows import Columns
 from swarmcluster.clustering.core.sphere import to_places
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.agreement import Contingency
+from swarmcluster.clustering.metrics.cluster_stats import sampled_of_each
 from swarmcluster.clustering.metrics.counts import compare_with_truth
 from swarmcluster.clustering.metrics.geometry import Geometry, measure
 from swarmcluster.clustering.metrics.profiles import profile, typical_rows
-from swarmcluster.flows.describe.breakdown import MOST_CELLS, break_down
-from swarmcluster.flows.describe.topics import describe_topics
-from swarmcluster.flows.parts import (
+from swarmcluster.flows.declared import (
     CommonestClasses,
     MapSample,
     Metrics,
-    Parts,
     Profiles,
     Scores,
     Transform,
 )
+from swarmcluster.flows.describe.breakdown import MOST_CELLS, break_down
+from swarmcluster.flows.describe.topics import describe_topics
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import original_rows, prepared_rows
 from swarmcluster.flows.prepare.transform import feature_names, needed_layout
@@ -35,14 +36,14 @@ from swarmcluster.storage.table.stored import Table
 
 _TYPICAL_ROWS = 3
 _WIDEST_SPARSE_PROFILE = 1024  # a profile is dense: clusters × columns
-_SAMPLED_ROWS, _SAMPLED_EACH = 20_000, 24  # at most: in all, and of each cluster
-_SUM_BYTES = 32  # for each cluster and column
+_SAMPLED_BYTES = 40  # of a sampled row, beside its features
+_SUM_BYTES, _MOMENT_BYTES = 32, 24  # for each cluster and column; the second in each task's result
 _LIKELY_CLUSTERS = 100  # when k is still to be found
 _LIKELY_DESCRIBED = 1000  # values of described columns, and files
 # Half of the map's rows are shared out by size and half equally, so that small clusters show.
 # Rows that need no embedding cost nothing to draw, so a flat map gets more.
 _MAP_ROWS, _FLAT_MAP_ROWS, _FEWEST_ON_MAP = 1400, 5000, 8
-_MAP_DIMENSIONS = 32
+_MAP_DIMENSIONS, _MAPPED_CLUSTERS = 32, 1000  # only the largest clusters are drawn
 
 
 def run(plan: Plan, parts: Parts) -> None:
@@ -58,12 +59,14 @@ def run(plan: Plan, parts: Parts) -> None:
 
 def cost(work: Workload) -> Cost:
     """A sample of each cluster, and sums for each cluster and column."""
-    k = int(np.max(work.plan.job.k or _LIKELY_CLUSTERS))
+    k = work.n_clusters or int(np.max(work.plan.job.k or _LIKELY_CLUSTERS))
     sums = _SUM_BYTES * (k * work.dense_width + min(k * _LIKELY_DESCRIBED, MOST_CELLS))
-    sampled = min(max(_SAMPLED_ROWS, _SAMPLED_EACH * k), work.n_rows)
-    sample = sampled * 4 * (work.width + work.dense_width)
-    scoring = SAMPLE_BYTES + work.reduction_bytes + 2 * sample + sums
-    return Cost(work.block_bytes + scoring, work.fit.driver + scoring, disk=MB + sums)
+    sampled = min(k * sampled_of_each(k), work.n_rows)
+    sample = sampled * (4 * (work.width + work.dense_width) + _SAMPLED_BYTES)
+    scoring = work.reduction_bytes + sample + sums
+    results = work.n_results * k * work.dense_width * _MOMENT_BYTES + work.class_bytes
+    driver = work.fit.driver + SAMPLE_BYTES + scoring + sample + results
+    return Cost(work.block_bytes + SAMPLE_BYTES // 2 + scoring, driver, disk=MB + sums)
 
 
 def score(
@@ -88,15 +91,16 @@ def score(
     metrics = _counts(table.n_rows, counts.sizes, numbers) | geometry.figures
     classes = profiles = in_units = None
     if table.truth:
+        names = table.classes
         figures, shared = compare_with_truth(
             rows.attach(truth=selection.select(table.truth)),
             k,
-            max(len(table.classes), 1),
+            max(len(names), 1),
             overlapping="member_of" in labels and table.truth_is_list,
             seed=seed,
         )
         metrics |= figures
-        classes = _commonest_classes(shared, table.classes)
+        classes = _commonest_classes(shared, names)
     original = original_rows(table, transform, selection)
     if original is not None and not (table.sparse and original.width > _WIDEST_SPARSE_PROFILE):
         found = profile(original.attach(labels=labels["labels"]), geometry.sample, k)
@@ -163,7 +167,9 @@ def _map_sample(
     is_globe = transform["metric"] == "haversine"
     budget = _FLAT_MAP_ROWS if sample.x.shape[1] <= 2 or is_globe else _MAP_ROWS
     quota = budget / 2 * (sizes / sizes.sum() + 1 / np.count_nonzero(sizes))
-    shown = sample.ranks() < quota.clip(_FEWEST_ON_MAP)[sample.labels]
+    quota = quota.clip(_FEWEST_ON_MAP)
+    quota[np.argsort(-sizes, kind="stable")[_MAPPED_CLUSTERS:]] = 0
+    shown = sample.ranks() < quota[sample.labels]
     x, labels = sample.x[shown], sample.labels[shown]
     plain = in_units is not None and _only_rescaled(in_units[shown], x)
     if is_globe:

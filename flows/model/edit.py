@@ -17,11 +17,12 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.counts import count_rows
 from swarmcluster.clustering.metrics.matching import match, overlaps
 from swarmcluster.flows.choose import auto
+from swarmcluster.flows.declared import Edits, Merge, Split
 from swarmcluster.flows.edit_request import Request, check_known, merged_names
 from swarmcluster.flows.edits.steps import Editing, Members
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import AUTO, FOR_CUTS, estimator_class
-from swarmcluster.flows.parts import Edits, Merge, Parts, Split, stored_model
+from swarmcluster.flows.parts import Parts, stored_model
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.prepare.transform import is_from_words

@@ -2,7 +2,8 @@
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.flows.choose.choose import chosen_estimator
-from swarmcluster.flows.parts import FitCost, Parts, stored_model
+from swarmcluster.flows.declared import FitCost
+from swarmcluster.flows.parts import Parts, stored_model
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.previous.carry_over import keep_settled, start_warm

@@ -9,14 +9,15 @@ from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.prepared import Selection
-from swarmcluster.clustering.core.rows import Block, Columns, Rows
+from swarmcluster.clustering.core.rows import Block, Columns, Readable, Rows, read, rows_per_block
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics import far_rows
 from swarmcluster.clustering.metrics.matching import renumber
+from swarmcluster.flows.declared import PREVIOUS_CLUSTER, Numbering
 from swarmcluster.flows.edits.steps import CLUSTER_OUTPUTS
 from swarmcluster.flows.model.edit import Clusters, edit_clusters, editing_cost
-from swarmcluster.flows.parts import PREVIOUS_CLUSTER, Numbering, Parts
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.previous.carry_over import carry_numbers, share_ids
@@ -24,6 +25,8 @@ from swarmcluster.flows.previous.id_join import join_bytes
 from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
+
+_BLOCKS_A_CHUNK = 8  # a block's outputs alone are not worth a request to an object store
 
 
 def run(plan: Plan, parts: Parts) -> None:
@@ -67,9 +70,9 @@ def run(plan: Plan, parts: Parts) -> None:
 def cost(work: Workload) -> Cost:
     """A model needs no more to label rows than it needed to be fitted. A split is a fit."""
     joining = join_bytes(work.n_rows) if work.plan.previous else 0
-    labelling = Cost(
-        max(work.fit.task, work.block_bytes, joining), work.fit.driver, work.n_rows * OUTPUT_BYTES
-    )
+    writing = min(_BLOCKS_A_CHUNK * rows_per_block(work.dense_width), work.n_rows) * OUTPUT_BYTES
+    task = max(work.fit.task, work.block_bytes, joining, writing)
+    labelling = Cost(task, work.fit.driver, work.n_rows * OUTPUT_BYTES)
     editing = editing_cost(work)
     return Cost(
         max(labelling.task, editing.task),
@@ -93,7 +96,7 @@ def _write_outputs(
             f"{parts.rows_url}/{name}",
             (table.n_rows, *first.shape[1:]),
             first.dtype,
-            table.block_rows,
+            _BLOCKS_A_CHUNK * table.block_rows,
             ("row", "rank")[: first.ndim],
         )
         for name, first in first_rows.items()
@@ -101,12 +104,20 @@ def _write_outputs(
     columns = {name: selection.expand(one, fills.get(name, 0)) for name, one in outputs.items()}
     if any(filled):
         columns["filled"] = [partial(_mask, *one) for one in zip(table.sizes, filled, strict=True)]
-    rows = Rows.without_features(table.sizes, **columns)
+    chunks = [slice(at, at + _BLOCKS_A_CHUNK) for at in range(0, len(table.sizes), _BLOCKS_A_CHUNK)]
+    rows = Rows.without_features(
+        [sum(table.sizes[chunk]) for chunk in chunks],
+        **{name: [partial(_joined, one[c]) for c in chunks] for name, one in columns.items()},
+    )
     stride = math.ceil(table.n_rows / far_rows.SAMPLE_ROWS)
     distances, n_far = reduce_blocks("writing rows", rows, _write, targets, numbers, limit, stride)
     joined = [PREVIOUS_CLUSTER] if parts.shared_ids else []
     arrays.create_group(parts.rows_url, {"outputs": [*targets, *joined]})
     return np.concatenate(distances), n_far
+
+
+def _joined(blocks: list[Readable]) -> Array:
+    return np.concatenate([read(block) for block in blocks])
 
 
 def _mask(n_rows: int, positions: Piece | None) -> Array:

@@ -17,7 +17,7 @@ from swarmcluster.clustering.preprocessing.relatedness import (
     relatedness,
 )
 from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE, share_a_unit
-from swarmcluster.flows.parts import Transform
+from swarmcluster.flows.declared import Transform
 from swarmcluster.flows.prepare.sample import Sample
 from swarmcluster.flows.prepare.transform import needed_layout, spans
 from swarmcluster.storage.table.column_kinds import name_words

@@ -13,8 +13,8 @@ from swarmcluster.clustering.core.inputs import choose_offset
 from swarmcluster.clustering.core.rows import Block
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.pca import fit_pca
+from swarmcluster.flows.declared import Transform
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.parts import Transform
 from swarmcluster.flows.prepare import fit_scales
 from swarmcluster.flows.prepare.column_roles import judge_columns
 from swarmcluster.flows.prepare.places import find_places, only_place

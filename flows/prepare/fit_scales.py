@@ -9,7 +9,7 @@ from swarmcluster.clustering.core.rows import Block
 from swarmcluster.clustering.core.sphere import to_sphere
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing import scaling, tails
-from swarmcluster.flows.parts import Transform
+from swarmcluster.flows.declared import Transform
 from swarmcluster.flows.prepare.sample import Sample
 from swarmcluster.flows.prepare.transform import (
     compressed,

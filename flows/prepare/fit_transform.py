@@ -14,9 +14,9 @@ from swarmcluster.clustering.preprocessing.pca import fit_pca
 from swarmcluster.clustering.preprocessing.sparse import fit_reduction
 from swarmcluster.clustering.text.embedding import fit_embedding
 from swarmcluster.clustering.text.tfidf import Vocabulary, fit_vocabulary
+from swarmcluster.flows.declared import Transform
 from swarmcluster.flows.encoder.declared import Encoder
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.parts import Transform
 from swarmcluster.flows.prepare.fit_dense import fit_dense
 from swarmcluster.flows.prepare.transform import (
     as_directions,

@@ -57,7 +57,8 @@ def cost(work: Workload) -> Cost:
     reading = min(_BATCH_BYTES, known) + _COPIES_OF_A_LOAD * work.block_load + work.held_bytes
     may_read = work.plan.job.scheduler not in (None, "threads") or active_client() is not None
     # Rows whose place in the table is not known at first are stored twice.
-    return Cost(reading, reading if may_read else SAMPLE_BYTES, disk=2 * work.table_bytes)
+    driver = (reading if may_read else SAMPLE_BYTES) + work.class_bytes
+    return Cost(reading, driver, disk=2 * work.table_bytes)
 
 
 def measure_input(plan: Plan) -> Workload:
@@ -65,8 +66,8 @@ def measure_input(plan: Plan) -> Workload:
     if plan.model is not None and plan.kind != "predict":
         table = Parts(plan.model).table
         reduced = table.sparse or table.layout.by_words
-        size, has_text = files.size(table.url), bool(table.texts)
-        return Workload(plan, table.n_rows, True, table.width, reduced, size, table.load, has_text)
+        sizes = files.size(table.url), table.load, bool(table.texts), 0
+        return Workload(plan, table.n_rows, True, table.width, reduced, *sizes, len(table.classes))
     found = probe(plan.job.inputs, *_how_to_read(plan))
     _LOOKS.clear()
     _LOOKS[plan.key()] = found.look
@@ -74,7 +75,7 @@ def measure_input(plan: Plan) -> Workload:
         check_options(found.layout, plan.job, plan.encoder)
     reduced = found.layout.sparse or found.layout.by_words
     sizes = found.table_bytes, found.load_bytes, bool(found.layout.text), found.look.held_bytes
-    return Workload(plan, found.n_rows, found.exact, found.width, reduced, *sizes)
+    return Workload(plan, found.n_rows, found.exact, found.width, reduced, *sizes, found.n_classes)
 
 
 def _rows_per_block(plan: Plan, width: int) -> int:

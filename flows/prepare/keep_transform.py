@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from swarmcluster.flows.declared import Transform
 from swarmcluster.flows.job import Job, PrepareOptions
-from swarmcluster.flows.parts import Parts, Transform
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.prepare import fit_scales
 from swarmcluster.flows.prepare.fit_dense import is_automatic, largest_magnitude, usual_range
 from swarmcluster.flows.prepare.fit_transform import Fitted, keyword_vocabulary

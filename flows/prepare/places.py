@@ -8,7 +8,7 @@ import numpy as np
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.sphere import on_the_globe
-from swarmcluster.flows.parts import Transform
+from swarmcluster.flows.declared import Transform
 from swarmcluster.flows.prepare.sample import Sample
 from swarmcluster.flows.prepare.transform import needed_layout, spans
 from swarmcluster.storage.table.column_kinds import name_words

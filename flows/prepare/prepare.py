@@ -12,7 +12,8 @@ from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.parts import Parts, Preparation, PreparedBlocks, Transform
+from swarmcluster.flows.declared import Preparation, PreparedBlocks, Transform
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare import wording
 from swarmcluster.flows.prepare.fit_transform import Fitted, fit_transform

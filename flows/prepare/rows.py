@@ -5,7 +5,8 @@ from typing import Any
 
 from swarmcluster.clustering.core.prepared import Prepared, Selection
 from swarmcluster.clustering.core.rows import Block, Rows
-from swarmcluster.flows.parts import Parts, PreparedBlocks, Transform
+from swarmcluster.flows.declared import PreparedBlocks, Transform
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.prepare.transform import encoded_rows, imputed
 from swarmcluster.storage.table.stored import Table
 

@@ -8,7 +8,7 @@ import numpy as np
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, block_rng
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.parts import Transform
+from swarmcluster.flows.declared import Transform
 from swarmcluster.flows.prepare.transform import encoded_rows, needed_layout, spans
 from swarmcluster.storage.table.stored import Table
 

@@ -18,7 +18,7 @@ from swarmcluster.clustering.preprocessing.pca import project
 from swarmcluster.clustering.preprocessing.sparse import reduce_rows
 from swarmcluster.clustering.preprocessing.tails import pull_in
 from swarmcluster.clustering.text.embedding import Embedding, embed
-from swarmcluster.flows.parts import Transform
+from swarmcluster.flows.declared import Transform
 from swarmcluster.flows.prepare.vectors import vector_blocks
 from swarmcluster.storage.table.column_kinds import level_key
 from swarmcluster.storage.table.layout import Layout

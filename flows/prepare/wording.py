@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.parts import PreparationSummary, Transform
+from swarmcluster.flows.declared import PreparationSummary, Transform
 from swarmcluster.flows.prepare.fit_transform import Fitted
 from swarmcluster.flows.prepare.transform import feature_names, is_from_words, needed_layout
 from swarmcluster.storage.table.column_kinds import level_key

@@ -11,7 +11,8 @@ from swarmcluster.clustering.core.rows import Readable, Rows, Window
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import match, overlaps
-from swarmcluster.flows.parts import PREVIOUS_CLUSTER, Parts, SharedIds
+from swarmcluster.flows.declared import PREVIOUS_CLUSTER, SharedIds
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.previous.id_join import join_by_id
 from swarmcluster.flows.previous.previous_labels import prepared_as_before

@@ -7,7 +7,8 @@ from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.parts import Changes, Drift, IdChanges, Parts, SharedIds
+from swarmcluster.flows.declared import Changes, Drift, IdChanges, SharedIds
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.previous.previous_labels import prepared_as_before

@@ -10,9 +10,10 @@ from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.flows.declared import PreviousLabels
 from swarmcluster.flows.edits.steps import Editing
 from swarmcluster.flows.encoder.declared import is_same
-from swarmcluster.flows.parts import Parts, PreviousLabels
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare import ingest as ingest_stage
 from swarmcluster.flows.prepare import prepare

@@ -9,9 +9,10 @@ from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.moments import Moments, moments
+from swarmcluster.flows.declared import Choice, Shapes
 from swarmcluster.flows.encoder.declared import is_same
 from swarmcluster.flows.methods import estimator_class
-from swarmcluster.flows.parts import Choice, Parts, Shapes
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.previous.previous_labels import prepared_as_before
 
 # A cluster has changed when its mean or its radius has moved by this share of its radius, and by

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from dask.system import CPU_COUNT
@@ -75,11 +75,9 @@ def budget_of(work: Workload, stages: dict[str, Cost], cluster: list[WorkerSize]
     machine = MEMORY_LIMIT  # a container's share, if this is one
     limit = job.memory_limit or machine
     if cluster is not None:
-        for size in cluster:
-            budget = Budget(work, stages, len(cluster), size.threads, shared=False)
-            _check_memory(budget, limit, size)
         threads = max((size.threads for size in cluster), default=1)
-        return Budget(work, stages, len(cluster), threads, shared=False)
+        check_memory(budget := Budget(work, stages, len(cluster), threads, shared=False), cluster)
+        return budget
 
     # Results never depend on the number of workers, so take as many as there is room for.
     shared = job.scheduler != "processes"
@@ -91,8 +89,15 @@ def budget_of(work: Workload, stages: dict[str, Cost], cluster: list[WorkerSize]
             for stage in stages
         ):
             break
-    _check_memory(budget, limit, WorkerSize(1, limit))
+    check_memory(budget, None)
     return budget
+
+
+def check_memory(budget: Budget, cluster: list[WorkerSize] | None) -> None:
+    """Raise InputError if a stage needs more than this process has, or any worker."""
+    limit = budget.work.plan.job.memory_limit or MEMORY_LIMIT
+    for size in [WorkerSize(budget.threads, limit)] if cluster is None else cluster:
+        _check_memory(replace(budget, threads=size.threads), limit, size)
 
 
 def _check_memory(budget: Budget, driver_limit: int, worker: WorkerSize) -> None:

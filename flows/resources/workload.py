@@ -27,6 +27,7 @@ _HANDLE_BYTES = 8 * 2**10  # of handles and tasks for each block
 _USUAL_LOAD = 4 * MB
 # Text is split into terms. Where it is reduced, that is done in the room for the reduction.
 _COPIES_OF_A_LOAD, _COPIES_OF_TEXT = 6, 24
+_CLASS_BYTES, _FOUND_CLASS_BYTES = 120, 100  # for each class, and for each task that meets it
 _COUNTS_BYTES, _MOST_RESULTS = 10 * MB, 64  # of one task, and how many of those are held
 
 
@@ -43,6 +44,8 @@ class Workload:
     load_bytes: int = 0  # the part of those that is no dense features
     has_text: bool = False
     held_bytes: int = 0  # by the reader of a file that cannot be streamed
+    n_classes: int = 0  # of the truth
+    n_clusters: int | None = None  # once they are found
 
     @property
     def dense_width(self) -> int:
@@ -74,10 +77,21 @@ class Workload:
         return max(self.n_rows // rows_per_block(self.dense_width), self.load_bytes // _USUAL_LOAD)
 
     @property
+    def n_results(self) -> int:
+        """How many tasks' results of one pass the submitting process holds."""
+        return min(len(block_groups(self.n_blocks + 1)), _MOST_RESULTS)
+
+    @property
     def counting_bytes(self) -> int:
         """What the submitting process needs for the tasks' counts of terms."""
-        n_results = min(len(block_groups(self.n_blocks + 1)), _MOST_RESULTS)
-        return min(n_results * _COUNTS_BYTES, _COPIES_OF_A_LOAD * self.load_bytes) * self.has_text
+        counts = min(self.n_results * _COUNTS_BYTES, _COPIES_OF_A_LOAD * self.load_bytes)
+        return counts * self.has_text
+
+    @property
+    def class_bytes(self) -> int:
+        """What the submitting process needs for the classes that the tasks find."""
+        found = min(self.n_rows, _MOST_RESULTS * self.n_classes)
+        return _FOUND_CLASS_BYTES * found + _CLASS_BYTES * self.n_classes
 
     @property
     def handle_bytes(self) -> int:

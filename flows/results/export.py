@@ -94,11 +94,14 @@ def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
 
 def _blocks(run: StoredRun, names: list[str], long: bool) -> Iterator[pa.Table]:
     table, sources = run.table, pa.array(run.table.sources)
+    chunk_rows = run.outputs["labels"].chunk_rows  # a whole number of blocks
     for block, (start, size) in enumerate(zip(table.starts, table.sizes, strict=True)):
         positions = np.arange(start, start + size)
         given = table.read(block, [*filter(None, [table.layout.id]), *names])
         ids = given[table.layout.id] if table.layout.id else pa.array(positions)
-        outputs = {name: array[start : start + size] for name, array in run.outputs.items()}
+        if not (at := start % chunk_rows):
+            chunk = {name: one[start : start + chunk_rows] for name, one in run.outputs.items()}
+        outputs = {name: values[at : at + size] for name, values in chunk.items()}
         rows, results = _long(outputs) if long else (None, _wide(outputs))
         results = _with_names(results, run.names)
         carried = {"source": sources.take(table.source_of(positions))} if len(sources) > 1 else {}

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from swarmcluster.flows.job import Job
-from swarmcluster.flows.parts import (
+from swarmcluster.flows.declared import (
     Changes,
     Digest,
     Kind,
-    Parts,
     PreparationSummary,
     Record,
     Scores,
@@ -19,6 +17,8 @@ from swarmcluster.flows.parts import (
     Topics,
     Transform,
 )
+from swarmcluster.flows.job import Job
+from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.results.profiles import profile_frame
 from swarmcluster.flows.results.verdict import Verdict, verdict
 from swarmcluster.storage.errors import InputError, StoreError

@@ -6,7 +6,7 @@ from typing import Any
 
 from dask.utils import format_bytes
 
-from swarmcluster.flows.parts import Changes
+from swarmcluster.flows.declared import Changes
 from swarmcluster.flows.resources.budget import Budget
 from swarmcluster.flows.resources.notices import printable
 from swarmcluster.flows.results.stored_run import StoredRun

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from swarmcluster.flows.parts import Scores, Space, Topics
+from swarmcluster.flows.declared import Scores, Space, Topics
 from swarmcluster.flows.results.measures import Measures
 
 

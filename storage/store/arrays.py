@@ -163,6 +163,23 @@ class StoredArray:
             yield number, values.reshape(self.chunk_rows, *self.shape[1:])
 
 
+@dataclass(frozen=True)
+class StoredRange:
+    """Consecutive rows of a stored array."""
+
+    array: StoredArray
+    start: int
+    stop: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.stop - self.start, *self.array.shape[1:])
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        start, stop, _ = rows.indices(self.stop - self.start)
+        return self.array[self.start + start : self.start + stop]
+
+
 def _checksum(data: Array) -> bytes:
     return int(google_crc32c.value(data)).to_bytes(_CHECKSUM_BYTES, "little")
 

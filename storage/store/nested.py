@@ -21,7 +21,7 @@ import numpy as np
 from swarmcluster.storage import files, write_behind
 from swarmcluster.storage.errors import DamageError
 from swarmcluster.storage.store import arrays
-from swarmcluster.storage.store.arrays import Array, StoredArray, StoredSparse
+from swarmcluster.storage.store.arrays import Array, StoredArray, StoredRange, StoredSparse
 
 PIECES = "pieces"
 """The folder of a home that holds what handles point to, as `name/block`."""
@@ -104,6 +104,9 @@ class _Writer:
         if isinstance(value, StoredArray):
             layout = [value.shape, value.dtype, value.chunk_rows, value.stamp]
             return {_KIND: "piece", "at": self._path_in_home(value.url), "layout": layout}
+        if isinstance(value, StoredRange):
+            rows = [value.start, value.stop]
+            return {_KIND: "range", "of": self.encode(value.array, path), "rows": rows}
         if isinstance(value, StoredSparse):
             return {_KIND: "sparse piece", "at": self._path_in_home(value.url)}
         if isinstance(value, np.ndarray) and (inline := self._inline(value)):
@@ -164,6 +167,8 @@ def _decode(outline: Any, url: str, home: str) -> Any:
         case "piece":
             shape, *layout = outline["layout"]
             return StoredArray(f"{home}/{outline['at']}", tuple(shape), *layout)
+        case "range":
+            return StoredRange(_decode(outline["of"], url, home), *outline["rows"])
         case "inline":
             dtype = np.dtype(outline["dtype"])
             values = np.frombuffer(base64.b64decode(outline["data"]), dtype.newbyteorder("<"))

@@ -4,19 +4,23 @@ import operator
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
+
 from swarmcluster.storage import files, write_behind
 from swarmcluster.storage.store import arrays, nested
-from swarmcluster.storage.store.arrays import StoredArray, StoredSparse
+from swarmcluster.storage.store.arrays import StoredArray, StoredRange, StoredSparse
 
 CHECKPOINTS = "checkpoints"
+_SMALL_BYTES = 2**19
 
 
 @dataclass(frozen=True)
 class StoreWorkspace:
-    """Each block is an array of its own, so blocks may differ in length and share no chunk."""
+    """Blocks may differ in length, and those of two tasks share no chunk."""
 
     home: str  # a generation
     scope: str = ""  # a prefix that keeps apart stages that use the same names
@@ -27,6 +31,16 @@ class StoreWorkspace:
         if hasattr(values, "tocsr"):
             return arrays.write_sparse(url, values)
         return arrays.write_chunks(url, values)
+
+    def write_many(self, name: str, first: int, blocks: list[Any]) -> list[Any]:
+        """In an object store, where each costs a request, small blocks are one array."""
+        kinds = {(type(one), one.dtype, one.shape[1:]) for one in blocks}
+        is_alike = len(kinds) == 1 < len(blocks) and isinstance(blocks[0], np.ndarray)
+        if files.is_local(self.home) or not is_alike or blocks[0].nbytes > _SMALL_BYTES:
+            return [self.write(name, first + i, one) for i, one in enumerate(blocks)]
+        url = f"{self._url(nested.PIECES, name)}/{first}"
+        whole = arrays.write_chunks(url, np.concatenate(blocks))
+        return [StoredRange(whole, *ends) for ends in pairwise([0, *accumulate(map(len, blocks))])]
 
     def discard(self, name: str) -> None:
         """Free all blocks of a name."""

@@ -31,7 +31,7 @@ from swarmcluster.storage.table.portions import Portion, divide
 from swarmcluster.storage.table.reading import SAMPLE_ROWS, FirstLook
 from swarmcluster.storage.table.sizes import NeedsShorterBlocks
 from swarmcluster.storage.table.stored import Table, TableRecord
-from swarmcluster.storage.table.tally import Tally, check_levels
+from swarmcluster.storage.table.tally import MOST_CLASSES, Tally, check_levels
 from swarmcluster.storage.table.writer import BadCell, BlockWriter, NeedsFloat64
 from swarmcluster.storage.wording import listed
 
@@ -40,6 +40,7 @@ _MOST_NOTICES = 8  # a thousand files may each have the same one
 _WORK = "work"  # the folder of the fragments and checkpoints, within the unfinished table
 _FIRST_WAVE = 64  # of tasks. Each further wave is twice as large, and a fault ends the reading
 _BLOCKS_A_JOIN = 8
+_FEW_CLASSES = 0.05  # for each of the first rows
 
 
 def _one_by_one(
@@ -67,6 +68,7 @@ class Probe:
     width: int  # of a row once categories are encoded; 0 for text
     table_bytes: int
     load_bytes: int  # the part of those that is not features
+    n_classes: int  # of the truth; an estimate
     look: FirstLook
 
 
@@ -85,7 +87,16 @@ def probe(inputs: Sequence[str], options: InputOptions, like: Layout | None = No
     numbers = bool(layout.weight) + len(layout.described_numbers)
     size = load + look.n_rows * (row_bytes + 16 * bool(layout.id) + 8 * numbers)
     width = _encoded_width(layout, look.sample)
-    return Probe(layout, look.n_rows, look.exact, width, size, load, look)
+    return Probe(layout, look.n_rows, look.exact, width, size, load, _n_classes(layout, look), look)
+
+
+def _n_classes(layout: Layout, look: FirstLook) -> int:
+    """If many of the first rows bring a new class, the other rows are taken to do the same."""
+    if (column := look.sample.get(layout.truth or "")) is None:
+        return 0
+    seen = len(pc.unique(values.to_classes(column, layout.truth_separator)[1]))
+    grows = seen > _FEW_CLASSES * len(column)
+    return min(seen * look.n_rows // len(column), MOST_CLASSES) if grows else seen
 
 
 def ingest(

@@ -230,12 +230,22 @@ def _strings(pack: StoredArray, name: str) -> Array:
 def _codes(pack: StoredArray, name: str, separator: str | None, levels: StoredArray) -> Array:
     column = _unpack(pack)[name]
     rows, classes = values.to_classes(column, separator)
-    found = pc.index_in(classes, pa.array(levels[:], pa.string()))
-    rows = rows[found.is_valid().to_numpy(zero_copy_only=False)]  # the others are words for a gap
+    found = _places_in(levels, classes)
+    rows, found = rows[found >= 0], found[found >= 0]  # the others are words for a gap
     places = np.arange(len(rows)) - np.searchsorted(rows, rows)
     codes = np.full((len(column), places.max(initial=0) + 1), -1, np.int32)
-    codes[rows, places] = found.drop_null().to_numpy()
+    codes[rows, places] = found
     return codes
+
+
+def _places_in(levels: StoredArray, classes: pa.Array) -> Array:
+    """Each class's place, or −1. There may be a million levels, so they are read by chunk."""
+    places = np.full(len(classes), -1, np.int32)
+    for start in range(0, len(levels), levels.chunk_rows):
+        chunk = pa.array(levels[start : start + levels.chunk_rows], pa.string())
+        within = pc.index_in(classes, chunk).fill_null(-1).to_numpy()
+        places[within >= 0] = start + within[within >= 0]
+    return places
 
 
 def _column(x: Array, kind: str, field: pa.Field, as_nan: bool) -> pa.Array:

@@ -37,6 +37,18 @@ def test_sums_merge_in_one_order_whatever_runs_them():
     assert results[1][1] == list(range(2000))
 
 
+def weighted_sum(block, factors):
+    return float(block.x.sum() * factors.sum())
+
+
+def test_a_large_argument_is_in_the_graph_once(on_workers):
+    rows, factors = Rows.of(np.split(np.ones((100, 1)), 100)), np.ones(2**17)
+    tasks = rows.tasks(print, passes.block_groups(100), factors)
+    assert len({need.key for one in tasks for need in one.needs}) == 1
+    with on_workers():
+        assert passes.reduce_blocks("summing", rows, weighted_sum, factors) == 100 * 2**17
+
+
 def test_progress_reaches_its_total(on_workers):
     def heard():
         calls = []

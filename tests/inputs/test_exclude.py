@@ -6,11 +6,13 @@ from pathlib import Path
 import anndata
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from input_forms import customers
 
 from swarmcluster import cluster
 from swarmcluster.flows.export import export
+from swarmcluster.flows.frames import spool
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.annotated import using_anndata
 
@@ -28,6 +30,12 @@ def leaks(*places):
     held = [path for path in paths if path.is_file()]
     assert held
     return [path for path in held if b"SECRET" in path.read_bytes()]
+
+
+def test_a_frames_temporary_file_holds_no_excluded_value(tmp_path):
+    for data in (PEOPLE, pa.table(PEOPLE)):
+        spool(data, str(tmp_path), exclude="SSN")
+        assert not leaks(tmp_path)
 
 
 def test_a_run_and_its_prediction_hold_no_excluded_value():

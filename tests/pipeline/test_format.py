@@ -10,8 +10,8 @@ from documents import documents
 from samples import blobs
 
 from swarmcluster import FuzzyCMeans, open_run
+from swarmcluster.flows.declared import Numbering
 from swarmcluster.flows.methods import METHODS, estimator_class
-from swarmcluster.flows.parts import Numbering
 from swarmcluster.storage.store.arrays import read_attributes
 from swarmcluster.storage.table.stored import TableRecord
 

@@ -9,11 +9,15 @@ import pytest
 from samples import blobs
 
 from benchmarks.processes import command as measured
-from swarmcluster.flows.job import Job
+from swarmcluster import open_run
+from swarmcluster.clustering.core.progress import watched_by
+from swarmcluster.flows import Job, run_job
+from swarmcluster.flows.describe import score
 from swarmcluster.flows.methods import METHODS
 from swarmcluster.flows.pipeline import dry_run
 from swarmcluster.flows.results.summary import budget_as_json
 from swarmcluster.storage import files
+from swarmcluster.storage.errors import StoreError
 
 CASES = [*((method, "threads") for method in METHODS), ("ant", "processes")]
 
@@ -28,6 +32,31 @@ def test_the_estimate_bounds_the_peak_and_is_not_far_above_it(method, scheduler)
     assert run.driver_peak <= estimate["driver_memory"] <= 3 * run.driver_peak
     if scheduler == "processes":
         assert run.worker_peak <= estimate["worker_memory"] <= 3 * run.worker_peak
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps a process's true peak")
+def test_the_estimate_holds_for_very_many_classes():
+    n = 600_000
+    columns = {"x": blobs(n, 2)[0][:, 0], "class": [f"class {i // 2}" for i in range(n)]}
+    pq.write_table(pa.table(columns), "x.parquet")
+    settings = {"method": "fuzzy", "k": 3, "workers": 1, "truth": "class"}
+    estimate = budget_as_json(dry_run(Job(inputs="x.parquet", output="run.zarr", **settings)))
+    line = "run x.parquet -o run.zarr --method fuzzy -k 3 --workers 1 --truth class --json"
+    run = measured(*line.split())
+    assert run.driver_peak <= estimate["driver_memory"]
+    assert open_run("run.zarr").metrics["bcubed_recall"] >= 0.5
+
+
+def test_a_job_that_finds_too_many_clusters_stops_and_resumes(monkeypatch):
+    np.save("x.npy", blobs(30_000, 3, 3)[0])
+    job = Job(inputs="x.npy", output="run.zarr", method="ant", workers=1, memory_limit="1GB")
+    monkeypatch.setattr(score, "_LIKELY_CLUSTERS", 0)
+    monkeypatch.setattr(score, "_SUM_BYTES", 2**19)
+    with pytest.raises(StoreError, match=r"3 clusters were found.*score stage.*work is kept"):
+        run_job(job)
+    with watched_by((heard := []).append):
+        assert run_job(job.model_copy(update={"memory_limit": None})).labels.max() == 2
+    assert {one[0] for one in heard} & {"graph", "score"} == {"score"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps a process's true peak")

@@ -31,6 +31,16 @@ def test_every_kind_of_value_comes_back(generation):
     assert [type(value) for value in back["scalars"]] == [np.float32, np.int64, np.bool_]
 
 
+def test_small_blocks_share_an_object_in_an_object_store(tmp_path):
+    workspace = Generation(f"local://{tmp_path}/one").workspace()
+    blocks = [np.arange(n) + n for n in (3, 1, 4)]
+    workspace.save("state", workspace.write_many("small", 5, blocks))
+    pieces = workspace.load("state")
+    np.testing.assert_equal([piece[:] for piece in pieces], blocks)
+    assert pieces[2][1:9].tolist() == [5, 6, 7]
+    assert len([*tmp_path.glob("one/pieces/small/*/c.*")]) == 1
+
+
 def test_an_object_is_refused_not_pickled(generation):
     with pytest.raises(TypeError, match=r"a\.0 is a set"):
         generation.save("nested", {"a": [{1}]})

@@ -94,7 +94,8 @@ def cluster_map(found: Findings) -> Figure:
         ax.scatter(*xy[labels < 0].T, color=NOISE, label="Noise", **dots)
         ax.legend(loc="best")
     for cluster in shown:
-        own = xy[labels == cluster.label]
+        if not len(own := xy[labels == cluster.label]):  # of very many, not all are sampled
+            continue
         ax.scatter(*own.T, color=cluster.colour, alpha=0.8, **dots)
         # On a row, since the middle of a ring is not in it; beside it, to hide no small cluster.
         middle = own[np.square(own - np.median(own, axis=0)).sum(axis=1).argmin()]
