@@ -43,7 +43,7 @@ _LIKELY_DESCRIBED = 1000  # values of described columns, and files
 # Half of the map's rows are shared out by size and half equally, so that small clusters show.
 # Rows that need no embedding cost nothing to draw, so a flat map gets more.
 _MAP_ROWS, _FLAT_MAP_ROWS, _FEWEST_ON_MAP = 1400, 5000, 8
-_MAP_DIMENSIONS, _MAPPED_CLUSTERS = 32, 1000  # only the largest clusters are drawn
+_MAP_DIMENSIONS, _MAPPED_CLUSTERS = 32, 500  # of the largest, and as many of the smallest
 
 
 def run(plan: Plan, parts: Parts) -> None:
@@ -66,7 +66,7 @@ def cost(work: Workload) -> Cost:
     scoring = work.reduction_bytes + sample + sums
     results = work.n_results * k * work.dense_width * _MOMENT_BYTES + work.class_bytes
     driver = work.fit.driver + SAMPLE_BYTES + scoring + sample + results
-    return Cost(work.block_bytes + SAMPLE_BYTES // 2 + scoring, driver, disk=MB + sums)
+    return Cost(work.block_bytes + scoring, driver, disk=MB + sums)
 
 
 def score(
@@ -168,7 +168,8 @@ def _map_sample(
     budget = _FLAT_MAP_ROWS if sample.x.shape[1] <= 2 or is_globe else _MAP_ROWS
     quota = budget / 2 * (sizes / sizes.sum() + 1 / np.count_nonzero(sizes))
     quota = quota.clip(_FEWEST_ON_MAP)
-    quota[np.argsort(-sizes, kind="stable")[_MAPPED_CLUSTERS:]] = 0
+    by_size = np.argsort(-sizes[:-1], kind="stable")[: np.count_nonzero(sizes[:-1])]
+    quota[by_size[_MAPPED_CLUSTERS:-_MAPPED_CLUSTERS]] = 0
     shown = sample.ranks() < quota[sample.labels]
     x, labels = sample.x[shown], sample.labels[shown]
     plain = in_units is not None and _only_rescaled(in_units[shown], x)
