@@ -38,7 +38,7 @@ class Separation:
     def _distances(self) -> Array:
         distances = np.sqrt(squared_distances(self.x[self._few], self.x[self._few]))
         np.fill_diagonal(distances, 0)
-        return np.asarray(distances)
+        return np.asarray(distances, np.float64)  # or every silhouette would convert them
 
     def shares(self, labels: Array) -> Array:
         """Each cluster's share of the weight, largest first."""

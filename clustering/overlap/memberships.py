@@ -27,7 +27,7 @@ _DEVIATIONS, _MAD_TO_DEVIATION, _ROWS_FOR_BAR = 4, 1.4826, 4096
 # For words, a resemblance of 1 is this multiple of a typical member's cosine. On news, most of the
 # stories that a lower bar would add have only one topic.
 _CLOSER = 1.2
-_MOST_OPPOSED = -0.5  # short texts are taken about their mean, which gives three topics this cosine
+_MOST_OPPOSED = -0.5  # smoothing takes part of the mean out of short texts, so topics can oppose
 
 
 class Topics(NamedTuple):
