@@ -36,6 +36,7 @@ from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Prefixed, Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.index import Index, IndexView, build_index
+from swarmcluster.clustering.neighbors.scan import query_bytes
 from swarmcluster.clustering.neighbors.search import Graph, build_graph, search_bytes
 
 T = TypeVar("T")
@@ -326,6 +327,10 @@ class AntClustering(AntModel, Clusterer):
             driver=4 * n + sample + 2**24,
             disk=n * (_GRAPHS * (8 * width + 8 * k + 40) + scratch) + 16 * n_rows,
         )
+
+    @staticmethod
+    def labelling_bytes(n_rows: int, width: int) -> int:
+        return query_bytes(n_rows, width)
 
     def _check_params(self) -> None:
         check_cluster_count(self.n_clusters, _MOST_CLUSTERS)

@@ -213,6 +213,11 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         scores = silhouette_samples(x[counted], labels[counted], metric=metric)
         return float(np.average(scores, weights=w[counted]))
 
+    @staticmethod
+    def labelling_bytes(n_rows: int, width: int) -> int:
+        """What a task needs for so many new rows, beside a block and the model's own `cost`."""
+        return 0
+
     def _by_block(self, x: Any, function: Callable[..., dict[str, Array]], *arguments: Any) -> Any:
         """The one array that a pass gives for the caller's rows; NaN for those set aside."""
         given = self._prepare(x, None, fitting=False)

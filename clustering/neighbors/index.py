@@ -16,6 +16,7 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.partitions import (
     PlaneTree,
     Routes,
+    batches_of,
     discard_shuffle,
     fit_partition_tree,
     merge_equal_rows,
@@ -96,8 +97,10 @@ class IndexView(NamedTuple):
 def build_index(rows: Rows, workspace: Workspace, seed: int, *, distinct: bool) -> Index:
     """Store the rows by cell. If `distinct`, equal rows become one node, their weights summed."""
     tree = fit_partition_tree(rows, seed, distinct=distinct)
-    routes, arrivals = send_to_partitions(rows, tree, workspace, "index", distinct=distinct)
-    tasks = [task(_store_cells, inbox, workspace, p, seed) for p, inbox in enumerate(arrivals)]
+    routes, arrivals = send_to_partitions(
+        rows, batches_of(rows), tree, workspace, "index", distinct=distinct
+    )
+    tasks = [task(_store_cells, inbox, workspace, p, seed) for p, inbox in arrivals]
     parts = run_tasks("forming cells", tasks)
     discard_shuffle(workspace, "index")
 

@@ -107,26 +107,51 @@ def _plane(x: Array, tiebreaks: Array, share_below: float, rng: np.random.Genera
     return np.array([*direction, scale, np.quantile(heights + scale * tiebreaks, share_below)])
 
 
+def batches_of(rows: Rows) -> list[range]:
+    """The consecutive blocks that one task sorts."""
+    step = max(1, min(partition_rows(rows.width), len(rows) // 4) // max(rows.sizes))
+    numbers = range(len(rows.sizes))
+    return [numbers[first : first + step] for first in numbers[::step]]
+
+
 def send_to_partitions(
-    rows: Rows, tree: PlaneTree, workspace: Workspace, name: str, *, distinct: bool
-) -> tuple[Routes, list[Inbox]]:
+    rows: Rows,
+    batches: list[range],
+    tree: PlaneTree,
+    workspace: Workspace,
+    name: str,
+    *,
+    distinct: bool,
+    most_rows: int | None = None,
+) -> tuple[Routes, list[tuple[int, Inbox]]]:
     """Send each row to its partition's inbox. The caller must then set `routes["nodes"]`.
 
     An inbox has `x`, and either `w` (if `distinct`, with a batch's equal rows merged) or `row`.
+    A partition that gets over `most_rows` has several inboxes. Each comes with its partition.
     """
-    step = max(1, min(partition_rows(rows.width), len(rows) // 4) // max(rows.sizes))
-    numbers = range(len(rows.sizes))
-    batches = [numbers[first : first + step] for first in numbers[::step]]
     arguments = (tree, len(rows), workspace, name, distinct)
     results = run_tasks("partitioning rows", rows.tasks(_sort_batch, batches, *arguments))
     outboxes, places = zip(*results, strict=True)
+    starts, partitions = _divided(np.array([box.starts for box in outboxes]), most_rows)
+    outboxes = tuple(box._replace(starts=own) for box, own in zip(outboxes, starts, strict=True))
     routes = Routes(
         block_sizes=[[rows.sizes[number] for number in batch] for batch in batches],
-        starts=np.array([box.starts for box in outboxes]),
+        starts=starts,
         places=list(places),
         nodes=[],
     )
-    return routes, [inbox(outboxes, p) for p in range(len(tree["planes"]) + 1)]
+    return routes, [(partition, inbox(outboxes, i)) for i, partition in enumerate(partitions)]
+
+
+def _divided(starts: Array, most_rows: int | None) -> tuple[Array, list[int]]:
+    """`starts` for inboxes of whole batches' rows, under `most_rows` but for the last batch's."""
+    columns, partitions = [np.zeros(len(starts), starts.dtype)], []
+    for partition, counts in enumerate(np.diff(starts, axis=1).T):
+        inboxes = (counts.cumsum() - counts) // (most_rows or counts.sum() + 1)
+        for one in np.unique(inboxes[counts > 0] if counts.any() else 0):
+            columns.append(counts * (inboxes == one))
+            partitions.append(partition)
+    return np.cumsum(columns, axis=0, dtype=starts.dtype).T, partitions
 
 
 def _sort_batch(

@@ -10,14 +10,16 @@ import numpy as np
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.shuffle import Inbox
 from swarmcluster.clustering.core.tasks import run_tasks, task
-from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.core.workspace import Piece, Prefixed, Workspace
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.index import Index, IndexView
 from swarmcluster.clustering.neighbors.list_kernels import drop_self, empty_lists
 from swarmcluster.clustering.neighbors.partitions import (
+    batches_of,
     discard_shuffle,
+    partition_rows,
     send_to_partitions,
     to_row_order,
 )
@@ -30,6 +32,9 @@ from swarmcluster.clustering.neighbors.scan_kernels import (
     scan,
 )
 
+_QUERY_BYTES = 400  # of a row: its neighbours, their votes and its outputs
+_BATCHES_A_ROUND = 256  # since the routes of a round take room for each batch and inbox
+
 
 def scan_for_nodes(view: IndexView, partition: int, k: int) -> tuple[Array, Array]:
     """The ids and distances, both (nodes, k), of each node's exact nearest neighbours."""
@@ -38,6 +43,11 @@ def scan_for_nodes(view: IndexView, partition: int, k: int) -> tuple[Array, Arra
     queries = Queries(own.x, view.cell_offsets(partition), homes, *lists)
     _search(queries, view, _cells(view), partition, own, np.inf)
     return drop_self(queries.best, queries.ids, own.ids, k)
+
+
+def query_bytes(n: int, width: int) -> int:
+    """The most that a task of `query` holds of n rows, beside the index, for a few neighbours."""
+    return min(n, 2 * partition_rows(width)) * (3 * 4 * width + _QUERY_BYTES)
 
 
 def query(
@@ -52,20 +62,42 @@ def query(
 
     A row that the index holds always finds itself first.
     """
-    routes, arrivals = send_to_partitions(rows, index["tree"], workspace, "query", distinct=True)
+    batches, outputs = batches_of(rows), Columns()
+    for first in range(0, len(batches), _BATCHES_A_ROUND):
+        some, own = batches[first:][:_BATCHES_A_ROUND], Prefixed(workspace, f"round{first}")
+        for key, pieces in _query_batches(index, rows, some, k, margin, own, to_outputs).items():
+            outputs.setdefault(key, []).extend(pieces)
+    return outputs
+
+
+def _query_batches(
+    index: Index,
+    rows: Rows,
+    batches: list[range],
+    k: int,
+    margin: float | None,
+    workspace: Workspace,
+    to_outputs: Callable[[Array, Array], dict[str, Array]],
+) -> Columns:
+    most = partition_rows(rows.width)  # a small index may be asked about any number of rows
+    routes, arrivals = send_to_partitions(
+        rows, batches, index["tree"], workspace, "query", distinct=True, most_rows=most
+    )
     view, limit = IndexView.of(index), np.inf if margin is None else margin
     tasks = [
-        task(_answer, view, p, a, k, limit, workspace, to_outputs) for p, a in enumerate(arrivals)
+        task(_answer, view, number, *arrived, k, limit, workspace, to_outputs)
+        for number, arrived in enumerate(arrivals)
     ]
     answers, nodes = zip(*run_tasks("finding neighbours", tasks), strict=True)
     discard_shuffle(workspace, "query")
     routes["nodes"] = list(nodes)
-    by_partition = {key: [answer[key] for answer in answers] for key in answers[0]}
-    return to_row_order(routes, by_partition, workspace, "query")
+    by_inbox = {key: [answer[key] for answer in answers] for key in answers[0]}
+    return to_row_order(routes, by_inbox, workspace, "query")
 
 
 def _answer(
     view: IndexView,
+    number: int,
     partition: int,
     received: Inbox,
     k: int,
@@ -73,7 +105,7 @@ def _answer(
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> tuple[dict[str, Piece], Piece]:
-    """The outputs for a partition's arrivals, sorted by cell, and each arrival's place in them."""
+    """The outputs for an inbox's arrivals, sorted by cell, and each arrival's place in them."""
     x, cells, inside = received.read("x"), _cells(view), view.cell_range(partition)
     order, places, starts = group(nearest(x, cells.centres[inside])[0], len(inside))
     x, used = x.take(order, axis=0), np.flatnonzero(np.diff(starts))
@@ -84,8 +116,8 @@ def _answer(
 
     answers = to_outputs(lists.ids[:, :k], np.sqrt(lists.best[:, :k]))
     return (
-        {key: workspace.write(f"query.answers.{key}", partition, v) for key, v in answers.items()},
-        workspace.write("query.nodes", partition, places),
+        {key: workspace.write(f"query.answers.{key}", number, v) for key, v in answers.items()},
+        workspace.write("query.nodes", number, places),
     )
 
 

@@ -11,7 +11,7 @@ from swarmcluster.clustering.core.passes import block_groups
 from swarmcluster.clustering.core.rows import rows_per_block
 from swarmcluster.clustering.core.tasks import active_client
 from swarmcluster.flows.encoder.encode import model_bytes
-from swarmcluster.flows.methods import AUTO, FOR_TOPICS
+from swarmcluster.flows.methods import AUTO, FOR_TOPICS, estimator_class
 from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.storage.table.sizes import MOST_LOAD
@@ -119,7 +119,10 @@ class Workload:
         Raises DataError if a method cannot take so many rows, or so few.
         """
         if self.plan.model is not None and not self.plan.fits:
-            return Cost(**Parts(self.plan.model).cost)
+            model = Parts(self.plan.model)
+            own, method = Cost(**model.cost), estimator_class(model.choice["method"])
+            n_new = self.n_rows * (self.plan.kind == "predict")
+            return own._replace(task=own.task + method.labelling_bytes(n_new, self.width))
         return Cost(*map(max, zip(*map(self._cost_of, self._estimators), strict=True)))
 
     def sample_fit(self, n_rows: int) -> int:

@@ -177,6 +177,22 @@ def test_new_rows_find_their_neighbours_and_old_ones_themselves(
     assert np.mean(distances[7000:] <= limits * (1 + 1e-5)) >= 0.94
 
 
+def test_a_small_index_answers_many_rows_a_few_at_a_time(monkeypatch, small_blocks):
+    monkeypatch.setattr(partitions, "_MOST_ROWS", 600)
+    monkeypatch.setattr(scan, "_BATCHES_A_ROUND", 7)
+    x, workspace, asked = np.random.default_rng(0).random((9000, 3), "f4"), MemoryWorkspace(), []
+    x[3000:6000] *= 0.1  # these all go to one partition
+    index = build_index(as_rows(x[:1000]), workspace, 0, distinct=True)
+
+    def nearest(_, distances):
+        asked.append(len(distances))
+        return {"distance": distances[:, 0]}
+
+    found = scan.query(index, as_rows(x), 5, None, workspace, nearest)["distance"]
+    np.testing.assert_allclose(np.concatenate(found), cdist(x, x[:1000]).min(axis=1), atol=1e-6)
+    assert max(asked) <= 2 * 600
+
+
 @pytest.mark.parametrize(("width", "k"), [(8, 15), (8, 40), (300, 15)])
 def test_no_task_takes_more_than_search_bytes(monkeypatch, approximate, small_blocks, width, k):
     monkeypatch.setattr(partitions, "_MOST_ROWS", 2500)
