@@ -15,7 +15,7 @@ from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.annotated import PCA, X, using_anndata
-from swarmcluster.storage.readers.names import distinct_names, match_names
+from swarmcluster.storage.readers.names import distinct_names, excluded_among
 
 
 class Spooled(NamedTuple):
@@ -63,7 +63,7 @@ def _spool_anndata(data: Any, folder: str, options: InputOptions) -> str:
     named = options.columns or []
     with using_anndata() as anndata, h5py.File(path, "w") as root:
         obs = {str(name).replace("/", "_"): _as_obs(one) for name, one in data.obs.items()}
-        obs |= dict.fromkeys(match_names(obs, options.exclude), np.nan)
+        obs |= dict.fromkeys(excluded_among([*obs], options.exclude, nested=False), np.nan)
         obsm = {
             name: np.asarray(one) if isinstance(one, pd.DataFrame) else one
             for name, one in data.obsm.items()
@@ -105,7 +105,7 @@ def _spool_frames(frames: Iterable[pd.DataFrame], folder: str, exclude: list[str
 
 def _write(table: pa.Table, path: str, exclude: list[str]) -> None:
     """Of an excluded column, only the name reaches the disk."""
-    hidden = match_names(table.column_names, exclude)
+    hidden = excluded_among(table.column_names, exclude, nested=True)
     for place, name in enumerate(table.column_names):
         if name in hidden:
             table = table.set_column(place, name, pa.nulls(len(table), table[place].type))

@@ -69,7 +69,8 @@ def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Generation:
                 return done
             resumed = runs.unfinished(job.output, plan.key())
             generation = resumed or writer.begin(plan.record())
-            writer.enter(generation)
+            if resumed:
+                writer.enter(resumed)
             try:
                 with schedulers.computing(budget, cluster, generation):
                     _run_stages(budget, cluster, generation, writer, runner)

@@ -58,9 +58,8 @@ def coarsen(walk: Walk, labels: Array, resolution: float, rng: np.random.Generat
     """
     flows = walk.between(labels)[0].tocoo()
     weights = bincount(labels, walk.weights, flows.shape[0])
-    flows.data[
-        flows.data < _LEAST_CROSSING * np.minimum(weights[flows.row], weights[flows.col])
-    ] = 0
+    lighter = np.minimum(weights[flows.row], weights[flows.col])
+    flows.data[flows.data < _LEAST_CROSSING * lighter] = 0
     return _louvain(flows.tocsr(), weights, resolution / weights.sum(), rng)
 
 

@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 # So many tasks' results are merged by one further task, to spare the submitting process.
 _FAN_IN = 16
+MOST_UNMERGED = 4 * _FAN_IN
+"""The submitting process takes up to so many tasks' results as they are."""
 _HELD_BYTES = 2**22  # of results, so that small ones are written together
 
 
@@ -52,7 +54,7 @@ def reduce_blocks(
 ) -> T:
     """`function`'s results for all blocks, combined in a fixed order."""
     tasks = rows.tasks(_fold, block_groups(len(rows.sizes)), function, arguments, combine)
-    if len(tasks) > 4 * _FAN_IN:
+    if len(tasks) > MOST_UNMERGED:
         batches = [tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN)]
         tasks = [task(_merge, combine, needs=batch) for batch in batches]
     results: list[T] = run_tasks(step, tasks)

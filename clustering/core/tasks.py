@@ -106,9 +106,16 @@ def task(function: Callable[..., Any], *arguments: Any, needs: Sequence[Delayed]
     return _Task(plain, needs)
 
 
+class _Shared(Delayed):
+    """It has no say in where the tasks that need it run."""
+
+    __slots__ = ()
+
+
 def shared(value: Any) -> Delayed:
     """A value for many tasks to need, which then travels once to each worker and not with each."""
-    return delayed(partial(_shared, value), pure=False)()  # type: ignore[no-any-return]
+    plain = delayed(partial(_shared, value), pure=False)()
+    return _Shared(plain.key, plain.dask)  # type: ignore[no-untyped-call]
 
 
 def _shared(value: T) -> T:
@@ -254,7 +261,7 @@ def _first_keys(tasks: Sequence[Delayed]) -> Iterator[Any]:
     """Our tasks that need no other, in order. Dask sends the rest to where their inputs are."""
     for one in tasks:
         if isinstance(one, _Task):
-            inputs = [need for need in one.needs if not str(need.key).startswith("_shared-")]
+            inputs = [need for need in one.needs if not isinstance(need, _Shared)]
             yield from _first_keys(inputs) if inputs else [one.key]
 
 

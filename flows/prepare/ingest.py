@@ -66,16 +66,35 @@ def measure_input(plan: Plan) -> Workload:
     if plan.model is not None and plan.kind != "predict":
         table = Parts(plan.model).table
         reduced = table.sparse or table.layout.by_words
-        sizes = files.size(table.url), table.load, bool(table.texts), 0
-        return Workload(plan, table.n_rows, True, table.width, reduced, *sizes, len(table.classes))
+        return Workload(
+            plan,
+            table.n_rows,
+            exact=True,
+            table_width=table.width,
+            reduced=reduced,
+            table_bytes=files.size(table.url),
+            load_bytes=table.load,
+            has_text=bool(table.texts),
+            n_classes=len(table.classes),
+        )
     found = probe(plan.job.inputs, *_how_to_read(plan))
     _LOOKS.clear()
     _LOOKS[plan.key()] = found.look
     if plan.model is None:
         check_options(found.layout, plan.job, plan.encoder)
     reduced = found.layout.sparse or found.layout.by_words
-    sizes = found.table_bytes, found.load_bytes, bool(found.layout.text), found.look.held_bytes
-    return Workload(plan, found.n_rows, found.exact, found.width, reduced, *sizes, found.n_classes)
+    return Workload(
+        plan,
+        found.n_rows,
+        exact=found.exact,
+        table_width=found.width,
+        reduced=reduced,
+        table_bytes=found.table_bytes,
+        load_bytes=found.load_bytes,
+        has_text=bool(found.layout.text),
+        held_bytes=found.look.held_bytes,
+        n_classes=found.n_classes,
+    )
 
 
 def _rows_per_block(plan: Plan, width: int) -> int:

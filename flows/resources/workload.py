@@ -7,7 +7,7 @@ from functools import cached_property
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
-from swarmcluster.clustering.core.passes import block_groups
+from swarmcluster.clustering.core.passes import MOST_UNMERGED, block_groups
 from swarmcluster.clustering.core.rows import rows_per_block
 from swarmcluster.clustering.core.tasks import active_client
 from swarmcluster.flows.encoder.encode import model_bytes
@@ -28,7 +28,7 @@ _USUAL_LOAD = 4 * MB
 # Text is split into terms. Where it is reduced, that is done in the room for the reduction.
 _COPIES_OF_A_LOAD, _COPIES_OF_TEXT = 6, 24
 _CLASS_BYTES, _FOUND_CLASS_BYTES = 120, 100  # for each class, and for each task that meets it
-_COUNTS_BYTES, _MOST_RESULTS = 10 * MB, 64  # of one task, and how many of those are held
+_COUNTS_BYTES = 10 * MB  # of one task
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Workload:
     @property
     def n_results(self) -> int:
         """How many tasks' results of one pass the submitting process holds."""
-        return min(len(block_groups(self.n_blocks + 1)), _MOST_RESULTS)
+        return min(len(block_groups(self.n_blocks + 1)), MOST_UNMERGED)
 
     @property
     def counting_bytes(self) -> int:
@@ -90,7 +90,7 @@ class Workload:
     @property
     def class_bytes(self) -> int:
         """What the submitting process needs for the classes that the tasks find."""
-        found = min(self.n_rows, _MOST_RESULTS * self.n_classes)
+        found = min(self.n_rows, MOST_UNMERGED * self.n_classes)
         return _FOUND_CLASS_BYTES * found + _CLASS_BYTES * self.n_classes
 
     @property

@@ -16,7 +16,7 @@ from swarmcluster.storage.audience import EVERYONE, Audience
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.export import ANNDATA, STANDARD_OUTPUT, check_target, write_tables
 from swarmcluster.storage.store.arrays import Array
-from swarmcluster.storage.table.layout import EXCLUDED, find_column
+from swarmcluster.storage.table.layout import find_column
 from swarmcluster.storage.table.stored import Table
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
     known = table.schema.names
     names: list[str] = []
     for name in [asked] if isinstance(asked, str) else asked:
-        if table.layout.left_out.get(name) == EXCLUDED and name not in known:
+        if name in table.excluded:
             raise InputError(f"{name!r} was in --exclude, so the run does not hold it.")
         everything = name == ALL_COLUMNS and name not in known
         names += known if everything else [find_column(name, known, "--columns", "The input")]

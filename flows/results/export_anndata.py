@@ -18,7 +18,6 @@ from swarmcluster.storage.readers.locations import fingerprint, open_readers
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.replacing import replacing_file
 from swarmcluster.storage.table.ingest import ingest
-from swarmcluster.storage.table.layout import EXCLUDED
 from swarmcluster.storage.table.stored import Table
 
 _INSTEAD = "Export to .csv or .parquet instead."
@@ -38,7 +37,7 @@ def export_anndata(run: StoredRun, file: str, audience: Audience) -> list[str]:
         replacing_file(files.absolute(file), audience) as draft,
         annotated.using_anndata() as anndata,
     ):
-        _copy(reader, draft, _excluded(run.table), h5py)
+        _copy(reader, draft, run.table.excluded, h5py)
         with h5py.File(draft, "r+") as root:
             root.attrs[MARK] = True  # AnnData drops it when the file is saved again
             return _add_to_obs(root, _columns(run), anndata)
@@ -87,11 +86,6 @@ def _is_same_block(now: Table, then: Table, block: int) -> bool:
     a, b = now.features[block](), then.features[block]()
     pairs = [(a.indptr, b.indptr), (a.indices, b.indices), (a.data, b.data)] if now.sparse else []
     return all(np.array_equal(*pair, equal_nan=True) for pair in pairs or [(a, b)])
-
-
-def _excluded(table: Table) -> list[str]:
-    reasons = table.layout.left_out
-    return [n for n, why in reasons.items() if why == EXCLUDED and n not in table.schema.names]
 
 
 def _copy(reader: AnnDataReader, path: str, excluded: list[str], h5py: Any) -> None:

@@ -16,7 +16,7 @@ def _split(url: str) -> tuple[str, str, str]:
     if files.is_local(url):
         return "", url, ""
     link = next(link for link in url.split("::") if "://" in link)
-    if link.startswith(("http://", "https://")):
+    if is_web(link):
         link = link.partition("?")[0]
     return url.partition(link)
 

@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
-from swarmcluster.storage.table.layout import Layout
+from swarmcluster.storage.table.layout import EXCLUDED, Layout
 
 FEATURES, SPARSE, WEIGHT, ID, LEVELS = "features", "sparse", "weight", "id", "levels"
 DESCRIBED = "described"
@@ -84,6 +84,12 @@ class Table:
     def schema(self) -> pa.Schema:
         """The input's columns and their types."""
         return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(self._record["schema"])))
+
+    @property
+    def excluded(self) -> list[str]:
+        """The columns that `--exclude` kept out. A run of version 1 holds them all the same."""
+        reasons = self.layout.left_out
+        return [n for n, why in reasons.items() if why == EXCLUDED and n not in self.schema.names]
 
     @cached_property
     def ids(self) -> StoredArray | None:
