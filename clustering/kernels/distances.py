@@ -14,14 +14,15 @@ from swarmcluster.clustering.kernels.simd import (
     TILE_COLUMNS,
     TILE_ROWS,
     Vector,
-    fma,
+    add_squared_gap,
+    four_sums,
     if_less,
-    load,
     splat,
-    splat_at,
     store,
     transpose_tile,
 )
+
+_squared_gaps = four_sums(add_squared_gap)
 
 
 @inlined
@@ -58,18 +59,7 @@ def distances_to_four(
 ) -> tuple[Vector, Vector, Vector, Vector]:
     """Squared distances from the panel at offset `at` to the rows a, b, c and e of y (m, d)."""
     d = y.shape[1]
-    to_a = to_b = to_c = to_e = splat(0.0)
-    for j in range(d):
-        feature = load(panels, at + j * LANES)
-        gap = feature - splat_at(y, a * d + j)
-        to_a = fma(gap, gap, to_a)
-        gap = feature - splat_at(y, b * d + j)
-        to_b = fma(gap, gap, to_b)
-        gap = feature - splat_at(y, c * d + j)
-        to_c = fma(gap, gap, to_c)
-        gap = feature - splat_at(y, e * d + j)
-        to_e = fma(gap, gap, to_e)
-    return to_a, to_b, to_c, to_e
+    return _squared_gaps(panels, at, y, (a * d, b * d, c * d, e * d), d)  # type: ignore[no-any-return]
 
 
 @inlined

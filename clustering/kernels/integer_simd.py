@@ -10,7 +10,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from swarmcluster.clustering.kernels.simd import LANES, VECTOR, address, broadcast, instruction
+from swarmcluster.clustering.kernels.simd import (
+    LANES,
+    VECTOR,
+    address,
+    broadcast,
+    four_sums,
+    instruction,
+)
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
@@ -52,9 +59,9 @@ def store_bytes(builder: Any, array: Any, at: Any, vector: Any) -> Any:
     return _store_rounded(builder, array, at, vector, 8)
 
 
-@instruction(VECTOR, VECTOR, VECTOR, VECTOR)
+@four_sums
 def dot_shorts(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-    """`dot_shorts(a, b, sums)`: add a·b of each lane's shorts to its int32 sum."""
+    """`four_sums` that add a·b of each lane's shorts to its int32 sum."""
     a, b = (builder.sext(builder.bitcast(v, _integers(16, 2)), _integers(32, 2)) for v in (a, b))
     both = builder.add(*_even_and_odd(builder, builder.mul(a, b)))
     return builder.bitcast(builder.add(builder.bitcast(sums, both.type), both), _FLOATS)
@@ -73,9 +80,9 @@ def to_unsigned(builder: Any, a: Any) -> Any:
     return builder.bitcast(flipped, _FLOATS)
 
 
-@instruction(VECTOR, VECTOR, VECTOR, VECTOR)
+@four_sums
 def dot_bytes(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-    """`dot_bytes(a, b, sums)`: add a·b of each lane's bytes to its two int16 sums, which may wrap.
+    """`four_sums` that add a·b of each lane's bytes to its two int16 sums, which may wrap.
 
     a is unsigned and b signed. The sum of two neighbouring products must fit int16.
     """

@@ -24,7 +24,8 @@ Vector: TypeAlias = Any
 
 # Four vectors of sums and one of data must fit the registers: 32 of 16 floats with AVX-512,
 # otherwise 16 of 8 (AVX2) or 32 of 4 (NEON).
-LANES = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
+CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+LANES = 64 if "+avx512f" in CPU_FEATURES else 16
 
 CACHE_LINE = 16  # float32 values
 
@@ -139,6 +140,50 @@ def splat_at(builder: Any, array: Any, at: Any) -> Any:
 def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """`fma(a, b, c)`: a·b + c."""
     return _call(builder, _FMA, a, b, c)
+
+
+def add_squared_gap(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    """Emit total + (a − b)²."""
+    gap = builder.fsub(a, b)
+    return _call(builder, _FMA, gap, gap, total)
+
+
+def four_sums(add: Callable[[Any, Any, Any, Any], Any]) -> Any:
+    """Make `f(panel, at, rows, starts, count)`, the innermost loop of every comparison.
+
+    For each of the four `starts` it gives the total that `add(builder, a, b, total)` builds up over
+    j < count, where a is the vector at panel[at + j·LANES] and b is rows[start + j] in every lane.
+    The loop is emitted whole so that it can forbid unrolling, which for AMD's CPUs LLVM does until
+    the sums no longer fit AVX2's registers.
+    """
+
+    @instruction(
+        types.UniTuple(VECTOR, 4), None, types.intp, None, types.UniTuple(types.intp, 4), types.intp
+    )
+    def loop(builder: Any, panel: Any, at: Any, rows: Any, starts: Any, count: Any) -> Any:
+        totals = [cgutils.alloca_once_value(builder, _FLOATS(None)) for _ in range(4)]
+        firsts = [builder.gep(rows, [start]) for start in cgutils.unpack_tuple(builder, starts)]
+        with cgutils.for_range(builder, count) as turn:
+            place = builder.add(at, builder.mul(turn.index, at.type(LANES)))
+            a = builder.load(address(builder, panel, place, _FLOATS), align=4)
+            for first, total in zip(firsts, totals, strict=True):
+                b = broadcast(builder, builder.load(builder.gep(first, [turn.index])), LANES)
+                builder.store(add(builder, a, b, builder.load(total)), total)
+            body = builder.block
+        body.terminator.set_metadata("llvm.loop", _NotUnrolled(builder.module))
+        return cgutils.pack_array(builder, [builder.load(total) for total in totals])
+
+    return loop
+
+
+class _NotUnrolled(ir.MDValue):  # type: ignore[misc]
+    """LLVM's mark on a loop. It must list itself, which llvmlite's own nodes cannot hash."""
+
+    def __init__(self, module: Any) -> None:
+        option = module.add_metadata(["llvm.loop.unroll.disable"])
+        super().__init__(module, [self, option], name=str(len(module.metadata)))
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
 
 @instruction(VECTOR, VECTOR)

@@ -5,14 +5,14 @@ from itertools import pairwise
 import numpy as np
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.index import IndexView
-from swarmcluster.clustering.neighbors.list_kernels import (
+from swarmcluster.clustering.kernels.lists import (
     Lists,
     drop_self,
     empty_lists,
     merge_lists,
 )
-from swarmcluster.clustering.neighbors.pair_kernels import compare, make_scratch
+from swarmcluster.clustering.kernels.pairs import compare, make_scratch
+from swarmcluster.clustering.neighbors.index import IndexView
 
 
 def search_partition(

@@ -3,8 +3,8 @@
 import numpy as np
 
 from swarmcluster.clustering.kernels.jit import Array, kernel
-from swarmcluster.clustering.neighbors.list_kernels import Lists
-from swarmcluster.clustering.neighbors.pair_kernels import Scratch, compare, compare_within
+from swarmcluster.clustering.kernels.lists import Lists
+from swarmcluster.clustering.kernels.pairs import Scratch, compare, compare_within
 
 # Leaders are offered so many at a time, until the last ones change the first few choices of less
 # than this share of the nodes.

@@ -15,12 +15,12 @@ from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.kernels.lists import SLOTS, empty_lists, merge_lists
+from swarmcluster.clustering.kernels.pairs import QUICK, make_scratch
 from swarmcluster.clustering.neighbors.brute_force import exact_neighbours
 from swarmcluster.clustering.neighbors.bucket_kernels import memberships, search_buckets
 from swarmcluster.clustering.neighbors.index import IndexView
 from swarmcluster.clustering.neighbors.leaders import Choices, Leaders
-from swarmcluster.clustering.neighbors.list_kernels import SLOTS, empty_lists, merge_lists
-from swarmcluster.clustering.neighbors.pair_kernels import QUICK, make_scratch
 from swarmcluster.clustering.neighbors.partitions import partition_rows
 from swarmcluster.clustering.neighbors.probes import Probes, recall_of
 

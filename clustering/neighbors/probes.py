@@ -8,9 +8,9 @@ from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.kernels.pairs import CAREFUL
 from swarmcluster.clustering.neighbors.brute_force import search_partition
 from swarmcluster.clustering.neighbors.index import IndexView
-from swarmcluster.clustering.neighbors.pair_kernels import CAREFUL
 
 # Recall is promised at 0.95. Measured on this many probes it has a standard error near 0.004, so a
 # search is planned for, and must show, a little more.

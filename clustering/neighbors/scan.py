@@ -14,8 +14,8 @@ from swarmcluster.clustering.core.workspace import Piece, Prefixed, Workspace
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.kernels.lists import drop_self, empty_lists
 from swarmcluster.clustering.neighbors.index import Index, IndexView
-from swarmcluster.clustering.neighbors.list_kernels import drop_self, empty_lists
 from swarmcluster.clustering.neighbors.partitions import (
     batches_of,
     discard_shuffle,

@@ -20,6 +20,7 @@ from swarmcluster.clustering.kernels.distances import (
     fill_panel,
 )
 from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
+from swarmcluster.clustering.kernels.lists import insert
 from swarmcluster.clustering.kernels.simd import (
     LANES,
     Vector,
@@ -32,7 +33,6 @@ from swarmcluster.clustering.kernels.simd import (
     sqrt,
     store,
 )
-from swarmcluster.clustering.neighbors.list_kernels import insert
 
 # Planning stops after so many cells in a row that no query wants, plus a share of those wanted.
 _PATIENCE = 32

@@ -6,12 +6,12 @@ import numpy as np
 
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace, checkpointed
+from swarmcluster.clustering.kernels.lists import SLOTS
+from swarmcluster.clustering.kernels.pairs import scratch_bytes
 from swarmcluster.clustering.neighbors.brute_force import exact_neighbours
 from swarmcluster.clustering.neighbors.buckets import bucket_bytes, bucket_graph
 from swarmcluster.clustering.neighbors.index import CELL_ROWS, Index, IndexView
 from swarmcluster.clustering.neighbors.leaders import attempts, leader_bytes
-from swarmcluster.clustering.neighbors.list_kernels import SLOTS
-from swarmcluster.clustering.neighbors.pair_kernels import scratch_bytes
 from swarmcluster.clustering.neighbors.partitions import partition_rows
 from swarmcluster.clustering.neighbors.probes import REQUIRED_RECALL, draw_probes
 from swarmcluster.clustering.neighbors.scan import scan_for_nodes

@@ -9,16 +9,16 @@ from numba.core.registry import cpu_target
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from swarmcluster.clustering.neighbors import bucket_kernels, pair_kernels
-from swarmcluster.clustering.neighbors.leaders import budgets_needed
-from swarmcluster.clustering.neighbors.list_kernels import empty_lists, merge_lists
-from swarmcluster.clustering.neighbors.pair_kernels import (
+from swarmcluster.clustering.kernels.lists import empty_lists, merge_lists
+from swarmcluster.clustering.kernels.pairs import (
     CAREFUL,
     QUICK,
     compare,
     compare_within,
     make_scratch,
 )
+from swarmcluster.clustering.neighbors import bucket_kernels, pair_kernels
+from swarmcluster.clustering.neighbors.leaders import budgets_needed
 
 
 def assert_nearest(lists, rows, squared):

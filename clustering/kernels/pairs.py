@@ -28,6 +28,7 @@ from swarmcluster.clustering.kernels.integer_simd import (
     total_of_shorts,
 )
 from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
+from swarmcluster.clustering.kernels.lists import Lists, holds, insert
 from swarmcluster.clustering.kernels.simd import (
     CACHE_LINE,
     LANES,
@@ -46,7 +47,6 @@ from swarmcluster.clustering.kernels.simd import (
     sum_lanes,
     transpose_square,
 )
-from swarmcluster.clustering.neighbors.list_kernels import Lists, holds, insert
 
 BLOCK = 384
 """Rows that are compared at a time. Their matrix of bounds should stay in the cache."""
@@ -160,30 +160,22 @@ def _encode(
 
 
 @inlined
+def _four_starts(words: Array, first: int) -> tuple[int, int, int, int]:
+    count = words.shape[1]
+    return first * count, (first + 1) * count, (first + 2) * count, (first + 3) * count
+
+
+@inlined
 def _four_by_shorts(panel: Array, words: Array, first: int) -> tuple[Vector, ...]:
     """Dot products of a panel with the rounded rows from `first` on."""
-    count = words.shape[1]
-    a = b = c = e = splat(0.0)
-    for j in range(count):
-        feature, at = load(panel, j * LANES), first * count + j
-        a = dot_shorts(feature, splat_at(words, at), a)
-        b = dot_shorts(feature, splat_at(words, at + count), b)
-        c = dot_shorts(feature, splat_at(words, at + 2 * count), c)
-        e = dot_shorts(feature, splat_at(words, at + 3 * count), e)
+    a, b, c, e = dot_shorts(panel, 0, words, _four_starts(words, first), words.shape[1])
     return total_of_shorts(a), total_of_shorts(b), total_of_shorts(c), total_of_shorts(e)
 
 
 @inlined
 def _four_by_bytes(panel: Array, words: Array, sums: Array, first: int) -> tuple[Vector, ...]:
     """Likewise, for a panel whose values are 128 too high."""
-    count = words.shape[1]
-    a = b = c = e = splat(0.0)
-    for j in range(count):
-        feature, at = load(panel, j * LANES), first * count + j
-        a = dot_bytes(feature, splat_at(words, at), a)
-        b = dot_bytes(feature, splat_at(words, at + count), b)
-        c = dot_bytes(feature, splat_at(words, at + 2 * count), c)
-        e = dot_bytes(feature, splat_at(words, at + 3 * count), e)
+    a, b, c, e = dot_bytes(panel, 0, words, _four_starts(words, first), words.shape[1])
     return (
         total_of_bytes(a, 128 * sums[first]),
         total_of_bytes(b, 128 * sums[first + 1]),
