@@ -11,7 +11,7 @@ import pandas
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.passes import add
 from swarmcluster.clustering.core.rows import Block, Rows
-from swarmcluster.clustering.core.shuffle import Inbox, Outbox, inbox, send
+from swarmcluster.clustering.core.shuffle import Inbox, Outbox, deliver, discard_delivered, send
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.metrics.matching import count_pairs
@@ -48,24 +48,28 @@ def join_by_id(
     n_buckets = math.ceil(max(len(old), len(new)) / IDS_A_TASK)
     span = old_labels.chunk_rows * max(IDS_A_TASK // old_labels.chunk_rows, 1)
     n_spans = math.ceil(len(new) / span)
-    sides = _send_ids(old, n_buckets, workspace, _OLD), _send_ids(new, n_buckets, workspace, _NEW)
+    old_ids = _send_ids(old, n_buckets, workspace, _OLD)
+    new_ids = _send_ids(new, n_buckets, workspace, _NEW)
     joins = [
-        task(_join, *(inbox(side, b) for side in sides), b, shape, span, n_spans, workspace)
+        task(_join, old_ids[b], new_ids[b], b, shape, span, n_spans, workspace)
         for b in range(n_buckets)
     ]
-    counts, found = zip(*run_tasks("joining IDs", joins), strict=True)
-    writes = [task(_write, inbox(found, i), i * span, span, old_labels) for i in range(n_spans)]
+    counts, sent = zip(*run_tasks("joining IDs", joins), strict=True)
+    discard_delivered(old_ids, workspace)
+    discard_delivered(new_ids, workspace)
+    found = deliver("relaying IDs", sent, workspace, _FOUND)
+    writes = [task(_write, found[i], i * span, span, old_labels) for i in range(n_spans)]
     run_tasks("writing previous clusters", writes)
-    for name in (_OLD, _NEW, _FOUND):
-        workspace.discard(f"{name}.entries")
+    discard_delivered(found, workspace)
     joined: Joined = reduce(add, counts)
     return joined
 
 
-def _send_ids(rows: Rows, n_buckets: int, workspace: Workspace, name: str) -> list[Outbox]:
+def _send_ids(rows: Rows, n_buckets: int, workspace: Workspace, name: str) -> list[Inbox]:
     numbers, step = range(len(rows.sizes)), max(IDS_A_TASK // max(rows.sizes), 1)
     groups = [numbers[at : at + step] for at in numbers[::step]]
-    return run_tasks("hashing IDs", rows.tasks(_hash, groups, n_buckets, workspace, name))
+    sent = run_tasks("hashing IDs", rows.tasks(_hash, groups, n_buckets, workspace, name))
+    return deliver("relaying IDs", sent, workspace, name)
 
 
 def _hash(blocks: Iterator[Block], n_buckets: int, workspace: Workspace, name: str) -> Outbox:

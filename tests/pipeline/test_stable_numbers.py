@@ -3,6 +3,7 @@ import pandas
 import pytest
 
 from swarmcluster import open_run
+from swarmcluster.clustering.core import shuffle
 from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.metrics.matching import count_pairs, match
 from swarmcluster.flows.methods import METHODS
@@ -111,6 +112,7 @@ def test_the_larger_part_of_a_split_or_a_merge_keeps_the_number():
 
 def test_the_join_in_buckets_equals_a_join_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(id_join, "IDS_A_TASK", 100)
+    monkeypatch.setattr(shuffle, "_MOST_DIRECT", 3)
     rng, sides, frames = np.random.default_rng(0), [], []
     for name, n in {"old": 900, "new": 700}.items():
         ids, labels = rng.integers(1000, size=n).astype(str), rng.integers(-2, 4, n)
