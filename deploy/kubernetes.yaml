@@ -13,7 +13,7 @@ spec:
     spec:
       containers:
         - name: worker
-          image: registry.example.com/swarmcluster:0.2.0
+          image: registry.example.com/swarmcluster:0.3.0
           args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --memory-limit, 4GB]
           envFrom:
             - secretRef: {name: object-store}
@@ -24,7 +24,7 @@ spec:
     spec:
       containers:
         - name: scheduler
-          image: registry.example.com/swarmcluster:0.2.0
+          image: registry.example.com/swarmcluster:0.3.0
           args: [dask, scheduler]
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}

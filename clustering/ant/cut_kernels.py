@@ -108,3 +108,33 @@ def elect(nodes: Array, votes: Array, winners: Array, leads: Array) -> None:
         if leads[node] == 0:
             winners[node] = votes[row]
         leads[node] += 1 if winners[node] == votes[row] else -1
+
+
+@kernel
+def weighted_vote(labels: Array, squared: Array) -> Array:
+    """For each row of (n, voters), the label with the most Σ 1/squared; the earliest if tied."""
+    winners = np.empty(len(labels), np.int32)
+    for i in range(len(labels)):
+        most = -1.0
+        for label in labels[i]:
+            total = 0.0
+            for j in range(labels.shape[1]):
+                total += (labels[i, j] == label) / (squared[i, j] + 1e-100)
+            if total > most:
+                most, winners[i] = total, label
+    return winners
+
+
+@kernel
+def among_others(cells: Array, label_range: Array, labels: Array) -> Array:
+    """The rows whose `cells` (n, probes; −1 is none) hold any label but the row's own.
+
+    `label_range` (cells, 2) is the lowest and the highest label in each cell.
+    """
+    is_mixed = np.zeros(len(cells), np.bool_)
+    for i in range(len(cells)):
+        for j in range(cells.shape[1]):
+            cell = cells[i, j]
+            if cell >= 0 and not label_range[cell, 0] == label_range[cell, 1] == labels[i]:
+                is_mixed[i] = True
+    return np.flatnonzero(is_mixed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +11,12 @@ from swarmcluster.clustering.ant import outputs, steps
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
 from swarmcluster.clustering.ant.continuity import continued_cut
-from swarmcluster.clustering.ant.microclusters import MOST_NODES, Microclusters, fit_microclusters
+from swarmcluster.clustering.ant.microclusters import (
+    Microclusters,
+    fit_microclusters,
+    micro_cost,
+    micro_count,
+)
 from swarmcluster.clustering.ant.node_graph import NodeGraph, arcs_of, of_distinct_rows, repair
 from swarmcluster.clustering.ant.ranking import (
     best_cut,
@@ -21,6 +27,7 @@ from swarmcluster.clustering.ant.ranking import (
 )
 from swarmcluster.clustering.ant.steps import Cut, Hierarchy, Nodes, Settings
 from swarmcluster.clustering.centres.k_range import check_cluster_count
+from swarmcluster.clustering.centres.lookup import lookup_bytes
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import (
@@ -30,7 +37,6 @@ from swarmcluster.clustering.core.estimator import (
     check_enough_rows,
     check_number,
 )
-from swarmcluster.clustering.core.inputs import as_rows
 from swarmcluster.clustering.core.rows import Columns, Readable, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Prefixed, Workspace, checkpointed
@@ -123,14 +129,15 @@ class AntClustering(AntModel, Clusterer):
     def build_graph(self, rows: Rows, workspace: Workspace) -> None:
         self.micro_ = self.repaired_ = None
         if len(rows) > (most := self._most_nodes(rows.width)):
-            self.micro_ = checkpointed(
-                workspace, "ant.micro", lambda: fit_microclusters(rows, most, self.seed_)
+            fit = partial(
+                fit_microclusters, rows, micro_count(len(rows), most), workspace, self.seed_
             )
+            self.micro_ = checkpointed(workspace, "ant.micro", fit)
+            rows = Rows.of(self.micro_["lookup"]["parts"], self.micro_["weights"])
             self.notices_.append(
                 f"There are more than max_nodes={most:,} rows, so the graph is built on "
-                f"{len(self.micro_['centres']):,} weighted micro-clusters."
+                f"{len(rows):,} weighted micro-clusters."
             )
-            rows = as_rows(self.micro_["centres"], self.micro_["weights"])
         self.index_ = index = checkpointed(
             workspace, "ant.index", lambda: build_index(rows, workspace, self.seed_, distinct=True)
         )
@@ -316,21 +323,21 @@ class AntClustering(AntModel, Clusterer):
                 "Use the default form, variant='flow'."
             )
         most = self._most_nodes(width)
-        n = n_rows if n_rows <= most else min(most, MOST_NODES)
+        n = n_rows if n_rows <= most else micro_count(n_rows, most)
         k = self._settings(n, width).k
         tree = steps.tree_bytes(n, width, k) + 64 * n * k * (self.variant == "paper")
-        sample = 2**28 * (n_rows > most)
+        micro = micro_cost(n_rows, width, n) if n_rows > most else Cost(0, 0, 0)
         # The search's unmerged neighbour lists on disk are larger than the steps' own arrays.
         scratch = 12 * k + 60 if width <= _NARROW else 32 * (k + 15) + 250
         return Cost(
-            task=max(search_bytes(n, width, k), tree) + 3 * sample // 4,
-            driver=4 * n + sample + 2**24,
-            disk=n * (_GRAPHS * (8 * width + 8 * k + 40) + scratch) + 16 * n_rows,
+            task=max(search_bytes(n, width, k), tree, micro.task),
+            driver=4 * n + micro.driver + 2**24,
+            disk=n * (_GRAPHS * (8 * width + 8 * k + 40) + scratch) + 16 * n_rows + micro.disk,
         )
 
     @staticmethod
     def labelling_bytes(n_rows: int, width: int) -> int:
-        return query_bytes(n_rows, width)
+        return max(query_bytes(n_rows, width), lookup_bytes(n_rows, width))
 
     def _check_params(self) -> None:
         check_cluster_count(self.n_clusters, _MOST_CLUSTERS)

@@ -1,160 +1,119 @@
 """Weighted micro-clusters that stand in for the rows when there are too many for a graph.
 
-Space is first divided into regions, some of them put around the rows that lie furthest from all
-others. Half of the micro-clusters go to the regions by their rows, and half in equal parts. So a
-rare, distinct population has enough nodes to form a component of its own.
+They are the centres of a partitioned k-means. Some of its regions are put around the rows that lie
+furthest from all others. Half of the micro-clusters go to the regions by their rows, and half in
+equal parts. So a rare, distinct population has enough nodes to form a component of its own.
 """
 
-import bisect
 import math
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
 
 from swarmcluster.clustering.ant.cut import VOTERS
-from swarmcluster.clustering.ant.microcluster_kernels import (
-    nearest_few,
-    nearest_within,
-    weighted_vote,
+from swarmcluster.clustering.centres.cells import farthest_first
+from swarmcluster.clustering.centres.kmeans import farthest_rows
+from swarmcluster.clustering.centres.lookup import Level, Lookup, arrange, lookup_bytes
+from swarmcluster.clustering.centres.partitioned import (
+    fit_regions,
+    mend,
+    quotas,
+    region_bytes,
+    region_rows,
 )
-from swarmcluster.clustering.centres.coreset import coreset
-from swarmcluster.clustering.centres.kmeans import (
-    as_centres,
-    farthest_rows,
-    kmeans,
-    totals_over_rows,
+from swarmcluster.clustering.centres.regions import (
+    Plan,
+    plan_regions,
+    sort_by_region,
+    sorting_bytes,
 )
-from swarmcluster.clustering.core.inputs import as_rows
-from swarmcluster.clustering.core.passes import reduce_blocks
-from swarmcluster.clustering.core.rows import Block, Rows, block_rng
-from swarmcluster.clustering.kernels.distances import nearest
-from swarmcluster.clustering.kernels.grouping import group
+from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.passes import MOST_UNMERGED
+from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.core.shuffle import discard_delivered
+from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.neighbors.index import farthest_first
+from swarmcluster.clustering.neighbors.partitions import merge_equal_rows
 
-MOST_NODES = 2**15
+_NODES_A_ROOT = 250
+_NODE_BYTES = 40  # of its outputs, while they are packed
+_FEWEST_ROWS = 2  # for each micro-cluster
 _REMOTE_SHARE, _REMOTE_ROWS = 4, 4096  # one further region for every four, among the remotest rows
-# Centres are fitted to up to 8 rows each, and never fewer than 2, as far as this many values allow.
-_MOST_ROWS, _FEWEST_ROWS, _SAMPLE_VALUES = 8, 2, 2**24
-# In many dimensions a row's nearest micro-clusters often lie outside its own region.
-_SEARCHED_REGIONS = 4
+_MOST_REGIONS_BY_NODES = 32
+_SEEDING_ROWS, _CELL_NODES, _STEPS = 8, 128, 2
+# In many dimensions a row's nearest micro-clusters often lie outside its own cell.
+_PROBES, _REACH = 4, 2.0
 
 
 class Microclusters(TypedDict):
-    """Region r has the micro-clusters from starts[r] to starts[r + 1]."""
+    """The micro-clusters' centres, and how a row finds and polls the nearest."""
 
-    regions: Array  # (regions, d)
-    starts: Array  # (regions + 1,)
-    centres: Array  # (nodes, d)
-    weights: Array  # (nodes,)
+    lookup: Lookup
+    weights: list[Piece]  # for each of the lookup's parts
     voters: int  # how many of a row's nearest micro-clusters vote on its label
 
 
-def label(x: Array, micro: Microclusters, labels: Array) -> tuple[Array, Array, Array]:
-    """Each row's label, by a vote of the nearest micro-clusters, which have `labels`.
+def micro_count(n_rows: int, most: int) -> int:
+    """How many micro-clusters stand in for so many rows."""
+    return max(min(most, _NODES_A_ROOT * math.isqrt(n_rows), n_rows // _FEWEST_ROWS), 1)
 
-    Also returns the nearest micro-cluster in the row's own region, and the squared distance to it.
+
+def micro_cost(n_rows: int, width: int, count: int) -> Cost:
+    """What fitting so many micro-clusters takes, and labelling the rows by them."""
+    looking_up = lookup_bytes(n_rows, width) + _NODE_BYTES * count
+    cells = 4 * width * count // _CELL_NODES
+    return Cost(
+        task=max(sorting_bytes(n_rows, width), region_bytes(n_rows, width), looking_up) + 2 * cells,
+        driver=min(_REMOTE_ROWS, n_rows) * 4 * width * MOST_UNMERGED // 4 + 4 * cells + 2**26,
+        disk=2 * n_rows * 4 * width + 8 * count * (4 * width + 16),  # relays write the rows again
+    )
+
+
+def fit_microclusters(rows: Rows, count: int, workspace: Workspace, seed: int) -> Microclusters:
+    """Up to `count` micro-clusters, fitted to all rows."""
+    regions = sort_by_region(rows, _plan(rows, count, seed), workspace, seed)
+    shares = regions.counts / regions.counts.sum() + 1 / len(regions.counts)
+    # The limit keeps a region of a few outliers from getting enough nodes to form a cluster.
+    counts = quotas(shares, regions.counts / _FEWEST_ROWS, count)
+    seeded = fit_regions(regions, partial(_seed, workspace, seed), counts, _SEEDING_ROWS, seed)
+    lookup = _joined(regions.middles, seeded, workspace)
+    for step in range(_STEPS):
+        lookup, weights, _ = mend(regions.rows, lookup, workspace, f"ant.micro{step + 1}")
+    discard_delivered(regions.inboxes, workspace)
+    return Microclusters(lookup=lookup, weights=weights, voters=VOTERS)
+
+
+def _plan(rows: Rows, n_nodes: int, seed: int) -> Plan:
+    """Regions that a task can hold, and some more around the remotest rows."""
+    by_nodes = min(math.isqrt(n_nodes), _MOST_REGIONS_BY_NODES)
+    plan = plan_regions(rows, max(len(rows) // region_rows(rows.width), by_nodes), seed)
+    remote = farthest_rows(rows, plan.middles, _REMOTE_ROWS)
+    extra = farthest_first(remote.x, remote.key, by_nodes // _REMOTE_SHARE, 0)
+    return plan._replace(middles=np.concatenate([plan.middles, extra]))
+
+
+def _seed(
+    workspace: Workspace, seed: int, x: Array, w: Array, quota: int, region: int
+) -> tuple[Level, Piece]:
+    """Distinct rows of a region, drawn by weight, in the order of their cells.
+
+    They take no steps within the region. Those would draw them towards its middle, and leave
+    valleys between the regions.
     """
-    searched = min(_SEARCHED_REGIONS, len(micro["regions"]))
-    regions = nearest_few(x, micro["regions"], searched)[0]
-    nodes, squared = _assign(x, np.ascontiguousarray(regions[:, 0]), micro)
-    found, starts = labels[nodes], micro["starts"][:-1]
-    # Most rows lie among regions that are all of one cluster, and need no vote.
-    low, high = np.minimum.reduceat(labels, starts), np.maximum.reduceat(labels, starts)
-    mixed = np.flatnonzero(((low[regions] != found[:, None]) | (low != high)[regions]).any(axis=1))
-    if len(mixed) and (count := micro["voters"]) > 1:
-        voters, to_voters = _nearest_in_regions(x[mixed], regions[mixed], micro, count)
-        found[mixed] = weighted_vote(labels[voters], to_voters)
-    return found, nodes, squared
+    x, w, _ = merge_equal_rows(x, w)
+    priorities = block_rng(seed, 6, region).exponential(size=len(w)) / w
+    seeds = x[np.argsort(priorities, kind="stable")[:quota]]
+    cells, order = arrange(seeds, _CELL_NODES, seed, region)
+    return cells, workspace.write("ant.micro0.centres", region, seeds[order])
 
 
-def _nearest_in_regions(
-    x: Array, regions: Array, micro: Microclusters, count: int
-) -> tuple[Array, Array]:
-    """Each row's `count` nearest micro-clusters in its `regions` (n, m), with squared distances."""
-    order, _, bounds = group(regions.ravel(), len(micro["regions"]))
-    nodes, squared = np.empty((len(order), count), np.int32), np.empty((len(order), count), "f4")
-    for region in np.flatnonzero(np.diff(bounds)):
-        pairs, (first, stop) = order[slice(*bounds[region:][:2])], micro["starts"][region:][:2]
-        rows = x[pairs // regions.shape[1]]
-        within, squared[pairs] = nearest_few(rows, micro["centres"][first:stop], count)
-        nodes[pairs] = first + within
-    nodes, squared = nodes.reshape(len(x), -1), squared.reshape(len(x), -1)
-    best = np.argsort(squared, axis=1, kind="stable")[:, :count]
-    return np.take_along_axis(nodes, best, 1), np.take_along_axis(squared, best, 1)
-
-
-def _assign(x: Array, regions: Array, micro: Microclusters) -> tuple[Array, Array]:
-    """Each row's nearest micro-cluster in its region, and the squared distance to it."""
-    order, places, starts = group(regions, len(micro["regions"]))
-    nodes, squared = nearest_within(
-        x.take(order, axis=0), starts, micro["centres"], micro["starts"]
-    )
-    return nodes.take(places), squared.take(places)
-
-
-def fit_microclusters(rows: Rows, most: int, seed: int) -> Microclusters:
-    """Fit up to `most` micro-clusters in five passes."""
-    sample = max(_SAMPLE_VALUES // rows.width, _REMOTE_ROWS)
-    most = min(most, MOST_NODES, sample // _FEWEST_ROWS)
-    regions = _find_regions(rows, math.isqrt(most), seed)
-    counts = reduce_blocks("counting regions", rows, _count, regions)
-    quotas = _quotas(counts, most)
-    rates = min(sample / most, _MOST_ROWS) * quotas / np.maximum(counts, 1)
-    drawn = reduce_blocks("sampling regions", rows, _draw, regions, rates, seed)
-    x, region_of = map(np.concatenate, zip(*drawn, strict=True))
-    del drawn
-
-    order = np.lexsort((block_rng(seed, 6).random(len(x)), region_of))
-    ranks = np.arange(len(x)) - np.searchsorted(region_of[order], region_of[order])
-    centres = x[order[ranks < quotas[region_of[order]]]]
-    # One k-means step, in which all centres compete for all rows. Fitted region by region, they
-    # would shrink towards each region's middle, and leave valleys between the regions.
-    sums, mass, _ = totals_over_rows("fitting micro-clusters", as_rows(x), centres)
-    centres = as_centres(sums[mass > 0] / mass[mass > 0, None])
-
-    used, region_of = np.unique(nearest(centres, regions)[0], return_inverse=True)
-    order, _, starts = group(region_of.astype(np.int32), len(used))
-    micro = Microclusters(
-        regions=regions[used],
-        starts=starts,
-        centres=centres[order],
-        weights=np.empty(0),
-        voters=VOTERS,
-    )
-    micro["weights"] = reduce_blocks("weighing micro-clusters", rows, _weigh, micro)
-    return micro
-
-
-def _find_regions(rows: Rows, count: int, seed: int) -> Array:
-    x, w = coreset(rows, count, 64 * count, seed)
-    regions = kmeans(x, w, count, block_rng(seed, 4), max_iter=5).centres
-    remote = farthest_rows(rows, regions, _REMOTE_ROWS)
-    extra = farthest_first(remote.x, remote.key, count // _REMOTE_SHARE, 0)
-    return np.concatenate([regions, extra])
-
-
-def _quotas(counts: Array, most: int) -> Array:
-    """How many micro-clusters each region of `counts` rows gets, `most` or a few less in all."""
-    shares = counts / counts.sum() + 1 / len(counts)
-
-    def at(scale: float) -> Array:
-        # The cap keeps a region of a few outliers from getting enough nodes to form a cluster.
-        return np.maximum(np.minimum(scale * shares, counts / _FEWEST_ROWS), 1).astype(int)  # type: ignore[no-any-return]
-
-    return at(bisect.bisect(range(4 * most), most, key=lambda scale: at(scale).sum()) - 1)
-
-
-def _count(block: Block, regions: Array) -> Array:
-    return np.bincount(nearest(block.x, regions)[0], minlength=len(regions))
-
-
-def _draw(block: Block, regions: Array, rates: Array, seed: int) -> list[tuple[Array, Array]]:
-    region_of = nearest(block.x, regions)[0]
-    drawn = block_rng(seed, 5, block.number).random(len(region_of)) < rates[region_of]
-    return [(block.x[drawn], region_of[drawn])]
-
-
-def _weigh(block: Block, micro: Microclusters) -> Array:
-    nodes = _assign(block.x, nearest(block.x, micro["regions"])[0], micro)[0]
-    return np.bincount(nodes, block.w, len(micro["centres"]))
+def _joined(middles: Array, seeded: list[tuple[Level, Piece]], workspace: Workspace) -> Lookup:
+    """One lookup of all regions' cells."""
+    levels, parts = zip(*seeded, strict=True)
+    sizes = np.concatenate([np.diff(level["starts"]) for level in levels])
+    points = workspace.write("ant.cells", 0, np.concatenate([one["points"][:] for one in levels]))
+    first_cells = np.cumsum([0, *(level["points"].shape[0] for level in levels)])
+    regions = Level(points=middles, starts=first_cells)
+    cells = Level(points=points, starts=np.append(0, sizes.cumsum()))
+    return Lookup(levels=[regions, cells], parts=list(parts), probes=_PROBES, reach=_REACH)

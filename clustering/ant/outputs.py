@@ -6,10 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.ant.cut import VOTERS
-from swarmcluster.clustering.ant.cut_kernels import vote
-from swarmcluster.clustering.ant.microclusters import Microclusters, label
+from swarmcluster.clustering.ant.cut_kernels import among_others, vote, weighted_vote
+from swarmcluster.clustering.ant.microclusters import Microclusters
+from swarmcluster.clustering.centres.lookup import (
+    Lookup,
+    batch_rows,
+    nearest_cells,
+    nearest_in_cells,
+)
 from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
+from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.index import Index, IndexView
@@ -57,8 +64,13 @@ def of_nodes(index: Index, graph: Graph, values: NodeValues, workspace: Workspac
 def _of_partition(block: Block, values: NodeValues) -> dict[str, Array]:
     nearest = block.columns["distances"][:, 0].copy()
     found = values.at(slice(block.start, block.start + len(nearest))) | {"distance": nearest}
+    return {"packed": _packed(found)}
+
+
+def _packed(found: dict[str, Array]) -> Array:
+    """The outputs as the columns of one array, with the labels first."""
     bits = [found[name].astype(kind, copy=False).view(np.int32) for name, kind in _OUTPUTS.items()]
-    return {"packed": np.column_stack(bits)}
+    return np.column_stack(bits)
 
 
 def _unpacked(columns: dict[str, Array]) -> dict[str, Array]:
@@ -82,15 +94,40 @@ def _from_neighbours(values: NodeValues, nodes: Array, distances: Array) -> dict
     return outputs | {"labels": np.where(outputs["distance"] == 0, outputs["labels"], voted)}
 
 
+class _ByCentre(NamedTuple):
+    """The micro-clusters' outputs, which a task reads for each batch of rows."""
+
+    packed: Piece  # (micro-clusters, outputs)
+    label_range: Piece  # (cells, 2): the lowest and the highest label in each cell
+
+
 def through_microclusters(
     micro: Microclusters, of_centres: Columns, rows: Rows, workspace: Workspace
 ) -> Columns:
     """A row gets its micro-cluster's outputs, but is labelled by a vote of the nearest ones."""
-    arrays = {key: np.concatenate([p[:] for p in pieces]) for key, pieces in of_centres.items()}
-    return map_blocks("labelling", rows, workspace, "ant.outputs", _look_up, micro, arrays)
+    lookup = micro["lookup"]
+    packing = task(_pack_centres, of_centres, lookup["levels"][-1]["starts"], workspace)
+    given = lookup, micro["voters"], run_tasks("labelling micro-clusters", [packing])[0]
+    size = batch_rows(rows.width, lookup["probes"])
+    return map_blocks("labelling", rows, workspace, "ant.outputs", _poll, *given, batch_rows=size)
 
 
-def _look_up(block: Block, micro: Microclusters, arrays: dict[str, Array]) -> dict[str, Array]:
-    labels, nodes, squared = label(block.x, micro, arrays["labels"])
-    outputs = {key: values[nodes] for key, values in arrays.items()}
-    return outputs | {"labels": labels, "distance": np.sqrt(squared)}
+def _pack_centres(of_centres: Columns, cell_starts: Array, workspace: Workspace) -> _ByCentre:
+    found = {key: np.concatenate([p[:] for p in pieces]) for key, pieces in of_centres.items()}
+    ends = [end.reduceat(found["labels"], cell_starts[:-1]) for end in (np.minimum, np.maximum)]
+    return _ByCentre(
+        workspace.write("ant.by_centre", 0, _packed(found)),
+        workspace.write("ant.label_range", 0, np.column_stack(ends)),
+    )
+
+
+def _poll(block: Block, lookup: Lookup, voters: int, by_centre: _ByCentre) -> dict[str, Array]:
+    cells, packed = nearest_cells(lookup, block.x), by_centre.packed[:]
+    nodes, squared = nearest_in_cells(lookup, block.x, cells[:, :1])
+    found = _unpacked({"packed": packed.take(nodes[:, 0], axis=0)})
+    found = {name: values.copy() for name, values in found.items()}
+    # Most rows lie among cells that are all of one cluster, and need no vote.
+    if voters > 1 and len(mixed := among_others(cells, by_centre.label_range[:], found["labels"])):
+        nodes, to_nodes = nearest_in_cells(lookup, block.x[mixed], cells[mixed], voters)
+        found["labels"][mixed] = weighted_vote(packed[nodes, 0], to_nodes)
+    return found | {"distance": np.sqrt(squared[:, 0])}

@@ -1,24 +1,32 @@
-"""The estimator: a colony on a coreset, a search for rare groups, then k-means on all rows."""
+"""The estimator: a colony on a coreset or k-means by region, rare groups, and steps on all rows."""
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from swarmcluster.clustering.bee import paper
 from swarmcluster.clustering.bee.rare import add_rare_groups, far_row_count
+from swarmcluster.clustering.bee.shortcut import Shortcut, find_shortcut, label_by_shortcut
+from swarmcluster.clustering.centres import many_centres
+from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.estimator import (
     CentreModel,
+    KSearch,
     convergence_chart,
     label_by_nearest,
 )
 from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
 from swarmcluster.clustering.centres.kmeans import (
+    Solution,
     as_centres,
     lloyd,
     lloyd_over_rows,
     seed_centres,
     totals_over_rows,
 )
+from swarmcluster.clustering.centres.many_centres import MOST_MEASURED, ManyCentres, is_large
 from swarmcluster.clustering.centres.means import cluster_means
 from swarmcluster.clustering.centres.start import PATIENCE, SHARDS, WORTH_A_CHANGE, ColonyStarted
 from swarmcluster.clustering.core.descriptions import Chart, Cost
@@ -29,7 +37,11 @@ from swarmcluster.clustering.core.rows import Columns, Readable, Rows, block_rng
 from swarmcluster.clustering.core.workspace import Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
 
-_MOST_SHARDS = 64
+_MOST_SHARDS, _TOL = 64, 1e-4
+_ROW_BYTES = 8  # of the outputs
+# With more values in the centres, a coreset is no longer small. A cluster then holds so few of the
+# rows that squared error itself gives a distinct group its own.
+_MOST_VALUES_FOR_RARE = 2**18
 
 
 class BeeModel(CentreModel):
@@ -40,6 +52,7 @@ class BeeModel(CentreModel):
     n_iter_: int
     search_curve_: list[float]  # the least error after each cycle of the colony
     lloyd_curve_: list[float]  # the error after each of Lloyd's steps
+    shortcut_: Shortcut | None  # spares a row most of very many centres
 
 
 @dataclass(eq=False, repr=False)
@@ -54,13 +67,15 @@ class BeeKMeans(BeeModel, ColonyStarted):
         The scalable colony; plain k-means; or one of the paper's four, for up to 20,000 rows.
     init : array (k, d) or None
         Centres to start from.
-    max_iter, tol : int, float
+    max_iter, tol : int, float or None
         Lloyd's steps on all rows end after so many, or when one gains under `tol` of the error.
+        None is 1e-4, or 3e-3 at a large k.
     n_shards : int
         Tasks that the colony's population is spread over, with two candidates each; one from
         k = 1,024 on.
     patience : int or None
-        Cycles without progress that end the search: 15, or 100 in the paper's variants.
+        Cycles without progress that end the search: 15, or 100 in the paper's variants. Without it,
+        a large k is fitted by regions and not by the colony.
     keep_rare : bool
         Whether the colony gives a small distinct population a cluster, even at a cost in error.
     metric : "euclidean", "cosine" or "haversine"
@@ -68,7 +83,8 @@ class BeeKMeans(BeeModel, ColonyStarted):
 
     Attributes
     ----------
-    labels_, distance_ : each row's nearest centre, and the distance to it
+    labels_, distance_ : each row's nearest centre, and the distance to it. Among more than 4,096
+        centres, up to 1% of the rows get one that is only nearly the nearest
     cluster_centers_, n_clusters_
     inertia_ : the weighted sum of squared distances
     objective_ : what the variant lowers; in the paper's, the sum of distances to cluster means
@@ -82,7 +98,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
     variant: str = "colony"
     init: Any = None
     max_iter: int = 100
-    tol: float = 1e-4
+    tol: float | None = None
     n_shards: int = SHARDS
     patience: int | None = None
     keep_rare: bool = True
@@ -94,58 +110,89 @@ class BeeKMeans(BeeModel, ColonyStarted):
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         self.search_curve_, self.lloyd_curve_ = [], []
+        k_search = self._plan_k_search(rows, workspace)
+        k, chosen = self._choose_k(rows, k_search, workspace)
         if self.variant in paper.VARIANTS:
-            centres = self._paper_centres(rows, workspace)
+            centres = self._paper_centres(k_search.sample, k, chosen)
             self.inertia_ = float(totals_over_rows("scoring centres", rows, centres).error)
             self.objective_, self.n_iter_ = self.search_curve_[-1], len(self.search_curve_)
         else:
-            begin = self._colony_centres if self.variant == "colony" else self._seed
-            centres, _, self.lloyd_curve_ = lloyd_over_rows(
-                rows, begin(rows, workspace), workspace, max_iter=self.max_iter, tol=self.tol
-            )
+            is_partitioned = self._is_partitioned(k, rows.width)
+            fit = self._fit_by_region if is_partitioned else self._fit_from_coreset
+            centres, _, self.lloyd_curve_ = fit(rows, k_search, k, chosen, workspace)
             self.objective_ = self.inertia_ = self.lloyd_curve_[-1]
-            self._note_steps(self.lloyd_curve_, self.max_iter, self.tol)
+            self._note_steps(self.lloyd_curve_, self.max_iter, self.tol != 0)
             self.n_iter_ = max(len(self.lloyd_curve_) - 1, 1)
         self._keep_centres(centres, self._allowed_ks(len(rows))[0])
+        is_looked_up = self.variant == "colony" and len(centres) > MOST_MEASURED
+        self.shortcut_ = find_shortcut(rows, centres, self.seed_) if is_looked_up else None
+
+    def _is_partitioned(self, k: int, width: int) -> bool:
+        return self.variant == "colony" and self.patience is None and is_large(k, width)
+
+    def _fit_from_coreset(
+        self, rows: Rows, k_search: KSearch, k: int, chosen: Array | None, workspace: Workspace
+    ) -> Solution:
+        """Lloyd's steps on all rows, from `init`, from seeds, or from the colony's best centres."""
+        tol = _TOL if self.tol is None else self.tol
+        if self.variant == "colony":
+            sample, patience = k_search.sample, self.patience or PATIENCE
+            given = sample, k, chosen, workspace, self.n_shards, patience
+            found, self.search_curve_ = self._search(*given)
+            # Steps on the coreset are cheap, and spare steps on all rows.
+            settled = lloyd(*sample, found, max_iter=100, tol=tol / 100, label="settling centres")
+            start = self._with_rare_groups(rows, k_search, settled.centres, workspace)
+        elif self.init is not None and chosen is not None:
+            start = chosen
+        else:
+            known = self._first_guess(k_search.sample, k, chosen)
+            start = seed_centres(*k_search.sample, k, block_rng(self.seed_), known)
+        return lloyd_over_rows(rows, start, workspace, max_iter=self.max_iter, tol=tol)
+
+    def _fit_by_region(
+        self, rows: Rows, k_search: KSearch, k: int, chosen: Array | None, workspace: Workspace
+    ) -> Solution:
+        """The partitioned k-means, and more steps if a rare group then gets a centre."""
+        limits: dict[str, Any] = {"max_iter": self.max_iter}
+        limits["tol"] = many_centres.TOL if self.tol is None else self.tol
+        search = ManyCentres(rows, k, self.seed_, workspace)
+        found = search.fit(self._callers_centres(rows.width), **limits)
+        if not _seeks_rare_groups(k, rows.width):
+            return found
+        start = self._with_rare_groups(rows, k_search, found.centres, workspace)
+        if np.array_equal(start, found.centres):
+            return found
+        return lloyd_over_rows(rows, start, workspace, **limits)
+
+    def _with_rare_groups(
+        self, rows: Rows, k_search: KSearch, centres: Array, workspace: Workspace
+    ) -> Array:
+        if not self.keep_rare:
+            return centres
+        most = self._allowed_ks(len(rows))[-1]
+        work = partial(add_rare_groups, rows, lambda: k_search.sample, centres, most, self.seed_)
+        return as_centres(checkpointed(workspace, "rare", work))
 
     def keep_clusters(
         self, rows: Rows, earlier: list[Readable], kept: Array, workspace: Workspace
     ) -> None:
         """Borders in a continuum can slide far for next to no gain, so they stay unless it pays."""
-        if self.variant == "colony" and kept.all() and len(kept) == self.n_clusters_:
+        if (
+            self.variant == "colony"
+            and kept.all()
+            and len(kept) == self.n_clusters_ <= MOST_MEASURED
+        ):
             centres = as_centres(cluster_means(rows.attach(labels=earlier), len(kept))[0])
             error = float(totals_over_rows("scoring the earlier centres", rows, centres).error)
             if error - self.inertia_ < WORTH_A_CHANGE * error / len(kept):
                 self.objective_ = self.inertia_ = error
                 self._keep_centres(centres, 0)
 
-    def _colony_centres(self, rows: Rows, workspace: Workspace) -> Array:
-        k_search = self._plan_k_search(rows, workspace)
-        sample, patience = k_search.sample, self.patience or PATIENCE
-        found, self.search_curve_ = self._search(rows, k_search, workspace, self.n_shards, patience)
-        # Steps on the coreset are cheap, and spare steps on all rows.
-        found = lloyd(
-            *sample, found, max_iter=100, tol=self.tol / 100, label="settling centres"
-        ).centres
-        if not self.keep_rare:
-            return found
-        most = self._allowed_ks(len(rows))[-1]
-        work = partial(add_rare_groups, rows, sample, found, most, self.seed_)
-        return as_centres(checkpointed(workspace, "rare", work))
-
-    def _seed(self, rows: Rows, workspace: Workspace) -> Array:
-        if (given := self._given_centres(rows.width)) is not None:
-            return given
-        k_search = self._plan_k_search(rows, workspace)
-        k, start = self._first_guess(rows, k_search, workspace)
-        return seed_centres(*k_search.sample, k, block_rng(self.seed_), start)
-
-    def _paper_centres(self, rows: Rows, workspace: Workspace) -> Array:
-        k_search = self._plan_k_search(rows, workspace)
-        k, start = self._first_guess(rows, k_search, workspace)
+    def _paper_centres(self, sample: Coreset, k: int, chosen: Array | None) -> Array:
         rng, patience = block_rng(self.seed_), self.patience or paper.PATIENCE
+        start = self._first_guess(sample, k, chosen)
         centres, self.search_curve_ = paper.run_colony(
-            k_search.sample, k, self.variant, rng, patience=patience, start=start
+            sample, k, self.variant, rng, patience=patience, start=start
         )
         return centres
 
@@ -154,6 +201,8 @@ class BeeKMeans(BeeModel, ColonyStarted):
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
         centres = as_centres(self.centres_)
+        if self.shortcut_ is not None:
+            return label_by_shortcut(rows, centres, self.shortcut_, workspace)
         return map_blocks("labelling rows", rows, workspace, "outputs", label_by_nearest, centres)
 
     def _check_params(self) -> None:
@@ -161,7 +210,8 @@ class BeeKMeans(BeeModel, ColonyStarted):
         check_choice("variant", self.variant, ("colony", "lloyd", *paper.VARIANTS))
         self._check_init()
         check_number("max_iter", self.max_iter, 1, whole=True)
-        check_number("tol", self.tol, 0)
+        if self.tol is not None:
+            check_number("tol", self.tol, 0)
         check_number("n_shards", self.n_shards, 1, _MOST_SHARDS, whole=True)
         if self.patience is not None:
             check_number("patience", self.patience, 1, whole=True)
@@ -173,9 +223,19 @@ class BeeKMeans(BeeModel, ColonyStarted):
                 f"variant={self.variant!r} is the paper's form and takes at most "
                 f"{paper.MOST_ROWS:,} rows, not {n_rows:,}. Use the default, variant='colony'."
             )
+        ks = self._allowed_ks(n_rows)
+        if not self._is_partitioned(ks[-1], width):
+            return self._coreset_cost(n_rows, width)
+        cost = many_centres.cost(n_rows, width, ks[-1])
+        cost = cost._replace(disk=cost.disk + _ROW_BYTES * n_rows)
+        if len(ks) > 1 or _seeks_rare_groups(ks[0], width):
+            cost = Cost(*map(max, cost, self._coreset_cost(n_rows, width)))
+        return cost
+
+    def _coreset_cost(self, n_rows: int, width: int) -> Cost:
         k = self._allowed_ks(n_rows)[-1]
         vectors = max(max(self.n_shards, 2) * k, far_row_count(width)) // 2
-        cost = self._cost(n_rows, width, vectors=vectors, row_bytes=8)
+        cost = self._cost(n_rows, width, vectors=vectors, row_bytes=_ROW_BYTES)
         in_memory = 4 * 4 * n_rows * width * (self.variant in paper.VARIANTS)  # with its copies
         return cost._replace(driver=cost.driver + in_memory)
 
@@ -183,12 +243,14 @@ class BeeKMeans(BeeModel, ColonyStarted):
         own = {"inertia": self.inertia_, "iterations": self.n_iter_}
         if self.variant in paper.VARIANTS:
             own["distance_to_means"] = self.objective_
+        if self.shortcut_ is not None:
+            own["nearest_share"] = self.shortcut_["accuracy"]
         return own | super().scores()
 
     def charts(self) -> list[Chart]:
         if self.variant in paper.VARIANTS:
             caption, name = "The best solution after each cycle.", "distance to means"
-        elif self.variant == "lloyd":
+        elif not self.search_curve_:
             caption, name = "The error after each k-means step.", "squared error"
         else:
             name = "squared error"
@@ -198,3 +260,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
             )
         curves = (self.search_curve_, self.lloyd_curve_)
         return [convergence_chart(caption, name, *curves), *super().charts()]
+
+
+def _seeks_rare_groups(k: int, width: int) -> bool:
+    return k <= MOST_MEASURED and k * width <= _MOST_VALUES_FOR_RARE

@@ -6,13 +6,15 @@ are gathered from all blocks. If an empty valley separates a group of them from 
 group gets a centre, taken from two neighbouring clusters that have no valley between them.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from swarmcluster.clustering.centres.colony import Assignment, assign_rows
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.kmeans import Ranked, farthest_rows, kmeans, lloyd
+from swarmcluster.clustering.centres.kmeans import Ranked, Solution, farthest_rows, kmeans, lloyd
 from swarmcluster.clustering.core.rows import Rows, block_rng
-from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.distances import nearest, squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 
 FAR_ROWS, _FAR_VALUES = 2048, 2**19
@@ -35,23 +37,35 @@ def far_row_count(width: int) -> int:
     return max(min(FAR_ROWS, _FAR_VALUES // width), 10 * FEWEST_ROWS)
 
 
-def add_rare_groups(rows: Rows, sample: Coreset, centres: Array, most: int, seed: int) -> Array:
-    """The centres, with some moved to rare groups, or added while there are fewer than `most`."""
+def add_rare_groups(
+    rows: Rows, draw_sample: Callable[[], Coreset], centres: Array, most: int, seed: int
+) -> Array:
+    """The centres, with some moved to rare groups, or added while there are fewer than `most`.
+
+    The coreset is drawn only if some of the far rows lie together.
+    """
+    sample = None
     for _ in range(_MOST_PASSES if most > 1 else 0):
         far = farthest_rows(rows, centres, far_row_count(rows.width))
         if len(far.w) < FEWEST_ROWS:
             break
+        groups = kmeans(far.x, far.w, _GROUPS, block_rng(seed, _STREAM), max_iter=3)
+        closer = squared_distances(groups.centres, far.x) < far.key / 2
+        if closer.sum(axis=1).max() < FEWEST_ROWS:
+            break
+        x, w = sample or draw_sample()
         # The far rows are known exactly, so they replace the coreset's sample of them.
-        near = nearest(sample.x, centres)[1] < far.key.min()
-        sample = Coreset(np.concatenate([sample.x[near], far.x]), np.append(sample.w[near], far.w))
-        before, centres = centres, _place_centres(sample, far, centres, most, seed)
+        near = nearest(x, centres)[1] < far.key.min()
+        sample = Coreset(np.concatenate([x[near], far.x]), np.append(w[near], far.w))
+        before, centres = centres, _place_centres(sample, far, groups, centres, most)
         if centres is before:
             break
     return centres
 
 
-def _place_centres(sample: Coreset, far: Ranked, centres: Array, most: int, seed: int) -> Array:
-    groups = kmeans(far.x, far.w, _GROUPS, block_rng(seed, _STREAM), max_iter=3)
+def _place_centres(
+    sample: Coreset, far: Ranked, groups: Solution, centres: Array, most: int
+) -> Array:
     # In very large data a group overflows the far rows, and only that part of it may be known.
     least = min(LEAST_SHARE * sample.w.sum(), far.w.sum() / 4)
     assigned = assign_rows(sample, centres)

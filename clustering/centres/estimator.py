@@ -1,6 +1,7 @@
 """What the estimators with centres share: the range of k, the coreset, labels and costs."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,20 +24,26 @@ from swarmcluster.clustering.core.estimator import Clusterer, Model
 from swarmcluster.clustering.core.passes import block_groups
 from swarmcluster.clustering.core.rows import Block, Rows, rows_per_block
 from swarmcluster.clustering.core.workspace import Workspace, checkpointed
-from swarmcluster.clustering.kernels.distances import nearest, squared_distances
+from swarmcluster.clustering.kernels.distances import squared_distances
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.kernels.screening import find_nearest
 
 # A coreset has 100 rows a centre, or down to 20 where that would pass either bound.
 _ROWS_A_CENTRE, _FEWEST_A_CENTRE, _MOST_ROWS, _MOST_VALUES = 100, 20, 2**16, 2**22
 _ROUGH_ROWS_A_CENTRE = 16  # enough to see whether the range of k must grow
-_COMPILER = 150 * 2**20  # numba's memory in a process that has to compile the kernels
+COMPILER_BYTES = 150 * 2**20  # numba's memory in a process that has to compile the kernels
 
 
 class KSearch:
     """The values of k that a fit chooses from, and a coreset large enough for the highest."""
 
-    def __init__(self, ks: range, sample: Coreset, seed: int) -> None:
-        self.ks, self.sample, self._seed = ks, sample, seed
+    def __init__(self, ks: range, draw: Callable[[], Coreset], seed: int) -> None:
+        self.ks, self._draw, self._seed = ks, draw, seed
+
+    @cached_property
+    def sample(self) -> Coreset:
+        """Drawn on demand, since a fit at a large k may do without."""
+        return self._draw()
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -99,7 +106,7 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
         bounds = self._allowed_ks(len(rows))
 
         def draw(ks: range) -> KSearch:
-            return KSearch(ks, self._draw_sample(rows, ks[-1], workspace), self.seed_)
+            return KSearch(ks, partial(self._draw_sample, rows, ks[-1], workspace), self.seed_)
 
         if self._given_k is not None or FIRST_END not in bounds[:-1]:
             return draw(bounds)
@@ -159,8 +166,8 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
         centres *= len(ks) > 1
         candidates, sums_by_k = 2 * 4 * width * centres, 40 * centres
         return Cost(
-            task=_COMPILER + 4 * block + 5 * sample + 20 * sums + 1024 * k + candidates,
-            driver=_COMPILER
+            task=COMPILER_BYTES + 4 * block + 5 * sample + 20 * sums + 1024 * k + candidates,
+            driver=COMPILER_BYTES
             + 10 * sample
             + (held + 40) * max(sums, sums_by_k)
             + candidates
@@ -205,5 +212,5 @@ def distances_to(block: Block, centres: Array) -> dict[str, Array]:
 
 def label_by_nearest(block: Block, centres: Array) -> dict[str, Array]:
     """Each row's nearest centre, and the distance to it."""
-    labels, squared = nearest(block.x, centres)
+    labels, squared = find_nearest(block.x, centres)
     return {"labels": labels, "distance": np.sqrt(squared)}

@@ -16,8 +16,9 @@ from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
-from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.kernels.screening import find_nearest, is_screened
 
 # Saving is worth its cost only when it spares this much work. It never changes a result.
 CHECKPOINT_SECONDS = 2.0
@@ -33,7 +34,10 @@ class Totals(NamedTuple):
     @classmethod
     def of(cls, x: Array, w: Array, centres: Array) -> "Totals":
         """The totals of rows x (n, d) with weights w (n,), in memory."""
-        return cls(*assign_and_sum(x, w, centres))
+        if not is_screened(x, centres):
+            return cls(*assign_and_sum(x, w, centres))
+        labels, squared = find_nearest(x, centres, exact=False)
+        return cls(*sums_by_label(x, w, labels, len(centres)), float(w @ squared))
 
     def means(self) -> Array:
         """The float32 means of the clusters that are not empty."""
@@ -55,7 +59,7 @@ def seed_centres(
     if start is None:
         start = x[[np.searchsorted(np.cumsum(w), rng.random() * w.sum(), side="right")]]
     draws = rng.random((k - len(start), TRIALS))
-    return np.concatenate([start, x[greedy_seeds(x, w, nearest(x, start)[1], draws)]])
+    return np.concatenate([start, x[greedy_seeds(x, w, find_nearest(x, start)[1], draws)]])
 
 
 def kmeans(
@@ -197,6 +201,6 @@ def farthest_rows(rows: Rows, centres: Array, count: int) -> Ranked:
 
 
 def _farthest(block: Block, centres: Array, count: int) -> Ranked:
-    squared = np.where(block.w > 0, nearest(block.x, centres)[1], 0)
+    squared = np.where(block.w > 0, find_nearest(block.x, centres, exact=False)[1], 0)
     far = Ranked(squared, block.x, block.w).top(count)
     return Ranked(*(values[far.key > 0] for values in far))

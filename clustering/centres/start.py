@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.clustering.centres.colony import resize, search
+from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.estimator import CentreClusterer, KSearch
 from swarmcluster.clustering.centres.k_range import ClusterCount
 from swarmcluster.clustering.centres.kmeans import as_centres, lloyd
@@ -66,11 +67,10 @@ class ColonyStarted(CentreClusterer):
             raise DataError(f"init has {centres.shape[1]} columns, but the rows have {width}.")
         return as_centres(to_kernel_form(centres, self.metric, self.offset_))
 
-    def _first_guess(
+    def _choose_k(
         self, rows: Rows, k_search: KSearch, workspace: Workspace
     ) -> tuple[int, Array | None]:
-        """k, chosen if there is a range, and centres to start from if any are known."""
-        sample, k, centres = k_search.sample, k_search.ks[0], self._given_centres(rows.width)
+        """k, and the centres that it was chosen by if there is a range, or else `init`'s."""
 
         def screen(ks: list[int]) -> list[Array]:
             reduced = k_search.scorer.pca.reduced
@@ -82,31 +82,49 @@ class ColonyStarted(CentreClusterer):
                 patience=_SCREENING_PATIENCE,
                 progress=_SCREENING_PROGRESS,
             )
+            sample = k_search.sample
             return [to_all_columns(sample, reduced, colony.best.centres) for colony in found]
 
-        if len(k_search.ks) > 1:
-            centres = self._choose(rows, k_search, screen, workspace)
-            k = len(centres)
-        if self._is_warm(rows.width):
-            earlier = as_centres(self._previous - self.offset_)
-            centres = lloyd(*sample, resize(sample, earlier, k, block_rng(self.seed_))).centres
-        return k, centres
+        if len(k_search.ks) == 1:
+            return k_search.ks[0], self._given_centres(rows.width)
+        centres = self._choose(rows, k_search, screen, workspace)
+        return len(centres), centres
 
-    def _is_warm(self, width: int) -> bool:
-        return self.init is None and self._previous is not None and self._previous.shape[1] == width
+    def _earlier_centres(self, width: int) -> Array | None:
+        """An earlier run's centres in the coordinates of prepared rows, unless `init` is given."""
+        if self.init is not None or self._previous is None or self._previous.shape[1] != width:
+            return None
+        return as_centres(self._previous - self.offset_)
+
+    def _callers_centres(self, width: int) -> Array | None:
+        """`init`, or an earlier run's centres, of which there may be any number."""
+        return self._earlier_centres(width) if self.init is None else self._given_centres(width)
+
+    def _first_guess(self, sample: Coreset, k: int, chosen: Array | None) -> Array | None:
+        """k centres to start from: an earlier run's if there are any, or else the `chosen`."""
+        if (earlier := self._earlier_centres(sample.x.shape[1])) is None:
+            return chosen
+        return lloyd(*sample, resize(sample, earlier, k, block_rng(self.seed_))).centres
 
     def _search(
-        self, rows: Rows, k_search: KSearch, workspace: Workspace, shards: int, patience: int
+        self,
+        sample: Coreset,
+        k: int,
+        chosen: Array | None,
+        workspace: Workspace,
+        shards: int = SHARDS,
+        patience: int = PATIENCE,
     ) -> tuple[Array, list[float]]:
         """The colony's best centres on the coreset, and its least error after each cycle."""
-        k, start = self._first_guess(rows, k_search, workspace)
 
         def run_colony() -> list[Any]:
+            start = self._first_guess(sample, k, chosen)
             (colony,) = search(
-                k_search.sample, [k], self.seed_, shards=shards, patience=patience, start=start
+                sample, [k], self.seed_, shards=shards, patience=patience, start=start
             )
             gain = colony.curve[0] - colony.curve[-1]
-            if self._is_warm(rows.width) and gain < WORTH_A_CHANGE * colony.curve[0] / k:
+            is_warm = self._earlier_centres(sample.x.shape[1]) is not None
+            if is_warm and gain < WORTH_A_CHANGE * colony.curve[0] / k:
                 return [start, colony.curve[:1]]
             return [colony.best.centres, colony.curve]
 

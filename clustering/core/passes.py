@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import reduce
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -81,9 +82,13 @@ def map_blocks(
     name: str,
     function: Callable[..., dict[str, Any]],
     *arguments: Any,
+    batch_rows: int = 0,
 ) -> Columns:
-    """Keep the arrays that `function` returns for each block, under `name.<their key>`."""
-    given = workspace, name, function, arguments
+    """Keep the arrays that `function` returns for each block, under `name.<their key>`.
+
+    A function that is quicker on more rows gets consecutive blocks joined, up to `batch_rows`.
+    """
+    given = workspace, name, function, arguments, batch_rows
     parts = run_tasks(step, rows.tasks(_write, block_groups(len(rows.sizes)), *given))
     return {key: [piece for part in parts for piece in part[key]] for key in parts[0]}
 
@@ -94,6 +99,7 @@ def _write(
     name: str,
     function: Callable[..., dict[str, Any]],
     arguments: tuple[Any, ...],
+    batch_rows: int,
 ) -> Columns:
     pieces: Columns = defaultdict(list)
     held: dict[int, dict[str, Any]] = {}
@@ -104,12 +110,37 @@ def _write(
             pieces[key] += workspace.write_many(f"{name}.{key}", min(held), values)
         held.clear()
 
-    for block in blocks:
-        held[block.number] = function(block, *arguments)
+    for batch, sizes in _batches(blocks, batch_rows):
+        found = function(batch, *arguments)
+        for number, (start, stop) in enumerate(pairwise([0, *accumulate(sizes)]), batch.number):
+            own = {key: values[start:stop] for key, values in found.items()} if sizes[1:] else found
+            held[number] = own
         if sum(sizeof(one) for arrays in held.values() for one in arrays.values()) > _HELD_BYTES:
             write_held()
     write_held()
     return pieces
+
+
+def _batches(blocks: Iterator[Block], most_rows: int) -> Iterator[tuple[Block, list[int]]]:
+    """Runs of blocks joined into one, each with its blocks' sizes."""
+    run: list[Block] = []
+    for block in blocks:
+        run.append(block)
+        if (len(run) + 1) * len(block.w) > most_rows:
+            yield _joined(run)
+    if run:
+        yield _joined(run)
+
+
+def _joined(run: list[Block]) -> tuple[Block, list[int]]:
+    """One block for all, which are taken out of the list so that their memory is freed."""
+    whole, sizes = run[0], [len(block.w) for block in run]
+    if len(run) > 1:
+        columns = {key: stack([block.columns[key] for block in run]) for key in whole.columns}
+        x, w = stack([block.x for block in run]), stack([block.w for block in run])
+        whole = whole._replace(x=x, w=w, columns=columns)
+    run.clear()
+    return whole, sizes
 
 
 def materialise(step: str, rows: Rows, workspace: Workspace, name: str) -> Rows:

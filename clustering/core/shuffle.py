@@ -41,6 +41,18 @@ class Inbox(NamedTuple):
         """The values of one column."""
         return np.concatenate([part[:] for part in self.columns[column]])
 
+    def rows(self, start: int, stop: int) -> "Inbox":
+        """The inbox of only these of its rows."""
+        columns: dict[str, list[Window]] = {column: [] for column in self.columns}
+        for column, parts in self.columns.items():
+            first = 0
+            for part in parts:
+                low, high = max(start - first, 0), min(stop - first, part.shape[0])
+                if low < high:
+                    columns[column].append(Window(part.array, part.start + low, part.start + high))
+                first += part.shape[0]
+        return self._replace(columns=columns)
+
 
 def send(
     columns: dict[str, Array],

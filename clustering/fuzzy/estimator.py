@@ -11,7 +11,8 @@ from swarmcluster.clustering.centres.coreset import SLACK, Coreset
 from swarmcluster.clustering.centres.estimator import CentreModel, KSearch, convergence_chart
 from swarmcluster.clustering.centres.k_range import ClusterCount, check_cluster_count
 from swarmcluster.clustering.centres.kmeans import Checkpoint, as_centres
-from swarmcluster.clustering.centres.start import PATIENCE, SHARDS, ColonyStarted
+from swarmcluster.clustering.centres.many_centres import is_large, many_centres_of
+from swarmcluster.clustering.centres.start import ColonyStarted
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_number
@@ -96,7 +97,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         k_search = self._plan_k_search(rows, workspace)
         sample, start = k_search.sample, self._given_centres(rows.width)
         if start is None:
-            start = self._search(rows, k_search, workspace, SHARDS, PATIENCE)[0]
+            start = self._crisp_centres(rows, k_search, workspace)
         self.m_ = cmeans.safe_fuzzifier(sample) if self.m == "auto" else float(self.m)
         while (fit := self._fit_at(self.m_, rows, k_search, start, workspace)) is None:
             self.m_ = 1 + (self.m_ - 1) / 2
@@ -108,6 +109,14 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         if cmeans.has_collapsed(sample, start, fit.centres):
             advice = "Ask for fewer clusters." if self.m == "auto" else "Use m='auto' or a lower m."
             self.notices_.append(f"With m = {self.m_:.3g} some centres have merged. {advice}")
+
+    def _crisp_centres(self, rows: Rows, k_search: KSearch, workspace: Workspace) -> Array:
+        """The centres of least squared error on the coreset."""
+        k, chosen = self._choose_k(rows, k_search, workspace)
+        if not is_large(k, rows.width):
+            return self._search(k_search.sample, k, chosen, workspace)[0]
+        earlier = self._earlier_centres(rows.width)
+        return many_centres_of(k_search.sample, k, self.seed_, earlier).centres
 
     def _fit_at(
         self, m: float, rows: Rows, k_search: KSearch, start: Array, workspace: Workspace

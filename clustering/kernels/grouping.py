@@ -22,13 +22,18 @@ def group(keys: Array, n_groups: int) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def sums_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Array]:
-    """Σ w_i x_i as float64 (k, d) and Σ w_i as (k,), by label. Negative labels are skipped."""
-    sums, mass = np.zeros((k, x.shape[1])), np.zeros(k)
+def add_by_label(x: Array, w: Array, labels: Array, sums: Array, mass: Array) -> None:
+    """Add w_i x_i to float64 sums (k, d), and w_i to mass (k,). Negative labels are skipped."""
     for i in range(len(x)):
         label, weight = labels[i], w[i]
         if label >= 0:
             mass[label] += weight
             for j in range(x.shape[1]):
-                sums[label, j] += weight * x[i, j]
+                sums[np.uintp(label), j] += weight * x[i, j]
+
+
+def sums_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Array]:
+    """Σ w_i x_i as float64 (k, d) and Σ w_i as (k,), by label. Negative labels are skipped."""
+    sums, mass = np.zeros((k, x.shape[1])), np.zeros(k)
+    add_by_label(x, w, labels, sums, mass)
     return sums, mass

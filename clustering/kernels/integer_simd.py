@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from swarmcluster.clustering.kernels.simd import (
+    CPU_FEATURES,
     LANES,
     VECTOR,
     address,
@@ -18,6 +19,9 @@ from swarmcluster.clustering.kernels.simd import (
     four_sums,
     instruction,
 )
+
+HAS_INTEGER_PRODUCTS = "+avx2" in CPU_FEATURES
+"""Whether this CPU has those two instructions."""
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 

@@ -13,10 +13,11 @@ from swarmcluster.clustering.core.rows import Window
 from swarmcluster.clustering.core.shuffle import Inbox, Outbox, inbox, send
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.codes import QUICK
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.kernels.lists import SLOTS, empty_lists, merge_lists
-from swarmcluster.clustering.kernels.pairs import QUICK, make_scratch
+from swarmcluster.clustering.kernels.pairs import make_scratch
 from swarmcluster.clustering.neighbors.brute_force import exact_neighbours
 from swarmcluster.clustering.neighbors.bucket_kernels import memberships, search_buckets
 from swarmcluster.clustering.neighbors.index import IndexView

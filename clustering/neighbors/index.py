@@ -1,16 +1,14 @@
 """The index: rows stored partition by partition and, within each, in cells of a few hundred."""
 
-from functools import partial
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.centres.kmeans import Totals, converge
+from swarmcluster.clustering.centres.cells import form_cells
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.shuffle import Inbox
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
-from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.partitions import (
@@ -26,12 +24,8 @@ from swarmcluster.clustering.neighbors.partitions import (
 # A cell is the unit that a search takes or skips. Smaller ones fit a neighbourhood more closely,
 # but fill the distance kernel's tiles less well.
 CELL_ROWS = 256
-# Smaller cells are dropped, so that a row's own cell already bounds its search. Larger ones,
-# which only equal rows make, are split, so that the search can skip most of them.
-_SMALLEST_CELL, _LARGEST_CELL = 32, 8 * CELL_ROWS
-# A row is remote at twice the distance from its centre that nine in ten rows stay within.
-_REMOTE, _REMOTE_ROWS, REMOTE_CELLS = 4.0, 1024, 32
-_TRAINING_ROWS, _TRAINING_STEPS = 64, 5  # for each cell; more gave no faster search
+# Larger cells, which only equal rows make, are split, so that the search can skip most of them.
+_LARGEST_CELL = 8 * CELL_ROWS
 
 
 class Index(TypedDict):
@@ -129,7 +123,7 @@ def _store_cells(inbox: Inbox, workspace: Workspace, partition: int, seed: int) 
     else:
         columns, sets = {"x": x, "row": inbox.read("row")}, np.arange(len(x))
 
-    centres, cells, squared = _form_cells(x, block_rng(seed, 1, partition))
+    centres, cells, squared = form_cells(x, CELL_ROWS, block_rng(seed, 1, partition))
     order, places, starts = group(cells, len(centres))
     cell_starts = np.unique(np.append(starts, _split_points(starts)))
     radii = np.sqrt(np.maximum.reduceat(squared.take(order), cell_starts[:-1]))
@@ -140,54 +134,6 @@ def _store_cells(inbox: Inbox, workspace: Workspace, partition: int, seed: int) 
         "radii": radii * np.float32(1 + 1e-5),  # rounding must not hide a neighbour
         "sizes": np.diff(cell_starts),
     }
-
-
-def _form_cells(x: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-    """Centres from a few k-means steps on a sample; each row's nearest, and its squared distance.
-
-    Starts are drawn uniformly, not by distance, because cells should hold equal numbers of rows.
-    """
-    count = max(1, len(x) // CELL_ROWS)
-    sample = x.take(rng.choice(len(x), min(len(x), _TRAINING_ROWS * count), replace=False), axis=0)
-    sweep = partial(Totals.of, sample, np.ones(len(sample)))
-    # Not `lloyd`, which would move an empty centre to an outlier instead of dropping it.
-    centres = converge(sweep, sample[:count], max_iter=_TRAINING_STEPS, tol=0).centres
-    cells, squared = nearest(x, centres)
-    centres, cells, squared = _drop_cells(x, centres, cells, squared, min(_SMALLEST_CELL, len(x)))
-
-    # A search finds rows through their centre, so a rare, remote group needs one of its own.
-    far = np.flatnonzero(squared > (min_squared := _REMOTE * np.quantile(squared[::8], 0.9)))
-    if len(far):
-        far = far[np.argsort(-squared[far], kind="stable")[:_REMOTE_ROWS]]
-        extra = farthest_first(x[far], squared[far], REMOTE_CELLS, min_squared)
-        closest, to_extra = nearest(x, extra)
-        moved = np.flatnonzero(to_extra < squared)
-        cells[moved], squared[moved] = len(centres) + closest[moved], to_extra[moved]
-        centres = np.concatenate([centres, extra])
-    return _drop_cells(x, centres, cells, squared, 1)
-
-
-def _drop_cells(
-    x: Array, centres: Array, cells: Array, squared: Array, smallest: int
-) -> tuple[Array, Array, Array]:
-    """Drop the cells of fewer than `smallest` rows, and move their rows to the nearest other."""
-    kept = np.bincount(cells, minlength=len(centres)) >= smallest
-    strays = np.flatnonzero(~kept[cells])
-    centres, cells = centres[kept], (np.cumsum(kept, dtype=np.int32) - 1).take(cells)
-    cells[strays], squared[strays] = nearest(x[strays], centres)
-    return centres, cells, squared
-
-
-def farthest_first(x: Array, gaps: Array, count: int, min_squared: float) -> Array:
-    """Farthest-first traversal: up to `count` rows of x, while their gap is over `min_squared`.
-
-    `gaps` (n,) are the rows' squared distances to the centres that exist already.
-    """
-    chosen: list[int] = []
-    while len(chosen) < count and gaps.max(initial=0) > min_squared:
-        chosen.append(int(gaps.argmax()))
-        gaps = np.minimum(gaps, nearest(x, x[chosen[-1:]])[1])
-    return x[chosen]
 
 
 def _split_points(starts: Array) -> Array:

@@ -11,15 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swarmcluster.clustering.centres.cells import REMOTE_CELLS
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.codes import QUICK
 from swarmcluster.clustering.kernels.distances import squared_distances
 from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.kernels.lists import SLOTS, empty_lists
-from swarmcluster.clustering.kernels.pairs import QUICK, make_scratch
+from swarmcluster.clustering.kernels.pairs import make_scratch
 from swarmcluster.clustering.neighbors.bucket_kernels import price_choices, rank_leaders
-from swarmcluster.clustering.neighbors.index import CELL_ROWS, REMOTE_CELLS, IndexView
+from swarmcluster.clustering.neighbors.index import CELL_ROWS, IndexView
 from swarmcluster.clustering.neighbors.probes import PLANNED_RECALL, Probes
 
 _CHOICES = SLOTS  # the most buckets that a node joins

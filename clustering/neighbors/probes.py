@@ -7,8 +7,8 @@ import numpy as np
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.kernels.codes import CAREFUL
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.kernels.pairs import CAREFUL
 from swarmcluster.clustering.neighbors.brute_force import search_partition
 from swarmcluster.clustering.neighbors.index import IndexView
 

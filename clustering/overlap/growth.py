@@ -20,7 +20,7 @@ from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 
 # A micro-cluster that straddles two topics ties them together for good, so several sets are tried:
 # as many as make up this number of micro-clusters, up to a limit.
-_MICRO_IN_ALL, _MOST_STARTS = 1024, 8
+_MICRO_IN_ALL, _MOST_STARTS = 2 * leaves.MOST_RETRIED, 8
 # Topics of words have vague borders, so their cuts vary more. They get more sets, and enough steps
 # to settle.
 _MOST_STARTS_FOR_WORDS, _STEPS_FOR_WORDS = 16, 20
@@ -77,7 +77,7 @@ def best_micro_clusters(
     That is the tightest cut; but for words the one that agrees most with the others, since the
     tightest spends clusters on form letters and recurring notices.
     """
-    if count > _MICRO_IN_ALL // 2:
+    if count > leaves.MOST_RETRIED:
         return leaves.micro_clusters(sample, count, settings.cosine, seed, 0)
     starts = min(_MICRO_IN_ALL // count, _MOST_STARTS_FOR_WORDS if settings.words else _MOST_STARTS)
     tasks = [task(_try, sample, count, k, settings, seed, start) for start in range(starts)]

@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import as_centres, kmeans
+from swarmcluster.clustering.centres.many_centres import many_centres_of
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.kernels.distances import nearest, squared_distances
@@ -17,6 +18,8 @@ from swarmcluster.clustering.overlap.centres import refine
 
 MOST_LEAVES = 6000
 """The agglomeration holds three square arrays, 576 MB for this many leaves."""
+MOST_RETRIED = 512
+"""Up to so many micro-clusters are placed several times. More are placed once, by region."""
 
 # √n micro-clusters have √n rows each, enough to average out a document's noise. The bounds leave a
 # few for each topic of a small collection, and keep the cost of a pass linear in the rows.
@@ -35,7 +38,10 @@ def micro_clusters(
     sample: Coreset, count: int, cosine: bool, seed: int, start: int
 ) -> tuple[Array, Array]:
     """The means and weights of up to `count` k-means clusters of the sample."""
-    found = kmeans(*sample, count, block_rng(seed, _STREAM, start), max_iter=_KMEANS_STEPS)
+    if count > MOST_RETRIED:
+        found = many_centres_of(sample, count, seed)
+    else:
+        found = kmeans(*sample, count, block_rng(seed, _STREAM, start), max_iter=_KMEANS_STEPS)
     means, mass = refine(sample, found.centres, cosine)
     return means[mass > 0], mass[mass > 0]
 

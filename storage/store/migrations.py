@@ -10,7 +10,7 @@ import numpy as np
 
 from swarmcluster.storage.store.korean_of_version_1 import ignored_pattern
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ADDED_IN = {"choice": 2, "edits": 2, "stability": 2}
 """The version that first stored a part. For an earlier run, the part is migrated from None."""
 
@@ -63,7 +63,9 @@ _DEFAULTS_OF_VERSION_1: dict[str, dict[str, Any]] = {
 
 def version_of_finished(record: dict[str, Any]) -> int:
     """The format of a finished generation, for when the root no longer says."""
-    return FORMAT_VERSION if "choose" in record["stages"] else 1
+    if "choose" not in record["stages"]:
+        return 1
+    return 2 if record["versions"]["swarmcluster"].startswith("0.2.") else FORMAT_VERSION
 
 
 def migrate_record(record: dict[str, Any], version: int) -> dict[str, Any]:
@@ -95,7 +97,23 @@ def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], ve
                 for holder in (value, value["embedding"] or {}):
                     if holder.get("vocabulary") is not None:
                         holder["vocabulary"] = _vocabulary_from_1(holder["vocabulary"])
+    if version < 3 and name == "model" and "fields" in value:
+        _fields_from_2(value["fields"])
     return value
+
+
+def _fields_from_2(fields: dict[str, Any]) -> None:
+    """Version 2 measured all of bee's centres, and had one level of regions for micro-clusters."""
+    if "lloyd_curve_" in fields:
+        fields["shortcut_"] = None
+    if (micro := fields.get("micro_")) is not None:
+        level = {"points": micro["regions"], "starts": micro["starts"]}
+        lookup = {"levels": [level], "parts": [micro["centres"]], "probes": 4, "reach": np.inf}
+        fields["micro_"] = {
+            "lookup": lookup,
+            "weights": [micro["weights"]],
+            "voters": micro["voters"],
+        }
 
 
 def _transform_from_1(transform: dict[str, Any]) -> dict[str, Any]:

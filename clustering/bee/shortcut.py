@@ -1,0 +1,66 @@
+"""Label rows among very many centres by a lookup whose accuracy was measured on the fit's rows."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from swarmcluster.clustering.centres.lookup import (
+    MOST_PROBES,
+    Level,
+    Lookup,
+    batch_rows,
+    look_up,
+    lookup_of,
+    split,
+    tuned,
+)
+from swarmcluster.clustering.core.passes import map_blocks, sample_rows
+from swarmcluster.clustering.core.rows import Block, Columns, Rows
+from swarmcluster.clustering.core.workspace import Workspace
+from swarmcluster.clustering.kernels.jit import Array
+
+# 0.99 is promised. On this many rows the share has a standard error of 0.001, and new rows are a
+# little harder than those of the fit, so a search must show more.
+_ACCURACY, _TUNING_ROWS = 0.996, 4096
+_CELLS_A_PROBE = 4  # probing more than one cell in four is no quicker than measuring all
+
+
+class Shortcut(TypedDict):
+    """A `Lookup` without its centres, which the model holds already."""
+
+    cells: Level
+    order: Array  # the cluster of each of the lookup's centres
+    probes: int
+    reach: float
+    accuracy: float  # the share of a sample that got their nearest centre
+
+
+def find_shortcut(rows: Rows, centres: Array, seed: int) -> Shortcut | None:
+    """The cheapest lookup that is accurate enough, or None if every centre must be measured."""
+    lookup, order = lookup_of(centres, seed)
+    (cells,) = lookup["levels"]
+    most_probes = min(MOST_PROBES, cells["points"].shape[0] // _CELLS_A_PROBE)
+    x = sample_rows(rows, _TUNING_ROWS, seed)[0]
+    lookup, accuracy = tuned(lookup, centres, x, _ACCURACY, most_probes)
+    if accuracy < _ACCURACY:
+        return None
+    probes, reach = lookup["probes"], lookup["reach"]
+    return Shortcut(cells=cells, order=order, probes=probes, reach=reach, accuracy=accuracy)
+
+
+def label_by_shortcut(
+    rows: Rows, centres: Array, shortcut: Shortcut, workspace: Workspace
+) -> Columns:
+    """Each row's `labels` and `distance`."""
+    cells, order, probes = shortcut["cells"], shortcut["order"], shortcut["probes"]
+    parts = split(centres[order], cells)
+    lookup = Lookup(levels=[cells], parts=parts, probes=probes, reach=shortcut["reach"])
+    size = batch_rows(rows.width, probes)
+    return map_blocks(
+        "labelling rows", rows, workspace, "outputs", _label, lookup, order, batch_rows=size
+    )
+
+
+def _label(block: Block, lookup: Lookup, order: Array) -> dict[str, Array]:
+    found, squared = look_up(lookup, block.x)
+    return {"labels": order[found], "distance": np.sqrt(squared)}

@@ -1,0 +1,148 @@
+"""Find a row's nearest among very many centres without measuring them all.
+
+The centres are grouped into cells, and very many cells again into regions. A row *probes* its few
+nearest groups on each level, and is compared only with their members. The answer follows from the
+row alone, so a row of the fit gets the same one whenever it is asked about.
+"""
+
+import math
+from itertools import pairwise
+from typing import TypedDict
+
+import numpy as np
+
+from swarmcluster.clustering.centres.cells import form_cells
+from swarmcluster.clustering.centres.lookup_kernels import drop_beyond_reach, search_cells, visitors
+from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.kernels.grouping import group
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.kernels.screening import find_nearest
+
+PART_VALUES, _PART_ROWS = 2**20, 2**17  # a part is worth a read, and is small beside a batch
+# A batch must bring a few dozen rows to each cell that it visits, or the distance tiles stay empty.
+_BATCH_VALUES, _BATCH_ROWS = 2**23, 2**19
+_LIST_BYTES = 16  # for each row and probe: its places in the lists, and among the visitors
+_MOST_LISTED = 2**22  # rows × probes at a time
+MOST_PROBES, MENDING_PROBES = 64, 16
+"""Past the first, measuring every centre is about as quick. A step of a fit needs fewer."""
+_REACHES = (1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.4, 1.6, 2.0, 3.0)
+_STREAM = 141
+
+
+class Level(TypedDict):
+    """Groups of the next level's points, or on the last level of the centres."""
+
+    points: Piece  # (groups, d): their middles
+    starts: Array  # (groups + 1,): each one's first member
+
+
+class Lookup(TypedDict):
+    """Centres in the order of their cells, and how far a search goes."""
+
+    levels: list[Level]  # the coarsest first
+    parts: list[Piece]  # the centres, in runs of whole cells, which a search reads one at a time
+    probes: int  # the most groups that a row probes on a level
+    reach: float  # it probes none at more than this many times the least squared distance
+
+
+def batch_rows(width: int, probes: int) -> int:
+    """How many rows to look up at once."""
+    return min(_BATCH_VALUES // width, _BATCH_ROWS, _MOST_LISTED // probes)
+
+
+def lookup_bytes(n_rows: int, width: int) -> int:
+    """The memory of looking up a batch, which is held twice while it is joined from blocks."""
+    lists = _LIST_BYTES * min(n_rows * MOST_PROBES, _MOST_LISTED)
+    return min(n_rows, batch_rows(width, 1)) * (8 * width + 64) + lists + 8 * PART_VALUES
+
+
+def part_rows(width: int) -> int:
+    """How many centres a part is planned to hold."""
+    return min(max(PART_VALUES // width, 1), _PART_ROWS)
+
+
+def arrange(centres: Array, size: int, seed: int, *keys: int) -> tuple[Level, Array]:
+    """Cells of about `size` centres, and the order that puts the centres cell after cell."""
+    points, cells, _ = form_cells(centres, size, block_rng(seed, _STREAM, *keys))
+    order, _, starts = group(cells, len(points))
+    return Level(points=points, starts=starts), order
+
+
+def lookup_of(centres: Array, seed: int) -> tuple[Lookup, Array]:
+    """A lookup of √k cells with one probe, and the number in `centres` of each of its centres."""
+    level, order = arrange(centres, math.isqrt(len(centres)), seed)
+    return Lookup(levels=[level], parts=split(centres[order], level), probes=1, reach=np.inf), order
+
+
+def split(ordered: Array, cells: Level) -> list[Piece]:
+    """Centres that are in the order of their cells, as parts."""
+    starts = cells["starts"][:-1]
+    firsts = np.unique(starts // part_rows(ordered.shape[1]), return_index=True)[1]
+    return [*np.split(ordered, starts[firsts[1:]])]
+
+
+def part_starts(lookup: Lookup) -> Array:
+    """Each part's first centre, and the number of centres."""
+    return np.cumsum([0, *(part.shape[0] for part in lookup["parts"])])
+
+
+def nearest_cells(lookup: Lookup, x: Array) -> Array:
+    """The cells that each row probes: int32 (n, probes), nearest first, and then −1."""
+    cells = np.zeros((len(x), 1), np.int32)
+    starts = np.array([0, lookup["levels"][0]["points"].shape[0]])
+    for level in lookup["levels"]:
+        count = min(lookup["probes"], level["points"].shape[0])
+        cells, squared = _search(x, cells, [level["points"]], starts, count, lookup["reach"])
+        drop_beyond_reach(squared, cells, lookup["reach"])
+        starts = level["starts"]
+    return cells
+
+
+def nearest_in_cells(lookup: Lookup, x: Array, cells: Array, count: int = 1) -> tuple[Array, Array]:
+    """Each row's `count` nearest centres in its `cells`, and their squared distances: (n, count).
+
+    Where there are fewer, the rest are −1 at infinity.
+    """
+    return _search(x, cells, lookup["parts"], lookup["levels"][-1]["starts"], count, np.inf)
+
+
+def look_up(lookup: Lookup, x: Array) -> tuple[Array, Array]:
+    """The nearest centre that the search finds for each row, and its squared distance: (n,)."""
+    found, squared = nearest_in_cells(lookup, x, nearest_cells(lookup, x))
+    return found[:, 0], squared[:, 0]
+
+
+def _search(
+    x: Array, cells: Array, parts: list[Piece], starts: Array, count: int, reach: float
+) -> tuple[Array, Array]:
+    rows, bounds = visitors(np.ascontiguousarray(cells), len(starts) - 1)
+    ids, best = np.full((len(x), count), -1, np.int32), np.full((len(x), count), np.inf, np.float32)
+    first_cells = np.searchsorted(starts, np.cumsum([0, *(part.shape[0] for part in parts)]))
+    for part, (first, stop) in zip(parts, pairwise(first_cells), strict=True):
+        if bounds[first] < bounds[stop]:
+            own = slice(first, stop + 1)
+            points = np.require(part[:], np.float32, ["C", "W"])
+            search_cells(x, rows, bounds[own], points, starts[own], reach, best, ids)
+    return ids, best
+
+
+def tuned(
+    lookup: Lookup, centres: Array, x: Array, accuracy: float, most_probes: int
+) -> tuple[Lookup, float]:
+    """The cheapest search in which the share `accuracy` of rows x get their nearest centre.
+
+    Also returns the share that do, which is less if `most_probes` are too few.
+    """
+    least = find_nearest(x, centres)[1] * np.float32(1 + 1e-5)  # the kernels round differently
+
+    def measured(probes: int, reach: float) -> tuple[Lookup, float]:
+        trial: Lookup = lookup | {"probes": probes, "reach": reach}
+        return trial, float(np.mean(look_up(trial, x)[1] <= least))
+
+    # Half of the misses are left to the limit on probes, and half to the reach.
+    probes = 1
+    while probes < most_probes and measured(probes, np.inf)[1] < (1 + accuracy) / 2:
+        probes = min(2 * probes, most_probes)
+    trials = (measured(probes, reach) for reach in _REACHES)
+    return next((one for one in trials if one[1] >= accuracy), None) or measured(probes, np.inf)

@@ -1,0 +1,151 @@
+"""k-means for very many centres: cluster each region in its own task, then mend the borders.
+
+Centres that were fitted region by region shrink towards each region's middle, and both sides of a
+border spend a centre on a group that lies across it. *Mending* is a Lloyd's step in which a row may
+take any centre near it, whatever its region. Since the rows are sorted by region, a task meets few
+of the centres, and no process ever holds them all.
+"""
+
+import bisect
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from swarmcluster.clustering.centres.lookup import Lookup, look_up, part_rows, part_starts
+from swarmcluster.clustering.centres.means import means_by_label
+from swarmcluster.clustering.centres.regions import Regions
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Rows, block_rng
+from swarmcluster.clustering.core.shuffle import Inbox, Outbox, deliver, discard_delivered, send
+from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.workspace import Piece, Workspace
+from swarmcluster.clustering.kernels.grouping import add_by_label
+from swarmcluster.clustering.kernels.jit import Array
+
+T = TypeVar("T")
+RegionFit = Callable[[Array, Array, int, int], T]
+"""`fit(x, w, quota, region)` clusters a region's rows."""
+
+# A region's task holds so many values or rows, or else so many rows for each of its centres.
+_HELD_VALUES, _HELD_ROWS, _FEWEST_ROWS_EACH = 2**23, 2**21, 2
+_STREAM = 144
+
+
+class Mended(NamedTuple):
+    """The result of a step."""
+
+    lookup: Lookup  # with each centre at the mean of its rows, or where it was if it has none
+    mass: list[Piece]  # for each part: the weight of each centre's rows
+    error: float  # Σ w ‖x − centre‖², before the centres moved
+
+
+def region_rows(width: int) -> int:
+    """How many rows a region's task holds."""
+    return min(_HELD_VALUES // width, _HELD_ROWS)
+
+
+def region_bytes(n_rows: int, width: int) -> int:
+    """The memory of a region's task: its rows, their blocks before that, and a fit's own copy."""
+    return min(n_rows, region_rows(width)) * (12 * width + 64)
+
+
+def quotas(shares: Array, limits: Array, total: int) -> Array:
+    """How many centres each region gets: by `shares`, from 1 to its limit, and `total` at most."""
+
+    def at(steps: int) -> Array:
+        scale = total * 1.001**steps / len(shares) / shares.max()
+        return np.maximum(np.minimum(scale * shares, limits), 1).astype(int)  # type: ignore[no-any-return]
+
+    steps = bisect.bisect(range(30_000), total, key=lambda steps: at(steps).sum())
+    return at(steps - 1)
+
+
+def fit_regions(
+    regions: Regions, fit: RegionFit[T], counts: Array, rows_each: int, seed: int
+) -> list[T]:
+    """`fit` for each region in a task, on up to `rows_each` rows for each of its `counts` centres.
+
+    The rows are in random order, and their weights make up for those that are left out.
+    """
+    held = region_rows(regions.rows.width)
+    wanted = np.maximum(np.minimum(rows_each * counts, held), _FEWEST_ROWS_EACH * counts)
+    firsts = np.array([blocks[0] for blocks in regions.blocks])
+    given = fit, firsts, counts, np.minimum(wanted / regions.counts, 1), seed
+    return run_tasks("clustering regions", regions.rows.tasks(_fit_region, regions.blocks, *given))
+
+
+def _fit_region(
+    blocks: Iterator[Block],
+    fit: RegionFit[T],
+    firsts: Array,
+    counts: Array,
+    rates: Array,
+    seed: int,
+) -> T:
+    drawn_x, drawn_w = [], []
+    for block in blocks:
+        region, n = int(np.searchsorted(firsts, block.number, side="right")) - 1, len(block.w)
+        size = min(int(np.ceil(rates[region] * n)), n)
+        drawn = block_rng(seed, _STREAM, block.number).choice(n, size, replace=False)
+        drawn_x.append(block.x.take(drawn, axis=0))
+        drawn_w.append(block.w[drawn] * (n / size))
+    x, w = drawn_x[0], drawn_w[0]
+    if len(drawn_x) > 1:
+        w = np.concatenate(drawn_w)
+        order = block_rng(seed, _STREAM, region, 0).permutation(len(w))
+        x = np.concatenate(drawn_x)
+        del drawn_x
+        x, w = x[order], w[order]
+    return fit(x, w, int(counts[region]), region)
+
+
+def mend(rows: Rows, lookup: Lookup, workspace: Workspace, name: str) -> Mended:
+    """One Lloyd's step on rows that are sorted by region. Its parts are written under `name`."""
+    starts = part_starts(lookup)
+    # Small parts are joined, since every later search reads each part that it needs.
+    firsts = np.unique(starts[:-1] // part_rows(rows.width), return_index=True)[1]
+    bounds = [*firsts.tolist(), len(starts) - 1]
+    given = lookup, starts[bounds], workspace, f"{name}.sums"
+    outboxes, error = reduce_blocks("mending borders", rows, _send_sums, *given)
+    inboxes = deliver("relaying sums", outboxes, workspace, f"{name}.sums")
+    tasks = [
+        task(_move, inboxes[p], lookup["parts"][low:high], int(starts[low]), workspace, name, p)
+        for p, (low, high) in enumerate(pairwise(bounds))
+    ]
+    parts, mass = zip(*run_tasks("moving centres", tasks), strict=True)
+    discard_delivered(inboxes, workspace)
+    return Mended(lookup | {"parts": list(parts)}, list(mass), error)
+
+
+def _send_sums(
+    block: Block, lookup: Lookup, starts: Array, workspace: Workspace, name: str
+) -> tuple[list[Outbox], float]:
+    """Send the mean and weight of each centre's rows in a block to the part that holds it."""
+    found, squared = look_up(lookup, block.x)
+    is_met = np.zeros(starts[-1], bool)
+    is_met[found] = True
+    met = np.flatnonzero(is_met)
+    places = np.empty(starts[-1], np.int32)
+    places[met] = np.arange(len(met))
+    means, mass = means_by_label(block.x, block.w, places[found], len(met))
+    columns = {"means": means.astype(np.float32), "whose": np.column_stack([met, mass])}
+    parts = np.searchsorted(starts, met, side="right") - 1
+    outbox, _ = send(columns, parts, len(starts) - 1, workspace, name, block.number)
+    return [outbox], float(block.w @ squared)
+
+
+def _move(
+    arrived: Inbox, old: list[Piece], first: int, workspace: Workspace, name: str, number: int
+) -> tuple[Piece, Piece]:
+    centres = np.concatenate([part[:] for part in old])
+    sums, mass = np.zeros(centres.shape), np.zeros(len(centres))
+    for means, whose in zip(arrived.columns["means"], arrived.columns["whose"], strict=True):
+        numbers, weights = whose[:].T.copy()
+        add_by_label(means[:], weights, (numbers - first).astype(np.int32), sums, mass)
+    centres[mass > 0] = sums[mass > 0] / mass[mass > 0, None]
+    return (
+        workspace.write(f"{name}.centres", number, centres),
+        workspace.write(f"{name}.mass", number, mass),
+    )

@@ -1,0 +1,105 @@
+"""Each row's nearest centre, by whichever kernel is quicker for the shape."""
+
+import numpy as np
+
+from swarmcluster.clustering.kernels.codes import (
+    CAREFUL,
+    Codes,
+    Rounding,
+    bound_panel,
+    empty_codes,
+    encode,
+    fill_code_panel,
+    rounding_for,
+    squared_gap,
+)
+from swarmcluster.clustering.kernels.distances import aligned, nearest
+from swarmcluster.clustering.kernels.integer_simd import HAS_INTEGER_PRODUCTS
+from swarmcluster.clustering.kernels.jit import Array, kernel
+from swarmcluster.clustering.kernels.simd import (
+    LANES,
+    first_lane,
+    if_less,
+    lanes_less,
+    load,
+    splat,
+    store,
+)
+
+# Rounding a row to integers, and measuring its few candidates, must be small beside the products.
+_NARROWEST, _FEWEST_CENTRES, _FEWEST_ROWS = 64, 32 + LANES, 256
+_CENTRES_FOR_ORIGIN = 32
+_STRETCH = 1024  # centres whose bounds to a panel are held at once
+
+
+def is_screened(x: Array, centres: Array) -> bool:
+    """Whether integer products find the nearest centres sooner than float32 distances do."""
+    k, width = centres.shape
+    is_large = width >= _NARROWEST and k >= _FEWEST_CENTRES
+    return HAS_INTEGER_PRODUCTS and is_large and len(x) >= _FEWEST_ROWS
+
+
+def find_nearest(x: Array, centres: Array, *, exact: bool = True) -> tuple[Array, Array]:
+    """Each row's nearest centre and its squared distance, as `nearest` gives them.
+
+    Many wide centres are first screened by integer products. Unless `exact`, those are of bytes,
+    and about one row in 100,000 gets a centre that is only nearly the nearest.
+    """
+    if not is_screened(x, centres):
+        return nearest(x, centres)
+    # The bounds are tightest near the origin, which a mean would let one far centre pull away.
+    origin = np.median(centres[:: -(-len(centres) // _CENTRES_FOR_ORIGIN)], axis=0)
+    (k, width), rounding = centres.shape, rounding_for(x.shape[1], None if exact else CAREFUL)
+    codes = empty_codes(-(-k // 4) * 4, width, rounding)
+    encode(centres, np.arange(k, dtype=np.int32), origin, rounding, codes)
+    return _screen(x, centres, codes, origin, rounding, empty_codes(LANES, width, rounding))
+
+
+@kernel
+def _screen(
+    x: Array, centres: Array, codes: Codes, origin: Array, rounding: Rounding, own: Codes
+) -> tuple[Array, Array]:
+    """`nearest`, given the centres' `codes` and room for a panel's `own`.
+
+    A row is measured against its centre of least bound, and then against any whose bound is less
+    than that distance.
+    """
+    (n, d), k, in_bytes = x.shape, len(centres), rounding.in_bytes
+    labels, squared = np.zeros(n, np.int32), np.empty(n, np.float32)
+    panel, bounds = aligned(own.words.shape[1] * LANES), aligned(_STRETCH * LANES)
+    best, found, rows = aligned(LANES), aligned(2 * LANES), np.empty(LANES, np.int32)
+    for start in range(0, n, LANES):
+        count = min(LANES, n - start)
+        for i in range(LANES):
+            rows[i], best[i] = start + i, np.inf
+        encode(x, rows[:count], origin, rounding, own)
+        fill_code_panel(own, 0, in_bytes, panel)
+        for first in range(0, k, _STRETCH):
+            size = min(_STRETCH, k - first)
+            zero, lanes = np.intp(0), np.intp(LANES)
+            bound_panel(panel, own, zero, codes, first, first + size, in_bytes, bounds, zero, lanes)
+            least, where = splat(np.inf), splat(0.0)
+            for c in range(size):
+                bound = load(bounds, c * LANES)
+                where = if_less(bound, least, splat(c), where)
+                least = if_less(bound, least, bound, least)
+            store(found, 0, where)
+            store(found, LANES, least)
+            for i in range(count):
+                if found[LANES + i] < best[i]:
+                    c = np.int64(found[i])
+                    bounds[c * LANES + i] = np.inf
+                    gap = squared_gap(x, (start + i) * d, centres, (first + c) * d, d)
+                    if gap < best[i]:
+                        best[i], labels[start + i] = gap, first + c
+            for c in range(size):
+                mask = lanes_less(load(bounds, c * LANES), load(best, 0))
+                while mask:
+                    i = first_lane(mask)
+                    mask &= mask - np.uint64(1)
+                    gap = squared_gap(x, (start + i) * d, centres, (first + c) * d, d)
+                    if gap < best[i] or (gap == best[i] and first + c < labels[start + i]):
+                        best[i], labels[start + i] = gap, first + c
+        for i in range(count):
+            squared[start + i] = best[i]
+    return labels, squared
