@@ -202,15 +202,19 @@ class Parts:
     @property
     def unedited(self) -> Shapes:
         """The model's own clusters, by its labels."""
-        if self.edits is not None:
-            return self.edits["unedited"]
-        scores = self.scores
-        return Shapes(
-            numbers=scores["numbers"],
-            centres=scores["centres"],
-            spreads=scores["spreads"],
-            sizes=scores["sizes"],
-        )
+        return self.shapes if self.edits is None else self.edits["unedited"]
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        """The run's clusters. These few of its `scores` are read without the profiles."""
+        keys = list(Shapes.__annotations__)
+        found = vars(self).get("scores") or self.generation.load("scores", keys)
+        return cast(Shapes, {key: found[key] for key in keys})
+
+    @property
+    def n_noise(self) -> int:
+        """How many rows the run left as noise."""
+        return int(self.generation.load("scores", ["metrics"])["metrics"]["noise"])
 
     @property
     def names(self) -> dict[int, str]:

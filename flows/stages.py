@@ -16,6 +16,7 @@ from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare import embed, ingest, prepare
 from swarmcluster.flows.previous import compare, previous_labels
+from swarmcluster.flows.resources.allocator import release_freed_memory
 from swarmcluster.flows.resources.workload import Workload
 from swarmcluster.storage.store.runs import Generation
 
@@ -61,4 +62,5 @@ def run_stage(name: str, plan: Plan, generation: Generation) -> None:
     with in_stage(name):
         report("starting", 0, 1)
         STAGES[name].run(plan, Parts(generation))
+    release_freed_memory()
     generation.finish_stage(name, time.perf_counter() - started)

@@ -1,5 +1,6 @@
 """The one pass over the features: each cluster's moments, its outermost rows, and a sample."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import scipy.sparse
 from sklearn.utils import murmurhash3_32
 
 from swarmcluster.clustering.centres.means import safe_divide
+from swarmcluster.clustering.core.inputs import NOISE
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.kernels.jit import Array
@@ -16,10 +18,10 @@ from swarmcluster.clustering.metrics.moments import Moments, moments
 # Every cluster gets the same share of the sample, so that small ones are known as well as large.
 # Rows are drawn independently: expecting 24, a cluster gets fewer than two once in a billion.
 _SAMPLE_ROWS, _FEWEST_EACH, _MOST_EACH = 20_000, 24, 1000
-_VERY_MANY, _EACH_OF_VERY_MANY = 10_000, 12  # of those, one cluster in 10,000 gets fewer than two
-_MOST_OUTERMOST = 32
+_FEWEST_OUTERMOST, _MOST_OUTERMOST = 2, 32  # of each cluster
 _HASHED_WIDTH = 512  # a distance is then off by about 1 / √(2 · 512), or 3%
 _SAMPLE_STREAM = 0
+_LEFT_OUT = -2  # in place of the label of a cluster that is not measured
 
 
 class Sample(NamedTuple):
@@ -53,7 +55,7 @@ class Outermost(NamedTuple):
 
 
 class ClusterStats(NamedTuple):
-    """The k clusters' exact weighted moments, their outermost rows, and each block's sample."""
+    """Some clusters' exact weighted moments, their outermost rows, and each block's sample."""
 
     moments: Moments
     outermost: Outermost
@@ -62,32 +64,56 @@ class ClusterStats(NamedTuple):
 
 def sampled_of_each(k: int) -> int:
     """About how many rows the sample takes of each of k clusters."""
-    fewest = _EACH_OF_VERY_MANY if k > _VERY_MANY else _FEWEST_EACH
-    return min(max(_SAMPLE_ROWS // max(k, 1), fewest), _MOST_EACH)
+    return min(max(_SAMPLE_ROWS // max(k, 1), _FEWEST_EACH), _MOST_EACH)
 
 
-def cluster_stats(rows: Rows, counts: Counts, seed: int) -> tuple[ClusterStats, Sample]:
-    """The statistics and the joined sample, in one pass over rows with `labels` attached."""
-    each = sampled_of_each(int(np.count_nonzero(counts.sizes)))
-    found = reduce_blocks("measuring clusters", rows, _stats, counts, each, seed, combine=_merge)
+def cluster_stats(
+    rows: Rows, counts: Counts, measured: Array, seed: int
+) -> tuple[Moments, Outermost, Sample]:
+    """The moments, outermost rows and sample of the clusters with the rising labels `measured`.
+
+    It is one pass over dense rows with `labels` attached. The moments are in the order of
+    `measured`.
+    """
+    k = len(counts.sizes) - 1
+    places = np.full(k + 1, _LEFT_OUT, np.int32)
+    places[measured] = np.arange(len(measured))
+    places[k] = NOISE
+    labels = np.append(measured, k)
+    own = Counts(*(values[labels] for values in counts))
+    each = sampled_of_each(int(np.count_nonzero(own.sizes)))
+    n_outermost = min(max(_SAMPLE_ROWS // k, _FEWEST_OUTERMOST), _MOST_OUTERMOST)
+    arguments = places, own, each, n_outermost, seed
+    merge = partial(_merge, n_outermost)
+    found = reduce_blocks("measuring clusters", rows, _stats, *arguments, combine=merge)
     sample = Sample(*map(np.concatenate, zip(*found.drawn, strict=True)))
     found.drawn.clear()
-    return found, sample.take(np.lexsort((sample.order, sample.labels)))
+    sample = sample._replace(labels=labels[sample.labels])
+    outermost = found.outermost._replace(labels=labels[found.outermost.labels])
+    return found.moments, outermost, sample.take(np.lexsort((sample.order, sample.labels)))
 
 
-def _stats(block: Block, counts: Counts, each: int, seed: int) -> ClusterStats:
-    k, block = len(counts.sizes) - 1, _dense(block)
-    labels = noise_last(block.columns["labels"], k)
-    found, gaps = moments(block.x, block.w, block.columns["labels"], k)
+def _stats(
+    block: Block, places: Array, counts: Counts, each: int, n_outermost: int, seed: int
+) -> ClusterStats:
+    k = len(counts.sizes) - 1
+    given = places[block.columns["labels"]]
+    kept = np.flatnonzero(given != _LEFT_OUT)
+    if len(kept) < len(given):
+        block = block._replace(x=block.x[kept], w=block.w[kept])
+        given = given[kept]
+    labels = noise_last(given, k)
+    found, gaps = moments(block.x, block.w, given, k)
     squared = np.einsum("ij->i", gaps) * (block.w > 0)
     top = np.zeros(k + 1, squared.dtype)
     np.maximum.at(top, labels, squared)
     far = np.flatnonzero((squared == top[labels]) & (squared > 0) & (labels < k))
-    outermost = _keep_outermost(Outermost(block.x[far], labels[far], squared[far]), k)
-    return ClusterStats(found, outermost, [_draw(block, labels, counts, each, seed)])
+    outermost = _keep_outermost(Outermost(block.x[far], labels[far], squared[far]), n_outermost)
+    drawn = _draw(block, labels, block.start + kept, counts, each, seed)
+    return ClusterStats(found, outermost, [drawn])
 
 
-def _dense(block: Block) -> Block:
+def dense_block(block: Block) -> Block:
     """The block as dense rows. Wide sparse ones are hashed, which roughly keeps their distances."""
     if not scipy.sparse.issparse(block.x):
         return block
@@ -99,25 +125,27 @@ def _dense(block: Block) -> Block:
     return block._replace(x=x.astype(np.float32).toarray())
 
 
-def _draw(block: Block, labels: Array, counts: Counts, each: int, seed: int) -> Sample:
+def _draw(
+    block: Block, labels: Array, positions: Array, counts: Counts, each: int, seed: int
+) -> Sample:
     """About `each` rows a cluster, or all that it has. Heavy rows are likelier, and count less."""
     by_weight = each * safe_divide(block.w, counts.mass[labels])
     chance = np.maximum(by_weight, (each / counts.sizes.clip(1))[labels]).clip(max=1)
     uniform = block_rng(seed, _SAMPLE_STREAM, block.number).random(len(labels))
     at = np.flatnonzero(uniform < chance)
     w, chance = block.w[at], chance[at]
-    return Sample(block.x[at], labels[at], block.start + at, w, w / chance, uniform[at] / chance)
+    return Sample(block.x[at], labels[at], positions[at], w, w / chance, uniform[at] / chance)
 
 
-def _merge(a: ClusterStats, b: ClusterStats) -> ClusterStats:
+def _merge(n_outermost: int, a: ClusterStats, b: ClusterStats) -> ClusterStats:
     both = Outermost(*map(np.concatenate, zip(a.outermost, b.outermost, strict=True)))
-    outermost = _keep_outermost(both, len(a.moments.mass))
+    outermost = _keep_outermost(both, n_outermost)
     return ClusterStats(a.moments + b.moments, outermost, a.drawn + b.drawn)
 
 
-def _keep_outermost(rows: Outermost, k: int) -> Outermost:
+def _keep_outermost(rows: Outermost, count: int) -> Outermost:
     order = np.lexsort((-rows.squared, rows.labels))
-    kept = order[rank_within(rows.labels[order]) < np.clip(_SAMPLE_ROWS // k, 2, _MOST_OUTERMOST)]
+    kept = order[rank_within(rows.labels[order]) < count]
     return Outermost(*(values[kept] for values in rows))
 
 

@@ -4,19 +4,33 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import poch
 
-from swarmcluster.clustering.centres.means import means_by_label
+from swarmcluster.clustering.centres.means import means_by_label, safe_divide
 from swarmcluster.clustering.core.rows import Rows
+from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
 from swarmcluster.clustering.kernels.distances import squared_distances
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.metrics.cluster_stats import Outermost, Sample, cluster_stats
+from swarmcluster.clustering.metrics.cluster_stats import (
+    Outermost,
+    Sample,
+    cluster_stats,
+    dense_block,
+)
 from swarmcluster.clustering.metrics.counts import Counts, count_rows
-from swarmcluster.clustering.metrics.moments import Moments
+from swarmcluster.clustering.metrics.many_clusters import (
+    MANY_CLUSTERS,
+    chances_of_measuring,
+    draw_clusters,
+    shown_clusters,
+)
+from swarmcluster.clustering.metrics.moments import Moments, cluster_moments
 
 FIGURES = ("silhouette", "davies_bouldin", "dunn", "spread")
 
 # Silhouettes lie in [−1, 1] and vary by about 0.2, so 3,000 of them fix the mean to 0.005.
 _SILHOUETTE_ROWS, _FEWEST_SILHOUETTES = 3000, 4
+_FEWEST_OF_MANY = 2  # each is compared with every centre
 # A row's nearest other cluster by mean distance is sought among the nearest by RMS distance, which
 # the moments give exactly. So the cost does not grow as k².
 _NEAREST_OTHERS = 5
@@ -32,38 +46,115 @@ class Geometry(NamedTuple):
     counts: Counts
     centres: Array
     spreads: Array  # root mean square distance to the centre
-    silhouettes: Array
+    silhouettes: Array  # NaN for one of very many that was not measured
     nearest: Array  # the cluster with the nearest centre, or −1
     sample: Sample
     from_centre: Array  # the distance of each row of the sample
 
 
-def measure(rows: Rows, k: int, *, metric: str = "euclidean", seed: int = 0) -> Geometry:
-    """Score prepared rows that have `labels` from −1 to k − 1 attached, reading them once."""
+class _Measured(NamedTuple):
+    """What the passes over the features give."""
+
+    moments: Moments  # of all clusters
+    clusters: Array  # the rising labels of those that the rest is of
+    chances: Array  # with which each of those was drawn
+    outermost: Outermost
+    sample: Sample
+
+
+def measure(
+    rows: Rows,
+    k: int,
+    *,
+    metric: str = "euclidean",
+    seed: int = 0,
+    numbers: Array | None = None,
+    workspace: Workspace | None = None,
+) -> Geometry:
+    """Score prepared rows that have `labels` from −1 to k − 1 attached, reading them once.
+
+    Very many clusters take a second reading, for a sample of the clusters. That sample has all that
+    a reader is shown, among which `numbers` decide between equal sizes.
+    """
     counts = count_rows(rows, k)
-    found, sample = cluster_stats(rows, counts, seed)
-    mass, centres = found.moments.mass, found.moments.means
-    filled, spreads = np.flatnonzero(mass), np.sqrt(found.moments.variances.sum(axis=1))
-    with_noise = np.pad(centres, [(0, 1), (0, 0)]).astype(np.float32)
-    groups = zip(np.split(sample.x, sample.bounds(k)[1:-1]), with_noise, strict=True)
-    from_centre = np.concatenate([np.linalg.norm(x - centre, axis=1) for x, centre in groups])
+    shown = shown_clusters(counts.sizes[:k], np.arange(k) if numbers is None else numbers)
+    found = _read(rows.viewed(dense_block), counts, shown, seed, workspace or MemoryWorkspace())
+    mass, centres, spreads = found.moments.mass, found.moments.means, found.moments.spreads
+    from_centre = _from_centre(found.sample, centres)
     figures: dict[str, float | None] = dict.fromkeys(FIGURES)
     silhouettes, nearest = np.zeros(k), np.full(k, -1)
-    if len(filled):
+    if mass.any():
         figures["spread"] = float(np.sqrt(np.average(spreads**2, weights=mass)))
-    if len(filled) > 1:
-        counted = np.flatnonzero((sample.w > 0) & (sample.labels < k))
-        # A slice spares a copy of the sample, unless some rows weigh nothing.
-        which = slice(len(counted)) if counted[-1] < len(counted) else counted
-        inside, distances = sample.take(which), from_centre[which]
-        radii = _mean_by_cluster(distances, inside, k)
-        closest, apart, similarity = _compare_centres(with_noise[filled], radii[filled])
-        widest = _greatest_diameter(inside, distances, found.outermost, k)
-        nearest[filled], silhouettes = filled[closest], _silhouettes(inside, found.moments, metric)
-        figures["silhouette"] = float(np.average(silhouettes, weights=mass))
-        figures["davies_bouldin"] = float(similarity.mean()) if apart.all() else None
-        figures["dunn"] = float(apart.min() / widest) if widest else None
-    return Geometry(figures, counts, centres, spreads, silhouettes, nearest, sample, from_centre)
+    if np.count_nonzero(mass) > 1:
+        compared, silhouettes, nearest = _compare(found, from_centre, metric)
+        figures |= compared
+    return Geometry(
+        figures, counts, centres, spreads, silhouettes, nearest, found.sample, from_centre
+    )
+
+
+def _read(rows: Rows, counts: Counts, shown: Array, seed: int, workspace: Workspace) -> _Measured:
+    k = len(counts.sizes) - 1
+    if k <= MANY_CLUSTERS:
+        moments, outermost, sample = cluster_stats(rows, counts, np.arange(k), seed)
+        return _Measured(moments, np.arange(k), np.ones(k), outermost, sample)
+    moments = cluster_moments("averaging clusters", rows, k, workspace)
+    chances = chances_of_measuring(moments.mass, moments.spreads, shown)
+    clusters = draw_clusters(chances, seed)
+    _, outermost, sample = cluster_stats(rows, counts, clusters, seed)
+    return _Measured(moments, clusters, chances[clusters], outermost, sample)
+
+
+def _from_centre(sample: Sample, centres: Array) -> Array:
+    """Each sampled row's distance to its centre. That of noise is to the origin."""
+    k = len(centres)
+    bounds = sample.bounds(k)
+    distances = np.empty(len(sample.x), np.float32)
+    for c in np.flatnonzero(np.diff(bounds)):
+        own = slice(*bounds[c : c + 2])
+        centre = centres[c].astype(np.float32) if c < k else 0
+        distances[own] = np.linalg.norm(sample.x[own] - centre, axis=1)
+    return distances
+
+
+def _compare(
+    found: _Measured, from_centre: Array, metric: str
+) -> tuple[dict[str, float | None], Array, Array]:
+    """The figures that need two clusters, and each cluster's silhouette and nearest other."""
+    mass, sample = found.moments.mass, found.sample
+    k = len(mass)
+    filled = np.flatnonzero(mass)
+    has_weight = mass[found.clusters] > 0
+    measured = found.clusters[has_weight]
+    stands_for = 1 / found.chances[has_weight]
+    counted = np.flatnonzero((sample.w > 0) & (sample.labels < k))
+    # A slice spares a copy of the sample, unless some rows weigh nothing.
+    which = slice(len(counted)) if counted[-1] < len(counted) else counted
+    inside, distances = sample.take(which), from_centre[which]
+    centres = found.moments.means.astype(np.float32)[filled]
+    radii = _radii(_mean_by_cluster(distances, inside, k), found.moments.spreads, measured)
+    places = np.searchsorted(filled, measured)
+    closest, apart, similarity = _compare_centres(centres, radii[filled], places)
+    widest = _greatest_diameter(inside, distances, found.outermost, k)
+    nearest = np.full(k, -1)
+    nearest[measured] = filled[closest]
+    silhouettes = np.where(mass > 0, np.nan, 0)
+    silhouettes[measured] = _silhouettes(inside, found.moments, centres, metric)[measured]
+    silhouette = np.average(silhouettes[measured], weights=mass[measured] * stands_for)
+    davies_bouldin = np.average(similarity, weights=stands_for)
+    figures = {
+        "silhouette": float(silhouette),
+        "davies_bouldin": float(davies_bouldin) if apart.all() else None,
+        "dunn": float(apart.min() / widest) if widest else None,
+    }
+    return figures, silhouettes, nearest
+
+
+def _radii(sampled: Array, spreads: Array, measured: Array) -> Array:
+    """Mean distances to the centres. Where none was measured, the usual share of the spread."""
+    radii = spreads * safe_divide(sampled[measured].sum(), spreads[measured].sum())
+    radii[measured] = sampled[measured]
+    return np.asarray(radii)
 
 
 def _mean_by_cluster(values: Array, sample: Sample, k: int) -> Array:
@@ -78,15 +169,17 @@ def _tiles(x: Array, y: Array) -> Iterator[tuple[Array, Array]]:
         yield np.arange(start, start + len(part)), squared_distances(part, y)
 
 
-def _compare_centres(centres: Array, radii: Array) -> tuple[Array, Array, Array]:
-    """Each centre's nearest other, its distance, and Davies-Bouldin's max (r_i + r_j) / d_ij."""
-    nearest, (apart, similarity) = np.zeros(len(centres), int), np.zeros((2, len(centres)))
-    for part, squared in _tiles(centres, centres):
-        between = np.sqrt(squared)
-        between[np.arange(len(part)), part] = np.inf
+def _compare_centres(centres: Array, radii: Array, some: Array) -> tuple[Array, Array, Array]:
+    """For some centres, the nearest other, its distance, and Davies-Bouldin's max (r + r′) / d."""
+    nearest, (apart, similarity) = np.zeros(len(some), int), np.zeros((2, len(some)))
+    for part, squared in _tiles(centres[some], centres):
+        between = np.sqrt(squared, out=squared)
+        between[np.arange(len(part)), some[part]] = np.inf
         nearest[part], apart[part] = between.argmin(axis=1), between.min(axis=1)
         between[between == 0] = np.inf
-        similarity[part] = ((radii[part, None] + radii) / between).max(axis=1)
+        ratios = radii[some[part], None] + radii
+        ratios /= between
+        similarity[part] = ratios.max(axis=1)
     return nearest, apart, similarity
 
 
@@ -104,19 +197,23 @@ def _greatest_diameter(sample: Sample, from_centre: Array, outer: Outermost, k: 
     return float(np.sqrt(longest))
 
 
-def _silhouettes(sample: Sample, found: Moments, metric: str) -> Array:
+def _silhouettes(sample: Sample, found: Moments, centres: Array, metric: str) -> Array:
     """Each cluster's mean of (b − a) / max(a, b).
 
     a is a row's mean distance to the others of its cluster, and b the least mean distance to
-    another cluster. A row alone in its cluster scores 0.
+    another cluster. A row alone in its cluster scores 0. `centres` are those of the clusters that
+    have weight.
     """
     k, bounds = len(found.mass), sample.bounds(len(found.mass))
     share = np.maximum(found.mass / found.mass.sum(), 1 / np.count_nonzero(found.mass))
-    quota = np.ceil(_SILHOUETTE_ROWS * share).clip(_FEWEST_SILHOUETTES)
+    fewest = _FEWEST_SILHOUETTES if k <= MANY_CLUSTERS else _FEWEST_OF_MANY
+    quota = np.ceil(_SILHOUETTE_ROWS * share).clip(fewest)
     scored = sample.take(sample.ranks() < quota[sample.labels])
-    targets = np.column_stack([scored.labels, _nearest_others(scored, found)])
+    targets = np.column_stack([scored.labels, _nearest_others(scored, found, centres)])
     totals = np.zeros(targets.size)
+    is_sampled = np.diff(bounds)[targets] > 0
     order = np.argsort(targets, axis=None, kind="stable")
+    order = order[is_sampled.flat[order]]
     for pairs in np.split(order, np.flatnonzero(np.diff(targets.flat[order])) + 1):
         members = slice(*bounds[targets.flat[pairs[0]] :][:2])
         for part, squared in _tiles(scored.x[pairs // targets.shape[1]], sample.x[members]):
@@ -127,18 +224,39 @@ def _silhouettes(sample: Sample, found: Moments, metric: str) -> Array:
     others[:, 0] += np.maximum(scored.w - 1, 0) - scored.sampling_weights
     alone = others[:, 0] <= 1e-12 * scored.sampling_weights
     others[alone, 0] = 1
-    means = totals.reshape(targets.shape) / others
+    means = safe_divide(totals.reshape(targets.shape), others)
+    lacking = scored.x[np.nonzero(~is_sampled)[0]]
+    means[~is_sampled] = _likely_distances(lacking, targets[~is_sampled], found, metric)
     a, b = means[:, 0], means[:, 1:].min(axis=1)
     scores = np.divide(b - a, np.maximum(a, b), out=np.zeros(len(a)), where=~alone & (a != b))
     return _mean_by_cluster(scores, scored, k)
 
 
-def _nearest_others(scored: Sample, found: Moments) -> Array:
+def _likely_distances(x: Array, clusters: Array, found: Moments, metric: str) -> Array:
+    """Each row's mean distance to the rows of a cluster, judged from that cluster's moments.
+
+    The mean of the squared distance is exact. It is taken to have a gamma distribution, with the
+    variance that normal columns would give it.
+    """
+    gaps = np.square(x - found.means[clusters])
+    variances = found.scatter[clusters] / found.mass[clusters, None]
+    mean = gaps.sum(axis=1) + variances.sum(axis=1)
+    if metric == "cosine":
+        return np.asarray(mean / 2)
+    variance = (variances * (4 * gaps + 2 * variances)).sum(axis=1)
+    varies = variance > 0
+    shape = mean[varies] ** 2 / variance[varies]
+    distances = np.sqrt(mean)
+    distances[varies] *= poch(shape, 0.5) / np.sqrt(shape)
+    return np.asarray(distances)
+
+
+def _nearest_others(scored: Sample, found: Moments, centres: Array) -> Array:
     """For each row, the other clusters to which its root mean square distance is least."""
     filled = np.flatnonzero(found.mass > 0)
-    variances = found.variances[filled].sum(axis=1).astype(np.float32)
+    variances = found.total_variances[filled].astype(np.float32)
     others = np.empty((len(scored.x), min(_NEAREST_OTHERS, len(filled) - 1)), np.int64)
-    for part, squared in _tiles(scored.x, found.means[filled].astype(np.float32)):
+    for part, squared in _tiles(scored.x, centres):
         squared += variances
         squared[np.arange(len(part)), np.searchsorted(filled, scored.labels[part])] = np.inf
         for place in range(others.shape[1]):

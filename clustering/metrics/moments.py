@@ -1,12 +1,25 @@
 """Each cluster's weighted mean and scatter, column by column, in a form that adds across blocks."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from swarmcluster.clustering.centres.means import means_by_label, safe_divide
+from swarmcluster.clustering.core.passes import block_groups, reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.core.tasks import run_tasks
+from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS
+from swarmcluster.clustering.metrics.moment_kernels import add_rows
+
+# A task takes so many rows for each cluster, so that its result is an eighth of what it reads.
+_ROWS_A_CLUSTER = 32
 
 
 @dataclass(frozen=True)
@@ -28,11 +41,26 @@ class Moments:
     def variances(self) -> Array:
         return safe_divide(self.scatter, self.mass[:, None])
 
+    @property
+    def deviations(self) -> Array:
+        """The standard deviations."""
+        variances = self.variances
+        return np.asarray(np.sqrt(variances, out=variances))
+
+    @property
+    def total_variances(self) -> Array:
+        """Each cluster's mean squared distance to its mean."""
+        return safe_divide(self.scatter.sum(axis=1), self.mass)
+
+    @property
+    def spreads(self) -> Array:
+        """Each cluster's root mean square distance to its mean."""
+        return np.asarray(np.sqrt(self.total_variances))
+
 
 def moments(x: Array, w: Array, labels: Array, k: int) -> tuple[Moments, Array]:
     """The moments of rows labelled below k, and each value's squared gap to its cluster's mean."""
-    x, w = np.require(x, requirements=["C", "W"]), np.require(w, requirements=["C", "W"])
-    labels = np.require(labels, np.int32, ["C", "W"])
+    x, w, labels = _for_kernels(x, w, labels)
     means, mass = means_by_label(x, w, labels, k)
     rounded = means.astype(x.dtype)
     gaps = rounded.take(labels, axis=0, mode="clip")
@@ -40,3 +68,61 @@ def moments(x: Array, w: Array, labels: Array, k: int) -> tuple[Moments, Array]:
     # The gaps are to the rounded means; the parallel axis theorem moves their sums back.
     scatter = sums_by_label(gaps, w, labels, k)[0] - mass[:, None] * (means - rounded) ** 2
     return Moments(mass, means, scatter.clip(0)), gaps
+
+
+def _for_kernels(x: Array, w: Array, labels: Array) -> tuple[Array, Array, Array]:
+    layout: Any = ["C", "W"]
+    return (
+        np.require(x, None, layout),
+        np.require(w, None, layout),
+        np.require(labels, np.int32, layout),
+    )
+
+
+def cluster_moments(step: str, rows: Rows, k: int, workspace: Workspace) -> Moments:
+    """The moments of dense rows that have `labels` attached, in one pass.
+
+    Those of very many clusters are too large to make for each block, or to hold for each task. A
+    few tasks then leave theirs in the workspace, from where they are added one at a time.
+    """
+    if k <= MANY_CLUSTERS:
+        return reduce_blocks(step, rows, _of_block, k)
+    n_blocks = len(rows.sizes)
+    parts = np.array_split(np.arange(n_blocks), n_summing_tasks(len(rows), n_blocks, k))
+    groups = [part.tolist() for part in parts]
+    kept = run_tasks(step, rows.tasks(_keep_moments, groups, k, workspace, step))
+    total = _no_moments(*kept[0][1].shape)
+    for mass, means, scatter in kept:
+        _add_rows(total, means[:], mass[:], np.arange(k))
+        np.add(total.scatter, scatter[:], out=total.scatter)
+    for field in fields(Moments):
+        workspace.discard(f"{step}.{field.name}")
+    return total
+
+
+def n_summing_tasks(n_rows: int, n_blocks: int, k: int) -> int:
+    """How many tasks share the moments of very many clusters."""
+    return min(math.ceil(n_rows / (_ROWS_A_CLUSTER * k)), len(block_groups(n_blocks)))
+
+
+def _of_block(block: Block, k: int) -> Moments:
+    return moments(block.x, block.w, block.columns["labels"], k)[0]
+
+
+def _keep_moments(blocks: Iterator[Block], k: int, workspace: Workspace, name: str) -> list[Piece]:
+    first = next(blocks)
+    total = _no_moments(k, first.x.shape[1])
+    for block in chain([first], blocks):
+        _add_rows(total, block.x, block.w, block.columns["labels"])
+    return [
+        workspace.write(f"{name}.{field}", first.number, values)
+        for field, values in vars(total).items()
+    ]
+
+
+def _no_moments(k: int, width: int) -> Moments:
+    return Moments(np.zeros(k), np.zeros((k, width)), np.zeros((k, width)))
+
+
+def _add_rows(total: Moments, x: Array, w: Array, labels: Array) -> None:
+    add_rows(*_for_kernels(x, w, labels), total.mass, total.means, total.scatter)

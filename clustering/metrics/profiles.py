@@ -5,43 +5,55 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.passes import reduce_blocks, take_rows
 from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.cluster_stats import Sample
 from swarmcluster.clustering.metrics.geometry import Geometry
-from swarmcluster.clustering.metrics.moments import Moments, moments
+from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS
+from swarmcluster.clustering.metrics.moments import Moments, cluster_moments, moments
 
 # Nobody reads the medians of an embedding, and sorting its sample would cost more than the pass.
 _WIDEST_WITH_MEDIANS = 256
+_STEP = "profiling clusters"
 
 
 class Profiles(NamedTuple):
     moments: Moments  # exact
-    medians: Array | None  # (k, d), of the sample
+    medians: Array | None  # (k, d), of the sample; NaN for a cluster with weight that it lacks
     sampled: Array | None  # the sample's rows in these columns
 
 
-def profile(rows: Rows, sample: Sample, k: int) -> Profiles:
+def profile(rows: Rows, sample: Sample, k: int, workspace: Workspace) -> Profiles:
     """Moments and medians by cluster, in one pass over rows with `labels` attached.
 
     The rows must be those that `sample` was drawn from, in the same order, but in any columns.
+    Very many clusters take two passes.
     """
     order = np.argsort(sample.positions)
     wanted = sample.positions[order if rows.width <= _WIDEST_WITH_MEDIANS else []]
-    found, parts = reduce_blocks("profiling clusters", rows, _profile, k, wanted)
+    rows = rows.viewed(_as_floats)
+    if k <= MANY_CLUSTERS:
+        found, parts = reduce_blocks(_STEP, rows, _profile, k, wanted)
+    else:
+        found = cluster_moments(_STEP, rows, k, workspace)
+        parts = [take_rows(rows, wanted)[0]] if len(wanted) else []
     if not len(wanted):
         return Profiles(found, None, None)
     sampled = np.concatenate(parts)[np.argsort(order)]
-    return Profiles(found, _medians(sampled, sample, k), sampled)
+    return Profiles(found, _medians(sampled, sample, found.mass), sampled)
+
+
+def _as_floats(block: Block) -> Block:
+    x = block.x.toarray() if scipy.sparse.issparse(block.x) else block.x
+    return block._replace(x=x.astype(np.result_type(x, np.float32), copy=False))
 
 
 def _profile(block: Block, k: int, positions: Array) -> tuple[Moments, list[Array]]:
-    x = block.x.toarray() if scipy.sparse.issparse(block.x) else block.x
-    x = x.astype(np.result_type(x, np.float32), copy=False)
-    first, last = np.searchsorted(positions, [block.start, block.start + len(x)])
-    found, _ = moments(x, block.w, block.columns["labels"], k)
-    return found, [x[positions[first:last] - block.start]]
+    first, last = np.searchsorted(positions, [block.start, block.start + len(block.x)])
+    found, _ = moments(block.x, block.w, block.columns["labels"], k)
+    return found, [block.x[positions[first:last] - block.start]]
 
 
 def moments_with_gaps(values: Array, w: Array, labels: Array, k: int) -> Moments:
@@ -58,9 +70,11 @@ def weights_by_code(
     return scipy.sparse.csr_array((w[known], (labels[known], codes[known])), shape)
 
 
-def _medians(values: Array, sample: Sample, k: int) -> Array:
+def _medians(values: Array, sample: Sample, mass: Array) -> Array:
     """Weighted medians; midway between two values where exactly half of the weight lies below."""
+    k = len(mass)
     medians, bounds = np.zeros((k, values.shape[1])), sample.bounds(k)
+    medians[(mass > 0) & (np.diff(bounds)[:k] == 0)] = np.nan
     columns = np.arange(values.shape[1])
     for c in np.flatnonzero(np.diff(bounds)[:k]):
         own = slice(*bounds[c : c + 2])
@@ -76,7 +90,7 @@ def typical_rows(geometry: Geometry, count: int) -> Array:
     """The positions (k, count) of the distinct sampled rows nearest each centre, padded with −1."""
     sample, k = geometry.sample, len(geometry.centres)
     typical, bounds = np.full((k, count), -1), sample.bounds(k)
-    for c in range(k):
+    for c in np.flatnonzero(np.diff(bounds)[:k]):
         own = slice(*bounds[c : c + 2])
         distinct: dict[bytes, int] = {}
         for at in bounds[c] + np.lexsort((sample.positions[own], geometry.from_centre[own])):

@@ -11,7 +11,7 @@ from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.prepare.transform import is_from_words
-from swarmcluster.flows.previous.settled import continue_choice
+from swarmcluster.flows.previous.settled import comparing_cost, continue_choice
 from swarmcluster.flows.resources.workload import MB, Workload
 
 _PAIRS_BYTES = 48 * MB  # the distances within the sample that is scored
@@ -41,6 +41,8 @@ def run(plan: Plan, parts: Parts) -> None:
 def cost(work: Workload) -> Cost:
     """A pass over the rows, and under `auto` a fit of the sample in the submitting process."""
     job = work.plan.job
+    if job.method != AUTO and work.plan.previous is not None:
+        return comparing_cost(work)
     if job.method != AUTO or work.plan.model is not None:
         return Cost(work.block_bytes, work.fit.driver, disk=0)
     n_rows = max(min(auto.deciding_rows(work.width), work.n_rows), 1)

@@ -7,15 +7,17 @@ import scipy.sparse
 from sklearn.utils.extmath import randomized_svd
 
 from swarmcluster.clustering.centres.means import safe_divide
-from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.descriptions import BroaderCluster, Cost
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.core.rows import Columns
 from swarmcluster.clustering.core.sphere import to_places
+from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.agreement import Contingency
 from swarmcluster.clustering.metrics.cluster_stats import sampled_of_each
 from swarmcluster.clustering.metrics.counts import compare_with_truth
 from swarmcluster.clustering.metrics.geometry import Geometry, measure
+from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS, MOST_MEASURED, at_both_ends
 from swarmcluster.clustering.metrics.profiles import profile, typical_rows
 from swarmcluster.flows.declared import (
     CommonestClasses,
@@ -37,8 +39,8 @@ from swarmcluster.storage.table.stored import Table
 _TYPICAL_ROWS = 3
 _WIDEST_SPARSE_PROFILE = 1024  # a profile is dense: clusters × columns
 _SAMPLED_BYTES = 40  # of a sampled row, beside its features
-_SUM_BYTES, _MOMENT_BYTES = 32, 24  # for each cluster and column; the second in each task's result
-_LIKELY_CLUSTERS = 100  # when k is still to be found
+_SUM_BYTES = 32  # for each cluster and described value
+_STORED_BYTES = 32  # for each cluster and column: a centre, a mean, a deviation and a median
 _LIKELY_DESCRIBED = 1000  # values of described columns, and files
 # Half of the map's rows are shared out by size and half equally, so that small clusters show.
 # Rows that need no embedding cost nothing to draw, so a flat map gets more.
@@ -48,25 +50,37 @@ _MAP_DIMENSIONS, _MAPPED_CLUSTERS = 32, 500  # of the largest, and as many of th
 
 def run(plan: Plan, parts: Parts) -> None:
     """Store `scores` and `topics`."""
-    estimator, numbers = parts.estimator, parts.numbering["numbers"]
+    own_scores, broader = _ask_the_model(Parts(parts.generation))
+    numbers = parts.numbering["numbers"]
     given = parts.table, parts.transform, prepared_rows(parts), parts.prepared_outputs, numbers
-    scores = score(*given, plan.job.seed)
-    if parts.record["fitted_rows"]:
-        scores["metrics"]["method"] = estimator.scores()
+    scores = score(*given, plan.job.seed, parts.generation.workspace("score"))
+    scores["metrics"]["method"] = own_scores
     parts.scores = scores
-    parts.topics = describe_topics(*given, [] if parts.edits else estimator.broader_clusters())
+    parts.topics = describe_topics(*given, broader)
+
+
+def _ask_the_model(parts: Parts) -> tuple[dict[str, Any], list[BroaderCluster]]:
+    """The method's own figures and broader clusters. The model is not held any longer."""
+    own_scores = parts.estimator.scores() if parts.record["fitted_rows"] else {}
+    return own_scores, [] if parts.edits else parts.estimator.broader_clusters()
 
 
 def cost(work: Workload) -> Cost:
-    """A sample of each cluster, and sums for each cluster and column."""
-    k = work.n_clusters or int(np.max(work.plan.job.k or _LIKELY_CLUSTERS))
-    sums = _SUM_BYTES * (k * work.dense_width + min(k * _LIKELY_DESCRIBED, MOST_CELLS))
-    sampled = min(k * sampled_of_each(k), work.n_rows)
+    """A sample of each measured cluster, and sums for each cluster and column."""
+    k = work.likely_clusters
+    n_measured = k if k <= MANY_CLUSTERS else MOST_MEASURED
+    sampled = min(n_measured * sampled_of_each(n_measured), work.n_rows)
     sample = sampled * (4 * (work.width + work.dense_width) + _SAMPLED_BYTES)
-    scoring = work.reduction_bytes + sample + sums
-    results = work.n_results * k * work.dense_width * _MOMENT_BYTES + work.class_bytes
-    driver = work.fit.driver + SAMPLE_BYTES + scoring + sample + results
-    return Cost(work.block_bytes + scoring, driver, disk=MB + sums)
+    described = _SUM_BYTES * min(k * _LIKELY_DESCRIBED, MOST_CELLS)
+    scoring = work.reduction_bytes + sample + described
+    moments = work.moments_cost(k)
+    stored = _STORED_BYTES * k * work.dense_width
+    driver = SAMPLE_BYTES + scoring + sample + moments.driver + stored + work.class_bytes
+    return Cost(
+        work.block_bytes + scoring + moments.task,
+        max(work.fit.driver, driver),
+        disk=MB + described + stored + moments.disk,
+    )
 
 
 def score(
@@ -76,6 +90,7 @@ def score(
     outputs: Columns,
     numbers: Array,
     seed: int,
+    workspace: Workspace,
 ) -> Scores:
     """Measure the clusters, in a pass each over the prepared, original and described columns.
 
@@ -84,7 +99,9 @@ def score(
     k, selection = len(numbers), prepared.selection
     labels = {name: outputs[name] for name in ("labels", "member_of") if name in outputs}
     rows = prepared.rows.attach(**labels)
-    geometry = measure(rows, k, metric=transform["metric"], seed=seed)
+    geometry = measure(
+        rows, k, metric=transform["metric"], seed=seed, numbers=numbers, workspace=workspace
+    )
     counts = geometry.counts
     typical = typical_rows(geometry, _TYPICAL_ROWS)
     typical[typical >= 0] = selection.given_positions(typical[typical >= 0])
@@ -103,13 +120,13 @@ def score(
         classes = _commonest_classes(shared, names)
     original = original_rows(table, transform, selection)
     if original is not None and not (table.sparse and original.width > _WIDEST_SPARSE_PROFILE):
-        found = profile(original.attach(labels=labels["labels"]), geometry.sample, k)
+        found = profile(original.attach(labels=labels["labels"]), geometry.sample, k, workspace)
         in_units = found.sampled
         profiles = Profiles(
             columns=feature_names(transform),
             features=_features(transform),
             means=found.moments.means,
-            sds=np.sqrt(found.moments.variances),
+            sds=found.moments.deviations,
             medians=found.medians,
         )
     described, amounts, files = break_down(table, transform, selection, labels["labels"], k)
@@ -129,7 +146,7 @@ def score(
         amounts=amounts,
         files=files,
         classes=classes,
-        map=_map_sample(geometry, in_units, transform, seed),
+        map=_map_sample(geometry, numbers, in_units, transform, seed),
     )
 
 
@@ -160,17 +177,16 @@ def _commonest_classes(table: Contingency, names: list[str]) -> CommonestClasses
 
 
 def _map_sample(
-    geometry: Geometry, in_units: Array | None, transform: Transform, seed: int
+    geometry: Geometry, numbers: Array, in_units: Array | None, transform: Transform, seed: int
 ) -> MapSample:
     """Some rows of every cluster: in the user's own one or two columns, or principal components."""
     sample, sizes = geometry.sample, geometry.counts.sizes
     is_globe = transform["metric"] == "haversine"
     budget = _FLAT_MAP_ROWS if sample.x.shape[1] <= 2 or is_globe else _MAP_ROWS
     quota = budget / 2 * (sizes / sizes.sum() + 1 / np.count_nonzero(sizes))
-    quota = quota.clip(_FEWEST_ON_MAP)
-    by_size = np.argsort(-sizes[:-1], kind="stable")[: np.count_nonzero(sizes[:-1])]
-    quota[by_size[_MAPPED_CLUSTERS:-_MAPPED_CLUSTERS]] = 0
-    shown = sample.ranks() < quota[sample.labels]
+    mapped = at_both_ends(sizes[:-1], numbers, _MAPPED_CLUSTERS, _MAPPED_CLUSTERS)
+    is_mapped = np.isin(sample.labels, [*mapped, len(numbers)])
+    shown = is_mapped & (sample.ranks() < quota.clip(_FEWEST_ON_MAP)[sample.labels])
     x, labels = sample.x[shown], sample.labels[shown]
     plain = in_units is not None and _only_rescaled(in_units[shown], x)
     if is_globe:

@@ -47,7 +47,7 @@ def _of_the_model(plan: Plan, parts: Parts) -> Array | None:
     if not (parts.record["fitted_rows"] and 2 <= filled <= MOST_CLUSTERS):
         return None
     rows = prepared_rows(parts).rows.attach(labels=parts.unedited_labels)
-    sizes = np.append(sizes, parts.scores["metrics"]["noise"])
+    sizes = np.append(sizes, parts.n_noise)
     wanted = (
         min(sample_size(rows.width, _ROWS, _MOST_ROWS, _VALUES), parts.estimator.most_refit_rows)
         * sizes

@@ -66,7 +66,7 @@ def edit_clusters(plan: Plan, parts: Parts, given: Clusters) -> Clusters:
     unedited = before.unedited
     if plan.previous is not None:
         labelled = editor.rows.attach(labels=given.outputs["labels"])
-        unedited = shapes_of(labelled, given.numbers)
+        unedited = shapes_of(labelled, given.numbers, parts.generation.workspace("label"))
     if plan.kind != "predict":
         parts.edits = Edits(steps=editor.steps, unedited=unedited)
     outputs, numbers = editor.editing.finish()
@@ -83,7 +83,7 @@ def editing_cost(work: Workload) -> Cost:
         n for n, _ in request.splits
     ]
     if before and splits:
-        sizes = before.scores["sizes"]
+        sizes = before.shapes["sizes"]
         # Parts that were split off count too, so no cluster of today is sure to be the largest.
         share = 1.0 if steps or request.merges else sizes.max() / sizes.sum()
         n_rows, job = max(round(share * work.n_rows), 2), Job.of(inputs="-", output="-")

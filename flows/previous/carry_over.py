@@ -4,13 +4,13 @@ import itertools
 
 import numpy as np
 
-from swarmcluster.clustering.centres.means import cluster_means
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.rows import Readable, Rows, Window
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import match, overlaps
+from swarmcluster.clustering.metrics.moments import cluster_moments
 from swarmcluster.flows.declared import PREVIOUS_CLUSTER, SharedIds
 from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.prepare.rows import prepared_rows
@@ -26,9 +26,10 @@ def start_warm(estimator: Clusterer, before: Parts, parts: Parts) -> None:
         return
     rows, offset, selection = prepared_rows(parts)
     rows = rows.attach(labels=selection.select(labels))
-    means, mass = cluster_means(rows, len(before.unedited["numbers"]))
-    if mass.any():
-        estimator.start_from(means[mass > 0] + offset)
+    k = len(before.unedited["numbers"])
+    found = cluster_moments("averaging clusters", rows, k, parts.generation.workspace("start"))
+    if found.mass.any():
+        estimator.start_from(found.means[found.mass > 0] + offset)
 
 
 def keep_settled(estimator: Clusterer, before: Parts, parts: Parts, workspace: Workspace) -> None:

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from swarmcluster.clustering.centres.means import cluster_means
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.moments import cluster_moments
 from swarmcluster.flows.declared import Changes, Drift, IdChanges, SharedIds
 from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.previous.previous_labels import prepared_as_before
-from swarmcluster.flows.previous.settled import is_drift, radii
+from swarmcluster.flows.previous.settled import comparing_cost, is_drift, radii
 from swarmcluster.flows.resources.workload import Workload
 
 _MOST_TRANSITIONS = 10_000  # pairs of clusters that are listed; all are counted
@@ -22,11 +22,11 @@ def run(plan: Plan, parts: Parts) -> None:
     """Store the `changes`: which clusters appeared, vanished or drifted, and how IDs moved."""
     assert plan.previous is not None
     before = Parts(plan.previous)
-    then, now = before.scores, parts.scores
+    then, now = before.shapes, parts.shapes
     old, new = (set(one["numbers"][one["sizes"] > 0].tolist()) for one in (then, now))
     drifted, notices = [], []
     if (found := parts.previous_labels) is not None:
-        drifted = _drifted(before, parts, prepared_as_before(before, parts, found), old & new)
+        drifted = _drifted(before, parts, prepared_as_before(before, parts, found))
     else:
         notices.append(
             "The previous run's columns are not all here, so clusters were matched by their IDs "
@@ -45,24 +45,23 @@ def run(plan: Plan, parts: Parts) -> None:
 
 def cost(work: Workload) -> Cost:
     """One pass for the clusters' means."""
-    return Cost(work.block_bytes, work.fit.driver, disk=0)
+    return comparing_cost(work)
 
 
-def _drifted(before: Parts, parts: Parts, as_before: Prepared, kept: set[int]) -> list[Drift]:
-    """The `kept` clusters whose means have moved, measured in the previous run's coordinates."""
-    then, now, drifted = before.scores, parts.scores, []
+def _drifted(before: Parts, parts: Parts, as_before: Prepared) -> list[Drift]:
+    """The clusters of both runs whose means have moved, in the previous run's coordinates."""
+    then, now = before.shapes, parts.shapes
     labels = prepared_rows(parts).selection.expand(parts.prepared_outputs["labels"], SET_ASIDE)
     rows = as_before.rows.attach(labels=as_before.selection.select(labels))
-    means, mass = cluster_means(rows, len(now["numbers"]))
-    scales = radii(then["spreads"])
-    for number, i, j in zip(
-        *np.intersect1d(then["numbers"], now["numbers"], return_indices=True), strict=True
-    ):
-        if number in kept and mass[j]:
-            shift = np.linalg.norm(means[j] - then["centres"][i]) / scales[i]
-            if is_drift(shift, then["sizes"][i], now["sizes"][j]):
-                drifted.append(Drift(cluster=int(number), shift=float(shift)))
-    return drifted
+    workspace = parts.generation.workspace("compare")
+    found = cluster_moments("averaging clusters", rows, len(now["numbers"]), workspace)
+    numbers, i, j = np.intersect1d(then["numbers"], now["numbers"], return_indices=True)
+    gaps = found.means[j]
+    gaps -= then["centres"][i]
+    shifts = np.linalg.norm(gaps, axis=1) / radii(then["spreads"])[i]
+    has_rows = (then["sizes"][i] > 0) & (found.mass[j] > 0)
+    drifted = np.flatnonzero(has_rows & is_drift(shifts, then["sizes"][i], now["sizes"][j]))
+    return [Drift(cluster=int(numbers[at]), shift=float(shifts[at])) for at in drifted]
 
 
 def _id_changes(shared: SharedIds, old_numbers: Array, new_numbers: Array) -> IdChanges:

@@ -56,12 +56,12 @@ def run(plan: Plan, parts: Parts) -> None:
 
 
 def cost(work: Workload) -> Cost:
-    """It may have to read and prepare the input a second time."""
+    """It may have to read and prepare the input a second time, before it loads the model."""
     assert work.plan.previous is not None
     model, preparing = Cost(**Parts(work.plan.previous).cost), prepare.cost(work)
     return Cost(
         task=max(model.task, preparing.task),
-        driver=model.driver + ingest_stage.cost(work).driver,
+        driver=max(model.driver, ingest_stage.cost(work).driver),
         disk=preparing.disk + work.n_rows * OUTPUT_BYTES,
     )
 

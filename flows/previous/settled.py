@@ -5,15 +5,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from swarmcluster.clustering.core.passes import reduce_blocks
-from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.rows import Rows
+from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.metrics.moments import Moments, moments
+from swarmcluster.clustering.metrics.counts import count_rows
+from swarmcluster.clustering.metrics.moments import cluster_moments
 from swarmcluster.flows.declared import Choice, Shapes
 from swarmcluster.flows.encoder.declared import is_same
 from swarmcluster.flows.methods import estimator_class
 from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.previous.previous_labels import prepared_as_before
+from swarmcluster.flows.resources.workload import Workload
 
 # A cluster has changed when its mean or its radius has moved by this share of its radius, and by
 # more than this many standard errors, since those of a few rows move by chance.
@@ -21,6 +24,7 @@ _DRIFT, _STANDARD_ERRORS = 0.25, 3
 # So many far rows may be a new cluster; by chance, under one in a thousand is far. Among cuts, it
 # takes enough for a segment.
 _FAR_ROWS, _FAR_SHARE, _SEGMENT_SHARE = 5, 0.003, 0.02
+_CENTRES_BYTES = 32  # for each cluster and column: both runs' centres, and their differences
 
 
 def is_drift(shift: Array, n_then: Array, n_now: Array) -> Array:
@@ -32,6 +36,15 @@ def is_drift(shift: Array, n_then: Array, n_now: Array) -> Array:
 def radii(spreads: Array) -> Array:
     """What shifts are measured by. A cluster of equal rows has no radius of its own."""
     return np.where(spreads > 0, spreads, spreads.max() or 1.0)
+
+
+def comparing_cost(work: Workload) -> Cost:
+    """Measuring the clusters, and comparing their centres with the previous run's."""
+    assert work.plan.previous is not None
+    k = max(work.likely_clusters, len(Parts(work.plan.previous).numbering["numbers"]))
+    moments = work.moments_cost(k)
+    centres = _CENTRES_BYTES * k * work.dense_width
+    return Cost(work.block_bytes + moments.task, moments.driver + centres, moments.disk)
 
 
 def continue_choice(choice: Choice, before: Parts, parts: Parts) -> Choice:
@@ -49,8 +62,9 @@ def continue_choice(choice: Choice, before: Parts, parts: Parts) -> Choice:
     if parts.previous_labels is not None and is_comparable and before.has_settings(job, {"set"}):
         found = parts.previous_labels
         rows = prepared_as_before(before, parts, found).rows.attach(labels=found["labels"])
-        then, now = _reference(before), shapes_of(rows, before.unedited["numbers"])
-        n_far = len(rows) - int(now["sizes"].sum()) - before.scores["metrics"]["noise"]
+        now = shapes_of(rows, before.unedited["numbers"], parts.generation.workspace("choose"))
+        then = _reference(before)
+        n_far = len(rows) - int(now["sizes"].sum()) - before.n_noise
         moved = np.linalg.norm(now["centres"] - then["centres"], axis=1)
         shift = np.maximum(moved, np.abs(now["spreads"] - then["spreads"])) / radii(then["spreads"])
         settled = (now["sizes"] > 0) & ~is_drift(shift, then["sizes"], now["sizes"])
@@ -78,13 +92,9 @@ def _reference(before: Parts) -> Shapes:
     return cast(Shapes, then)
 
 
-def shapes_of(rows: Rows, numbers: Array) -> Shapes:
-    """The clusters of prepared rows that have `labels` attached, in one pass."""
-    summed, sizes = reduce_blocks("measuring clusters", rows, _measure, len(numbers))
-    spreads = np.sqrt(summed.variances.sum(axis=1))
-    return Shapes(numbers=numbers, centres=summed.means, spreads=spreads, sizes=sizes)
-
-
-def _measure(block: Block, k: int) -> tuple[Moments, Array]:
-    labels = block.columns["labels"]
-    return moments(block.x, block.w, labels, k)[0], np.bincount(labels[labels >= 0], minlength=k)
+def shapes_of(rows: Rows, numbers: Array, workspace: Workspace) -> Shapes:
+    """The clusters of prepared rows that have `labels` attached."""
+    k = len(numbers)
+    found = cluster_moments("measuring clusters", rows, k, workspace)
+    sizes = count_rows(rows, k).sizes[:k]
+    return Shapes(numbers=numbers, centres=found.means, spreads=found.spreads, sizes=sizes)

@@ -4,12 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.passes import MOST_UNMERGED, block_groups
 from swarmcluster.clustering.core.rows import rows_per_block
 from swarmcluster.clustering.core.tasks import active_client
+from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS
+from swarmcluster.clustering.metrics.moments import n_summing_tasks
 from swarmcluster.flows.encoder.encode import model_bytes
 from swarmcluster.flows.methods import AUTO, FOR_TOPICS, estimator_class
 from swarmcluster.flows.parts import Parts
@@ -29,6 +33,9 @@ _USUAL_LOAD = 4 * MB
 _COPIES_OF_A_LOAD, _COPIES_OF_TEXT = 6, 24
 _CLASS_BYTES, _FOUND_CLASS_BYTES = 120, 100  # for each class, and for each task that meets it
 _COUNTS_BYTES = 10 * MB  # of one task
+_LIKELY_CLUSTERS = 100  # when k is still to be found
+# For each cluster and column: a mean and a scatter, and what adding two of them takes besides.
+_MOMENT_BYTES, _ADDING_BYTES = 16, 8
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,23 @@ class Workload:
     def n_results(self) -> int:
         """How many tasks' results of one pass the submitting process holds."""
         return min(len(block_groups(self.n_blocks + 1)), MOST_UNMERGED)
+
+    @property
+    def likely_clusters(self) -> int:
+        """The number of clusters, or a guess while it is not known."""
+        known = self.plan.model if self.plan.kind != "recut" else None
+        if self.n_clusters is None and known is not None:
+            return len(Parts(known).numbering["numbers"])
+        return self.n_clusters or int(np.max(self.plan.job.k or _LIKELY_CLUSTERS))
+
+    def moments_cost(self, k: int) -> Cost:
+        """What a pass for the moments of k clusters needs, beside a block."""
+        cells = k * self.dense_width
+        adding = (_MOMENT_BYTES + _ADDING_BYTES) * cells
+        if k <= MANY_CLUSTERS:
+            return Cost(2 * _MOMENT_BYTES * cells, (self.n_results + 1) * adding, disk=0)
+        n_tasks = n_summing_tasks(self.n_rows, self.n_blocks + 1, k)
+        return Cost(adding, adding, disk=n_tasks * _MOMENT_BYTES * cells)
 
     @property
     def counting_bytes(self) -> int:

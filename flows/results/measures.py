@@ -36,22 +36,24 @@ class Measure(NamedTuple):
 
 
 class Measures:
-    """Arrays are (clusters, measures). `mass` is each cluster's weight."""
+    """Arrays are (clusters, measures). `mass` is each cluster's weight.
 
-    def __init__(self, profiles: Profiles | Described, mass: Array) -> None:
+    `n_compared` clusters will be compared with their rivals.
+    """
+
+    def __init__(self, profiles: Profiles | Described, mass: Array, n_compared: int) -> None:
         self.means, self.sds, self.medians = profiles["means"], profiles["sds"], profiles["medians"]
         self.mass = np.broadcast_to(mass[:, None], self.means.shape)  # of the rows with a value
         if "known" in profiles:
             widths = [width for _, _, width in profiles["features"]]
             self.mass = cast(Described, profiles)["known"].repeat(widths, axis=1)
-        # Only zeros and ones have the variance p (1 − p).
-        flags = (abs(self.sds**2 - self.means * (1 - self.means)) < 1e-6).all(axis=0)
-        flags &= self.means.any(axis=0)
         self.columns = [
             Measure(name, name, kind, level_of(profiles["columns"][j], name))
             if kind == "category"
             else Measure(
-                profiles["columns"][j], name, "flag" if kind == "number" and flags[j] else kind
+                profiles["columns"][j],
+                name,
+                "flag" if kind == "number" and self._is_flag(j) else kind,
             )
             for name, kind, span in feature_spans(profiles)
             for j in span
@@ -59,15 +61,26 @@ class Measures:
         self.spans = {name: span for name, _, span in feature_spans(profiles)}
         self.is_share = np.array([column.is_share for column in self.columns], bool)
         self.is_level = np.array([column.kind == "category" for column in self.columns], bool)
-        pairs = np.clip(_MOST_PAIRS // max(self.means.size, 1), _FEWEST_RIVALS, _MOST_RIVALS)
+        n_values = n_compared * len(self.columns)
+        pairs = np.clip(_MOST_PAIRS // max(n_values, 1), _FEWEST_RIVALS, _MOST_RIVALS)
         self._rivals = np.argsort(-mass, kind="stable")[:pairs]
+
+    def _is_flag(self, j: int) -> bool:
+        """Whether a column holds only zeros and ones, which alone have the variance p (1 − p)."""
+        p, sds = self.means[:, j], self.sds[:, j]
+        return bool(p.any() and (abs(sds**2 - p * (1 - p)) < 1e-6).all())
+
+    def _averaged(self, *factors: Array) -> Array:
+        """Each measure's weighted mean of a product, for which no further table is made."""
+        formula = "ij" + ",ij" * len(factors) + "->j"
+        return safe_divide(np.einsum(formula, self.mass, *factors), self.mass.sum(axis=0))
 
     @cached_property
     def overall(self) -> tuple[Array, Array]:
         """Each measure's mean and standard deviation over all clusters."""
-        share = safe_divide(self.mass, self.mass.sum(axis=0))
-        mean = (share * self.means).sum(axis=0)
-        variance = (share * (self.sds**2 + (self.means - mean) ** 2)).sum(axis=0)
+        mean = self._averaged(self.means)
+        gaps = self.means - mean
+        variance = self._averaged(self.sds, self.sds) + self._averaged(gaps, gaps)
         # What rounding leaves of a constant column is no variation.
         return mean, np.where(variance > (1e-13 * mean) ** 2, np.sqrt(variance), 0)
 
@@ -94,23 +107,33 @@ class Measures:
         Numbers, or the logarithms of those with long tails, are taken to be normal in each cluster.
         """
         gaps, sd = self.means[c] - self.means[others], self.overall[1]
-        middles, widths = self._bells
-        z = safe_divide(middles[c] - middles[others], np.hypot(widths[c], widths[others]))
+        middles, widths = self._bells(np.append(c, others))
+        z = safe_divide(middles[0] - middles[1:], np.hypot(widths[0], widths[1:]))
         # Where clusters do not overlap the chance is 1, and the wider gap decides.
         leads = np.where(self.is_share, gaps / 2, ndtr(z) - 0.5 + 1e-3 * np.tanh(z / 20))
         return np.asarray(leads * ((sd > 0) & (self.mass[c] > 0) & (self.mass[others] > 0)))
 
-    @cached_property
-    def _bells(self) -> tuple[Array, Array]:
+    def _bells(self, clusters: Array) -> tuple[Array, Array]:
         """The middles and widths of the normal curves. A long tail would swamp a plain width."""
-        middles, widths = self.means.copy(), self.sds + 1e-6 * self.overall[1]
-        if self.medians is not None:
-            present = self.mass > 0
-            positive = (((self.medians > 0) & (self.means > 0)) | ~present).all(axis=0)
-            tailed = present & positive & (self.sds > self.means).any(axis=0) & ~self.is_share
-            middles[tailed] = np.log(self.medians[tailed])
-            widths[tailed] = np.sqrt(np.log1p((widths[tailed] / self.means[tailed]) ** 2))
+        means = self.means[clusters]
+        middles, widths = means.copy(), self.sds[clusters] + 1e-6 * self.overall[1]
+        if self.medians is not None and self._has_long_tail.any():
+            tailed = (self.mass[clusters] > 0) & self._has_long_tail
+            variances = np.log1p((widths[tailed] / means[tailed]) ** 2)
+            medians = self.medians[clusters][tailed]
+            # A median that was not measured is that of the log-normal curve.
+            likely = np.log(means[tailed]) - variances / 2
+            middles[tailed] = np.where(np.isnan(medians), likely, np.log(medians))
+            widths[tailed] = np.sqrt(variances)
         return middles, widths
+
+    @cached_property
+    def _has_long_tail(self) -> Array:
+        """For each measure, whether it is positive, and in some cluster varies by over its mean."""
+        assert self.medians is not None
+        is_positive = ~(self.medians <= 0) & (self.means > 0)
+        positive = (is_positive | (self.mass <= 0)).all(axis=0)
+        return np.asarray(positive & (self.sds > self.means).any(axis=0) & ~self.is_share)
 
     def rivals(self, c: int) -> Array:
         """The other clusters that c is compared with."""
@@ -136,12 +159,19 @@ class Measures:
 
     def distinguishing(self, most: int) -> list[int]:
         """In input order, the measures in which clusters, small ones too, stand out most."""
-        mean, sd = self.overall
-        z = safe_divide(self.means - mean, sd) * (sd > 0) * (self.mass > 0)
-        standing_out = np.square(z.clip(-_LARGEST_Z, _LARGEST_Z)).sum(axis=0)
         # Of Yes and No, which stand out alike, it is Yes that is shown.
         noes = np.array([column.level.lower() in NO for column in self.columns])
-        return sorted(self.strongest(standing_out * (1 - 1e-6 * noes) + 1e-12, most))
+        return sorted(self.strongest(self._standing_out * (1 - 1e-6 * noes) + 1e-12, most))
+
+    @cached_property
+    def _standing_out(self) -> Array:
+        """For each measure, the sum of the clusters' squared and capped standard scores."""
+        mean, sd = self.overall
+        z = self.means - mean
+        z /= np.where(sd > 0, sd, 1)
+        z *= (sd > 0) & (self.mass > 0)
+        z.clip(-_LARGEST_Z, _LARGEST_Z, out=z)
+        return np.asarray(np.square(z, out=z).sum(axis=0))
 
     def strongest(self, strengths: Array, most: int) -> list[int]:
         """Measures of positive strength, strongest first: one a column, and no two that agree."""

@@ -10,7 +10,7 @@ from swarmcluster.flows.declared import Changes
 from swarmcluster.flows.resources.budget import Budget
 from swarmcluster.flows.resources.notices import printable
 from swarmcluster.flows.results.stored_run import StoredRun
-from swarmcluster.flows.results.wording import METRIC_NAMES, edit
+from swarmcluster.flows.results.wording import METRIC_NAMES, edit, percent
 from swarmcluster.storage.wording import count, listed
 
 _MOST_CLUSTERS, _MOST_COLUMNS, _KEYWORDS, _LINE = 20, 30, 6, 100
@@ -93,7 +93,7 @@ def _sizes(run: StoredRun) -> list[str]:
     keywords = {one["cluster"]: one["keywords"][:_KEYWORDS] for one in topics}
     rows = [("Cluster", "Rows", "Share", "Stability" * bool(stability), "Title", "")]
     for number, size in sizes[:_MOST_CLUSTERS]:
-        figures = f"{size:,}", f"{size / run.metrics['n_rows']:.1%}", stability.get(number, "")
+        figures = f"{size:,}", _share(size / run.metrics["n_rows"]), stability.get(number, "")
         title = run.titles[int(number)]
         said = title.lower().split(", ")
         further = [word for word in keywords.get(int(number), []) if word.lower() not in said]
@@ -101,6 +101,12 @@ def _sizes(run: StoredRun) -> list[str]:
     rows[0] = (*rows[0][:-1], "More keywords" * any(row[-1] for row in rows))
     more = len(sizes) - _MOST_CLUSTERS
     return _aligned(rows, ">>>><<") + [f"and {more:,} smaller clusters"] * (more > 0)
+
+
+def _share(share: float) -> str:
+    """One decimal, or more where that would round to nothing."""
+    text = f"{share:.1%}"
+    return percent(share) if text == "0.0%" else text
 
 
 def _changes(changes: Changes | None) -> dict[str, str]:

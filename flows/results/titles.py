@@ -34,7 +34,9 @@ def cluster_titles(traits: Traits, names: dict[int, str], truth: str | None) -> 
     elif traits.on_globe:
         found = _by_place(traits, labels)
     else:
-        found = _by_columns(traits, labels, truth)
+        found = _by_columns(
+            traits, sorted(traits.compared.tolist(), key=numbers.__getitem__), truth
+        )
     plain = "All rows" if len(labels) == 1 and not traits.scores["metrics"]["noise"] else ""
     titles = {
         numbers[c]: _capitalised(found.get(c, "")) or plain or f"Cluster {numbers[c]}"

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS, shown_clusters
 from swarmcluster.flows.declared import Scores, Space, Topics
 from swarmcluster.flows.results.measures import Measures
 
@@ -17,5 +18,12 @@ class Traits:
         self.on_globe = space["metric"] == "haversine"
         # Keywords say more than the members of an embedding, and longitudes have no plain mean.
         profiles = None if self.topics or self.on_globe else scores["profiles"]
-        self.clustered = Measures(profiles, mass) if profiles else None
-        self.described = Measures(scores["described"], mass) if scores["described"] else None
+        # Comparing a cluster with others takes a millisecond, so of very many only some are.
+        self.compared = np.flatnonzero(scores["sizes"])
+        n_compared = len(mass)
+        if len(mass) > MANY_CLUSTERS:
+            self.compared = shown_clusters(scores["sizes"], scores["numbers"])
+            n_compared = len(self.compared)
+        described = scores["described"]
+        self.clustered = Measures(profiles, mass, n_compared) if profiles else None
+        self.described = Measures(described, mass, n_compared) if described else None

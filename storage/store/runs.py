@@ -8,7 +8,7 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -76,14 +76,14 @@ class Generation:
             json.dumps(nested.save_nested(f"{self.url}/{name}", value, self.url))
         )
 
-    def load(self, name: str) -> Any:
-        """The value that `save` kept."""
-        is_stored = self.format_version >= ADDED_IN.get(name, 1)
-        value = (
-            nested.decode(self._outline(name), f"{self.url}/{name}", self.url)
-            if is_stored
-            else None
-        )
+    def load(self, name: str, only: Collection[str] | None = None) -> Any:
+        """The value that `save` kept, or `only` some members of a dictionary."""
+        value = None
+        if self.format_version >= ADDED_IN.get(name, 1):
+            outline = self._outline(name)
+            if only is not None:
+                outline = outline | {"tree": {key: outline["tree"][key] for key in only}}
+            value = nested.decode(outline, f"{self.url}/{name}", self.url)
         return migrate_part(name, value, self.record, self.format_version)
 
     def _outline(self, name: str) -> nested.Outline:

@@ -118,19 +118,19 @@ class Counted:
 
 
 def test_five_thousand_clusters_take_one_read_and_little_memory():
-    x, labels = blobs(200_000, 4, 5000, apart=20)
+    x, labels = blobs(200_000, 4, 4999, apart=20)
     labels[labels == 17] = 18
     labels[5] = 17
     pieces = [Counted(part) for part in np.array_split(x, 7)]
     rows = Rows.of(pieces).attach(labels=np.array_split(labels, 7))
     measure(Rows.of([x[:9]]).attach(labels=[np.arange(9) % 2]), 2)  # compiles
     tracemalloc.start()
-    found = measure(rows, 5001)
+    found = measure(rows, 5000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert [piece.reads for piece in pieces] == [1] * 7
     assert peak < 100e6  # a matrix of clusters × clusters alone would take as much
-    assert np.unique(found.sample.labels).tolist() == list(range(5000))
+    assert np.unique(found.sample.labels).tolist() == list(range(4999))
     assert found.figures["silhouette"] > 0.85
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
+from swarmcluster.clustering.metrics.many_clusters import shown_clusters
 from swarmcluster.flows.describe.column_names import words
 from swarmcluster.flows.results.measures import Measures
 from swarmcluster.flows.results.report.colours import NOT_SHOWN, colours
@@ -14,8 +13,6 @@ from swarmcluster.flows.results.titles import Titler
 from swarmcluster.flows.results.traits import Traits
 from swarmcluster.flows.results.wording import clip
 
-# With more clusters than these together, the middle ones are left to the exported profiles.
-LARGEST_SHOWN, SMALLEST_SHOWN = 100, 20
 FEW_CLUSTERS = 24  # so many fit side by side on half a page
 _MOST_DIFFERENCES, _LONGEST_TITLE = 5, 200
 # What rows are called if their ID is named after one of these, as in "CustomerID".
@@ -74,8 +71,7 @@ class Findings(Traits):
     def clusters(self) -> list[Cluster]:
         """The clusters that are shown, largest first."""
         sizes, numbers = self.scores["sizes"], self.scores["numbers"].tolist()
-        order = np.lexsort((numbers, -sizes))[: np.count_nonzero(sizes)]
-        shown = np.r_[order[:LARGEST_SHOWN], order[LARGEST_SHOWN:][-SMALLEST_SHOWN:]].tolist()
+        shown = shown_clusters(sizes, self.scores["numbers"]).tolist()
         coloured = colours({numbers[c]: numbers[self.scores["nearest"][c]] for c in shown})
         return [
             Cluster(

@@ -7,15 +7,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from swarmcluster.clustering.metrics.many_clusters import LARGEST_SHOWN, SMALLEST_SHOWN
 from swarmcluster.flows.results import wording
 from swarmcluster.flows.results.report.examples import examples
 from swarmcluster.flows.results.report.file_mix import file_mix
-from swarmcluster.flows.results.report.findings import (
-    FEW_CLUSTERS,
-    LARGEST_SHOWN,
-    SMALLEST_SHOWN,
-    Findings,
-)
+from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
 from swarmcluster.flows.results.report.outcomes import Outcomes
 from swarmcluster.flows.results.report.pictures import Picture, pictures
 from swarmcluster.flows.results.stored_run import StoredRun

@@ -1,0 +1,24 @@
+"""The loop that adds rows to the moments of their clusters."""
+
+from swarmcluster.clustering.kernels.jit import Array, kernel
+
+
+@kernel
+def add_rows(x: Array, w: Array, labels: Array, mass: Array, means: Array, scatter: Array) -> None:
+    """Welford's update of mass (k,), means and scatter (k, d), in place, by rows x (n, d).
+
+    With s = w / (mass + w) and g = x − mean, the mean gains s g and the scatter s mass g².
+    Negative labels are skipped.
+    """
+    for i in range(len(x)):
+        c = labels[i]
+        if c < 0 or w[i] <= 0:
+            continue
+        share = w[i] / (mass[c] + w[i])
+        gain = share * mass[c]
+        mass[c] += w[i]
+        row, mean, squares = x[i], means[c], scatter[c]
+        for j in range(len(row)):
+            gap = row[j] - mean[j]
+            mean[j] += share * gap
+            squares[j] += gain * gap * gap
