@@ -92,7 +92,10 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def cost(self, n_rows: int, width: int) -> Cost:
-        """What a fit needs. Raises DataError if this form cannot take so many rows, or so few."""
+        """What a fit needs, with the disk for its rows' outputs.
+
+        Raises DataError if this form cannot take so many rows, or so few.
+        """
 
     def build_graph(self, rows: Rows, workspace: Workspace) -> None:
         """Work that can be a stage before the fit, left in the workspace's checkpoints."""
@@ -117,6 +120,11 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def most_refit_rows(self) -> float:
         """A bound on the sample that stability is measured on, for a form that is slow."""
         return np.inf
+
+    @property
+    def output_bytes(self) -> int:
+        """The most that one row's outputs take: four numbers, and two for each membership."""
+        return 4 * (4 + 2 * int(getattr(self, "max_memberships", 0)))
 
     def scores(self) -> dict[str, Any]:
         """The method's own figures, as JSON."""

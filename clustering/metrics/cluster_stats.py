@@ -8,8 +8,9 @@ import scipy.sparse
 from sklearn.utils import murmurhash3_32
 
 from swarmcluster.clustering.centres.means import safe_divide
+from swarmcluster.clustering.core.gathered import Gathered
 from swarmcluster.clustering.core.inputs import NOISE
-from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.passes import add, reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.counts import Counts, noise_last
@@ -55,11 +56,11 @@ class Outermost(NamedTuple):
 
 
 class ClusterStats(NamedTuple):
-    """Some clusters' exact weighted moments, their outermost rows, and each block's sample."""
+    """Some clusters' exact weighted moments, their outermost rows, and a sample of their rows."""
 
     moments: Moments
     outermost: Outermost
-    drawn: list[Sample]
+    drawn: tuple[Gathered, ...]  # the members of a `Sample`
 
 
 def sampled_of_each(k: int) -> int:
@@ -85,12 +86,14 @@ def cluster_stats(
     n_outermost = min(max(_SAMPLE_ROWS // k, _FEWEST_OUTERMOST), _MOST_OUTERMOST)
     arguments = places, own, each, n_outermost, seed
     merge = partial(_merge, n_outermost)
-    found = reduce_blocks("measuring clusters", rows, _stats, *arguments, combine=merge)
-    sample = Sample(*map(np.concatenate, zip(*found.drawn, strict=True)))
-    found.drawn.clear()
+    summed, outermost, drawn = reduce_blocks(
+        "measuring clusters", rows, _stats, *arguments, combine=merge
+    )
+    sample = Sample(*map(Gathered.whole, drawn))
+    del drawn  # before the sample is copied again
     sample = sample._replace(labels=labels[sample.labels])
-    outermost = found.outermost._replace(labels=labels[found.outermost.labels])
-    return found.moments, outermost, sample.take(np.lexsort((sample.order, sample.labels)))
+    outermost = outermost._replace(labels=labels[outermost.labels])
+    return summed, outermost, sample.take(np.lexsort((sample.order, sample.labels)))
 
 
 def _stats(
@@ -110,7 +113,7 @@ def _stats(
     far = np.flatnonzero((squared == top[labels]) & (squared > 0) & (labels < k))
     outermost = _keep_outermost(Outermost(block.x[far], labels[far], squared[far]), n_outermost)
     drawn = _draw(block, labels, block.start + kept, counts, each, seed)
-    return ClusterStats(found, outermost, [drawn])
+    return ClusterStats(found, outermost, tuple(map(Gathered.of, drawn)))
 
 
 def dense_block(block: Block) -> Block:
@@ -140,7 +143,7 @@ def _draw(
 def _merge(n_outermost: int, a: ClusterStats, b: ClusterStats) -> ClusterStats:
     both = Outermost(*map(np.concatenate, zip(a.outermost, b.outermost, strict=True)))
     outermost = _keep_outermost(both, n_outermost)
-    return ClusterStats(a.moments + b.moments, outermost, a.drawn + b.drawn)
+    return ClusterStats(a.moments + b.moments, outermost, add(a.drawn, b.drawn))
 
 
 def _keep_outermost(rows: Outermost, count: int) -> Outermost:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from swarmcluster.clustering.core.gathered import Gathered
 from swarmcluster.clustering.core.passes import reduce_blocks, take_rows
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.workspace import Workspace
@@ -35,13 +36,14 @@ def profile(rows: Rows, sample: Sample, k: int, workspace: Workspace) -> Profile
     wanted = sample.positions[order if rows.width <= _WIDEST_WITH_MEDIANS else []]
     rows = rows.viewed(_as_floats)
     if k <= MANY_CLUSTERS:
-        found, parts = reduce_blocks(_STEP, rows, _profile, k, wanted)
+        found, gathered = reduce_blocks(_STEP, rows, _profile, k, wanted)
+        sampled = gathered.whole()
     else:
         found = cluster_moments(_STEP, rows, k, workspace)
-        parts = [take_rows(rows, wanted)[0]] if len(wanted) else []
+        sampled = take_rows(rows, wanted)[0] if len(wanted) else np.empty(0)
     if not len(wanted):
         return Profiles(found, None, None)
-    sampled = np.concatenate(parts)[np.argsort(order)]
+    sampled = sampled[np.argsort(order)]
     return Profiles(found, _medians(sampled, sample, found.mass), sampled)
 
 
@@ -50,10 +52,10 @@ def _as_floats(block: Block) -> Block:
     return block._replace(x=x.astype(np.result_type(x, np.float32), copy=False))
 
 
-def _profile(block: Block, k: int, positions: Array) -> tuple[Moments, list[Array]]:
+def _profile(block: Block, k: int, positions: Array) -> tuple[Moments, Gathered]:
     first, last = np.searchsorted(positions, [block.start, block.start + len(block.x)])
     found, _ = moments(block.x, block.w, block.columns["labels"], k)
-    return found, [block.x[positions[first:last] - block.start]]
+    return found, Gathered.of(block.x[positions[first:last] - block.start])
 
 
 def moments_with_gaps(values: Array, w: Array, labels: Array, k: int) -> Moments:

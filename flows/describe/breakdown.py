@@ -118,8 +118,7 @@ def _places_of_numbers(table: Table) -> dict[str, tuple[str, int]]:
 def _files_of_block(table: Table, block: int) -> Any:
     """A reader of each row's file. It holds only the bounds, to stay small."""
     start = table.starts[block]
-    files = table.source_of(np.arange(start, start + table.sizes[block]))
-    return partial(np.repeat, *np.unique(files, return_counts=True))
+    return partial(np.repeat, *table.sources_between(start, start + table.sizes[block]))
 
 
 def _sums(

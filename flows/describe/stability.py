@@ -4,6 +4,7 @@ import numpy as np
 
 from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.gathered import Gathered
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, block_rng
 from swarmcluster.clustering.core.sample_fit import sample_size
@@ -55,7 +56,7 @@ def _of_the_model(plan: Plan, parts: Parts) -> Array | None:
     )
     chances = safe_divide(np.maximum(wanted, _ROWS_EACH), sizes).clip(max=1)
     drawn = reduce_blocks("sampling each cluster", rows, _draw, chances, plan.job.seed)
-    x, w, labels = map(np.concatenate, drawn)
+    x, w, labels = map(Gathered.whole, drawn)
     n_refits = _REFITS if len(x) * filled <= _WORK else FEWEST_REFITS
     return stability(parts.estimator, x, w, labels, k, n_refits, plan.job.seed)
 
@@ -70,8 +71,9 @@ def cost(work: Workload) -> Cost:
     return Cost(max(work.block_bytes, refit) + sample, work.fit.driver + sample, disk=0)
 
 
-def _draw(block: Block, chances: Array, seed: int) -> tuple[list[Array], ...]:
+def _draw(block: Block, chances: Array, seed: int) -> tuple[Gathered, ...]:
     labels = block.columns["labels"]
     chance = chances[labels]  # noise, at −1, has the last
     kept = (block_rng(seed, _STREAM, block.number).random(len(labels)) < chance) & (block.w > 0)
-    return [block.x[kept]], [block.w[kept] / chance[kept]], [labels[kept]]
+    drawn = block.x[kept], block.w[kept] / chance[kept], labels[kept]
+    return tuple(map(Gathered.of, drawn))

@@ -28,8 +28,10 @@ from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.prepare.transform import is_from_words
 from swarmcluster.flows.previous.carry_over import as_today
 from swarmcluster.flows.previous.settled import shapes_of
-from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
+from swarmcluster.flows.resources.workload import Workload
 from swarmcluster.storage.wording import listed
+
+_SPLIT_BYTES = 12  # a row's position if it is outside the cluster, and its part
 
 
 class Clusters(NamedTuple):
@@ -90,10 +92,9 @@ def editing_cost(work: Workload) -> Cost:
         costs = [estimator.cost(n_rows, work.width) for estimator in job.estimators()]
         costs.append(Cost(0, 0, disk=2 * 4 * n_rows * work.width))
     n_steps = len(steps) + len(request.merges) + len(request.splits)
-    disk = (
-        len(splits) * sum(cost.disk for cost in costs)
-        + (n_steps + 2) * bool(n_steps) * work.n_rows * OUTPUT_BYTES // 2
-    )
+    disk = len(splits) * sum(cost.disk for cost in costs) + (n_steps + 2) * bool(
+        n_steps
+    ) * work.n_rows * (work.output_bytes + _SPLIT_BYTES)
     return Cost(max(cost.task for cost in costs), max(cost.driver for cost in costs), disk)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.gathered import Gathered
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.prepared import Selection
@@ -21,12 +22,14 @@ from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.previous.carry_over import carry_numbers, share_ids
-from swarmcluster.flows.previous.id_join import join_bytes
-from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
+from swarmcluster.flows.previous.id_join import join_cost
+from swarmcluster.flows.resources.workload import Workload
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 
 _BLOCKS_A_CHUNK = 8  # a block's outputs alone are not worth a request to an object store
+_FLAG_BYTES = 2  # `far` and `filled`
+_COPIES_OF_A_CHUNK = 4  # as read, joined, renumbered and encoded
 
 
 def run(plan: Plan, parts: Parts) -> None:
@@ -69,10 +72,20 @@ def run(plan: Plan, parts: Parts) -> None:
 
 def cost(work: Workload) -> Cost:
     """A model needs no more to label rows than it needed to be fitted. A split is a fit."""
-    joining = join_bytes(work.n_rows) if work.plan.previous else 0
-    writing = min(_BLOCKS_A_CHUNK * rows_per_block(work.dense_width), work.n_rows) * OUTPUT_BYTES
-    task = max(work.fit.task, work.block_bytes, joining, writing)
-    labelling = Cost(task, work.fit.driver, work.n_rows * OUTPUT_BYTES)
+    previous = work.plan.previous
+    joining = (
+        join_cost(max(work.n_rows, Parts(previous).table.n_rows)) if previous else Cost(0, 0, 0)
+    )
+    row_bytes = work.output_bytes + _FLAG_BYTES
+    chunk_rows = min(_BLOCKS_A_CHUNK * rows_per_block(work.dense_width), work.n_rows)
+    task = max(
+        work.fit.task, work.block_bytes, joining.task, _COPIES_OF_A_CHUNK * chunk_rows * row_bytes
+    )
+    # The outputs are in the workspace too. The cost of a fit includes those.
+    disk = work.n_rows * (row_bytes + (0 if work.plan.fits else work.output_bytes))
+    if previous and Parts(previous).table.ids is not None:
+        disk += joining.disk
+    labelling = Cost(task, work.fit.driver, disk)
     editing = editing_cost(work)
     return Cost(
         max(labelling.task, editing.task),
@@ -113,7 +126,7 @@ def _write_outputs(
     distances, n_far = reduce_blocks("writing rows", rows, _write, targets, numbers, limit, stride)
     joined = [PREVIOUS_CLUSTER] if parts.shared_ids else []
     arrays.create_group(parts.rows_url, {"outputs": [*targets, *joined]})
-    return np.concatenate(distances), n_far
+    return distances.whole(), n_far
 
 
 def _joined(blocks: list[Readable]) -> Array:
@@ -126,11 +139,11 @@ def _mask(n_rows: int, positions: Piece | None) -> Array:
 
 def _write(
     block: Block, targets: dict[str, StoredArray], numbers: Array, limit: float | None, stride: int
-) -> tuple[list[Array], int]:
+) -> tuple[Gathered, int]:
     outputs = block.columns
     outputs["far"] = outputs["distance"] > (np.inf if limit is None else limit)
     for name, target in targets.items():
         values = outputs[name]
         target.write(block.start, renumber(values, numbers) if name in CLUSTER_OUTPUTS else values)
     sample = outputs["distance"][outputs["labels"] != SET_ASIDE][::stride].copy()
-    return [sample], int(outputs["far"].sum())
+    return Gathered.of(sample), int(outputs["far"].sum())

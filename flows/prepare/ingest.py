@@ -56,9 +56,8 @@ def cost(work: Workload) -> Cost:
     known = SAMPLE_BYTES + COPIES_OF_A_BLOCK * work.table_bytes if work.exact else _BATCH_BYTES
     reading = min(_BATCH_BYTES, known) + _COPIES_OF_A_LOAD * work.block_load + work.held_bytes
     may_read = work.plan.job.scheduler not in (None, "threads") or active_client() is not None
-    # Rows whose place in the table is not known at first are stored twice.
     driver = (reading if may_read else SAMPLE_BYTES) + work.class_bytes
-    return Cost(reading, driver, disk=2 * work.table_bytes)
+    return Cost(reading, driver, disk=work.table_bytes)
 
 
 def measure_input(plan: Plan) -> Workload:

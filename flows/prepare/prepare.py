@@ -29,6 +29,8 @@ from swarmcluster.flows.prepare.transform import (
 from swarmcluster.flows.resources.workload import SAMPLE_BYTES, Workload
 from swarmcluster.storage.table.stored import Table
 
+_POSITION_BYTES = 4  # within its block, of a row that was set aside or filled
+
 
 class _Applied(NamedTuple):
     """What became of some blocks. The lists have an entry for each."""
@@ -62,7 +64,7 @@ def cost(work: Workload) -> Cost:
     return Cost(
         task=work.block_bytes + work.reduction_bytes,
         driver=SAMPLE_BYTES + work.reduction_bytes + work.counting_bytes,
-        disk=work.n_rows * (4 * work.width + 16) + work.load_bytes * work.reduced,
+        disk=work.n_rows * (4 * work.width + _POSITION_BYTES) + work.load_bytes * work.reduced,
     )
 
 
@@ -130,8 +132,12 @@ def _apply(block: Block, transform: Transform, workspace: Workspace) -> _Applied
         with np.errstate(over="ignore"):  # `largest` has such values refused
             x = to_kernel_form(x, transform["metric"], transform["offset"])
         piece = workspace.write("prepared.x", block.number, x)
-    dropped = np.delete(np.arange(len(block.w)), kept)
+    dropped = np.delete(np.arange(len(block.w), dtype=np.int32), kept)
     aside = workspace.write("prepared.aside", block.number, dropped) if len(dropped) else None
     rows = kept[gaps[kept].any(axis=1)] if n_missing.any() else kept[:0]
-    filled = workspace.write("prepared.filled", block.number, rows) if len(rows) else None
+    filled = (
+        workspace.write("prepared.filled", block.number, rows.astype(np.int32))
+        if len(rows)
+        else None
+    )
     return _Applied([piece], [aside], [largest], +causes, n_missing, len(rows), [filled])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swarmcluster.clustering.core.gathered import Gathered
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, block_rng
 from swarmcluster.clustering.kernels.jit import Array
@@ -38,11 +39,11 @@ def draw_sample(table: Table, transform: Transform) -> Sample:
     size = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // max(rows.width, 1), _FEWEST_SAMPLED), len(rows))
     positions = np.sort(block_rng(0).choice(len(rows), size, replace=False))
     found = reduce_blocks("checking values", rows, _inspect, positions, combine=_merge)
-    x, w = np.concatenate(found[0]), np.concatenate(found[1])
+    x, w = found[0].whole(), found[1].whole()
     return Sample(x[w > 0], w[w > 0], *found[2:])
 
 
-_Found = tuple[list[Array], list[Array], Array, Array, Array, bool]
+_Found = tuple[Gathered, Gathered, Array, Array, Array, bool]
 
 
 def _inspect(block: Block, positions: Array) -> _Found:
@@ -59,7 +60,14 @@ def _inspect(block: Block, positions: Array) -> _Found:
     first, last = np.searchsorted(positions, [block.start, block.start + len(x)])
     chosen = positions[first:last] - block.start
     is_whole &= not np.isnan(block.w).any()
-    return [x[chosen]], [block.w[chosen]], n_missing, lowest, highest, is_whole
+    return (
+        Gathered.of(x[chosen]),
+        Gathered.of(block.w[chosen]),
+        n_missing,
+        lowest,
+        highest,
+        is_whole,
+    )
 
 
 def _merge(a: _Found, b: _Found) -> _Found:

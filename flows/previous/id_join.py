@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas
 
+from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.passes import add
 from swarmcluster.clustering.core.rows import Block, Rows
@@ -21,6 +22,7 @@ IDS_A_TASK = 2**20
 """So many IDs of each run are sorted or joined by one task."""
 
 _ID_BYTES = 200  # in both runs, while they are sorted and joined
+_DISK_BYTES = 3 * 24 + 4  # its entries in both runs, one relayed or found, and its old cluster
 _OLD, _NEW, _FOUND = "old ids", "new ids", "found ids"
 _HASH, _LABEL, _POSITION = range(3)  # the columns of an entry
 
@@ -33,9 +35,9 @@ class Joined(NamedTuple):
     added: int
 
 
-def join_bytes(n_rows: int) -> int:
-    """The memory of the join's largest task."""
-    return _ID_BYTES * min(n_rows, IDS_A_TASK)
+def join_cost(n_rows: int) -> Cost:
+    """What the join needs, if neither run has more rows than this."""
+    return Cost(_ID_BYTES * min(n_rows, IDS_A_TASK), 0, _DISK_BYTES * n_rows)
 
 
 def join_by_id(

@@ -20,7 +20,7 @@ from swarmcluster.flows.prepare import prepare
 from swarmcluster.flows.prepare.fit_transform import Fitted
 from swarmcluster.flows.prepare.rows import open_prepared
 from swarmcluster.flows.prepare.transform import needed_layout
-from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
+from swarmcluster.flows.resources.workload import Workload, stored_output_bytes
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.store.nested import PIECES
 from swarmcluster.storage.table.ingest import ingest
@@ -58,11 +58,15 @@ def run(plan: Plan, parts: Parts) -> None:
 def cost(work: Workload) -> Cost:
     """It may have to read and prepare the input a second time, before it loads the model."""
     assert work.plan.previous is not None
-    model, preparing = Cost(**Parts(work.plan.previous).cost), prepare.cost(work)
+    before = Parts(work.plan.previous)
+    model, preparing = Cost(**before.cost), prepare.cost(work)
+    n_edits = len(before.edits["steps"]) if before.edits else 0
+    # The outputs, and the labels again: without far rows, and in each edit.
+    row_bytes = (2 + n_edits) * stored_output_bytes(before)
     return Cost(
         task=max(model.task, preparing.task),
         driver=max(model.driver, ingest_stage.cost(work).driver),
-        disk=preparing.disk + work.n_rows * OUTPUT_BYTES,
+        disk=preparing.disk + work.n_rows * row_bytes,
     )
 
 

@@ -66,7 +66,9 @@ class Budget:
     @property
     def disk(self) -> int:
         """The store's peak, before the workspace is cleared."""
-        return sum(cost.disk for cost in self.stages.values())
+        # Until the ingest ends, rows whose place in the table was not known are stored twice.
+        ingesting = 2 * self.work.table_bytes
+        return max(ingesting, sum(cost.disk for cost in self.stages.values()))
 
 
 def budget_of(work: Workload, stages: dict[str, Cost], cluster: list[WorkerSize] | None) -> Budget:

@@ -1,5 +1,6 @@
 """How much a plan has to cluster: the figures from which each stage works out its cost."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,7 +24,6 @@ from swarmcluster.storage.table.sizes import MOST_LOAD
 MB = 2**20
 SAMPLE_BYTES = 64 * MB  # what scaling and scoring collect in the submitting process
 COPIES_OF_A_BLOCK = 8  # in units of float32: the table's float64 values and what is made of them
-OUTPUT_BYTES = 128  # a row's outputs, in the workspace and again in the run
 
 _REDUCED_WIDTH = 128  # an upper bound for text and wide sparse rows
 _REDUCING = 256 * MB  # their vocabulary and projection
@@ -36,6 +36,12 @@ _COUNTS_BYTES = 10 * MB  # of one task
 _LIKELY_CLUSTERS = 100  # when k is still to be found
 # For each cluster and column: a mean and a scatter, and what adding two of them takes besides.
 _MOMENT_BYTES, _ADDING_BYTES = 16, 8
+
+
+def stored_output_bytes(run: Parts) -> int:
+    """What the outputs of one row take in a finished run."""
+    outputs = run.outputs.values()
+    return sum(np.dtype(one.dtype).itemsize * math.prod(one.shape[1:]) for one in outputs)
 
 
 @dataclass(frozen=True)
@@ -148,6 +154,13 @@ class Workload:
             n_new = self.n_rows * (self.plan.kind == "predict")
             return own._replace(task=own.task + method.labelling_bytes(n_new, self.width))
         return Cost(*map(max, zip(*map(self._cost_of, self._estimators), strict=True)))
+
+    @property
+    def output_bytes(self) -> int:
+        """The most that the method's outputs take for one row."""
+        if self.plan.model is not None and not self.plan.fits:
+            return stored_output_bytes(Parts(self.plan.model))
+        return max(estimator.output_bytes for estimator in self._estimators)
 
     def sample_fit(self, n_rows: int) -> int:
         """The memory of one task that fits a sample of so many rows by itself."""

@@ -139,13 +139,21 @@ class Table:
 
     def source_of(self, positions: Any) -> Array:
         """For each row position, the index of its file in `sources`."""
-        ends = np.cumsum(self._record["source_rows"])
-        return np.asarray(np.searchsorted(ends, positions, side="right"))
+        return np.asarray(np.searchsorted(self._source_bounds[1:], positions, side="right"))
 
     def within_source(self, positions: Any) -> Array:
         """For each row position, its position within its file."""
-        starts = np.cumsum([0, *self._record["source_rows"]])
-        return np.asarray(positions - starts[self.source_of(positions)])
+        return np.asarray(positions - self._source_bounds[self.source_of(positions)])
+
+    def sources_between(self, start: int, stop: int) -> tuple[Array, Array]:
+        """The files that a range of rows comes from, and how many of the rows each gave."""
+        first, last = self.source_of([start, stop - 1])
+        bounds = self._source_bounds[first : last + 2].clip(start, stop)
+        return np.arange(first, last + 1), np.diff(bounds)
+
+    @cached_property
+    def _source_bounds(self) -> Array:
+        return np.cumsum([0, *self._record["source_rows"]])
 
     def ids_at(self, positions: Any) -> list[str]:
         """The IDs of some rows as text, or their numbers if there is no ID column."""

@@ -11,10 +11,11 @@ from samples import blobs
 from benchmarks.processes import command as measured
 from swarmcluster import open_run
 from swarmcluster.clustering.core.progress import watched_by
-from swarmcluster.flows import Job, run_job
+from swarmcluster.flows import Job, pipeline, run_job
 from swarmcluster.flows.describe import score
 from swarmcluster.flows.methods import METHODS
 from swarmcluster.flows.pipeline import dry_run
+from swarmcluster.flows.resources import workload
 from swarmcluster.flows.results.summary import budget_as_json
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import StoreError
@@ -47,10 +48,19 @@ def test_the_estimate_holds_for_very_many_classes():
     assert open_run("run.zarr").metrics["bcubed_recall"] >= 0.5
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the input must be a sparse file")
+def test_a_billion_narrow_rows_fit_a_small_machine(monkeypatch):
+    np.lib.format.open_memmap("x.npy", "w+", np.float32, (10**9, 2))[:9999] = blobs(9999, 2)[0]
+    monkeypatch.setattr(pipeline, "check_disk", lambda budget, output: None)
+    resources = {"scheduler": "processes", "workers": 2, "memory_limit": "1GB"}
+    job = Job(inputs="x.npy", output="run.zarr", method="bee", k=20, **resources)
+    assert dry_run(job).disk < 50e9
+
+
 def test_a_job_that_finds_too_many_clusters_stops_and_resumes(monkeypatch):
     np.save("x.npy", blobs(30_000, 3, 3)[0])
     job = Job(inputs="x.npy", output="run.zarr", method="ant", workers=1, memory_limit="1GB")
-    monkeypatch.setattr(score, "_LIKELY_CLUSTERS", 0)
+    monkeypatch.setattr(workload, "_LIKELY_CLUSTERS", 0)
     monkeypatch.setattr(score, "_SUM_BYTES", 2**19)
     with pytest.raises(StoreError, match=r"3 clusters were found.*score stage.*work is kept"):
         run_job(job)
