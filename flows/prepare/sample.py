@@ -1,5 +1,6 @@
 """One pass over a dense table: a sample of its encoded rows, and what only all rows can tell."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from swarmcluster.storage.table.stored import Table
 
 # Medians and quartiles come from a sample, within about 1% of the ranks.
 _SAMPLE_ROWS, _SAMPLE_VALUES, _FEWEST_SAMPLED = 2**14, 2**22, 256
+_ROWS_AT_ONCE = 64  # NumPy pays for each step down a column, which dominates if rows are short
 
 
 class Sample(NamedTuple):
@@ -48,7 +50,7 @@ _Found = tuple[Gathered, Gathered, Array, Array, Array, bool]
 
 def _inspect(block: Block, positions: Array) -> _Found:
     x = block.x
-    lowest, highest = x.min(axis=0), x.max(axis=0)
+    lowest, highest = _column_ranges(x)
     is_whole = bool(np.isfinite(lowest).all() and np.isfinite(highest).all())
     n_missing = np.zeros(x.shape[1], np.int64)
     if not is_whole:
@@ -68,6 +70,14 @@ def _inspect(block: Block, positions: Array) -> _Found:
         highest,
         is_whole,
     )
+
+
+def _column_ranges(x: Array) -> tuple[Array, Array]:
+    """Each column's least and greatest value, or NaN."""
+    n_rows, width = x.shape
+    fold = math.gcd(n_rows, _ROWS_AT_ONCE)
+    folded = x.reshape(n_rows // fold, fold, width)
+    return folded.min(axis=0).min(axis=0), folded.max(axis=0).max(axis=0)
 
 
 def _merge(a: _Found, b: _Found) -> _Found:

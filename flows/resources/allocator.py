@@ -1,7 +1,11 @@
-"""Give memory that has been freed back to the system."""
+"""How a process of ours collects garbage and returns memory."""
 
 import ctypes
 import sys
+
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
+"""The libraries make a great many objects that last to the end. Searching them for garbage again
+and again while they load, and once more on exit, is a good part of a small run."""
 
 
 def release_freed_memory() -> None:

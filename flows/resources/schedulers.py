@@ -1,6 +1,7 @@
 """Where a job's tasks run: threads, worker processes, or a cluster that someone else started."""
 
 import asyncio
+import gc
 import logging
 import threading
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from dask.system import CPU_COUNT
 from swarmcluster.clustering.core.tasks import active_client, running_on
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.resources.admission import admitting
+from swarmcluster.flows.resources.allocator import OBJECTS_BETWEEN_COLLECTIONS
 from swarmcluster.flows.resources.budget import Budget, cache_room
 from swarmcluster.flows.resources.cluster import Cluster
 from swarmcluster.flows.resources.notices import log
@@ -77,7 +79,9 @@ def computing(budget: Budget, cluster: Cluster | None, generation: Generation) -
         if cluster is None and job.scheduler == "processes":
             client = stack.enter_context(_local_processes(budget.workers, job.memory_limit))
             client.subscribe_topic(_COMPILING, compiling.on_start)
-            client.run(_watch_compiler)
+            client.run(gc.set_threshold, OBJECTS_BETWEEN_COLLECTIONS)
+            client.run(_watch_compiler)  # which loads the libraries
+            client.run(gc.freeze)
             cluster = Cluster(client, job.wait_for_workers)
         if cluster is None:
             # A pool of our own, so that no task is still writing when a failed attempt is deleted.

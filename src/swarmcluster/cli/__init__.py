@@ -1,18 +1,18 @@
 """The command line. Results go to standard output, progress and notices to standard error."""
 
 import gc
+import warnings
 
 from swarmcluster.cli.commands import app
 from swarmcluster.cli.terminal import checked_output
-
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+from swarmcluster.flows.resources.allocator import OBJECTS_BETWEEN_COLLECTIONS
 
 
 def main() -> None:
     """Run the command that the arguments name."""
-    # The libraries make a great many objects that last to the end. Searching them for garbage
-    # again and again while they load, and once more on exit, is a good part of a small run.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    # Dask says this of a large model, which is sent once a pass. The user can do nothing about it.
+    warnings.filterwarnings("ignore", "Sending large graph", UserWarning)
     try:
         with checked_output():
             app(prog_name="swarmcluster")
