@@ -100,6 +100,12 @@ class StoredRun:
         """The fitted estimator. It takes transformed rows, and its labels index `numbers`."""
         return self._parts.estimator
 
+    def method_lines(self) -> dict[str, str]:
+        """The method's own lines of the summary, by heading. The model is read, but not kept."""
+        if not self.record["fitted_rows"]:
+            return {}
+        return Parts(self._parts.generation).estimator.summary_lines()
+
     @property
     def has_model(self) -> bool:
         """False for a prediction whose model is gone. It has no `transform` or `estimator`."""

@@ -54,6 +54,7 @@ def metric_rows(run: StoredRun) -> list[tuple[str, Any]]:
 
 def run_as_text(run: StoredRun) -> str:
     """What was clustered, what was found, and how good it is."""
+    own_lines = run.method_lines()  # first, so that the model is gone before the scores are read
     metrics, preparation = run.metrics, run.preparation
     apart = {"noise": metrics["noise"], "set aside": metrics["set_aside"]}
     left_out = [f"{name} ({reason})" for name, reason in preparation["left_out"].items()]
@@ -70,7 +71,7 @@ def run_as_text(run: StoredRun) -> str:
             for key, name in METRIC_NAMES.items()
             if metrics.get(key) is not None
         },
-        **(run.estimator.summary_lines() if run.record["fitted_rows"] else {}),
+        **own_lines,
         **_changes(run.changes),
         "Run": run.url,
     }
