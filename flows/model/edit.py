@@ -28,8 +28,10 @@ from swarmcluster.flows.prepare.rows import prepared_rows
 from swarmcluster.flows.prepare.transform import is_from_words
 from swarmcluster.flows.previous.carry_over import as_today
 from swarmcluster.flows.previous.settled import shapes_of
-from swarmcluster.flows.resources.workload import OUTPUT_BYTES, Workload
+from swarmcluster.flows.resources.workload import Workload
 from swarmcluster.storage.wording import listed
+
+_SPLIT_BYTES = 12  # a row's position if it is outside the cluster, and its part
 
 
 class Clusters(NamedTuple):
@@ -66,7 +68,7 @@ def edit_clusters(plan: Plan, parts: Parts, given: Clusters) -> Clusters:
     unedited = before.unedited
     if plan.previous is not None:
         labelled = editor.rows.attach(labels=given.outputs["labels"])
-        unedited = shapes_of(labelled, given.numbers)
+        unedited = shapes_of(labelled, given.numbers, parts.generation.workspace("label"))
     if plan.kind != "predict":
         parts.edits = Edits(steps=editor.steps, unedited=unedited)
     outputs, numbers = editor.editing.finish()
@@ -83,17 +85,16 @@ def editing_cost(work: Workload) -> Cost:
         n for n, _ in request.splits
     ]
     if before and splits:
-        sizes = before.scores["sizes"]
+        sizes = before.shapes["sizes"]
         # Parts that were split off count too, so no cluster of today is sure to be the largest.
         share = 1.0 if steps or request.merges else sizes.max() / sizes.sum()
         n_rows, job = max(round(share * work.n_rows), 2), Job.of(inputs="-", output="-")
         costs = [estimator.cost(n_rows, work.width) for estimator in job.estimators()]
         costs.append(Cost(0, 0, disk=2 * 4 * n_rows * work.width))
     n_steps = len(steps) + len(request.merges) + len(request.splits)
-    disk = (
-        len(splits) * sum(cost.disk for cost in costs)
-        + (n_steps + 2) * bool(n_steps) * work.n_rows * OUTPUT_BYTES // 2
-    )
+    disk = len(splits) * sum(cost.disk for cost in costs) + (n_steps + 2) * bool(
+        n_steps
+    ) * work.n_rows * (work.output_bytes + _SPLIT_BYTES)
     return Cost(max(cost.task for cost in costs), max(cost.driver for cost in costs), disk)
 
 

@@ -1,10 +1,12 @@
 """One pass over a dense table: a sample of its encoded rows, and what only all rows can tell."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from swarmcluster.clustering.core.gathered import Gathered
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, block_rng
 from swarmcluster.clustering.kernels.jit import Array
@@ -14,6 +16,7 @@ from swarmcluster.storage.table.stored import Table
 
 # Medians and quartiles come from a sample, within about 1% of the ranks.
 _SAMPLE_ROWS, _SAMPLE_VALUES, _FEWEST_SAMPLED = 2**14, 2**22, 256
+_ROWS_AT_ONCE = 64  # NumPy pays for each step down a column, which dominates if rows are short
 
 
 class Sample(NamedTuple):
@@ -38,16 +41,16 @@ def draw_sample(table: Table, transform: Transform) -> Sample:
     size = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // max(rows.width, 1), _FEWEST_SAMPLED), len(rows))
     positions = np.sort(block_rng(0).choice(len(rows), size, replace=False))
     found = reduce_blocks("checking values", rows, _inspect, positions, combine=_merge)
-    x, w = np.concatenate(found[0]), np.concatenate(found[1])
+    x, w = found[0].whole(), found[1].whole()
     return Sample(x[w > 0], w[w > 0], *found[2:])
 
 
-_Found = tuple[list[Array], list[Array], Array, Array, Array, bool]
+_Found = tuple[Gathered, Gathered, Array, Array, Array, bool]
 
 
 def _inspect(block: Block, positions: Array) -> _Found:
     x = block.x
-    lowest, highest = x.min(axis=0), x.max(axis=0)
+    lowest, highest = _column_ranges(x)
     is_whole = bool(np.isfinite(lowest).all() and np.isfinite(highest).all())
     n_missing = np.zeros(x.shape[1], np.int64)
     if not is_whole:
@@ -59,7 +62,22 @@ def _inspect(block: Block, positions: Array) -> _Found:
     first, last = np.searchsorted(positions, [block.start, block.start + len(x)])
     chosen = positions[first:last] - block.start
     is_whole &= not np.isnan(block.w).any()
-    return [x[chosen]], [block.w[chosen]], n_missing, lowest, highest, is_whole
+    return (
+        Gathered.of(x[chosen]),
+        Gathered.of(block.w[chosen]),
+        n_missing,
+        lowest,
+        highest,
+        is_whole,
+    )
+
+
+def _column_ranges(x: Array) -> tuple[Array, Array]:
+    """Each column's least and greatest value, or NaN."""
+    n_rows, width = x.shape
+    fold = math.gcd(n_rows, _ROWS_AT_ONCE)
+    folded = x.reshape(n_rows // fold, fold, width)
+    return folded.min(axis=0).min(axis=0), folded.max(axis=0).max(axis=0)
 
 
 def _merge(a: _Found, b: _Found) -> _Found:

@@ -1,8 +1,11 @@
 """How much a plan has to cluster: the figures from which each stage works out its cost."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.errors import DataError
@@ -10,6 +13,8 @@ from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.passes import MOST_UNMERGED, block_groups
 from swarmcluster.clustering.core.rows import rows_per_block
 from swarmcluster.clustering.core.tasks import active_client
+from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS
+from swarmcluster.clustering.metrics.moments import n_summing_tasks
 from swarmcluster.flows.encoder.encode import model_bytes
 from swarmcluster.flows.methods import AUTO, FOR_TOPICS, estimator_class
 from swarmcluster.flows.parts import Parts
@@ -19,7 +24,6 @@ from swarmcluster.storage.table.sizes import MOST_LOAD
 MB = 2**20
 SAMPLE_BYTES = 64 * MB  # what scaling and scoring collect in the submitting process
 COPIES_OF_A_BLOCK = 8  # in units of float32: the table's float64 values and what is made of them
-OUTPUT_BYTES = 128  # a row's outputs, in the workspace and again in the run
 
 _REDUCED_WIDTH = 128  # an upper bound for text and wide sparse rows
 _REDUCING = 256 * MB  # their vocabulary and projection
@@ -29,6 +33,15 @@ _USUAL_LOAD = 4 * MB
 _COPIES_OF_A_LOAD, _COPIES_OF_TEXT = 6, 24
 _CLASS_BYTES, _FOUND_CLASS_BYTES = 120, 100  # for each class, and for each task that meets it
 _COUNTS_BYTES = 10 * MB  # of one task
+_LIKELY_CLUSTERS = 100  # when k is still to be found
+# For each cluster and column: a mean and a scatter, and what adding two of them takes besides.
+_MOMENT_BYTES, _ADDING_BYTES = 16, 8
+
+
+def stored_output_bytes(run: Parts) -> int:
+    """What the outputs of one row take in a finished run."""
+    outputs = run.outputs.values()
+    return sum(np.dtype(one.dtype).itemsize * math.prod(one.shape[1:]) for one in outputs)
 
 
 @dataclass(frozen=True)
@@ -82,6 +95,23 @@ class Workload:
         return min(len(block_groups(self.n_blocks + 1)), MOST_UNMERGED)
 
     @property
+    def likely_clusters(self) -> int:
+        """The number of clusters, or a guess while it is not known."""
+        known = self.plan.model if self.plan.kind != "recut" else None
+        if self.n_clusters is None and known is not None:
+            return len(Parts(known).numbering["numbers"])
+        return self.n_clusters or int(np.max(self.plan.job.k or _LIKELY_CLUSTERS))
+
+    def moments_cost(self, k: int) -> Cost:
+        """What a pass for the moments of k clusters needs, beside a block."""
+        cells = k * self.dense_width
+        adding = (_MOMENT_BYTES + _ADDING_BYTES) * cells
+        if k <= MANY_CLUSTERS:
+            return Cost(2 * _MOMENT_BYTES * cells, (self.n_results + 1) * adding, disk=0)
+        n_tasks = n_summing_tasks(self.n_rows, self.n_blocks + 1, k)
+        return Cost(adding, adding, disk=n_tasks * _MOMENT_BYTES * cells)
+
+    @property
     def counting_bytes(self) -> int:
         """What the submitting process needs for the tasks' counts of terms."""
         counts = min(self.n_results * _COUNTS_BYTES, _COPIES_OF_A_LOAD * self.load_bytes)
@@ -124,6 +154,13 @@ class Workload:
             n_new = self.n_rows * (self.plan.kind == "predict")
             return own._replace(task=own.task + method.labelling_bytes(n_new, self.width))
         return Cost(*map(max, zip(*map(self._cost_of, self._estimators), strict=True)))
+
+    @property
+    def output_bytes(self) -> int:
+        """The most that the method's outputs take for one row."""
+        if self.plan.model is not None and not self.plan.fits:
+            return stored_output_bytes(Parts(self.plan.model))
+        return max(estimator.output_bytes for estimator in self._estimators)
 
     def sample_fit(self, n_rows: int) -> int:
         """The memory of one task that fits a sample of so many rows by itself."""
