@@ -1,6 +1,7 @@
 """Inputs, timing and tables for all benchmarks."""
 
 import argparse
+import gzip
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,12 @@ DESIGN_SETS = (
     "sc_worm_neuron", "banking77", "stackoverflow", "searchsnippets",
 )  # fmt: skip
 HELD_OUT_SETS = ("fashion_mnist", "pendigits", "flow_flowsom", "mibi_risom", "tweet", "news20")
-EMBEDDING_SETS = ("banking77", "stackoverflow", "tweet", "searchsnippets", "news20")
+EMBEDDING_SETS = (
+    "banking77", "stackoverflow", "tweet", "searchsnippets", "news20", "bbc", "agnews", "clinc150",
+    "googlenews", "biomedical",
+)  # fmt: skip
+_BATCH = 500_000
+FASHION = Path("/usr/share/datasets/fashion-mnist")  # where Debian's dataset-fashion-mnist puts it
 
 
 def parser(description: str | None, *, data: bool = False) -> argparse.ArgumentParser:
@@ -50,7 +56,7 @@ def real_set(data: Path, name: str) -> tuple[Array, Array, str]:
 
 
 def embeddings(data: Path) -> tuple[Array, Array]:
-    """The five sets of sentence embeddings, shuffled together: float32 unit rows, and labels.
+    """The distinct rows of ten sets of embeddings, shuffled: float32 unit rows, and labels.
 
     Classes are numbered through all sets. −1 marks an unlabelled row.
     """
@@ -61,8 +67,42 @@ def embeddings(data: Path) -> tuple[Array, Array]:
         labels.append(np.where(y < 0, -1, y + classes))
         classes += int(y.max()) + 1
     x = np.concatenate(rows)
-    order = np.random.default_rng(0).permutation(len(x))
+    order = np.random.default_rng(0).permutation(np.unique(x, axis=0, return_index=True)[1])
     return (x / np.linalg.norm(x, axis=1, keepdims=True))[order], np.concatenate(labels)[order]
+
+
+def fashion_mnist(folder: Path) -> Array:
+    """All 70,000 images as rows of 784 pixels."""
+    files = [folder / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")]
+    parts = [np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=16) for f in files]
+    return np.concatenate(parts).reshape(-1, 784).astype(np.float32)
+
+
+def many_groups(n: int, width: int, seed: int = 0) -> tuple[Array, Array]:
+    """float32 rows from 3,000 unit Gaussians in 30 families, and which one each came from.
+
+    Groups of one family lie 2√width apart. The share of group i falls as 1 / (i + 10).
+    """
+    layout = np.random.default_rng(width)
+    families = layout.normal(scale=3, size=(30, width))
+    middles = layout.normal(layout.choice(families, 3000), 1.4).astype(np.float32)
+    odds = 1 / np.arange(10, 3010)
+    rng = np.random.default_rng([seed, n])
+    groups = rng.choice(3000, n, p=odds / odds.sum())
+    return rng.standard_normal((n, width), np.float32) + middles[groups], groups
+
+
+def write_rows(path: Path, n_rows: int, make: Callable[[int, int], tuple[Array, Array]]) -> Array:
+    """Save `make(rows, seed)` batch by batch as one .npy file. Returns the rows' groups."""
+    truth = np.empty(n_rows, np.int16)
+    with path.open("wb") as file:
+        for start in range(0, n_rows, _BATCH):
+            x, truth[start : start + _BATCH] = make(min(_BATCH, n_rows - start), start)
+            if not start:
+                header = {"descr": "<f4", "fortran_order": False, "shape": (n_rows, x.shape[1])}
+                np.lib.format.write_array_header_1_0(file, header)
+            x.tofile(file)
+    return truth
 
 
 def patches() -> Array:

@@ -4,7 +4,6 @@ Each peer runs with the cheapest of its settings that reaches that recall, found
 For pynndescent those are the fewest neighbours, and then the fewest rounds.
 """
 
-import gzip
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -16,7 +15,18 @@ import numpy as np
 from pynndescent import NNDescent
 from sklearn.neighbors import NearestNeighbors
 
-from benchmarks.common import Array, blobs, embeddings, parser, patches, print_table, race, real_set
+from benchmarks.common import (
+    FASHION,
+    Array,
+    blobs,
+    embeddings,
+    fashion_mnist,
+    parser,
+    patches,
+    print_table,
+    race,
+    real_set,
+)
 from swarmcluster import knn_graph
 
 K, RECALL, PROBES = 15, 0.95, 2000
@@ -40,13 +50,6 @@ class Judge:
         distances = np.linalg.norm(self.x[indices].astype(float) - self.x[self.rows, None], axis=2)
         right = (distances <= self.limits) & (indices != self.rows[:, None]) & (indices >= 0)
         return float(np.minimum(right.sum(axis=1), K).mean() / K)
-
-
-def fashion_mnist(folder: Path) -> Array:
-    """All 70,000 images as rows of 784 pixels."""
-    files = [folder / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")]
-    parts = [np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=16) for f in files]
-    return np.concatenate(parts).reshape(-1, 784).astype(np.float32)
 
 
 def ours(x: Array, metric: str) -> Array:
@@ -118,7 +121,7 @@ def main() -> None:
     arguments.add_argument(
         "--fashion",
         type=Path,
-        default=Path("/usr/share/datasets/fashion-mnist"),
+        default=FASHION,
         help="folder of Fashion-MNIST; by default where Debian's dataset-fashion-mnist puts it",
     )
     arguments.add_argument("--scale", type=float, default=1.0, help="share of the full rows")

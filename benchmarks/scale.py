@@ -1,11 +1,12 @@
 """Beyond memory: peaks against the dry run, speed with a second worker, and growth with the rows.
 
-At full size this is long, and needs about 30 GB of disk. Choose parts, or fewer rows.
+At full size this is long, and needs about 70 GB of disk. Choose parts, or fewer rows.
 """
 
 import argparse
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.common import Array, blob_centres, blobs, parser, print_table
+from benchmarks.common import Array, blob_centres, blobs, parser, print_table, write_rows
 from benchmarks.processes import MB, Measured, command
 from swarmcluster import open_run
 
-WIDTH, RARE, RARE_SHARE, BATCH = 32, 20, 1e-4, 500_000
+WIDTH, RARE, RARE_SHARE = 32, 20, 1e-4
 ITERATIONS = "--method", "fuzzy", "-k", 100, "--set", "tol=0", "--set", "max_iter=20"
 
 
@@ -27,18 +28,15 @@ def write_blobs(path: Path, n_rows: int, *, apart: float = 0) -> Array:
     rng = np.random.default_rng(0)
     line = np.linspace(0, 2 * apart, 2000)[:, None] * np.ones(WIDTH) / np.sqrt(WIDTH)
     centre = line[np.argmax(cdist(line, blob_centres(WIDTH)).min(axis=1) >= apart)]
-    truth = np.empty(n_rows, np.int8)
-    with path.open("wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (n_rows, WIDTH)}
-        np.lib.format.write_array_header_1_0(file, header)
-        for start in range(0, n_rows, BATCH):
-            x, labels = blobs(min(BATCH, n_rows - start), WIDTH, seed=start)
-            planted = rng.choice(len(x), round(bool(apart) * RARE_SHARE * len(x)), replace=False)
-            x[planted] = centre + rng.standard_normal((len(planted), WIDTH))
-            labels[planted] = RARE
-            truth[start : start + BATCH] = labels
-            x.tofile(file)
-    return truth
+
+    def make(n: int, seed: int) -> tuple[Array, Array]:
+        x, labels = blobs(n, WIDTH, seed)
+        planted = rng.choice(n, round(bool(apart) * RARE_SHARE * n), replace=False)
+        x[planted] = centre + rng.standard_normal((len(planted), WIDTH))
+        labels[planted] = RARE
+        return x, labels
+
+    return write_rows(path, n_rows, make)
 
 
 def cluster(data: Path, workers: int, *options: object) -> Measured:
@@ -90,6 +88,27 @@ def graph(data: Path, given: argparse.Namespace) -> None:
     print_peaks([bounded(data, write_blobs(data, given.graph_rows), "ant")])
 
 
+def billion(data: Path, given: argparse.Namespace) -> None:
+    """Two columns at 64M rows and at a billion. Bee is given k; ARI is on the first 2M rows."""
+    lines = []
+    for n_rows in given.narrow_rows:
+        truth = write_rows(data, n_rows, lambda n, seed: blobs(n, 2, seed))[:2_000_000].copy()
+        for method, k in (("bee", ("-k", 20)), ("ant", ())):
+            if method not in given.methods:
+                continue
+            run = cluster(data, 2, "--method", method, *k)
+            labels = open_run(run.json["run"]).to_xarray()["labels"][: len(truth)].to_numpy()
+            shutil.rmtree(run.json["run"])
+            found = [run.json["n_clusters"], float(adjusted_rand_score(truth, labels))]
+            peaks = [run.driver_peak / MB, run.worker_peak / MB]
+            lines.append(
+                [method, f"{n_rows:,}", run.seconds, 1e9 * run.seconds / n_rows, *found, *peaks]
+            )
+            print(*lines[-1], run.json["seconds"], file=sys.stderr, flush=True)
+    timing = ["Method", "Rows", "Seconds", "Nanoseconds a row"]
+    print_table([*timing, "Clusters", "ARI", "Driver, MB", "Worker, MB"], lines)
+
+
 def speed(data: Path, given: argparse.Namespace) -> None:
     """The graph stage and 20 fuzzy iterations: one worker and two, a tenth of the rows and all."""
     lines = []
@@ -108,13 +127,14 @@ def speed(data: Path, given: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"memory": memory, "graph": graph, "speed": speed}
+    parts = {"memory": memory, "graph": graph, "speed": speed, "billion": billion}
     arguments = parser(__doc__)
     arguments.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     arguments.add_argument("--methods", nargs="+", default=["bee", "fuzzy", "som", "ant"])
     arguments.add_argument("--rows", type=int, default=64_000_000, help="for memory")
     arguments.add_argument("--apart", type=float, default=16, help="σ to the rare population")
     arguments.add_argument("--graph-rows", type=int, default=10_000_000)
+    arguments.add_argument("--narrow-rows", type=int, nargs="+", default=[64_000_000, 10**9])
     arguments.add_argument("--speed-rows", type=int, default=2_000_000)
     arguments.add_argument("--iteration-rows", type=int, default=10_000_000)
     arguments.add_argument(

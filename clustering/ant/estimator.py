@@ -332,7 +332,8 @@ class AntClustering(AntModel, Clusterer):
         return Cost(
             task=max(search_bytes(n, width, k), tree, micro.task),
             driver=4 * n + micro.driver + 2**24,
-            disk=n * (_GRAPHS * (8 * width + 8 * k + 40) + scratch) + 16 * n_rows + micro.disk,
+            disk=n * (_GRAPHS * (8 * width + 8 * k + 40) + scratch)
+            + max(16 * n_rows, micro.disk),  # the sorted rows are gone before the outputs come
         )
 
     @staticmethod
@@ -384,7 +385,7 @@ class AntClustering(AntModel, Clusterer):
         dimension = min(self.nodes_["outer_dimension"], self._width())
         if self.variant == "paper" or dimension < steps.FLOW_DIMENSION:
             return self._settings()
-        return self._settings().for_flow_tree(microclusters=self.micro_ is not None)
+        return self._settings().for_flow_tree(self.micro_)
 
     def _node_graph(self) -> NodeGraph:
         return self.repaired_ or of_distinct_rows(self.index_, self.graph_)

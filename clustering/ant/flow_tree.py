@@ -5,6 +5,7 @@ them. Leaves merge within their cluster, and then clusters with each other, alwa
 most flow for its weight. At a merge the heavier branch continues and the lighter one ends.
 """
 
+from collections.abc import Callable
 from typing import TypedDict, final
 
 import numpy as np
@@ -47,6 +48,7 @@ class FlowTree(TypedDict):
 
 def grow_flow_tree(
     walk: Walk,
+    at_borders: Callable[[], Walk] | None,
     points: list[Piece],
     heights: Piece,
     dimension: float,
@@ -57,12 +59,13 @@ def grow_flow_tree(
 ) -> FlowTree:
     """The ranked tree. A higher `resolution` gives smaller leaves. `dimension` is intrinsic.
 
-    A group is a branch only if its nodes' `sizes` sum to at least `min_size`.
+    A group is a branch only if its nodes' `sizes` sum to at least `min_size`. `at_borders` makes
+    the walk by which communities are joined, if that is another.
     """
     weights = walk.weights
     communities = find_communities(walk, 1 / weights.sum(dtype=float), _THOROUGH, rng)
     means, mass = _means(points, weights, communities)
-    joined = join_communities(walk, points, communities, means, rng)
+    joined = join_communities(at_borders() if at_borders else walk, points, communities, means, rng)
     if dimension < _FULL_DIMENSION:
         coarser = (dimension / _FULL_DIMENSION) ** _DIMENSION_POWER
         joined = coarsen(walk, joined[communities], coarser, rng)[joined]

@@ -1,8 +1,8 @@
 """Weighted micro-clusters that stand in for the rows when there are too many for a graph.
 
 They are the centres of a partitioned k-means. Some of its regions are put around the rows that lie
-furthest from all others. Half of the micro-clusters go to the regions by their rows, and half in
-equal parts. So a rare, distinct population has enough nodes to form a component of its own.
+furthest from all others, and every region gets a few dozen micro-clusters however small it is. So a
+rare, distinct population has enough nodes to form a component of its own.
 """
 
 import math
@@ -14,7 +14,7 @@ import numpy as np
 from swarmcluster.clustering.ant.cut import VOTERS
 from swarmcluster.clustering.centres.cells import farthest_first
 from swarmcluster.clustering.centres.kmeans import farthest_rows
-from swarmcluster.clustering.centres.lookup import Level, Lookup, arrange, lookup_bytes
+from swarmcluster.clustering.centres.lookup import Level, Lookup, Trial, arrange, lookup_bytes
 from swarmcluster.clustering.centres.partitioned import (
     fit_regions,
     mend,
@@ -29,21 +29,30 @@ from swarmcluster.clustering.centres.regions import (
     sorting_bytes,
 )
 from swarmcluster.clustering.core.descriptions import Cost
-from swarmcluster.clustering.core.passes import MOST_UNMERGED
+from swarmcluster.clustering.core.passes import MOST_UNMERGED, sample_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.shuffle import discard_delivered
+from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.partitions import merge_equal_rows
 
+# With 250√rows, both the micro-clusters and the rows in each grow with the data. The tree, which one
+# task grows, then becomes an ever smaller part of the work.
 _NODES_A_ROOT = 250
 _NODE_BYTES = 40  # of its outputs, while they are packed
-_FEWEST_ROWS = 2  # for each micro-cluster
+_FEWEST_ROWS, _FEWEST_NODES = 4, 32  # for each micro-cluster, and for each region
+_TRIAL_ROWS = 256
 _REMOTE_SHARE, _REMOTE_ROWS = 4, 4096  # one further region for every four, among the remotest rows
 _MOST_REGIONS_BY_NODES = 32
-_SEEDING_ROWS, _CELL_NODES, _STEPS = 8, 128, 2
+_SEEDING_ROWS, _CELL_NODES = 8, 128
 # In many dimensions a row's nearest micro-clusters often lie outside its own cell.
 _PROBES, _REACH = 4, 2.0
+# Communities of micro-clusters are found on few arcs, so that small groups stay apart. On so few,
+# the cuts through one cloud look deeper than they do among rows, so borders are judged on all arcs.
+# In a small graph, though, all arcs would reach across whole groups.
+_FEWEST_FOR_WIDE_BORDERS = 2**13
+_SEEDS = "ant.seeds"
 
 
 class Microclusters(TypedDict):
@@ -52,6 +61,7 @@ class Microclusters(TypedDict):
     lookup: Lookup
     weights: list[Piece]  # for each of the lookup's parts
     voters: int  # how many of a row's nearest micro-clusters vote on its label
+    wide_borders: bool  # whether communities are joined by the flow on all arcs
 
 
 def micro_count(n_rows: int, most: int) -> int:
@@ -73,15 +83,25 @@ def micro_cost(n_rows: int, width: int, count: int) -> Cost:
 def fit_microclusters(rows: Rows, count: int, workspace: Workspace, seed: int) -> Microclusters:
     """Up to `count` micro-clusters, fitted to all rows."""
     regions = sort_by_region(rows, _plan(rows, count, seed), workspace, seed)
-    shares = regions.counts / regions.counts.sum() + 1 / len(regions.counts)
-    # The limit keeps a region of a few outliers from getting enough nodes to form a cluster.
-    counts = quotas(shares, regions.counts / _FEWEST_ROWS, count)
+    fewest = min(_FEWEST_NODES, count // len(regions.counts))
+    # The upper limit keeps a region of a few outliers from getting enough nodes to form a cluster.
+    counts = quotas(regions.counts, fewest, regions.counts / 2, count)
     seeded = fit_regions(regions, partial(_seed, workspace, seed), counts, _SEEDING_ROWS, seed)
     lookup = _joined(regions.middles, seeded, workspace)
-    for step in range(_STEPS):
-        lookup, weights, _ = mend(regions.rows, lookup, workspace, f"ant.micro{step + 1}")
+    # A row that misses its nearest micro-cluster takes one of its own cells. Their means then lean
+    # towards the cells' middles, so they are followed only as far as the search can be trusted.
+    x = sample_rows(rows, _TRIAL_ROWS, seed)[0]
+    trying = task(Trial.of(x, lookup).accuracy, lookup)
+    (accuracy,) = run_tasks("measuring accuracy", [trying])
+    lookup, weights, _ = mend(regions.rows, lookup, workspace, "ant.micro", accuracy)
+    workspace.discard(_SEEDS)
     discard_delivered(regions.inboxes, workspace)
-    return Microclusters(lookup=lookup, weights=weights, voters=VOTERS)
+    return Microclusters(
+        lookup=lookup,
+        weights=weights,
+        voters=VOTERS,
+        wide_borders=count >= _FEWEST_FOR_WIDE_BORDERS,
+    )
 
 
 def _plan(rows: Rows, n_nodes: int, seed: int) -> Plan:
@@ -105,7 +125,7 @@ def _seed(
     priorities = block_rng(seed, 6, region).exponential(size=len(w)) / w
     seeds = x[np.argsort(priorities, kind="stable")[:quota]]
     cells, order = arrange(seeds, _CELL_NODES, seed, region)
-    return cells, workspace.write("ant.micro0.centres", region, seeds[order])
+    return cells, workspace.write(_SEEDS, region, seeds[order])
 
 
 def _joined(middles: Array, seeded: list[tuple[Level, Piece]], workspace: Workspace) -> Lookup:

@@ -84,7 +84,7 @@ def of_new_rows(
     """The outputs of each row's nearest node. Unless it equals that node, its label is a vote."""
     voters = min(VOTERS, int(IndexView.of(index).node_starts[-1]))
     return query(
-        index, rows, voters, graph["search_margin"], workspace, partial(_from_neighbours, values)
+        index, rows, voters, graph["query_effort"], workspace, partial(_from_neighbours, values)
     )
 
 

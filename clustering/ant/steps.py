@@ -6,6 +6,7 @@ goes to the arcs' workspace, so that the submitting process holds none of it.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypedDict, cast
 
 import numpy as np
@@ -21,13 +22,14 @@ from swarmcluster.clustering.ant.cut import (
     shaving_profile,
 )
 from swarmcluster.clustering.ant.flow_tree import FlowTree, grow_flow_tree
+from swarmcluster.clustering.ant.microclusters import Microclusters
 from swarmcluster.clustering.ant.pheromone import NodeScores, expected_flow, random_walks
 from swarmcluster.clustering.ant.ranking import ShavedTree, rank
 from swarmcluster.clustering.ant.tree import grow_tree
 from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.ant.walk import KEPT_PAIRS, Walk
 from swarmcluster.clustering.core.rows import block_rng
-from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.core.workspace import Piece, Prefixed
 from swarmcluster.clustering.kernels.jit import Array
 
 _PIECES = ("node_branches", "node_joined", "node_levels", "links")
@@ -81,6 +83,7 @@ class Settings(NamedTuple):
     alpha_beta: tuple[float, float] | None  # None unless ants walk at random
     resolution: float | None = None  # of a flow tree's leaves; None for a shaved tree
     min_cluster_size: float | None = None  # the user's, in unscaled weight; it overrides `min_size`
+    n_border: int = 0  # how many arcs carry the flow by which communities are joined
 
     @classmethod
     def paper(cls, n: int, alpha: float, beta: float) -> "Settings":
@@ -107,12 +110,15 @@ class Settings(NamedTuple):
         offsets = _OFFSET * np.log(np.maximum(np.arange(1, k + 1) / max(self.n_near, 1), 1))
         return np.asarray(offsets[offsets <= _LARGEST_OFFSET][: k if self.n_near else 0])
 
-    def for_flow_tree(self, *, microclusters: bool) -> "Settings":
+    def for_flow_tree(self, micro: Microclusters | None) -> "Settings":
         """These settings, changed to grow a flow tree."""
-        n_near = min(self.k, _MICROCLUSTER_FLOW_ARCS if microclusters else _FLOW_ARCS)
+        n_near = min(self.k, _FLOW_ARCS if micro is None else _MICROCLUSTER_FLOW_ARCS)
+        n_border = min(self.k, _FLOW_ARCS) if micro and micro["wide_borders"] else n_near
         # A few outliers often happen to be each other's nearest, and then keep their ants.
         min_size = max(self.min_size, n_near / 2)
-        return self._replace(n_near=n_near, min_size=min_size, resolution=_COARSEST)
+        return self._replace(
+            n_near=n_near, min_size=min_size, resolution=_COARSEST, n_border=n_border
+        )
 
     def finer(self) -> "Settings | None":
         """Settings that give more leaves, or None: higher resolutions, then ever fewer arcs."""
@@ -170,9 +176,12 @@ def grow(arcs: Arcs, points: list[Piece], nodes: Nodes, settings: Settings, seed
         tree: Hierarchy = rank(unranked, arcs, basins, weights)
     else:
         walk = Walk.on(arcs, settings.n_near, weights)
+        apart = arcs._replace(workspace=Prefixed(arcs.workspace, "borders"))
+        is_wider = settings.n_border > settings.n_near
+        at_borders = partial(Walk.on, apart, settings.n_border, weights) if is_wider else None
         rng = block_rng(seed, 9)
         scales = nodes["outer_dimension"], settings.resolution
-        tree = grow_flow_tree(walk, points, nodes["heights"], *scales, *limit, rng)
+        tree = grow_flow_tree(walk, at_borders, points, nodes["heights"], *scales, *limit, rng)
         walk.discard()
     name = settings.tree_name
     return _map_pieces(tree, lambda key, piece: arcs.workspace.write(f"{name}.{key}", 0, piece))

@@ -5,7 +5,9 @@ from typing import TypedDict
 import numpy as np
 
 from swarmcluster.clustering.centres.lookup import (
+    ACCURACY,
     MOST_PROBES,
+    TUNING_ROWS,
     Level,
     Lookup,
     batch_rows,
@@ -19,9 +21,6 @@ from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
 
-# 0.99 is promised. On this many rows the share has a standard error of 0.001, and new rows are a
-# little harder than those of the fit, so a search must show more.
-_ACCURACY, _TUNING_ROWS = 0.996, 4096
 _CELLS_A_PROBE = 4  # probing more than one cell in four is no quicker than measuring all
 
 
@@ -40,9 +39,9 @@ def find_shortcut(rows: Rows, centres: Array, seed: int) -> Shortcut | None:
     lookup, order = lookup_of(centres, seed)
     (cells,) = lookup["levels"]
     most_probes = min(MOST_PROBES, cells["points"].shape[0] // _CELLS_A_PROBE)
-    x = sample_rows(rows, _TUNING_ROWS, seed)[0]
-    lookup, accuracy = tuned(lookup, centres, x, _ACCURACY, most_probes)
-    if accuracy < _ACCURACY:
+    x = sample_rows(rows, TUNING_ROWS, seed)[0]
+    lookup, accuracy = tuned(lookup, x, most_probes)
+    if accuracy < ACCURACY:
         return None
     probes, reach = lookup["probes"], lookup["reach"]
     return Shortcut(cells=cells, order=order, probes=probes, reach=reach, accuracy=accuracy)

@@ -7,13 +7,14 @@ row alone, so a row of the fit gets the same one whenever it is asked about.
 
 import math
 from itertools import pairwise
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from swarmcluster.clustering.centres.cells import form_cells
-from swarmcluster.clustering.centres.lookup_kernels import drop_beyond_reach, search_cells, visitors
-from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.centres.lookup_kernels import probed_cells, search_cells, visitors
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
@@ -26,6 +27,9 @@ _LIST_BYTES = 16  # for each row and probe: its places in the lists, and among t
 _MOST_LISTED = 2**22  # rows × probes at a time
 MOST_PROBES, MENDING_PROBES = 64, 16
 """Past the first, measuring every centre is about as quick. A step of a fit needs fewer."""
+ACCURACY, TUNING_ROWS = 0.996, 4096
+"""The share of so many rows that must get their nearest centre, so that 0.99 can be promised: it has
+a standard error of 0.001, and new rows are a little harder than those of the fit."""
 _REACHES = (1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.4, 1.6, 2.0, 3.0)
 _STREAM = 141
 
@@ -88,14 +92,20 @@ def part_starts(lookup: Lookup) -> Array:
 
 
 def nearest_cells(lookup: Lookup, x: Array) -> Array:
-    """The cells that each row probes: int32 (n, probes), nearest first, and then −1."""
-    cells = np.zeros((len(x), 1), np.int32)
+    """The cells that each row probes: int32 (n, probes), padded with −1.
+
+    The first is the row's *home*: the nearest member of its home on the level above. A centre lies
+    in its own home, even where another region has a nearer cell.
+    """
+    cells, reach = np.zeros((len(x), 1), np.int32), lookup["reach"]
     starts = np.array([0, lookup["levels"][0]["points"].shape[0]])
     for level in lookup["levels"]:
-        count = min(lookup["probes"], level["points"].shape[0])
-        cells, squared = _search(x, cells, [level["points"]], starts, count, lookup["reach"])
-        drop_beyond_reach(squared, cells, lookup["reach"])
-        starts = level["starts"]
+        points = [level["points"][:]]
+        best, ids = _empty_lists(len(x), min(lookup["probes"], len(points[0])))
+        _search(x, cells[:, :1], points, starts, reach, best, ids)
+        homes = ids[:, 0].copy()
+        _search(x, cells[:, 1:], points, starts, reach, best, ids)
+        cells, starts = probed_cells(homes, best, ids, reach), level["starts"]
     return cells
 
 
@@ -104,7 +114,9 @@ def nearest_in_cells(lookup: Lookup, x: Array, cells: Array, count: int = 1) -> 
 
     Where there are fewer, the rest are −1 at infinity.
     """
-    return _search(x, cells, lookup["parts"], lookup["levels"][-1]["starts"], count, np.inf)
+    best, ids = _empty_lists(len(x), count)
+    _search(x, cells, lookup["parts"], lookup["levels"][-1]["starts"], np.inf, best, ids)
+    return ids, best
 
 
 def look_up(lookup: Lookup, x: Array) -> tuple[Array, Array]:
@@ -113,36 +125,59 @@ def look_up(lookup: Lookup, x: Array) -> tuple[Array, Array]:
     return found[:, 0], squared[:, 0]
 
 
+def _empty_lists(n: int, count: int) -> tuple[Array, Array]:
+    return np.full((n, count), np.inf, np.float32), np.full((n, count), -1, np.int32)
+
+
 def _search(
-    x: Array, cells: Array, parts: list[Piece], starts: Array, count: int, reach: float
-) -> tuple[Array, Array]:
+    x: Array, cells: Array, parts: list[Piece], starts: Array, reach: float, best: Array, ids: Array
+) -> None:
+    """Offer the members of each row's `cells` to its list. Only the parts visited are read."""
     rows, bounds = visitors(np.ascontiguousarray(cells), len(starts) - 1)
-    ids, best = np.full((len(x), count), -1, np.int32), np.full((len(x), count), np.inf, np.float32)
     first_cells = np.searchsorted(starts, np.cumsum([0, *(part.shape[0] for part in parts)]))
     for part, (first, stop) in zip(parts, pairwise(first_cells), strict=True):
         if bounds[first] < bounds[stop]:
             own = slice(first, stop + 1)
             points = np.require(part[:], np.float32, ["C", "W"])
             search_cells(x, rows, bounds[own], points, starts[own], reach, best, ids)
-    return ids, best
 
 
-def tuned(
-    lookup: Lookup, centres: Array, x: Array, accuracy: float, most_probes: int
-) -> tuple[Lookup, float]:
-    """The cheapest search in which the share `accuracy` of rows x get their nearest centre.
+class Trial(NamedTuple):
+    """Rows to try a search on, and each one's squared distance to its nearest centre."""
 
-    Also returns the share that do, which is less if `most_probes` are too few.
+    x: Array
+    least: Array
+
+    @classmethod
+    def of(cls, x: Array, lookup: Lookup) -> "Trial":
+        """Measure every centre."""
+        centres = Rows.of(lookup["parts"])
+        least = reduce_blocks("measuring accuracy", centres, _least, x, combine=np.minimum)
+        return cls(x, least * np.float32(1 + 1e-5))  # the kernels round differently
+
+    def accuracy(self, lookup: Lookup) -> float:
+        """The share of the rows that get their nearest centre."""
+        return float(np.mean(look_up(lookup, self.x)[1] <= self.least))
+
+
+def _least(block: Block, x: Array) -> Array:
+    return find_nearest(x, block.x)[1]
+
+
+def tuned(lookup: Lookup, x: Array, most_probes: int) -> tuple[Lookup, float]:
+    """The cheapest search that has the `ACCURACY` on rows x, and its accuracy.
+
+    That is less if `most_probes` are too few.
     """
-    least = find_nearest(x, centres)[1] * np.float32(1 + 1e-5)  # the kernels round differently
+    trial = Trial.of(x, lookup)
 
     def measured(probes: int, reach: float) -> tuple[Lookup, float]:
-        trial: Lookup = lookup | {"probes": probes, "reach": reach}
-        return trial, float(np.mean(look_up(trial, x)[1] <= least))
+        tried: Lookup = lookup | {"probes": probes, "reach": reach}
+        return tried, trial.accuracy(tried)
 
     # Half of the misses are left to the limit on probes, and half to the reach.
     probes = 1
-    while probes < most_probes and measured(probes, np.inf)[1] < (1 + accuracy) / 2:
+    while probes < most_probes and measured(probes, np.inf)[1] < (1 + ACCURACY) / 2:
         probes = min(2 * probes, most_probes)
     trials = (measured(probes, reach) for reach in _REACHES)
-    return next((one for one in trials if one[1] >= accuracy), None) or measured(probes, np.inf)
+    return next((one for one in trials if one[1] >= ACCURACY), None) or measured(probes, np.inf)

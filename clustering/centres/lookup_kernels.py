@@ -132,9 +132,15 @@ def search_cells(
 
 
 @kernel
-def drop_beyond_reach(best: Array, ids: Array, reach: float) -> None:
-    """Set the ids (n, count) to −1 where `best` is more than `reach` times its row's least."""
-    for i in range(len(best)):
+def probed_cells(homes: Array, best: Array, ids: Array, reach: float) -> Array:
+    """Each row's home, its other `ids` whose `best` is under `reach` times its least, then −1."""
+    n, count = ids.shape
+    cells = np.full((n, count), -1, np.int32)
+    for i in range(n):
+        cells[i, 0], taken = homes[i], 1
         limit = np.float32(reach) * (best[i, 0] + _TINY)
-        for j in range(1, best.shape[1]):
-            ids[i, j] = ids[i, j] if best[i, j] < limit else -1
+        for j in range(count):
+            if taken < count and ids[i, j] != homes[i] and best[i, j] < limit:
+                cells[i, taken] = ids[i, j]
+                taken += 1
+    return cells

@@ -26,6 +26,7 @@ from swarmcluster.clustering.centres.kmeans import (
 from swarmcluster.clustering.centres.kmeans_kernels import TRIALS, greedy_seeds
 from swarmcluster.clustering.centres.lookup import (
     MENDING_PROBES,
+    TUNING_ROWS,
     Lookup,
     look_up,
     lookup_bytes,
@@ -67,7 +68,6 @@ _SURPLUS = 2
 # would only fit the centres to the region's borders.
 _FITTING_ROWS, _SEEDING_ROWS, _REGION_STEPS = 32, 6, 3
 _FEWEST_STORED_ROWS = 2**14  # fewer would save no time to speak of
-_ACCURACY, _TUNING_ROWS = 0.99, 2048
 # A given start is offered a new seed for every so many centres, drawn from so many rows each.
 _CENTRES_A_NEW_SEED, _MOST_NEW_SEEDS, _DRAWN_ROWS = 8, 512, 32
 _MERGING_BYTES = 600  # for each centre that is left: the pairs that wait to be merged
@@ -141,7 +141,7 @@ class ManyCentres:
         regions = self._regions
         # Whether a region needs centres by its error or by its rows, the surplus covers it.
         shares = regions.errors / (regions.errors.sum() or 1.0) + regions.mass / regions.mass.sum()
-        counts = quotas(shares, regions.counts, _SURPLUS * self._k)
+        counts = quotas(shares, 1, regions.counts, _SURPLUS * self._k)
         rows_each = max(_FITTING_ROWS, int(regions.counts.sum()) // (_SURPLUS * self._k))
         found = fit_regions(
             regions, partial(_fit_region, self._seed), counts, rows_each, self._seed
@@ -205,15 +205,14 @@ class ManyCentres:
     def _lookup(self, centres: Array) -> tuple[Lookup, Array]:
         """A lookup of the centres whose parts tasks read from the workspace, and their order."""
         lookup, order = lookup_of(centres, self._seed)
-        lookup = tuned(lookup, centres, self._tuning_rows, _ACCURACY, MENDING_PROBES)[0]
         parts = [
             self._workspace.write("lookup", p, one[:]) for p, one in enumerate(lookup["parts"])
         ]
-        return lookup | {"parts": parts}, order
+        return tuned(lookup, self._tuning_rows, MENDING_PROBES)[0] | {"parts": parts}, order
 
     @cached_property
     def _tuning_rows(self) -> Array:
-        return np.asarray(sample_rows(self._rows, _TUNING_ROWS, self._seed)[0])
+        return np.asarray(sample_rows(self._rows, TUNING_ROWS, self._seed)[0])
 
 
 def _fit_region(seed: int, x: Array, w: Array, quota: int, region: int) -> tuple[Array, Array]:

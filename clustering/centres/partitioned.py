@@ -36,7 +36,7 @@ _STREAM = 144
 class Mended(NamedTuple):
     """The result of a step."""
 
-    lookup: Lookup  # with each centre at the mean of its rows, or where it was if it has none
+    lookup: Lookup  # with the centres moved, but for those that have no rows
     mass: list[Piece]  # for each part: the weight of each centre's rows
     error: float  # Σ w ‖x − centre‖², before the centres moved
 
@@ -51,12 +51,12 @@ def region_bytes(n_rows: int, width: int) -> int:
     return min(n_rows, region_rows(width)) * (12 * width + 64)
 
 
-def quotas(shares: Array, limits: Array, total: int) -> Array:
-    """How many centres each region gets: by `shares`, from 1 to its limit, and `total` at most."""
+def quotas(shares: Array, fewest: Array | int, most: Array, total: int) -> Array:
+    """How many centres each region gets: by `shares` within its limits, and `total` at most."""
 
     def at(steps: int) -> Array:
         scale = total * 1.001**steps / len(shares) / shares.max()
-        return np.maximum(np.minimum(scale * shares, limits), 1).astype(int)  # type: ignore[no-any-return]
+        return np.maximum(np.clip(scale * shares, fewest, most), 1).astype(int)  # type: ignore[no-any-return]
 
     steps = bisect.bisect(range(30_000), total, key=lambda steps: at(steps).sum())
     return at(steps - 1)
@@ -101,8 +101,13 @@ def _fit_region(
     return fit(x, w, int(counts[region]), region)
 
 
-def mend(rows: Rows, lookup: Lookup, workspace: Workspace, name: str) -> Mended:
-    """One Lloyd's step on rows that are sorted by region. Its parts are written under `name`."""
+def mend(
+    rows: Rows, lookup: Lookup, workspace: Workspace, name: str, stride: float = 1.0
+) -> Mended:
+    """One Lloyd's step on rows that are sorted by region. Its parts are written under `name`.
+
+    Each centre goes the share `stride` of the way to the mean of its rows.
+    """
     starts = part_starts(lookup)
     # Small parts are joined, since every later search reads each part that it needs.
     firsts = np.unique(starts[:-1] // part_rows(rows.width), return_index=True)[1]
@@ -111,7 +116,16 @@ def mend(rows: Rows, lookup: Lookup, workspace: Workspace, name: str) -> Mended:
     outboxes, error = reduce_blocks("mending borders", rows, _send_sums, *given)
     inboxes = deliver("relaying sums", outboxes, workspace, f"{name}.sums")
     tasks = [
-        task(_move, inboxes[p], lookup["parts"][low:high], int(starts[low]), workspace, name, p)
+        task(
+            _move,
+            inboxes[p],
+            lookup["parts"][low:high],
+            int(starts[low]),
+            stride,
+            workspace,
+            name,
+            p,
+        )
         for p, (low, high) in enumerate(pairwise(bounds))
     ]
     parts, mass = zip(*run_tasks("moving centres", tasks), strict=True)
@@ -137,14 +151,21 @@ def _send_sums(
 
 
 def _move(
-    arrived: Inbox, old: list[Piece], first: int, workspace: Workspace, name: str, number: int
+    arrived: Inbox,
+    old: list[Piece],
+    first: int,
+    stride: float,
+    workspace: Workspace,
+    name: str,
+    number: int,
 ) -> tuple[Piece, Piece]:
     centres = np.concatenate([part[:] for part in old])
     sums, mass = np.zeros(centres.shape), np.zeros(len(centres))
     for means, whose in zip(arrived.columns["means"], arrived.columns["whose"], strict=True):
         numbers, weights = whose[:].T.copy()
         add_by_label(means[:], weights, (numbers - first).astype(np.int32), sums, mass)
-    centres[mass > 0] = sums[mass > 0] / mass[mass > 0, None]
+    held = mass > 0
+    centres[held] += stride * (sums[held] / mass[held, None] - centres[held])
     return (
         workspace.write(f"{name}.centres", number, centres),
         workspace.write(f"{name}.mass", number, mass),

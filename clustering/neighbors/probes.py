@@ -15,7 +15,8 @@ from swarmcluster.clustering.neighbors.index import IndexView
 # Recall is promised at 0.95. Measured on this many probes it has a standard error near 0.004, so a
 # search is planned for, and must show, a little more.
 _PROBES, PLANNED_RECALL, REQUIRED_RECALL = 512, 0.963, 0.955
-_LEAST_MARGIN = 0.05
+# A new row's label is a vote of its nearest few, which seldom changes if some are missed.
+_QUERY_NEIGHBOURS, _QUERY_RECALL, _LEAST_MARGIN = 5, 0.89, 0.05
 _TOLERANCE = 1e-6  # distances that differ by less are equal, but for rounding
 
 
@@ -26,7 +27,7 @@ class Probes(TypedDict):
     neighbours: Array  # (probes, k) nodes
     tied: Array  # (probes, k): which are as far as the (k + 1)-th, so that others would do as well
     limits: Array  # (probes,): the distance of the k-th
-    search_margin: float  # the least with which a scan of cells has the planned recall
+    search_margin: float  # the least with which a scan of cells has the recall of a query
 
 
 def draw_probes(view: IndexView, k: int, seed: int) -> Probes:
@@ -48,8 +49,10 @@ def draw_probes(view: IndexView, k: int, seed: int) -> Probes:
         gaps = x - centres[np.searchsorted(view.cell_starts, of, side="right") - 1]
         return np.einsum("ij,ij->i", gaps, gaps)  # type: ignore[no-any-return]
 
-    further = np.array([to_centre(of) for of in neighbours.T]).T - to_centre(nodes)[:, None]
-    margin = np.quantile(further / np.where(limits > 0, limits, np.inf), PLANNED_RECALL)
+    few = min(k, _QUERY_NEIGHBOURS)
+    further = np.array([to_centre(of) for of in neighbours.T[:few]]).T - to_centre(nodes)[:, None]
+    radii = best[:, few - 1 : few]
+    margin = np.quantile(further / np.where(radii > 0, radii, np.inf), _QUERY_RECALL)
     return Probes(
         nodes=nodes,
         neighbours=neighbours,

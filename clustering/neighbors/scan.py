@@ -4,6 +4,8 @@ This gives the exact graph, and the neighbours of rows that are not in the index
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import TypedDict
 
 import numpy as np
 
@@ -11,10 +13,12 @@ from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.shuffle import Inbox
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Prefixed, Workspace
+from swarmcluster.clustering.kernels.codes import CAREFUL
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.kernels.lists import drop_self, empty_lists
+from swarmcluster.clustering.kernels.lists import Lists, drop_self, empty_lists
+from swarmcluster.clustering.kernels.pairs import compare, make_scratch
 from swarmcluster.clustering.neighbors.index import Index, IndexView
 from swarmcluster.clustering.neighbors.partitions import (
     batches_of,
@@ -28,6 +32,7 @@ from swarmcluster.clustering.neighbors.scan_kernels import (
     Partition,
     Queries,
     bound_from_home,
+    list_visits,
     plan_visits,
     scan,
 )
@@ -36,12 +41,22 @@ _QUERY_BYTES = 400  # of a row: its neighbours, their votes and its outputs
 _BATCHES_A_ROUND = 256  # since the routes of a round take room for each batch and inbox
 
 
+class Effort(TypedDict):
+    """How new rows are searched for."""
+
+    margin: float  # as `scan_kernels` defines it; infinite for an exact search
+    screened: bool  # whether integer products choose the pairs that are measured
+
+
+EXACT = Effort(margin=np.inf, screened=False)
+
+
 def scan_for_nodes(view: IndexView, partition: int, k: int) -> tuple[Array, Array]:
     """The ids and distances, both (nodes, k), of each node's exact nearest neighbours."""
     own, homes = _read(view, partition), view.cell_range(partition)
     lists = empty_lists(len(own.x), k + 1, np.int64)
     queries = Queries(own.x, view.cell_offsets(partition), homes, *lists)
-    _search(queries, view, _cells(view), partition, own, np.inf)
+    _search(queries, view, _cells(view), partition, own, EXACT)
     return drop_self(queries.best, queries.ids, own.ids, k)
 
 
@@ -54,7 +69,7 @@ def query(
     index: Index,
     rows: Rows,
     k: int,
-    margin: float | None,
+    effort: Effort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> Columns:
@@ -65,7 +80,7 @@ def query(
     batches, outputs = batches_of(rows), Columns()
     for first in range(0, len(batches), _BATCHES_A_ROUND):
         some, own = batches[first:][:_BATCHES_A_ROUND], Prefixed(workspace, f"round{first}")
-        for key, pieces in _query_batches(index, rows, some, k, margin, own, to_outputs).items():
+        for key, pieces in _query_batches(index, rows, some, k, effort, own, to_outputs).items():
             outputs.setdefault(key, []).extend(pieces)
     return outputs
 
@@ -75,7 +90,7 @@ def _query_batches(
     rows: Rows,
     batches: list[range],
     k: int,
-    margin: float | None,
+    effort: Effort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> Columns:
@@ -83,9 +98,9 @@ def _query_batches(
     routes, arrivals = send_to_partitions(
         rows, batches, index["tree"], workspace, "query", distinct=True, most_rows=most
     )
-    view, limit = IndexView.of(index), np.inf if margin is None else margin
+    view = IndexView.of(index)
     tasks = [
-        task(_answer, view, number, *arrived, k, limit, workspace, to_outputs)
+        task(_answer, view, number, *arrived, k, effort, workspace, to_outputs)
         for number, arrived in enumerate(arrivals)
     ]
     answers, nodes = zip(*run_tasks("finding neighbours", tasks), strict=True)
@@ -101,7 +116,7 @@ def _answer(
     partition: int,
     received: Inbox,
     k: int,
-    margin: float,
+    effort: Effort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> tuple[dict[str, Piece], Piece]:
@@ -112,7 +127,7 @@ def _answer(
     lists = empty_lists(len(x), k, np.int64)
     if len(x):
         queries = Queries(x, np.append(starts[used], len(x)), inside[used], *lists)
-        _search(queries, view, cells, partition, _read(view, partition), margin)
+        _search(queries, view, cells, partition, _read(view, partition), effort)
 
     answers = to_outputs(lists.ids[:, :k], np.sqrt(lists.best[:, :k]))
     return (
@@ -130,17 +145,20 @@ def _read(view: IndexView, partition: int) -> Partition:
 
 
 def _search(
-    queries: Queries, view: IndexView, cells: Cells, home: int, own: Partition, margin: float
+    queries: Queries, view: IndexView, cells: Cells, home: int, own: Partition, effort: Effort
 ) -> None:
     """Visit each query's own cell, then its partition, then the others, one in memory at a time.
 
     Every round shrinks the radii with which the next is planned.
     """
-    bound_from_home(queries, cells.starts, own.x, own.first_node)
+    margin = effort["margin"]
+    visit = partial(_screen, CAREFUL if margin < np.inf else None) if effort["screened"] else scan
+    if not effort["screened"]:
+        bound_from_home(queries, cells.starts, own.x, own.first_node)
     inside = view.cell_range(home)
-    scan(queries, cells, np.arange(len(queries.homes)), queries.homes, own, np.inf)
+    visit(queries, cells, np.arange(len(queries.homes)), queries.homes, own, np.inf)
     groups, wanted = plan_visits(queries, cells, inside, margin).T.copy()
-    scan(queries, cells, groups, wanted, own, margin)
+    visit(queries, cells, groups, wanted, own, margin)
 
     outside = np.delete(np.arange(len(cells.radii)), inside)
     groups, wanted = plan_visits(queries, cells, outside, margin).T
@@ -148,4 +166,28 @@ def _search(
     order, _, starts = group(partitions.astype(np.int32), len(view.points))
     for other in np.argsort(-np.diff(starts), kind="stable")[: np.count_nonzero(np.diff(starts))]:
         pairs = order[starts[other] : starts[other + 1]]
-        scan(queries, cells, groups[pairs], wanted[pairs], _read(view, other), margin)
+        visit(queries, cells, groups[pairs], wanted[pairs], _read(view, other), margin)
+
+
+def _screen(
+    epsilon: float | None,
+    queries: Queries,
+    cells: Cells,
+    groups: Array,
+    wanted: Array,
+    part: Partition,
+    margin: float,
+) -> None:
+    """`scan` by integer products, which pay only if a cell's visitors all come at once."""
+    visitors, visited = list_visits(queries, cells, groups, wanted, margin).T
+    order, _, starts = group(visited.copy(), len(cells.radii))
+    lists, scratch = (
+        Lists(queries.best, queries.ids, queries.k),
+        make_scratch(part.x.shape[1], epsilon),
+    )
+    queries.ids[:] -= part.first_node  # `compare` lists positions in the partition
+    for cell in np.flatnonzero(np.diff(starts)):
+        rows = visitors[order[starts[cell] : starts[cell + 1]]]
+        nodes = np.arange(*(cells.starts[cell : cell + 2] - part.first_node), dtype=np.int32)
+        compare(queries.x, rows, part.x, nodes, cells.centres[cell], lists, scratch)
+    queries.ids[:] += part.first_node

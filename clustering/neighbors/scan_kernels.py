@@ -144,6 +144,22 @@ def _visitors(
 
 
 @inlined
+def _list_visitors(
+    to_cells: Array, at: int, to_home: Array, limits: Array, size: int, radius: float,
+    margin: float, visitors: Array,
+) -> int:  # fmt: skip
+    """Write the places in their group of the queries that should visit a cell, and count them."""
+    count = 0
+    for first in range(0, size, LANES):
+        mask = _visitors(to_cells, at, to_home, limits, first, radius, margin)
+        while mask:
+            visitors[np.uintp(count)] = first + first_lane(mask)
+            mask &= mask - np.uint64(1)
+            count += 1
+    return count
+
+
+@inlined
 def _sift_down(keys: Array, items: Array, at: int, size: int) -> None:
     key, item = keys[at], items[at]
     while 2 * at + 1 < size:
@@ -301,13 +317,10 @@ def scan(
         if (p - since) % 4 == 0:
             _measure(scratch, size, cells.centres, wanted, p, len(wanted) - 1)
 
-        count, offset = 0, (p - since) % 4 * size
-        for at in range(0, size, LANES):
-            mask = _visitors(to_cells, offset, to_home, limits, at, cells.radii[cell], margin)
-            while mask:
-                visitors[np.uintp(count)] = start + at + first_lane(mask)
-                mask &= mask - np.uint64(1)
-                count += 1
+        offset, radius = (p - since) % 4 * size, cells.radii[cell]
+        count = _list_visitors(to_cells, offset, to_home, limits, size, radius, margin, visitors)
+        for v in range(count):
+            visitors[v] += start
 
         first, stop = cells.starts[cell] - first_node, cells.starts[cell + 1] - first_node
         for v in range(0, count, 4):
@@ -325,3 +338,28 @@ def scan(
                     _offer(best, ids, width, k, e, to_e, tile, point_ids, node)
         for v in range(count):
             limits[np.uintp(visitors[v] - start)] = best[np.uintp(visitors[v] * width + k - 1)]
+
+
+@kernel
+def list_visits(
+    queries: Queries, cells: Cells, groups: Array, wanted: Array, margin: float
+) -> Array:
+    """The (query, cell) pairs, int32 (m, 2), in which a query of groups[p] visits wanted[p]."""
+    scratch = _scratch(queries)
+    _, to_home, limits, to_cells = scratch
+    visitors, pairs = np.empty(len(limits), np.int64), np.empty((len(limits), 2), np.int32)
+    size = since = found = 0
+    for p in range(len(groups)):
+        if p == 0 or groups[p] != groups[p - 1]:
+            size, since = _take_group(queries, groups[p], cells.centres, scratch), p
+        if (p - since) % 4 == 0:
+            _measure(scratch, size, cells.centres, wanted, p, len(wanted) - 1)
+        offset, radius = (p - since) % 4 * size, cells.radii[wanted[p]]
+        count = _list_visitors(to_cells, offset, to_home, limits, size, radius, margin, visitors)
+        if found + count > len(pairs):
+            pairs = np.concatenate((pairs, pairs))
+        for v in range(count):
+            pairs[found + v, 0] = queries.starts[groups[p]] + visitors[v]
+            pairs[found + v, 1] = wanted[p]
+        found += count
+    return pairs[:found]

@@ -14,7 +14,7 @@ from swarmcluster.clustering.neighbors.index import CELL_ROWS, Index, IndexView
 from swarmcluster.clustering.neighbors.leaders import attempts, leader_bytes
 from swarmcluster.clustering.neighbors.partitions import partition_rows
 from swarmcluster.clustering.neighbors.probes import REQUIRED_RECALL, draw_probes
-from swarmcluster.clustering.neighbors.scan import scan_for_nodes
+from swarmcluster.clustering.neighbors.scan import EXACT, Effort, scan_for_nodes
 
 # An exact search is as quick as any with so few columns, or under a second with so few terms.
 _EXACT_WIDTH, _EXACT_TERMS = 3, 2e10
@@ -28,7 +28,7 @@ class Graph(TypedDict):
     neighbours: list[Piece]  # int64 row numbers if the index has them, otherwise int32 nodes
     distances: list[Piece]
     recall: float
-    search_margin: float | None  # for `query`, see `scan_kernels`; None if the graph is exact
+    query_effort: Effort
 
 
 def search_bytes(n: int, width: int, k: int) -> int:
@@ -48,7 +48,7 @@ def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
     if n == 1:  # it stands as its own neighbour
         neighbours = workspace.write("graph.neighbours", 0, np.zeros((1, k), np.int32))
         distances = workspace.write("graph.distances", 0, np.zeros((1, k), np.float32))
-        return Graph(neighbours=[neighbours], distances=[distances], recall=1.0, search_margin=None)
+        return Graph(neighbours=[neighbours], distances=[distances], recall=1.0, query_effort=EXACT)
     graph = None
     if width > _EXACT_WIDTH and n * n * width > _EXACT_TERMS:
         graph = _approximate_graph(view, k, workspace, seed)
@@ -63,9 +63,9 @@ def _approximate_graph(view: IndexView, k: int, workspace: Workspace, seed: int)
     for choices, budget in attempts(view, k, probes, workspace):
         neighbours, distances, recall = bucket_graph(view, choices, budget, k, probes, workspace)
         if recall >= REQUIRED_RECALL:
-            margin = probes["search_margin"]
+            effort = _query_effort(view, probes["search_margin"])
             return Graph(
-                neighbours=neighbours, distances=distances, recall=recall, search_margin=margin
+                neighbours=neighbours, distances=distances, recall=recall, query_effort=effort
             )
     return None
 
@@ -73,7 +73,12 @@ def _approximate_graph(view: IndexView, k: int, workspace: Workspace, seed: int)
 def _exact_graph(view: IndexView, k: int, workspace: Workspace) -> Graph:
     tasks = [task(_exact_part, view, p, k, workspace) for p in range(len(view.points))]
     neighbours, distances = map(list, zip(*run_tasks("finding neighbours", tasks), strict=True))
-    return Graph(neighbours=neighbours, distances=distances, recall=1.0, search_margin=None)
+    effort = _query_effort(view, np.inf)
+    return Graph(neighbours=neighbours, distances=distances, recall=1.0, query_effort=effort)
+
+
+def _query_effort(view: IndexView, margin: float) -> Effort:
+    return Effort(margin=margin, screened=view.centres.shape[1] >= _ALL_PAIRS_WIDTH)
 
 
 def _exact_part(view: IndexView, p: int, k: int, workspace: Workspace) -> tuple[Piece, Piece]:

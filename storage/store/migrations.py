@@ -97,15 +97,19 @@ def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], ve
                 for holder in (value, value["embedding"] or {}):
                     if holder.get("vocabulary") is not None:
                         holder["vocabulary"] = _vocabulary_from_1(holder["vocabulary"])
-    if version < 3 and name == "model" and "fields" in value:
+    if version < 3 and name == "model":
         _fields_from_2(value["fields"])
     return value
 
 
 def _fields_from_2(fields: dict[str, Any]) -> None:
-    """Version 2 measured all of bee's centres, and had one level of regions for micro-clusters."""
+    """Version 2 measured every centre and candidate, and had one level above micro-clusters."""
     if "lloyd_curve_" in fields:
         fields["shortcut_"] = None
+    if "graph_" in fields:
+        margin = fields["graph_"].pop("search_margin")
+        margin = np.inf if margin is None else margin
+        fields["graph_"]["query_effort"] = {"margin": margin, "screened": False}
     if (micro := fields.get("micro_")) is not None:
         level = {"points": micro["regions"], "starts": micro["starts"]}
         lookup = {"levels": [level], "parts": [micro["centres"]], "probes": 4, "reach": np.inf}
@@ -113,6 +117,7 @@ def _fields_from_2(fields: dict[str, Any]) -> None:
             "lookup": lookup,
             "weights": [micro["weights"]],
             "voters": micro["voters"],
+            "wide_borders": False,
         }
 
 
