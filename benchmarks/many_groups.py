@@ -79,20 +79,28 @@ def cliff(data: Path, given: argparse.Namespace) -> None:
     print_table([*header, "Driver, MB", "Worker, MB"], lines)
 
 
-def time_by_busy_workers(stream: list[dict[str, Any]], seconds: float) -> list[float]:
-    """Of a job that took `seconds`, the time in which no task ran, one ran, and two ran."""
+def divide_time(stream: list[dict[str, Any]], seconds: float) -> list[float]:
+    """Of a job that took `seconds`, the time with no task, a lone task, one task and two tasks.
+
+    A lone task overlaps no other. Otherwise one task runs while the second worker is between tasks,
+    or has none left in its batch.
+    """
     spans = [one for task in stream for one in task["startstops"] if one["action"] == "compute"]
-    times = np.array([[one["start"], one["stop"]] for one in spans]).ravel()
+    starts, stops = np.array([[one["start"], one["stop"]] for one in spans]).T
+    is_lone = ((starts[:, None] < stops) & (stops[:, None] > starts)).sum(axis=1) <= 1
+    lone = float((stops - starts)[is_lone].sum())
+    times = np.append(starts, stops)
     order = np.argsort(times)
-    running = np.cumsum(np.tile([1, -1], len(spans))[order])[:-1]
-    _, one, two = np.bincount(running.clip(max=2), np.diff(times[order]), 3)
-    return [seconds - one - two, one, two]
+    running = np.cumsum(np.repeat([1, -1], len(spans))[order])[:-1]
+    _, one, two = np.bincount(running.clip(0, 2), np.diff(times[order]), 3)
+    return [seconds - one - two, lone, one - lone, two]
 
 
 def serial(data: Path, given: argparse.Namespace) -> None:
     """The share of the work that more workers cannot shorten, from the command's start to its end.
 
-    Any time with fewer than two tasks counts, even while a worker waits for the other's last.
+    That is the time with no task or a lone one, over the time that one worker would take. The upper
+    bound counts all time with fewer than two tasks.
     """
     write(data, given.serial_rows, 32)
     lines, output = [], data.with_name("run.zarr")
@@ -105,12 +113,15 @@ def serial(data: Path, given: argparse.Namespace) -> None:
             shutil.rmtree(output)
             with get_task_stream(client) as stream:
                 run = command("run", data, *where, "--method", method)
-            none, one, two = time_by_busy_workers(stream.data, run.seconds)
-            share = (none + one) / (none + one + 2 * two)
-            gain = 1 / (share + (1 - share) / 100)
-            lines.append([method, run.seconds, none, one, two, f"{share:.1%}", f"{gain:.1f}×"])
-    times = ["Seconds", "No task", "A lone task", "Two tasks"]
-    print_table(["Method", *times, "Serial share", "100 workers over one"], lines)
+            none, lone, one, two = divide_time(stream.data, run.seconds)
+            shares = np.array([none + lone, none + lone + one]) / (none + lone + one + 2 * two)
+            gains = 1 / (shares + (1 - shares) / 100)
+            cells = [
+                f"{share:.1%} / {gain:.1f}×" for share, gain in zip(shares, gains, strict=True)
+            ]
+            lines.append([method, run.seconds, none, lone, one, two, *cells])
+    times = ["Seconds", "No task", "A lone task", "One task", "Two tasks"]
+    print_table(["Method", *times, "Serial share / gain of 100 workers", "Upper bound"], lines)
 
 
 def main() -> None:

@@ -37,8 +37,8 @@ from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.partitions import merge_equal_rows
 
-# With 250√rows, both the micro-clusters and the rows in each grow with the data. The tree, which one
-# task grows, then becomes an ever smaller part of the work.
+# With 250√rows, both the micro-clusters and the rows in each grow with the data. The tree, which
+# one task grows, then becomes an ever smaller part of the work.
 _NODES_A_ROOT = 250
 _NODE_BYTES = 40  # of its outputs, while they are packed
 _FEWEST_ROWS, _FEWEST_NODES = 4, 32  # for each micro-cluster, and for each region
@@ -130,10 +130,13 @@ def _seed(
 
 def _joined(middles: Array, seeded: list[tuple[Level, Piece]], workspace: Workspace) -> Lookup:
     """One lookup of all regions' cells."""
-    levels, parts = zip(*seeded, strict=True)
-    sizes = np.concatenate([np.diff(level["starts"]) for level in levels])
-    points = workspace.write("ant.cells", 0, np.concatenate([one["points"][:] for one in levels]))
-    first_cells = np.cumsum([0, *(level["points"].shape[0] for level in levels)])
+    by_region, parts = zip(*seeded, strict=True)
+    sizes = np.concatenate([np.diff(level["starts"]) for level in by_region])
+    points = workspace.write(
+        "ant.cells", 0, np.concatenate([one["points"][:] for one in by_region])
+    )
+    first_cells = np.cumsum([0, *(level["points"].shape[0] for level in by_region)])
     regions = Level(points=middles, starts=first_cells)
     cells = Level(points=points, starts=np.append(0, sizes.cumsum()))
-    return Lookup(levels=[regions, cells], parts=list(parts), probes=_PROBES, reach=_REACH)
+    levels = [regions, cells]
+    return Lookup(levels=levels, parts=list(parts), probes=_PROBES, reach=_REACH, doubtful=np.inf)

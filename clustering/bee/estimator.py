@@ -130,11 +130,16 @@ class BeeKMeans(BeeModel, ColonyStarted):
     def _is_partitioned(self, k: int, width: int) -> bool:
         return self.variant == "colony" and self.patience is None and is_large(k, width)
 
+    def _tolerance(self, k: int, width: int) -> float:
+        if self.tol is not None:
+            return self.tol
+        return many_centres.TOL if self._is_partitioned(k, width) else _TOL
+
     def _fit_from_coreset(
         self, rows: Rows, k_search: KSearch, k: int, chosen: Array | None, workspace: Workspace
     ) -> Solution:
         """Lloyd's steps on all rows, from `init`, from seeds, or from the colony's best centres."""
-        tol = _TOL if self.tol is None else self.tol
+        tol = self._tolerance(k, rows.width)
         if self.variant == "colony":
             sample, patience = k_search.sample, self.patience or PATIENCE
             given = sample, k, chosen, workspace, self.n_shards, patience
@@ -153,8 +158,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
         self, rows: Rows, k_search: KSearch, k: int, chosen: Array | None, workspace: Workspace
     ) -> Solution:
         """The partitioned k-means, and more steps if a rare group then gets a centre."""
-        limits: dict[str, Any] = {"max_iter": self.max_iter}
-        limits["tol"] = many_centres.TOL if self.tol is None else self.tol
+        limits: dict[str, Any] = {"max_iter": self.max_iter, "tol": self._tolerance(k, rows.width)}
         search = ManyCentres(rows, k, self.seed_, workspace)
         found = search.fit(self._callers_centres(rows.width), **limits)
         if not _seeks_rare_groups(k, rows.width):
@@ -177,16 +181,16 @@ class BeeKMeans(BeeModel, ColonyStarted):
         self, rows: Rows, earlier: list[Readable], kept: Array, workspace: Workspace
     ) -> None:
         """Borders in a continuum can slide far for next to no gain, so they stay unless it pays."""
-        if (
-            self.variant == "colony"
-            and kept.all()
-            and len(kept) == self.n_clusters_ <= MOST_MEASURED
-        ):
-            centres = as_centres(cluster_means(rows.attach(labels=earlier), len(kept))[0])
-            error = float(totals_over_rows("scoring the earlier centres", rows, centres).error)
-            if error - self.inertia_ < WORTH_A_CHANGE * error / len(kept):
-                self.objective_ = self.inertia_ = error
-                self._keep_centres(centres, 0)
+        k = len(kept)
+        if self.variant != "colony" or not kept.all() or k != self.n_clusters_ or k > MOST_MEASURED:
+            return
+        centres = as_centres(cluster_means(rows.attach(labels=earlier), k)[0])
+        error = float(totals_over_rows("scoring the earlier centres", rows, centres).error)
+        # The earlier fit stopped short of gains under its tolerance, so those are no reason either.
+        ignored = self._tolerance(k, rows.width) if self._is_partitioned(k, rows.width) else 0.0
+        if error - self.inertia_ < max(WORTH_A_CHANGE / k, ignored) * error:
+            self.objective_ = self.inertia_ = error
+            self._keep_centres(centres, 0)
 
     def _paper_centres(self, sample: Coreset, k: int, chosen: Array | None) -> Array:
         rng, patience = block_rng(self.seed_), self.patience or paper.PATIENCE

@@ -8,7 +8,6 @@ from swarmcluster.clustering.centres.lookup import (
     ACCURACY,
     MOST_PROBES,
     TUNING_ROWS,
-    Level,
     Lookup,
     batch_rows,
     look_up,
@@ -25,12 +24,10 @@ _CELLS_A_PROBE = 4  # probing more than one cell in four is no quicker than meas
 
 
 class Shortcut(TypedDict):
-    """A `Lookup` without its centres, which the model holds already."""
+    """A lookup whose parts are left out, since the model holds the centres already."""
 
-    cells: Level
+    lookup: Lookup
     order: Array  # the cluster of each of the lookup's centres
-    probes: int
-    reach: float
     accuracy: float  # the share of a sample that got their nearest centre
 
 
@@ -43,18 +40,16 @@ def find_shortcut(rows: Rows, centres: Array, seed: int) -> Shortcut | None:
     lookup, accuracy = tuned(lookup, x, most_probes)
     if accuracy < ACCURACY:
         return None
-    probes, reach = lookup["probes"], lookup["reach"]
-    return Shortcut(cells=cells, order=order, probes=probes, reach=reach, accuracy=accuracy)
+    return Shortcut(lookup=lookup | {"parts": []}, order=order, accuracy=accuracy)
 
 
 def label_by_shortcut(
     rows: Rows, centres: Array, shortcut: Shortcut, workspace: Workspace
 ) -> Columns:
     """Each row's `labels` and `distance`."""
-    cells, order, probes = shortcut["cells"], shortcut["order"], shortcut["probes"]
-    parts = split(centres[order], cells)
-    lookup = Lookup(levels=[cells], parts=parts, probes=probes, reach=shortcut["reach"])
-    size = batch_rows(rows.width, probes)
+    lookup, order = shortcut["lookup"], shortcut["order"]
+    lookup = lookup | {"parts": split(centres[order], lookup["levels"][-1])}
+    size = batch_rows(rows.width, lookup["probes"])
     return map_blocks(
         "labelling rows", rows, workspace, "outputs", _label, lookup, order, batch_rows=size
     )

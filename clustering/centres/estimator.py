@@ -1,7 +1,7 @@
 """What the estimators with centres share: the range of k, the coreset, labels and costs."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -38,9 +38,10 @@ class KSearch:
     """The values of k that a fit chooses from, and a coreset large enough for the highest."""
 
     def __init__(self, ks: range, draw: Callable[[], Coreset], seed: int) -> None:
-        self.ks, self._draw, self._seed = ks, draw, seed
+        # Not a `cached_property`, whose lock in Python 3.11 would make jobs wait for each other.
+        self.ks, self._draw, self._seed = ks, cache(draw), seed
 
-    @cached_property
+    @property
     def sample(self) -> Coreset:
         """Drawn on demand, since a fit at a large k may do without."""
         return self._draw()

@@ -28,9 +28,10 @@ _MOST_LISTED = 2**22  # rows × probes at a time
 MOST_PROBES, MENDING_PROBES = 64, 16
 """Past the first, measuring every centre is about as quick. A step of a fit needs fewer."""
 ACCURACY, TUNING_ROWS = 0.996, 4096
-"""The share of so many rows that must get their nearest centre, so that 0.99 can be promised: it has
-a standard error of 0.001, and new rows are a little harder than those of the fit."""
+"""The share of so many rows that must get their nearest centre, so that 0.99 can be promised. It
+has a standard error of 0.001, and new rows are a little harder than those of the fit."""
 _REACHES = (1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.4, 1.6, 2.0, 3.0)
+_UNDOUBTED = 0.98  # the share of rows that are near enough to their centre for one search
 _STREAM = 141
 
 
@@ -48,6 +49,7 @@ class Lookup(TypedDict):
     parts: list[Piece]  # the centres, in runs of whole cells, which a search reads one at a time
     probes: int  # the most groups that a row probes on a level
     reach: float  # it probes none at more than this many times the least squared distance
+    doubtful: float  # `look_up` searches further for a row that ends up at a squared distance above
 
 
 def batch_rows(width: int, probes: int) -> int:
@@ -76,7 +78,8 @@ def arrange(centres: Array, size: int, seed: int, *keys: int) -> tuple[Level, Ar
 def lookup_of(centres: Array, seed: int) -> tuple[Lookup, Array]:
     """A lookup of √k cells with one probe, and the number in `centres` of each of its centres."""
     level, order = arrange(centres, math.isqrt(len(centres)), seed)
-    return Lookup(levels=[level], parts=split(centres[order], level), probes=1, reach=np.inf), order
+    parts = split(centres[order], level)
+    return Lookup(levels=[level], parts=parts, probes=1, reach=np.inf, doubtful=np.inf), order
 
 
 def split(ordered: Array, cells: Level) -> list[Piece]:
@@ -122,6 +125,10 @@ def nearest_in_cells(lookup: Lookup, x: Array, cells: Array, count: int = 1) -> 
 def look_up(lookup: Lookup, x: Array) -> tuple[Array, Array]:
     """The nearest centre that the search finds for each row, and its squared distance: (n,)."""
     found, squared = nearest_in_cells(lookup, x, nearest_cells(lookup, x))
+    # The misses that matter leave a row far from any centre.
+    if len(far := np.flatnonzero(squared[:, 0] > lookup["doubtful"])):
+        wider: Lookup = lookup | {"probes": 2 * lookup["probes"] + 2, "reach": np.inf}
+        found[far], squared[far] = nearest_in_cells(wider, x[far], nearest_cells(wider, x[far]))
     return found[:, 0], squared[:, 0]
 
 
@@ -152,7 +159,7 @@ class Trial(NamedTuple):
     def of(cls, x: Array, lookup: Lookup) -> "Trial":
         """Measure every centre."""
         centres = Rows.of(lookup["parts"])
-        least = reduce_blocks("measuring accuracy", centres, _least, x, combine=np.minimum)
+        least = reduce_blocks("measuring accuracy", centres, _least, x, combine=_lesser)
         return cls(x, least * np.float32(1 + 1e-5))  # the kernels round differently
 
     def accuracy(self, lookup: Lookup) -> float:
@@ -164,12 +171,17 @@ def _least(block: Block, x: Array) -> Array:
     return find_nearest(x, block.x)[1]
 
 
+def _lesser(a: Array, b: Array) -> Array:
+    return np.asarray(np.minimum(a, b))
+
+
 def tuned(lookup: Lookup, x: Array, most_probes: int) -> tuple[Lookup, float]:
     """The cheapest search that has the `ACCURACY` on rows x, and its accuracy.
 
     That is less if `most_probes` are too few.
     """
     trial = Trial.of(x, lookup)
+    lookup = lookup | {"doubtful": float(np.quantile(trial.least, _UNDOUBTED))}
 
     def measured(probes: int, reach: float) -> tuple[Lookup, float]:
         tried: Lookup = lookup | {"probes": probes, "reach": reach}

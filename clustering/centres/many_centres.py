@@ -6,7 +6,7 @@ colony's moves do at a small k.
 """
 
 import math
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -68,6 +68,8 @@ _SURPLUS = 2
 # would only fit the centres to the region's borders.
 _FITTING_ROWS, _SEEDING_ROWS, _REGION_STEPS = 32, 6, 3
 _FEWEST_STORED_ROWS = 2**14  # fewer would save no time to speak of
+_LATE_SEEDS = 4  # one seed in so many is drawn from all of a region's rows
+_TINY = 1e-37
 # A given start is offered a new seed for every so many centres, drawn from so many rows each.
 _CENTRES_A_NEW_SEED, _MOST_NEW_SEEDS, _DRAWN_ROWS = 8, 512, 32
 _MERGING_BYTES = 600  # for each centre that is left: the pairs that wait to be merged
@@ -112,6 +114,8 @@ class ManyCentres:
 
     def __init__(self, rows: Rows, k: int, seed: int, workspace: Workspace) -> None:
         self._rows, self._k, self._seed, self._workspace = rows, k, seed, workspace
+        self._sorted: Regions | None = None
+        self._tuning_rows: Array | None = None
 
     def fit(self, start: Array | None, max_iter: int = 100, tol: float = TOL) -> Solution:
         """Centres from the regions, or from any number to `start` with, after Lloyd's steps."""
@@ -126,16 +130,19 @@ class ManyCentres:
             farthest=lambda centres, count: self._draw(centres, count).x,
             checkpoint=Checkpoint(self._workspace, "mending"),
         )
-        if "_regions" in self.__dict__:
-            discard_delivered(self._regions.inboxes, self._workspace)
+        if self._sorted is not None:
+            discard_delivered(self._sorted.inboxes, self._workspace)
         return found
 
-    @cached_property
+    @property
     def _regions(self) -> Regions:
-        rows, k = self._rows, self._k
-        plan = plan_regions(rows, math.isqrt(k // 2) or 1, self._seed)
-        share = _stored_rows(len(rows), k) / len(rows)
-        return sort_by_region(rows, plan, self._workspace, self._seed, share)
+        """The rows by region, sorted when they are first needed."""
+        if self._sorted is None:
+            rows, k = self._rows, self._k
+            plan = plan_regions(rows, math.isqrt(k // 2) or 1, self._seed)
+            share = _stored_rows(len(rows), k) / len(rows)
+            self._sorted = sort_by_region(rows, plan, self._workspace, self._seed, share)
+        return self._sorted
 
     def _from_regions(self) -> Array:
         regions = self._regions
@@ -155,29 +162,26 @@ class ManyCentres:
     def _from_start(self, start: Array) -> Array:
         """k centres: those of the start, but for any that a new seed replaces at a clear gain."""
         spare = min(-(-self._k // _CENTRES_A_NEW_SEED), _MOST_NEW_SEEDS)
-        centres, wanted = start, max(self._k, len(start)) + spare
+        centres, settled = start, len(start)
+        while True:
+            wanted = max(self._k, len(centres)) + spare
+            totals = self._sweep(seeded := self._seeded(centres, wanted))
+            is_held = totals.mass > 0
+            centres, settled = totals.means(), int(is_held[:settled].sum())
+            # Seeds can take all of a centre's rows. Fewer than wanted mean that no row is left.
+            if len(centres) >= self._k or len(seeded) < wanted:
+                return merge_centres(centres, totals.mass[is_held], self._k, self._seed, settled)
+
+    def _seeded(self, centres: Array, wanted: int) -> Array:
+        """The centres and new seeds: as many as `wanted`, unless every row lies on one sooner."""
         while len(centres) < wanted:
             count = min(wanted - len(centres), 2 * _MOST_NEW_SEEDS)
-            seeds = self._new_seeds(centres, count)
-            centres = np.concatenate([centres, seeds])
+            rng = block_rng(self._seed, _SEEDING_STREAM, len(centres), 0)
+            seeds = _more_seeds(self._draw(centres, _DRAWN_ROWS * count), centres, count, rng)
             if not len(seeds):
                 break
-        totals = self._sweep(centres)
-        is_held = totals.mass > 0
-        settled = int(is_held[: len(start)].sum())
-        return merge_centres(totals.means(), totals.mass[is_held], self._k, self._seed, settled)
-
-    def _new_seeds(self, centres: Array, count: int) -> Array:
-        """Up to `count` rows that lower the error most as further centres, by greedy k-means++."""
-        drawn = self._draw(centres, _DRAWN_ROWS * count)
-        if not len(drawn.w):
-            return drawn.x
-        squared = find_nearest(drawn.x, centres)[1]
-        # Priority sampling: a row stands for its own error, or for the lowest priority drawn.
-        floor = drawn.key.min() if len(drawn.w) == _DRAWN_ROWS * count else 0.0
-        w = np.maximum(drawn.w, floor / np.maximum(squared, 1e-37))
-        draws = block_rng(self._seed, _SEEDING_STREAM, len(centres), 0).random((count, TRIALS))
-        return np.asarray(drawn.x[greedy_seeds(drawn.x, w, squared, draws)])
+            centres = np.concatenate([centres, seeds])
+        return centres
 
     def _draw(self, centres: Array, count: int) -> Ranked:
         """Up to `count` rows, drawn by their share of the error."""
@@ -204,21 +208,24 @@ class ManyCentres:
 
     def _lookup(self, centres: Array) -> tuple[Lookup, Array]:
         """A lookup of the centres whose parts tasks read from the workspace, and their order."""
+        if self._tuning_rows is None:
+            self._tuning_rows = sample_rows(self._rows, TUNING_ROWS, self._seed)[0]
         lookup, order = lookup_of(centres, self._seed)
         parts = [
             self._workspace.write("lookup", p, one[:]) for p, one in enumerate(lookup["parts"])
         ]
         return tuned(lookup, self._tuning_rows, MENDING_PROBES)[0] | {"parts": parts}, order
 
-    @cached_property
-    def _tuning_rows(self) -> Array:
-        return np.asarray(sample_rows(self._rows, TUNING_ROWS, self._seed)[0])
-
 
 def _fit_region(seed: int, x: Array, w: Array, quota: int, region: int) -> tuple[Array, Array]:
     """Up to `quota` centres of a region's rows, and the weight of each one's rows."""
-    some = slice(_SEEDING_ROWS * quota)
-    seeds = seed_centres(x[some], w[some], quota, block_rng(seed, _SEEDING_STREAM, region))
+    rng, late = block_rng(seed, _SEEDING_STREAM, region), quota // _LATE_SEEDS
+    some = slice(_SEEDING_ROWS * (quota - late))
+    seeds = seed_centres(x[some], w[some], quota - late, rng)
+    # A small group may have no row among those few. Its rows are then far from every seed.
+    squared = find_nearest(x, seeds, exact=False)[1]
+    drawn = _by_error(x, w, squared, _SEEDING_ROWS * quota // 2, rng)
+    seeds = np.concatenate([seeds, _more_seeds(drawn, seeds, quota - len(seeds), rng)])
     found = converge(
         partial(Totals.of, x, w), seeds, max_iter=_REGION_STEPS, tol=0, last_sweep=False
     )
@@ -230,6 +237,22 @@ def _draw(block: Block, centres: Array | Lookup, count: int, seed: int) -> Ranke
         squared = look_up(centres, block.x)[1]
     else:
         squared = find_nearest(block.x, centres, exact=False)[1]
-    uniform = 1 - block_rng(seed, _DRAWING_STREAM, block.number).random(len(squared))
-    drawn = Ranked(block.w * squared / uniform, block.x, block.w).top(count)
+    return _by_error(
+        block.x, block.w, squared, count, block_rng(seed, _DRAWING_STREAM, block.number)
+    )
+
+
+def _by_error(x: Array, w: Array, squared: Array, count: int, rng: np.random.Generator) -> Ranked:
+    """Up to `count` rows by priority sampling: keyed by their error over a uniform number."""
+    drawn = Ranked(w * squared / (1 - rng.random(len(w))), x, w).top(count)
     return Ranked(*(values[drawn.key > 0] for values in drawn))
+
+
+def _more_seeds(drawn: Ranked, centres: Array, count: int, rng: np.random.Generator) -> Array:
+    """Up to `count` of the drawn rows that lower the error most, by greedy k-means++."""
+    if not len(drawn.w):
+        return drawn.x
+    squared = find_nearest(drawn.x, centres, exact=False)[1]
+    # A drawn row stands for its own error, or for the lowest priority if that is more.
+    w = np.maximum(drawn.w, drawn.key.min() / np.maximum(squared, _TINY))
+    return np.asarray(drawn.x[greedy_seeds(drawn.x, w, squared, rng.random((count, TRIALS)))])

@@ -68,7 +68,7 @@ def merge_pairs(centres: Array, mass: Array, others: Array, count: int, settled:
     for a in range(len(centres)):
         for b in others[a]:
             if b > a or (0 <= b < a and a not in others[b]):
-                heap.append((_cost(centres, mass, a, b, settled), a, np.int64(b)))
+                heap.append((_cost(centres, mass, a, b, settled), a, int(b)))
     heapq.heapify(heap)
     while count and len(heap) > 1:
         listed, a, b = heapq.heappop(heap)

@@ -87,7 +87,8 @@ def sort_by_region(
     filled = np.flatnonzero(counts)
 
     sources: dict[str, list[Source]] = {column: [] for column in inboxes[0].columns}
-    sizes, blocks = [], []
+    sizes: list[int] = []
+    blocks = []
     for region in filled:
         first = len(sizes)
         for size, part in _in_batches(inboxes[region], batch_rows(rows.width, MENDING_PROBES)):
@@ -95,9 +96,11 @@ def sort_by_region(
             for column, pieces in sources.items():
                 pieces.append(partial(part.read, column))
         blocks.append(range(first, len(sizes)))
-    totals = (np.sum(by_sender, axis=0)[filled] for by_sender in (mass, errors))
+    weights, squares = np.sum(mass, axis=0)[filled], np.sum(errors, axis=0)[filled]
     by_region = Rows(dict(sources), sizes, rows.width)
-    return Regions(by_region, blocks, plan.middles[filled], counts[filled], *totals, inboxes)
+    return Regions(
+        by_region, blocks, plan.middles[filled], counts[filled], weights, squares, inboxes
+    )
 
 
 def _send(

@@ -13,12 +13,13 @@ the likely error, not the worst.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from swarmcluster.clustering.kernels.distances import fill_panel
 from swarmcluster.clustering.kernels.integer_simd import (
+    HAS_QUICK_BYTES,
     dot_bytes,
     dot_shorts,
     store_bytes,
@@ -70,7 +71,7 @@ class Codes(NamedTuple):
 
 def rounding_for(width: int, epsilon: float | None) -> Rounding:
     """To bytes for wide rows if `epsilon` is given, and otherwise to shorts, which are exact."""
-    if epsilon is not None and _NARROWEST_BYTES <= width <= _WIDEST_BYTES:
+    if epsilon is not None and HAS_QUICK_BYTES and _NARROWEST_BYTES <= width <= _WIDEST_BYTES:
         return Rounding(True, epsilon)
     # Rounding moves a row by at most √d / 2 units. The rest is for the sums in float32.
     return Rounding(False, (math.sqrt(width) + 1) / _SHORTS_LENGTH)
@@ -136,8 +137,8 @@ def fill_code_panel(codes: Codes, first: int, in_bytes: bool, panel: Array) -> N
 
 @kernel
 def bound_panel(
-    panel: Array, own: Codes, at: int, others: Codes, first: int, stop: int, in_bytes: bool,
-    bounds: Array, to: int, stride: int,
+    panel: Array, own: Codes, at: Any, others: Codes, first: int, stop: int, in_bytes: bool,
+    bounds: Array, to: Any, stride: Any,
 ) -> None:  # fmt: skip
     """Write the bounds between a panel of `own` rows from `at` on, and `others` first … stop.
 

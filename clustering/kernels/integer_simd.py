@@ -2,9 +2,10 @@
 
 They pass integers in `Vector`s and float32 arrays. The 32 bits of a lane hold two int16 (*shorts*),
 four int8 (*bytes*), or running sums. The arithmetic is spelled so that LLVM finds x86's pmaddwd and
-pmaddubsw in it; other CPUs get the same results from plain instructions.
+pmaddubsw in it, and NEON's smlal. Without those, plain instructions give the same results.
 """
 
+import platform
 from typing import Any
 
 from llvmlite import ir
@@ -20,8 +21,11 @@ from swarmcluster.clustering.kernels.simd import (
     instruction,
 )
 
-HAS_INTEGER_PRODUCTS = "+avx2" in CPU_FEATURES
-"""Whether this CPU has those two instructions."""
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+HAS_QUICK_BYTES = not IS_ARM
+"""Whether bytes are quicker than shorts. With NEON their products take twice the instructions."""
+HAS_INTEGER_PRODUCTS = IS_ARM or "+avx2" in CPU_FEATURES
+"""Whether integer products are quicker than float32 distances."""
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
@@ -66,9 +70,15 @@ def store_bytes(builder: Any, array: Any, at: Any, vector: Any) -> Any:
 @four_sums
 def dot_shorts(builder: Any, a: Any, b: Any, sums: Any) -> Any:
     """`four_sums` that add a·b of each lane's shorts to its int32 sum."""
-    a, b = (builder.sext(builder.bitcast(v, _integers(16, 2)), _integers(32, 2)) for v in (a, b))
-    both = builder.add(*_even_and_odd(builder, builder.mul(a, b)))
-    return builder.bitcast(builder.add(builder.bitcast(sums, both.type), both), _FLOATS)
+    total = builder.bitcast(sums, _integers(32))
+    a, b = builder.bitcast(a, _integers(16, 2)), builder.bitcast(b, _integers(16, 2))
+    if IS_ARM:  # NEON multiplies and adds in one step, but does not add neighbours
+        for half in zip(_even_and_odd(builder, a), _even_and_odd(builder, b), strict=True):
+            total = builder.add(total, builder.mul(*(builder.sext(v, total.type) for v in half)))
+    else:
+        products = builder.mul(builder.sext(a, _integers(32, 2)), builder.sext(b, _integers(32, 2)))
+        total = builder.add(total, builder.add(*_even_and_odd(builder, products)))
+    return builder.bitcast(total, _FLOATS)
 
 
 @instruction(VECTOR, VECTOR)

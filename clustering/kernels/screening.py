@@ -87,7 +87,7 @@ def _screen(
             store(found, LANES, least)
             for i in range(count):
                 if found[LANES + i] < best[i]:
-                    c = np.int64(found[i])
+                    c = int(found[i])
                     bounds[c * LANES + i] = np.inf
                     gap = squared_gap(x, (start + i) * d, centres, (first + c) * d, d)
                     if gap < best[i]:

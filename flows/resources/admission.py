@@ -8,6 +8,7 @@ import ctypes
 import importlib.metadata
 import platform
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from dask.system import CPU_COUNT
 from distributed import get_worker
 
 from swarmcluster.clustering.core.tasks import Guard
+from swarmcluster.flows.resources.allocator import release_freed_memory
 from swarmcluster.flows.resources.budget import INTERPRETER, Budget, cache_room
 from swarmcluster.flows.resources.cluster import PACKAGE, Cluster, size_of
 from swarmcluster.storage import files
@@ -27,6 +29,7 @@ from swarmcluster.storage.store.runs import Generation
 from swarmcluster.storage.write_behind import writing_behind
 
 _MALLOC_OPTIONS = {-1: 2**24, -3: 2**23 + 2**16}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
+_LONG_TASK = 0.5  # seconds; beside so many, faulting a few blocks in again costs nothing
 _cache_sizes: dict[str, int] = {}  # by token, for the jobs that this process was admitted to
 
 
@@ -62,12 +65,15 @@ class Admission:
     def guard(self) -> Iterator[None]:
         """Around each task."""
         self.admit(worker := get_worker())
+        started = time.monotonic()
         try:
             with writing_behind():
                 yield
         except DamageError:
             self._probe(worker)  # to a worker that has lost the disk, every file is missing
             raise
+        if time.monotonic() - started > _LONG_TASK:
+            release_freed_memory()
 
     def _probe(self, worker: Any) -> None:
         try:

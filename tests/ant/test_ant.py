@@ -6,8 +6,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 from swarmcluster import AntClustering
-from swarmcluster.clustering.ant import arcs, microclusters
-from swarmcluster.clustering.ant.microcluster_kernels import nearest_few
+from swarmcluster.clustering.ant import arcs, outputs
+from swarmcluster.clustering.core.inputs import as_rows
+from swarmcluster.clustering.core.workspace import MemoryWorkspace
 from swarmcluster.clustering.metrics import f_measure
 from swarmcluster.clustering.neighbors import partitions, search
 from swarmcluster.flows import Job, run_job
@@ -232,10 +233,36 @@ def test_microclusters_follow_a_rare_population(d, k):
     np.testing.assert_array_equal(model.predict(x[:5000]), model.labels_[:5000])
 
 
-@pytest.mark.parametrize("d", [2, 8, 32])
-def test_microclusters_make_no_clusters_of_their_own(d):
-    x = np.random.default_rng(0).normal(size=(60_000, d))
-    assert AntClustering(max_nodes=8000).fit(x).n_clusters_ == 1
+@pytest.mark.parametrize("d", [1, 2, 8, 32])
+@pytest.mark.parametrize("max_nodes", [1000, 8000, 20_000])
+def test_microclusters_make_no_clusters_of_their_own(d, max_nodes):
+    x = np.random.default_rng(0).normal(size=(100_000, d))
+    model = AntClustering(max_nodes=max_nodes).fit(x)
+    assert model.n_clusters_ == 1
+    assert all(weights.all() for weights in model.micro_["weights"])
+
+
+def test_small_groups_survive_one_row_past_max_nodes():
+    rng = np.random.default_rng(0)
+    odds = 1 / np.arange(10, 410)
+    truth = rng.choice(400, 150_001, p=odds / odds.sum())
+    x = (rng.normal(0, 2, (400, 24))[truth] + rng.normal(size=(150_001, 24))).astype("f4")
+    model = AntClustering(max_nodes=150_000).fit(x)
+    assert model.scores()["nodes"] > 35_000
+    assert np.concatenate(model.micro_["weights"]).sum() == len(x)
+    assert model.n_clusters_ >= 380
+    assert adjusted_rand_score(truth, model.labels_) > 0.99
+
+
+def test_microclusters_in_the_store_on_workers_give_the_same_labels(on_workers, tmp_path):
+    x = blobs(70_000, 8, 6, apart=5)[0]
+    expected = AntClustering(max_nodes=9000).fit_predict(x)
+    np.save(tmp_path / "x.npy", x)
+    settings = {"method": "ant", "set": {"max_nodes": 9000}}
+    with on_workers():
+        run = run_job(Job(inputs=tmp_path / "x.npy", output=tmp_path / "run.zarr", **settings))
+    np.testing.assert_array_equal(run.labels, expected)
+    np.testing.assert_array_equal(run.predict(x[:3000]).labels, expected[:3000])
 
 
 def test_two_groups_that_overlap_in_many_dimensions_are_told_apart():
@@ -259,21 +286,15 @@ def test_five_thousand_clusters():
     assert adjusted_rand_score(truth, AntClustering(5000).fit_predict(x)) > 0.999
 
 
-@pytest.mark.parametrize(("k", "count"), [(3, 5), (37, 4), (64, 5)])
-def test_the_few_nearest_centres_are_those_of_numpy(k, count):
-    rng = np.random.default_rng(k)
-    x, centres = rng.standard_normal((101, 9), "f4"), rng.standard_normal((k, 9), "f4")
-    found, squared = nearest_few(x, centres, count)
-    exact = np.square(x[:, None] - centres).sum(axis=2)
-    np.testing.assert_array_equal(found[:, :k], exact.argsort(axis=1)[:, :count])
-    np.testing.assert_allclose(squared[:, :k], np.sort(exact, axis=1)[:, :count], rtol=1e-5)
-    assert np.isinf(squared[:, k:]).all()
-
-
 def test_microclusters_outvote_a_stray_one_unless_it_is_much_nearer():
     centres = np.array([[0, 0], [2, 0], [1, 1.2], [1, -1.2], [1.2, 0.9]], "f4")
-    micro = {"regions": centres[:2], "starts": np.array([0, 1, 5]), "centres": centres, "voters": 5}
-    rows = np.array([[0.9, 0], [0.1, 0], [0, 0]], "f4")
-    labels, nodes, _ = microclusters.label(rows, micro, np.array([0, 1, 1, 1, 1], np.int32))
-    assert labels.tolist() == [1, 0, 0]
-    assert nodes.tolist() == [0, 0, 0]
+    cells = {"points": centres[:2], "starts": np.array([0, 1, 5])}
+    lookup = {"levels": [cells], "parts": [centres], "probes": 2, "reach": np.inf}
+    of_centres = {name: [np.arange(5.0)] for name in ("pheromone", "strength", "distance")}
+    of_centres["labels"] = [np.array([0, 1, 1, 1, 1])]
+    rows = as_rows(np.array([[0.9, 0], [0.1, 0], [0, 0]], "f4"))
+    micro = {"lookup": lookup, "voters": 5}
+    found = outputs.through_microclusters(micro, of_centres, rows, MemoryWorkspace())
+    assert found["labels"][0].tolist() == [1, 0, 0]
+    assert found["pheromone"][0].tolist() == [0, 0, 0]
+    np.testing.assert_allclose(found["distance"][0], [0.9, 0.1, 0])

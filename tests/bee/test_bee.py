@@ -66,7 +66,7 @@ def test_thousands_of_clusters_are_found_in_few_cycles_that_are_counted():
     x, truth = blobs(20_000, k=2500, apart=20)
     told = []
     with watched_by(lambda now: now.step == "foraging" and told.append((now.done, now.total))):
-        model = BeeKMeans(2500).fit(x)
+        model = BeeKMeans(2500, patience=15).fit(x)
     assert same_partition(model.labels_, truth)
     assert (np.diff(model.search_curve_) <= 0).all()
     done, totals = np.transpose(told)

@@ -1,4 +1,9 @@
+import json
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -8,11 +13,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
+from benchmarks import avx2
 from swarmcluster.clustering.centres.kmeans_kernels import assign_and_sum
 from swarmcluster.clustering.fuzzy.kernels import fuzzy_sums
 from swarmcluster.clustering.kernels import distances as kernels
 from swarmcluster.clustering.kernels.grouping import sums_by_label
-from swarmcluster.clustering.kernels.simd import LANES
+from swarmcluster.clustering.kernels.simd import CPU_FEATURES, LANES
 
 
 def draw(n, d, k, seed=0):
@@ -85,3 +91,28 @@ def test_unit_rows(dtype):
     x = draw(50, 37, 1)[0].astype(dtype) * dtype(1e25)
     expected = x / np.linalg.norm(x.astype(float), axis=1, keepdims=True)
     assert_allclose(kernels.unit_rows(x), expected, rtol=1e-6)
+
+
+@pytest.mark.skipif("+avx2" not in CPU_FEATURES, reason="runs code for AVX2")
+@pytest.mark.parametrize(
+    ("target", "stack", "products"),
+    [
+        (
+            ["x86_64-linux-gnu", "znver3"],
+            "%rsp",
+            {"floats": ("vfmadd", 8), "shorts": ("vpmadd", 8)},
+        ),
+        (
+            ["aarch64-linux-gnu", "neoverse-n1"],
+            "[sp",
+            {"floats": ("fmla", 16), "shorts": ("smlal", 32)},
+        ),
+    ],
+    ids=["AVX2", "NEON"],
+)
+def test_the_innermost_loops_keep_their_sums_in_registers(target, stack, products):
+    line = [sys.executable, Path(__file__).with_name("assembly.py"), *target]
+    loops = json.loads(subprocess.check_output(line, env=os.environ | avx2.ENVIRONMENT))
+    for name, (product, count) in products.items():
+        assert sum(one.startswith(product) for one in loops[name]) == count
+        assert not any(stack in one for one in loops[name])

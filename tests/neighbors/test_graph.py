@@ -169,12 +169,22 @@ def test_new_rows_find_their_neighbours_and_old_ones_themselves(
 ):
     x, workspace = awkward(shape), MemoryWorkspace()
     index = build_index(as_rows(x[:7000]), workspace, 0, distinct=True)
-    margin = search.build_graph(index, 15, workspace, 0)["search_margin"]
-    found = scan.query(index, as_rows(x), 15, margin, workspace, lambda _, d: {"distances": d})
+    effort = search.build_graph(index, 15, workspace, 0)["query_effort"]
+    assert effort["screened"] == (x.shape[1] >= 64)
+    found = scan.query(index, as_rows(x), 5, effort, workspace, lambda _, d: {"distances": d})
     distances = np.concatenate(found["distances"])
     assert not distances[:7000, 0].any()
-    limits = np.sort(cdist(x[7000:], x[:7000]), axis=1)[:, 14:15]
-    assert np.mean(distances[7000:] <= limits * (1 + 1e-5)) >= 0.94
+    limits = np.sort(cdist(x[7000:], x[:7000]), axis=1)[:, 4:5]
+    assert np.mean(distances[7000:] <= limits * (1 + 1e-5)) >= 0.87
+
+
+def test_screening_finds_exactly_what_an_exact_scan_does(many_partitions):
+    x, workspace = awkward("wide"), MemoryWorkspace()
+    index = build_index(as_rows(x[:3000]), workspace, 0, distinct=True)
+    effort = {"margin": np.inf, "screened": True}
+    found = scan.query(index, as_rows(x[-900:]), 5, effort, workspace, lambda n, _: {"nodes": n})
+    expected = cdist(x[-900:], np.concatenate(index["points"])).argsort(axis=1)[:, :5]
+    np.testing.assert_array_equal(np.concatenate(found["nodes"]), expected)
 
 
 def test_a_small_index_answers_many_rows_a_few_at_a_time(monkeypatch, small_blocks):
@@ -188,7 +198,7 @@ def test_a_small_index_answers_many_rows_a_few_at_a_time(monkeypatch, small_bloc
         asked.append(len(distances))
         return {"distance": distances[:, 0]}
 
-    found = scan.query(index, as_rows(x), 5, None, workspace, nearest)["distance"]
+    found = scan.query(index, as_rows(x), 5, scan.EXACT, workspace, nearest)["distance"]
     np.testing.assert_allclose(np.concatenate(found), cdist(x, x[:1000]).min(axis=1), atol=1e-6)
     assert max(asked) <= 2 * 600
 

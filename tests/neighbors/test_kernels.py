@@ -9,15 +9,15 @@ from numba.core.registry import cpu_target
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
+from swarmcluster.clustering.kernels import codes
+from swarmcluster.clustering.kernels.codes import CAREFUL, QUICK
 from swarmcluster.clustering.kernels.lists import empty_lists, merge_lists
 from swarmcluster.clustering.kernels.pairs import (
-    CAREFUL,
-    QUICK,
     compare,
     compare_within,
     make_scratch,
 )
-from swarmcluster.clustering.neighbors import bucket_kernels, pair_kernels
+from swarmcluster.clustering.neighbors import bucket_kernels
 from swarmcluster.clustering.neighbors.leaders import budgets_needed
 
 
@@ -60,7 +60,7 @@ def test_bytes_pass_over_few_neighbours(d, kind, epsilon, least):
     lists, scratch = empty_lists(500, 15), make_scratch(d, epsilon)
     compare_within(x, np.arange(500, dtype="i4"), np.zeros(d, "f4"), lists, scratch)
     squared = cdist(x, x, "sqeuclidean")
-    assert scratch.in_bytes
+    assert scratch.rounding.in_bytes
     assert_allclose(lists.best[:, :15], np.take_along_axis(squared, lists.ids[:, :15], 1), 1e-5)
     assert np.mean(lists.best[:, :15] <= np.sort(squared)[:, 15:16] * (1 + 1e-5)) >= least
 
@@ -127,10 +127,10 @@ def test_pairs_meet_in_a_bucket_or_in_its_runs():
 )
 def test_the_bounds_are_integer_dot_products():
     # Code that was loaded from the cache cannot be inspected.
-    function, scratch = pair_kernels._bound, make_scratch(8)
+    function, scratch = codes.bound_panel, make_scratch(8)
     options = {k: v for k, v in function.targetoptions.items() if k != "nopython"}
     fresh = numba.njit(**options)(function.py_func)
-    fresh(scratch.rows, 8, scratch.rows, 8, True, scratch)
+    fresh(scratch.panel, scratch.rows, 0, scratch.rows, 0, 8, True, scratch.bounds, 0, 64)
     code = fresh.inspect_asm(fresh.signatures[0])
     assert len(re.findall("vpmaddwd|vpdpwssd", code)) >= 8
     assert code.count("pmaddubsw") >= 8

@@ -1,6 +1,6 @@
-"""Version 1's other kinds of run: micro-clusters, a prediction, and a refit with `--previous`.
+"""Released versions' other kinds of run: micro-clusters, a prediction, a refit with `--previous`.
 
-Release 0.1.0 made the archive, with the labels that its own `predict` and `recut` gave.
+Each release made its archive, with the labels that its own `predict` and `recut` gave.
 """
 
 import tarfile
@@ -42,6 +42,18 @@ def test_they_predict_and_recut_as_their_release_did(expected, command):
     np.testing.assert_array_equal(open_run("again.zarr").outputs["far"][:], expected["far"])
     command("recut wide.zarr -k 20 -o finer.zarr")
     np.testing.assert_array_equal(open_run("finer.zarr").labels, expected["recut"])
+
+
+def test_the_microclusters_of_version_2_predict_as_their_release_did(command):
+    with tarfile.open(Path(__file__).with_name("released") / "v2-micro.tar.xz") as packed:
+        packed.extractall(filter="data")
+    assert departures_of_run(Path("micro.zarr").resolve()) == []
+    command("predict micro.zarr micro-new.npy -o again.zarr")
+    expected, run = pd.read_csv("labels.csv"), open_run("again.zarr")
+    np.testing.assert_array_equal(run.labels, expected["micro"])
+    np.testing.assert_allclose(run.outputs["distance"][:], expected["micro_distance"], rtol=1e-6)
+    Path("micro.zarr/zarr.json").write_text("")  # the root then no longer says its version
+    assert open_run("micro.zarr").estimator.micro_["lookup"]["probes"] == 4
 
 
 def test_an_old_vocabulary_weighs_words_as_its_release_did():

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from samples import same_partition
 
+from swarmcluster.clustering.centres.cells import farthest_first
 from swarmcluster.clustering.centres.estimator import label_by_nearest
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.estimator import Clusterer, Model, check_number
 from swarmcluster.clustering.core.passes import map_blocks, sample_rows
-from swarmcluster.clustering.neighbors.index import farthest_first
 from swarmcluster.flows.methods import METHODS
 
 
