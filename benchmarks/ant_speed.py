@@ -1,19 +1,54 @@
-"""The ant method's whole fit, with k unknown, beside fast_hdbscan, Genie, EVoC and Leiden."""
+"""The ant method's fit, with k unknown, beside fast_hdbscan, Genie, EVoC and Leiden; `predict`."""
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import fast_hdbscan
+import numpy as np
 from evoc import EVoC
 from genieclust import Genie
+from sklearn.neighbors import NearestNeighbors
 
-from benchmarks.common import Array, ari, blobs, embeddings, parser, print_table, race, real_set
+from benchmarks.common import (
+    FASHION,
+    Array,
+    ari,
+    blobs,
+    embeddings,
+    fashion_mnist,
+    parser,
+    print_table,
+    race,
+    real_set,
+)
 from benchmarks.peers import leiden, without_noise
 from swarmcluster import AntClustering
+from swarmcluster.clustering.ant.cut import VOTERS
+from swarmcluster.clustering.ant.cut_kernels import vote
 
 
 def ant(x: Array, metric: str = "euclidean") -> Array:
     return AntClustering(metric=metric).fit_predict(x)  # type: ignore[no-any-return]
+
+
+def predictions(data: Path) -> None:
+    """`predict` on as many new embeddings as were fitted, and how often it gives the exact vote."""
+    x, rows = embeddings(data)[0], []
+    cases = {"embeddings": x[:120_000], "fashion": fashion_mnist(FASHION)}
+    cases |= {name: real_set(data, name)[0] for name in ("biomedical", "airline")}
+    for name, both in cases.items():
+        old, new = np.array_split(both, 2)
+        metric = "euclidean" if name == "fashion" else "cosine"
+        model = AntClustering(metric=metric).fit(old)
+        model.predict(new[:1000])
+        times = race({"fit": partial(model.fit, old), "predict": partial(model.predict, new)})
+        exact = NearestNeighbors(n_neighbors=VOTERS, metric=metric).fit(old)
+        voted = vote(model.labels_[exact.kneighbors(new[:10_000], return_distance=False)])
+        agreement = np.mean(times["predict"][1][:10_000] == voted)
+        fit, predict = times["fit"][0], times["predict"][0]
+        rows.append([f"{name}, {len(old):,}", fit, predict, predict / fit, f"{agreement:.1%}"])
+    print_table(["Rows of each", "Fit, s", "Predict, s", "Ratio", "As the exact vote"], rows)
 
 
 def main() -> None:
@@ -50,6 +85,7 @@ def main() -> None:
             size = f"{case}, {len(x):,} × {x.shape[1]}"
             rows.append([size, name, ours, seconds, seconds / ours, *quality])
     print_table(["Input", "Peer", "Ours, s", "Peer, s", "Ratio", "Our ARI", "Its ARI"], rows)
+    predictions(data)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Run the command as a user does, and watch the memory of its processes."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -28,8 +29,11 @@ class Measured(NamedTuple):
         return json.loads(self.output)
 
 
-def command(*arguments: object, **environment: str) -> Measured:
-    """Run `swarmcluster ARGUMENTS`, without Prefect, with Python's bytecode cached as is usual."""
+def command(*arguments: object, limit: float = math.inf, **environment: str) -> Measured:
+    """Run `swarmcluster ARGUMENTS`, without Prefect, with Python's bytecode cached as is usual.
+
+    It is stopped after `limit` seconds.
+    """
     line = [sys.executable, "-m", "swarmcluster", *map(str, arguments)]
     environment = os.environ | {"PREFECT_API_URL": "", "PYTHONDONTWRITEBYTECODE": ""} | environment
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as notices:
@@ -43,6 +47,9 @@ def command(*arguments: object, **environment: str) -> Measured:
                     watched, due = [driver, *driver.children(recursive=True)], due + 1
                 for process in watched:
                     peaks[process.pid] = max(peaks.get(process.pid, 0), _peak(process))
+            if time.perf_counter() > started + limit:
+                driver.kill()
+                raise subprocess.TimeoutExpired(line, limit)
             time.sleep(0.02)
         seconds = time.perf_counter() - started
         output.seek(0)

@@ -1,4 +1,4 @@
-"""The ant method on the 17 real sets: beside its peers, on resampled rows, and past `max_nodes`."""
+"""The ant method on real sets: beside its peers, on resampled rows, and past `max_nodes`."""
 
 from collections.abc import Callable
 from itertools import combinations
@@ -10,11 +10,20 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
 from benchmarks import peers
-from benchmarks.common import DESIGN_SETS, HELD_OUT_SETS, Array, parser, print_table, real_set
+from benchmarks.common import (
+    DESIGN_SETS,
+    HELD_OUT_SETS,
+    Array,
+    embeddings,
+    parser,
+    print_table,
+    real_set,
+)
 from swarmcluster import AntClustering
 
 SETS = (*DESIGN_SETS, *HELD_OUT_SETS)
-SAMPLES, SAMPLED_SHARE, SEEDS, LARGE = 3, 0.9, 3, 10_000
+LARGE_SETS = ("flow_covid", "emg_myo", "sports_imu")
+SAMPLES, SAMPLED_SHARE, SEEDS = 3, 0.9, 6
 
 
 def ant(x: Array, k: int | None = None, **options: Any) -> Array:
@@ -82,20 +91,16 @@ def stability(data: Path) -> None:
 
 
 def microclusters(data: Path) -> None:
-    """Means of three seeds, since one seed's mean over the sets varies by about 0.01."""
-    aris = {}
-    for name in SETS:
-        x, y, k = unit_if_cosine(data, name)
-        if len(x) >= LARGE:
-            limits = (None, len(x) // 6)
-            aris[name] = [
-                np.mean([score(y, ant(x, c, max_nodes=m, random_state=s)) for s in range(SEEDS)])
-                for c in (None, k)
-                for m in limits
-            ]
-    rows = [[name, *(f"{value:.2f}" for value in values)] for name, values in aris.items()]
-    header = ["Full graph", "A sixth", "Full graph, k given", "A sixth, k given"]
-    print_table(["ARI", *header], rows + means("Mean", aris))
+    """The sets of 100,000 rows or more: the mean of some seeds, and the lowest and highest."""
+    rows = []
+    for name in ("embeddings", *LARGE_SETS):
+        x, y = embeddings(data) if name == "embeddings" else unit_if_cosine(data, name)[:2]
+        cells = []
+        for limit in (None, len(x) // 10):
+            aris = [score(y, ant(x, max_nodes=limit, random_state=s)) for s in range(SEEDS)]
+            cells.append(f"{np.mean(aris):.3f} ({min(aris):.2f} to {max(aris):.2f})")
+        rows.append([f"{name}, {len(x):,} × {x.shape[1]}", *cells])
+    print_table(["ARI", "Full graph", "A tenth"], rows)
 
 
 def main() -> None:

@@ -40,6 +40,7 @@ from swarmcluster.clustering.neighbors.partitions import merge_equal_rows
 # With 250√rows, both the micro-clusters and the rows in each grow with the data. The tree, which
 # one task grows, then becomes an ever smaller part of the work.
 _NODES_A_ROOT = 250
+_MOST_NODES = 4_000_000  # their tree and their outputs leave room in a worker of 1 GB
 _NODE_BYTES = 40  # of its outputs, while they are packed
 _FEWEST_ROWS, _FEWEST_NODES = 4, 32  # for each micro-cluster, and for each region
 _TRIAL_ROWS = 256
@@ -66,7 +67,8 @@ class Microclusters(TypedDict):
 
 def micro_count(n_rows: int, most: int) -> int:
     """How many micro-clusters stand in for so many rows."""
-    return max(min(most, _NODES_A_ROOT * math.isqrt(n_rows), n_rows // _FEWEST_ROWS), 1)
+    by_rows = min(_NODES_A_ROOT * math.isqrt(n_rows), n_rows // _FEWEST_ROWS)
+    return max(min(by_rows, most, _MOST_NODES), 1)
 
 
 def micro_cost(n_rows: int, width: int, count: int) -> Cost:

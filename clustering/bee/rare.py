@@ -12,7 +12,7 @@ import numpy as np
 
 from swarmcluster.clustering.centres.colony import Assignment, assign_rows
 from swarmcluster.clustering.centres.coreset import Coreset
-from swarmcluster.clustering.centres.kmeans import Ranked, Solution, farthest_rows, kmeans, lloyd
+from swarmcluster.clustering.centres.kmeans import Ranked, farthest_rows, kmeans, lloyd
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.kernels.distances import nearest, squared_distances
 from swarmcluster.clustering.kernels.jit import Array
@@ -51,26 +51,26 @@ def add_rare_groups(
             break
         groups = kmeans(far.x, far.w, _GROUPS, block_rng(seed, _STREAM), max_iter=3)
         closer = squared_distances(groups.centres, far.x) < far.key / 2
-        if closer.sum(axis=1).max() < FEWEST_ROWS:
+        is_close = closer.sum(axis=1) >= FEWEST_ROWS
+        places = groups.centres[is_close]
+        if not len(places):
             break
+        places = places[np.argsort(-groups.mass[is_close] * nearest(places, centres)[1])]
         x, w = sample or draw_sample()
         # The far rows are known exactly, so they replace the coreset's sample of them.
         near = nearest(x, centres)[1] < far.key.min()
         sample = Coreset(np.concatenate([x[near], far.x]), np.append(w[near], far.w))
-        before, centres = centres, _place_centres(sample, far, groups, centres, most)
+        before, centres = centres, _place_centres(sample, far, places, centres, most)
         if centres is before:
             break
     return centres
 
 
-def _place_centres(
-    sample: Coreset, far: Ranked, groups: Solution, centres: Array, most: int
-) -> Array:
+def _place_centres(sample: Coreset, far: Ranked, places: Array, centres: Array, most: int) -> Array:
     # In very large data a group overflows the far rows, and only that part of it may be known.
     least = min(LEAST_SHARE * sample.w.sum(), far.w.sum() / 4)
     assigned = assign_rows(sample, centres)
-    for group in np.argsort(-groups.mass * nearest(groups.centres, centres)[1]):
-        place = groups.centres[[group]]
+    for place in places[:, None]:
         if (gain := _gain_if_distinct(sample, assigned, centres, place, least)) is None:
             continue
         if len(centres) < most:
@@ -89,11 +89,12 @@ def _gain_if_distinct(
 ) -> float | None:
     """The error that a centre at `place` (1, d) would save, if a population lies apart there."""
     home = nearest(place, centres)[0][0]
-    members = np.flatnonzero(assigned.labels == home)
-    x, w, before = sample.x[members], sample.w[members], assigned.squared[members]
-    after = nearest(x, place)[1]
+    after = nearest(sample.x, place)[1]
     # Scattered outliers in many dimensions are as far from their own mean as from the cluster.
-    closer = after < before / 2
+    closer = after < assigned.squared / 2
+    members = (assigned.labels == home) | closer  # a far group may be split among many clusters
+    x, w, before = sample.x[members], sample.w[members], assigned.squared[members]
+    after, closer = after[members], closer[members]
     if closer.sum() < FEWEST_ROWS or not least <= w[closer].sum() <= MOST_SHARE * sample.w.sum():
         return None
     at_home, middle, at_place = _profile(x, w, centres[home], place[0], _VALLEY)

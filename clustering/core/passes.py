@@ -157,15 +157,19 @@ def take_rows(rows: Rows, positions: Array) -> tuple[Any, Array]:
     """The features and weights at rising positions. Only the blocks that hold them are read."""
     numbers = np.unique(np.searchsorted(rows.starts, positions, side="right") - 1)
     groups = [numbers[group].tolist() for group in block_groups(len(numbers))]
-    parts = run_tasks("sampling rows", rows.tasks(_fold, groups, _take, (positions,), add))
-    x, w = zip(*_merge(add, *parts), strict=True)
+    parts = run_tasks("sampling rows", rows.tasks(_take, groups, positions))
+    x, w = zip(*parts, strict=True)
     return stack(x), np.concatenate(w)
 
 
-def _take(block: Block, positions: Array) -> list[tuple[Any, Array]]:
-    first, last = np.searchsorted(positions, [block.start, block.start + len(block.w)])
-    chosen = positions[first:last] - block.start
-    return [(block.x[chosen], block.w[chosen])]
+def _take(blocks: Iterator[Block], positions: Array) -> tuple[Any, Array]:
+    x, w = [], []
+    for block in blocks:
+        first, last = np.searchsorted(positions, [block.start, block.start + len(block.w)])
+        chosen = positions[first:last] - block.start
+        x.append(block.x[chosen])
+        w.append(block.w[chosen])
+    return (stack(x), np.concatenate(w)) if x[1:] else (x[0], w[0])
 
 
 def sample_rows(rows: Rows, size: int, seed: int) -> tuple[Any, Array]:

@@ -23,7 +23,7 @@ Columns: TypeAlias = dict[str, list[Piece]]
 # The cap on rows gives mid-sized narrow tables enough blocks to share among workers.
 _BLOCK_VALUES, _MOST_ROWS, _FEWEST_ROWS = 2**21, 2**15, 2**6
 # Sharing a model among tasks costs two more round trips, so a small one goes with each task.
-_LARGE_ARGUMENTS, _FEW_TASKS = 2**19, 8
+_LARGE_ARGUMENTS, _MOST_COPIED, _FEW_TASKS = 2**19, 2**24, 8
 
 
 def rows_per_block(width: int) -> int:
@@ -117,7 +117,8 @@ class Rows:
         The blocks come as an iterator that reads one at a time.
         """
         starts, made = self.starts, []
-        is_large = len(groups) > _FEW_TASKS and sizeof(arguments) > _LARGE_ARGUMENTS
+        most = min(_LARGE_ARGUMENTS, _MOST_COPIED // max(len(groups), 1))
+        is_large = len(groups) > _FEW_TASKS and sizeof(arguments) > most
         common = [shared(arguments)] if is_large else []
         for group in groups:
             plan, needs = [], [*common]

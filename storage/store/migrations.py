@@ -112,7 +112,7 @@ def _fields_from_2(fields: dict[str, Any]) -> None:
         fields["graph_"]["query_effort"] = {"margin": margin, "screened": False}
     if (micro := fields.get("micro_")) is not None:
         level = {"points": micro["regions"], "starts": micro["starts"]}
-        lookup = {"levels": [level], "parts": [micro["centres"]]}
+        lookup: dict[str, Any] = {"levels": [level], "parts": [micro["centres"]]}
         lookup |= {"probes": 4, "reach": np.inf, "doubtful": np.inf}
         fields["micro_"] = {
             "lookup": lookup,

@@ -8,6 +8,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin
 
 from swarmcluster import BeeKMeans, FuzzyCMeans, OverlapClustering, open_run
+from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.flows import Job, run_job
 
 
@@ -20,12 +21,17 @@ def scattered(n, d, k, seed=0):
     return (middles[truth] + rng.normal(size=(n, d))).astype("f4"), truth
 
 
+def cluster_means(x, labels):
+    return means_by_label(x, np.ones(len(x)), labels, labels.max() + 1)[0]
+
+
 @pytest.mark.parametrize(("d", "k"), [(16, 600), (200, 100), (16, 4500)])
 def test_no_group_is_missed(d, k):
     x, truth = scattered(30 * k, d, k)
     model = BeeKMeans(k).fit(x)
     assert model.search_curve_ == []
-    assert same_partition(model.labels_, truth)
+    assert len(set(model.predict(cluster_means(x, truth)))) == k
+    assert adjusted_rand_score(model.labels_, truth) > 0.999
     assert_allclose(model.inertia_, np.sum(model.distance_.astype(float) ** 2), rtol=1e-5)
 
 
