@@ -16,6 +16,7 @@ from swarmcluster.clustering.centres.start import ColonyStarted
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_number
+from swarmcluster.clustering.core.inputs import as_rows
 from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.core.workspace import Workspace
@@ -26,6 +27,7 @@ from swarmcluster.clustering.kernels.jit import Array
 
 # Steps on few rows are cheap, and go on to float32's precision. On many, each reads storage.
 _FINE_TOL, _COARSE_TOL = 1e-6, 3e-3
+_LARGE_K_TOL = 0.02  # among very many centres some move on after the objective has settled
 _MOST_M, _BINS = 20, 20
 
 
@@ -64,7 +66,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         Centres to start from.
     max_iter, tol : int, float or None
         Steps end after so many, or when centres would move under `tol` of a cluster's radius.
-        None is 1e-6 for rows that fit the coreset, and otherwise 3e-3.
+        None is 1e-6 for rows that fit the coreset, and otherwise 3e-3; at a large k it is 0.02.
     metric : "euclidean", "cosine" or "haversine"
     random_state : int, RandomState or None
 
@@ -128,14 +130,20 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
             may_lower = self.m == "auto" and m >= cmeans.LEAST_M
             return may_lower and cmeans.has_collapsed(sample, start, centres)
 
+        few = len(rows) <= SLACK * self._sample_size(k_search.ks[-1], rows.width)
+        large = is_large(len(start), rows.width)
         centres, steps = start, 0
         if self.init is None:
-            on_sample = cmeans.fit_in_memory(sample, start, m, self.max_iter, self.tol or _FINE_TOL)
-            centres, steps = on_sample.centres, len(on_sample.curve) - 1
+            if large:  # a step on the coreset is then worth several tasks
+                sums = partial(cmeans.sums_over_rows, as_rows(*sample), m=m)
+                found = cmeans.iterate(sums, start, self.max_iter, self.tol or _LARGE_K_TOL)
+            else:
+                found = cmeans.fit_in_memory(sample, start, m, self.max_iter, self.tol or _FINE_TOL)
+            centres, steps = found.centres, len(found.curve) - 1
             if too_soft(centres):
                 return None
-        few = len(rows) <= SLACK * self._sample_size(k_search.ks[-1], rows.width)
-        tol = (_FINE_TOL if few else _COARSE_TOL) if self.tol is None else self.tol
+        usual = _LARGE_K_TOL if large else _FINE_TOL if few else _COARSE_TOL
+        tol = usual if self.tol is None else self.tol
         sweep = partial(cmeans.sums_over_rows, rows, m=m)
         checkpoint = Checkpoint(workspace, f"cmeans-{round(1e4 * m)}")
         fit = cmeans.iterate(sweep, centres, self.max_iter, tol, checkpoint)

@@ -1,7 +1,7 @@
 """The batch chain: an epoch sums the rows by nearest node, and smooths that along the chain."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.linalg import toeplitz
 
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, as_centres, totals_over_rows
@@ -13,6 +13,7 @@ from swarmcluster.clustering.preprocessing.pca import leading_axis
 _SPAN = 2.0  # standard deviations to either side, at the start
 _FIRST_SIGMA, _LAST_SIGMA = 0.25, 0.5  # the neighbourhood's σ: as a share of the chain; in nodes
 _BAND = 6.0  # σ, past which a neighbour counts for nothing
+_BAND_ROWS = 64
 # Noise added to the nodes, as a share of the rows' spread around them. Without it, groups that are
 # symmetric about the chain never come apart.
 _JITTER = 1e-3
@@ -30,10 +31,25 @@ def lay_chain(sample: Coreset, n_nodes: int) -> Array:
 def smooth(nodes: Array, totals: Totals, sigma: float) -> Array:
     """New nodes (m, d): H·sums / H·mass, with H Gaussian along the chain; unmoved if 0 / 0."""
     both = np.column_stack([totals.sums, totals.mass])
-    radius = min(int(_BAND * sigma), len(nodes))
-    both = gaussian_filter1d(both, sigma, axis=0, mode="constant", radius=radius)
+    both = _gaussian_sums(both, sigma)
     sums, hits = both[:, :-1], both[:, -1:]
     return np.asarray(np.divide(sums, hits, out=nodes.astype(np.float64), where=hits > 0))
+
+
+def _gaussian_sums(values: Array, sigma: float) -> Array:
+    """H·values for values (m, d), as matrix products over the band of H, a few rows at a time."""
+    m = len(values)
+    radius = min(int(_BAND * sigma), m)
+    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    band = toeplitz(np.pad(weights[:1], (0, _BAND_ROWS - 1)), np.pad(weights, (0, _BAND_ROWS - 1)))
+    sums = np.empty_like(values)
+    for start in range(0, m, _BAND_ROWS):
+        first = start - radius  # the node under the band's first column
+        low, high = max(first, 0), min(first + band.shape[1], m)
+        sums[start : start + _BAND_ROWS] = (
+            band[: m - start, low - first : high - first] @ values[low:high]
+        )
+    return sums
 
 
 def train(
