@@ -1,5 +1,6 @@
 """The estimator: a colony on a coreset or k-means by region, rare groups, and steps on all rows."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from swarmcluster.clustering.bee import paper
 from swarmcluster.clustering.bee.rare import add_rare_groups, far_row_count
 from swarmcluster.clustering.bee.shortcut import Shortcut, find_shortcut, label_by_shortcut
 from swarmcluster.clustering.centres import many_centres
-from swarmcluster.clustering.centres.coreset import Coreset
+from swarmcluster.clustering.centres.coreset import Coreset, uniform_coreset
 from swarmcluster.clustering.centres.estimator import (
     CentreModel,
     KSearch,
@@ -69,7 +70,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
         Centres to start from.
     max_iter, tol : int, float or None
         Lloyd's steps on all rows end after so many, or when one gains under `tol` of the error.
-        None is 1e-4, or 3e-3 at a large k.
+        None is 1e-4, or up to 3e-3 at a large k.
     n_shards : int
         Tasks that the colony's population is spread over, with two candidates each; one from
         k = 1,024 on.
@@ -117,9 +118,11 @@ class BeeKMeans(BeeModel, ColonyStarted):
             self.inertia_ = float(totals_over_rows("scoring centres", rows, centres).error)
             self.objective_, self.n_iter_ = self.search_curve_[-1], len(self.search_curve_)
         else:
-            is_partitioned = self._is_partitioned(k, rows.width)
-            fit = self._fit_by_region if is_partitioned else self._fit_from_coreset
-            centres, _, self.lloyd_curve_ = fit(rows, k_search, k, chosen, workspace)
+            if self._is_partitioned(k, rows.width):
+                found = self._fit_by_region(rows, k, workspace)
+            else:
+                found = self._fit_from_coreset(rows, k_search, k, chosen, workspace)
+            centres, _, self.lloyd_curve_ = found
             self.objective_ = self.inertia_ = self.lloyd_curve_[-1]
             self._note_steps(self.lloyd_curve_, self.max_iter, self.tol != 0)
             self.n_iter_ = max(len(self.lloyd_curve_) - 1, 1)
@@ -133,7 +136,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
     def _tolerance(self, k: int, width: int) -> float:
         if self.tol is not None:
             return self.tol
-        return many_centres.TOL if self._is_partitioned(k, width) else _TOL
+        return many_centres.tolerance(k, width) if self._is_partitioned(k, width) else _TOL
 
     def _fit_from_coreset(
         self, rows: Rows, k_search: KSearch, k: int, chosen: Array | None, workspace: Workspace
@@ -146,7 +149,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
             found, self.search_curve_ = self._search(*given)
             # Steps on the coreset are cheap, and spare steps on all rows.
             settled = lloyd(*sample, found, max_iter=100, tol=tol / 100, label="settling centres")
-            start = self._with_rare_groups(rows, k_search, settled.centres, workspace)
+            start = self._with_rare_groups(rows, lambda: sample, settled.centres, workspace)
         elif self.init is not None and chosen is not None:
             start = chosen
         else:
@@ -154,27 +157,29 @@ class BeeKMeans(BeeModel, ColonyStarted):
             start = seed_centres(*k_search.sample, k, block_rng(self.seed_), known)
         return lloyd_over_rows(rows, start, workspace, max_iter=self.max_iter, tol=tol)
 
-    def _fit_by_region(
-        self, rows: Rows, k_search: KSearch, k: int, chosen: Array | None, workspace: Workspace
-    ) -> Solution:
+    def _fit_by_region(self, rows: Rows, k: int, workspace: Workspace) -> Solution:
         """The partitioned k-means, and more steps if a rare group then gets a centre."""
         limits: dict[str, Any] = {"max_iter": self.max_iter, "tol": self._tolerance(k, rows.width)}
         search = ManyCentres(rows, k, self.seed_, workspace)
         found = search.fit(self._callers_centres(rows.width), **limits)
         if not _seeks_rare_groups(k, rows.width):
             return found
-        start = self._with_rare_groups(rows, k_search, found.centres, workspace)
+        # The far rows are gathered exactly, so a plain sample does for the rest.
+        draw = partial(uniform_coreset, rows, self._sample_size(k, rows.width), self.seed_)
+        start = self._with_rare_groups(rows, draw, found.centres, workspace)
         if np.array_equal(start, found.centres):
             return found
-        return lloyd_over_rows(rows, start, workspace, **limits)
+        limits["max_iter"] = max(self.max_iter - len(found.curve) + 1, 1)
+        again = lloyd_over_rows(rows, start, workspace, **limits)
+        return again._replace(curve=found.curve[:-1] + again.curve)
 
     def _with_rare_groups(
-        self, rows: Rows, k_search: KSearch, centres: Array, workspace: Workspace
+        self, rows: Rows, draw: Callable[[], Coreset], centres: Array, workspace: Workspace
     ) -> Array:
         if not self.keep_rare:
             return centres
         most = self._allowed_ks(len(rows))[-1]
-        work = partial(add_rare_groups, rows, lambda: k_search.sample, centres, most, self.seed_)
+        work = partial(add_rare_groups, rows, draw, centres, most, self.seed_)
         return as_centres(checkpointed(workspace, "rare", work))
 
     def keep_clusters(

@@ -7,6 +7,7 @@ import numpy as np
 from swarmcluster.clustering.centres.kmeans import Totals, converge
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.kernels.screening import find_nearest
 
 # Cells under this share of the planned size are dropped, so that a row's own bounds its search.
 _SMALLEST_SHARE = 1 / 8
@@ -32,7 +33,7 @@ def form_cells(x: Array, size: int, rng: np.random.Generator) -> tuple[Array, Ar
     count = max(1, len(x) // size)
     sample = x.take(rng.choice(len(x), min(len(x), TRAINING_ROWS * count), replace=False), axis=0)
     centres = even_centres(sample, count)
-    cells, squared = nearest(x, centres)
+    cells, squared = find_nearest(x, centres)
     smallest = min(max(int(_SMALLEST_SHARE * size), 1), len(x))
     centres, cells, squared = _drop_cells(x, centres, cells, squared, smallest)
 

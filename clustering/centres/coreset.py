@@ -56,6 +56,12 @@ def coreset(rows: Rows, k: int, size: int, seed: int) -> Coreset:
     return Coreset(x, w / np.minimum(1, chance / threshold))
 
 
+def uniform_coreset(rows: Rows, size: int, seed: int) -> Coreset:
+    """Up to `size` rows drawn evenly, which takes no pass over all of them."""
+    x, w = sample_rows(rows, size, seed)
+    return Coreset(x[w > 0], w[w > 0] * (len(rows) / len(w)))
+
+
 def _chance(x: Array, w: Array, centres: Array, by_cluster: Array, by_distance: float) -> Array:
     labels, squared = nearest(x, centres)
     return np.asarray(w * (by_cluster[labels] + np.float64(by_distance) * squared))

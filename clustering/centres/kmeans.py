@@ -187,9 +187,16 @@ class Ranked(NamedTuple):
         kept = np.sort(np.argpartition(self.key, -count)[-count:])
         return Ranked(self.key[kept], self.x[kept], self.w[kept])
 
+    def above(self, key: float) -> "Ranked":
+        """The rows with a higher key than this."""
+        kept = self.key > key
+        return self if kept.all() else Ranked(self.key[kept], self.x[kept], self.w[kept])
+
 
 def highest(count: int, a: Ranked, b: Ranked) -> Ranked:
     """Combine two blocks' rows into the top `count`."""
+    if len(a.key) >= count:  # most of a further block's rows are then too low to be worth copying
+        b = b.above(a.key.min())
     return Ranked(*map(np.concatenate, zip(a, b, strict=True))).top(count)
 
 
@@ -202,5 +209,4 @@ def farthest_rows(rows: Rows, centres: Array, count: int) -> Ranked:
 
 def _farthest(block: Block, centres: Array, count: int) -> Ranked:
     squared = np.where(block.w > 0, find_nearest(block.x, centres, exact=False)[1], 0)
-    far = Ranked(squared, block.x, block.w).top(count)
-    return Ranked(*(values[far.key > 0] for values in far))
+    return Ranked(squared, block.x, block.w).top(count).above(0)

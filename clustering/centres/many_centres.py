@@ -57,16 +57,15 @@ from swarmcluster.clustering.kernels.screening import find_nearest
 
 MOST_MEASURED = 4096
 """Up to so many centres, a row is compared with all. Past that, a lookup is quicker."""
-TOL = 3e-3
-"""The share of the error under which a step's gain is not worth a pass at a large k."""
 
 # The colony takes time in proportion to k × columns, and from here on too long. In few columns the
 # regions need many centres each, or their borders would be most of them.
 _LARGE_VALUES, _FEWEST_CLUSTERS, _ALWAYS_LARGE = 2**14, 32, 512
-_SURPLUS = 2
+_SURPLUS, _MOST_STEPS = 2, 100
+_TOL_A_VALUE, _LEAST_TOL, _MOST_TOL = 2e-8, 1e-4, 3e-3
 # Rows for each centre of a region: to fit it, and to draw its seed from. Steps beyond these few
 # would only fit the centres to the region's borders.
-_FITTING_ROWS, _SEEDING_ROWS, _REGION_STEPS = 32, 6, 3
+_FITTING_ROWS, _SEEDING_ROWS, _REGION_STEPS = 32, 6, 4
 _FEWEST_STORED_ROWS = 2**14  # fewer would save no time to speak of
 _LATE_SEEDS = 4  # one seed in so many is drawn from all of a region's rows
 _TINY = 1e-37
@@ -79,6 +78,11 @@ _SEEDING_STREAM, _DRAWING_STREAM = 145, 146
 def is_large(k: int, width: int) -> bool:
     """Whether k centres are too many for a search among all of them at once."""
     return k >= _ALWAYS_LARGE or (k >= _FEWEST_CLUSTERS and k * width >= _LARGE_VALUES)
+
+
+def tolerance(k: int, width: int) -> float:
+    """The share of the error that a further step must gain: the more, the dearer the step."""
+    return min(max(_TOL_A_VALUE * k * width, _LEAST_TOL), _MOST_TOL)
 
 
 def _stored_rows(n_rows: int, k: int) -> int:
@@ -105,8 +109,9 @@ def cost(n_rows: int, width: int, k: int) -> Cost:
 
 
 def many_centres_of(sample: Coreset, k: int, seed: int, start: Array | None = None) -> Solution:
-    """`ManyCentres.fit` for rows in memory."""
-    return ManyCentres(as_rows(*sample), k, seed, MemoryWorkspace()).fit(start)
+    """`ManyCentres.fit` for rows in memory, as a start that another method takes further."""
+    search = ManyCentres(as_rows(*sample), k, seed, MemoryWorkspace())
+    return search.fit(start, _MOST_STEPS, _MOST_TOL)
 
 
 class ManyCentres:
@@ -117,7 +122,7 @@ class ManyCentres:
         self._sorted: Regions | None = None
         self._tuning_rows: Array | None = None
 
-    def fit(self, start: Array | None, max_iter: int = 100, tol: float = TOL) -> Solution:
+    def fit(self, start: Array | None, max_iter: int, tol: float) -> Solution:
         """Centres from the regions, or from any number to `start` with, after Lloyd's steps."""
         first = self._from_regions
         if start is not None and 2 * len(start) >= self._k:  # fewer are no help
@@ -244,8 +249,7 @@ def _draw(block: Block, centres: Array | Lookup, count: int, seed: int) -> Ranke
 
 def _by_error(x: Array, w: Array, squared: Array, count: int, rng: np.random.Generator) -> Ranked:
     """Up to `count` rows by priority sampling: keyed by their error over a uniform number."""
-    drawn = Ranked(w * squared / (1 - rng.random(len(w))), x, w).top(count)
-    return Ranked(*(values[drawn.key > 0] for values in drawn))
+    return Ranked(w * squared / (1 - rng.random(len(w))), x, w).top(count).above(0)
 
 
 def _more_seeds(drawn: Ranked, centres: Array, count: int, rng: np.random.Generator) -> Array:

@@ -48,7 +48,8 @@ def find_nearest(x: Array, centres: Array, *, exact: bool = True) -> tuple[Array
     if not is_screened(x, centres):
         return nearest(x, centres)
     # The bounds are tightest near the origin, which a mean would let one far centre pull away.
-    origin = np.median(centres[:: -(-len(centres) // _CENTRES_FOR_ORIGIN)], axis=0)
+    some = np.sort(centres[:: -(-len(centres) // _CENTRES_FOR_ORIGIN)], axis=0)
+    origin = some[len(some) // 2]
     (k, width), rounding = centres.shape, rounding_for(x.shape[1], None if exact else CAREFUL)
     codes = empty_codes(-(-k // 4) * 4, width, rounding)
     encode(centres, np.arange(k, dtype=np.int32), origin, rounding, codes)

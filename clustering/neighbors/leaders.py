@@ -26,7 +26,8 @@ from swarmcluster.clustering.neighbors.probes import PLANNED_RECALL, Probes
 
 _CHOICES = SLOTS  # the most buckets that a node joins
 # Nodes for each leader. More leaders would save few pairs, and take longer to choose from.
-_MIN_LEADER_SIZE = 64
+# Rounding a wide row for each of its buckets costs more, so it joins fewer and larger ones.
+_MIN_LEADER_SIZE, _WIDE_LEADER_SIZE, _WIDE = 64, 128, 256
 # A node looks at no more leaders than this, which keeps the cost linear in the number of nodes.
 # While the leaders are being placed, only its nearest matters and far fewer will do.
 _SHORTLIST, _PLACING_SHORTLIST, _PLACING_STEPS = 1024, 96, 2
@@ -75,7 +76,8 @@ def attempts(
     Each should give the planned recall, but can fall short where a crowded bucket is cut up, or
     many neighbours are tied.
     """
-    leader_size, n = max(_MIN_LEADER_SIZE, _ROWS_PER_NEIGHBOUR * k), view.node_starts[-1]
+    least = _WIDE_LEADER_SIZE if view.centres.shape[1] >= _WIDE else _MIN_LEADER_SIZE
+    leader_size, n = max(least, _ROWS_PER_NEIGHBOUR * k), view.node_starts[-1]
     while _CHOICES * leader_size < n:
         leaders = _place_leaders(view, leader_size, workspace)
         choices = _choose_leaders(view, leaders, probes, workspace)

@@ -33,7 +33,10 @@ class Probes(TypedDict):
 def draw_probes(view: IndexView, k: int, seed: int) -> Probes:
     """Choose nodes at random and find the k nearest others of each."""
     starts = view.node_starts
-    nodes = np.sort(block_rng(seed, 2).choice(starts[-1], min(starts[-1], _PROBES), replace=False))
+    # Nodes are in the order of their cells, so one from each stretch spreads the probes over easy
+    # and hard places as evenly as the nodes are spread.
+    bounds = np.linspace(0, starts[-1], min(starts[-1], _PROBES) + 1).astype(np.int64)
+    nodes = block_rng(seed, 2).integers(bounds[:-1], bounds[1:])
     x = take_rows(Rows.of(view.points), nodes)[0]
     tasks = [task(search_partition, view, p, x, k + 2, CAREFUL) for p in range(len(view.points))]
     found = run_tasks("measuring recall", tasks)

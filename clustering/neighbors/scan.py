@@ -14,11 +14,11 @@ from swarmcluster.clustering.core.shuffle import Inbox
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Prefixed, Workspace
 from swarmcluster.clustering.kernels.codes import CAREFUL
-from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.kernels.lists import Lists, drop_self, empty_lists
 from swarmcluster.clustering.kernels.pairs import compare, make_scratch
+from swarmcluster.clustering.kernels.screening import find_nearest
 from swarmcluster.clustering.neighbors.index import Index, IndexView
 from swarmcluster.clustering.neighbors.partitions import (
     batches_of,
@@ -122,7 +122,7 @@ def _answer(
 ) -> tuple[dict[str, Piece], Piece]:
     """The outputs for an inbox's arrivals, sorted by cell, and each arrival's place in them."""
     x, cells, inside = received.read("x"), _cells(view), view.cell_range(partition)
-    order, places, starts = group(nearest(x, cells.centres[inside])[0], len(inside))
+    order, places, starts = group(find_nearest(x, cells.centres[inside])[0], len(inside))
     x, used = x.take(order, axis=0), np.flatnonzero(np.diff(starts))
     lists = empty_lists(len(x), k, np.int64)
     if len(x):
