@@ -109,7 +109,8 @@ def fit_microclusters(rows: Rows, count: int, workspace: Workspace, seed: int) -
 def _plan(rows: Rows, n_nodes: int, seed: int) -> Plan:
     """Regions that a task can hold, and some more around the remotest rows."""
     by_nodes = min(math.isqrt(n_nodes), _MOST_REGIONS_BY_NODES)
-    plan = plan_regions(rows, max(len(rows) // region_rows(rows.width), by_nodes), seed)
+    by_rows = min(len(rows) // region_rows(rows.width), n_nodes // _FEWEST_NODES)
+    plan = plan_regions(rows, max(by_rows, by_nodes), seed)
     remote = farthest_rows(rows, plan.middles, _REMOTE_ROWS)
     extra = farthest_first(remote.x, remote.key, by_nodes // _REMOTE_SHARE, 0)
     return plan._replace(middles=np.concatenate([plan.middles, extra]))

@@ -92,9 +92,9 @@ def editing_cost(work: Workload) -> Cost:
         costs = [estimator.cost(n_rows, work.width) for estimator in job.estimators()]
         costs.append(Cost(0, 0, disk=2 * 4 * n_rows * work.width))
     n_steps = len(steps) + len(request.merges) + len(request.splits)
-    disk = len(splits) * sum(cost.disk for cost in costs) + (n_steps + 2) * bool(
-        n_steps
-    ) * work.n_rows * (work.output_bytes + _SPLIT_BYTES)
+    disk = len(splits) * sum(cost.disk for cost in costs)
+    if n_steps:
+        disk += (n_steps + 2) * work.n_rows * (work.output_bytes + _SPLIT_BYTES)
     return Cost(max(cost.task for cost in costs), max(cost.driver for cost in costs), disk)
 
 
