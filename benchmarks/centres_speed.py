@@ -16,7 +16,7 @@ from swarmcluster import BeeKMeans, ChainSOM, FuzzyCMeans
 from swarmcluster.clustering.centres.kmeans import as_centres, totals_over_rows
 from swarmcluster.clustering.core.inputs import as_rows
 from swarmcluster.clustering.fuzzy.cmeans import sums_over_rows
-from swarmcluster.clustering.kernels.distances import nearest
+from swarmcluster.clustering.kernels.screening import find_nearest
 from swarmcluster.clustering.som.batch import smooth
 
 STEPS = 20
@@ -152,7 +152,7 @@ def whole_fits(n: int) -> None:
 
 
 def kernel_share() -> None:
-    """A term is one feature of one pair: a multiply-add for BLAS, and a subtraction more for us."""
+    """A term is one feature of one pair. Many wide centres are screened, exactly, by int16."""
 
     def rate(terms: int, work: Callable[[], Any]) -> float:
         seconds = []
@@ -169,9 +169,9 @@ def kernel_share() -> None:
     # A BLAS that does not know the CPU falls back on narrower vectors, so say which it uses.
     kernels = {pool.get("architecture") or "" for pool in threadpool_info()} - {""}
     rows: list[list[Any]] = [[f"sgemm, 2048³ ({', '.join(sorted(kernels))} kernels)", peak, "100%"]]
-    for d, k in ((2, 100), (16, 16), (16, 256), (32, 100), (384, 256)):
+    for d, k in ((2, 100), (16, 16), (16, 256), (32, 100), (384, 40), (384, 1000)):
         x = rng.standard_normal((2**21 // max(d, 64), d), np.float32)
-        ours = rate(x.size * k, lambda x=x, k=k: nearest(x, x[:k]))
+        ours = rate(x.size * k, lambda x=x, k=k: find_nearest(x, x[:k]))
         rows.append([f"nearest centre, {d} columns, k = {k}", ours, f"{ours / peak:.0%}"])
     print("The distance kernel on one core\n")
     print_table(["", "G terms a second", "Share of the matrix-multiply peak"], rows)

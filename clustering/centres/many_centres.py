@@ -62,8 +62,8 @@ MOST_MEASURED = 4096
 # regions need many centres each, or their borders would be most of them.
 _LARGE_VALUES, _FEWEST_CLUSTERS, _ALWAYS_LARGE = 2**14, 32, 512
 _SURPLUS, _MOST_STEPS = 2, 100
-# On real embeddings and images, these stop within about half a percent of where the steps would end.
-_TOL_A_VALUE, _LEAST_TOL, _MOST_TOL = 2e-8, 1e-4, 3e-3
+# On real embeddings and images, further steps would gain about half a percent in all.
+_TOL_A_ROOT, _MOST_TOL = 4e-6, 3e-3
 # Rows for each centre of a region: to fit it, and to draw its seed from. Steps beyond these few
 # would only fit the centres to the region's borders.
 _FITTING_ROWS, _SEEDING_ROWS, _REGION_STEPS = 32, 6, 4
@@ -83,7 +83,7 @@ def is_large(k: int, width: int) -> bool:
 
 def tolerance(k: int, width: int) -> float:
     """The share of the error that a further step must gain: the more, the dearer the step."""
-    return min(max(_TOL_A_VALUE * k * width, _LEAST_TOL), _MOST_TOL)
+    return min(_TOL_A_ROOT * math.sqrt(k * width), _MOST_TOL)
 
 
 def _stored_rows(n_rows: int, k: int) -> int:

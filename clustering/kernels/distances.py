@@ -15,14 +15,19 @@ from swarmcluster.clustering.kernels.simd import (
     TILE_ROWS,
     Vector,
     add_squared_gap,
-    four_sums,
     if_less,
+    row_starts,
     splat,
     store,
+    tile_sums,
     transpose_tile,
 )
 
-_squared_gaps = four_sums(add_squared_gap)
+# Four centres' sums are just enough to keep AVX2's multipliers busy, so any delay stalls them.
+_CENTRES_AT_ONCE = 4 if LANES == 64 else 6
+_squared_gaps = tile_sums(add_squared_gap)
+_gaps_to_centres = tile_sums(add_squared_gap, _CENTRES_AT_ONCE)
+_centre_starts = row_starts(_CENTRES_AT_ONCE)
 
 
 @inlined
@@ -74,12 +79,12 @@ def distances_from(panels: Array, at: int, y: Array, first: int) -> tuple[Vector
 @inlined
 def nearest_in_panel(panel: Array, centres: Array, found: Array) -> None:
     """found[:LANES] = each lane's nearest centre (first of equals); then its squared distance."""
-    least, where = splat(np.inf), splat(0.0)
-    for first in range(0, len(centres), 4):
-        four = distances_from(panel, 0, centres, first)
-        for i in range(4):
-            where = if_less(four[i], least, splat(first + i), where)
-            least = if_less(four[i], least, four[i], least)
+    (k, d), least, where = centres.shape, splat(np.inf), splat(0.0)
+    for first in range(0, k, _CENTRES_AT_ONCE):
+        some = _gaps_to_centres(panel, 0, centres, _centre_starts(first, k - 1, d), d)
+        for i in range(_CENTRES_AT_ONCE):
+            where = if_less(some[i], least, splat(first + i), where)
+            least = if_less(some[i], least, some[i], least)
     store(found, 0, where)
     store(found, LANES, least)
 

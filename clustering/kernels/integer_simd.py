@@ -17,8 +17,8 @@ from swarmcluster.clustering.kernels.simd import (
     VECTOR,
     address,
     broadcast,
-    four_sums,
     instruction,
+    tile_sums,
 )
 
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
@@ -67,9 +67,9 @@ def store_bytes(builder: Any, array: Any, at: Any, vector: Any) -> Any:
     return _store_rounded(builder, array, at, vector, 8)
 
 
-@four_sums
+@tile_sums
 def dot_shorts(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-    """`four_sums` that add a·b of each lane's shorts to its int32 sum."""
+    """`tile_sums` that add a·b of each lane's shorts to its int32 sum."""
     total = builder.bitcast(sums, _integers(32))
     a, b = builder.bitcast(a, _integers(16, 2)), builder.bitcast(b, _integers(16, 2))
     if IS_ARM:  # NEON multiplies and adds in one step, but does not add neighbours
@@ -94,9 +94,9 @@ def to_unsigned(builder: Any, a: Any) -> Any:
     return builder.bitcast(flipped, _FLOATS)
 
 
-@four_sums
+@tile_sums
 def dot_bytes(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-    """`four_sums` that add a·b of each lane's bytes to its two int16 sums, which may wrap.
+    """`tile_sums` that add a·b of each lane's bytes to its two int16 sums, which may wrap.
 
     a is unsigned and b signed. The sum of two neighbouring products must fit int16.
     """

@@ -22,7 +22,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 Vector: TypeAlias = Any
 
-# Four vectors of sums and one of data must fit the registers: 32 of 16 floats with AVX-512,
+# Four to six vectors of sums and one of data must fit the registers: 32 of 16 floats with AVX-512,
 # otherwise 16 of 8 (AVX2) or 32 of 4 (NEON).
 CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 LANES = 64 if "+avx512f" in CPU_FEATURES else 16
@@ -148,20 +148,19 @@ def add_squared_gap(builder: Any, a: Any, b: Any, total: Any) -> Any:
     return _call(builder, _FMA, gap, gap, total)
 
 
-def four_sums(add: Callable[[Any, Any, Any, Any], Any]) -> Any:
+def tile_sums(add: Callable[[Any, Any, Any, Any], Any], size: int = 4) -> Any:
     """Make `f(panel, at, rows, starts, count)`, the innermost loop of every comparison.
 
-    For each of the four `starts` it gives the total that `add(builder, a, b, total)` builds up over
+    For each of `size` starts it gives the total that `add(builder, a, b, total)` builds up over
     j < count, where a is the vector at panel[at + j·LANES] and b is rows[start + j] in every lane.
     The loop is emitted whole so that it can forbid unrolling, which for AMD's CPUs LLVM does until
     the sums no longer fit AVX2's registers.
     """
+    totals_type, starts_type = types.UniTuple(VECTOR, size), types.UniTuple(types.intp, size)
 
-    @instruction(
-        types.UniTuple(VECTOR, 4), None, types.intp, None, types.UniTuple(types.intp, 4), types.intp
-    )
+    @instruction(totals_type, None, types.intp, None, starts_type, types.intp)
     def loop(builder: Any, panel: Any, at: Any, rows: Any, starts: Any, count: Any) -> Any:
-        totals = [cgutils.alloca_once_value(builder, _FLOATS(None)) for _ in range(4)]
+        totals = [cgutils.alloca_once_value(builder, _FLOATS(None)) for _ in range(size)]
         firsts = [builder.gep(rows, [start]) for start in cgutils.unpack_tuple(builder, starts)]
         with cgutils.for_range(builder, count) as turn:
             place = builder.add(at, builder.mul(turn.index, at.type(LANES)))
@@ -174,6 +173,18 @@ def four_sums(add: Callable[[Any, Any, Any, Any], Any]) -> Any:
         return cgutils.pack_array(builder, [builder.load(total) for total in totals])
 
     return loop
+
+
+def row_starts(size: int) -> Any:
+    """Make `f(first, last, width)`: the offsets of `size` rows from `first`, none past `last`."""
+
+    @instruction(types.UniTuple(types.intp, size), types.intp, types.intp, types.intp)
+    def starts(builder: Any, first: Any, last: Any, width: Any) -> Any:
+        rows = [builder.add(first, first.type(i)) for i in range(size)]
+        rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
+        return cgutils.pack_array(builder, [builder.mul(row, width) for row in rows])
+
+    return starts
 
 
 class _NotUnrolled(ir.MDValue):  # type: ignore[misc]

@@ -16,7 +16,7 @@ from swarmcluster.clustering.neighbors.index import IndexView
 # search is planned for, and must show, a little more.
 _PROBES, PLANNED_RECALL, REQUIRED_RECALL = 512, 0.963, 0.955
 # A new row's label is a vote of its nearest few, which seldom changes if some are missed.
-_QUERY_NEIGHBOURS, _QUERY_RECALL, _LEAST_MARGIN = 5, 0.89, 0.05
+_QUERY_NEIGHBOURS, _QUERY_RECALL, _LEAST_MARGIN = 5, 0.93, 0.05
 _TOLERANCE = 1e-6  # distances that differ by less are equal, but for rounding
 
 

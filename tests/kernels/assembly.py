@@ -12,19 +12,27 @@ import numpy as np
 from llvmlite import binding
 
 from swarmcluster.clustering.kernels import integer_simd
-from swarmcluster.clustering.kernels.simd import LANES, add_squared_gap, four_sums, store
+from swarmcluster.clustering.kernels.simd import (
+    LANES,
+    add_squared_gap,
+    row_starts,
+    store,
+    tile_sums,
+)
 
 
-def instructions(loop, machine):
+def instructions(loop, size, machine):
+    starts = row_starts(size)
+
     @numba.njit(_nrt=False)
     def tile(panel, rows, count, out):
-        four = loop(panel, 0, rows, (0, count, 2 * count, 3 * count), count)
-        for i in range(4):
-            store(out, i * LANES, four[i])
+        totals = loop(panel, 0, rows, starts(0, size, count), count)
+        for i in range(size):
+            store(out, i * LANES, totals[i])
 
     rng = np.random.default_rng(0)
     panel = rng.integers(-99, 99, (3, LANES, 2), np.int16)
-    rows, out = rng.integers(-99, 99, (4, 3, 2), np.int16), np.zeros((4, LANES), np.float32)
+    rows, out = rng.integers(-99, 99, (size, 3, 2), np.int16), np.zeros((size, LANES), np.float32)
     tile(panel.view("f4").ravel(), rows.view("f4").ravel(), 3, out)
     if loop is integer_simd.dot_shorts:
         assert (out.view("i4") == np.einsum("jlh,rjh->rl", panel.astype(int), rows)).all()
@@ -43,5 +51,5 @@ if __name__ == "__main__":
     triple, cpu = sys.argv[1:]
     integer_simd.IS_ARM = triple.startswith("aarch64")
     target = binding.Target.from_triple(triple).create_target_machine(cpu=cpu, opt=3)
-    loops = {"floats": four_sums(add_squared_gap), "shorts": integer_simd.dot_shorts}
-    print(json.dumps({name: instructions(loop, target) for name, loop in loops.items()}))
+    loops = {"floats": (tile_sums(add_squared_gap, 6), 6), "shorts": (integer_simd.dot_shorts, 4)}
+    print(json.dumps({name: instructions(*loop, target) for name, loop in loops.items()}))

@@ -100,12 +100,12 @@ def test_unit_rows(dtype):
         (
             ["x86_64-linux-gnu", "znver3"],
             "%rsp",
-            {"floats": ("vfmadd", 8), "shorts": ("vpmadd", 8)},
+            {"floats": ("vfmadd", 12), "shorts": ("vpmadd", 8)},
         ),
         (
             ["aarch64-linux-gnu", "neoverse-n1"],
             "[sp",
-            {"floats": ("fmla", 16), "shorts": ("smlal", 32)},
+            {"floats": ("fmla", 24), "shorts": ("smlal", 32)},
         ),
     ],
     ids=["AVX2", "NEON"],

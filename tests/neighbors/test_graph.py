@@ -175,7 +175,7 @@ def test_new_rows_find_their_neighbours_and_old_ones_themselves(
     distances = np.concatenate(found["distances"])
     assert not distances[:7000, 0].any()
     limits = np.sort(cdist(x[7000:], x[:7000]), axis=1)[:, 4:5]
-    assert np.mean(distances[7000:] <= limits * (1 + 1e-5)) >= 0.87
+    assert np.mean(distances[7000:] <= limits * (1 + 1e-5)) >= 0.9
 
 
 def test_screening_finds_exactly_what_an_exact_scan_does(many_partitions):
