@@ -13,7 +13,6 @@ from sklearn.datasets import make_blobs
 
 from benchmarks.common import Array, ari, blobs, parser, print_table, race, real_set
 from swarmcluster import BeeKMeans, ChainSOM, FuzzyCMeans, OverlapClustering
-from swarmcluster.clustering.core.progress import watched_by
 
 METHODS = {"Bee": BeeKMeans, "Fuzzy": FuzzyCMeans, "SOM": ChainSOM, "Overlap": OverlapClustering}
 
@@ -71,15 +70,12 @@ def time_to_choose(data: Path, repeats: int) -> None:
 def time_at_large_k(ks: list[int]) -> None:
     print("Bee on blobs of 100,000 × 8, one run each\n")
     x, rows = blobs(100_000, 8)[0], list[list[Any]]()
-    counts: dict[str, tuple[int, int]] = {}
     for k in ks:
-        with watched_by(lambda now: counts.update({now.step: (now.done, now.total)})):
-            ((ours, fit),) = race({"bee": partial(BeeKMeans(k).fit, x)}, 1).values()
+        ((ours, fit),) = race({"bee": partial(BeeKMeans(k).fit, x)}, 1).values()
         ((peer, other),) = race({"peer": partial(KMeans(k, random_state=0).fit, x)}, 1).values()
-        growth, shown = ours / rows[0][1] if rows else 1.0, "{} of {}".format(*counts["foraging"])
-        rows.append([k, ours, growth, ours / peer, fit.inertia_ / other.inertia_, shown])
-    header = ["k", "Seconds", "Over the first k", "Over k-means", "Error over k-means'", "Progress"]
-    print_table(header, rows)
+        growth = ours / rows[0][1] if rows else 1.0
+        rows.append([k, ours, growth, ours / peer, fit.inertia_ / other.inertia_])
+    print_table(["k", "Seconds", "Over the first k", "Over k-means", "Error over k-means'"], rows)
 
 
 def main() -> None:
