@@ -8,6 +8,7 @@ import itertools
 import multiprocessing
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -108,6 +109,7 @@ def main() -> None:
                     )
                     if not given.no_command:
                         lines[-1] += by_command(given.limit, method, own, *files)
+                    print(*lines[-1], file=sys.stderr, flush=True)
         print(f"{n:,} × {width}, in seconds\n")
         print_table(["k", "Method", "fit", "predict", "run", "The command's predict"], lines)
 
