@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from benchmarks.common import parser, print_table, real_set
 from benchmarks.peers import umap_hdbscan
 from swarmcluster.flows import Job, run_job
-from swarmcluster.flows.prepare.vectors import open_vectors
+from swarmcluster.flows.embedder.vectors import open_vectors
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _PEER_RUNS = 3  # UMAP is not seeded

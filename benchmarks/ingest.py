@@ -22,6 +22,7 @@ import zarr
 from benchmarks.common import blobs, parser, print_table, race
 from benchmarks.processes import command
 from swarmcluster.clustering.core.rows import rows_per_block
+from swarmcluster.flows.columns.layout import ColumnRules
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.table.ingest import ingest
 
@@ -58,7 +59,9 @@ def write(path: Path, n: int, with_ids: bool = False) -> Path:
 
 
 def ingest_into(folder: Path, path: Path, numbers: Iterator[int]) -> None:
-    ingest([str(path)], str(folder / str(next(numbers))), InputOptions(), rows_per_block)
+    ingest(
+        [str(path)], str(folder / str(next(numbers))), ColumnRules(InputOptions()), rows_per_block
+    )
 
 
 def write_plainly(folder: Path, x: Any, numbers: Iterator[int]) -> None:

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from swarmcluster.flows.job import Job as Job
+    from swarmcluster.flows.prefect_flows import cluster_flow as cluster_flow
+    from swarmcluster.flows.prefect_flows import predict_flow as predict_flow
     from swarmcluster.flows.run import run_job as run_job
-    from swarmcluster.flows.scheduled.flows import cluster_flow as cluster_flow
-    from swarmcluster.flows.scheduled.flows import predict_flow as predict_flow
 
 # Names load on first use: Prefect alone takes two seconds to import.
 _MODULES = {
     "Job": "job",
-    "cluster_flow": "scheduled.flows",
-    "predict_flow": "scheduled.flows",
+    "cluster_flow": "prefect_flows",
+    "predict_flow": "prefect_flows",
     "run_job": "run",
 }
 __all__ = list(_MODULES)

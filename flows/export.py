@@ -1,5 +1,161 @@
-"""The public names for writing a run's results to a file."""
+"""A run's results as the table that a user passes on."""
 
-from swarmcluster.flows.results.export import export, export_profiles
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
-__all__ = ["export", "export_profiles"]
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swarmcluster.flows.results.export_target import check_replaceable
+from swarmcluster.flows.results.stored_run import StoredRun
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.export import ANNDATA, STANDARD_OUTPUT, check_target, write_tables
+from swarmcluster.storage.permissions import EVERYONE, Permissions
+from swarmcluster.storage.store.arrays import Array
+from swarmcluster.storage.table.layout import find_column
+from swarmcluster.storage.table.stored import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ALL_COLUMNS = "*"
+
+_Columns = dict[str, pa.Array]
+
+
+def export(
+    run: StoredRun,
+    file: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] = (),
+    long: bool = False,
+    overwrite: bool = False,
+) -> list[str]:
+    """Write each row's ID, cluster, the method's outputs and some input columns; return notices.
+
+    With `long`, there is a line of ID, cluster and weight for each membership. A .h5ad file is a
+    copy of the run's AnnData with the clusters in its `obs`. A file that is no earlier export is
+    replaced only with `overwrite`, and an input never.
+    """
+    permissions = _checked(run, file := os.fspath(file), overwrite)
+    if file.lower().endswith(ANNDATA):
+        from swarmcluster.flows.results.export_anndata import export_anndata
+
+        if columns or long:
+            raise InputError("A .h5ad export goes with neither --columns nor --long.")
+        return export_anndata(run, file, permissions)
+    names = _input_columns(run.table, columns)
+    return write_tables(file, _blocks(run, names, long), permissions)
+
+
+def as_frame(run: StoredRun, columns: Sequence[str]) -> "pd.DataFrame":
+    """The table that `export` writes."""
+    blocks = _blocks(run, _input_columns(run.table, columns), long=False)
+    return pa.concat_tables(blocks).to_pandas()
+
+
+def export_profiles(
+    run: StoredRun, file: str | os.PathLike[str], *, overwrite: bool = False
+) -> list[str]:
+    """Write a line for each cluster, in the input's units; return notices."""
+    permissions = _checked(run, file := os.fspath(file), overwrite)
+    return write_tables(
+        file, [pa.Table.from_pandas(run.profiles, preserve_index=False)], permissions
+    )
+
+
+def _checked(run: StoredRun, file: str, overwrite: bool) -> Permissions:
+    """Refuse a target that must not be written, and say who may read it."""
+    check_target(file)
+    if file == STANDARD_OUTPUT:
+        return EVERYONE
+    check_replaceable(run, file, partial(_headings, run), overwrite=overwrite)
+    return run.permissions(files.absolute(file))
+
+
+def _headings(run: StoredRun) -> list[list[str]]:
+    names = _input_columns(run.table, ALL_COLUMNS)
+    tables = [next(_blocks(run, names, long)).column_names for long in (False, True)]
+    return [*tables, list(run.profiles)]
+
+
+def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
+    known = table.schema.names
+    names: list[str] = []
+    for name in [asked] if isinstance(asked, str) else asked:
+        if name in table.excluded:
+            raise InputError(f"{name!r} was in --exclude, so the run does not hold it.")
+        everything = name == ALL_COLUMNS and name not in known
+        names += known if everything else [find_column(name, known, "--columns", "The input")]
+    return [name for name in dict.fromkeys(names) if name != table.layout.id]
+
+
+def _blocks(run: StoredRun, names: list[str], long: bool) -> Iterator[pa.Table]:
+    table, sources = run.table, pa.array(run.table.sources)
+    chunk_rows = run.outputs["labels"].chunk_rows  # a whole number of blocks
+    for block, (start, size) in enumerate(zip(table.starts, table.sizes, strict=True)):
+        positions = np.arange(start, start + size)
+        given = table.read(block, [*filter(None, [table.layout.id]), *names])
+        ids = given[table.layout.id] if table.layout.id else pa.array(positions)
+        if not (at := start % chunk_rows):
+            chunk = {name: one[start : start + chunk_rows] for name, one in run.outputs.items()}
+        outputs = {name: values[at : at + size] for name, values in chunk.items()}
+        rows, results = _long(outputs) if long else (None, _wide(outputs))
+        results = _with_names(results, run.names)
+        carried = {"source": sources.take(table.source_of(positions))} if len(sources) > 1 else {}
+        if table.layout.is_cytometry:
+            carried["event"] = pa.array(table.within_source(positions))
+        taken = {*results, *carried}
+        first = {_free_name(table.id_name, taken): ids}
+        for name in names:
+            carried[_free_name(name, taken)] = given[name]
+        if rows is not None:
+            first, carried = ({n: c.take(rows) for n, c in one.items()} for one in (first, carried))
+        yield pa.table(first | results | carried)
+
+
+def _with_names(results: _Columns, names: dict[int, str]) -> _Columns:
+    """The results with `cluster_name` after `cluster`, if any cluster has a name."""
+    if not names:
+        return results
+    places = pc.index_in(results["cluster"], pa.array(list(names), results["cluster"].type))
+    named = pa.array(list(names.values()), pa.string()).take(places)
+    return {"cluster": results["cluster"], "cluster_name": named} | results
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    """A name for an input column that is not in `taken`, to which it is added."""
+    while name in taken:
+        name += "_input"
+    taken.add(name)
+    return name
+
+
+def _wide(outputs: dict[str, Array]) -> _Columns:
+    labels = outputs.pop("labels")
+    made = {"cluster": pa.array(labels)}
+    if "member_of" in outputs:
+        clusters, weights = outputs.pop("member_of"), outputs.pop("membership")
+        for rank in range(clusters.shape[1]):
+            unused = clusters[:, rank] < 0
+            made[f"cluster_{rank + 1}"] = pa.array(clusters[:, rank], mask=unused)
+            made[f"weight_{rank + 1}"] = pa.array(weights[:, rank], mask=unused)
+    # A row that was set aside has no distance, and a 0 would read as the most typical of all.
+    set_aside = labels < -1
+    return made | {name: pa.array(values, mask=set_aside) for name, values in outputs.items()}
+
+
+def _long(outputs: dict[str, Array]) -> tuple[Array, _Columns]:
+    """The row behind each line, and the lines. A row in no cluster has one line, of weight 0."""
+    labels = outputs["labels"]
+    clusters = outputs.get("member_of", labels[:, None])
+    weights = outputs.get("membership", np.ones(clusters.shape, np.float32))
+    held = clusters >= 0
+    alone = ~held.any(axis=1)
+    clusters[alone, 0], weights[alone, 0], held[alone, 0] = labels[alone], 0, True
+    lines = {"cluster": pa.array(clusters[held]), "weight": pa.array(weights[held])}
+    return np.nonzero(held)[0], lines

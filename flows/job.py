@@ -41,6 +41,7 @@ class PrepareOptions(BaseModel):
     scale: Literal["auto", "none", "standard", "robust"] = "auto"
     components: int | None = Field(None, ge=1)
     embed: str | None = None  # a model hub's name or a folder
+    prompt: str | None = None  # goes before each embedded text; None: the model's own
 
 
 class Job(InputOptions, PrepareOptions):

@@ -9,15 +9,15 @@ from datetime import UTC, datetime
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.progress import in_stage, report
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.parts import Parts
 from swarmcluster.flows.plan import Plan, plan_job
-from swarmcluster.flows.prepare.ingest import measure_input
-from swarmcluster.flows.resources import schedulers
-from swarmcluster.flows.resources.budget import Budget, budget_of, check_disk, check_memory
-from swarmcluster.flows.resources.cluster import Cluster
-from swarmcluster.flows.resources.notices import log
-from swarmcluster.flows.sources import audience_for
-from swarmcluster.flows.stages import STAGES, run_stage, stages_of
+from swarmcluster.flows.record.parts import Parts
+from swarmcluster.flows.record.permissions import permissions_for
+from swarmcluster.flows.runtime import schedulers
+from swarmcluster.flows.runtime.budget import Budget, budget_of, check_disk, check_memory
+from swarmcluster.flows.runtime.dask_cluster import Cluster
+from swarmcluster.flows.runtime.notices import log
+from swarmcluster.flows.stage_table import STAGES, run_stage, stages_of
+from swarmcluster.flows.stages.ingest import measure_input
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import DamageError, InputError, StoreError
 from swarmcluster.storage.store import arrays, runs
@@ -31,7 +31,7 @@ def carry_out(job: Job, runner: StageRunner = run_stage) -> Generation:
     """Fit or predict. A job with a `cron` line adds a dated run to the series at its output."""
     if job.cron is None:
         return run_plan(plan_job(job), runner)
-    with runs.writing(job.output, runs.SERIES, audience_for(job.output, job.inputs)) as series:
+    with runs.writing(job.output, runs.SERIES, permissions_for(job.output, job.inputs)) as series:
         plan = _next_in_series(job)
         run = run_plan(plan, runner)
         series.point_to(Parts(run).url.rpartition("/")[2])
@@ -63,8 +63,8 @@ def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Generation:
         return done
     with schedulers.given_cluster(job) as cluster:
         budget = _checked_budget(plan, cluster)
-        audience = audience_for(job.output, job.inputs, plan.model, plan.previous)
-        with runs.writing(job.output, runs.RUN, audience) as writer:
+        permissions = permissions_for(job.output, job.inputs, plan.model, plan.previous)
+        with runs.writing(job.output, runs.RUN, permissions) as writer:
             if (done := _existing_run(plan)) is not None:  # another writer came first
                 return done
             resumed = runs.unfinished(job.output, plan.key())

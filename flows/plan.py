@@ -8,21 +8,21 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from swarmcluster.flows.declared import Kind, Record
-from swarmcluster.flows.edit_request import Request
-from swarmcluster.flows.encoder.declared import Encoder
-from swarmcluster.flows.encoder.libraries import check_installed
-from swarmcluster.flows.encoder.settings import read_encoder
-from swarmcluster.flows.encoder.sources import is_folder, source_of
+from swarmcluster.flows.edits.request import Request
+from swarmcluster.flows.embedder.declared import Embedder
+from swarmcluster.flows.embedder.libraries import check_installed
+from swarmcluster.flows.embedder.settings import read_embedder
+from swarmcluster.flows.embedder.sources import is_folder, source_of
 from swarmcluster.flows.job import Job, PrepareOptions
 from swarmcluster.flows.methods import AUTO, estimator_class
-from swarmcluster.flows.origin import origin_of
-from swarmcluster.flows.parts import Parts
+from swarmcluster.flows.record.declared import Kind, Record
+from swarmcluster.flows.record.origin import origin_of
+from swarmcluster.flows.record.parts import Parts
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.locations import fingerprint
 from swarmcluster.storage.store.earlier_defaults import settings_in_version
-from swarmcluster.storage.store.migrations import FORMAT_VERSION
+from swarmcluster.storage.store.migrations.steps import FORMAT_VERSION
 from swarmcluster.storage.store.runs import Generation, open_generation
 
 _PACKAGES = ("swarmcluster", "numpy", "scipy", "numba", "scikit-learn", "dask", "pyarrow")
@@ -42,7 +42,7 @@ class Plan:
     model: Generation | None = None  # of the run whose model is applied, cut again or edited
     previous: Generation | None = None
     request: Request | None = None  # of an edit
-    encoder: Encoder | None = None  # the one that `--embed` names, or the model's
+    encoder: Embedder | None = None  # the one that `--embed` names, or the model's
 
     def key(self) -> str:
         """A hash of all that the result depends on."""
@@ -117,7 +117,7 @@ def _plan_fit(job: Job) -> Plan:
     return Plan("fit", job, inputs, previous=previous, encoder=_encoder_of_fit(job, before))
 
 
-def _encoder_of_fit(job: Job, before: Parts | None) -> Encoder | None:
+def _encoder_of_fit(job: Job, before: Parts | None) -> Embedder | None:
     if job.embed is None:
         return None
     if job.columns is not None:
@@ -127,7 +127,7 @@ def _encoder_of_fit(job: Job, before: Parts | None) -> Encoder | None:
     if earlier is not None and earlier["name"] == job.embed and not is_folder(earlier):
         source_of(earlier)
         return earlier  # a new commit on the hub must not move the clusters of a refit
-    return read_encoder(job.embed)
+    return read_embedder(job.embed, job.prompt)
 
 
 def _plan_prediction(job: Job, model: str) -> Plan:

@@ -7,13 +7,13 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from swarmcluster.flows.edit_request import Request
+from swarmcluster.flows.edits.request import Request
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.resources.notices import log
 from swarmcluster.flows.results.views import RunViews
+from swarmcluster.flows.runtime.notices import log
 from swarmcluster.storage import files
-from swarmcluster.storage.audience import TEMPORARY
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.permissions import TEMPORARY
 from swarmcluster.storage.store import runs
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class Run(RunViews):
 
     def to_pandas(self, columns: Sequence[str] = ()) -> "pd.DataFrame":
         """The export's table, with some input `columns`, on the given frame's index."""
-        from swarmcluster.flows.results.export import as_frame
+        from swarmcluster.flows.export import as_frame
 
         frame = as_frame(self, columns)
         if self._index is None:
@@ -128,7 +128,9 @@ class Run(RunViews):
         origin, there = self._parts.origin, runs.published(url)
         if origin and there and there.name == origin["generation"]:
             raise InputError(f"{url} holds this prediction's model. Name another place.")
-        copied = runs.copy_run(self._parts.generation, url, self.audience(url), overwrite=overwrite)
+        copied = runs.copy_run(
+            self._parts.generation, url, self.permissions(url), overwrite=overwrite
+        )
         saved = Run(copied, self._index)
         saved._model = self._model
         return saved

@@ -14,8 +14,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from swarmcluster.storage import files
-from swarmcluster.storage.audience import EVERYONE, Audience
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.permissions import EVERYONE, Permissions
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.replacing import replacing
 from swarmcluster.storage.wording import count
@@ -68,7 +68,9 @@ def _mark(names: list[str], n_rows: int) -> str:
     return json.dumps({"columns": names, "rows": n_rows})
 
 
-def write_tables(file: str, tables: Iterable[pa.Table], audience: Audience = EVERYONE) -> list[str]:
+def write_tables(
+    file: str, tables: Iterable[pa.Table], permissions: Permissions = EVERYONE
+) -> list[str]:
     """Write one or more tables of one schema as one file, and return notices for the user."""
     check_target(file)
     if file.lower().endswith(ANNDATA):
@@ -78,7 +80,7 @@ def write_tables(file: str, tables: Iterable[pa.Table], audience: Audience = EVE
         _write_csv(sys.stdout.buffer, tables, escape=False)
         sys.stdout.buffer.flush()
         return []
-    with replacing(files.absolute(file), audience) as stream:
+    with replacing(files.absolute(file), permissions) as stream:
         if file.lower().endswith(".parquet"):
             _write_parquet(stream, tables)
             return []

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from swarmcluster.storage import files
-from swarmcluster.storage.audience import TEMPORARY, Audience, audience_of
 from swarmcluster.storage.errors import InputError, StoreError
+from swarmcluster.storage.permissions import TEMPORARY, Permissions, permissions_of
 
 
 @contextmanager
@@ -32,20 +32,23 @@ def present(url: str) -> Iterator[IO[bytes] | None]:
 
 
 @contextmanager
-def replacing(url: str, audience: Audience) -> Iterator[IO[bytes]]:
+def replacing(url: str, permissions: Permissions) -> Iterator[IO[bytes]]:
     """A stream whose content takes the place of `url` only if nothing goes wrong."""
-    with _draft_of(url, audience) as draft, _open(draft, "wb") as stream:
+    with _draft_of(url, permissions) as draft, _open(draft, "wb") as stream:
         yield stream
 
 
 @contextmanager
-def replacing_file(url: str, audience: Audience) -> Iterator[str]:
+def replacing_file(url: str, permissions: Permissions) -> Iterator[str]:
     """Likewise a local path, of an empty file that must be written in place."""
     if files.is_local(url):
-        with _draft_of(url, audience) as draft:
+        with _draft_of(url, permissions) as draft:
             yield draft
         return
-    with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder, replacing(url, audience) as out:
+    with (
+        tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder,
+        replacing(url, permissions) as out,
+    ):
         yield (path := f"{folder}/draft")
         with open(path, "rb") as written:
             shutil.copyfileobj(written, out)
@@ -61,7 +64,7 @@ def _open(url: str, mode: str) -> IO[bytes]:
 
 
 @contextmanager
-def _draft_of(url: str, audience: Audience) -> Iterator[str]:
+def _draft_of(url: str, permissions: Permissions) -> Iterator[str]:
     with files.explained("write", url):
         target = os.path.realpath(url) if files.is_local(url) else url
         folder, _, name = target.rpartition("/")
@@ -70,7 +73,7 @@ def _draft_of(url: str, audience: Audience) -> Iterator[str]:
             if files.is_local(url):
                 os.makedirs(folder or "/", exist_ok=True)
                 mode = os.stat(target).st_mode | 0o600 if os.path.exists(target) else None
-                (audience & audience_of([target], target)).make_file(draft, mode)
+                (permissions & permissions_of([target], target)).make_file(draft, mode)
             yield draft
             files.move(draft, target)
         except BaseException:

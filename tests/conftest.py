@@ -7,6 +7,8 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["command_fixtures", "table_fixtures"]
+
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -11,7 +11,7 @@ from swarmcluster.clustering.preprocessing.pca import Components
 from swarmcluster.clustering.preprocessing.sparse import Reduction
 from swarmcluster.clustering.text.embedding import Embedding
 from swarmcluster.clustering.text.tfidf import Vocabulary
-from swarmcluster.flows import parts
+from swarmcluster.flows.record import parts
 from swarmcluster.storage.store.runs import open_generation
 
 # `declared` imports these for the type checker only.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -107,6 +107,9 @@ class BeeKMeans(BeeModel, ColonyStarted):
     random_state: Any = 0
 
     model_type = BeeModel
+    start_parameters = ("init",)
+    # Among records, a rare value of one column is no population.
+    parameters_for: ClassVar[dict[str, dict[str, Any]]] = {"segments": {"keep_rare": False}}
     keeps_clusters = True
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:

@@ -69,6 +69,9 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     can_recut: ClassVar[bool] = False  # it implements `recut`
     can_warm_start: ClassVar[bool] = False  # it implements `start_from`
     keeps_clusters: ClassVar[bool] = False  # it implements `keep_clusters`
+    # The parameters that suit a purpose: "segments" of records, or rows that come from "words".
+    parameters_for: ClassVar[dict[str, dict[str, Any]]] = {}
+    start_parameters: ClassVar[tuple[str, ...]] = ()  # those that give a start, and so fix k
     # What a row that was set aside has in an output; zero in any output not named here.
     output_fills: ClassVar[dict[str, int]] = {"labels": SET_ASIDE, "member_of": NOISE}
 

@@ -94,6 +94,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
     random_state: Any = 0
 
     model_type = FuzzyModel
+    start_parameters = ("init",)
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         k_search = self._plan_k_search(rows, workspace)

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
@@ -100,6 +100,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
     random_state: Any = 0
 
     model_type = OverlapModel
+    parameters_for: ClassVar[dict[str, dict[str, Any]]] = {"words": {"from_words": True}}
     accepts_sparse = can_recut = True
     _sample_rows = 8192
 

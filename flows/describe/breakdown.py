@@ -13,10 +13,10 @@ from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.moments import Moments
 from swarmcluster.clustering.metrics.profiles import moments_with_gaps, weights_by_code
-from swarmcluster.flows.declared import Amounts, Described, Transform
-from swarmcluster.flows.describe.column_names import is_amount
-from swarmcluster.flows.prepare.transform import needed_layout
-from swarmcluster.flows.resources.notices import log
+from swarmcluster.flows.columns.names import is_amount
+from swarmcluster.flows.preparation.transform import needed_layout
+from swarmcluster.flows.record.declared import Amounts, Described, Transform
+from swarmcluster.flows.runtime.notices import log
 from swarmcluster.storage.table.layout import Feature
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import listed
@@ -86,14 +86,14 @@ def _dropped(table: Table, transform: Transform) -> list[Feature]:
     # A prediction's table has just the needed features, though it may spell their names otherwise.
     if len(needed) == len(features):
         return []
-    return [one for one in features if one not in needed and one.kind in ("number", "category")]
+    return [one for one in features if one not in needed and one.form in ("number", "category")]
 
 
 def _fitting(table: Table, columns: list[Feature], k: int) -> list[Feature]:
     """The columns, with the widths of their profiles, for as long as there is room."""
     kept, too_wide, room = [], [], MOST_CELLS // k
     for column in columns:
-        width = 1 if column.kind == "number" else len(table.levels(column.name))
+        width = 1 if column.form == "number" else len(table.levels(column.name))
         if 0 < width <= room:
             kept.append(column._replace(width=width))
             room -= width

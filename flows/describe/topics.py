@@ -17,7 +17,13 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.counts import count_rows
 from swarmcluster.clustering.text.keywords import Keywords
 from swarmcluster.clustering.text.tfidf import Vocabulary, tfidf
-from swarmcluster.flows.declared import BroaderTopic, Topic, Topics, Transform, TypicalDocument
+from swarmcluster.flows.record.declared import (
+    BroaderTopic,
+    Topic,
+    Topics,
+    Transform,
+    TypicalDocument,
+)
 from swarmcluster.storage.table.stored import Table
 
 # Keywords come from a sample of each cluster: this many documents, or a share of the total.

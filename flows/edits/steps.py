@@ -13,8 +13,8 @@ from swarmcluster.clustering.core.rows import Block, Columns, Readable, Rows
 from swarmcluster.clustering.core.workspace import Piece, Prefixed, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import renumber
-from swarmcluster.flows.declared import Merge, Split
-from swarmcluster.flows.parts import load_estimator
+from swarmcluster.flows.record.declared import Merge, Split
+from swarmcluster.flows.record.parts import load_estimator
 
 CLUSTER_OUTPUTS = ("labels", "member_of")
 

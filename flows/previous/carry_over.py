@@ -11,11 +11,11 @@ from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import match, overlaps
 from swarmcluster.clustering.metrics.moments import cluster_moments
-from swarmcluster.flows.declared import PREVIOUS_CLUSTER, SharedIds
-from swarmcluster.flows.parts import Parts
-from swarmcluster.flows.prepare.rows import prepared_rows
+from swarmcluster.flows.preparation.rows import prepared_rows
 from swarmcluster.flows.previous.id_join import join_by_id
-from swarmcluster.flows.previous.previous_labels import prepared_as_before
+from swarmcluster.flows.record.declared import PREVIOUS_CLUSTER, SharedIds
+from swarmcluster.flows.record.parts import Parts
+from swarmcluster.flows.stages.previous import prepared_as_before
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 

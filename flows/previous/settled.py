@@ -11,12 +11,12 @@ from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.counts import count_rows
 from swarmcluster.clustering.metrics.moments import cluster_moments
-from swarmcluster.flows.declared import Choice, Shapes
-from swarmcluster.flows.encoder.declared import is_same
+from swarmcluster.flows.embedder.declared import is_same
 from swarmcluster.flows.methods import estimator_class
-from swarmcluster.flows.parts import Parts
-from swarmcluster.flows.previous.previous_labels import prepared_as_before
-from swarmcluster.flows.resources.workload import Workload
+from swarmcluster.flows.record.declared import Choice, Shapes
+from swarmcluster.flows.record.parts import Parts
+from swarmcluster.flows.runtime.workload import Workload
+from swarmcluster.flows.stages.previous import prepared_as_before
 
 # A cluster has changed when its mean or its radius has moved by this share of its radius, and by
 # more than this many standard errors, since those of a few rows move by chance.

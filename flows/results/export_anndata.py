@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from swarmcluster.flows.columns.layout import ColumnRules
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
-from swarmcluster.storage.audience import TEMPORARY, Audience
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.export import MARK
 from swarmcluster.storage.extras import import_extra
+from swarmcluster.storage.permissions import TEMPORARY, Permissions
 from swarmcluster.storage.readers import annotated
 from swarmcluster.storage.readers.annotated import AnnDataReader, AnnDataZarrReader
 from swarmcluster.storage.readers.locations import fingerprint, open_readers
@@ -23,7 +24,7 @@ from swarmcluster.storage.table.stored import Table
 _INSTEAD = "Export to .csv or .parquet instead."
 
 
-def export_anndata(run: StoredRun, file: str, audience: Audience) -> list[str]:
+def export_anndata(run: StoredRun, file: str, permissions: Permissions) -> list[str]:
     """Write the input with `cluster`, and any `cluster_name`, in its `obs`; return notices."""
     reader = _only_input(run, file)
     is_untouched = fingerprint([reader.file.url]) == run.record["fingerprint"]
@@ -34,7 +35,7 @@ def export_anndata(run: StoredRun, file: str, audience: Audience) -> list[str]:
         )
     h5py = import_extra("h5py", "bio", "AnnData")
     with (
-        replacing_file(files.absolute(file), audience) as draft,
+        replacing_file(files.absolute(file), permissions) as draft,
         annotated.using_anndata() as anndata,
     ):
         _copy(reader, draft, run.table.excluded, h5py)
@@ -70,7 +71,7 @@ def _has_same_cells(run: StoredRun, url: str) -> bool:
     then = run.table
     with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
         try:
-            now = ingest([url], folder, run.job, then.block_rows, then.layout)
+            now = ingest([url], folder, ColumnRules(run.job, then.layout), then.block_rows)
         except InputError:
             return False
         return now.sizes == then.sizes and all(

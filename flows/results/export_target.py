@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import IO
 
+from swarmcluster.flows.record.permissions import files_at
 from swarmcluster.flows.results.stored_run import StoredRun
-from swarmcluster.flows.sources import files_at
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.export import ANNDATA, MARK, heading_of

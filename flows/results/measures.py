@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from swarmcluster.clustering.centres.means import safe_divide
-from swarmcluster.flows.declared import Described, Profiles
+from swarmcluster.flows.record.declared import Described, Profiles
 from swarmcluster.flows.results.profiles import feature_spans, level_of
 from swarmcluster.flows.results.wording import clip, number, percent
 from swarmcluster.storage.store.arrays import Array

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from functools import cached_property
 
-from swarmcluster.flows.describe.column_names import words
+from swarmcluster.flows.columns.names import words
 from swarmcluster.flows.results.measures import NO, YES, Measures
 from swarmcluster.flows.results.wording import clip
 

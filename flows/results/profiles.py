@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from swarmcluster.flows.declared import Described, Profiles, Scores
+from swarmcluster.flows.record.declared import Described, Profiles, Scores
 from swarmcluster.storage.store.arrays import Array
 
 if TYPE_CHECKING:

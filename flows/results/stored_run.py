@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from swarmcluster.flows.declared import (
+from swarmcluster.flows.job import Job
+from swarmcluster.flows.record.declared import (
     Changes,
     Digest,
     Kind,
@@ -17,8 +18,7 @@ from swarmcluster.flows.declared import (
     Topics,
     Transform,
 )
-from swarmcluster.flows.job import Job
-from swarmcluster.flows.parts import Parts
+from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.results.profiles import profile_frame
 from swarmcluster.flows.results.verdict import Verdict, verdict
 from swarmcluster.storage.errors import InputError, StoreError
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from swarmcluster.clustering.core.estimator import Clusterer
-    from swarmcluster.storage.audience import Audience
+    from swarmcluster.storage.permissions import Permissions
     from swarmcluster.storage.table.stored import Table
 
 
@@ -42,11 +42,11 @@ class StoredRun:
     def __init__(self, generation: Generation) -> None:
         self._parts = Parts(generation)
 
-    def audience(self, target: str) -> "Audience":
+    def permissions(self, target: str) -> "Permissions":
         """Who may read a file that is made from it."""
-        from swarmcluster.flows.sources import audience_of_run
+        from swarmcluster.flows.record.permissions import permissions_of_run
 
-        return audience_of_run(self._parts, target)
+        return permissions_of_run(self._parts, target)
 
     # How it was made.
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from dask.utils import format_bytes
 
-from swarmcluster.flows.declared import Changes
-from swarmcluster.flows.resources.budget import Budget
-from swarmcluster.flows.resources.notices import printable
+from swarmcluster.flows.record.declared import Changes
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.wording import METRIC_NAMES, edit, percent
+from swarmcluster.flows.runtime.budget import Budget
+from swarmcluster.flows.runtime.notices import printable
 from swarmcluster.storage.wording import count, listed
 
 _MOST_CLUSTERS, _MOST_COLUMNS, _KEYWORDS, _LINE = 20, 30, 6, 100

@@ -7,7 +7,7 @@ from string import ascii_uppercase
 import numpy as np
 
 from swarmcluster.clustering.core.sphere import to_places
-from swarmcluster.flows.describe.column_names import is_amount, words
+from swarmcluster.flows.columns.names import is_amount, words
 from swarmcluster.flows.results.measures import NO, NOTICEABLE, Measures
 from swarmcluster.flows.results.phrases import Phrases, spoken
 from swarmcluster.flows.results.traits import Traits

@@ -3,7 +3,7 @@
 import numpy as np
 
 from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS, shown_clusters
-from swarmcluster.flows.declared import Scores, Space, Topics
+from swarmcluster.flows.record.declared import Scores, Space, Topics
 from swarmcluster.flows.results.measures import Measures
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.flows.declared import Finding, Scores
+from swarmcluster.flows.record.declared import Finding, Scores
 from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.wording import listed
 

@@ -66,6 +66,7 @@ def _holds_numbers(file: InputFile, options: InputOptions) -> bool:
 class DocumentReader(Reader):
     """Columns: the file's name, its text, and its folder, which often is its class."""
 
+    is_documents = True
     format = "text"
 
     def __init__(self, documents: list[InputFile], options: InputOptions) -> None:

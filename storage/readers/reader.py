@@ -23,6 +23,7 @@ from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import urls
 from swarmcluster.storage.readers.names import excluded_among
 from swarmcluster.storage.readers.remote import open_remote
+from swarmcluster.storage.readers.schema import FileSchema
 
 T = TypeVar("T")
 
@@ -63,6 +64,7 @@ class Reader(ABC):
     numbers_are_text: ClassVar[bool] = False
     is_sequential: ClassVar[bool] = False  # whether it only ever reads on
     is_nested: ClassVar[bool] = False  # whether `outer.inner` is a part of a column `outer`
+    is_documents: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         READERS.update(dict.fromkeys(vars(cls).get("suffixes", ()), cls))
@@ -87,6 +89,26 @@ class Reader(ABC):
         self.steps: list[str] = []  # what was done to the values, for the summary
         self.cofactor: float | None = None  # of the arcsinh that suits a cytometer; 0 for none
         self.basis: str | None = None  # equal in files whose values can surely be compared
+
+    @property
+    def schema(self) -> FileSchema:
+        """What the file says about its columns, once the first batch has been read."""
+        return FileSchema(
+            self.file.name,
+            [*self.file.partition],
+            self.fixed_columns,
+            self.is_nested,
+            self.is_documents,
+            self.index_columns,
+            self.sparse_width,
+            self.id_column,
+            self.reasons,
+            self.categories,
+            self.unread,
+            self.steps,
+            self.cofactor,
+            self.basis,
+        )
 
     @abstractmethod
     def _batches(self) -> Iterator[pa.Table]:

@@ -7,6 +7,8 @@ _ADDED_IN_2 = ("describe", "embed")
 
 def settings_in_version(settings: dict[str, Any], version: int) -> dict[str, Any]:
     """A job's settings as that version recorded them."""
+    if version < 3:
+        settings = {name: one for name, one in settings.items() if one or name != "prompt"}
     if version >= 2:
         return settings
     method = "ant" if settings["method"] == "auto" else settings["method"]

@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from swarmcluster.storage import files
-from swarmcluster.storage.audience import EVERYONE, Audience, audience_of
 from swarmcluster.storage.errors import DamageError, InputError, StoreError
+from swarmcluster.storage.permissions import EVERYONE, Permissions, permissions_of
 from swarmcluster.storage.store import arrays, lease, nested
 from swarmcluster.storage.store.lease import Lease
-from swarmcluster.storage.store.migrations import (
+from swarmcluster.storage.store.migrations.steps import (
     ADDED_IN,
     FORMAT_VERSION,
     migrate_part,
@@ -249,7 +249,7 @@ class Writer:
     url: str
     kind: str
     lease: Lease
-    audience: Audience
+    permissions: Permissions
 
     def begin(self, record: Mapping[str, Any]) -> Generation:
         """A new generation with this record."""
@@ -259,9 +259,9 @@ class Writer:
         return generation
 
     def enter(self, generation: Generation) -> None:
-        """Keep a new or an interrupted generation to the writer's audience."""
-        self.audience.make_folder(generation.url)
-        self.audience.restrict(generation.url)
+        """Keep a new or an interrupted generation to the writer's permissions."""
+        self.permissions.make_folder(generation.url)
+        self.permissions.restrict(generation.url)
 
     def publish(self, generation: Generation) -> None:
         """Make a generation the run, and only then delete the others."""
@@ -269,7 +269,7 @@ class Writer:
         generation.clear_workspace()
         if replaces := published(self.url) is not None:
             files.flush(generation.url)
-        self.audience.restrict(self.url)
+        self.permissions.restrict(self.url)
         self.point_to(generation.name, generation.format_version)
         if replaces:
             files.flush(self.url, only=[arrays.METADATA])
@@ -291,19 +291,19 @@ class Writer:
 
 
 @contextmanager
-def writing(url: str, kind: str = RUN, audience: Audience = EVERYONE) -> Iterator[Writer]:
+def writing(url: str, kind: str = RUN, permissions: Permissions = EVERYONE) -> Iterator[Writer]:
     """Take the lease on an output. If it is still empty at the end, it is removed again.
 
-    What is written is for the `audience`, as far as that can read the run that it replaces.
+    What is written is for the `permissions`, as far as that can read the run that it replaces.
     """
     check_output(url, kind)
     if kind == RUN and files.is_local(url) and (replaced := published(url)) is not None:
-        audience &= audience_of([replaced.url], url)
+        permissions &= permissions_of([replaced.url], url)
     made = _missing_folders(url)
     try:
-        audience.make_folder(url)
+        permissions.make_folder(url)
         with Lease(url) as held:
-            writer = Writer(url, kind, held, audience)
+            writer = Writer(url, kind, held, permissions)
             if not _stored_root(url):
                 root = read_root(url) or {"current": None, "format_version": FORMAT_VERSION}
                 writer.point_to(root["current"], root["format_version"])
@@ -320,9 +320,11 @@ def writing(url: str, kind: str = RUN, audience: Audience = EVERYONE) -> Iterato
                 os.rmdir(folder)
 
 
-def copy_run(source: Generation, url: str, audience: Audience, *, overwrite: bool) -> Generation:
+def copy_run(
+    source: Generation, url: str, permissions: Permissions, *, overwrite: bool
+) -> Generation:
     """Publish a copy of a run's generation at `url`."""
-    with writing(url, RUN, audience) as writer:
+    with writing(url, RUN, permissions) as writer:
         if (current := published(url)) is not None and current.name == source.name:
             return current
         if current is not None and not overwrite:

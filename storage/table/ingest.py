@@ -6,7 +6,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, chain
 from typing import Any
@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.storage import files
-from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.numbers import without_missing
@@ -25,7 +24,7 @@ from swarmcluster.storage.readers.reader import Reader
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.workspace import StoreWorkspace
 from swarmcluster.storage.table import stored as table
-from swarmcluster.storage.table.layout import Layout
+from swarmcluster.storage.table.layout import Layout, LayoutRules
 from swarmcluster.storage.table.portion_tasks import Ingestion, Joining, Outcome, OutOfReach, Read
 from swarmcluster.storage.table.portions import Portion, divide
 from swarmcluster.storage.table.reading import SAMPLE_ROWS, FirstLook
@@ -72,9 +71,9 @@ class Probe:
     look: FirstLook
 
 
-def probe(inputs: Sequence[str], options: InputOptions, like: Layout | None = None) -> Probe:
+def probe(inputs: Sequence[str], rules: LayoutRules) -> Probe:
     """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
-    look = FirstLook(inputs, options, like)
+    look = FirstLook(inputs, rules)
     layout = look.layout(look.sample)
     writer = _writer("", look.sample, layout, SAMPLE_ROWS)
     try:
@@ -102,20 +101,19 @@ def _n_classes(layout: Layout, look: FirstLook) -> int:
 def ingest(
     inputs: Sequence[str],
     url: str,
-    options: InputOptions,
+    rules: LayoutRules,
     rows_per_block: Callable[[int], int] | int,
-    like: Layout | None = None,
     workers: Workers | None = None,
     look: FirstLook | None = None,
 ) -> Table:
-    """Read the input into a table at `url`, or finish that. `like` is a stored run's layout.
+    """Read the input into a table at `url`, or finish that.
 
     `rows_per_block` gives the most rows for a width, or is the exact number that another table has.
     Columns are judged by the first rows, which `look` may hold already. If later rows overturn
     that, by having finer numbers, by filling a column that began empty or by being far longer, the
     input is read again.
     """
-    look, workers = look or FirstLook(inputs, options, like), workers or Workers()
+    look, workers = look or FirstLook(inputs, rules), workers or Workers()
     portions, late, dtype, shortened = divide(look.readers), dict[str, pa.Array](), None, None
     while True:
         sample = look.sample | late
@@ -241,7 +239,7 @@ def _has_values(column: pa.Array) -> bool:
 
 
 def _encoded_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
-    width = layout.width
+    width = layout.width + sum(feature.form == "raw" for feature in layout.features)
     for name in layout.categories:
         count = len(pc.unique(values.to_classes(sample[name])[1])) if name in sample else 1
         check_levels(name, count, layout)
@@ -276,7 +274,7 @@ def _finish(
     said = said[:_MOST_NOTICES] + more * (len(said) > _MOST_NOTICES)
     hidden = partial(_without_excluded_keys, look.first.options.exclude)
     record = TableRecord(
-        layout=replace(layout, left_out=tally.left_out()).to_json(),
+        layout=look.rules.with_late_columns(layout, tally.late).to_json(),
         n_rows=tally.n_rows,
         block_rows=writer.block_rows,
         dtype=writer.dtype,

@@ -6,13 +6,12 @@ from contextlib import closing, suppress
 import pyarrow as pa
 
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.locations import open_readers
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.reader import Reader, spread
 from swarmcluster.storage.table import sizes
-from swarmcluster.storage.table.layout import Layout, choose_layout
+from swarmcluster.storage.table.layout import Layout, LayoutRules
 from swarmcluster.storage.table.writer import Part
 from swarmcluster.storage.wording import listed
 
@@ -88,8 +87,9 @@ def _spelt_out(batch: pa.Table) -> pa.Table:
 class FirstLook:
     """The input's files, and its first rows as a `sample` of each column."""
 
-    def __init__(self, inputs: Sequence[str], options: InputOptions, like: Layout | None) -> None:
-        self._options, self._like = options, like
+    def __init__(self, inputs: Sequence[str], rules: LayoutRules) -> None:
+        self.rules = rules
+        options, like = rules.options, rules.like
         if like and (like.basis or like.sparse):  # of several matrices, the one that was fitted
             options = options.model_copy(update={"columns": [f.name for f in like.features]})
         text = like.text if like and like.by_words else None
@@ -117,7 +117,7 @@ class FirstLook:
     def layout(self, sample: dict[str, pa.Array]) -> Layout:
         """The columns' roles, given this or a fuller sample."""
         excluded = dict.fromkeys(name for reader in self.readers for name in reader.excluded)
-        return choose_layout(sample, [*excluded], self.first, self._options, self._like)
+        return self.rules.layout(sample, [*excluded], self.first.schema)
 
     def fitting_rows(self, layout: Layout) -> int:
         """The rows of a block, as far as the load of these first ones bounds them."""

@@ -137,6 +137,10 @@ class Table:
         """A categorical column as int32 (n, 1) indices into its `levels`; −1 if missing."""
         return self._coded(name, None)
 
+    def raw(self, name: str) -> list[BlockReader]:
+        """A feature of the form "raw", as Arrow arrays of the values that were read."""
+        return [partial(_arrow_column, self._pack(OTHER, block), name) for block in self._blocks]
+
     def source_of(self, positions: Any) -> Array:
         """For each row position, the index of its file in `sources`."""
         return np.asarray(np.searchsorted(self._source_bounds[1:], positions, side="right"))
@@ -201,11 +205,11 @@ class Table:
             made[self.id_name] = pa.array(self.ids[start : start + self.block_rows], pa.string())
         if self.features and not self.sparse and names & {f.name for f in self.layout.features}:
             x, at = self.features[block](), 0
-            for name, kind, width in self.layout.features:
+            for name, form, width in self.layout.features:
                 if name in names and width:
                     as_nan = name not in self._record["parsed"]
                     field = self.schema.field(name)
-                    made[name] = _column(x[:, at : at + width], kind, field, as_nan)
+                    made[name] = _column(x[:, at : at + width], form, field, as_nan)
                 at += width
         return made
 
@@ -236,6 +240,10 @@ def _unpack(pack: StoredArray) -> dict[str, pa.Array]:
     return dict(zip(batch.schema.names, batch.columns, strict=True))
 
 
+def _arrow_column(pack: StoredArray, name: str) -> pa.Array:
+    return _unpack(pack)[name]
+
+
 def _strings(pack: StoredArray, name: str) -> Array:
     text = values.as_text(_unpack(pack)[name]).fill_null("")
     return text.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
@@ -262,8 +270,8 @@ def _places_in(levels: StoredArray, classes: pa.Array) -> Array:
     return places
 
 
-def _column(x: Array, kind: str, field: pa.Field, as_nan: bool) -> pa.Array:
+def _column(x: Array, form: str, field: pa.Field, as_nan: bool) -> pa.Array:
     """Columns of the features as the input had them: NaN is null, unless the input held floats."""
     members = field.type.value_type if values.is_list(field.type) else field.type
     flat = pa.array(x.ravel(), from_pandas=not (as_nan and pa.types.is_floating(members)))
-    return flat if kind == "number" else pa.FixedSizeListArray.from_arrays(flat, x.shape[1])
+    return flat if form == "number" else pa.FixedSizeListArray.from_arrays(flat, x.shape[1])

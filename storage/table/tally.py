@@ -8,7 +8,7 @@ import pyarrow as pa
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.store.arrays import Array
-from swarmcluster.storage.table import column_kinds, reading, sizes
+from swarmcluster.storage.table import reading, sizes
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import PACKS
 from swarmcluster.storage.table.writer import Written, as_bytes
@@ -86,14 +86,6 @@ class Tally:
     def filled_late(self) -> dict[str, pa.Array]:
         """Samples of the columns that the first rows lacked, but that most rows have."""
         return {n: one for n, one in self.late.items() if 2 * self.n_late[n] >= self.n_rows}
-
-    def left_out(self) -> dict[str, str]:
-        """The layout's reasons, with what was learnt about columns that began empty."""
-        reasons = dict(self.layout.left_out)
-        for name, column in sorted(self.late.items()):
-            if reasons.get(name, column_kinds.EMPTY) == column_kinds.EMPTY:
-                reasons[name] = column_kinds.kind_of(name, column).reason or "mostly empty"
-        return reasons
 
     def to_nested(self) -> dict[str, Any]:
         """All of it as a value that a checkpoint can hold."""

@@ -109,11 +109,11 @@ class BlockWriter:
             _weights(part, columns, layout.weight)
         if layout.width and not layout.sparse:
             x, at = self._dense(part, columns), 0
-            for name, kind, width in layout.features if part.reader.numbers_are_text else []:
+            for name, form, width in layout.features if part.reader.numbers_are_text else []:
                 if width:
                     flat = pa.array(x[:, at : (at := at + width)].ravel(), pa.float64())
                     columns[name] = (
-                        flat if kind == "number" else pa.FixedSizeListArray.from_arrays(flat, width)
+                        flat if form == "number" else pa.FixedSizeListArray.from_arrays(flat, width)
                     )
         return pa.table(columns)
 
@@ -178,26 +178,26 @@ class BlockWriter:
         Those not `needed` become empty arrays, since only their type is recorded.
         """
         at, number, vector = 0, pa.array([], pa.float64()), pa.array([], pa.list_(pa.float64()))
-        for name, kind, width in self.layout.features:
+        for name, form, width in self.layout.features:
             if width and name in needed:
-                rows = x[:, at] if kind == "number" else list(x[:, at : at + width])
+                rows = x[:, at] if form == "number" else list(x[:, at : at + width])
                 columns[name] = pa.array(rows, from_pandas=True)
             elif width:
-                columns[name] = number if kind == "number" else vector
+                columns[name] = number if form == "number" else vector
             at += width
 
     def _dense(self, part: Part, columns: dict[str, pa.Array]) -> Array:
         n, features = len(part.rows), [f for f in self.layout.features if f.width]
         made: list[Array] = []  # (n, some columns) each
         group: list[str] = []
-        for place, (name, kind, width) in enumerate(features):
-            if kind == "vector":
+        for place, (name, form, width) in enumerate(features):
+            if form == "vector":
                 with _locating_faults(part, [name]):
                     made.append(values.to_vectors(columns[name], width))
                 continue
             group.append(name)
             after = features[place + 1] if place + 1 < len(features) else None
-            joins = after and after.kind == kind and columns[after.name].type == columns[name].type
+            joins = after and after.form == form and columns[after.name].type == columns[name].type
             if not joins or len(group) * n >= _GROUP_CELLS:
                 made.append(_numbers(part, columns, group).reshape(-1, n).T)
                 group = []

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from swarmcluster.clustering.metrics.many_clusters import shown_clusters
-from swarmcluster.flows.describe.column_names import words
+from swarmcluster.flows.columns.names import words
 from swarmcluster.flows.results.measures import Measures
 from swarmcluster.flows.results.report.colours import NOT_SHOWN, colours
 from swarmcluster.flows.results.stored_run import StoredRun

@@ -45,7 +45,7 @@ def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
         largest=LARGEST_SHOWN,
         smallest=SMALLEST_SHOWN,
     )
-    with replacing(url, run.audience(url)) as stream:
+    with replacing(url, run.permissions(url)) as stream:
         stream.write(page.encode())
 
 

@@ -5,7 +5,7 @@ import warnings
 
 from swarmcluster.cli.commands import app
 from swarmcluster.cli.terminal import checked_output
-from swarmcluster.flows.resources.allocator import OBJECTS_BETWEEN_COLLECTIONS
+from swarmcluster.flows.runtime.allocator import OBJECTS_BETWEEN_COLLECTIONS
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import typer
 
 from swarmcluster.cli import options as flags
 from swarmcluster.cli.terminal import terminal
-from swarmcluster.flows.resources.notices import log, printable
+from swarmcluster.flows.runtime.notices import log, printable
 from swarmcluster.storage.errors import InputError
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ def run(
     describe: flags.Describe = None,
     text: flags.Text = None,
     embed: flags.Embed = None,
+    prompt: flags.Prompt = None,
     weight: flags.Weight = None,
     truth: flags.Truth = None,
     impute: flags.Impute = None,
@@ -155,7 +156,7 @@ def edit(
     """Merge, then split, then name a run's clusters, as a new run."""
     settings = _given({key: one for key, one in locals().items() if key in _OF_ANY_JOB})
     with terminal():
-        from swarmcluster.flows.edit_request import Request
+        from swarmcluster.flows.edits.request import Request
         from swarmcluster.flows.pipeline import run_plan
         from swarmcluster.flows.plan import plan_edit
         from swarmcluster.flows.run import Run
@@ -193,7 +194,7 @@ def export(
 ) -> None:
     """Write each row's cluster, in input order."""
     with terminal():
-        from swarmcluster.flows.results import export as exporting
+        from swarmcluster.flows import export as exporting
         from swarmcluster.flows.run import open_run
 
         if profiles and (columns or long):
@@ -234,7 +235,7 @@ def serve(
     """Run jobs on their schedules through Prefect, until interrupted."""
     with terminal():
         from swarmcluster.flows.job import Job
-        from swarmcluster.flows.scheduled.serve import serve_jobs
+        from swarmcluster.flows.serve import serve_jobs
 
         serve_jobs([Job.from_file(path) for path in job_files])
 
@@ -285,7 +286,7 @@ def _run_directly_or_as_flow(job: "Job") -> "Run":
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if api_url() is None:
         return run_job(job)
-    from swarmcluster.flows.scheduled.serve import run_as_flow
+    from swarmcluster.flows.serve import run_as_flow
 
     return open_run(run_as_flow(job))
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from sklearn.datasets import load_digits
 
 from swarmcluster.flows.job import Job
-from swarmcluster.storage.audience import TEMPORARY
 from swarmcluster.storage.files import absolute
+from swarmcluster.storage.permissions import TEMPORARY
 from swarmcluster.storage.store import runs
 
 _NAME = "demo-digits.csv"

@@ -14,7 +14,7 @@ import typer
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.progress import Progress, watched_by
-from swarmcluster.flows.resources.notices import log, printable
+from swarmcluster.flows.runtime.notices import log, printable
 from swarmcluster.storage.errors import InputError, StoreError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130

@@ -1,0 +1,1 @@
+"""The kinds of column, one a file, and how they are inferred."""

@@ -1,1 +1,0 @@
-"""The stages that make or reuse a model, and label the rows with it."""

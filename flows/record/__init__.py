@@ -1,0 +1,1 @@
+"""What a run stores: its parts, and the table of per-row outputs."""

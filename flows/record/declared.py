@@ -1,0 +1,341 @@
+"""All that a run stores beside its table and its rows' outputs: format version 2.
+
+A change here, or to a method's `Model`, changes the format. It then needs a step in
+`storage/store/migrations.py`.
+"""
+
+from __future__ import annotations
+
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    NotRequired,
+    TypedDict,
+    final,
+)
+
+from swarmcluster.flows.embedder.declared import Embedder
+from swarmcluster.flows.record.origin import Origin
+from swarmcluster.storage.store.arrays import Array
+
+if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
+    from swarmcluster.clustering.core.workspace import Piece
+    from swarmcluster.clustering.preprocessing.pca import Components
+    from swarmcluster.clustering.preprocessing.sparse import Reduction
+    from swarmcluster.clustering.text.embedding import Embedding
+    from swarmcluster.clustering.text.tfidf import Vocabulary
+
+Kind = Literal["fit", "predict", "recut", "edit"]
+Finding = Literal["groups", "cuts", "topics"]
+
+PREVIOUS_CLUSTER = "previous_cluster"
+"""The output that holds each ID's cluster in the previous run."""
+
+
+class Record(TypedDict):
+    """How a run was made. It is the generation's own attributes."""
+
+    key: str  # a hash of all that the result depends on
+    kind: Kind
+    fitted_rows: bool  # whether its rows are the ones that its model was fitted to
+    settings: dict[str, Any]  # a `Job`'s
+    fingerprint: str  # of the input
+    versions: dict[str, str]
+    created: str
+    stages: dict[str, float]  # the seconds of each finished stage
+    origin: NotRequired[Origin]  # in a prediction; those of version 1 hold their model instead
+
+
+class Transform(TypedDict):
+    """From a table to the rows that the model knows. A step that is not taken is None."""
+
+    layout: dict[str, Any]  # the columns that it needs: a `Layout` as JSON
+    levels: list[list[str]]  # of each categorical column
+    # The arrays from here to `spread` have a value for each encoded column.
+    fill: Array | None  # rows to take missing values from; a row with gaps takes the nearest
+    most_gaps: float  # a row that lacks a larger share of its features is set aside
+    function: str
+    cofactors: Array  # or one for all. The function is of x / cofactor, and 0 spares a column
+    fences: Array | None  # as `pull_in` takes them
+    scaling: str
+    weights: dict[str, float]  # of the columns that are no measurements; they are part of `spread`
+    centre: Array | None
+    spread: Array | None
+    places: list[list[str]]  # each latitude and longitude
+    place_scales: list[float]
+    components: Components | None
+    reduction: Reduction | None  # of wide sparse rows
+    embedding: Embedding | None  # of text
+    encoder: Embedder | None  # of text, under `--embed`; there is then no `embedding`
+    vocabulary: Vocabulary | None  # of text that is not clustered, but gives keywords
+    metric: str
+    offset: Array
+    usual: Array | None  # (2, encoded columns): the range that held nearly all of the fit's values
+
+
+class PreparationSummary(TypedDict):
+    columns: list[str]
+    left_out: dict[str, str]  # with the reason for each
+    scaling: str
+    steps: list[str]
+
+
+class Preparation(TypedDict):
+    """What the transform did to this run's table, in words."""
+
+    summary: PreparationSummary
+    notices: list[str]
+    kept: bool  # whether the transform is the previous run's
+
+
+class Shapes(TypedDict):
+    """Some clusters' numbers, means, root mean square radii and counts of rows."""
+
+    numbers: Array
+    centres: Array
+    spreads: Array
+    sizes: Array
+
+
+class Choice(TypedDict):
+    """The method that is fitted, and why."""
+
+    method: str
+    k: int | tuple[int, int] | None  # as the estimator gets it
+    parameters: dict[str, Any]  # those that `auto` set; the job's own come on top
+    finding: Finding | None  # what `auto` took the clusters to be
+    reason: str  # empty if the user chose
+    # The previous run's unedited clusters that have not changed, as they were when they last did.
+    settled: Shapes | None
+
+
+class StoredModel(TypedDict):
+    """An estimator. All its parameters are kept, so that a later default cannot change it."""
+
+    parameters: dict[str, Any]
+    fields: dict[str, Any]  # those that the method's `Model` declares
+
+
+@final
+class Merge(TypedDict):
+    merged: list[int]  # rising; all get the first number
+
+
+@final
+class Split(TypedDict):
+    cluster: int
+    method: str
+    model: StoredModel  # fitted to the cluster's prepared rows
+    numbers: Array  # for each of its labels
+
+
+class Edits(TypedDict):
+    """What turns the model's clusters into the run's."""
+
+    unedited: Shapes  # by the model's labels
+    steps: list[Merge | Split]
+
+
+class Space(TypedDict):
+    """The part of a `Transform` that is needed to show results."""
+
+    metric: str
+    places: list[list[str]]
+    offset: Array
+
+
+class Digest(TypedDict):
+    """What results need of the transform, the model and the edits. It tells of no row."""
+
+    space: Space
+    numbers: Array  # for each of the model's labels
+    edits: list[dict[str, list[int]]]  # the numbers that each step went `from` and `to`
+
+
+class FitCost(TypedDict):
+    """The `Cost` of the fit. Applying the model needs no more."""
+
+    task: int
+    driver: int
+    disk: int
+
+
+class Numbering(TypedDict):
+    """How labels appear in the run. They are the model's, or what any `edits` make of them."""
+
+    numbers: Array  # the stable number for each label
+    next_number: int  # the first that neither this run nor an earlier one has used
+    names: dict[str, str]  # by cluster number, those that the user has given
+    far_distance: float  # a new row further than this from the model is marked `far`
+    notices: list[str]
+
+
+class Metrics(TypedDict):
+    """JSON. A figure is None where it is undefined, and absent if it needs `--truth`."""
+
+    n_rows: int
+    n_clusters: int
+    noise: int
+    set_aside: int
+    sizes: dict[str, int]  # by cluster number
+    method: dict[str, Any]  # the estimator's `scores()`
+    silhouette: float | None
+    davies_bouldin: float | None
+    dunn: float | None
+    spread: float | None
+    f_measure: NotRequired[float]
+    ari: NotRequired[float]
+    nmi: NotRequired[float]
+    bcubed_precision: NotRequired[float]
+    bcubed_recall: NotRequired[float]
+    bcubed_f: NotRequired[float]
+
+
+class Profiles(TypedDict):
+    """Each cluster in the input's units. Arrays are (clusters, columns)."""
+
+    columns: list[str]
+    features: list[tuple[str, str, int]]  # each input column's name, kind and count of `columns`
+    means: Array
+    sds: Array
+    medians: Array | None
+
+
+class Described(Profiles):
+    """Likewise, the columns that were not clustered. Gaps are left out, and nothing is sampled."""
+
+    known: Array  # (clusters, features): the weight of the rows that have a value
+
+
+class Amounts(TypedDict):
+    """Each cluster's share of the columns that add up, such as spend. Noise has the rest."""
+
+    columns: list[str]
+    shares: Array  # (clusters, columns)
+    weight_shares: Array  # its share of the rows, by weight
+
+
+class CommonestClasses(TypedDict):
+    """For each cluster, the class of `--truth` that it has most of."""
+
+    names: list[str]
+    shares: Array
+
+
+class MapSample(TypedDict):
+    """The rows that the report's map shows."""
+
+    points: Array
+    labels: Array
+    plain: bool  # whether the points are the user's own one or two columns; a longitude is first
+
+
+class Scores(TypedDict):
+    """Arrays are indexed by the model's labels."""
+
+    metrics: Metrics
+    numbers: Array
+    sizes: Array
+    weights: Array | None
+    members: Array | None  # rows that belong to a cluster at all, where clusters overlap
+    centres: Array
+    spreads: Array
+    silhouettes: Array
+    nearest: Array  # the cluster with the nearest centre
+    typical: Array  # (clusters, 3) positions in the table, padded with −1
+    profiles: Profiles | None
+    described: Described | None
+    amounts: Amounts | None
+    files: Array | None  # (clusters + 1, files) counts of rows; the last are of noise
+    classes: CommonestClasses | None
+    map: MapSample
+
+
+class TypicalDocument(TypedDict):
+    row: int
+    id: str
+    text: str
+
+
+class Topic(TypedDict):
+    cluster: int
+    size: int
+    members: int
+    keywords: list[str]
+    typical: list[TypicalDocument]
+    parents: list[int]  # places in the tree
+
+
+class BroaderTopic(TypedDict):
+    node: int  # its place in the tree
+    children: list[dict[str, int]]  # each is {"cluster": number} or {"node": place}
+    clusters: list[int]
+    similarity: float
+    size: int
+    keywords: list[str]
+    parents: list[int]
+
+
+class Topics(TypedDict):
+    """JSON, by cluster number."""
+
+    topics: list[Topic]
+    tree: list[BroaderTopic]  # bottom-up
+
+
+class Drift(TypedDict):
+    cluster: int
+    shift: float  # of its mean, as a share of its previous radius
+
+
+Transition = TypedDict("Transition", {"from": int, "to": int, "count": int})
+
+
+class IdChanges(TypedDict):
+    shared: int
+    moved: int
+    added: int
+    dropped: int
+    moves: list[Transition]  # the largest
+
+
+class Changes(TypedDict):
+    """JSON, by cluster number: the differences from the previous run."""
+
+    previous: str
+    appeared: list[int]
+    vanished: list[int]
+    drifted: list[Drift]
+    ids: IdChanges | None
+    notices: list[str]
+
+
+# What stages leave for later stages. It is deleted when the run is published.
+
+
+class PreparedBlocks(TypedDict):
+    """A transform's result, for each block of a table."""
+
+    x: list[Piece | None] | None  # None as a whole if the table's own features will do
+    set_aside: list[Piece | None]  # positions within the block
+    filled: list[Piece | None]  # likewise
+
+
+class PreviousLabels(TypedDict):
+    """This run's rows as the previous run prepares and labels them."""
+
+    table: str  # its path within the generation
+    prepared: PreparedBlocks
+    labels: list[Piece]  # of its model, without edits; −1 for a far row
+    parts: list[
+        list[Piece] | None
+    ]  # for each of its edits that is a split: as `Editing.apply` gives
+
+
+class SharedIds(TypedDict):
+    """The join of two runs by ID."""
+
+    pairs: Any  # `count_pairs` of the two models' labels
+    dropped: int
+    added: int

@@ -1,0 +1,1 @@
+"""The stages that verbs are made of, one a file."""

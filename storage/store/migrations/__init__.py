@@ -1,0 +1,1 @@
+"""Bring what an earlier format version stored into the current format."""

@@ -1,0 +1,180 @@
+"""Bring what an earlier format version stored into the current format, as it is read.
+
+The values here are facts about released versions. They must not follow later defaults.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.storage.store.migrations.embedder_of_version_2 import embedder_from_2
+from swarmcluster.storage.store.migrations.korean_of_version_1 import ignored_pattern
+
+FORMAT_VERSION = 3
+ADDED_IN = {"choice": 2, "edits": 2, "stability": 2}
+"""The version that first stored a part. For an earlier run, the part is migrated from None."""
+
+_RENAMED_STAGES = {"recall": "previous", "borrow": "reuse"}
+# The function words of version 1 that look like the plural of a word that it kept.
+_NOT_PLURALS_IN_VERSION_1 = {"always", "does", "this", "thus", "themselves"}
+# Version 1 stored only the parameters that the user had set. The others had these values.
+_DEFAULTS_OF_VERSION_1: dict[str, dict[str, Any]] = {
+    "ant": {
+        "variant": "flow",
+        "noise": False,
+        "min_cluster_size": None,
+        "n_neighbors": None,
+        "max_nodes": 12_000_000,
+        "alpha": 1.0,
+        "beta": 1.0,
+    },
+    "bee": {
+        "variant": "colony",
+        "init": None,
+        "max_iter": 100,
+        "tol": 1e-4,
+        "n_shards": 2,
+        "patience": None,
+        "keep_rare": True,
+    },
+    "fuzzy": {
+        "m": "auto",
+        "refine": "whitened",
+        "threshold": 0.75,
+        "max_memberships": 8,
+        "init": None,
+        "max_iter": 300,
+        "tol": None,
+    },
+    "som": {"variant": "batch", "cut": None, "n_nodes": None, "max_iter": 30},
+    "overlap": {
+        "variant": "micro",
+        "linkage": "exclusive",
+        "overlap": 0.1,
+        "max_memberships": 2,
+        "threshold": 0.95,
+        "n_components": 100,
+        "osam_slope": 0.1713,
+        "osam_intercept": 7.1809,
+        "refit_osam": False,
+    },
+}
+
+
+def version_of_finished(record: dict[str, Any]) -> int:
+    """The format of a finished generation, for when the root no longer says."""
+    if "choose" not in record["stages"]:
+        return 1
+    return 2 if record["versions"]["swarmcluster"].startswith("0.2.") else FORMAT_VERSION
+
+
+def migrate_record(record: dict[str, Any], version: int) -> dict[str, Any]:
+    """A generation's record in the current format."""
+    if version < 2:
+        record["stages"] = {_RENAMED_STAGES.get(k, k): v for k, v in record["stages"].items()}
+    return record
+
+
+def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], version: int) -> Any:
+    """A part in the current format. `record` reads the record of its generation."""
+    if version < 2:
+        match name:
+            case "model":
+                value = _model_from_1(value, record()["settings"])
+            case "cost":
+                value = dict(zip(("task", "driver", "disk"), map(int, value), strict=True))
+            case "numbering":
+                value["far_distance"], value["names"] = value.pop("reach"), {}
+            case "choice":
+                given = {name: record()["settings"][name] for name in ("method", "k")}
+                value = given | {"parameters": {}, "finding": None, "reason": "", "settled": None}
+            case "scores":
+                value |= {"described": None, "amounts": None, "files": None}
+            case "preparation":
+                value["kept"] = False
+            case "transform":
+                value = _transform_from_1(value)
+                for holder in (value, value["embedding"] or {}):
+                    if holder.get("vocabulary") is not None:
+                        holder["vocabulary"] = _vocabulary_from_1(holder["vocabulary"])
+    if version < 3 and name == "model":
+        _fields_from_2(value["fields"])
+    if version < 3 and name == "transform" and value["encoder"] is not None:
+        value["encoder"] = embedder_from_2(value["encoder"])
+    return value
+
+
+def _fields_from_2(fields: dict[str, Any]) -> None:
+    """Version 2 measured every centre and candidate, and had one level above micro-clusters."""
+    if "lloyd_curve_" in fields:
+        fields["shortcut_"] = None
+    if "graph_" in fields:
+        margin = fields["graph_"].pop("search_margin")
+        margin = np.inf if margin is None else margin
+        fields["graph_"]["query_effort"] = {"margin": margin, "screened": False}
+    if (micro := fields.get("micro_")) is not None:
+        level = {"points": micro["regions"], "starts": micro["starts"]}
+        lookup: dict[str, Any] = {"levels": [level], "parts": [micro["centres"]]}
+        lookup |= {"probes": 4, "reach": np.inf, "doubtful": np.inf}
+        fields["micro_"] = {
+            "lookup": lookup,
+            "weights": [micro["weights"]],
+            "voters": micro["voters"],
+            "wide_borders": False,
+        }
+
+
+def _transform_from_1(transform: dict[str, Any]) -> dict[str, Any]:
+    fill, cofactor = transform["fill"], transform.pop("cofactor")
+    return transform | {
+        "fill": None if fill is None else fill[None],
+        "most_gaps": float(fill is not None),
+        "cofactors": np.array([cofactor if transform["function"] == "arcsinh" else 1.0]),
+        "fences": None,
+        "weights": {},
+        "places": [],
+        "place_scales": [],
+        "usual": None,
+        "encoder": None,
+    }
+
+
+def _vocabulary_from_1(vocabulary: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 took an unknown word in -s for the plural of a known one. Those are now listed.
+
+    It needs no stop list, since the function words that it dropped are not among its terms.
+    """
+    columns = dict(zip(vocabulary["terms"], vocabulary["columns"].tolist(), strict=True))
+    for term, column in list(columns.items()):
+        if len(term) > 2 and term[-1] != "s" and f"{term}s" not in _NOT_PLURALS_IN_VERSION_1:
+            columns.setdefault(f"{term}s", column)
+    return {
+        "terms": list(columns),
+        "columns": np.array(list(columns.values()), np.int32),
+        "weights": vocabulary["weights"],
+        "languages": [{"code": "en", "function_words": []}],
+        "opening_weight": 1.0,
+        "ignored": ignored_pattern() if any("가" <= term[0] <= "힣" for term in columns) else None,
+    }
+
+
+def _model_from_1(fields: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    method = settings["method"]
+    parameters = _DEFAULTS_OF_VERSION_1[method] | settings["set"]
+    parameters |= {
+        "n_clusters": settings["k"],
+        "metric": settings["metric"],
+        "random_state": settings["seed"],
+    }
+    if method == "ant":
+        fields["repaired_"] = None
+        fields["graph_"]["search_margin"] = fields["graph_"].pop("reach")
+        fields["cut_"]["level_shares"] = fields["cut_"].pop("tree")["level_shares"]
+        fields["nodes_"]["outer_dimension"] = 0.0  # so that finer trees are shaved, as its own was
+        if fields["micro_"] is not None:
+            fields["micro_"]["voters"] = 1
+    if method == "overlap":
+        fields["least_share_"] = fields.pop("bar_")
+        parameters["from_words"] = False  # its texts were treated as any other rows
+    return {"parameters": parameters, "fields": fields}

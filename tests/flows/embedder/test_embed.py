@@ -1,0 +1,163 @@
+"""`--embed` from the command line: what is embedded when, and by which model."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny_encoder as tiny
+from declared import departures_of_run
+from sklearn.metrics import adjusted_rand_score
+
+from swarmcluster import open_run
+from swarmcluster.flows.embedder import vectors
+from swarmcluster.flows.stages import embed
+
+FIT = "run texts.csv --text text --embed model"
+
+
+@pytest.fixture
+def frame():
+    """The rows of texts.csv, whose first two are empty, beside a model."""
+    tiny.write_model("model")
+    texts, topics = tiny.short_texts(300)
+    frame = pd.DataFrame({"text": ["", " ", *texts[2:]], "topic": topics})
+    frame.to_csv("texts.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """Every text that the model is given, in chunks of 64."""
+    texts, encode = [], embed.encode
+    monkeypatch.setattr(vectors, "_CHUNK_ROWS", 64)
+    monkeypatch.setattr(
+        embed, "encode", lambda some, model: texts.extend(some) or encode(some, model)
+    )
+    return texts
+
+
+def test_documents_are_clustered_as_vectors_and_described_by_their_words(command, frame):
+    printed = command(f"{FIT} -o run.zarr --json").stdout
+    run = open_run("run.zarr")
+    assert (run.method, run.estimator.metric) == ("ant", "cosine")
+    assert run.labels[:2].tolist() == [-2, -2]
+    assert adjusted_rand_score(frame.topic[2:], run.labels[2:]) == 1
+    for topic in run.topics["topics"]:
+        words = tiny.TOPICS[frame.topic[topic["typical"][0]["row"]]]
+        assert topic["keywords"][0].split()[0] in words
+    assert not any("--embed" in notice for notice in run.notices)
+    assert departures_of_run(Path("run.zarr").resolve()) == []
+    assert "embedded by" in printed
+
+
+def test_no_document_is_embedded_twice(command, frame, embedded, monkeypatch):
+    command(f"{FIT} -o run.zarr --components 4 --method bee -k 3")
+    assert len(embedded) == len(frame)
+    embedded.clear()
+    new = [f"{text} goal goal goal goal goal goal goal" for text in tiny.short_texts(5, 1)[0]]
+    pd.DataFrame({"text": [*frame.text[:1:-1], *new]}).to_csv("texts.csv", index=False)
+    command(f"{FIT} -o next.zarr --components 4 --previous run.zarr")
+    assert embedded == new
+    np.testing.assert_array_equal(
+        open_run("next.zarr").labels[:-5], open_run("run.zarr").labels[:1:-1]
+    )
+
+    shutil.rmtree("model")
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    command("recut run.zarr -k 2 -o two.zarr")
+    command("edit run.zarr -o four.zarr --split 0=2")
+    assert [open_run(f"{name}.zarr").labels.max() for name in ("two", "four")] == [1, 3]
+
+
+def test_an_interrupted_run_keeps_its_chunks_and_ends_as_on_any_workers(
+    command, frame, embedded, monkeypatch
+):
+    counting = embed.encode
+
+    def fail_in_the_third(texts, encoder):
+        if len(embedded) > 64:
+            raise RuntimeError("interrupted")
+        return counting(texts, encoder)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(embed, "encode", fail_in_the_third)
+        with pytest.raises(RuntimeError, match="interrupted"):
+            command(f"{FIT} -o run.zarr --method bee -k 3 --workers 1")
+    command(f"{FIT} -o run.zarr --method bee -k 3 --workers 1")
+    assert len(embedded) == len(frame)
+    command(f"{FIT} -o whole.zarr --method bee -k 3 --workers 3")
+    resumed, whole = (vectors.open_vectors(open_run(f"{n}.zarr").table) for n in ("run", "whole"))
+    np.testing.assert_array_equal(resumed[:], whole[:])
+
+
+def test_predict_uses_the_same_model_or_refuses(command, frame, disk, monkeypatch):
+    Path("letters").mkdir()
+    for row, text in enumerate(frame.text[2:42]):
+        Path(f"letters/{row:02}.txt").write_text(text)
+    command("run letters --embed model -o run.zarr --method bee -k 3")
+    with monkeypatch.context() as patch:
+        patch.chdir("letters")
+        command("predict ../run.zarr ../texts.csv -o ../new.zarr")
+    np.testing.assert_array_equal(open_run("new.zarr").labels[2:42], open_run("run.zarr").labels)
+    tiny.write_model("model", seed=1)
+    before = disk()
+    assert "has changed" in command("predict run.zarr texts.csv -o other.zarr", 2).output
+    assert disk() == before
+
+
+def test_a_previous_run_of_another_model_is_matched_by_ids(command, frame, embedded):
+    frame.rename_axis("id").to_csv("named.csv")
+    tiny.write_model("other", graph=True)
+    fit = "run named.csv --id id --text text -k 3"
+    command(f"{fit} -o words.zarr")
+    command(f"{fit} -o first.zarr --embed model --previous words.zarr")
+    command(f"{fit} -o second.zarr --embed other --previous first.zarr")
+    words, first, second = (open_run(f"{name}.zarr") for name in ("words", "first", "second"))
+    assert (words.method, first.method, len(embedded)) == ("overlap", "ant", 2 * len(frame))
+    assert words.labels.tolist() == first.labels.tolist() == second.labels.tolist()
+    assert sum("add --embed" in notice for notice in words.notices) == 1
+    refused = command(f"{FIT} -o third.zarr --previous second.zarr", 2)
+    assert "another model" in refused.output
+    assert len(embedded) == 2 * len(frame)
+
+
+@pytest.mark.parametrize("dry", ["", "--dry-run"])
+def test_what_cannot_be_embedded_is_refused_before_anything_is_written(
+    command, frame, disk, monkeypatch, dry
+):
+    before = disk()
+    for line, cause in {
+        "run texts.csv --embed model": "--text",
+        f"{FIT} --columns topic": "Leave one out",
+        f"{FIT} --components 17": "only 16 values",
+        f"{FIT} --scale standard": "as they are",
+        "run texts.csv --text text --embed ./no/such/folder": "neither a folder",
+    }.items():
+        assert cause in command(f"{line} -o run.zarr {dry}", 2).output
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    assert ".[embed]" in command(f"{FIT} -o run.zarr {dry}", 2).output
+    assert disk() == before
+
+
+def test_the_budget_counts_the_model_where_it_is_loaded(command, frame):
+    def stages(scheduler):
+        line = f"{FIT} -o run.zarr --dry-run --json --workers 1 --scheduler {scheduler}"
+        return json.loads(command(line).stdout)["stages"]["score"]
+
+    small = stages("threads"), stages("processes")
+    with open("model/model.safetensors", "ab") as weights:
+        weights.write(bytes(2**20))
+    assert stages("threads")["driver_memory"] >= small[0]["driver_memory"] + 2**20
+    assert stages("processes")["worker_memory"] >= small[1]["worker_memory"] + 2**20
+
+
+def test_planning_imports_none_of_the_models_libraries():
+    modules = "swarmcluster.flows.plan, swarmcluster.flows.embedder.encode"
+    code = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"huggingface_hub", "onnxruntime", "safetensors", "tokenizers"} & set(loaded)

@@ -1,0 +1,137 @@
+"""Runs the code blocks of docs/walkthroughs.md, and checks what a user would pass on."""
+
+import io
+import re
+import shlex
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import pandas as pd
+import pytest
+from cytometer import write_fcs
+from samples import same_partition
+from typer.testing import CliRunner
+
+from swarmcluster import open_run
+from swarmcluster.cli.commands import app
+
+PAGE = (Path(__file__).parents[3] / "docs/walkthroughs.md").read_text(encoding="utf-8")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
+
+
+def blocks(heading):
+    section = PAGE.partition(f"\n## {heading}")[2].partition("\n## ")[0]
+    return re.findall(r"```(\w+)\n(.*?)```", section, re.S)
+
+
+def follow(steps):
+    for language, code in steps:
+        if language == "toml":
+            Path("segments.toml").write_text(code)
+        elif language == "python":
+            exec(code, {})
+        else:
+            for program, *arguments in map(shlex.split, code.splitlines()):
+                result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+                assert (program, result.exit_code) == ("swarmcluster", 0), result.output
+
+
+@pytest.fixture
+def s3(monkeypatch, caplog):
+    from moto.server import ThreadedMotoServer
+
+    caplog.set_level("ERROR", "werkzeug")
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": endpoint})
+    yield fsspec.filesystem("s3")
+    fsspec.get_filesystem_class("s3").clear_instance_cache()
+    server.stop()
+
+
+def upload(s3, frame):
+    for shop, part in frame.groupby(frame.index % 2):
+        part.to_parquet(buffer := io.BytesIO(), index=False)
+        s3.pipe_file(f"shop/customers/shop={shop}/part-0.parquet", buffer.getvalue())
+
+
+def test_customer_segments(s3, customers):
+    frame, steps = customers(400), blocks("Customer segments")
+    frame.loc[[8, 12], "orders"] = None
+    s3.mkdir("shop")
+    upload(s3, frame)
+    follow(steps[:2])
+    first = open_run("s3://shop/segments")
+    was = pd.Series(first.labels, first.ids)
+
+    frame = pd.concat([frame, customers(420)[400:]])
+    frame.loc[0, ["age", "orders", "spend", "kind"]] = [40, 60, 2400, "family"]
+    upload(s3, frame)
+    follow(steps[2:])
+    now = pd.read_parquet("segments.parquet").set_index("customer_id")["cluster"]
+    assert same_partition(now[frame["customer_id"]], frame["kind"])
+    assert was.index[was != now[was.index]].tolist() == ["000000"]
+    assert pd.read_parquet("moved.parquet")["customer_id"].tolist() == ["000000"]
+    spend = sorted(pd.read_csv("profiles.csv")["spend mean"])
+    assert spend == pytest.approx(sorted(frame.groupby("kind")["spend"].mean()))
+    assert "of 400 IDs moved" in Path("segments.html").read_text(encoding="utf-8")
+
+
+def test_topics(stories):
+    frame = stories(240).drop(columns="topics")
+    frame.loc[120:179, "text"] = frame["text"][:60].to_numpy()
+    frame.to_json("stories.jsonl", orient="records", lines=True)
+    stories(13, seed=1)[:12].to_json("today.jsonl", orient="records", lines=True)
+    rng, subject = np.random.default_rng(0), np.arange(240) % 6
+    centres = rng.normal(size=(3, 48)).repeat(2, axis=0) + 0.7 * rng.normal(size=(6, 48))
+    vectors = centres[subject] + 0.2 * rng.normal(size=(240, 48))
+    frame.assign(embedding=list(vectors.astype("f4"))).to_parquet("embedded.parquet")
+    follow(blocks("Topics"))
+
+    labels, long = open_run("topics.zarr").labels, pd.read_csv("topics.csv")
+    assert same_partition(labels[:-1], subject[:-1])
+    assert set(long.query("id == 's239'")["cluster"]) == {labels[0], labels[2]}
+    assert "Topic tree" in Path("topics.html").read_text(encoding="utf-8")
+    assert same_partition(open_run("broad.zarr").labels[:-1], subject[:-1] // 2)
+    today = pd.read_csv("today.csv")
+    assert today["cluster"].tolist() == labels[:12].tolist()
+    assert not today["far"].any()
+    dense = pd.read_csv("dense.csv")
+    assert same_partition(dense["cluster"], subject)
+    assert dense["text"].tolist() == frame["text"].tolist()
+    keywords = {t["cluster"]: t["keywords"] for t in open_run("dense.zarr").topics["topics"]}
+    assert "football" in keywords[dense["cluster"][0]]
+    assert same_partition(open_run("dense-broad.zarr").labels, subject // 2)
+
+
+def test_cytometry():
+    rng, n = np.random.default_rng(0), 10_000
+    levels = rng.choice([0.6, 4.0], (5, 14))
+    population = rng.integers(4, size=3 * n)
+    population[2 * n : 2 * n + 30] = 4
+    counts = 5 * np.sinh(levels[population] + 0.3 * rng.normal(size=(3 * n, 14)))
+    Path("donors").mkdir()
+    for donor, cells in enumerate(np.split(counts.astype("f4"), 3)):
+        frame = pd.DataFrame(cells, columns=[f"Nd{142 + j}Di=CD{j}" for j in range(14)])
+        frame = frame.assign(Time=np.arange(n) * 0.37)[rng.permutation([*frame, "Time"])]
+        write_fcs(f"donors/donor{donor}.fcs", frame, frame.columns)
+    follow(blocks("Cytometry"))
+
+    cells = pd.read_parquet("cells.parquet")
+    assert same_partition(cells["cluster"], population)
+    rare = pd.read_csv("abundance.csv", index_col=0)[str(cells["cluster"][2 * n])]
+    assert rare.tolist() == pytest.approx([0, 0, 0.003])
+    assert rare.index[2].endswith("donor2.fcs")
+    assert cells["event"].tolist() == 3 * list(range(n))
+    assert f'id="cluster-{rare.name}"' in Path("cells.html").read_text(encoding="utf-8")

@@ -1,0 +1,73 @@
+"""Released versions' other kinds of run: micro-clusters, a prediction, a refit with `--previous`.
+
+Each release made its archive, with the labels that its own `predict` and `recut` gave.
+"""
+
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from declared import departures_of_run
+
+from swarmcluster import open_run
+from swarmcluster.clustering.text.tfidf import tfidf
+from swarmcluster.storage.store.migrations.steps import migrate_part
+
+NO_STEPS = {"fill": None, "function": "none", "cofactor": 5.0}
+
+
+@pytest.fixture
+def expected():
+    with tarfile.open(Path(__file__).with_name("released") / "v1-kinds.tar.xz") as packed:
+        packed.extractall(filter="data")
+    return pd.read_csv("labels.csv")
+
+
+def test_they_open_in_todays_form_and_stay_as_they_are(expected, command, disk):
+    before = disk()
+    for name in ("micro", "wide", "next", "predicted"):
+        assert departures_of_run(Path(f"{name}.zarr").resolve()) == []
+    assert "previous" in open_run("next.zarr").record["stages"]
+    assert open_run("next.zarr").changes["ids"]["shared"] == 200
+    assert open_run("wide.zarr").estimator.max_nodes == 12_000_000
+    assert command("export predicted.zarr -").stdout.count("\n") == 201
+    assert disk() == before
+
+
+def test_they_predict_and_recut_as_their_release_did(expected, command):
+    command("predict micro.zarr new.csv -o again.zarr")
+    np.testing.assert_array_equal(open_run("again.zarr").labels, expected["predicted"])
+    np.testing.assert_array_equal(open_run("again.zarr").outputs["far"][:], expected["far"])
+    command("recut wide.zarr -k 20 -o finer.zarr")
+    np.testing.assert_array_equal(open_run("finer.zarr").labels, expected["recut"])
+
+
+def test_the_microclusters_of_version_2_predict_as_their_release_did(command):
+    with tarfile.open(Path(__file__).with_name("released") / "v2-micro.tar.xz") as packed:
+        packed.extractall(filter="data")
+    assert departures_of_run(Path("micro.zarr").resolve()) == []
+    command("predict micro.zarr micro-new.npy -o again.zarr")
+    expected, run = pd.read_csv("labels.csv"), open_run("again.zarr")
+    np.testing.assert_array_equal(run.labels, expected["micro"])
+    np.testing.assert_allclose(run.outputs["distance"][:], expected["micro_distance"], rtol=1e-6)
+    Path("micro.zarr/zarr.json").write_text("")  # the root then no longer says its version
+    assert open_run("micro.zarr").estimator.micro_["lookup"]["probes"] == 4
+
+
+def test_an_old_vocabulary_weighs_words_as_its_release_did():
+    old = {"terms": ["price", "doe", "der"], "columns": np.arange(3), "weights": np.ones(3, "f4")}
+    transform = NO_STEPS | {"vocabulary": None, "embedding": {"vocabulary": old}}
+    vocabulary = migrate_part("transform", transform, dict, 1)["embedding"]["vocabulary"]
+    row = np.array([1 + np.log(2), 0, 1])
+    found = tfidf(["Prices price does der"], vocabulary).toarray()[0]
+    np.testing.assert_allclose(found, row / np.linalg.norm(row), rtol=1e-6)
+
+
+def test_an_old_vocabulary_drops_korean_grammar_as_its_release_did():
+    old = {"terms": ["축구", "에서", "우리"], "columns": np.arange(3), "weights": np.ones(3, "f4")}
+    transform = NO_STEPS | {"vocabulary": old, "embedding": None}
+    vocabulary = migrate_part("transform", transform, dict, 1)["vocabulary"]
+    found = tfidf(["우리는 축구에서", "우리나라", None], vocabulary).toarray()
+    np.testing.assert_array_equal(found, [[1, 0, 0], [0, 0, 1], [0, 0, 0]])
