@@ -1,4 +1,4 @@
-"""A run's clusters in a copy of the AnnData that it was made from."""
+"""Export a run's clusters into a copy of the AnnData file that the run was made from."""
 
 import tempfile
 from typing import Any
@@ -25,7 +25,10 @@ _INSTEAD = "Export to .csv or .parquet instead."
 
 
 def export_anndata(run: StoredRun, file: str, permissions: Permissions) -> list[str]:
-    """Write the input with `cluster`, and any `cluster_name`, in its `obs`; return notices."""
+    """Copy the run's input AnnData to `file`, with the clusters added to `obs`; return notices.
+
+    Raises InputError if the input is gone, or its cells or values have changed since the run.
+    """
     reader = _only_input(run, file)
     is_untouched = fingerprint([reader.file.url]) == run.record["fingerprint"]
     if not is_untouched and not _has_same_cells(run, reader.file.url):
@@ -45,6 +48,10 @@ def export_anndata(run: StoredRun, file: str, permissions: Permissions) -> list[
 
 
 def _only_input(run: StoredRun, file: str) -> AnnDataReader:
+    """Open the one AnnData that the run was made from, or raise InputError if there is none.
+
+    `file` is the export's target, for the message.
+    """
     if len(run.table.sources) > 1 or annotated.ID not in run.table.schema.names:
         raise InputError(
             f"Cannot export to {file}: that is a copy of the input, which was not one AnnData "
@@ -67,7 +74,7 @@ def _only_input(run: StoredRun, file: str) -> AnnDataReader:
 
 
 def _has_same_cells(run: StoredRun, url: str) -> bool:
-    """Whether a file that was saved again, perhaps with more in it, holds what was clustered."""
+    """Whether the AnnData at `url` still has the cell IDs and the values that the run clustered."""
     then = run.table
     with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
         try:
@@ -80,19 +87,23 @@ def _has_same_cells(run: StoredRun, url: str) -> bool:
 
 
 def _is_same_block(now: Table, then: Table, block: int) -> bool:
+    """Whether one block of rows has the same cell IDs and feature values in both tables."""
     if not now.read(block, [annotated.ID]).equals(then.read(block, [annotated.ID])):
         return False
     if not (now.features and then.features):
         return True
-    a, b = now.features[block](), then.features[block]()
+    a = now.features[block]()
+    b = then.features[block]()
     pairs = [(a.indptr, b.indptr), (a.indices, b.indices), (a.data, b.data)] if now.sparse else []
     return all(np.array_equal(*pair, equal_nan=True) for pair in pairs or [(a, b)])
 
 
 def _copy(reader: AnnDataReader, path: str, excluded: list[str], h5py: Any) -> None:
-    """Part by part if the layout is today's, which keeps the compression and needs no memory.
+    """Copy the input AnnData to the .h5ad file `path`, without the `excluded` columns of `obs`.
 
-    Excluded columns are never written, since HDF5 keeps the bytes of what is deleted.
+    An .h5ad file in the current layout is copied part by part, which keeps the compression and
+    needs no memory. Other input is loaded whole. Excluded columns are never written, since HDF5
+    keeps the bytes of what is deleted.
     """
     with reader.explained(), reader.root() as root:
         is_current = root["obs"].attrs.get("encoding-version") == "0.2.0"
@@ -113,7 +124,10 @@ def _copy(reader: AnnDataReader, path: str, excluded: list[str], h5py: Any) -> N
 
 
 def _columns(run: StoredRun) -> dict[str, pd.Categorical]:
-    """Numbers are text, as Scanpy's own clusters are, but in numerical order."""
+    """Make the categorical `obs` columns `cluster` and, if clusters have names, `cluster_name`.
+
+    Cluster numbers become text, as in Scanpy's own clusters, but keep their numerical order.
+    """
     numbers, codes = np.unique(run.labels, return_inverse=True)
     made = {"cluster": pd.Categorical.from_codes(codes, [str(number) for number in numbers])}
     if run.names:
@@ -122,7 +136,12 @@ def _columns(run: StoredRun) -> dict[str, pd.Categorical]:
 
 
 def _add_to_obs(root: Any, columns: dict[str, pd.Categorical], anndata: Any) -> list[str]:
-    obs, notices = root["obs"], []
+    """Write `columns` into the `obs` of an open .h5ad file, and return notices.
+
+    An existing `cluster` or `cluster_name` column is kept under the suffix `_input`.
+    """
+    obs = root["obs"]
+    notices = []
     order = list(obs.attrs["column-order"])
     # Names from an earlier export would pass for this run's, so they move even if it has none.
     for name in [name for name in ("cluster", "cluster_name") if name in obs]:

@@ -1,4 +1,4 @@
-"""Which files an export may replace: an earlier export or what the user gives up, but no input."""
+"""Decide whether an export may replace a file, so that it never destroys a run or an input."""
 
 import os
 from collections.abc import Callable, Collection
@@ -19,7 +19,11 @@ Headings = Callable[[], list[list[str]]]
 
 
 def check_replaceable(run: StoredRun, file: str, headings: Headings, *, overwrite: bool) -> None:
-    """Raise InputError if writing the file would damage the run, or lose what is not an export."""
+    """Raise InputError if exporting to `file` would destroy something.
+
+    A file inside the run, or an input of the run or of its model, is always refused. Any other
+    existing file is refused unless it is an earlier export, or `overwrite` is set.
+    """
     url = files.absolute(file)
     if _resolved(url).startswith(_resolved(run.url) + "/"):
         raise InputError(f"Cannot export to {file}: it is inside the run. Name a file beside it.")
@@ -38,7 +42,12 @@ def check_replaceable(run: StoredRun, file: str, headings: Headings, *, overwrit
         # One that has moved is known by its name. It may itself have been an export.
         moved = read - set(map(_name, inputs))
         had_clusters = "cluster" in {*one.table.schema.names, *one.job.exclude}
-        suspect = (moved if had_clusters else set()) if is_export else read
+        if not is_export:
+            suspect = read
+        elif had_clusters:
+            suspect = moved
+        else:
+            suspect = set()
         if not is_free and {_name(url), _name(_resolved(url))} & suspect:
             raise InputError(
                 f"Cannot export to {file}: to judge by its name, it is an input of the run. "
@@ -52,7 +61,11 @@ def check_replaceable(run: StoredRun, file: str, headings: Headings, *, overwrit
 
 
 def _is_export(url: str, old: IO[bytes], headings: Headings) -> bool:
-    """A table must have an export's columns, and be as we write it or hold nothing of its own."""
+    """Whether the existing file `old` is an earlier export, which may be replaced.
+
+    An .h5ad file must carry our mark. A table must start with an export's columns, and either carry
+    our mark or have only columns that this run can export.
+    """
     if url.lower().endswith(ANNDATA):
         with suppress(OSError), import_extra("h5py", "bio", "AnnData").File(old) as root:
             return MARK in root.attrs
@@ -64,6 +77,7 @@ def _is_export(url: str, old: IO[bytes], headings: Headings) -> bool:
 
 
 def _has_shape_of_export(names: Collection[str]) -> bool:
+    """Whether column names start as those of an export do: of profiles, memberships or rows."""
     plain = [name for name in names if name != "cluster_name"]
     return (
         plain[:3] == ["cluster", "rows", "share"]
@@ -73,6 +87,7 @@ def _has_shape_of_export(names: Collection[str]) -> bool:
 
 
 def _with_its_model(run: StoredRun) -> list[StoredRun]:
+    """List the run and, if it is a prediction whose model's run still exists, that run too."""
     model = run.fitted_run() if "origin" in run.record else None
     if model is None and run.job.model:
         with suppress(InputError, StoreError):
@@ -81,9 +96,10 @@ def _with_its_model(run: StoredRun) -> list[StoredRun]:
 
 
 def _name(url: str) -> str:
+    """The file name at the end of a path or URL, case-folded for comparing."""
     return url.rpartition("/")[2].casefold()
 
 
 def _resolved(url: str) -> str:
-    """One spelling for a file, also where the file system ignores case."""
+    """Normalise a local path for comparing: resolve its links and fold its case. A URL is kept."""
     return os.path.realpath(url).casefold() if files.is_local(url) else url

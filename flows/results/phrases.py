@@ -1,11 +1,11 @@
-"""A difference in one column as a few plain words: "two year contract", "high spend", "CD4+"."""
+"""Word how a cluster differs in one column: "two year contract", "high spend", "CD4+"."""
 
 import re
 from collections import defaultdict
 from functools import cached_property
 
 from swarmcluster.flows.columns.names import words
-from swarmcluster.flows.results.measures import NO, YES, Measures
+from swarmcluster.flows.results.column_stats import NO, YES, ColumnStats
 from swarmcluster.flows.results.wording import clip
 
 _LONGEST = 32
@@ -25,13 +25,15 @@ _VAGUE = re.compile(
     re.IGNORECASE,
 )
 _QUANTITY = re.compile(r"(\d+|one|two|three|four|five|six|twelve)[ -][^\W\d]", re.IGNORECASE)
-_MARKER, _FEWEST_MARKERS = re.compile(r"(?<![A-Za-z])CD\d"), 2
-_NUMBERED, _MANY_NUMBERED = re.compile(r"[\d_\[\]]+$"), 8
+_MARKER = re.compile(r"(?<![A-Za-z])CD\d")
+_FEWEST_MARKERS = 2
+_NUMBERED = re.compile(r"[\d_\[\]]+$")
+_MANY_NUMBERED = 8
 _PLAIN_NAME = re.compile(r"[\w -]+")
 
 
-def spoken(name: str) -> str:
-    """A column's name inside a sentence: "MonthlyCharges" is "monthly charges"."""
+def plain_name(name: str) -> str:
+    """Turn a column's name into plain words: "MonthlyCharges" becomes "monthly charges"."""
     if not _PLAIN_NAME.fullmatch(name) or not words(name):
         return clip(name, _LONGEST)
     text = " ".join(w.lower() if w.istitle() and w.isalpha() and w[1:] else w for w in words(name))
@@ -39,38 +41,49 @@ def spoken(name: str) -> str:
 
 
 class Phrases:
-    """The words for some measures."""
+    """Makes the phrases of cluster titles, such as "high spend", for the columns of a profile."""
 
-    def __init__(self, measures: Measures) -> None:
-        self.measures, names = measures, [column.name for column in measures.columns]
+    def __init__(self, stats: ColumnStats) -> None:
+        """Judge by their names whether the columns are cell markers, or anonymous like pixels."""
+        self.stats = stats
+        names = [column.name for column in stats.columns]
         self.are_markers = sum(bool(_MARKER.search(name)) for name in names) >= _FEWEST_MARKERS
         # Pixels, and the members of a vector, mean nothing to a reader one by one.
         stems = {_NUMBERED.sub("", name) for name in names}
         self.are_anonymous = not self.are_markers and (
-            all(column.kind in ("vector", "sparse") for column in measures.columns)
+            all(column.kind in ("vector", "sparse") for column in stats.columns)
             or (len(stems) == 1 and len(set(names)) >= _MANY_NUMBERED)
         )
 
     def of(self, j: int, higher: bool, *, very: bool = False) -> str:
-        """For a cluster that is higher or lower than the others in measure j."""
-        name, _, kind, level = self.measures.columns[j]
-        noun = spoken(name)
+        """The phrase for a cluster that is high or low in column j: "high spend", "CD4+"."""
+        name, _, kind, level = self.stats.columns[j]
+        noun = plain_name(name)
         if kind == "category":
             return self._level(j, noun, clip(level, _LONGEST))
         if kind == "flag":
             return _yes_or_no(noun, higher)
         if self.are_markers:
-            return clip(name, _LONGEST) + ("+" * (1 + very) if higher else " very" * very + " low")
-        if noun in _ADJECTIVES and not very and self.measures.overall[0][j] > _HIGHEST_MARK:
+            marker = clip(name, _LONGEST)
+            if higher:
+                return f"{marker}++" if very else f"{marker}+"
+            return f"{marker} very low" if very else f"{marker} low"
+        if noun in _ADJECTIVES and not very and self.stats.overall[0][j] > _HIGHEST_MARK:
             return _ADJECTIVES[noun][higher]
-        return f"{'very ' * very}{'high' if higher else 'low'} {noun}"
+        phrase = f"high {noun}" if higher else f"low {noun}"
+        return f"very {phrase}" if very else phrase
 
-    def middling(self, j: int) -> str:
-        """For a cluster that has others well above and well below it."""
-        name = self.measures.columns[j].name
-        return f"{clip(name, _LONGEST)} mid" if self.are_markers else f"medium {spoken(name)}"
+    def medium(self, j: int) -> str:
+        """The phrase for a cluster that lies between the others in column j: "medium spend"."""
+        name = self.stats.columns[j].name
+        return f"{clip(name, _LONGEST)} mid" if self.are_markers else f"medium {plain_name(name)}"
 
     def _level(self, j: int, noun: str, level: str) -> str:
+        """The phrase for a category's value, with the column's name `noun` where it is needed.
+
+        "Yes" under "partner" gives "partner", and "low" under "risk" gives "risk: low", but "New
+        York" stands alone.
+        """
         if (answer := level.lower()) in YES | NO and (not answer.isdigit() or self._is_binary(j)):
             return _yes_or_no(noun, answer in YES)
         if _VAGUE.fullmatch(level) or j in self._ambiguous:
@@ -81,24 +94,29 @@ class Phrases:
         return f"{level} {noun}" if _QUANTITY.match(level) else level
 
     def _is_binary(self, j: int) -> bool:
-        return len(self.measures.spans[self.measures.columns[j].feature]) <= 2
+        """Whether column j belongs to a category of at most two values."""
+        return len(self.stats.spans[self.stats.columns[j].feature]) <= 2
 
     @cached_property
     def _ambiguous(self) -> set[int]:
-        """Values that mean one thing in one column and another in the next, as a city may."""
+        """The positions of category values that also occur, with other shares, in another category.
+
+        A city may be both an origin and a destination, so its phrase needs the column's name.
+        """
         places = defaultdict(list)
-        for j, column in enumerate(self.measures.columns):
+        for j, column in enumerate(self.stats.columns):
             if column.kind == "category":
                 places[column.level].append(j)
         return {
             j
             for same in places.values()
-            if not all(self.measures.repeats(same[0], other) for other in same)
+            if not all(self.stats.repeats(same[0], other) for other in same)
             for j in same
         }
 
 
 def _yes_or_no(noun: str, yes: bool) -> str:
+    """Phrase a yes/no column as true or false: "has pets" becomes "pets" or "no pets"."""
     verb, _, rest = noun.partition(" ")
     if rest and verb in ("is", "has"):
         return rest if yes else f"{'not' if verb == 'is' else 'no'} {rest}"

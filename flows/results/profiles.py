@@ -1,4 +1,4 @@
-"""The clusters' stored profiles as a table."""
+"""Turn the clusters' stored profiles into a DataFrame."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +14,14 @@ _MOST_LISTED_LEVELS = 12  # a described category with more has only its commones
 
 
 def profile_frame(scores: Scores, stability: Array | None, files: list[str]) -> "pd.DataFrame":
-    """One line for each cluster that has rows, with its columns in their original units."""
+    """Build `run.profiles`: a DataFrame with a line for each cluster that has rows.
+
+    It holds the cluster's size and scores, and its averages in the input's own units.
+    """
     import pandas as pd
 
-    sizes, numbers = scores["sizes"], scores["numbers"]
+    sizes = scores["sizes"]
+    numbers = scores["numbers"]
     several = scores["metrics"]["silhouette"] is not None
     given: dict[str, Any] = {
         "cluster": numbers,
@@ -49,6 +53,11 @@ def profile_frame(scores: Scores, stability: Array | None, files: list[str]) -> 
 
 
 def _profile_columns(profiles: Profiles) -> dict[str, Any]:
+    """The profile table's columns for input columns, by heading, each with a value a cluster.
+
+    A number gives its mean, median and standard deviation. A category gives its commonest value,
+    and that value's share.
+    """
     columns: dict[str, Any] = {}
     statistics = {"mean": profiles["means"], "median": profiles["medians"], "sd": profiles["sds"]}
     for name, kind, span in feature_spans(profiles):
@@ -66,12 +75,17 @@ def _profile_columns(profiles: Profiles) -> dict[str, Any]:
 
 
 def _described_columns(described: Described) -> dict[str, Any]:
-    """A cluster in which a column is empty has no figures for it."""
+    """The profile table's columns for input columns that were not clustered, by heading.
+
+    A category of few values also gives the share of each. A cluster in which a column is empty has
+    NaN there.
+    """
     columns: dict[str, Any] = {}
     for (name, kind, span), known in zip(
         feature_spans(described), described["known"].T, strict=True
     ):
-        names, means = described["columns"][span.start : span.stop], described["means"][:, span]
+        names = described["columns"][span.start : span.stop]
+        means = described["means"][:, span]
         own = _profile_columns(
             Profiles(
                 columns=names,
@@ -88,7 +102,7 @@ def _described_columns(described: Described) -> dict[str, Any]:
 
 
 def feature_spans(profiles: Profiles) -> list[tuple[str, str, range]]:
-    """Each input column's name and kind, and the profile's columns that it became."""
+    """List each input column's name and kind, and the positions of its columns in a profile."""
     ends = np.cumsum([width for _, _, width in profiles["features"]]).tolist()
     return [
         (name, kind, range(end - width, end))
@@ -97,5 +111,5 @@ def feature_spans(profiles: Profiles) -> list[tuple[str, str, range]]:
 
 
 def level_of(column: str, feature: str) -> str:
-    """The category for which a column of zeros and ones stands."""
+    """The category value in a profile column's name: "region=north" gives "north"."""
     return column.removeprefix(f"{feature}=")

@@ -1,17 +1,23 @@
-"""What there is to tell a run's clusters apart by: keywords, places or columns."""
+"""Gather what tells a run's clusters apart: keywords, places or columns."""
 
 import numpy as np
 
 from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS, shown_clusters
 from swarmcluster.flows.record.declared import Scores, Space, Topics
-from swarmcluster.flows.results.measures import Measures
+from swarmcluster.flows.results.column_stats import ColumnStats
 
 
 class Traits:
-    """A run's clusters in the columns that they were made from, and in those that describe them."""
+    """What tells a run's clusters apart: keywords, places, and statistics of the columns.
+
+    `clustered` has the statistics of the columns that were clustered, and `described` those of the
+    others. Either may be None.
+    """
 
     def __init__(self, scores: Scores, topics: Topics | None, space: Space) -> None:
-        self.scores, self.space = scores, space
+        """Build the column statistics from a run's scores, and pick the clusters to compare."""
+        self.scores = scores
+        self.space = space
         self.topics = {one["cluster"]: one for one in topics["topics"]} if topics else {}
         weights = scores["sizes"] if scores["weights"] is None else scores["weights"]
         mass = np.asarray(weights, np.float64)
@@ -25,5 +31,5 @@ class Traits:
             self.compared = shown_clusters(scores["sizes"], scores["numbers"])
             n_compared = len(self.compared)
         described = scores["described"]
-        self.clustered = Measures(profiles, mass, n_compared) if profiles else None
-        self.described = Measures(described, mass, n_compared) if described else None
+        self.clustered = ColumnStats(profiles, mass, n_compared) if profiles else None
+        self.described = ColumnStats(described, mass, n_compared) if described else None

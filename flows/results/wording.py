@@ -1,4 +1,4 @@
-"""Numbers and users' text as a reader wants to see them, and the metrics' names."""
+"""Format numbers and users' text for display, and name and explain the metrics."""
 
 import math
 import re
@@ -47,13 +47,17 @@ _SIGNIFICANT = 3
 
 
 def clip(value: Any, length: int = 60) -> str:
-    """Any value as one line of limited length."""
+    """Turn any value into one line of printable text, cut to `length` characters with a "…"."""
     text = _UNPRINTABLE.sub(" ", "" if value is None else str(value))
     return text if len(text) <= length else text[: length - 1].rstrip() + "…"
 
 
 def number(value: float | None, within: float = math.inf) -> str:
-    """Three significant digits; more or fewer, to show differences of the size `within`."""
+    """Format a number for display, to about three significant digits; "–" if it is missing.
+
+    `within` is the size of the differences that should show, and adds or removes digits. An int is
+    shown in full.
+    """
     if value is None or not math.isfinite(value):
         return "–"
     if isinstance(value, int) or value == 0:
@@ -61,34 +65,37 @@ def number(value: float | None, within: float = math.inf) -> str:
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value:.{_SIGNIFICANT}g}".replace("-", "−")
     finest = min(abs(value), 10 * within or math.inf)
-    digits = _SIGNIFICANT - (10 * abs(value) < within < math.inf)
+    digits = _SIGNIFICANT
+    if 10 * abs(value) < within < math.inf:
+        digits -= 1
     decimals = min(max(digits - 1 - math.floor(math.log10(finest)), 0), 8)
     text = f"{value:,.{decimals}f}".replace("-", "−")
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
 def percent(share: float) -> str:
-    """A share that never rounds a few rows to none, or most rows to all."""
+    """Format a share as a percentage, without rounding a few rows to 0% or most rows to 100%."""
     if 0 < share < 0.0095:
         return f"{100 * share:.{min(1 - math.floor(math.log10(100 * share)), 8)}f}%"
     return ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
 
 
 def listing(items: Sequence[Any], most: int = 12) -> str:
-    """`listed`, with each item clipped."""
+    """Join up to `most` items into a list for a sentence, shortening each long one."""
     return listed(map(clip, items), most)
 
 
 def edit(step: dict[str, list[int]]) -> str:
-    """One of a run's `edits`."""
-    before, after = listed(step["from"]), listed(step["to"])
+    """Describe one merge or split in words, as in "cluster 2 was split into 2, 5"."""
+    before = listed(step["from"])
+    after = listed(step["to"])
     if len(step["from"]) > 1:
         return f"clusters {before} were merged into {after}"
     return f"cluster {before} was split into {after}"
 
 
 def setting(value: Any) -> str:
-    """A value from JSON, on one line."""
+    """Format a parameter's value, which may be a list or a dictionary, as one line of text."""
     if isinstance(value, dict):
         return listing([f"{name}: {setting(item)}" for name, item in value.items()], 30)
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""The look that all figures share, and their form in a page. No global state is changed."""
+"""The style that all figures share, and their conversion to SVG. No global state is changed."""
 
 import io
 import warnings
@@ -10,11 +10,14 @@ from matplotlib import font_manager, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-INK, FAINT, GREY = "#1d2430", "#5b6675", "#b9c0ca"
+INK = "#1d2430"
+FAINT = "#5b6675"
+GREY = "#b9c0ca"
 # A page's text is set by the browser. These serve figures that are drawn as pixels, from Python.
-_WIDE_FONTS = {"Noto Sans CJK KR", "Noto Sans CJK JP", "Malgun Gothic", "Apple SD Gothic Neo"}
+_CJK_FONTS = {"Noto Sans CJK KR", "Noto Sans CJK JP", "Malgun Gothic", "Apple SD Gothic Neo"}
 # The parts that are drawn as pixels get fewer of them, if a drawing would be larger than this.
-_MOST_BYTES, _RESOLUTIONS = 1_000_000, (160, 70)
+_MOST_BYTES = 1_000_000
+_RESOLUTIONS = (160, 70)
 _STYLE = {
     "text.parse_math": False,  # a column may be called "$ spent, in $"
     "svg.fonttype": "none",
@@ -35,32 +38,34 @@ _STYLE = {
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Figures are made and saved inside this, whatever the user's own matplotlib settings."""
-    installed = _WIDE_FONTS & set(font_manager.get_font_names())
+    """Apply the report's matplotlib style within a `with` block, in place of the user's own."""
+    installed = _CJK_FONTS & set(font_manager.get_font_names())
     fonts = {"font.family": ["DejaVu Sans", *sorted(installed), "sans-serif"]}
     with style.context(["default", _STYLE | fonts]):
         yield
 
 
 def axes(width: float, height: float) -> tuple[Figure, Axes]:
-    """A figure of this size in inches, which needs no screen."""
+    """Make a figure of this size in inches, with one set of axes. It needs no screen."""
     figure = Figure((width, height), layout="constrained")
     return figure, figure.add_subplot()
 
 
 def name_ticks(axis: Any, names: list[str], **look: Any) -> None:
-    """Label 0, 1, 2, … with text that stays as it is, also when drawn under other settings."""
+    """Label an axis's ticks 0, 1, 2, … with `names`, which are never parsed as mathematics."""
     axis.set_ticks(range(len(names)), names, parse_math=False, **look)
     axis.set_tick_params(length=0)
 
 
 def as_svg(figure: Figure) -> str:
-    """An element for a page, in which text is still text."""
+    """Render a figure as an <svg> element for an HTML page, keeping its text as text."""
     metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         for dpi in _RESOLUTIONS:
-            figure.savefig(buffer := io.StringIO(), format="svg", dpi=dpi, metadata=metadata)
-            if len(svg := buffer.getvalue()) <= _MOST_BYTES:
+            buffer = io.StringIO()
+            figure.savefig(buffer, format="svg", dpi=dpi, metadata=metadata)
+            svg = buffer.getvalue()
+            if len(svg) <= _MOST_BYTES:
                 break
     return svg[svg.index("<svg") :]

@@ -14,19 +14,25 @@ from swarmcluster.flows.results.report.colours import NOISE
 from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
 from swarmcluster.flows.results.wording import clip, percent
 
-_SMALL_MAP, _PAGE = (6.2, 4.6), 10.6  # inches
+_SMALL_MAP = (6.2, 4.6)  # inches
+_PAGE = 10.6  # its width in inches
 _LONGEST_TITLE = 44
 _UNEVEN = 200  # a bar so much shorter than the longest could not be seen on a linear scale
-_PROFILE_COLUMNS, _STRONGEST_COLOUR = 11, 2.0  # the latter in standard deviations
-_FEWEST_TO_EMBED, _PERPLEXITY, _EMBEDDING_STEPS = 30, 30, 400
+_PROFILE_COLUMNS = 11
+_STRONGEST_COLOUR = 2.0  # standard deviations
+_FEWEST_TO_EMBED = 30
+_PERPLEXITY = 30
+_EMBEDDING_STEPS = 400
 
 
 def sizes(found: Findings) -> Figure:
-    """A bar for each cluster, largest first."""
-    shown, unit = found.clusters, f"{found.noun.capitalize()}s"
+    """Draw the clusters' sizes, largest first: a bar each, or one curve if they are many."""
+    shown = found.clusters
+    unit = f"{found.noun.capitalize()}s"
     if len(shown) <= FEW_CLUSTERS:
         figure, ax = axes(_PAGE, 0.8 + 0.26 * max(len(shown), 4))
-        rows, colours = [c.rows for c in shown], [c.colour for c in shown]
+        rows = [c.rows for c in shown]
+        colours = [c.colour for c in shown]
         bars = ax.barh(range(len(shown)), rows, 0.72, color=colours)
         ax.bar_label(bars, [f"{c.rows:,} ({percent(c.share)})" for c in shown], padding=4, size=8)
         name_ticks(ax.yaxis, [c.caption(_LONGEST_TITLE) for c in shown])
@@ -41,7 +47,7 @@ def sizes(found: Findings) -> Figure:
         # At most 1,000 steps, so that the drawing stays small for any number of clusters.
         edges = np.unique(np.linspace(0, len(ranked), 1000).astype(int))
         ax.stairs(ranked[edges[:-1]], edges + 0.5, fill=True, color=FAINT, baseline=0.5)
-        ax.set(xlabel="Clusters, largest first", ylabel=unit + " (logarithmic)" * int(uneven))
+        ax.set(xlabel="Clusters, largest first", ylabel=f"{unit} (logarithmic)" if uneven else unit)
         ax.set(yscale="log" if uneven else "linear", xlim=(0.5, len(ranked) + 0.5))
         counted = ax.yaxis
         counted.set_minor_formatter(NullFormatter())
@@ -50,14 +56,18 @@ def sizes(found: Findings) -> Figure:
 
 
 def profiles(found: Findings) -> Figure:
-    """Means in original units, coloured by how far they lie from the column's overall mean."""
-    measures = found.clustered
-    assert measures
-    shown, columns = found.clusters, measures.distinguishing(_PROFILE_COLUMNS)
-    mean, sd = (values[columns] for values in measures.overall)
-    means = np.vstack([mean, measures.means[[c.label for c in shown]][:, columns]])
+    """Draw a heat map of each cluster's means in the columns that tell the clusters apart best.
+
+    Each mean is printed in the input's units, and coloured by its distance from the overall mean.
+    """
+    stats = found.clustered
+    assert stats
+    shown = found.clusters
+    columns = stats.distinguishing(_PROFILE_COLUMNS)
+    mean, sd = (values[columns] for values in stats.overall)
+    means = np.vstack([mean, stats.means[[c.label for c in shown]][:, columns]])
     colour = safe_divide(means - mean, sd) * (sd > 0) / _STRONGEST_COLOUR
-    names = [clip(measures.label(j), 36) for j in columns]
+    names = [clip(stats.label(j), 36) for j in columns]
     header = 0.35 + 0.04 * max(map(len, names))
     figure, ax = axes(min(4.4 + 1.1 * len(columns), _PAGE), header + 0.27 * len(means))
     cells = np.arange(len(columns) + 1) - 0.5, np.arange(len(means) + 1) - 0.5
@@ -65,11 +75,12 @@ def profiles(found: Findings) -> Figure:
     tint = colour.clip(-1, 1) * 0.62
     ax.pcolormesh(*cells, tint, cmap="RdBu_r", vmin=-1, vmax=1, edgecolors="white", linewidth=1)
     for (i, place), value in np.ndenumerate(means):
-        text = measures.text(columns[place], value)
+        text = stats.text(columns[place], value)
         size = min(8.0, 72 / len(text))
         ax.text(place, i, text, ha="center", va="center", size=size, in_layout=False)
     name_ticks(ax.yaxis, ["All clusters", *(c.caption(_LONGEST_TITLE) for c in shown)])
-    beside, swatches = ax.get_yaxis_transform(), [c.colour for c in shown]
+    beside = ax.get_yaxis_transform()
+    swatches = [c.colour for c in shown]
     at = np.full(len(shown), -0.012), np.arange(1, len(means))
     ax.scatter(*at, 36, swatches, transform=beside, clip_on=False, in_layout=False)
     ax.tick_params(axis="y", pad=14)
@@ -84,26 +95,30 @@ def profiles(found: Findings) -> Figure:
 
 
 def cluster_map(found: Findings) -> Figure:
-    """A sample in two dimensions, with each cluster's number on it."""
-    stored, shown = found.scores["map"], found.clusters
+    """Draw a sample of the rows as a 2-D scatter plot, coloured and numbered by cluster."""
+    stored = found.scores["map"]
+    shown = found.clusters
     kept = np.isin(stored["labels"], [-1, *(c.label for c in shown)])
-    labels, xy = stored["labels"][kept], _flatten(stored["points"][kept])
+    labels = stored["labels"][kept]
+    xy = _map_coordinates(stored["points"][kept])
     figure, ax = axes(*_SMALL_MAP) if len(shown) <= FEW_CLUSTERS else axes(_PAGE, 7)
     dots = {"s": np.clip(14_000 / len(xy), 5, 30), "linewidths": 0, "rasterized": True}
     if (labels < 0).any():
         ax.scatter(*xy[labels < 0].T, color=NOISE, label="Noise", **dots)
         ax.legend(loc="best")
     for cluster in shown:
-        if not len(own := xy[labels == cluster.label]):  # of very many, not all are sampled
+        own = xy[labels == cluster.label]
+        if not len(own):  # of very many, not all are sampled
             continue
         ax.scatter(*own.T, color=cluster.colour, alpha=0.8, **dots)
         # On a row, since the middle of a ring is not in it; beside it, to hide no small cluster.
         middle = own[np.square(own - np.median(own, axis=0)).sum(axis=1).argmin()]
         box = {"boxstyle": "round,pad=0.18", "fc": "white", "ec": cluster.colour, "alpha": 0.9}
-        text, size = str(cluster.number), 9 if len(shown) <= FEW_CLUSTERS else 7.5
+        text = str(cluster.number)
+        size = 9 if len(shown) <= FEW_CLUSTERS else 7.5
         ax.annotate(text, middle, (5, 5), textcoords="offset points", size=size, bbox=box)
     if found.run.space["metric"] == "haversine":
-        _as_a_chart_of_the_earth(ax, xy[:, 1], *found.run.space["places"][0])
+        _set_geographic_axes(ax, xy[:, 1], *found.run.space["places"][0])
     elif stored["plain"] and found.clustered:
         ax.set_xlabel(found.clustered.label(0))
         ax.ticklabel_format(useOffset=False)
@@ -116,17 +131,23 @@ def cluster_map(found: Findings) -> Figure:
     return figure
 
 
-def _as_a_chart_of_the_earth(ax: Axes, latitudes: Array, north: str, east: str) -> None:
-    """North is up, and a kilometre east is as long as one north, half way up the map."""
+def _set_geographic_axes(ax: Axes, latitudes: Array, north: str, east: str) -> None:
+    """Set up the axes as a geographic map in degrees, labelled with the columns `north` and `east`.
+
+    North is up. Half way up the map, a kilometre east is drawn as long as one north.
+    """
     middle = np.radians((latitudes.min() + latitudes.max()) / 2)
     ax.set(xlabel=clip(east, 40), ylabel=clip(north, 40))
     ax.set_aspect(1 / max(np.cos(middle), 0.1), adjustable="datalim")
-    ax.xaxis.set_major_formatter(lambda degrees, _: f"{degrees - 360 * (degrees > 180):.8g}")
-    ax.yaxis.set_major_formatter(lambda degrees, _: f"{degrees:.8g}" * int(abs(degrees) <= 90))
+    ax.xaxis.set_major_formatter(lambda x, _: f"{x - 360 if x > 180 else x:.8g}")
+    ax.yaxis.set_major_formatter(lambda y, _: f"{y:.8g}" if abs(y) <= 90 else "")
 
 
-def _flatten(points: Array) -> Array:
-    """Two coordinates a row. With more, t-SNE keeps each row beside its neighbours."""
+def _map_coordinates(points: Array) -> Array:
+    """Give each row two coordinates for the map.
+
+    Two columns are kept, one column gets a random height, and more are reduced by t-SNE.
+    """
     if points.shape[1] == 1:
         return np.column_stack([points, np.random.default_rng(0).random(len(points))])
     distinct, copy_of = np.unique(points, axis=0, return_inverse=True)

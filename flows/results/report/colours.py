@@ -5,17 +5,19 @@ PALETTE = (
     *("#8c5a44", "#24406b", "#8fc15a", "#f0a58c", "#7db4e8", "#84204f", "#1c6650", "#f2c14e"),
     *("#bda0e3", "#a84a0e", "#68cdb4", "#5c6b1f"),
 )
-NOISE, NOT_SHOWN = "#b9c0ca", "#e2e6ec"
+NOISE = "#b9c0ca"
+NOT_SHOWN = "#e2e6ec"
 
 
 def colours(nearest: dict[int, int]) -> dict[int, str]:
-    """By number, given the number of each cluster's nearest.
+    """Give each cluster a colour, by number. `nearest` maps each number to its nearest cluster's.
 
-    Where numbers have gone round the palette, the older cluster keeps the colour. The younger takes
-    a spare one, or failing that one which its nearest clusters do not have.
+    The number picks the colour from the palette. If two numbers pick the same one, the lower keeps
+    it. The higher takes a spare colour, or failing that one which its nearest clusters do not have.
     """
     wanted = {PALETTE[number % len(PALETTE)] for number in nearest}
-    spare, given = [colour for colour in PALETTE if colour not in wanted], dict[int, str]()
+    spare = [colour for colour in PALETTE if colour not in wanted]
+    given: dict[int, str] = {}
     for number in sorted(nearest):
         turn = [PALETTE[(number + step) % len(PALETTE)] for step in range(len(PALETTE))]
         if spare and turn[0] in given.values():

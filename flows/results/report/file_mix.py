@@ -1,4 +1,4 @@
-"""Each input file's mix of clusters."""
+"""How each input file's rows are divided among the clusters."""
 
 from typing import NamedTuple
 
@@ -9,22 +9,30 @@ from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.flows.results.wording import clip
 
 # With more than a few files, the unusual ones are shown and the whole list folds away.
-_FEW_FILES, _UNUSUAL_FILES, _MOST_FILES = 24, 8, 500
+_FEW_FILES = 24
+_UNUSUAL_FILES = 8
+_MOST_FILES = 500
 _LONGEST_NAME = 40
 
 
 class Band(NamedTuple):
+    """One coloured part of the files' bars: a cluster, all other clusters, or noise."""
+
     title: str
     colour: str
 
 
 class Mix(NamedTuple):
+    """One file's bar: its name, its number of rows, and their share in each band."""
+
     name: str
     rows: int
     shares: list[float]  # for each band
 
 
 class FileMix(NamedTuple):
+    """The report's bars of cluster shares: one over all files, and one for each file."""
+
     bands: list[Band]
     overall: Mix
     files: list[Mix]  # in input order
@@ -33,7 +41,11 @@ class FileMix(NamedTuple):
 
 
 def file_mix(found: Findings) -> FileMix | None:
-    """As many clusters as there are colours, then the others together, then noise."""
+    """Compute each input file's shares of the clusters, and find the most unusual files.
+
+    The largest clusters get a band each, as far as there are colours. The others share one, and
+    noise has the last. Returns None if the run has no counts by file.
+    """
     if (counts := found.scores["files"]) is None:
         return None
     shown = found.clusters[: len(PALETTE)]
@@ -42,8 +54,10 @@ def file_mix(found: Findings) -> FileMix | None:
     bands = [Band(cluster.title, cluster.colour) for cluster in shown]
     bands += [Band("Other clusters", NOT_SHOWN), Band("Noise", NOISE)]
     present = np.flatnonzero(counts.sum(axis=1))
-    bands, counts = [bands[i] for i in present], counts[present]
-    rows, overall = counts.sum(axis=0), counts.sum(axis=1) / counts.sum()
+    bands = [bands[i] for i in present]
+    counts = counts[present]
+    rows = counts.sum(axis=0)
+    overall = counts.sum(axis=1) / counts.sum()
     shares = counts / rows.clip(1)
     # The share of a file's rows that would have to move, less what its size leads one to expect.
     by_chance = np.sqrt(overall * (1 - overall)).sum() / np.sqrt(rows.clip(1))
@@ -51,6 +65,7 @@ def file_mix(found: Findings) -> FileMix | None:
     ranked = np.argsort(-unlike, kind="stable").tolist()
 
     def mix(file: int) -> Mix:
+        """Make the bar of the file at this position in the input."""
         # Files differ at the ends of their paths.
         name = clip(found.run.table.sources[file][::-1], _LONGEST_NAME)[::-1]
         return Mix(name, int(rows[file]), shares[:, file].tolist())

@@ -1,4 +1,4 @@
-"""The pictures that a method brings: its charts, and a tree of topics."""
+"""Draw a method's own charts, and the tree of topics."""
 
 import heapq
 from collections.abc import Callable, Iterator
@@ -14,9 +14,13 @@ from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.flows.results.wording import clip
 from swarmcluster.storage.wording import count
 
-_WIDTH, _HEIGHT = 10.6, 3.3  # inches
+_WIDTH = 10.6  # inches
+_HEIGHT = 3.3
 _MOST_SHAPES = 2000  # a chart of more points is drawn as pixels, whose size has a bound
-_MOST_SERIES, _MOST_NAMED, _MOST_MARKS, _SEPARATE_BARS = 300, 8, 200, 100
+_MOST_SERIES = 300
+_MOST_NAMED = 8  # series in a legend
+_MOST_MARKS = 200
+_SEPARATE_BARS = 100  # more are drawn as one filled area
 _MOST_BRANCHES = 100
 _TREE_KEYWORDS = 7
 # For series that are not clusters.
@@ -24,9 +28,13 @@ _COLOURS = ("#33507a", "#e0b065", "#6fa8a0", "#9b6a7c", "#b4c6dd", "#5d7052", "#
 
 
 def chart(given: Chart, colour_of: Callable[[int], str]) -> Figure:
-    """Draw any method's chart. Series that are named by the model's labels get `colour_of` them."""
+    """Draw a method's chart as lines, bars or stacked areas.
+
+    If its series are named by the estimator's labels, `colour_of` gives their colours.
+    """
     figure, ax = axes(_WIDTH, _HEIGHT)
-    x, names = np.array(given.x, float), [clip(name, 40) for name in given.series]
+    x = np.array(given.x, float)
+    names = [clip(name, 40) for name in given.series]
     values = np.array(list(given.series.values()), float).reshape(len(names), len(x))
     look: dict[str, Any] = {"rasterized": values.size > _MOST_SHAPES}
     drawn: list[Any] = []
@@ -34,7 +42,7 @@ def chart(given: Chart, colour_of: Callable[[int], str]) -> Figure:
     colours = [colour_of(int(name)) for name in names] if are_clusters else list(_COLOURS)
     ax.set_prop_cycle(color=colours)
     if given.kind == "stack":
-        starts = _thick_layers(values)
+        starts = _layer_groups(values)
         colours = [colours[start % len(colours)] for start in starts]
         layers = np.add.reduceat(values, starts)
         drawn += ax.stackplot(x, layers, colors=colours, linewidth=0, **look)
@@ -61,8 +69,12 @@ def chart(given: Chart, colour_of: Callable[[int], str]) -> Figure:
     return figure
 
 
-def _thick_layers(layers: Any) -> Any:
-    """Where a stack's layers start, once neighbours too thin to tell apart have been joined."""
+def _layer_groups(layers: Any) -> Any:
+    """Group a stacked chart's layers, and return the position of each group's first layer.
+
+    Up to 300 layers stay separate. Of more, the thickest do, and the thin ones between them are
+    joined.
+    """
     if len(layers) <= _MOST_SERIES:
         return np.arange(len(layers))
     thickest = np.argsort(-layers.max(axis=1))[: _MOST_SERIES // 2]
@@ -71,14 +83,16 @@ def _thick_layers(layers: Any) -> Any:
 
 
 def topic_tree(found: Findings) -> Figure:
-    """An outline from the broadest topic down, with keywords on every line."""
+    """Draw the topic tree as an indented outline, with each topic's size and keywords."""
     lines = list(_outline(found))
     colours = {cluster.number: cluster.colour for cluster in found.clusters}
     step = min(0.022, 0.3 / (1 + max(depth for depth, *_ in lines)))
     figure, ax = axes(_WIDTH, 0.2 + 0.235 * len(lines))
     last_at: dict[int, int] = {}
     for line, (depth, topic, again) in enumerate(lines):
-        last_at[depth], x, leaf = line, depth * step, "cluster" in topic
+        last_at[depth] = line
+        x = depth * step
+        leaf = "cluster" in topic
         if depth:
             ax.plot([x - step, x - step, x], [last_at[depth - 1], line, line], c=GREY, lw=1)
         colour = colours.get(topic.get("cluster", -1), GREY)
@@ -87,7 +101,9 @@ def topic_tree(found: Findings) -> Figure:
         if leaf and topic["cluster"] in found.run.names:
             name = clip(found.run.names[topic["cluster"]], 30)
         words = clip(", ".join(topic["keywords"][:_TREE_KEYWORDS]), 70)
-        text = f"{name} ({topic['size']:,}):  {words}" + "  – also above" * again
+        text = f"{name} ({topic['size']:,}):  {words}"
+        if again:
+            text += "  – also above"
         ax.text(x + 0.012, line, text, va="center", color=INK if leaf else FAINT, in_layout=False)
     ax.set(xlim=(-0.01, 1), ylim=(len(lines) - 0.4, -0.6))
     ax.set_axis_off()
@@ -95,16 +111,22 @@ def topic_tree(found: Findings) -> Figure:
 
 
 def _outline(found: Findings) -> Iterator[tuple[int, dict[str, Any], bool]]:
-    """Each line's depth and topic, and whether it was met before under another parent."""
+    """Walk the topic tree from its root, and yield (depth, topic, seen before) for each line.
+
+    Only the 100 largest branches are opened. A topic with two parents is opened once.
+    """
     nodes: list[Any] = found.topic_tree
     root = nodes[-1]
-    opened, waiting = set[int](), [(0, root["node"])]
+    opened = set[int]()
+    waiting = [(0, root["node"])]
     while waiting and len(opened) < _MOST_BRANCHES:
-        opened.add(branch := heapq.heappop(waiting)[1])
+        branch = heapq.heappop(waiting)[1]
+        opened.add(branch)
         for child in nodes[branch]["children"]:
             if "node" in child and child["node"] not in opened:
                 heapq.heappush(waiting, (-nodes[child["node"]]["size"], child["node"]))
-    met, stack = set(), [(0, root)]
+    met = set()
+    stack = [(0, root)]
     while stack:
         depth, topic = stack.pop()
         yield depth, topic, id(topic) in met

@@ -1,4 +1,4 @@
-"""The report and the notebook summary. Templates escape everything but the drawings."""
+"""Render the HTML report and the notebook summary. Templates escape all but the drawings."""
 
 import os
 from functools import cache
@@ -26,7 +26,10 @@ _HEAD_BYTES = 128  # a page that merely quotes or embeds a report has the mark f
 
 
 def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
-    """Write one HTML file that needs nothing else. Only an earlier report is ever replaced."""
+    """Write a run's report as one self-contained HTML file.
+
+    It replaces an earlier report, and raises InputError for any other existing file.
+    """
     url = files.absolute(location)
     if not url.lower().endswith((".html", ".htm")):
         raise InputError(f"A report is an HTML file, so its name must end in .html, unlike {url}.")
@@ -50,11 +53,12 @@ def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
 
 
 def summary_html(run: StoredRun) -> str:
-    """A short summary for a notebook, without pictures."""
+    """Render a run's short HTML summary for a notebook, without pictures."""
     return _render("summary.html", Findings(run))
 
 
 def _render(template: str, found: Findings, **more: Any) -> str:
+    """Fill the named HTML template with a run's findings and metrics, and the variables `more`."""
     measured = {key: found.metrics[key] for key in wording.METRIC_NAMES if key in found.metrics}
     given = {"found": found, "run": found.run, "metrics": found.metrics, "measured": measured}
     given["outcomes"] = Outcomes(found)
@@ -62,6 +66,7 @@ def _render(template: str, found: Findings, **more: Any) -> str:
 
 
 def _drawing(picture: Picture) -> Markup:
+    """Draw a picture, without its title, as inline SVG that a template does not escape."""
     from swarmcluster.flows.results.report.canvas import as_svg
 
     return Markup(as_svg(picture.draw(titled=False)))
@@ -69,6 +74,7 @@ def _drawing(picture: Picture) -> Markup:
 
 @cache
 def _templates() -> Environment:
+    """The Jinja environment that loads the report's templates, with their filters and constants."""
     made = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,

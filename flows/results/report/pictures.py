@@ -1,4 +1,4 @@
-"""Which pictures a run has, under which names. Matplotlib is loaded when one is drawn."""
+"""List a run's pictures by name, and draw them. Matplotlib is loaded only when it is needed."""
 
 import re
 from collections.abc import Callable
@@ -15,11 +15,14 @@ if TYPE_CHECKING:
 
 
 class Picture(NamedTuple):
+    """A plot that is not yet drawn: its title, its caption, and the function that draws it."""
+
     title: str
     caption: str
     make: Callable[[], "Figure"]
 
     def draw(self, *, titled: bool) -> "Figure":
+        """Draw the plot as a Figure in the report's style, with its title if `titled`."""
         from swarmcluster.flows.results.report.canvas import styled
 
         with styled():
@@ -30,7 +33,7 @@ class Picture(NamedTuple):
 
 
 def plot(run: StoredRun, name: str) -> "Figure":
-    """One of the report's pictures: "sizes", "map", "profiles", or one of the method's own."""
+    """Draw one of a run's pictures by name: "sizes", "map", "profiles", or the method's own."""
     known = pictures(Findings(run))
     if name not in known:
         raise InputError(f"This run has no plot {name!r}. {suggestion(name, known)}")
@@ -38,12 +41,16 @@ def plot(run: StoredRun, name: str) -> "Figure":
 
 
 def plots(run: StoredRun) -> dict[str, "Figure"]:
-    """All of the report's pictures, by name."""
+    """Draw all of a run's pictures, and return the matplotlib Figures by name."""
     return {name: picture.draw(titled=True) for name, picture in pictures(Findings(run)).items()}
 
 
 def pictures(found: Findings) -> dict[str, Picture]:
-    """Those that every run has, then the method's own, named after their titles."""
+    """List a run's pictures by name, without drawing them.
+
+    They are the sizes and the map, any profiles and topic tree, and the method's own charts, which
+    are named after their titles.
+    """
     from swarmcluster.flows.results.report import cluster_plots, method_plots
 
     known = {
@@ -73,6 +80,7 @@ def pictures(found: Findings) -> dict[str, Picture]:
 
 
 def _map_caption(found: Findings) -> str:
+    """Write the caption that says how to read the map of the clusters."""
     stored = found.scores["map"]
     text = f"Each dot is a {found.noun}"
     if len(stored["labels"]) < found.n_kept:

@@ -1,4 +1,4 @@
-"""A run's stored profiles as figures that can be compared from one cluster to the next."""
+"""Compare clusters column by column, from the means and spreads that a run stores."""
 
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -12,72 +12,88 @@ from swarmcluster.flows.results.profiles import feature_spans, level_of
 from swarmcluster.flows.results.wording import clip, number, percent
 from swarmcluster.storage.store.arrays import Array
 
-YES, NO = {"yes", "y", "true", "1"}, {"no", "n", "false", "0", "none"}
+YES = {"yes", "y", "true", "1"}
+NO = {"no", "n", "false", "0", "none"}
 # Half a standard deviation, the usual bound for a difference that one would notice, makes one row
 # exceed the other in 64% of pairs.
 NOTICEABLE = 0.14
 # A cluster is compared with the largest others: with fewer, if there are very many pairs of values.
-_MOST_RIVALS, _FEWEST_RIVALS, _MOST_PAIRS = 100, 4, 20_000_000
+_MOST_REFERENCES = 100
+_FEWEST_REFERENCES = 4
+_MOST_PAIRS = 20_000_000
 _LARGEST_Z = 2  # standard deviations; the cap keeps one rare cluster from deciding
 _SAME_SHARE = 0.002  # two shares that are so close in every cluster say the same
 
 
-class Measure(NamedTuple):
-    """A numeric column, or the share of rows that have one value of a category."""
+class ProfileColumn(NamedTuple):
+    """One column of a profile: a number, or the share of rows with one value of a category."""
 
     name: str  # as in "spend", "x[3]" or, for a category, "region"
     feature: str  # the input column
     kind: str  # "number", "vector", "sparse", "category", or "flag" for zeros and ones
-    level: str = ""
+    level: str = ""  # the category's value
 
     @property
     def is_share(self) -> bool:
+        """Whether the column's mean is a share of rows, as for a flag or a category's value."""
         return self.kind in ("category", "flag")
 
 
-class Measures:
-    """Arrays are (clusters, measures). `mass` is each cluster's weight.
+class ColumnStats:
+    """Each cluster's mean, spread and median in each column, and comparisons between clusters.
 
-    `n_compared` clusters will be compared with their rivals.
+    Arrays are (clusters, columns). `c` is a cluster's label, and `j` a column's position. A
+    category has a column for each of its values.
     """
 
     def __init__(self, profiles: Profiles | Described, mass: Array, n_compared: int) -> None:
-        self.means, self.sds, self.medians = profiles["means"], profiles["sds"], profiles["medians"]
+        """Take stored profiles and each cluster's weight, and pick the clusters to compare with.
+
+        `n_compared` is how many clusters will be compared with those. The more there are, the fewer
+        are picked.
+        """
+        self.means = profiles["means"]
+        self.sds = profiles["sds"]
+        self.medians = profiles["medians"]
         self.mass = np.broadcast_to(mass[:, None], self.means.shape)  # of the rows with a value
         if "known" in profiles:
             widths = [width for _, _, width in profiles["features"]]
             self.mass = cast(Described, profiles)["known"].repeat(widths, axis=1)
-        self.columns = [
-            Measure(name, name, kind, level_of(profiles["columns"][j], name))
-            if kind == "category"
-            else Measure(
-                profiles["columns"][j],
-                name,
-                "flag" if kind == "number" and self._is_flag(j) else kind,
-            )
-            for name, kind, span in feature_spans(profiles)
-            for j in span
-        ]
+        self.columns: list[ProfileColumn] = []
+        for feature, kind, span in feature_spans(profiles):
+            for j in span:
+                name = profiles["columns"][j]
+                if kind == "category":
+                    column = ProfileColumn(feature, feature, kind, level_of(name, feature))
+                elif kind == "number" and self._is_flag(j):
+                    column = ProfileColumn(name, feature, "flag")
+                else:
+                    column = ProfileColumn(name, feature, kind)
+                self.columns.append(column)
         self.spans = {name: span for name, _, span in feature_spans(profiles)}
         self.is_share = np.array([column.is_share for column in self.columns], bool)
         self.is_level = np.array([column.kind == "category" for column in self.columns], bool)
         n_values = n_compared * len(self.columns)
-        pairs = np.clip(_MOST_PAIRS // max(n_values, 1), _FEWEST_RIVALS, _MOST_RIVALS)
-        self._rivals = np.argsort(-mass, kind="stable")[:pairs]
+        pairs = np.clip(_MOST_PAIRS // max(n_values, 1), _FEWEST_REFERENCES, _MOST_REFERENCES)
+        self._largest = np.argsort(-mass, kind="stable")[:pairs]
 
     def _is_flag(self, j: int) -> bool:
         """Whether a column holds only zeros and ones, which alone have the variance p (1 − p)."""
-        p, sds = self.means[:, j], self.sds[:, j]
+        p = self.means[:, j]
+        sds = self.sds[:, j]
         return bool(p.any() and (abs(sds**2 - p * (1 - p)) < 1e-6).all())
 
     def _averaged(self, *factors: Array) -> Array:
-        """Each measure's weighted mean of a product, for which no further table is made."""
-        formula = "ij" + ",ij" * len(factors) + "->j"
+        """Multiply (clusters, columns) arrays, and take each column's mean by cluster weight.
+
+        The product is never held in memory.
+        """
+        formula = ",".join(["ij"] * (1 + len(factors))) + "->j"
         return safe_divide(np.einsum(formula, self.mass, *factors), self.mass.sum(axis=0))
 
     @cached_property
     def overall(self) -> tuple[Array, Array]:
-        """Each measure's mean and standard deviation over all clusters."""
+        """Each column's mean and standard deviation over the rows of all clusters."""
         mean = self._averaged(self.means)
         gaps = self.means - mean
         variance = self._averaged(self.sds, self.sds) + self._averaged(gaps, gaps)
@@ -85,38 +101,46 @@ class Measures:
         return mean, np.where(variance > (1e-13 * mean) ** 2, np.sqrt(variance), 0)
 
     def label(self, j: int) -> str:
-        """As in "spend" or "region: north"."""
+        """Column j's name for display, as in "spend" or, for a category, "region: north"."""
         name, _, kind, level = self.columns[j]
         return f"{clip(name, 30)}: {clip(level, 30)}" if kind == "category" else clip(name, 40)
 
     def text(self, j: int, value: float) -> str:
-        """A mean in the column's own units, or a share."""
+        """Format a value of column j for display: a share as a percentage, else as a number."""
         if self.is_share[j]:
             return percent(value)
         sd = self.overall[1][j]
         return number(0.0 if abs(value) < 1e-6 * sd else float(value), sd)
 
     def elsewhere(self, c: int, j: int) -> float:
-        """The mean over the other clusters."""
+        """The mean of column j over the rows of all clusters but c."""
         others = self.mass[:, j] * (np.arange(len(self.mass)) != c)
         return float(safe_divide(others @ self.means[:, j], others.sum()))
 
-    def leads(self, c: int, others: Array) -> Array:
-        """(others, measures): the chance that a row of c exceeds one of the other, less a half.
+    def pairwise_effects(self, c: int, others: Array) -> Array:
+        """How far cluster c lies above each of `others` in each column, from about −0.5 to 0.5.
 
+        An effect is the chance that a row of c exceeds a row of the other cluster, less a half.
         Numbers, or the logarithms of those with long tails, are taken to be normal in each cluster.
+        The result is (others, columns).
         """
-        gaps, sd = self.means[c] - self.means[others], self.overall[1]
-        middles, widths = self._bells(np.append(c, others))
+        gaps = self.means[c] - self.means[others]
+        sd = self.overall[1]
+        middles, widths = self._normal_curves(np.append(c, others))
         z = safe_divide(middles[0] - middles[1:], np.hypot(widths[0], widths[1:]))
         # Where clusters do not overlap the chance is 1, and the wider gap decides.
-        leads = np.where(self.is_share, gaps / 2, ndtr(z) - 0.5 + 1e-3 * np.tanh(z / 20))
-        return np.asarray(leads * ((sd > 0) & (self.mass[c] > 0) & (self.mass[others] > 0)))
+        effects = np.where(self.is_share, gaps / 2, ndtr(z) - 0.5 + 1e-3 * np.tanh(z / 20))
+        return np.asarray(effects * ((sd > 0) & (self.mass[c] > 0) & (self.mass[others] > 0)))
 
-    def _bells(self, clusters: Array) -> tuple[Array, Array]:
-        """The middles and widths of the normal curves. A long tail would swamp a plain width."""
+    def _normal_curves(self, clusters: Array) -> tuple[Array, Array]:
+        """The mean and standard deviation of a normal curve for each of `clusters` and column.
+
+        A column with a long tail is modelled by its logarithm, since the tail would swamp a plain
+        standard deviation.
+        """
         means = self.means[clusters]
-        middles, widths = means.copy(), self.sds[clusters] + 1e-6 * self.overall[1]
+        middles = means.copy()
+        widths = self.sds[clusters] + 1e-6 * self.overall[1]
         if self.medians is not None and self._has_long_tail.any():
             tailed = (self.mass[clusters] > 0) & self._has_long_tail
             variances = np.log1p((widths[tailed] / means[tailed]) ** 2)
@@ -129,28 +153,32 @@ class Measures:
 
     @cached_property
     def _has_long_tail(self) -> Array:
-        """For each measure, whether it is positive, and in some cluster varies by over its mean."""
+        """Mark the positive columns whose standard deviation exceeds the mean in some cluster."""
         assert self.medians is not None
         is_positive = ~(self.medians <= 0) & (self.means > 0)
         positive = (is_positive | (self.mass <= 0)).all(axis=0)
         return np.asarray(positive & (self.sds > self.means).any(axis=0) & ~self.is_share)
 
-    def rivals(self, c: int) -> Array:
-        """The other clusters that c is compared with."""
-        return np.asarray(self._rivals[self._rivals != c])
+    def reference_clusters(self, c: int) -> Array:
+        """The labels of the clusters that c is compared with: the largest ones, without c."""
+        return np.asarray(self._largest[self._largest != c])
 
     def effects(self, c: int) -> Array:
-        """For each measure, c's mean lead over the other clusters.
+        """How far cluster c lies above the other clusters in each column, from about −0.5 to 0.5.
 
-        It is taken cluster by cluster, so that a few huge values in one of them do not hide the
-        differences among the rest. The overall mean is no use, since a large cluster makes it.
+        It is the weighted mean of c's `pairwise_effects`. Comparing cluster by cluster keeps a few
+        huge values in one of them from hiding the differences among the rest. The overall mean
+        would not do, since a large cluster dominates it.
         """
-        others = self.rivals(c)
+        others = self.reference_clusters(c)
         mass = self.mass[others]
-        return safe_divide((self.leads(c, others) * mass).sum(axis=0), mass.sum(axis=0))
+        return safe_divide((self.pairwise_effects(c, others) * mass).sum(axis=0), mass.sum(axis=0))
 
     def differences(self, effects: Array, most: int, first: list[int]) -> list[int]:
-        """The measures with a noticeable effect, largest first. Those in `first` always count."""
+        """Pick up to `most` columns in which a cluster differs noticeably, largest effect first.
+
+        `effects` are that cluster's. The columns in `first` are picked before any other.
+        """
         # It is more telling to say what a cluster is than what it is not.
         strengths = np.where(self.is_level, effects, abs(effects))
         strengths[strengths < NOTICEABLE] = 0
@@ -158,14 +186,20 @@ class Measures:
         return sorted(self.strongest(strengths, most), key=lambda j: -abs(effects[j]))
 
     def distinguishing(self, most: int) -> list[int]:
-        """In input order, the measures in which clusters, small ones too, stand out most."""
+        """Pick up to `most` columns that tell the clusters apart best, in input order.
+
+        A small cluster counts as much as a large one.
+        """
         # Of Yes and No, which stand out alike, it is Yes that is shown.
         noes = np.array([column.level.lower() in NO for column in self.columns])
-        return sorted(self.strongest(self._standing_out * (1 - 1e-6 * noes) + 1e-12, most))
+        return sorted(self.strongest(self._separation * (1 - 1e-6 * noes) + 1e-12, most))
 
     @cached_property
-    def _standing_out(self) -> Array:
-        """For each measure, the sum of the clusters' squared and capped standard scores."""
+    def _separation(self) -> Array:
+        """Score each column by how far the clusters' means lie from its overall mean.
+
+        The score is the sum of the clusters' squared and capped standard scores.
+        """
         mean, sd = self.overall
         z = self.means - mean
         z /= np.where(sd > 0, sd, 1)
@@ -174,7 +208,10 @@ class Measures:
         return np.asarray(np.square(z, out=z).sum(axis=0))
 
     def strongest(self, strengths: Array, most: int) -> list[int]:
-        """Measures of positive strength, strongest first: one a column, and no two that agree."""
+        """Pick up to `most` columns of positive strength, strongest first.
+
+        A column is skipped if it repeats one that is already picked.
+        """
         chosen: list[int] = []
         for j in np.argsort(-strengths, kind="stable").tolist():
             if strengths[j] <= 0 or len(chosen) == most:
@@ -184,15 +221,23 @@ class Measures:
         return chosen
 
     def repeats(self, j: int, other: int) -> bool:
-        """Whether one adds nothing to the other, as with a "No internet" under each service."""
+        """Whether two columns say the same, so that only one should be shown.
+
+        They do if they belong to one category, or if their shares are equal in every cluster, as
+        with a "No internet" under each of several services.
+        """
         if self.columns[j].name == self.columns[other].name:
             return True
         if not (self.is_share[j] and self.is_share[other]):
             return False
         return bool(abs(self.means[:, j] - self.means[:, other]).max() < _SAME_SHARE)
 
-    def rate_of(self, feature: str) -> int | None:
-        """The one measure that sums up a column. A category of many values has none."""
+    def summary_column(self, feature: str) -> int | None:
+        """The position of the one profile column that sums up the input column `feature`.
+
+        Of a category's two values, that is the "yes", or else the rarer. With more values it is
+        None.
+        """
         span = self.spans[feature]
         if len(span) > 2:
             return None
