@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from swarmcluster.clustering.kernels.jit import Array
 
 
-class Merge(NamedTuple):
+class MergedPair(NamedTuple):
     """Two groups that became a new one, which takes the next free number."""
 
     cost: float
@@ -32,7 +32,7 @@ class Groups:
         ]
         self.inner = [borders.pop(group, 0.0) for group, borders in enumerate(self.borders)]
 
-    def merges(self, cost: Callable[[int, int], float]) -> Iterator[Merge]:
+    def merges(self, cost: Callable[[int, int], float]) -> Iterator[MergedPair]:
         """Merge the cheapest adjacent pair until none has a finite `cost(heavier, lighter)`.
 
         The costs of a new group are computed after its merge has been yielded, so the caller can
@@ -54,7 +54,7 @@ class Groups:
             value, heavier, lighter = heapq.heappop(heap)
             if lighter in self.borders[heavier]:  # or else one is merged already
                 self._join(heavier, lighter)
-                yield Merge(value, heavier, lighter)
+                yield MergedPair(value, heavier, lighter)
                 push_pairs(len(weights) - 1)
 
     def _join(self, a: int, b: int) -> None:

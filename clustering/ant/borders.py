@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from swarmcluster.clustering.ant.agglomeration import Groups, Merge
+from swarmcluster.clustering.ant.agglomeration import Groups, MergedPair
 from swarmcluster.clustering.ant.communities import renumber
 from swarmcluster.clustering.ant.links import points_at
 from swarmcluster.clustering.ant.tree_kernels import bincount, join_in_order
@@ -43,7 +43,7 @@ SAMPLE_VALUES = 2**23
 _GAUSSIAN, _UNIFORM = 4 / math.sqrt(2 * math.pi), 1 / math.sqrt(12)
 
 
-class _Sample(NamedTuple):
+class _StepSample(NamedTuple):
     """A group's mean (d,), and steps (m, 2, d) within it: where each starts, and its vector."""
 
     mean: Array
@@ -57,7 +57,7 @@ def join_communities(
     flows = walk.between(labels)[0]
     groups = Groups(flows, bincount(labels, walk.weights, len(means)))
     steps = _sample_steps(walk, points, labels, np.array([*map(bool, groups.borders)]), rng)
-    samples, k = dict(enumerate(map(_Sample, means, steps))), walk.targets[0].shape[1]
+    samples, k = dict(enumerate(map(_StepSample, means, steps))), walk.targets[0].shape[1]
 
     def cost(heavier: int, lighter: int) -> float:
         if groups.borders[lighter][heavier] < _MINOR * max(groups.borders[lighter].values()):
@@ -77,7 +77,7 @@ def join_communities(
 
 
 def _confirm(
-    merges: list[Merge], passed: list[bool], weights: list[float], flows: csr_array
+    merges: list[MergedPair], passed: list[bool], weights: list[float], flows: csr_array
 ) -> Array:
     """Each community's cluster, from the merges that passed and the trial merges they confirm.
 
@@ -103,7 +103,9 @@ def _confirm(
     return renumber(clusters)
 
 
-def crossing_ratio(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample, k: int) -> float:
+def crossing_ratio(
+    groups: Groups, a: int, b: int, of_a: _StepSample, of_b: _StepSample, k: int
+) -> float:
     """Observed over expected flow between group a and the lighter b, with k arcs a node."""
     p, line = groups.weights[b] / (groups.weights[a] + groups.weights[b]), of_a.mean - of_b.mean
     length = float(np.linalg.norm(line))
@@ -122,7 +124,7 @@ def crossing_ratio(groups: Groups, a: int, b: int, of_a: _Sample, of_b: _Sample,
     return crossing / max(as_one_cloud, as_a_slab)
 
 
-def _along(line: Array, sample: _Sample) -> tuple[float, float]:
+def _along(line: Array, sample: _StepSample) -> tuple[float, float]:
     """The mean length of the steps, and the spread of their starts, along a unit vector."""
     if not len(sample.steps):
         return 0.0, 0.0
@@ -130,7 +132,7 @@ def _along(line: Array, sample: _Sample) -> tuple[float, float]:
     return float(np.abs(along[1::2]).mean()), float(along[::2].std())
 
 
-def _mix(a: _Sample, b: _Sample, share: float, rng: np.random.Generator) -> _Sample:
+def _mix(a: _StepSample, b: _StepSample, share: float, rng: np.random.Generator) -> _StepSample:
     """The sample of two groups together, of which b is the given `share`."""
     size = min(len(a.steps) + len(b.steps), _MOST_STEPS)
     drawn = [
@@ -138,7 +140,7 @@ def _mix(a: _Sample, b: _Sample, share: float, rng: np.random.Generator) -> _Sam
         for steps, part in ((a.steps, 1 - share), (b.steps, share))
         if len(steps)
     ]
-    return _Sample((1 - share) * a.mean + share * b.mean, np.concatenate(drawn))
+    return _StepSample((1 - share) * a.mean + share * b.mean, np.concatenate(drawn))
 
 
 def _sample_steps(

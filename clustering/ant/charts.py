@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from swarmcluster.clustering.ant.steps import Cut, Hierarchy
+from swarmcluster.clustering.ant.steps import Cut, RankedTree
 from swarmcluster.clustering.core.descriptions import Chart
 
 _FEWEST_BARS, _MOST_BARS = 20, 200
@@ -29,7 +29,7 @@ def shaving_diagram(cut: Cut) -> Chart:
     )
 
 
-def cuts_chart(tree: Hierarchy, n_clusters: int, cuts: list[int]) -> Chart:
+def cuts_chart(tree: RankedTree, n_clusters: int, cuts: list[int]) -> Chart:
     """How much each further cluster adds, with the good cuts marked."""
     last = min(max(2 * n_clusters, _FEWEST_BARS), _MOST_BARS, len(tree["strengths"]))
     return Chart(

@@ -24,14 +24,16 @@ _RUN = 64  # nodes in a row are visited together, which keeps their arcs in the 
 _Rows = tuple[int, Array, Array, Array]  # the first node, then CSR starts, targets and flows
 
 
-class Effort(NamedTuple):
+class LouvainEffort(NamedTuple):
     """Louvain's result depends on the order of its moves, and less so with more effort."""
 
     sweeps: int  # over the streamed graph, at most, both at the start and at the end
     tries: int  # runs on the aggregated graph; their consensus is the start of a final run
 
 
-def find_communities(walk: Walk, gamma: float, effort: Effort, rng: np.random.Generator) -> Array:
+def find_communities(
+    walk: Walk, gamma: float, effort: LouvainEffort, rng: np.random.Generator
+) -> Array:
     """Each node's community, maximising Σ (flow_ij − gamma · w_i · w_j) over pairs within one.
 
     `gamma` is modularity's resolution over the total weight.

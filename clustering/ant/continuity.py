@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from swarmcluster.clustering.ant.cut import level_profile
-from swarmcluster.clustering.ant.cut_kernels import elect
-from swarmcluster.clustering.ant.steps import PROFILED, Cut, Hierarchy
+from swarmcluster.clustering.ant.cut_kernels import majority_vote
+from swarmcluster.clustering.ant.steps import PROFILED, Cut, RankedTree
 from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.core.rows import Readable, read
 from swarmcluster.clustering.core.workspace import Piece, Workspace
@@ -18,7 +18,7 @@ from swarmcluster.clustering.kernels.jit import Array
 
 def continued_cut(
     fresh: Cut,
-    tree: Hierarchy,
+    tree: RankedTree,
     weights: Piece,
     blocks: list[tuple[Piece, Readable]],
     kept: Array,
@@ -31,7 +31,7 @@ def continued_cut(
     w, kept = weights[:], np.append(kept, [False, False])
     earlier, leads = np.full(len(w), -1, np.int32), np.zeros(len(w), np.int64)
     for nodes, labels in ((nodes[:], read(labels)) for nodes, labels in blocks):
-        elect(
+        majority_vote(
             np.array(nodes, np.int32),
             np.where(kept[labels], labels, -1).astype(np.int32),
             earlier,

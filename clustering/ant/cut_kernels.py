@@ -99,7 +99,7 @@ def vote(labels: Array) -> Array:
 
 
 @kernel
-def elect(nodes: Array, votes: Array, winners: Array, leads: Array) -> None:
+def majority_vote(nodes: Array, votes: Array, winners: Array, leads: Array) -> None:
     """Count rows' `votes` (n,) for their `nodes` (n,), by Boyer and Moore's majority rule.
 
     `winners` and `leads` (nodes,) carry on from block to block. A majority always wins.
@@ -126,7 +126,7 @@ def weighted_vote(labels: Array, squared: Array) -> Array:
 
 
 @kernel
-def among_others(cells: Array, label_range: Array, labels: Array) -> Array:
+def rows_near_other_labels(cells: Array, label_range: Array, labels: Array) -> Array:
     """The rows whose `cells` (n, probes; −1 is none) hold any label but the row's own.
 
     `label_range` (cells, 2) is the lowest and the highest label in each cell.

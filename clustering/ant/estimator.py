@@ -25,7 +25,7 @@ from swarmcluster.clustering.ant.ranking import (
     strength_drops,
     with_isolated,
 )
-from swarmcluster.clustering.ant.steps import Cut, Hierarchy, Nodes, Settings
+from swarmcluster.clustering.ant.steps import AntSettings, Cut, Nodes, RankedTree
 from swarmcluster.clustering.centres.k_range import check_cluster_count
 from swarmcluster.clustering.centres.lookup import lookup_bytes
 from swarmcluster.clustering.core.descriptions import Chart, Cost
@@ -68,7 +68,7 @@ class AntModel(Model):
     repaired_: NodeGraph | None  # the graph without near-duplicates and layers, if there were any
     n_nodes_: int
     nodes_: Nodes
-    tree_: Hierarchy
+    tree_: RankedTree
     cut_: Cut
     cuts_: list[int]
 
@@ -170,7 +170,7 @@ class AntClustering(AntModel, Clusterer):
         self.nodes_ = _step("laying pheromone", "ant.nodes", steps.lay_pheromone, *given)
         self.tree_ = self._grow(self._tree_settings(), workspace)
 
-    def _grow(self, settings: Settings, workspace: Workspace) -> Hierarchy:
+    def _grow(self, settings: AntSettings, workspace: Workspace) -> RankedTree:
         graph = self._node_graph()
         given = arcs_of(graph, workspace), graph["points"], self.nodes_, settings, self.seed_
         return _step("growing the tree", settings.tree_name, steps.grow, *given)
@@ -202,7 +202,7 @@ class AntClustering(AntModel, Clusterer):
         self.cut_ = _step("cutting", f"ant.cut{len(kept)}", steps.cut, *given)
         self.n_clusters_ = len(kept)
 
-    def _best_k(self, tree: Hierarchy, low: int, high: int) -> int | None:
+    def _best_k(self, tree: RankedTree, low: int, high: int) -> int | None:
         """The best number of clusters above 1 in a range, if the tree has one."""
         if "n_clusters" not in tree:
             return best_cut(tree, self._width(), low, high)
@@ -211,14 +211,14 @@ class AntClustering(AntModel, Clusterer):
         ks, drops = strength_drops(tree["strengths"], low, min(high, 2 * low + tree["n_clusters"]))
         return int(ks[drops.argmax()]) if len(ks) else None
 
-    def _is_one_cluster(self, tree: Hierarchy, low: int, high: int) -> bool:
+    def _is_one_cluster(self, tree: RankedTree, low: int, high: int) -> bool:
         """Whether the best cut in a range is no stronger than those of data without clusters."""
         if "n_clusters" in tree:
             return bool(tree["n_clusters"] == 1)
         dimension = 1 if self._width() == 1 else max(self.nodes_["dimension"], 2)
         return not has_structure(tree, self._best_k(tree, low, high) or 1, self.n_nodes_, dimension)
 
-    def _choose(self, tree: Hierarchy, low: int, high: int) -> Array:
+    def _choose(self, tree: RankedTree, low: int, high: int) -> Array:
         """The branches that become clusters."""
         if self.variant == "paper":
             return np.arange(np.clip(len(tree["parents"]), low, high))
@@ -301,7 +301,7 @@ class AntClustering(AntModel, Clusterer):
             "graph_recall": self.graph_["recall"],
         }
 
-    def doubts(self) -> list[str]:
+    def warning_notices(self) -> list[str]:
         """Micro-clusters and the repairs of the graph are the method at work."""
         routine = [*self.notices_[: self.micro_ is not None], *self._node_graph()["notices"]]
         return [notice for notice in self.notices_ if notice not in routine]
@@ -367,10 +367,12 @@ class AntClustering(AntModel, Clusterer):
         low, high = np.broadcast_to(self.n_clusters, 2)
         return int(low), int(high)
 
-    def _settings(self, n: int | None = None, width: int | None = None) -> Settings:
+    def _settings(self, n: int | None = None, width: int | None = None) -> AntSettings:
         n, width = n or self.n_nodes_, width or self._width()
         paper = self.variant == "paper"
-        settings = Settings.paper(n, self.alpha, self.beta) if paper else Settings.flow(n, width)
+        settings = (
+            AntSettings.paper(n, self.alpha, self.beta) if paper else AntSettings.flow(n, width)
+        )
         k = min(self.n_neighbors or settings.k, max(n - 1, 1))
         n_near = k if paper else min(settings.n_near, k)
         return settings._replace(k=k, n_near=n_near, min_cluster_size=self.min_cluster_size)
@@ -381,7 +383,7 @@ class AntClustering(AntModel, Clusterer):
     def _k_for(self, n_nodes: int) -> int:
         return self._settings(n_nodes).k
 
-    def _tree_settings(self) -> Settings:
+    def _tree_settings(self) -> AntSettings:
         dimension = min(self.nodes_["outer_dimension"], self._width())
         if self.variant == "paper" or dimension < steps.FLOW_DIMENSION:
             return self._settings()

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from swarmcluster.clustering.ant.agglomeration import Groups, Merge
+from swarmcluster.clustering.ant.agglomeration import Groups, MergedPair
 from swarmcluster.clustering.ant.borders import join_communities
-from swarmcluster.clustering.ant.communities import Effort, coarsen, find_communities
+from swarmcluster.clustering.ant.communities import LouvainEffort, coarsen, find_communities
 from swarmcluster.clustering.ant.links import bridge_islands
 from swarmcluster.clustering.ant.tree import shaved_shares, shaving_levels
 from swarmcluster.clustering.ant.tree_kernels import bincount
@@ -24,7 +24,7 @@ from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 
 # The clusters must be stable from seed to seed. Leaves serve only for finer cuts.
-_THOROUGH, _QUICK = Effort(sweeps=10, tries=24), Effort(sweeps=3, tries=1)
+_THOROUGH, _QUICK = LouvainEffort(sweeps=10, tries=24), LouvainEffort(sweeps=3, tries=1)
 # In few dimensions every border is short, so modularity cuts a class at each slight narrowing. Its
 # resolution there falls with the intrinsic dimension. The power was chosen on real sets.
 _FULL_DIMENSION, _DIMENSION_POWER = 8, 1.5
@@ -135,7 +135,7 @@ def _borders(flows: csr_array, clusters: Array, leaf_weights: Array, means: Arra
 
 def _merge(
     groups: Groups, clusters: Array, sizes: Array, min_size: float
-) -> tuple[list[Merge], list[float]]:
+) -> tuple[list[MergedPair], list[float]]:
     """All merges in order, and the size of every group: the leaves, then one for each merge."""
     cluster_of, size_of, merges = clusters.tolist(), sizes.tolist(), []
 

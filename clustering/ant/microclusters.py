@@ -14,7 +14,13 @@ import numpy as np
 from swarmcluster.clustering.ant.cut import VOTERS
 from swarmcluster.clustering.centres.cells import farthest_first
 from swarmcluster.clustering.centres.kmeans import farthest_rows
-from swarmcluster.clustering.centres.lookup import Level, Lookup, Trial, arrange, lookup_bytes
+from swarmcluster.clustering.centres.lookup import (
+    AccuracyTest,
+    Level,
+    Lookup,
+    arrange,
+    lookup_bytes,
+)
 from swarmcluster.clustering.centres.partitioned import (
     fit_regions,
     mend,
@@ -23,7 +29,7 @@ from swarmcluster.clustering.centres.partitioned import (
     region_rows,
 )
 from swarmcluster.clustering.centres.regions import (
-    Plan,
+    RegionPlan,
     plan_regions,
     sort_by_region,
     sorting_bytes,
@@ -93,7 +99,7 @@ def fit_microclusters(rows: Rows, count: int, workspace: Workspace, seed: int) -
     # A row that misses its nearest micro-cluster takes one of its own cells. Their means then lean
     # towards the cells' middles, so they are followed only as far as the search can be trusted.
     x = sample_rows(rows, _TRIAL_ROWS, seed)[0]
-    trying = task(Trial.of(x, lookup).accuracy, lookup)
+    trying = task(AccuracyTest.of(x, lookup).accuracy, lookup)
     (accuracy,) = run_tasks("measuring accuracy", [trying])
     lookup, weights, _ = mend(regions.rows, lookup, workspace, "ant.micro", accuracy)
     workspace.discard(_SEEDS)
@@ -106,7 +112,7 @@ def fit_microclusters(rows: Rows, count: int, workspace: Workspace, seed: int) -
     )
 
 
-def _plan(rows: Rows, n_nodes: int, seed: int) -> Plan:
+def _plan(rows: Rows, n_nodes: int, seed: int) -> RegionPlan:
     """Regions that a task can hold, and some more around the remotest rows."""
     by_nodes = min(math.isqrt(n_nodes), _MOST_REGIONS_BY_NODES)
     by_rows = min(len(rows) // region_rows(rows.width), n_nodes // _FEWEST_NODES)

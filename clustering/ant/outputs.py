@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.ant.cut import VOTERS
-from swarmcluster.clustering.ant.cut_kernels import among_others, vote, weighted_vote
+from swarmcluster.clustering.ant.cut_kernels import rows_near_other_labels, vote, weighted_vote
 from swarmcluster.clustering.ant.microclusters import Microclusters
 from swarmcluster.clustering.centres.lookup import (
     Lookup,
@@ -94,7 +94,7 @@ def _from_neighbours(values: NodeValues, nodes: Array, distances: Array) -> dict
     return outputs | {"labels": np.where(outputs["distance"] == 0, outputs["labels"], voted)}
 
 
-class _ByCentre(NamedTuple):
+class _MicroclusterOutputs(NamedTuple):
     """The micro-clusters' outputs, which a task reads for each batch of rows."""
 
     packed: Piece  # (micro-clusters, outputs)
@@ -109,25 +109,33 @@ def through_microclusters(
     packing = task(_pack_centres, of_centres, lookup["levels"][-1]["starts"], workspace)
     given = lookup, micro["voters"], run_tasks("labelling micro-clusters", [packing])[0]
     size = batch_rows(rows.width, lookup["probes"])
-    return map_blocks("labelling", rows, workspace, "ant.outputs", _poll, *given, batch_rows=size)
+    return map_blocks(
+        "labelling", rows, workspace, "ant.outputs", _label_by_vote, *given, batch_rows=size
+    )
 
 
-def _pack_centres(of_centres: Columns, cell_starts: Array, workspace: Workspace) -> _ByCentre:
+def _pack_centres(
+    of_centres: Columns, cell_starts: Array, workspace: Workspace
+) -> _MicroclusterOutputs:
     found = {key: np.concatenate([p[:] for p in pieces]) for key, pieces in of_centres.items()}
     ends = [end.reduceat(found["labels"], cell_starts[:-1]) for end in (np.minimum, np.maximum)]
-    return _ByCentre(
+    return _MicroclusterOutputs(
         workspace.write("ant.by_centre", 0, _packed(found)),
         workspace.write("ant.label_range", 0, np.column_stack(ends)),
     )
 
 
-def _poll(block: Block, lookup: Lookup, voters: int, by_centre: _ByCentre) -> dict[str, Array]:
+def _label_by_vote(
+    block: Block, lookup: Lookup, voters: int, by_centre: _MicroclusterOutputs
+) -> dict[str, Array]:
     cells, packed = nearest_cells(lookup, block.x), by_centre.packed[:]
     nodes, squared = nearest_in_cells(lookup, block.x, cells[:, :1])
     found = _unpacked({"packed": packed.take(nodes[:, 0], axis=0)})
     found = {name: values.copy() for name, values in found.items()}
     # Most rows lie among cells that are all of one cluster, and need no vote.
-    if voters > 1 and len(mixed := among_others(cells, by_centre.label_range[:], found["labels"])):
+    if voters > 1 and len(
+        mixed := rows_near_other_labels(cells, by_centre.label_range[:], found["labels"])
+    ):
         nodes, to_nodes = nearest_in_cells(lookup, block.x[mixed], cells[mixed], voters)
         found["labels"][mixed] = weighted_vote(packed[nodes, 0], to_nodes)
     return found | {"distance": np.sqrt(squared[:, 0])}

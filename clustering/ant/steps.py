@@ -48,7 +48,7 @@ _NODE_BYTES, _PAIR_BYTES = 52, 48
 PROFILED = 30  # clusters in the shaving diagram
 
 
-Hierarchy: TypeAlias = ShavedTree | FlowTree
+RankedTree: TypeAlias = ShavedTree | FlowTree
 """Either kind of tree. Only a `FlowTree` has `n_clusters`."""
 
 
@@ -74,7 +74,7 @@ class Cut(TypedDict):
     level_shares: Array  # of the tree that was cut, which may be finer than the stored one
 
 
-class Settings(NamedTuple):
+class AntSettings(NamedTuple):
     """A variant's settings for the graph, the ants and the tree."""
 
     k: int  # arcs a node
@@ -86,12 +86,12 @@ class Settings(NamedTuple):
     n_border: int = 0  # how many arcs carry the flow by which communities are joined
 
     @classmethod
-    def paper(cls, n: int, alpha: float, beta: float) -> "Settings":
+    def paper(cls, n: int, alpha: float, beta: float) -> "AntSettings":
         k = math.isqrt(n)
         return cls(k, k, min(0.02 * n, math.sqrt(n) / 2), (alpha, beta))
 
     @classmethod
-    def flow(cls, n: int, width: int) -> "Settings":
+    def flow(cls, n: int, width: int) -> "AntSettings":
         if width == 1:
             # On a line any run of wide spacings cuts the graph, unless arcs reach well past it.
             k = min(64, 2 * math.isqrt(n))
@@ -110,7 +110,7 @@ class Settings(NamedTuple):
         offsets = _OFFSET * np.log(np.maximum(np.arange(1, k + 1) / max(self.n_near, 1), 1))
         return np.asarray(offsets[offsets <= _LARGEST_OFFSET][: k if self.n_near else 0])
 
-    def for_flow_tree(self, micro: Microclusters | None) -> "Settings":
+    def for_flow_tree(self, micro: Microclusters | None) -> "AntSettings":
         """These settings, changed to grow a flow tree."""
         n_near = min(self.k, _FLOW_ARCS if micro is None else _MICROCLUSTER_FLOW_ARCS)
         n_border = min(self.k, _FLOW_ARCS) if micro and micro["wide_borders"] else n_near
@@ -120,8 +120,8 @@ class Settings(NamedTuple):
             n_near=n_near, min_size=min_size, resolution=_COARSEST, n_border=n_border
         )
 
-    def finer(self) -> "Settings | None":
-        """Settings that give more leaves, or None: higher resolutions, then ever fewer arcs."""
+    def finer(self) -> "AntSettings | None":
+        """AntSettings that give more leaves, or None: higher resolutions, then ever fewer arcs."""
         if self.resolution is not None:
             resolution = _FINER * self.resolution
             return self._replace(resolution=resolution if resolution <= _FINEST else None)
@@ -137,7 +137,7 @@ def tree_bytes(n: int, width: int, k: int) -> int:
     return _NODE_BYTES * n + held + max(shaving, flow * (width >= FLOW_DIMENSION))
 
 
-def lay_pheromone(arcs: Arcs, weights: list[Piece], settings: Settings, seed: int) -> Nodes:
+def lay_pheromone(arcs: Arcs, weights: list[Piece], settings: AntSettings, seed: int) -> Nodes:
     """Scale the nodes' weights, run the ants, and measure the intrinsic dimension."""
     given = np.concatenate([piece[:].astype(np.float32) for piece in weights])
     # One row with a million copies must not make all others weightless.
@@ -160,7 +160,9 @@ def lay_pheromone(arcs: Arcs, weights: list[Piece], settings: Settings, seed: in
     )
 
 
-def grow(arcs: Arcs, points: list[Piece], nodes: Nodes, settings: Settings, seed: int) -> Hierarchy:
+def grow(
+    arcs: Arcs, points: list[Piece], nodes: Nodes, settings: AntSettings, seed: int
+) -> RankedTree:
     """Grow the ranked tree and store its pieces."""
     weights = nodes["weights"][:]
     if settings.min_cluster_size is None:
@@ -173,7 +175,7 @@ def grow(arcs: Arcs, points: list[Piece], nodes: Nodes, settings: Settings, seed
         del scores
         leaves = cores(unranked, np.arange(len(unranked["parents"])))
         basins = label_the_rest(unranked, arcs, leaves, settings.n_near)
-        tree: Hierarchy = rank(unranked, arcs, basins, weights)
+        tree: RankedTree = rank(unranked, arcs, basins, weights)
     else:
         walk = Walk.on(arcs, settings.n_near, weights)
         apart = arcs._replace(workspace=Prefixed(arcs.workspace, "borders"))
@@ -187,12 +189,12 @@ def grow(arcs: Arcs, points: list[Piece], nodes: Nodes, settings: Settings, seed
     return _map_pieces(tree, lambda key, piece: arcs.workspace.write(f"{name}.{key}", 0, piece))
 
 
-def _map_pieces(tree: Hierarchy, change: Callable[[str, Any], Piece]) -> Hierarchy:
+def _map_pieces(tree: RankedTree, change: Callable[[str, Any], Piece]) -> RankedTree:
     """The tree with `change(key, piece)` in place of each piece."""
-    return cast(Hierarchy, {k: change(k, v) if k in _PIECES else v for k, v in tree.items()})
+    return cast(RankedTree, {k: change(k, v) if k in _PIECES else v for k, v in tree.items()})
 
 
-def cut(arcs: Arcs, tree: Hierarchy, weights: Piece, kept: Array, n_near: int, noise: bool) -> Cut:
+def cut(arcs: Arcs, tree: RankedTree, weights: Piece, kept: Array, n_near: int, noise: bool) -> Cut:
     """Make a cluster of each of the `kept` branches. With `noise`, shaved nodes get −1."""
     tree, w = _map_pieces(tree, lambda _, piece: piece[:]), weights[:]  # read each only once
     if "n_clusters" in tree:

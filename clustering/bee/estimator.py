@@ -127,7 +127,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
                 found = self._fit_from_coreset(rows, k_search, k, chosen, workspace)
             centres, _, self.lloyd_curve_ = found
             self.objective_ = self.inertia_ = self.lloyd_curve_[-1]
-            self._note_steps(self.lloyd_curve_, self.max_iter, self.tol != 0)
+            self._notice_if_unconverged(self.lloyd_curve_, self.max_iter, self.tol != 0)
             self.n_iter_ = max(len(self.lloyd_curve_) - 1, 1)
         self._keep_centres(centres, self._allowed_ks(len(rows))[0])
         is_looked_up = self.variant == "colony" and len(centres) > MOST_MEASURED

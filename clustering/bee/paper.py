@@ -26,7 +26,7 @@ _FINALISTS = 3  # the paper's p: how many of the best solutions end with k-means
 _objective = attrgetter("objective")
 
 
-class Candidate(NamedTuple):
+class FoodSource(NamedTuple):
     """A set of centres, each row's cluster, and the objective."""
 
     centres: Array
@@ -46,12 +46,12 @@ def distance_to_means(x: Array, w: Array, labels: Array, means: Array) -> float:
     return total
 
 
-def evaluate(rows: Coreset, centres: Array) -> Candidate:
+def evaluate(rows: Coreset, centres: Array) -> FoodSource:
     """Assign the rows and compute the objective, which is infinite if a cluster is empty."""
     labels = nearest(rows.x, centres)[0]
     means, mass = means_by_label(*rows, labels, len(centres))
     objective = distance_to_means(*rows, labels, means) if mass.all() else np.inf
-    return Candidate(centres, labels, objective)
+    return FoodSource(centres, labels, objective)
 
 
 def run_colony(
@@ -66,10 +66,10 @@ def run_colony(
     """The best centres, and the least objective after each cycle. `start` is a first candidate."""
     distinct = np.unique(rows.x, axis=0)
 
-    def k_means(centres: Array) -> Candidate:
+    def k_means(centres: Array) -> FoodSource:
         return evaluate(rows, lloyd(*rows, centres, max_iter=_KMEANS_STEPS, tol=0).centres)
 
-    def new_candidate(with_k_means: bool) -> Candidate:
+    def new_candidate(with_k_means: bool) -> FoodSource:
         centres = distinct[rng.choice(len(distinct), min(k, len(distinct)), replace=False)]
         return k_means(centres) if with_k_means else evaluate(rows, centres)
 
@@ -108,7 +108,7 @@ def run_colony(
     return best.centres, curve
 
 
-def _neighbour(rows: Coreset, candidate: Candidate, rng: np.random.Generator) -> Candidate:
+def _neighbour(rows: Coreset, candidate: FoodSource, rng: np.random.Generator) -> FoodSource:
     """Shift one centre along the line to one of its rows, or let it jump to any row."""
     centres, c = candidate.centres.copy(), rng.integers(len(candidate.centres))
     members = np.flatnonzero(candidate.labels == c)

@@ -29,7 +29,7 @@ _START, _MIDDLE, _END, _VALLEY = (-1 / 6, 1 / 6), (1 / 3, 2 / 3), (5 / 6, 7 / 6)
 # The weight between two centres over that around the lighter. Within one cluster it is about 1.
 _EMPTY, _FILLED = 0.05, 0.5
 _COMPACT = 0.75  # a Gaussian has this much of its weight within a sixth of 7σ
-_GROUPS, _MOST_DONORS, _STREAM = 32, 32, 122
+_GROUPS, _MOST_SPARES, _STREAM = 32, 32, 122
 
 
 def far_row_count(width: int) -> int:
@@ -75,8 +75,8 @@ def _place_centres(sample: Coreset, far: Ranked, places: Array, centres: Array, 
             continue
         if len(centres) < most:
             centres = np.concatenate([centres, place])
-        elif (donor := _donor(sample, assigned, centres, gain)) is not None:
-            centres = np.concatenate([centres[:donor], place, centres[donor + 1 :]])
+        elif (spare := _spare_centre(sample, assigned, centres, gain)) is not None:
+            centres = np.concatenate([centres[:spare], place, centres[spare + 1 :]])
         else:
             continue
         centres = lloyd(*sample, centres).centres
@@ -104,17 +104,17 @@ def _gain_if_distinct(
     return float(w @ np.maximum(before - after, 0))
 
 
-def _donor(sample: Coreset, assigned: Assignment, centres: Array, gain: float) -> int | None:
+def _spare_centre(sample: Coreset, assigned: Assignment, centres: Array, gain: float) -> int | None:
     """A centre to give up: its removal costs under `gain`, or no valley parts it from the next."""
-    for donor in assigned.removal_costs.argsort()[:_MOST_DONORS].tolist():
-        others = np.delete(np.arange(len(centres)), donor)
-        neighbour = others[nearest(centres[[donor]], centres[others])[0][0]]
-        pair = (assigned.labels == donor) | (assigned.labels == neighbour)
+    for spare in assigned.removal_costs.argsort()[:_MOST_SPARES].tolist():
+        others = np.delete(np.arange(len(centres)), spare)
+        neighbour = others[nearest(centres[[spare]], centres[others])[0][0]]
+        pair = (assigned.labels == spare) | (assigned.labels == neighbour)
         a, middle, b = _profile(
-            sample.x[pair], sample.w[pair], centres[donor], centres[neighbour], _MIDDLE
+            sample.x[pair], sample.w[pair], centres[spare], centres[neighbour], _MIDDLE
         )
-        if assigned.removal_costs[donor] < gain or middle > _FILLED * min(a, b):
-            return int(donor)
+        if assigned.removal_costs[spare] < gain or middle > _FILLED * min(a, b):
+            return int(spare)
     return None
 
 

@@ -82,7 +82,7 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _note_steps(self, curve: list[float], max_iter: int, tol: float) -> None:
+    def _notice_if_unconverged(self, curve: list[float], max_iter: int, tol: float) -> None:
         """Give a notice if an iteration that had a tolerance ran out of steps."""
         if tol and len(curve) > max_iter:
             self.notices_.append(f"The centres were still moving after max_iter={max_iter} steps.")

@@ -31,7 +31,7 @@ ACCURACY, TUNING_ROWS = 0.996, 4096
 """The share of so many rows that must get their nearest centre, so that 0.99 can be promised. It
 has a standard error of 0.001, and new rows are a little harder than those of the fit."""
 _REACHES = (1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.4, 1.6, 2.0, 3.0)
-_UNDOUBTED = 0.98  # the share of rows that are near enough to their centre for one search
+_SEARCHED_ONCE = 0.98  # the share of rows that are near enough to their centre for one search
 _STREAM = 141
 
 
@@ -149,14 +149,14 @@ def _search(
             search_cells(x, rows, bounds[own], points, starts[own], reach, best, ids)
 
 
-class Trial(NamedTuple):
+class AccuracyTest(NamedTuple):
     """Rows to try a search on, and each one's squared distance to its nearest centre."""
 
     x: Array
     least: Array
 
     @classmethod
-    def of(cls, x: Array, lookup: Lookup) -> "Trial":
+    def of(cls, x: Array, lookup: Lookup) -> "AccuracyTest":
         """Measure every centre."""
         centres = Rows.of(lookup["parts"])
         least = reduce_blocks("measuring accuracy", centres, _least, x, combine=_lesser)
@@ -180,8 +180,8 @@ def tuned(lookup: Lookup, x: Array, most_probes: int) -> tuple[Lookup, float]:
 
     That is less if `most_probes` are too few.
     """
-    trial = Trial.of(x, lookup)
-    lookup = lookup | {"doubtful": float(np.quantile(trial.least, _UNDOUBTED))}
+    trial = AccuracyTest.of(x, lookup)
+    lookup = lookup | {"doubtful": float(np.quantile(trial.least, _SEARCHED_ONCE))}
 
     def measured(probes: int, reach: float) -> tuple[Lookup, float]:
         tried: Lookup = lookup | {"probes": probes, "reach": reach}

@@ -71,11 +71,12 @@ def _offer_stretch(
         four = distances_from(panel, 0, points, c)
         for i in range(4):
             store(tile, (c + i) * LANES, four[i])
-    # Dealt out to as many hands as a list is long, the points' least in each hand would fill it.
+    # Split the points into `count` subsets. Their minima would fill a list, so the largest of
+    # those bounds the list's last distance.
     count, least, filling = best.shape[1], splat(np.inf), splat(0.0)
-    for hand in range(count):
+    for subset in range(count):
         own = splat(np.inf)
-        for c in range(hand, len(points), count):
+        for c in range(subset, len(points), count):
             squared = load(tile, c * LANES)
             own = if_less(squared, own, squared, own)
         least, filling = if_less(own, least, own, least), if_less(filling, own, own, filling)

@@ -26,7 +26,7 @@ _FEWEST_SENDERS = 8  # so that a laptop's cores share mid-sized data
 _NAME, _ORDER_STREAM, _THINNING_STREAM = "regions", 142, 143
 
 
-class Plan(NamedTuple):
+class RegionPlan(NamedTuple):
     """The regions' middles, and the mean squared distance of a row from its region's."""
 
     middles: Array
@@ -50,7 +50,7 @@ def sorting_bytes(n_rows: int, width: int) -> int:
     return min(n_rows, _SENDER_VALUES // width, _SENDER_ROWS) * (10 * width + 48)
 
 
-def plan_regions(rows: Rows, count: int, seed: int) -> Plan:
+def plan_regions(rows: Rows, count: int, seed: int) -> RegionPlan:
     """About `count` regions with about equal numbers of distinct rows, from a sample."""
     size = min(_SAMPLE_ROWS * count, max(_SAMPLE_VALUES // rows.width, count))
     x = sample_rows(rows, size, seed)[0]
@@ -65,11 +65,11 @@ def plan_regions(rows: Rows, count: int, seed: int) -> Plan:
             break
         parts = [even_centres(x[regions == r], math.ceil(shares[r])) for r in large]
         middles = np.concatenate([np.delete(middles, large, axis=0), *parts])
-    return Plan(middles, float(nearest(x, middles)[1].mean(dtype=np.float64)))
+    return RegionPlan(middles, float(nearest(x, middles)[1].mean(dtype=np.float64)))
 
 
 def sort_by_region(
-    rows: Rows, plan: Plan, workspace: Workspace, seed: int, share: float = 1.0
+    rows: Rows, plan: RegionPlan, workspace: Workspace, seed: int, share: float = 1.0
 ) -> Regions:
     """Store the rows that have weight by region.
 
@@ -105,7 +105,7 @@ def sort_by_region(
 
 def _send(
     blocks: Iterator[Block],
-    plan: Plan,
+    plan: RegionPlan,
     share: float,
     is_weighted: bool,
     workspace: Workspace,

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from swarmcluster.clustering.core import sphere
 from swarmcluster.clustering.core.descriptions import BroaderCluster, Chart, Cost
-from swarmcluster.clustering.core.doubts import warn_of, warn_of_scales
 from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.fit_warnings import warn_of, warn_of_scales
 from swarmcluster.clustering.core.inputs import (
     METRICS,
     NOISE,
@@ -133,7 +133,7 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """The method's own figures, as JSON."""
         return {}
 
-    def doubts(self) -> list[str]:
+    def warning_notices(self) -> list[str]:
         """Those of the notices that put the result in doubt."""
         return self.notices_
 
@@ -196,7 +196,7 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
             setattr(self, f"{name}_", values)
         if self.metric == "euclidean":
             warn_of_scales(given.rows)
-        warn_of(self.doubts())
+        warn_of(self.warning_notices())
         return self
 
     def predict(self, X: Any) -> Any:

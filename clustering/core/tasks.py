@@ -26,8 +26,8 @@ T = TypeVar("T")
 Guard = Callable[[], AbstractContextManager[None]]
 """What a task enters first, in the process that runs it."""
 
-# Seconds between looks at a cluster's workers. Each is a round trip, so batches share them.
-_LOOK_EVERY = 2.0
+# Seconds between polls of a cluster's workers. Each is a round trip, so batches share them.
+_POLL_SECONDS = 2.0
 
 
 class _OneBlasThread:
@@ -134,7 +134,7 @@ def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
             dask.base.compute(*tasks, traverse=False, optimize_graph=False, scheduler="sync")
         )
     count(0)
-    where = _where()
+    where = _executor()
     if isinstance(where, Workers):
         return where.run(tasks, count)
 
@@ -180,13 +180,13 @@ def active_client() -> Any:
 _of_client: "weakref.WeakKeyDictionary[Any, Workers]" = weakref.WeakKeyDictionary()
 
 
-def _where() -> "Executor | Workers | None":
+def _executor() -> "Executor | Workers | None":
     if _chosen.get() is not None or (client := active_client()) is None:
         return _chosen.get()
     return _of_client.setdefault(client, Workers(weakref.proxy(client)))
 
 
-class Roll(NamedTuple):
+class WorkerStatus(NamedTuple):
     """A cluster's workers, by their sorted addresses."""
 
     running: list[str]
@@ -200,12 +200,12 @@ class Workers:
     def __init__(self, client: Any) -> None:
         self.client = client
         self._running: list[str] = []
-        self._due = 0.0
+        self._next_poll = 0.0
 
     def run(self, tasks: Sequence[Delayed], count: Callable[[int], None]) -> list[Any]:
         """The tasks' results. `count` hears of each task that finishes."""
-        self._look_if_due()
-        with self._placing(tasks):
+        self._poll_if_due()
+        with self._preferred_workers(tasks):
             futures = self.client.compute(list(tasks), optimize_graph=False)
         # Fetching can stall too, if a worker is lost with its results, so it goes on meanwhile.
         fetching = self.client.gather(futures, asynchronous=True)
@@ -217,38 +217,38 @@ class Workers:
         try:
             while not results.done():
                 with suppress(Empty):
-                    one = finished.get(timeout=_LOOK_EVERY)
+                    one = finished.get(timeout=_POLL_SECONDS)
                     if one is not results and one.status == "finished":
                         count(done := done + 1)
                 if not results.done():
-                    self._look_if_due()
+                    self._poll_if_due()
             values = list(results.result())
         except BaseException:
             if self.client.status == "running":
                 self.client.cancel(futures)
             results.cancel()
             raise
-        for unheard in range(done, len(tasks)):
-            count(unheard + 1)
+        for unreported in range(done, len(tasks)):
+            count(unreported + 1)
         return values
 
-    def look(self) -> Roll:
+    def poll(self) -> WorkerStatus:
         """Ask the scheduler for its workers, and have it move tasks that are stranded."""
         if self.client.status != "running":
             raise ConnectionError("The connection to the Dask scheduler is lost.")
-        roll = Roll(*self.client.run_on_scheduler(_tend))
-        self._running, self._due = roll.running, time.monotonic() + _LOOK_EVERY
-        return roll
+        status = WorkerStatus(*self.client.run_on_scheduler(_unblock_tasks_and_list_workers))
+        self._running, self._next_poll = status.running, time.monotonic() + _POLL_SECONDS
+        return status
 
-    def _look_if_due(self) -> None:
-        if time.monotonic() >= self._due:
-            self.look()
+    def _poll_if_due(self) -> None:
+        if time.monotonic() >= self._next_poll:
+            self.poll()
 
-    def _placing(self, tasks: Sequence[Delayed]) -> AbstractContextManager[Any]:
+    def _preferred_workers(self, tasks: Sequence[Delayed]) -> AbstractContextManager[Any]:
         """Only a preference: an idle worker takes tasks over, and so does any from a lost one."""
         if not self._running or "workers" in dask.base.get_annotations():
             return nullcontext()
-        keys = list(dict.fromkeys(_first_keys(tasks)))
+        keys = list(dict.fromkeys(_source_task_keys(tasks)))
         places: dict[Any, list[str]] = defaultdict(list)
         for i, key in enumerate(keys):
             places[key].append(self._running[i * len(self._running) // len(keys)])
@@ -257,29 +257,29 @@ class Workers:
         )
 
 
-def _first_keys(tasks: Sequence[Delayed]) -> Iterator[Any]:
+def _source_task_keys(tasks: Sequence[Delayed]) -> Iterator[Any]:
     """Our tasks that need no other, in order. Dask sends the rest to where their inputs are."""
     for one in tasks:
         if isinstance(one, _Task):
             inputs = [need for need in one.needs if not isinstance(need, _Shared)]
-            yield from _first_keys(inputs) if inputs else [one.key]
+            yield from _source_task_keys(inputs) if inputs else [one.key]
 
 
-def _tend(dask_scheduler: Any) -> tuple[list[str], list[str], bool]:
-    """On the scheduler: a `Roll`, after moving the tasks that Dask would leave waiting for good."""
+def _unblock_tasks_and_list_workers(dask_scheduler: Any) -> tuple[list[str], list[str], bool]:
+    """On the scheduler: a `WorkerStatus`, after moving the tasks that Dask would leave waiting for good."""
     running = list(dask_scheduler.running)
     paused = [one for one in dask_scheduler.workers.values() if one.status.name == "paused"]
     if running:
         # A new worker is offered only the waiting tasks that prefer it, or prefer none.
-        orphans = [one.key for one in dask_scheduler.unrunnable if one.loose_restrictions]
-        dask_scheduler.transitions(dict.fromkeys(orphans, "processing"), f"tend-{time.time()}")
+        stranded = [one.key for one in dask_scheduler.unrunnable if one.loose_restrictions]
+        dask_scheduler.transitions(dict.fromkeys(stranded, "processing"), f"unblock-{time.time()}")
     if running and (stealing := dask_scheduler.extensions.get("stealing")):
         # A paused worker's last few tasks never look worth stealing.
-        takers = cycle(running)
+        receivers = cycle(running)
         for worker in paused:
             for one in list(worker.processing):
                 if one.loose_restrictions or dask_scheduler.valid_workers(one) is None:
-                    stealing.move_task_request(one, worker, next(takers))
+                    stealing.move_task_request(one, worker, next(receivers))
     is_stalled = any(one.processing and not one.executing for one in paused) or not (
         running or any(one.executing for one in paused)
     )

@@ -105,7 +105,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         while (fit := self._fit_at(self.m_, rows, k_search, start, workspace)) is None:
             self.m_ = 1 + (self.m_ - 1) / 2
         self.curve_ = fit.curve
-        self._note_steps(fit.curve, self.max_iter, self.tol != 0)
+        self._notice_if_unconverged(fit.curve, self.max_iter, self.tol != 0)
         self._keep_centres(fit.centres, self._allowed_ks(len(rows))[0])
         self.rules_ = learn_rules(sample, fit.centres, self.m_, self.refine, self.threshold)
         self._summarise(rows, sample, fit.squared_memberships)

@@ -1,4 +1,4 @@
-"""Whether a sample's clusters are groups that it holds by nature, and good cuts if they are not."""
+"""Whether a sample's clusters are groups that it holds by nature, and good segmentations if they are not."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -13,11 +13,11 @@ from swarmcluster.clustering.kernels.distances import nearest, squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 
 _COMPARED_ROWS = 1500  # all their pairs; this fixes a mean silhouette to 0.005
-_CUT_ROWS, _PATIENCE = 5000, 5
+_SEGMENTED_ROWS, _PATIENCE = 5000, 5
 _NEIGHBOURS, _STREAM = 5, 141
 
 
-class Cut(NamedTuple):
+class Segmentation(NamedTuple):
     """A k-means partition."""
 
     centres: Array
@@ -75,11 +75,14 @@ class Separation:
         near = np.argpartition(self._distances[outside], last, axis=1)[:, : last + 1]
         return float(np.mean(labels[near] != labels[outside, None])) if outside.any() else 1.0
 
-    def cuts(self, ks: list[int]) -> list[Cut]:
+    def segmentations(self, ks: list[int]) -> list[Segmentation]:
         """The k-means partition for each k. One may have fewer clusters, for lack of rows."""
-        some = self._order[:_CUT_ROWS]
+        some = self._order[:_SEGMENTED_ROWS]
         colonies = search(
             Coreset(self.x[some], self.w[some]), ks, self._seed, shards=1, patience=_PATIENCE
         )
         found = [(one.best.centres, nearest(self.x, one.best.centres)[0]) for one in colonies]
-        return [Cut(c, labels, self.shares(labels), self.silhouette(labels)) for c, labels in found]
+        return [
+            Segmentation(c, labels, self.shares(labels), self.silhouette(labels))
+            for c, labels in found
+        ]

@@ -20,7 +20,7 @@ from swarmcluster.clustering.metrics.matching import best_jaccard
 
 _DRAWN = 1 - np.exp(-1)  # the share of the rows that a bootstrap sample holds
 FEWEST_REFITS = 4
-_IN_DOUBT = 0.5, 0.95  # more refits are made only if some cluster's mean so far lies between
+_UNDECIDED = 0.5, 0.95  # more refits are made only if some cluster's mean so far lies between
 _MOST_TASKS, _STREAM = 4, 131
 
 
@@ -34,7 +34,7 @@ def stability(
     refit = partial(_refit, estimator, x, w, labels, k, seed)
     found = map_items("refitting on samples", refit, range(FEWEST_REFITS), _MOST_TASKS)
     so_far = _mean(found)
-    if n_refits > FEWEST_REFITS and ((so_far > _IN_DOUBT[0]) & (so_far < _IN_DOUBT[1])).any():
+    if n_refits > FEWEST_REFITS and ((so_far > _UNDECIDED[0]) & (so_far < _UNDECIDED[1])).any():
         found += map_items("refitting again", refit, range(FEWEST_REFITS, n_refits), _MOST_TASKS)
     return _mean(found)
 

@@ -34,7 +34,7 @@ _LARGEST_BUCKET = 16
 _NAME, _FOUND = "graph.buckets", ("positions", "squared", "ids")
 
 
-class _Assignment(NamedTuple):
+class _TaskBuckets(NamedTuple):
     """The buckets of one task."""
 
     leaders: Window
@@ -87,14 +87,14 @@ def _fill_buckets(
 
 def _plan(
     view: IndexView, leaders: Leaders, runs: Array, members: list[Piece], places: Array
-) -> Iterator[_Assignment]:
+) -> Iterator[_TaskBuckets]:
     """Divide the buckets among tasks, halving each partition's until they fit.
 
     Run r starts at bucket runs[r], and at places[p, r] in partition p's `members`.
     """
     sizes, room = np.diff(view.node_starts), partition_rows(view.points[0].shape[1])
 
-    def halve(partition: int, start: int, stop: int, sources: Array) -> Iterator[_Assignment]:
+    def halve(partition: int, start: int, stop: int, sources: Array) -> Iterator[_TaskBuckets]:
         counts = places[sources, stop] - places[sources, start]
         sources, counts = sources[counts > 0], counts[counts > 0]
         nodes = np.minimum(counts, sizes[sources]).sum()
@@ -109,14 +109,14 @@ def _plan(
             low, high = (runs[[start, stop]] - runs[partition * _RUNS]).tolist()
             own = Window(leaders.points[partition], low, high)
             parts = {p: Window(members[p], *places[p, [start, stop]].tolist()) for p in sources}
-            yield _Assignment(own, int(runs[start]), parts)
+            yield _TaskBuckets(own, int(runs[start]), parts)
 
     for p in range(len(sizes)):
         yield from halve(p, p * _RUNS, (p + 1) * _RUNS, np.arange(len(sizes)))
 
 
 def _search(
-    view: IndexView, work: _Assignment, largest: int, k: int, workspace: Workspace, number: int
+    view: IndexView, work: _TaskBuckets, largest: int, k: int, workspace: Workspace, number: int
 ) -> Outbox:
     """Search a task's buckets, and send each member's position and list to its partition."""
     leaders = work.leaders[:]
@@ -141,7 +141,7 @@ def _search(
     return Outbox({key: workspace.write(f"{_NAME}.{key}", number, v) for key, v in columns}, starts)
 
 
-def _number_members(view: IndexView, work: _Assignment) -> tuple[list[Array], Array, Array]:
+def _number_members(view: IndexView, work: _TaskBuckets) -> tuple[list[Array], Array, Array]:
     """Number the different nodes of a job through its partitions in order.
 
     Returns their positions in each partition, their numbers by bucket, and each bucket's first.

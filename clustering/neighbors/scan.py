@@ -41,14 +41,14 @@ _QUERY_BYTES = 400  # of a row: its neighbours, their votes and its outputs
 _BATCHES_A_ROUND = 256  # since the routes of a round take room for each batch and inbox
 
 
-class Effort(TypedDict):
+class QueryEffort(TypedDict):
     """How new rows are searched for."""
 
     margin: float  # as `scan_kernels` defines it; infinite for an exact search
     screened: bool  # whether integer products choose the pairs that are measured
 
 
-EXACT = Effort(margin=np.inf, screened=False)
+EXACT = QueryEffort(margin=np.inf, screened=False)
 
 
 def scan_for_nodes(view: IndexView, partition: int, k: int) -> tuple[Array, Array]:
@@ -69,7 +69,7 @@ def query(
     index: Index,
     rows: Rows,
     k: int,
-    effort: Effort,
+    effort: QueryEffort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> Columns:
@@ -90,7 +90,7 @@ def _query_batches(
     rows: Rows,
     batches: list[range],
     k: int,
-    effort: Effort,
+    effort: QueryEffort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> Columns:
@@ -116,7 +116,7 @@ def _answer(
     partition: int,
     received: Inbox,
     k: int,
-    effort: Effort,
+    effort: QueryEffort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> tuple[dict[str, Piece], Piece]:
@@ -145,7 +145,7 @@ def _read(view: IndexView, partition: int) -> Partition:
 
 
 def _search(
-    queries: Queries, view: IndexView, cells: Cells, home: int, own: Partition, effort: Effort
+    queries: Queries, view: IndexView, cells: Cells, home: int, own: Partition, effort: QueryEffort
 ) -> None:
     """Visit each query's own cell, then its partition, then the others, one in memory at a time.
 

@@ -14,7 +14,7 @@ from swarmcluster.clustering.neighbors.index import CELL_ROWS, Index, IndexView
 from swarmcluster.clustering.neighbors.leaders import attempts, leader_bytes
 from swarmcluster.clustering.neighbors.partitions import partition_rows
 from swarmcluster.clustering.neighbors.probes import REQUIRED_RECALL, draw_probes
-from swarmcluster.clustering.neighbors.scan import EXACT, Effort, scan_for_nodes
+from swarmcluster.clustering.neighbors.scan import EXACT, QueryEffort, scan_for_nodes
 
 # An exact search is as quick as any with so few columns, or under a second with so few terms.
 _EXACT_WIDTH, _EXACT_TERMS = 3, 2e10
@@ -28,7 +28,7 @@ class Graph(TypedDict):
     neighbours: list[Piece]  # int64 row numbers if the index has them, otherwise int32 nodes
     distances: list[Piece]
     recall: float
-    query_effort: Effort
+    query_effort: QueryEffort
 
 
 def search_bytes(n: int, width: int, k: int) -> int:
@@ -77,8 +77,8 @@ def _exact_graph(view: IndexView, k: int, workspace: Workspace) -> Graph:
     return Graph(neighbours=neighbours, distances=distances, recall=1.0, query_effort=effort)
 
 
-def _query_effort(view: IndexView, margin: float) -> Effort:
-    return Effort(margin=margin, screened=view.centres.shape[1] >= _ALL_PAIRS_WIDTH)
+def _query_effort(view: IndexView, margin: float) -> QueryEffort:
+    return QueryEffort(margin=margin, screened=view.centres.shape[1] >= _ALL_PAIRS_WIDTH)
 
 
 def _exact_part(view: IndexView, p: int, k: int, workspace: Workspace) -> tuple[Piece, Piece]:

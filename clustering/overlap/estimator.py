@@ -205,7 +205,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         points = centres.as_points(as_centres(self.centres_), self._cosine)
         return self._by_block(X, distances_in_space, self._space, points)
 
-    def doubts(self) -> list[str]:
+    def warning_notices(self) -> list[str]:
         return [] if self.from_words and self.n_clusters is None else self.notices_
 
     def broader_clusters(self) -> list[BroaderCluster]:
@@ -282,7 +282,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         return self.variant == "paper" or self.linkage in ("single", "complete")
 
     @property
-    def _settings(self) -> growth.Settings:
+    def _settings(self) -> growth.GrowthSettings:
         rule = Rule(
             linkage=LINKAGES[self.linkage],
             overlap=float(self.overlap),
@@ -292,7 +292,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
             intercept=float(self.osam_intercept),
         )
         most = int(self.max_memberships)
-        return growth.Settings(
+        return growth.GrowthSettings(
             rule, self._cosine, most, self.refit_osam, self._on_rows, self.from_words
         )
 

@@ -27,7 +27,7 @@ _MOST_STARTS_FOR_WORDS, _STEPS_FOR_WORDS = 16, 20
 _COMPARED_ROWS = 2048  # enough to tell how well two cuts agree
 
 
-class Settings(NamedTuple):
+class GrowthSettings(NamedTuple):
     """How to agglomerate."""
 
     rule: Rule
@@ -38,7 +38,7 @@ class Settings(NamedTuple):
     words: bool  # whether the rows were made from words
 
 
-def grow(x: Any, w: Array, settings: Settings) -> list[Hierarchy]:
+def grow(x: Any, w: Array, settings: GrowthSettings) -> list[Hierarchy]:
     """One hierarchy; or, for micro-clusters under cosine, a plain and a centred one.
 
     Without centring, general documents draw whole topics together while oddities stay apart. With
@@ -51,7 +51,12 @@ def grow(x: Any, w: Array, settings: Settings) -> list[Hierarchy]:
 
 
 def tightest_cut(
-    hierarchies: list[Hierarchy], x: Array, w: Array, k: int, sample: Coreset, settings: Settings
+    hierarchies: list[Hierarchy],
+    x: Array,
+    w: Array,
+    k: int,
+    sample: Coreset,
+    settings: GrowthSettings,
 ) -> tuple[Hierarchy, Array, Array]:
     """The hierarchy whose k clusters are tightest, with their means and weights."""
     k = min(k, len(w))
@@ -70,7 +75,7 @@ def _tightness(means: Array, mass: Array, cosine: bool) -> float:
 
 
 def best_micro_clusters(
-    sample: Coreset, count: int, k: int, settings: Settings, seed: int
+    sample: Coreset, count: int, k: int, settings: GrowthSettings, seed: int
 ) -> tuple[Array, Array]:
     """The means and weights of the set of micro-clusters that gives the best k clusters.
 
@@ -83,11 +88,11 @@ def best_micro_clusters(
     tasks = [task(_try, sample, count, k, settings, seed, start) for start in range(starts)]
     tries = run_tasks("placing micro-clusters", tasks)
     merits = _agreement(tries) if settings.words else [one.tightness for one in tries]
-    best: _Try = tries[int(np.argmax(merits))]
+    best: _Attempt = tries[int(np.argmax(merits))]
     return best.means, best.mass
 
 
-class _Try(NamedTuple):
+class _Attempt(NamedTuple):
     """A set of micro-clusters, and what its cut is like."""
 
     means: Array
@@ -96,15 +101,17 @@ class _Try(NamedTuple):
     labels: Array  # of some of the sample's rows
 
 
-def _try(sample: Coreset, count: int, k: int, settings: Settings, seed: int, start: int) -> _Try:
+def _try(
+    sample: Coreset, count: int, k: int, settings: GrowthSettings, seed: int, start: int
+) -> _Attempt:
     x, w = leaves.micro_clusters(sample, count, settings.cosine, seed, start)
     _, means, mass = tightest_cut(grow(x, w, settings), x, w, k, sample, settings)
     some = np.ascontiguousarray(sample.x[:: -(-len(sample.x) // _COMPARED_ROWS)])
     labels = nearest(some, as_points(means, settings.cosine))[0]
-    return _Try(x, w, _tightness(means, mass, settings.cosine), labels)
+    return _Attempt(x, w, _tightness(means, mass, settings.cosine), labels)
 
 
-def _agreement(tries: list[_Try]) -> list[float]:
+def _agreement(tries: list[_Attempt]) -> list[float]:
     """For each cut, the sum of its adjusted Rand indices with the others."""
     sums = np.zeros(len(tries))
     for a, b in combinations(range(len(tries)), 2):

@@ -29,8 +29,8 @@ def share_a_unit(sample: Array, weights: Array, metric: str = "euclidean") -> bo
     )
     middle, sd = np.transpose([*map(usual_spread, columns)])
     reach = np.where(sd > 0, FENCE * sd, np.inf)
-    tamed = np.where(known, sample, middle).clip(middle - reach, middle + reach)
-    return not _units_differ(tamed, weights, metric)
+    clipped = np.where(known, sample, middle).clip(middle - reach, middle + reach)
+    return not _units_differ(clipped, weights, metric)
 
 
 def _units_differ(sample: Array, weights: Array, metric: str) -> bool:

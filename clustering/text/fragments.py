@@ -19,7 +19,7 @@ def southeast_word(fragment: str, runs: list[str]) -> str:
         while len(graphemes(word)) < longest:
             sides = [run.partition(word)[0 if leftward else 2] for run in runs if word in run]
             if not (
-                unit := _agreed([graphemes(side)[-leftward] if side else "" for side in sides])
+                unit := _dominant([graphemes(side)[-leftward] if side else "" for side in sides])
             ):
                 break
             word = unit + word if leftward else word + unit
@@ -33,7 +33,7 @@ def korean_word(fragment: str, words: list[str], all_words: Counter[str]) -> tup
     """
     heads = Counter(word[: word.index(fragment) + len(fragment)] for word in words)
     word = heads.most_common(1)[0][0]
-    while unit := _agreed(_next_syllables(word, all_words)):
+    while unit := _dominant(_next_syllables(word, all_words)):
         word += unit
     if word.endswith(_KOREAN_PREDICATE) and _ends_there(word, all_words):
         return "", False
@@ -53,6 +53,6 @@ def _next_syllables(start: str, all_words: Counter[str]) -> list[str]:
     return [word[len(start) : len(start) + 1] for word, count in uses for _ in range(count)]
 
 
-def _agreed(units: list[str]) -> str:
+def _dominant(units: list[str]) -> str:
     unit, count = Counter(units).most_common(1)[0]
     return unit if count >= _AGREEMENT * len(units) else ""

@@ -51,15 +51,15 @@ class Keywords:
         used = np.flatnonzero(inside > outside)
         merit = inside[used] * np.log((inside[used] + _SMOOTHING) / (outside[used] + _SMOOTHING))
         passages = Passages(examples, self._columns)
-        telling = (inside > _LEAST_LIFT * outside) & outside.any()
-        speller = _Speller(passages, self._columns, self._languages_of(passages), telling)
+        distinctive = (inside > _LEAST_LIFT * outside) & outside.any()
+        maker = _KeywordMaker(passages, self._columns, self._languages_of(passages), distinctive)
         found: list[_Keyword] = []
         for column in used[np.argsort(-merit, kind="stable")[:_CANDIDATES]].tolist():
             if any(column in one.columns for one in found):
                 continue
-            new = speller.spell(column, self._names[column])
+            new = maker.keyword_for(column, self._names[column])
             if new and not any(_is_part(new, one) for one in found):
-                found = _with(found, new)
+                found = _adding(found, new)
             if sum(one.may_lead for one in found) >= KEYWORDS:
                 break
         leading = [one for one in found if one.may_lead][:_LEADING]
@@ -81,7 +81,7 @@ def _is_part(part: _Keyword, whole: _Keyword) -> bool:
     return len(shared) > 1 or (bool(shared) and shared == part.columns)
 
 
-def _with(found: list[_Keyword], new: _Keyword) -> list[_Keyword]:
+def _adding(found: list[_Keyword], new: _Keyword) -> list[_Keyword]:
     """A phrase takes the place of a word of its own that was found before it."""
     parts = [one for one in found if one.columns and one.columns < new.columns]
     if not parts:
@@ -89,35 +89,35 @@ def _with(found: list[_Keyword], new: _Keyword) -> list[_Keyword]:
     return [new if one is parts[0] else one for one in found if one not in parts[1:]]
 
 
-class _Speller:
+class _KeywordMaker:
     """Turns a group's terms into keywords."""
 
     def __init__(
-        self, passages: Passages, columns: dict[str, int], codes: list[str], telling: Array
+        self, passages: Passages, columns: dict[str, int], codes: list[str], distinctive: Array
     ) -> None:
-        self._passages, self._columns, self._telling = passages, columns, telling
+        self._passages, self._columns, self._distinctive = passages, columns, distinctive
         self._links = frozenset().union(*map(function_words, codes))
         # Texts in any language quote English titles and names.
         self._barred = self._links.union(function_words(ENGLISH), *map(common_words, UNSPACED))
         self._common = frozenset().union(*map(common_words, codes))
 
-    def spell(self, column: int, term: str) -> _Keyword | None:
+    def keyword_for(self, column: int, term: str) -> _Keyword | None:
         """The keyword for a column whose commonest term this is; None if it makes a poor one."""
         places, script = self._passages.places.get(column, []), script_of(term)
         if not script:
-            return self._spell_word(column, term, places)
+            return self._from_word(column, term, places)
         if not places or script == "hiragana":  # which mostly writes endings
             return None
         runs = [self._passages.words[place].written for place in places]
         if script == "han":
-            return self._spell_han(term, places, runs)
+            return self._from_han(term, places, runs)
         if script == "hangul":
             text, may_lead = korean_word(term, runs, self._korean_words)
         else:
             text, may_lead = southeast_word(term, runs), True
         return _Keyword(text, may_lead) if len(text) > 1 and text not in self._barred else None
 
-    def _spell_word(self, column: int, term: str, places: list[int]) -> _Keyword | None:
+    def _from_word(self, column: int, term: str, places: list[int]) -> _Keyword | None:
         phrase = self._phrase(places) if places else [Word(term, "", None, 0)]
         while phrase[1:] and phrase[-1].written in self._common:  # a phrase ends in its noun
             phrase.pop()
@@ -128,12 +128,12 @@ class _Speller:
         if not may_lead:
             short = len(text) <= _SHORT_WORD
             may_lead = short and text.isupper()
-            if not self._telling[column] or (short and not may_lead):
+            if not self._distinctive[column] or (short and not may_lead):
                 return None
         columns = frozenset(self._columns[word] for word in folded if word in self._columns)
         return _Keyword(text, may_lead, columns | {column})
 
-    def _spell_han(self, fragment: str, places: list[int], runs: list[str]) -> _Keyword | None:
+    def _from_han(self, fragment: str, places: list[int], runs: list[str]) -> _Keyword | None:
         word = Counter(runs).most_common(1)[0][0]
         spans_words = len(runs) < _WITHIN_WORD * self._passages.text.count(fragment)
         if len(word) < 2 or word in self._barred or spans_words:
@@ -149,7 +149,9 @@ class _Speller:
         column = self._columns.get(word.folded)
         if column is None or word.folded in self._barred or word.script not in ("", "han"):
             return None
-        idle = word.folded in self._common and word.written.islower() and not self._telling[column]
+        idle = (
+            word.folded in self._common and word.written.islower() and not self._distinctive[column]
+        )
         return None if idle else column
 
     @cached_property

@@ -9,7 +9,7 @@ import regex
 from swarmcluster.clustering.text.terms import RUN, cleaned, terms_of
 
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
-_JOINTS = ("", " ", "-", "'")  # anything else between two words ends a phrase
+_SEPARATORS = ("", " ", "-", "'")  # anything else between two words ends a phrase
 
 
 class Word(NamedTuple):
@@ -17,7 +17,7 @@ class Word(NamedTuple):
 
     written: str
     script: str  # as `script_of` gives it
-    joint: str | None  # what links it to the word before, if the two may be one phrase
+    separator: str | None  # what links it to the word before, if the two may be one phrase
     document: int
 
     @property
@@ -54,11 +54,11 @@ def _words(text: str, document: int) -> Iterator[Word]:
     japanese, end = not text.isascii() and _KANA.search(text), 0
     for found in RUN.finditer(text):
         gap, end = text[end : found.start()] if end else None, found.end()
-        joint, script = gap if gap in _JOINTS else None, found.lastgroup or ""
+        separator, script = gap if gap in _SEPARATORS else None, found.lastgroup or ""
         if script != "han" or japanese:  # kana mark where Japanese words end
-            yield Word(found[0], script, joint, document)
+            yield Word(found[0], script, separator, document)
             continue
         import rjieba  # here, since it loads a dictionary that only Chinese needs
 
         for place, written in enumerate(rjieba.cut(found[0])):
-            yield Word(written, script, "" if place else joint or None, document)
+            yield Word(written, script, "" if place else separator or None, document)

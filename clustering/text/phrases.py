@@ -43,12 +43,12 @@ def usual_phrase(
 
 def written(phrase: list[Word]) -> str:
     """The words as their text has them."""
-    return phrase[0].written + "".join(f"{word.joint}{word.written}" for word in phrase[1:])
+    return phrase[0].written + "".join(f"{word.separator}{word.written}" for word in phrase[1:])
 
 
 def _neighbour(words: list[Word], place: int, step: int, links: frozenset[str]) -> int | None:
     for beside in (place + step, place + 2 * step):
-        if not 0 <= beside < len(words) or words[max(beside, beside - step)].joint is None:
+        if not 0 <= beside < len(words) or words[max(beside, beside - step)].separator is None:
             break
         if words[beside].folded not in links:
             return beside

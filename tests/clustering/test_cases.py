@@ -79,7 +79,7 @@ def test_probabilities_are_all_the_memberships():
     np.testing.assert_allclose(fitted.predict_proba(x), inverse / inverse.sum(1)[:, None], 1e-3)
 
 
-def test_doubts_are_warnings():
+def test_notices_of_a_poor_fit_are_warnings():
     x, _ = directions(d=4)
     cloud = np.random.default_rng(0).random((2000, 4))
     with pytest.warns(ConvergenceWarning, match="Only 3 of the 5") as caught:

@@ -12,7 +12,7 @@ from swarmcluster.clustering.ant import walk as walk_module
 from swarmcluster.clustering.ant.agglomeration import Groups
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.borders import join_communities
-from swarmcluster.clustering.ant.communities import Effort, coarsen, find_communities
+from swarmcluster.clustering.ant.communities import LouvainEffort, coarsen, find_communities
 from swarmcluster.clustering.ant.walk import Walk
 from swarmcluster.clustering.ant.walk_kernels import move_nodes
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
@@ -76,7 +76,7 @@ def test_communities_are_the_separate_groups(monkeypatch, pairs):
     monkeypatch.setattr(walk_module, "KEPT_PAIRS", pairs)
     x, truth = blobs(3000, 30, 16)
     assert same_partition(
-        find_communities(walk_on(x), 1 / 3000, Effort(2, 2), np.random.default_rng(0)), truth
+        find_communities(walk_on(x), 1 / 3000, LouvainEffort(2, 2), np.random.default_rng(0)), truth
     )
 
 

@@ -12,7 +12,7 @@ from swarmcluster.clustering.core import passes
 from swarmcluster.clustering.core.inputs import as_rows, prepare, to_caller
 from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.clustering.core.rows import Rows
-from swarmcluster.clustering.core.tasks import _first_keys, map_items, run_tasks, task
+from swarmcluster.clustering.core.tasks import _source_task_keys, map_items, run_tasks, task
 
 
 def column_sums(block):
@@ -45,7 +45,9 @@ def test_a_large_argument_is_in_the_graph_once(on_workers):
     rows, factors = Rows.of(np.split(np.ones((100, 1)), 100)), np.ones(2**17)
     tasks = rows.tasks(print, passes.block_groups(100), factors)
     assert len({need.key for one in tasks for need in one.needs}) == 1
-    assert list(_first_keys(tasks)) == [one.key for one in tasks]  # each goes to its blocks' worker
+    assert list(_source_task_keys(tasks)) == [
+        one.key for one in tasks
+    ]  # each goes to its blocks' worker
     with on_workers():
         assert passes.reduce_blocks("summing", rows, weighted_sum, factors) == 100 * 2**17
 

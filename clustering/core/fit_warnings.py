@@ -1,4 +1,4 @@
-"""Python warnings for what puts a result in doubt."""
+"""The Python warnings that a fit gives."""
 
 import warnings
 from collections.abc import Iterable
@@ -15,10 +15,10 @@ _NEGLIGIBLE, _SAMPLE_ROWS = 20, 1024
 _CALLER = 3  # the frame that called `fit` or `cluster`
 
 
-def warn_of(doubts: Iterable[str]) -> None:
+def warn_of(notices: Iterable[str]) -> None:
     """Warn in the category that scikit-learn's k-means uses for such things."""
-    for doubt in doubts:
-        warnings.warn(doubt, ConvergenceWarning, stacklevel=_CALLER)
+    for notice in notices:
+        warnings.warn(notice, ConvergenceWarning, stacklevel=_CALLER)
 
 
 def warn_of_scales(rows: Rows) -> None:
