@@ -11,6 +11,7 @@ import numpy as np
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.links import points_at
 from swarmcluster.clustering.core.rows import Block, block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -37,7 +38,7 @@ class Jitter(NamedTuple):
     def __call__(self, block: Block) -> Block:
         x, off = block.x.copy(), self.off_shares
         values = (x[:, self.columns] - self.lowest) / self.steps
-        noise = block_rng(self.seed, 7, block.number).random(values.shape)
+        noise = block_rng(self.seed, Stream.LAYER_JITTER, block.number).random(values.shape)
         of_flags = np.where(values < 0.5, noise * off, values - noise * (1 - off))
         x[:, self.columns] = self.new_steps * np.where(np.isnan(off), values + noise, of_flags)
         return block._replace(x=x)
@@ -45,7 +46,9 @@ class Jitter(NamedTuple):
 
 def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Jitter | None:
     """The jitter for the columns that make layers, or None if none does."""
-    nodes = block_rng(seed, 8).choice(arcs.n_nodes, min(arcs.n_nodes, _SAMPLE), replace=False)
+    nodes = block_rng(seed, Stream.LAYER_SAMPLE).choice(
+        arcs.n_nodes, min(arcs.n_nodes, _SAMPLE), replace=False
+    )
     x, radii = points_at(points, nodes), points_at(arcs.distances, nodes)[:, :_NEIGHBOUR][:, -1]
     radius = np.quantile(radii, _DENSEST)
     steps = np.zeros(x.shape[1])

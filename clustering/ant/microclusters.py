@@ -38,6 +38,7 @@ from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.passes import MOST_UNMERGED, sample_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.shuffle import discard_delivered
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
@@ -131,7 +132,7 @@ def _seed(
     valleys between the regions.
     """
     x, w, _ = merge_equal_rows(x, w)
-    priorities = block_rng(seed, 6, region).exponential(size=len(w)) / w
+    priorities = block_rng(seed, Stream.MICROCLUSTER_SEEDS, region).exponential(size=len(w)) / w
     seeds = x[np.argsort(priorities, kind="stable")[:quota]]
     cells, order = arrange(seeds, _CELL_NODES, seed, region)
     return cells, workspace.write(_SEEDS, region, seeds[order])

@@ -29,6 +29,7 @@ from swarmcluster.clustering.ant.tree import grow_tree
 from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.ant.walk import KEPT_PAIRS, Walk
 from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.workspace import Piece, Prefixed
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -148,7 +149,7 @@ def lay_pheromone(arcs: Arcs, weights: list[Piece], settings: AntSettings, seed:
     if settings.alpha_beta is None:
         scores = expected_flow(arcs, scaled)
     else:
-        scores = random_walks(arcs, *settings.alpha_beta, block_rng(seed, 3))
+        scores = random_walks(arcs, *settings.alpha_beta, block_rng(seed, Stream.ANT_WALKS))
     return Nodes(
         weights=arcs.workspace.write("ant.weights", 0, scaled),
         pheromone=arcs.workspace.write("ant.pheromone", 0, scores.pheromone),
@@ -181,7 +182,7 @@ def grow(
         apart = arcs._replace(workspace=Prefixed(arcs.workspace, "borders"))
         is_wider = settings.n_border > settings.n_near
         at_borders = partial(Walk.on, apart, settings.n_border, weights) if is_wider else None
-        rng = block_rng(seed, 9)
+        rng = block_rng(seed, Stream.FLOW_TREE)
         scales = nodes["outer_dimension"], settings.resolution
         tree = grow_flow_tree(walk, at_borders, points, nodes["heights"], *scales, *limit, rng)
         walk.discard()

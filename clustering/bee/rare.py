@@ -14,6 +14,7 @@ from swarmcluster.clustering.centres.colony import Assignment, assign_rows
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import Ranked, farthest_rows, kmeans, lloyd
 from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.kernels.distances import nearest, squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -29,7 +30,7 @@ _START, _MIDDLE, _END, _VALLEY = (-1 / 6, 1 / 6), (1 / 3, 2 / 3), (5 / 6, 7 / 6)
 # The weight between two centres over that around the lighter. Within one cluster it is about 1.
 _EMPTY, _FILLED = 0.05, 0.5
 _COMPACT = 0.75  # a Gaussian has this much of its weight within a sixth of 7σ
-_GROUPS, _MOST_SPARES, _STREAM = 32, 32, 122
+_GROUPS, _MOST_SPARES = 32, 32
 
 
 def far_row_count(width: int) -> int:
@@ -49,7 +50,7 @@ def add_rare_groups(
         far = farthest_rows(rows, centres, far_row_count(rows.width))
         if len(far.w) < FEWEST_ROWS:
             break
-        groups = kmeans(far.x, far.w, _GROUPS, block_rng(seed, _STREAM), max_iter=3)
+        groups = kmeans(far.x, far.w, _GROUPS, block_rng(seed, Stream.RARE_GROUPS), max_iter=3)
         closer = squared_distances(groups.centres, far.x) < far.key / 2
         is_close = closer.sum(axis=1) >= FEWEST_ROWS
         places = groups.centres[is_close]

@@ -19,6 +19,7 @@ from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import lloyd, seed_centres
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import map_items
 from swarmcluster.clustering.kernels.distances import nearest, two_nearest
 from swarmcluster.clustering.kernels.jit import Array
@@ -39,7 +40,6 @@ _LARGE_K = 2 * _CLUSTERS_A_VISIT
 _MOVES_A_CENTRE, _FEWEST_MOVES = 6, 1000
 # Mending a missed cluster gains about one cluster's error. Far smaller gains are no progress.
 PROGRESS = 0.02
-_STREAM = 121
 _error = attrgetter("error")
 
 
@@ -156,7 +156,7 @@ def _run_shard(
     sample: Coreset, start: Array | None, cycles: int, seed: int, round_: int, job: _Job
 ) -> tuple[list[Candidate], list[float]]:
     k, number, candidates = job
-    shard = _Shard(sample, k, block_rng(seed, _STREAM, k, number, round_), candidates, start)
+    shard = _Shard(sample, k, block_rng(seed, Stream.COLONY, k, number, round_), candidates, start)
     curve = [] if candidates else [shard.least_error()]
     for _ in range(cycles):
         shard.cycle()

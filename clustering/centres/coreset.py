@@ -8,13 +8,13 @@ import numpy as np
 from swarmcluster.clustering.centres.kmeans import Ranked, highest, kmeans
 from swarmcluster.clustering.core.passes import reduce_blocks, sample_rows, take_rows
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 
 _ROUGH_ROWS = 20  # rows a centre in the uniform sample for a first, rough k-means
 # The k of the rough k-means: enough that far groups stand out. More barely change the draw.
 _FEWEST_ROUGH, _MOST_ROUGH = 8, 256
-_ROUGH_STREAM, _DRAW_STREAM = 101, 102
 SLACK = 2
 """A coreset holds at most this many times the rows asked for."""
 
@@ -40,7 +40,7 @@ def coreset(rows: Rows, k: int, size: int, seed: int) -> Coreset:
     scale = len(rows) / len(w)
     if not w.any():  # nearly all weights are zero; a low guess at them only widens the draw
         w = np.full(len(w), np.finfo(np.float32).tiny, np.float64)
-    centres, mass, curve = kmeans(x, w, k, block_rng(seed, _ROUGH_STREAM), max_iter=3)
+    centres, mass, curve = kmeans(x, w, k, block_rng(seed, Stream.ROUGH_CENTRES), max_iter=3)
     by_cluster = size / (2 * len(centres) * mass * scale)
     # If the sample has no spread, any row that differs from it is worth keeping.
     by_distance = size / (2 * scale * max(curve[-1], 1e-60 * w.sum()))
@@ -70,7 +70,7 @@ def _chance(x: Array, w: Array, centres: Array, by_cluster: Array, by_distance: 
 def _draw(
     block: Block, centres: Array, by_cluster: Array, by_distance: float, most: int, seed: int
 ) -> Ranked:
-    uniform = 1 - block_rng(seed, _DRAW_STREAM, block.number).random(len(block.w))
+    uniform = 1 - block_rng(seed, Stream.CORESET_DRAW, block.number).random(len(block.w))
     priority = _chance(block.x, block.w, centres, by_cluster, by_distance) / uniform
     kept = np.flatnonzero(priority > 1)
     return Ranked(priority[kept], block.x[kept], block.w[kept]).top(most)

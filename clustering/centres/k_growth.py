@@ -19,6 +19,7 @@ from swarmcluster.clustering.centres.k_scores import (
 from swarmcluster.clustering.centres.kmeans import kmeans
 from swarmcluster.clustering.centres.sample_pca import SamplePca, to_all_columns
 from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import map_items
 
 _START, _PER_DOUBLING = 32, 4
@@ -28,7 +29,7 @@ _RISE, _LEAST_RISE = 1.15, 0.015
 # convincing, the search goes on to `_HORIZON`, and accepts a higher k with twice the contrast.
 _HORIZON, _FAR_BETTER = 256, 2.0
 _MARGIN = 1.5  # the range ends at this multiple of the best k, since a method's may be higher
-_STEPS, _TASKS, _STREAM = 10, 2, 112
+_STEPS, _TASKS = 10, 2
 
 
 def range_end(scorer_for: Callable[[int], Scorer], limit: int, n_rows: int) -> int:
@@ -75,5 +76,5 @@ def _try(scorer: Scorer, ks: list[int]) -> list[Score]:
 
 def _fit(pca: SamplePca, seed: int, k: int) -> SilhouetteSums:
     sample, reduced, _ = pca
-    centres = kmeans(*reduced, k, block_rng(seed, _STREAM, k), max_iter=_STEPS).centres
+    centres = kmeans(*reduced, k, block_rng(seed, Stream.TRIAL_KMEANS, k), max_iter=_STEPS).centres
     return silhouette_sums(*sample, to_all_columns(sample, reduced, centres))

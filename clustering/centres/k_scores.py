@@ -15,6 +15,7 @@ from swarmcluster.clustering.centres.k_range import FIRST_END, geometric_ks
 from swarmcluster.clustering.centres.kmeans import kmeans
 from swarmcluster.clustering.centres.sample_pca import AXES, sample_pca, to_all_columns
 from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.kernels.distances import two_nearest
 from swarmcluster.clustering.kernels.jit import Array
@@ -27,7 +28,7 @@ FAINT = 1 / 3  # and of one a quarter of the way
 # Clusters of fewer rows gain contrast from any few that are alike, such as versions of a story.
 SMALL_CLUSTER = 50
 
-_BOX_ROWS, _BOX_ROWS_A_CENTRE, _MOST_BOXES, _BOX_STREAM = 4096, 32, 4, 111
+_BOX_ROWS, _BOX_ROWS_A_CENTRE, _MOST_BOXES = 4096, 32, 4
 _BOX_STEPS, _FEWEST_BOX_STEPS = 300, 15
 # A lead over the baseline, in standard deviations of one row's ratio, is significant if it passes
 # three standard errors plus an allowance for the two sides' different optimisers. On a handful of
@@ -166,11 +167,11 @@ def _cut_boxes(
 ) -> dict[tuple[int, int], Array]:
     """For each (k, n), the `_silhouette` of k-means on n uniform rows in a box with these sides."""
     drawn = max(_BOX_ROWS, *(n for _, n in boxes))
-    noise = block_rng(seed, _BOX_STREAM).random((drawn, len(sides)), np.float32)
+    noise = block_rng(seed, Stream.UNIFORM_NOISE).random((drawn, len(sides)), np.float32)
     noise *= sides.astype(np.float32)
     scores = {}
     for k, n in boxes:
-        rng = block_rng(seed, _BOX_STREAM, k)
+        rng = block_rng(seed, Stream.UNIFORM_NOISE, k)
         count = np.clip(_BOX_ROWS // n, 1, _MOST_BOXES)  # small boxes vary, so several are averaged
         cuts = [_cut_box(x, k, rng) for x in np.split(noise[: count * n], count)]
         scores[k, n] = np.mean(cuts, axis=0)

@@ -15,6 +15,7 @@ from swarmcluster.clustering.centres.cells import form_cells
 from swarmcluster.clustering.centres.lookup_kernels import probed_cells, search_cells, visitors
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
@@ -32,7 +33,6 @@ ACCURACY, TUNING_ROWS = 0.996, 4096
 has a standard error of 0.001, and new rows are a little harder than those of the fit."""
 _REACHES = (1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.4, 1.6, 2.0, 3.0)
 _SEARCHED_ONCE = 0.98  # the share of rows that are near enough to their centre for one search
-_STREAM = 141
 
 
 class Level(TypedDict):
@@ -70,7 +70,7 @@ def part_rows(width: int) -> int:
 
 def arrange(centres: Array, size: int, seed: int, *keys: int) -> tuple[Level, Array]:
     """Cells of about `size` centres, and the order that puts the centres cell after cell."""
-    points, cells, _ = form_cells(centres, size, block_rng(seed, _STREAM, *keys))
+    points, cells, _ = form_cells(centres, size, block_rng(seed, Stream.LOOKUP_CELLS, *keys))
     order, _, starts = group(cells, len(points))
     return Level(points=points, starts=starts), order
 

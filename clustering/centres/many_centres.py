@@ -51,6 +51,7 @@ from swarmcluster.clustering.core.passes import (
 )
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng, rows_per_block
 from swarmcluster.clustering.core.shuffle import discard_delivered
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.kernels.screening import find_nearest
@@ -73,7 +74,6 @@ _TINY = 1e-37  # in place of a squared distance of zero, to divide by
 # A given start is offered a new seed for every so many centres, drawn from so many rows each.
 _CENTRES_A_NEW_SEED, _MOST_NEW_SEEDS, _DRAWN_ROWS = 8, 512, 32
 _MERGING_BYTES = 600  # for each centre that is left: the pairs that wait to be merged
-_SEEDING_STREAM, _DRAWING_STREAM = 145, 146
 
 
 def is_large(k: int, width: int) -> bool:
@@ -182,7 +182,7 @@ class ManyCentres:
         """The centres and new seeds: as many as `wanted`, unless every row lies on one sooner."""
         while len(centres) < wanted:
             count = min(wanted - len(centres), 2 * _MOST_NEW_SEEDS)
-            rng = block_rng(self._seed, _SEEDING_STREAM, len(centres), 0)
+            rng = block_rng(self._seed, Stream.MANY_CENTRES_SEEDS, len(centres), 0)
             seeds = _more_seeds(self._draw(centres, _DRAWN_ROWS * count), centres, count, rng)
             if not len(seeds):
                 break
@@ -225,7 +225,7 @@ class ManyCentres:
 
 def _fit_region(seed: int, x: Array, w: Array, quota: int, region: int) -> tuple[Array, Array]:
     """Up to `quota` centres of a region's rows, and the weight of each one's rows."""
-    rng, late = block_rng(seed, _SEEDING_STREAM, region), quota // _LATE_SEEDS
+    rng, late = block_rng(seed, Stream.MANY_CENTRES_SEEDS, region), quota // _LATE_SEEDS
     some = slice(_SEEDING_ROWS * (quota - late))
     seeds = seed_centres(x[some], w[some], quota - late, rng)
     # A small group may have no row among those few. Its rows are then far from every seed.
@@ -243,7 +243,7 @@ def _draw(block: Block, centres: Array | Lookup, count: int, seed: int) -> Ranke
         squared = look_up(centres, block.x)[1]
     else:
         squared = find_nearest(block.x, centres, exact=False)[1]
-    rng = block_rng(seed, _DRAWING_STREAM, block.number)
+    rng = block_rng(seed, Stream.DRAW_BY_ERROR, block.number)
     return _by_error(block.x, block.w, squared, count, rng)
 
 

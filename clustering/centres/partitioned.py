@@ -19,6 +19,7 @@ from swarmcluster.clustering.centres.regions import Regions
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.core.shuffle import Inbox, Outbox, deliver, discard_delivered, send
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.grouping import add_by_label
@@ -30,7 +31,6 @@ RegionFit = Callable[[Array, Array, int, int], T]
 
 # A region's task holds so many values or rows, or else so many rows for each of its centres.
 _HELD_VALUES, _HELD_ROWS, _FEWEST_ROWS_EACH = 2**23, 2**21, 2
-_STREAM = 144
 
 
 class Mended(NamedTuple):
@@ -88,13 +88,13 @@ def _fit_region(
     for block in blocks:
         region, n = int(np.searchsorted(firsts, block.number, side="right")) - 1, len(block.w)
         size = min(int(np.ceil(rates[region] * n)), n)
-        drawn = block_rng(seed, _STREAM, block.number).choice(n, size, replace=False)
+        drawn = block_rng(seed, Stream.REGION_SAMPLE, block.number).choice(n, size, replace=False)
         drawn_x.append(block.x.take(drawn, axis=0))
         drawn_w.append(block.w[drawn] * (n / size))
     x, w = drawn_x[0], drawn_w[0]
     if len(drawn_x) > 1:
         w = np.concatenate(drawn_w)
-        order = block_rng(seed, _STREAM, region, 0).permutation(len(w))
+        order = block_rng(seed, Stream.REGION_SAMPLE, region, 0).permutation(len(w))
         x = np.concatenate(drawn_x)
         del drawn_x
         x, w = x[order], w[order]

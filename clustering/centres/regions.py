@@ -12,6 +12,7 @@ from swarmcluster.clustering.centres.lookup import MENDING_PROBES, batch_rows
 from swarmcluster.clustering.core.passes import sample_rows
 from swarmcluster.clustering.core.rows import Block, Rows, Source, block_rng
 from swarmcluster.clustering.core.shuffle import Inbox, Outbox, deliver, send
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import run_tasks
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.distances import nearest
@@ -23,7 +24,7 @@ _SAMPLE_ROWS, _SAMPLE_VALUES = 128, 2**24  # for each region, and in all
 _OVERSIZED, _DIVIDING_ROUNDS = 2, 4
 _SENDER_VALUES, _SENDER_ROWS = 2**24, 2**21  # the most that one task sorts
 _FEWEST_SENDERS = 8  # so that a laptop's cores share mid-sized data
-_NAME, _ORDER_STREAM, _THINNING_STREAM = "regions", 142, 143
+_NAME = "regions"
 
 
 class RegionPlan(NamedTuple):
@@ -55,7 +56,7 @@ def plan_regions(rows: Rows, count: int, seed: int) -> RegionPlan:
     size = min(_SAMPLE_ROWS * count, max(_SAMPLE_VALUES // rows.width, count))
     x = sample_rows(rows, size, seed)[0]
     distinct = np.unique(x.view(f"V{x.shape[1] * x.itemsize}"), return_index=True)[1]
-    x = x[block_rng(seed, _ORDER_STREAM).permutation(distinct)]
+    x = x[block_rng(seed, Stream.REGION_PLAN).permutation(distinct)]
     middles, planned = even_centres(x, count), max(len(x) / count, 1)
     for _ in range(_DIVIDING_ROUNDS):
         regions = nearest(x, middles)[0]
@@ -122,7 +123,7 @@ def _send(
         errors += np.bincount(regions, w * squared, count)
         if share < 1:
             chance = _chances(w, squared / (plan.spread or 1.0), share)
-            is_drawn = block_rng(seed, _THINNING_STREAM, sender).random(len(w)) < chance
+            is_drawn = block_rng(seed, Stream.REGION_THINNING, sender).random(len(w)) < chance
             w = np.divide(w, chance, out=np.zeros(len(w)), where=is_drawn)
         if not w.all():
             x, regions, w = x[w > 0], regions[w > 0], w[w > 0]

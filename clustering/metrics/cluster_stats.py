@@ -12,6 +12,7 @@ from swarmcluster.clustering.core.gathered import Gathered
 from swarmcluster.clustering.core.inputs import NOISE
 from swarmcluster.clustering.core.passes import add, reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.counts import Counts, noise_last
 from swarmcluster.clustering.metrics.moments import Moments, moments
@@ -21,7 +22,6 @@ from swarmcluster.clustering.metrics.moments import Moments, moments
 _SAMPLE_ROWS, _FEWEST_EACH, _MOST_EACH = 20_000, 24, 1000
 _FEWEST_OUTERMOST, _MOST_OUTERMOST = 2, 32  # of each cluster
 _HASHED_WIDTH = 512  # a distance is then off by about 1 / √(2 · 512), or 3%
-_SAMPLE_STREAM = 0
 _LEFT_OUT = -2  # in place of the label of a cluster that is not measured
 
 
@@ -134,7 +134,7 @@ def _draw(
     """About `each` rows a cluster, or all that it has. Heavy rows are likelier, and count less."""
     by_weight = each * safe_divide(block.w, counts.mass[labels])
     chance = np.maximum(by_weight, (each / counts.sizes.clip(1))[labels]).clip(max=1)
-    uniform = block_rng(seed, _SAMPLE_STREAM, block.number).random(len(labels))
+    uniform = block_rng(seed, Stream.CLUSTER_SAMPLE, block.number).random(len(labels))
     at = np.flatnonzero(uniform < chance)
     w, chance = block.w[at], chance[at]
     return Sample(block.x[at], labels[at], positions[at], w, w / chance, uniform[at] / chance)

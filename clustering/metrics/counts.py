@@ -7,13 +7,13 @@ from scipy.sparse import csc_array, csr_array
 
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics import agreement
 from swarmcluster.clustering.metrics.agreement import Contingency
 
 # BCubed for lists and overlaps needs the rows themselves. Past this many it takes a sample.
 _BCUBED_ROWS = 200_000
-_BCUBED_STREAM = 1
 
 
 class Counts(NamedTuple):
@@ -91,7 +91,7 @@ def _tabulate(block: Block, shape: tuple[int, int], judged: str, rate: float, se
     main = noise_last(block.columns["labels"], k)[:, None]
     per_row = (classes >= 0).sum(axis=1)
     known = np.flatnonzero((per_row > 0) & (block.w > 0))
-    kept = block_rng(seed, _BCUBED_STREAM, block.number).random(len(known)) < rate
+    kept = block_rng(seed, Stream.BCUBED_SAMPLE, block.number).random(len(known)) < rate
     # One row of each block stays whatever the draw, so that sparse truth leaves something to score.
     kept[:1] = True
     return _Tables(

@@ -4,6 +4,7 @@ import numpy as np
 
 from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.kernels.jit import Array
 
 MANY_CLUSTERS = 5000
@@ -15,7 +16,6 @@ _DRAWN = 1000  # clusters' silhouettes vary by about 0.15, so these fix the mean
 _WIDEST = 100  # the greatest diameter is sought in these, since a stray row widens its cluster
 MOST_MEASURED = 2 * _DRAWN + _WIDEST + LARGEST_SHOWN + SMALLEST_SHOWN
 """About the most that `chances_of_measuring` adds up to."""
-_STREAM = 2
 
 
 def at_both_ends(sizes: Array, numbers: Array, n_largest: int, n_smallest: int) -> Array:
@@ -42,4 +42,4 @@ def chances_of_measuring(mass: Array, spreads: Array, shown: Array) -> Array:
 
 def draw_clusters(chances: Array, seed: int) -> Array:
     """The rising labels of clusters that are each drawn with their chance."""
-    return np.flatnonzero(block_rng(seed, _STREAM).random(len(chances)) < chances)
+    return np.flatnonzero(block_rng(seed, Stream.MEASURED_CLUSTERS).random(len(chances)) < chances)

@@ -9,12 +9,13 @@ from swarmcluster.clustering.centres.colony import search
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.means import means_by_label, safe_divide
 from swarmcluster.clustering.core.rows import block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.kernels.distances import nearest, squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 
 _COMPARED_ROWS = 1500  # all their pairs; this fixes a mean silhouette to 0.005
 _SEGMENTED_ROWS, _PATIENCE = 5000, 5
-_NEIGHBOURS, _STREAM = 5, 141
+_NEIGHBOURS = 5
 
 
 class Segmentation(NamedTuple):
@@ -31,7 +32,7 @@ class Separation:
 
     def __init__(self, x: Array, w: Array, seed: int) -> None:
         self.x, self.w, self._seed = x, w, seed
-        self._order = block_rng(seed, _STREAM).permutation(len(x))
+        self._order = block_rng(seed, Stream.SEPARATION_SAMPLE).permutation(len(x))
         self._few = self._order[:_COMPARED_ROWS]
 
     @cached_property

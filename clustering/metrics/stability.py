@@ -14,6 +14,7 @@ from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.sample_fit import SampleFit
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import map_items
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import best_jaccard
@@ -21,7 +22,7 @@ from swarmcluster.clustering.metrics.matching import best_jaccard
 _DRAWN = 1 - np.exp(-1)  # the share of the rows that a bootstrap sample holds
 FEWEST_REFITS = 4
 _UNDECIDED = 0.5, 0.95  # more refits are made only if some cluster's mean so far lies between
-_MOST_TASKS, _STREAM = 4, 131
+_MOST_TASKS = 4
 
 
 def stability(
@@ -52,7 +53,7 @@ def _refit(
     A hierarchy on a graph that found its own number does so again, and both of its cuts count: a
     sample need not show the smallest clusters, and the full number would break up large ones.
     """
-    drawn = np.flatnonzero(block_rng(seed, _STREAM, number).random(len(x)) < _DRAWN)
+    drawn = np.flatnonzero(block_rng(seed, Stream.STABILITY_REFITS, number).random(len(x)) < _DRAWN)
     old, best = labels[drawn], np.full(k, np.nan)
     present = np.bincount(old[old >= 0], minlength=k) > 0
     if (count := int(present.sum())) < 2:

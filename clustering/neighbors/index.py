@@ -7,6 +7,7 @@ import numpy as np
 from swarmcluster.clustering.centres.cells import form_cells
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.shuffle import Inbox
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.grouping import group
@@ -123,7 +124,9 @@ def _store_cells(inbox: Inbox, workspace: Workspace, partition: int, seed: int) 
     else:
         columns, sets = {"x": x, "row": inbox.read("row")}, np.arange(len(x))
 
-    centres, cells, squared = form_cells(x, CELL_ROWS, block_rng(seed, 1, partition))
+    centres, cells, squared = form_cells(
+        x, CELL_ROWS, block_rng(seed, Stream.INDEX_CELLS, partition)
+    )
     order, places, starts = group(cells, len(centres))
     cell_starts = np.unique(np.append(starts, _split_points(starts)))
     radii = np.sqrt(np.maximum.reduceat(squared.take(order), cell_starts[:-1]))

@@ -13,6 +13,7 @@ import numpy as np
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.core.rows import Block, Columns, Rows, block_rng
 from swarmcluster.clustering.core.shuffle import Inbox, Outbox, inbox, send
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
@@ -63,7 +64,7 @@ def fit_partition_tree(rows: Rows, seed: int, *, distinct: bool) -> PlaneTree:
     n = len(rows)
     parts = max(math.ceil(n / partition_rows(rows.width)), min(_LAPTOP_PARTS, n // _FEWEST_ROWS))
     parts += parts % 2 if parts > 1 else 0
-    rng = block_rng(seed, 0)
+    rng = block_rng(seed, Stream.PARTITION_PLANES)
     positions = np.sort(rng.choice(n, min(n, _SAMPLE * max(parts, 16)), replace=False))
     sample, w = take_rows(rows, positions)
     tiebreaks = positions / n

@@ -6,6 +6,7 @@ import numpy as np
 
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.kernels.codes import CAREFUL
 from swarmcluster.clustering.kernels.jit import Array
@@ -36,7 +37,7 @@ def draw_probes(view: IndexView, k: int, seed: int) -> Probes:
     # Nodes are in the order of their cells, so one from each stretch spreads the probes over easy
     # and hard places as evenly as the nodes are spread.
     bounds = np.linspace(0, starts[-1], min(starts[-1], _PROBES) + 1).astype(np.int64)
-    nodes = block_rng(seed, 2).integers(bounds[:-1], bounds[1:])
+    nodes = block_rng(seed, Stream.RECALL_PROBES).integers(bounds[:-1], bounds[1:])
     x = take_rows(Rows.of(view.points), nodes)[0]
     tasks = [task(search_partition, view, p, x, k + 2, CAREFUL) for p in range(len(view.points))]
     found = run_tasks("measuring recall", tasks)

@@ -12,6 +12,7 @@ from swarmcluster.clustering.centres.kmeans import as_centres, kmeans
 from swarmcluster.clustering.centres.many_centres import many_centres_of
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.kernels.distances import nearest, squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap.centres import refine
@@ -24,7 +25,7 @@ MOST_RETRIED = 512
 # √n micro-clusters have √n rows each, enough to average out a document's noise. The bounds leave a
 # few for each topic of a small collection, and keep the cost of a pass linear in the rows.
 _FEWEST_MICRO, _MOST_MICRO, _MICRO_A_CLUSTER, _MOST_SPARE = 64, 256, 4, 1000
-_KMEANS_STEPS, _STREAM = 10, 501
+_KMEANS_STEPS = 10
 _TILE = 256  # sparse rows compared with all leaves at once
 
 
@@ -41,7 +42,12 @@ def micro_clusters(
     if count > MOST_RETRIED:
         found = many_centres_of(sample, count, seed)
     else:
-        found = kmeans(*sample, count, block_rng(seed, _STREAM, start), max_iter=_KMEANS_STEPS)
+        found = kmeans(
+            *sample,
+            count,
+            block_rng(seed, Stream.OVERLAP_MICROCLUSTERS, start),
+            max_iter=_KMEANS_STEPS,
+        )
     means, mass = refine(sample, found.centres, cosine)
     return means[mass > 0], mass[mass > 0]
 

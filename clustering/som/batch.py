@@ -6,6 +6,7 @@ from scipy.linalg import toeplitz
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import Checkpoint, Totals, as_centres, totals_over_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
+from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.pca import leading_axis
@@ -18,7 +19,6 @@ _BAND_ROWS = 64
 # symmetric about the chain never come apart.
 _JITTER = 1e-3
 _FULL_EPOCHS = 2  # the last ones read all rows; a coreset is enough to unfold the chain
-_STREAM = 131
 
 
 def lay_chain(sample: Coreset, n_nodes: int) -> Array:
@@ -65,7 +65,7 @@ def train(
         else:
             totals = totals_over_rows(f"epoch {epoch + 1} of {epochs}", rows, nodes)
         spread = np.sqrt(totals.error / totals.mass.sum() / nodes.shape[1])
-        jitter = block_rng(seed, _STREAM, epoch).normal(0, _JITTER * spread, nodes.shape)
+        jitter = block_rng(seed, Stream.SOM_JITTER, epoch).normal(0, _JITTER * spread, nodes.shape)
         nodes = as_centres(smooth(nodes, totals, sigmas[epoch]) + jitter)
         curve.append(float(totals.error))
         checkpoint.offer(nodes, curve)
