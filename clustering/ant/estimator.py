@@ -11,10 +11,10 @@ from swarmcluster.clustering.ant import outputs, steps
 from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
 from swarmcluster.clustering.ant.continuity import continued_cut
+from swarmcluster.clustering.ant.cost import fit_cost
 from swarmcluster.clustering.ant.microclusters import (
     Microclusters,
     fit_microclusters,
-    micro_cost,
     micro_count,
 )
 from swarmcluster.clustering.ant.node_graph import NodeGraph, arcs_of, of_distinct_rows, repair
@@ -41,9 +41,9 @@ from swarmcluster.clustering.core.rows import Columns, Readable, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Prefixed, Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.neighbors.cost import query_bytes
 from swarmcluster.clustering.neighbors.index import Index, IndexView, build_index
-from swarmcluster.clustering.neighbors.scan import query_bytes
-from swarmcluster.clustering.neighbors.search import Graph, build_graph, search_bytes
+from swarmcluster.clustering.neighbors.search import EXACT_WIDTH, Graph, build_graph
 
 T = TypeVar("T")
 
@@ -51,8 +51,7 @@ _PAPER_ROWS = 20_000  # its 1,000 steps over n^1.5 arcs then take minutes
 _PAPER_REFIT_ROWS = 1000
 _MOST_CLUSTERS = 1_000_000
 # A graph of a few columns is exact and takes linear time, so only memory bounds it.
-_NARROW, _MOST_NARROW_NODES, _MOST_WIDE_NODES = 3, 12_000_000, 2_000_000
-_GRAPHS = 3  # at most: of the distinct rows, without near-duplicates, and without layers
+_MOST_NARROW_NODES, _MOST_WIDE_NODES = 12_000_000, 2_000_000
 _ONE_CLUSTER = (
     "No split of the data is beyond chance, so there is one cluster. "
     "Give a number of clusters to divide it anyway."
@@ -324,17 +323,7 @@ class AntClustering(AntModel, Clusterer):
             )
         most = self._most_nodes(width)
         n = n_rows if n_rows <= most else micro_count(n_rows, most)
-        k = self._settings(n, width).k
-        tree = steps.tree_bytes(n, width, k) + 64 * n * k * (self.variant == "paper")
-        micro = micro_cost(n_rows, width, n) if n_rows > most else Cost(0, 0, 0)
-        # The search's unmerged neighbour lists on disk are larger than the steps' own arrays.
-        scratch = 12 * k + 60 if width <= _NARROW else 32 * (k + 15) + 250
-        return Cost(
-            task=max(search_bytes(n, width, k), tree, micro.task),
-            driver=4 * n + micro.driver + 2**24,
-            disk=n * (_GRAPHS * (8 * width + 8 * k + 40) + scratch)
-            + max(16 * n_rows, micro.disk),  # the sorted rows are gone before the outputs come
-        )
+        return fit_cost(n_rows, n, width, self._settings(n, width))
 
     @staticmethod
     def labelling_bytes(n_rows: int, width: int) -> int:
@@ -358,7 +347,7 @@ class AntClustering(AntModel, Clusterer):
         check_enough_rows(k, self.n_nodes_, "micro-clusters" if self.micro_ else kind)
 
     def _most_nodes(self, width: int) -> int:
-        return self.max_nodes or (_MOST_NARROW_NODES if width <= _NARROW else _MOST_WIDE_NODES)
+        return self.max_nodes or (_MOST_NARROW_NODES if width <= EXACT_WIDTH else _MOST_WIDE_NODES)
 
     def _range(self) -> tuple[int, int]:
         """The fewest and the most clusters that are allowed."""

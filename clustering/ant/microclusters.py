@@ -19,23 +19,19 @@ from swarmcluster.clustering.centres.lookup import (
     Level,
     Lookup,
     arrange,
-    lookup_bytes,
 )
 from swarmcluster.clustering.centres.partitioned import (
     fit_regions,
     mend,
     quotas,
-    region_bytes,
     region_rows,
 )
 from swarmcluster.clustering.centres.regions import (
     RegionPlan,
     plan_regions,
     sort_by_region,
-    sorting_bytes,
 )
-from swarmcluster.clustering.core.descriptions import Cost
-from swarmcluster.clustering.core.passes import MOST_UNMERGED, sample_rows
+from swarmcluster.clustering.core.passes import sample_rows
 from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.shuffle import discard_delivered
 from swarmcluster.clustering.core.streams import Stream
@@ -48,12 +44,11 @@ from swarmcluster.clustering.neighbors.partitions import merge_equal_rows
 # one task grows, then becomes an ever smaller part of the work.
 _NODES_A_ROOT = 250
 _MOST_NODES = 4_000_000  # their tree and their outputs leave room in a worker of 1 GB
-_NODE_BYTES = 40  # of its outputs, while they are packed
 _FEWEST_ROWS, _FEWEST_NODES = 4, 32  # for each micro-cluster, and for each region
 _TRIAL_ROWS = 256
-_REMOTE_SHARE, _REMOTE_ROWS = 4, 4096  # one further region for every four, among the remotest rows
+_REMOTE_SHARE, REMOTE_ROWS = 4, 4096  # one further region for every four, among the remotest rows
 _MOST_REGIONS_BY_NODES = 32
-_SEEDING_ROWS, _CELL_NODES = 8, 128
+_SEEDING_ROWS, CELL_NODES = 8, 128
 # In many dimensions a row's nearest micro-clusters often lie outside its own cell.
 _PROBES, _REACH = 4, 2.0
 # Communities of micro-clusters are found on few arcs, so that small groups stay apart. On so few,
@@ -76,17 +71,6 @@ def micro_count(n_rows: int, most: int) -> int:
     """How many micro-clusters stand in for so many rows."""
     by_rows = min(_NODES_A_ROOT * math.isqrt(n_rows), n_rows // _FEWEST_ROWS)
     return max(min(by_rows, most, _MOST_NODES), 1)
-
-
-def micro_cost(n_rows: int, width: int, count: int) -> Cost:
-    """What fitting so many micro-clusters takes, and labelling the rows by them."""
-    looking_up = lookup_bytes(n_rows, width) + _NODE_BYTES * count
-    cells = 4 * width * count // _CELL_NODES
-    return Cost(
-        task=max(sorting_bytes(n_rows, width), region_bytes(n_rows, width), looking_up) + 2 * cells,
-        driver=min(_REMOTE_ROWS, n_rows) * 4 * width * MOST_UNMERGED // 4 + 4 * cells + 2**26,
-        disk=2 * n_rows * 4 * width + 8 * count * (4 * width + 16),  # relays write the rows again
-    )
 
 
 def fit_microclusters(rows: Rows, count: int, workspace: Workspace, seed: int) -> Microclusters:
@@ -118,7 +102,7 @@ def _plan(rows: Rows, n_nodes: int, seed: int) -> RegionPlan:
     by_nodes = min(math.isqrt(n_nodes), _MOST_REGIONS_BY_NODES)
     by_rows = min(len(rows) // region_rows(rows.width), n_nodes // _FEWEST_NODES)
     plan = plan_regions(rows, max(by_rows, by_nodes), seed)
-    remote = farthest_rows(rows, plan.middles, _REMOTE_ROWS)
+    remote = farthest_rows(rows, plan.middles, REMOTE_ROWS)
     extra = farthest_first(remote.x, remote.key, by_nodes // _REMOTE_SHARE, 0)
     return plan._replace(middles=np.concatenate([plan.middles, extra]))
 
@@ -134,7 +118,7 @@ def _seed(
     x, w, _ = merge_equal_rows(x, w)
     priorities = block_rng(seed, Stream.MICROCLUSTER_SEEDS, region).exponential(size=len(w)) / w
     seeds = x[np.argsort(priorities, kind="stable")[:quota]]
-    cells, order = arrange(seeds, _CELL_NODES, seed, region)
+    cells, order = arrange(seeds, CELL_NODES, seed, region)
     return cells, workspace.write(_SEEDS, region, seeds[order])
 
 

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict, cast
 
 import numpy as np
 
-from swarmcluster.clustering.ant.arcs import BAND_VALUES, HELD_ARCS, Arcs
-from swarmcluster.clustering.ant.borders import SAMPLE_VALUES
+from swarmcluster.clustering.ant.arcs import Arcs
 from swarmcluster.clustering.ant.cut import (
     below_borders,
     cores,
@@ -27,7 +26,7 @@ from swarmcluster.clustering.ant.pheromone import NodeScores, expected_flow, ran
 from swarmcluster.clustering.ant.ranking import ShavedTree, rank
 from swarmcluster.clustering.ant.tree import grow_tree
 from swarmcluster.clustering.ant.tree_kernels import bincount
-from swarmcluster.clustering.ant.walk import KEPT_PAIRS, Walk
+from swarmcluster.clustering.ant.walk import Walk
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.workspace import Piece, Prefixed
@@ -44,8 +43,6 @@ FLOW_DIMENSION = 4
 _FLOW_ARCS, _MICROCLUSTER_FLOW_ARCS = 15, 8
 # The resolution of the leaves within each community. It is raised if a cut needs more of them.
 _COARSEST, _FINER, _FINEST = 2.0, 4.0, 32.0
-# What growing the tree holds for each node, and for each pair of groups with flow between them.
-_NODE_BYTES, _PAIR_BYTES = 52, 48
 PROFILED = 30  # clusters in the shaving diagram
 
 
@@ -128,14 +125,6 @@ class AntSettings(NamedTuple):
             return self._replace(resolution=resolution if resolution <= _FINEST else None)
         n_near, min_size = self.n_near * 2 // 3, min(self.n_near // 2, 3)
         return self._replace(n_near=n_near, min_size=min_size) if self.n_near else None
-
-
-def tree_bytes(n: int, width: int, k: int) -> int:
-    """The most memory that a step takes on a graph of n nodes with k arcs each."""
-    shaving = 8 * min(BAND_VALUES, 2 * n * k)
-    flow = _PAIR_BYTES * min(max(n, KEPT_PAIRS), n * k) + 8 * min(SAMPLE_VALUES, 32 * n * width)
-    held = 12 * n * k * (n * k <= HELD_ARCS)
-    return _NODE_BYTES * n + held + max(shaving, flow * (width >= FLOW_DIMENSION))
 
 
 def lay_pheromone(arcs: Arcs, weights: list[Piece], settings: AntSettings, seed: int) -> Nodes:

@@ -236,20 +236,18 @@ class BeeKMeans(BeeModel, ColonyStarted):
                 f"{paper.MOST_ROWS:,} rows, not {n_rows:,}. Use the default, variant='colony'."
             )
         ks = self._allowed_ks(n_rows)
+        vectors = max(max(self.n_shards, 2) * ks[-1], far_row_count(width)) // 2
+        on_coreset = self._coreset_cost(n_rows, width, vectors=vectors, row_bytes=_ROW_BYTES)
+        if self.variant in paper.VARIANTS:
+            all_rows = 4 * 4 * n_rows * width  # with their copies
+            return on_coreset._replace(driver=on_coreset.driver + all_rows)
         if not self._is_partitioned(ks[-1], width):
-            return self._coreset_cost(n_rows, width)
-        cost = many_centres.cost(n_rows, width, ks[-1])
-        cost = cost._replace(disk=cost.disk + _ROW_BYTES * n_rows)
-        if len(ks) > 1 or _seeks_rare_groups(ks[0], width):
-            cost = Cost(*map(max, cost, self._coreset_cost(n_rows, width)))
-        return cost
-
-    def _coreset_cost(self, n_rows: int, width: int) -> Cost:
-        k = self._allowed_ks(n_rows)[-1]
-        vectors = max(max(self.n_shards, 2) * k, far_row_count(width)) // 2
-        cost = self._cost(n_rows, width, vectors=vectors, row_bytes=_ROW_BYTES)
-        in_memory = 4 * 4 * n_rows * width * (self.variant in paper.VARIANTS)  # with its copies
-        return cost._replace(driver=cost.driver + in_memory)
+            return on_coreset
+        by_region = many_centres.cost(n_rows, width, ks[-1])
+        by_region = by_region._replace(disk=by_region.disk + _ROW_BYTES * n_rows)
+        if len(ks) > 1 or _seeks_rare_groups(ks[0], width):  # both of which draw a coreset
+            return Cost(*map(max, by_region, on_coreset))
+        return by_region
 
     def scores(self) -> dict[str, Any]:
         own = {"inertia": self.inertia_, "iterations": self.n_iter_}

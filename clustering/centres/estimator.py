@@ -153,26 +153,28 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
                 f"there are too few {units}."
             )
 
-    def _cost(self, n_rows: int, width: int, *, vectors: int, row_bytes: int) -> Cost:
-        """The cost if a task returns `vectors` float64 rows, and outputs take `row_bytes` a row."""
-        ks, step = self._allowed_ks(n_rows), rows_per_block(width)
+    def _coreset_cost(self, n_rows: int, width: int, *, vectors: int, row_bytes: int) -> Cost:
+        """The memory and disk to choose k on a coreset and then pass over all rows.
+
+        A task of such a pass returns `vectors` float64 rows. A row's outputs take `row_bytes`.
+        """
+        ks = self._allowed_ks(n_rows)
         k = ks[-1]
+        block_rows = rows_per_block(width)
+        n_tasks = len(block_groups(-(-n_rows // block_rows)))
+        n_candidates = 0  # centres that one pass scores together, to choose k
+        if len(ks) > 1:
+            n_candidates = max(sum(first_tries(ks, given=self._given_k is not None)), BETWEEN * k)
+
         sample = min(SLACK * self._sample_size(k, width), n_rows) * (4 * width + 32)
-        block = min(step, n_rows) * (4 * width + 64 + row_bytes)
+        block = min(block_rows, n_rows) * (4 * width + 64 + row_bytes)
         sums = vectors * (8 * width + 8)
-        held = len(block_groups(-(-n_rows // step)))  # at most a result from each task
+        candidates = 2 * 4 * width * n_candidates
+        result = max(sums, 5 * 8 * n_candidates)  # a candidate is scored by five sums
         covariance = 40 * min(width, n_rows) ** 2
-        # The candidates of one pass are held together, and a task returns five sums a centre.
-        centres = max(sum(first_tries(ks, given=self._given_k is not None)), BETWEEN * k)
-        centres *= len(ks) > 1
-        candidates, sums_by_k = 2 * 4 * width * centres, 40 * centres
         return Cost(
             task=COMPILER_BYTES + 4 * block + 5 * sample + 20 * sums + 1024 * k + candidates,
-            driver=COMPILER_BYTES
-            + 10 * sample
-            + (held + 40) * max(sums, sums_by_k)
-            + candidates
-            + covariance,
+            driver=COMPILER_BYTES + 10 * sample + (n_tasks + 40) * result + candidates + covariance,
             disk=3 * sample + 4 * sums + n_rows * row_bytes,  # a range that grows draws again
         )
 

@@ -39,7 +39,6 @@ from swarmcluster.clustering.centres.regions import (
     Regions,
     plan_regions,
     sort_by_region,
-    sorting_bytes,
 )
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.inputs import as_rows
@@ -93,18 +92,19 @@ def _stored_rows(n_rows: int, k: int) -> int:
 
 
 def cost(n_rows: int, width: int, k: int) -> Cost:
-    """What `ManyCentres` needs."""
-    stored, sums = _stored_rows(n_rows, k), 8 * k * (width + 1)
+    """The memory and disk that `ManyCentres` needs to fit k centres."""
+    stored = _stored_rows(n_rows, k)
+    sums = 8 * k * (width + 1)
     if k <= MOST_MEASURED:
-        step = rows_per_block(width)
-        held = min(len(block_groups(-(-n_rows // step))), MOST_UNMERGED)
-        sweeping, results = 4 * min(step, n_rows) * (4 * width + 160) + 20 * sums, held * sums
+        block_rows = rows_per_block(width)
+        lloyd_step = 4 * min(block_rows, n_rows) * (4 * width + 160) + 20 * sums
+        n_results = min(len(block_groups(-(-n_rows // block_rows))), MOST_UNMERGED)
     else:
-        sweeping, results = lookup_bytes(n_rows, width) + sums, 0
-    tasks = sorting_bytes(stored, width), region_bytes(stored, width), sweeping
+        lloyd_step = lookup_bytes(n_rows, width) + sums
+        n_results = 0  # the sums go through the workspace
     return Cost(
-        task=COMPILER_BYTES + max(tasks),
-        driver=COMPILER_BYTES + 5 * sums + _MERGING_BYTES * k + results + 2**24,
+        task=COMPILER_BYTES + max(region_bytes(stored, width), lloyd_step),
+        driver=COMPILER_BYTES + (5 + n_results) * sums + _MERGING_BYTES * k + 2**24,
         disk=2 * stored * (4 * width + 8) + 6 * sums,  # relays write the rows once more
     )
 

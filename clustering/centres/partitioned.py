@@ -15,7 +15,7 @@ import numpy as np
 
 from swarmcluster.clustering.centres.lookup import Lookup, look_up, part_rows, part_starts
 from swarmcluster.clustering.centres.means import means_by_label
-from swarmcluster.clustering.centres.regions import Regions
+from swarmcluster.clustering.centres.regions import SENDER_ROWS, SENDER_VALUES, Regions
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.core.shuffle import Inbox, Outbox, deliver, discard_delivered, send
@@ -47,8 +47,11 @@ def region_rows(width: int) -> int:
 
 
 def region_bytes(n_rows: int, width: int) -> int:
-    """The memory of a region's task: its rows, their blocks before that, and a fit's own copy."""
-    return min(n_rows, region_rows(width)) * (12 * width + 64)
+    """The most memory that a task takes to sort rows by region, or to cluster one region."""
+    sorting = min(n_rows, SENDER_VALUES // width, SENDER_ROWS) * (10 * width + 48)
+    # A region's rows, the blocks that they came in, and the fit's own copy.
+    fitting = min(n_rows, region_rows(width)) * (12 * width + 64)
+    return max(sorting, fitting)
 
 
 def quotas(shares: Array, fewest: Array | int, most: Array, total: int) -> Array:

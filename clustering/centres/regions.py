@@ -22,7 +22,7 @@ from swarmcluster.clustering.kernels.screening import find_nearest
 _SAMPLE_ROWS, _SAMPLE_VALUES = 128, 2**24  # for each region, and in all
 # A region with more than this many times the planned rows is divided again, in so many rounds.
 _OVERSIZED, _DIVIDING_ROUNDS = 2, 4
-_SENDER_VALUES, _SENDER_ROWS = 2**24, 2**21  # the most that one task sorts
+SENDER_VALUES, SENDER_ROWS = 2**24, 2**21  # the most that one task sorts
 _FEWEST_SENDERS = 8  # so that a laptop's cores share mid-sized data
 _NAME = "regions"
 
@@ -44,11 +44,6 @@ class Regions(NamedTuple):
     mass: Array  # Σ w
     errors: Array  # Σ w ‖x − middle‖²
     inboxes: list[Inbox]  # what `discard_delivered` frees
-
-
-def sorting_bytes(n_rows: int, width: int) -> int:
-    """The memory of a task that sorts rows by region, or of the sample that plans the regions."""
-    return min(n_rows, _SENDER_VALUES // width, _SENDER_ROWS) * (10 * width + 48)
 
 
 def plan_regions(rows: Rows, count: int, seed: int) -> RegionPlan:
@@ -77,7 +72,7 @@ def sort_by_region(
     Given a `share` under 1, about that many are kept, with weights that make up for the rest. Rows
     far from their region's middle are likelier to be kept, so that small far groups are.
     """
-    most = min(_SENDER_VALUES // rows.width, _SENDER_ROWS, len(rows) // _FEWEST_SENDERS)
+    most = min(SENDER_VALUES // rows.width, SENDER_ROWS, len(rows) // _FEWEST_SENDERS)
     numbers, step = range(len(rows.sizes)), max(most // max(rows.sizes), 1)
     senders = [numbers[first : first + step] for first in numbers[::step]]
     is_weighted = share < 1 or "w" in rows.sources

@@ -193,7 +193,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
     def cost(self, n_rows: int, width: int) -> Cost:
         ks = self._allowed_ks(n_rows)
         row_bytes = 9 + 8 * min(self.max_memberships, ks[-1])
-        return self._cost(n_rows, width, vectors=ks[-1], row_bytes=row_bytes)
+        return self._coreset_cost(n_rows, width, vectors=ks[-1], row_bytes=row_bytes)
 
     def scores(self) -> dict[str, Any]:
         return {

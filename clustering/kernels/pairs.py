@@ -38,8 +38,8 @@ BLOCK = 384
 """Rows that are compared at a time. Their matrix of bounds should stay in the cache."""
 
 # An odd number of cache lines, so that a column of the matrix spreads over the whole cache.
-_STRIDE = BLOCK + CACHE_LINE
-_MIRROR = BLOCK * _STRIDE  # where the transposed matrix starts
+STRIDE = BLOCK + CACHE_LINE
+_MIRROR = BLOCK * STRIDE  # where the transposed matrix starts
 _WORD = 64  # bounds that one mask covers
 _BISECTIONS = 10  # for a row's cut-off; one that finds none in them measures more pairs
 
@@ -50,7 +50,7 @@ class Scratch(NamedTuple):
     rows: Codes
     others: Codes
     panel: Array
-    bounds: Array  # two matrices of BLOCK rows, _STRIDE apart
+    bounds: Array  # two matrices of BLOCK rows, STRIDE apart
     masks: Array
     chosen: Array
     rounding: Rounding
@@ -65,11 +65,6 @@ def make_scratch(width: int, epsilon: float | None = None) -> Scratch:
     return Scratch(rows, others, panel, bounds, masks, chosen, rounding)
 
 
-def scratch_bytes(width: int) -> int:
-    """The size of a `Scratch`, or a little more."""
-    return 8 * (BLOCK + LANES) * (width + _STRIDE)
-
-
 @kernel
 def _bound(
     rows: Codes, n: int, others: Codes, m: int, same: bool | np.bool_, scratch: Scratch
@@ -79,8 +74,8 @@ def _bound(
     for j in range(0, m, LANES):
         fill_code_panel(others, j, in_bytes, panel)
         first, stop = j if same else 0, -(-n // SQUARE) * SQUARE
-        to = first * _STRIDE + j
-        bound_panel(panel, others, j, rows, first, stop, in_bytes, bounds, to, np.intp(_STRIDE))
+        to = first * STRIDE + j
+        bound_panel(panel, others, j, rows, first, stop, in_bytes, bounds, to, np.intp(STRIDE))
 
 
 @kernel
@@ -89,9 +84,9 @@ def _mirror(bounds: Array, n: int, m: int, same: bool) -> None:
     to = 0 if same else _MIRROR
     for i in range(0, n, SQUARE):
         for j in range(0, i - i % LANES if same else m, SQUARE):
-            transpose_square(bounds, i * _STRIDE + j, to + j * _STRIDE + i, _STRIDE)
+            transpose_square(bounds, i * STRIDE + j, to + j * STRIDE + i, STRIDE)
     for i in range(n if same else 0):
-        bounds[i * _STRIDE + i] = np.inf
+        bounds[i * STRIDE + i] = np.inf
 
 
 @inlined
@@ -133,7 +128,7 @@ def _select(
     bounds, masks, chosen = scratch.bounds, scratch.masks, scratch.chosen
     d, m, guess = x.shape[1], len(others), np.float32(0)
     for i in range(len(rows)):
-        row, at = rows[i], matrix + i * _STRIDE
+        row, at = rows[i], matrix + i * STRIDE
         own, last = row * width, np.uintp(row * width + k - 1)
         coming = rows[min(i + AHEAD, len(rows) - 1)] * width
         for slot in range(0, width, CACHE_LINE):

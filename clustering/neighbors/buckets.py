@@ -16,7 +16,7 @@ from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.codes import QUICK
 from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.kernels.lists import SLOTS, empty_lists, merge_lists
+from swarmcluster.clustering.kernels.lists import empty_lists, merge_lists
 from swarmcluster.clustering.kernels.pairs import make_scratch
 from swarmcluster.clustering.neighbors.brute_force import exact_neighbours
 from swarmcluster.clustering.neighbors.bucket_kernels import memberships, search_buckets
@@ -26,7 +26,7 @@ from swarmcluster.clustering.neighbors.partitions import partition_rows
 from swarmcluster.clustering.neighbors.probes import Probes, recall_of
 
 # One task's buckets hold at most so many partitions' worth of different nodes, and of members.
-_TASK_NODES, _TASK_MEMBERS = 4, 16
+TASK_NODES, TASK_MEMBERS = 4, 16
 # Each partition's buckets are divided into so many equal runs, and a task takes whole runs.
 _RUNS = 16
 # A bucket of more than this many times the mean size is cut up, since its cost is the square.
@@ -40,14 +40,6 @@ class _TaskBuckets(NamedTuple):
     leaders: Window
     first_bucket: int
     members: dict[int, Window]  # by partition: (bucket, position in the partition) pairs
-
-
-def bucket_bytes(n: int, rows: int, width: int, k: int) -> int:
-    """The most memory that a task of this module takes, if a partition has so many `rows`."""
-    nodes, members = min(n, _TASK_NODES * partition_rows(width)), _TASK_MEMBERS * rows
-    slots = -(-k // SLOTS) * SLOTS
-    searching = nodes * (max(4 * width, 8 * slots) + 8 * slots + 24) + 5 * rows * width
-    return max(32 * members, 4 * members + searching)
 
 
 def bucket_graph(
@@ -98,7 +90,7 @@ def _plan(
         counts = places[sources, stop] - places[sources, start]
         sources, counts = sources[counts > 0], counts[counts > 0]
         nodes = np.minimum(counts, sizes[sources]).sum()
-        fits = nodes <= _TASK_NODES * room and counts.sum() <= _TASK_MEMBERS * room
+        fits = nodes <= TASK_NODES * room and counts.sum() <= TASK_MEMBERS * room
         if not fits and stop - start > 1:
             yield from halve(partition, start, (start + stop) // 2, sources)
             yield from halve(partition, (start + stop) // 2, stop, sources)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.centres.cells import REMOTE_CELLS
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.codes import QUICK
@@ -24,14 +23,14 @@ from swarmcluster.clustering.neighbors.bucket_kernels import price_choices, rank
 from swarmcluster.clustering.neighbors.index import CELL_ROWS, IndexView
 from swarmcluster.clustering.neighbors.probes import PLANNED_RECALL, Probes
 
-_CHOICES = SLOTS  # the most buckets that a node joins
+CHOICES = SLOTS  # the most buckets that a node joins
 # Nodes for each leader. More leaders would save few pairs, and take longer to choose from.
 # Rounding a wide row for each of its buckets costs more, so it joins fewer and larger ones.
-_MIN_LEADER_SIZE, _WIDE_LEADER_SIZE, _WIDE = 64, 128, 256
+MIN_LEADER_SIZE, _WIDE_LEADER_SIZE, _WIDE = 64, 128, 256
 # A node looks at no more leaders than this, which keeps the cost linear in the number of nodes.
 # While the leaders are being placed, only its nearest matters and far fewer will do.
-_SHORTLIST, _PLACING_SHORTLIST, _PLACING_STEPS = 1024, 96, 2
-_CELLS_AT_A_TIME = 64  # whose distances to all cells are held
+SHORTLIST, _PLACING_SHORTLIST, _PLACING_STEPS = 1024, 96, 2
+CELLS_AT_A_TIME = 64  # whose distances to all cells are held
 # A leader must stand for well over k nodes, or most neighbours would lie outside its bucket.
 _ROWS_PER_NEIGHBOUR = 3
 # What follows a failed attempt: a larger budget, and then fewer leaders.
@@ -50,7 +49,7 @@ class Choices(NamedTuple):
     """Each node's nearest leaders."""
 
     leaders: Leaders
-    ranked: list[Piece]  # for each partition: (nodes, _CHOICES) int32, nearest first, or −1
+    ranked: list[Piece]  # for each partition: (nodes, CHOICES) int32, nearest first, or −1
     prices: list[Piece]  # likewise, float32
     needed: Array  # (probes, k): the budget with which a probe meets each true neighbour; 0 if tied
     sample: Array  # the probes' prices
@@ -58,14 +57,6 @@ class Choices(NamedTuple):
     def joined(self, budget: float) -> float:
         """How many buckets a node joins with this budget, on average."""
         return float(np.count_nonzero(self.sample <= budget) / len(self.sample))
-
-
-def leader_bytes(n: int, rows: int, width: int) -> int:
-    """The most memory that a task of this module takes, if a partition has so many `rows`."""
-    # Every cell may have a shortlist of its own, and one extra leader.
-    held = min(n // _MIN_LEADER_SIZE, _SHORTLIST * (rows // CELL_ROWS + REMOTE_CELLS)) * 5 // 4
-    sorting = 40 * _CELLS_AT_A_TIME * (n // CELL_ROWS)
-    return rows * (5 * width + 16 * _CHOICES) + held * (4 * width + 24) + sorting
 
 
 def attempts(
@@ -76,9 +67,9 @@ def attempts(
     Each should give the planned recall, but can fall short where a crowded bucket is cut up, or
     many neighbours are tied.
     """
-    least = _WIDE_LEADER_SIZE if view.centres.shape[1] >= _WIDE else _MIN_LEADER_SIZE
+    least = _WIDE_LEADER_SIZE if view.centres.shape[1] >= _WIDE else MIN_LEADER_SIZE
     leader_size, n = max(least, _ROWS_PER_NEIGHBOUR * k), view.node_starts[-1]
-    while _CHOICES * leader_size < n:
+    while CHOICES * leader_size < n:
         leaders = _place_leaders(view, leader_size, workspace)
         choices = _choose_leaders(view, leaders, probes, workspace)
         needed = float(np.quantile(choices.needed, PLANNED_RECALL, method="higher"))
@@ -140,9 +131,9 @@ def _choose(
     view: IndexView, leaders: Leaders, partition: int, probed: Array, workspace: Workspace
 ) -> tuple[Piece, Piece, Array, Array]:
     x, centres, cells = view.points[partition][:], view.centres[:], view.cell_range(partition)
-    near = _nearest_cells(centres, cells, _SHORTLIST * leaders.leader_size // CELL_ROWS)
+    near = _nearest_cells(centres, cells, SHORTLIST * leaders.leader_size // CELL_ROWS)
     numbers, points, starts = _read_leaders(view, leaders, near)
-    lists, scratch = empty_lists(len(x), _CHOICES), make_scratch(x.shape[1], QUICK)
+    lists, scratch = empty_lists(len(x), CHOICES), make_scratch(x.shape[1], QUICK)
     offsets = view.cell_offsets(partition)
     rank_leaders(x, offsets, centres[cells], points, starts, near, lists, scratch)
     ranked = np.append(numbers, -1).astype(np.int32)[lists.ids]  # an empty slot's −1 picks the last
@@ -187,8 +178,8 @@ def _nearest_cells(centres: Array, cells: Array, count: int) -> Array:
     that those rows are spread over many leaders.
     """
     total, count, found = len(centres), min(count, len(centres)), []
-    for first in range(0, len(cells), _CELLS_AT_A_TIME):
-        some = cells[first : first + _CELLS_AT_A_TIME]
+    for first in range(0, len(cells), CELLS_AT_A_TIME):
+        some = cells[first : first + CELLS_AT_A_TIME]
         # Distances are not negative, so their bits sort as they do.
         bits = squared_distances(centres[some], centres).view(np.int32).astype(np.int64)
         keys = bits << 32 | (np.arange(total) - some[:, None]) % total

@@ -37,7 +37,6 @@ from swarmcluster.clustering.neighbors.scan_kernels import (
     scan,
 )
 
-_QUERY_BYTES = 400  # of a row: its neighbours, their votes and its outputs
 _BATCHES_A_ROUND = 256  # since the routes of a round take room for each batch and inbox
 
 
@@ -58,11 +57,6 @@ def scan_for_nodes(view: IndexView, partition: int, k: int) -> tuple[Array, Arra
     queries = Queries(own.x, view.cell_offsets(partition), homes, *lists)
     _search(queries, view, _cells(view), partition, own, EXACT)
     return drop_self(queries.best, queries.ids, own.ids, k)
-
-
-def query_bytes(n: int, width: int) -> int:
-    """The most that a task of `query` holds of n rows, beside the index, for a few neighbours."""
-    return min(n, 2 * partition_rows(width)) * (3 * 4 * width + _QUERY_BYTES)
 
 
 def query(

@@ -6,18 +6,15 @@ import numpy as np
 
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Workspace, checkpointed
-from swarmcluster.clustering.kernels.lists import SLOTS
-from swarmcluster.clustering.kernels.pairs import scratch_bytes
 from swarmcluster.clustering.neighbors.brute_force import exact_neighbours
-from swarmcluster.clustering.neighbors.buckets import bucket_bytes, bucket_graph
-from swarmcluster.clustering.neighbors.index import CELL_ROWS, Index, IndexView
-from swarmcluster.clustering.neighbors.leaders import attempts, leader_bytes
-from swarmcluster.clustering.neighbors.partitions import partition_rows
+from swarmcluster.clustering.neighbors.buckets import bucket_graph
+from swarmcluster.clustering.neighbors.index import Index, IndexView
+from swarmcluster.clustering.neighbors.leaders import attempts
 from swarmcluster.clustering.neighbors.probes import REQUIRED_RECALL, draw_probes
 from swarmcluster.clustering.neighbors.scan import EXACT, QueryEffort, scan_for_nodes
 
 # An exact search is as quick as any with so few columns, or under a second with so few terms.
-_EXACT_WIDTH, _EXACT_TERMS = 3, 2e10
+EXACT_WIDTH, _EXACT_TERMS = 3, 2e10
 # With so many columns an exact search can skip few cells, and comparing all pairs is quicker.
 _ALL_PAIRS_WIDTH = 64
 
@@ -31,16 +28,6 @@ class Graph(TypedDict):
     query_effort: QueryEffort
 
 
-def search_bytes(n: int, width: int, k: int) -> int:
-    """The most memory that a task of building or searching an index of n rows takes."""
-    rows = min(n, int(1.3 * partition_rows(width)))
-    most = rows * (5 * 4 * width + 24 * (k + SLOTS))  # forming cells, or scanning them
-    if width > _EXACT_WIDTH:
-        most = max(most, leader_bytes(n, rows, width), bucket_bytes(n, rows, width, k))
-        most += scratch_bytes(width)
-    return most + 12 * width * n // CELL_ROWS
-
-
 def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
     """Every node's k nearest others: exact where that is cheap, otherwise with measured recall."""
     view = IndexView.of(index)
@@ -50,7 +37,7 @@ def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
         distances = workspace.write("graph.distances", 0, np.zeros((1, k), np.float32))
         return Graph(neighbours=[neighbours], distances=[distances], recall=1.0, query_effort=EXACT)
     graph = None
-    if width > _EXACT_WIDTH and n * n * width > _EXACT_TERMS:
+    if width > EXACT_WIDTH and n * n * width > _EXACT_TERMS:
         graph = _approximate_graph(view, k, workspace, seed)
         for name in ("leaders", "choices", "prices"):
             workspace.discard(f"graph.{name}")

@@ -242,9 +242,10 @@ class OverlapClustering(OverlapModel, CentreClusterer):
                 f"{n_rows:,}. The default form (variant='micro', linkage='exclusive') takes any."
             )
         n = n_rows if self._on_rows else leaves.micro_count(n_rows, self._allowed_ks(n_rows)[-1])
-        cost = self._cost(n_rows, width, vectors=n, row_bytes=8 + 8 * self.max_memberships)
-        kept = min(2 * self._sample_size(n, width), n_rows) * (4 * width + 8)
-        return Cost(cost.task + (hierarchy.BYTES_A_PAIR + 4) * n * n, cost.driver, cost.disk + kept)
+        cost = self._coreset_cost(n_rows, width, vectors=n, row_bytes=8 + 8 * self.max_memberships)
+        stored_coreset = min(2 * self._sample_size(n, width), n_rows) * (4 * width + 8)
+        leaf_pairs = (hierarchy.BYTES_A_PAIR + 4) * n * n
+        return Cost(cost.task + leaf_pairs, cost.driver, cost.disk + stored_coreset)
 
     def scores(self) -> dict[str, Any]:
         """The number of leaves, the merges that overlapped, and OSAM's constants if it was used."""

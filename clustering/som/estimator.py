@@ -181,7 +181,7 @@ class ChainSOM(SomModel, CentreClusterer):
                 "time grows with their cube. Use the default, variant='batch'."
             )
         nodes = self._chain_length(n_rows, self._allowed_ks(n_rows)[-1])
-        cost = self._cost(n_rows, width, vectors=nodes, row_bytes=12)
+        cost = self._coreset_cost(n_rows, width, vectors=nodes, row_bytes=12)
         return cost._replace(driver=cost.driver + 48 * nodes**2)  # the cut's tables
 
     def scores(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from swarmcluster.clustering.core.inputs import as_rows
 from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
 from swarmcluster.clustering.neighbors import buckets, leaders, partitions, scan, search
+from swarmcluster.clustering.neighbors.cost import search_bytes
 from swarmcluster.clustering.neighbors.index import build_index
 
 
@@ -140,11 +141,11 @@ def test_the_last_resort_is_the_exact_search(monkeypatch, approximate):
 def test_tasks_that_split_the_buckets_find_the_same(monkeypatch, many_partitions, approximate):
     x = awkward("wide")[:, :20]
     expected = knn_graph(x)[1]
-    monkeypatch.setattr(buckets, "_TASK_MEMBERS", 2)
+    monkeypatch.setattr(buckets, "TASK_MEMBERS", 2)
     np.testing.assert_array_equal(knn_graph(x)[1], expected)
 
 
-@pytest.mark.parametrize(("name", "value"), [("_TASK_MEMBERS", 0.2), ("_LARGEST_BUCKET", 0.05)])
+@pytest.mark.parametrize(("name", "value"), [("TASK_MEMBERS", 0.2), ("_LARGEST_BUCKET", 0.05)])
 def test_buckets_that_are_cut_up_cost_no_recall(monkeypatch, approximate, name, value):
     monkeypatch.setattr(partitions, "_MOST_ROWS", 1000)
     monkeypatch.setattr(buckets, name, value)
@@ -222,7 +223,7 @@ def test_no_task_takes_more_than_search_bytes(monkeypatch, approximate, small_bl
     monkeypatch.setattr(tasks, "_call", measured)
     with dask.config.set(scheduler="synchronous"):
         knn_graph(x, k)
-    assert max(peaks) < search.search_bytes(len(x), width, k)
+    assert max(peaks) < search_bytes(len(x), width, k)
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
