@@ -25,7 +25,9 @@ class Groups:
     def __init__(self, flows: csr_array, weights: Array) -> None:
         """`flows` is symmetric. Its stored entries, zeros included, are the borders."""
         self.weights: list[float] = weights.tolist()
-        others, values, starts = flows.indices.tolist(), flows.data.tolist(), flows.indptr.tolist()
+        others = flows.indices.tolist()
+        values = flows.data.tolist()
+        starts = flows.indptr.tolist()
         self.borders: list[dict[int, float]] = [
             dict(zip(others[start:stop], values[start:stop], strict=True))
             for start, stop in pairwise(starts)
@@ -58,7 +60,8 @@ class Groups:
                 push_pairs(len(weights) - 1)
 
     def _join(self, a: int, b: int) -> None:
-        new, crossing = len(self.weights), self.borders[a].pop(b)
+        new = len(self.weights)
+        crossing = self.borders[a].pop(b)
         del self.borders[b][a]
         borders: dict[int, float] = {}
         for old in (a, b):

@@ -13,12 +13,14 @@ from swarmcluster.clustering.kernels.jit import Array
 BAND_VALUES = 2**22
 HELD_ARCS = 2**24  # up to so many arcs, values for each arc stay in memory
 _SPILL = "ant.by_level"
-_SAMPLED, _NEAR = 8192, 8  # nodes of each partition, and arcs of each, that `dimension` uses
+_SAMPLED = 8192  # nodes of each partition that `dimension` uses
+_NEAR = 8  # arcs of each of those
 
 
 def stream(label: str, *columns: list[Piece]) -> Iterator[tuple[Any, ...]]:
     """Each partition's first node, then its array of each column. Progress goes under `label`."""
-    first, count = 0, len(columns[0])
+    first = 0
+    count = len(columns[0])
     report(label, 0, count)
     for done, pieces in enumerate(zip(*columns, strict=True), 1):
         yield first, *(piece[:] for piece in pieces)

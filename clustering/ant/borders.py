@@ -32,15 +32,18 @@ from swarmcluster.clustering.kernels.jit import Array
 # Two groups are one cluster at this crossing ratio, which is that of two Gaussians 3.5σ apart.
 # The second holds if both are already joined from several communities: modularity cuts a large
 # cluster anywhere, so its cut is no evidence of a valley.
-_JOIN_RATIO, _LARGE_JOIN_RATIO = 0.55, 0.45
+_JOIN_RATIO = 0.55
+_LARGE_JOIN_RATIO = 0.45
 # Two of the many communities of one cloud share only a face, with a far lower ratio. So pairs are
 # merged on trial down to this, and stay merged if a later merge that contains them passes.
 _TRIAL_RATIO = 0.3
 _CONFIRMED_WEIGHT = 3  # see `_confirm`; this covers the range of one cloud's community weights
 _MINOR = 0.25  # a border with under this share of the flow of a group's main one is not tested
-_MOST_STEPS, _FEWEST_STEPS = 400, 16  # sampled in each community; 400 give s and σ within 4%
+_MOST_STEPS = 400  # sampled in each community; these give s and σ within 4%
+_FEWEST_STEPS = 16
 SAMPLE_VALUES = 2**23
-_GAUSSIAN, _UNIFORM = 4 / math.sqrt(2 * math.pi), 1 / math.sqrt(12)
+_GAUSSIAN = 4 / math.sqrt(2 * math.pi)
+_UNIFORM = 1 / math.sqrt(12)
 
 
 class _StepSample(NamedTuple):
@@ -57,7 +60,8 @@ def join_communities(
     flows = walk.between(labels)[0]
     groups = Groups(flows, bincount(labels, walk.weights, len(means)))
     steps = _sample_steps(walk, points, labels, np.array([*map(bool, groups.borders)]), rng)
-    samples, k = dict(enumerate(map(_StepSample, means, steps))), walk.targets[0].shape[1]
+    samples = dict(enumerate(map(_StepSample, means, steps)))
+    k = walk.targets[0].shape[1]
 
     def cost(heavier: int, lighter: int) -> float:
         if groups.borders[lighter][heavier] < _MINOR * max(groups.borders[lighter].values()):
@@ -65,7 +69,8 @@ def join_communities(
         found = crossing_ratio(groups, heavier, lighter, samples[heavier], samples[lighter], k)
         return -found if found >= _TRIAL_RATIO else math.inf
 
-    merges, passed = [], [False] * len(means)
+    merges = []
+    passed = [False] * len(means)
     for merge in groups.merges(cost):
         large = passed[merge.heavier] and passed[merge.lighter]
         passed.append(-merge.cost >= (_LARGE_JOIN_RATIO if large else _JOIN_RATIO))
@@ -88,12 +93,15 @@ def _confirm(
     count = flows.shape[0]
     limits = np.zeros(len(weights))
     for new, (_, heavier, lighter) in reversed(list(enumerate(merges, count))):
-        limits[new] = max(limits[new], passed[new] * _CONFIRMED_WEIGHT * weights[lighter])
+        if passed[new]:
+            limits[new] = max(limits[new], _CONFIRMED_WEIGHT * weights[lighter])
         limits[[heavier, lighter]] = limits[new]
 
-    members, pairs = [[community] for community in range(count)], []
+    members = [[community] for community in range(count)]
+    pairs = []
     for new, (_, heavier, lighter) in enumerate(merges, count):
-        a, b = members[heavier], members[lighter]
+        a = members[heavier]
+        b = members[lighter]
         members.append(a + b)
         if weights[lighter] <= limits[new]:
             row, column = divmod(int(flows[b][:, a].argmax()), len(a))
@@ -107,10 +115,12 @@ def crossing_ratio(
     groups: Groups, a: int, b: int, of_a: _StepSample, of_b: _StepSample, k: int
 ) -> float:
     """Observed over expected flow between group a and the lighter b, with k arcs a node."""
-    p, line = groups.weights[b] / (groups.weights[a] + groups.weights[b]), of_a.mean - of_b.mean
+    p = groups.weights[b] / (groups.weights[a] + groups.weights[b])
+    line = of_a.mean - of_b.mean
     length = float(np.linalg.norm(line))
     line = (line / (length or 1.0)).astype(np.float32)
-    (step_a, spread_a), (step_b, spread_b) = _along(line, of_a), _along(line, of_b)
+    step_a, spread_a = _along(line, of_a)
+    step_b, spread_b = _along(line, of_b)
     step = (1 - p) * step_a + p * step_b
     spread = math.sqrt((1 - p) * spread_a**2 + p * spread_b**2 + p * (1 - p) * length**2)
     if not (step and spread):

@@ -5,12 +5,14 @@ import numpy as np
 from swarmcluster.clustering.ant.steps import Cut, RankedTree
 from swarmcluster.clustering.core.descriptions import Chart
 
-_FEWEST_BARS, _MOST_BARS = 20, 200
+_FEWEST_BARS = 20
+_MOST_BARS = 200
 
 
 def shaving_diagram(cut: Cut) -> Chart:
     """The paper's picture: what is left of each cluster as the weakest rows are shaved off."""
-    shares, profile = cut["level_shares"][::-1], cut["profile"][:, ::-1]
+    shares = cut["level_shares"][::-1]
+    profile = cut["profile"][:, ::-1]
     percent = 100 * profile / profile.sum(axis=0).max()
     shown = len(cut["profiled"])
     return Chart(

@@ -26,9 +26,11 @@ def join_inner_arcs(
     """Join the sets of i and j if d_ij ≤ r_i and d_ij ≤ jump · r_j."""
     for i in range(len(neighbours)):
         for a in range(neighbours.shape[1]):
-            j, d = neighbours[i, a], distances[i, a]
+            j = neighbours[i, a]
+            d = distances[i, a]
             if d <= radii[first + i] and d <= jump * radii[np.uintp(j)]:
-                own, other = find(parents, first + i), find(parents, j)
+                own = find(parents, first + i)
+                other = find(parents, j)
                 parents[max(own, other)] = min(own, other)
 
 
@@ -42,5 +44,6 @@ def shortest_exits(
         for a in range(neighbours.shape[1]):
             if sets[np.uintp(neighbours[i, a])] != own:
                 if distances[i, a] < gaps[own]:
-                    gaps[own], nearest[own] = distances[i, a], neighbours[i, a]
+                    gaps[own] = distances[i, a]
+                    nearest[own] = neighbours[i, a]
                 break

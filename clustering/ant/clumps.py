@@ -18,11 +18,14 @@ from swarmcluster.clustering.kernels.jit import Array
 # one point.
 _TIGHT = 10.0, 100.0
 # Where most rows lie in groups of a few, even a slight separation leaves the graph in pieces.
-_LOOSE, _FEW = 2.0, (3, 32)
+_LOOSE = 2.0
+_FEW = (3, 32)
 _REMOTE = 2.5  # radii of its nearest row; a tight group that lies further out is a rare cluster
 # Clumps are worth a second graph if one holds this many nodes, or all of them this share.
-_MERGED_SIZE, _MERGED_SHARE = 8, 0.25
-_MEASURED, _NODES_AT_ONCE = 256, 2**14
+_MERGED_SIZE = 8
+_MERGED_SHARE = 0.25
+_MEASURED = 256
+_NODES_AT_ONCE = 2**14
 
 
 class Clumps(NamedTuple):
@@ -53,7 +56,8 @@ def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
 
     widths = np.zeros(len(sizes), np.float32)
     np.maximum.at(widths, sets, radii)
-    gaps, nearest = np.full(len(sizes), np.inf, np.float32), np.zeros(len(sizes), np.int32)
+    gaps = np.full(len(sizes), np.inf, np.float32)
+    nearest = np.zeros(len(sizes), np.int32)
     for part in arcs.with_lengths("looking for near-duplicates"):
         shortest_exits(*part, sets, gaps, nearest)
     if len(closed := np.flatnonzero(groups & (gaps == np.inf))):
@@ -85,14 +89,18 @@ def _measure_gaps(points: list[Piece], sets: Array, nodes: Array) -> tuple[Array
     Of many nodes only a sample is measured, and the others get its median.
     """
     measured = np.arange(len(nodes))[:: -(-len(nodes) // _MEASURED)]
-    x, own, first = points_at(points, nodes[measured]), sets[nodes[measured], None], 0
-    least, found = np.full(len(x), np.inf, np.float32), np.zeros(len(x), np.int32)
+    x = points_at(points, nodes[measured])
+    own = sets[nodes[measured], None]
+    first = 0
+    least = np.full(len(x), np.inf, np.float32)
+    found = np.zeros(len(x), np.int32)
     for piece in points:
         for some in np.array_split(piece[:], -(-piece.shape[0] // _NODES_AT_ONCE)):
             squared = squared_distances(x, some)
             squared[sets[first : first + len(some)] == own] = np.inf
             nearer = squared.min(axis=1) < least
-            least[nearer], found[nearer] = squared[nearer].min(1), first + squared[nearer].argmin(1)
+            least[nearer] = squared[nearer].min(1)
+            found[nearer] = first + squared[nearer].argmin(1)
             first += len(some)
     places = np.full(len(nodes), np.argsort(least)[len(x) // 2])
     places[measured] = np.arange(len(x))

@@ -39,7 +39,8 @@ def find_communities(
     `gamma` is modularity's resolution over the total weight.
     """
     sweep = partial(_local_moves, partial(_rows_of, walk), walk.weights, gamma, effort.sweeps, rng)
-    labels, complete = sweep(np.arange(len(walk.weights))), False
+    labels = sweep(np.arange(len(walk.weights)))
+    complete = False
     while not complete:
         graph, complete = walk.between(labels)
         weights = bincount(labels, walk.weights, graph.shape[0])
@@ -48,7 +49,8 @@ def find_communities(
             agreed = renumber(agreed * len(weights) + _louvain(graph, weights, gamma, rng))
             agreed = agreed.astype(np.int64)
         groups = _louvain(*_contract(graph, weights, agreed), gamma, rng)[agreed]
-        labels, complete = groups[labels], complete or groups.max() + 1 == len(groups)
+        labels = groups[labels]
+        complete = complete or groups.max() + 1 == len(groups)
     return sweep(labels)
 
 
@@ -101,8 +103,10 @@ def _local_moves(
     labels: Array,
 ) -> Array:
     """Sweep over the nodes in random order until few change community. Returns the new labels."""
-    labels, count = labels.astype(np.int32), int(labels.max()) + 1
-    volumes, flow_to = bincount(labels, weights, count), np.zeros(count, np.float32)
+    labels = labels.astype(np.int32)
+    count = int(labels.max()) + 1
+    volumes = bincount(labels, weights, count)
+    flow_to = np.zeros(count, np.float32)
     for _ in range(most_sweeps):
         moved = 0
         for part in rows():

@@ -28,8 +28,10 @@ def continued_cut(
 
     `blocks` hold each row's node, and its earlier cluster or a negative number.
     """
-    w, kept = weights[:], np.append(kept, [False, False])
-    earlier, leads = np.full(len(w), -1, np.int32), np.zeros(len(w), np.int64)
+    w = weights[:]
+    kept = np.append(kept, [False, False])
+    earlier = np.full(len(w), -1, np.int32)
+    leads = np.zeros(len(w), np.int64)
     for nodes, labels in ((nodes[:], read(labels)) for nodes, labels in blocks):
         majority_vote(
             np.array(nodes, np.int32),
@@ -57,7 +59,8 @@ def reconcile(earlier: Array, fresh: Array, weights: Array) -> Array:
     A fresh cluster that is mostly free nodes is new. In any other, the free nodes join the earlier
     cluster that it has most of. Free nodes that are noise in `fresh` stay noise.
     """
-    first_new, inside = int(earlier.max()) + 1, fresh >= 0
+    first_new = int(earlier.max()) + 1
+    inside = fresh >= 0
     shape = int(fresh.max()) + 1, first_new + 1
     shared = csr_array((weights[inside], (fresh[inside], earlier[inside] + 1)), shape)
     homes = first_new + np.arange(shape[0])

@@ -27,7 +27,8 @@ def _owners(tree: ComponentTree, kept: Array) -> tuple[Array, Array]:
     above = np.where(places < 0, tree["parents"], np.arange(len(places)))
     enters = np.where(places < 0, tree["ends"], 0)
     while (places[above] < 0).any():
-        enters, above = np.maximum(enters, enters[above]), above[above]
+        enters = np.maximum(enters, enters[above])
+        above = above[above]
     return places[above], enters
 
 
@@ -48,11 +49,13 @@ def cores(tree: ComponentTree, kept: Array) -> Array:
 def shaving_profile(tree: ComponentTree, kept: Array, weights: Array) -> Array:
     """The weight of each kept branch's component at each level: (kept, levels)."""
     owners, enters = _owners(tree, kept)
-    own, n_levels = tree["node_branches"][:], len(tree["level_heights"])
+    own = tree["node_branches"][:]
+    n_levels = len(tree["level_heights"])
     cells = owners[own] * np.int32(n_levels) + np.maximum(tree["node_joined"][:], enters[own])
     profile = bincount(cells, weights, len(kept) * n_levels).reshape(len(kept), -1).cumsum(axis=1)
     for place in range(len(kept) - 1, 0, -1):
-        parent, end = owners[tree["parents"][kept[place]]], tree["ends"][kept[place]]
+        parent = owners[tree["parents"][kept[place]]]
+        end = tree["ends"][kept[place]]
         profile[parent, end:] += profile[place, end:]
         profile[place, end:] = 0
     return profile
@@ -95,7 +98,8 @@ def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
     That is the mean level of the arcs that cross the cluster's border, each at its lower end. The
     lowest level is always noise, and levels above the cluster's own mean never are.
     """
-    sums, counts = np.full(k, levels.max() - 1.0), np.ones(k)
+    sums = np.full(k, levels.max() - 1.0)
+    counts = np.ones(k)
     for first, neighbours in arcs.targets("measuring borders"):
         nodes, ranks = np.nonzero(labels[neighbours] != labels[first:][: len(neighbours), None])
         ends = first + nodes, neighbours[nodes, ranks]

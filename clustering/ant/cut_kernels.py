@@ -9,19 +9,22 @@ import numpy as np
 from swarmcluster.clustering.ant.tree_kernels import find
 from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
 
-UNLABELLED, UNVISITED = -1, -2
+UNLABELLED = -1
+UNVISITED = -2
 
 
 @inlined
 def _most_common(votes: Array, count: int) -> int:
     """The commonest of votes[:count]; the earliest wins a tie."""
-    winner, most = votes[0], 0
+    winner = votes[0]
+    most = 0
     for a in range(count):
         same = 0
         for b in range(a, count):
             same += votes[b] == votes[a]
         if same > most:
-            winner, most = votes[a], same
+            winner = votes[a]
+            most = same
         if 2 * most >= count:
             break
     return int(winner)
@@ -38,7 +41,8 @@ def propagate_labels(
     """
     votes = np.empty(voters, np.int32)
     for i in range(len(records)):
-        own, count = find(parents, records[i, 0]), 0
+        own = find(parents, records[i, 0])
+        count = 0
         if labels[own] < 0:
             for j in records[i, 1:]:
                 votes[count] = labels[np.uintp(find(parents, j))]
@@ -56,7 +60,8 @@ def propagate_labels(
 def propagate_over_links(links: Array, parents: Array, labels: Array) -> None:
     """Join each unlabelled set to the other end of its first link (m, 2); then label all nodes."""
     for e in range(len(links)):
-        a, b = find(parents, links[e, 0]), find(parents, links[e, 1])
+        a = find(parents, links[e, 0])
+        b = find(parents, links[e, 1])
         if labels[a] < 0:
             parents[a] = b
         elif labels[b] < 0:
@@ -75,7 +80,8 @@ def count_crossings(
     """
     for i in range(len(neighbours)):
         for j in neighbours[i, :used]:
-            a, b = basins[first + i], basins[np.uintp(j)]
+            a = basins[first + i]
+            b = basins[np.uintp(j)]
             while a != b:
                 a, b = max(a, b), min(a, b)
                 crossings[a] += 1
@@ -121,7 +127,8 @@ def weighted_vote(labels: Array, squared: Array) -> Array:
             for j in range(labels.shape[1]):
                 total += (labels[i, j] == label) / (squared[i, j] + 1e-100)
             if total > most:
-                most, winners[i] = total, label
+                most = total
+                winners[i] = label
     return winners
 
 

@@ -51,7 +51,8 @@ _PAPER_ROWS = 20_000  # its 1,000 steps over n^1.5 arcs then take minutes
 _PAPER_REFIT_ROWS = 1000
 _MOST_CLUSTERS = 1_000_000
 # A graph of a few columns is exact and takes linear time, so only memory bounds it.
-_MOST_NARROW_NODES, _MOST_WIDE_NODES = 12_000_000, 2_000_000
+_MOST_NARROW_NODES = 12_000_000
+_MOST_WIDE_NODES = 2_000_000
 _ONE_CLUSTER = (
     "No split of the data is beyond chance, so there is one cluster. "
     "Give a number of clusters to divide it anyway."
@@ -119,7 +120,9 @@ class AntClustering(AntModel, Clusterer):
     random_state: Any = 0
 
     model_type = AntModel
-    has_graph = can_recut = keeps_clusters = True
+    has_graph = True
+    can_recut = True
+    keeps_clusters = True
 
     @property
     def most_refit_rows(self) -> float:
@@ -158,7 +161,8 @@ class AntClustering(AntModel, Clusterer):
         if self._node_graph()["ambiguous"] and self._is_one_cluster(self.tree_, 1, self.n_nodes_):
             # The clumps form no groups, so they are the clusters themselves.
             self.repaired_ = None
-            self._build_tree(workspace := Prefixed(workspace, "unmerged"))
+            workspace = Prefixed(workspace, "unmerged")
+            self._build_tree(workspace)
         self.notices_ += self._node_graph()["notices"]
         self._cut(workspace)
 
@@ -175,14 +179,16 @@ class AntClustering(AntModel, Clusterer):
         return _step("growing the tree", settings.tree_name, steps.grow, *given)
 
     def _cut(self, workspace: Workspace) -> None:
-        tree, settings = self.tree_, self._tree_settings()
+        tree = self.tree_
+        settings = self._tree_settings()
         low, high = self._range()
         self._check_enough_nodes(low)
         fits = (
             low * (self.min_cluster_size or 0) <= self.n_nodes_ * self.nodes_["mean_weight"] * 1.001
         )
         while fits and len(tree["parents"]) < low and (finer := settings.finer()):
-            tree, settings = self._grow(finer, workspace), finer
+            tree = self._grow(finer, workspace)
+            settings = finer
         if len(tree["parents"]) < low:
             raise DataError(
                 f"{low} clusters were asked for, but the data has no more than "
@@ -252,7 +258,8 @@ class AntClustering(AntModel, Clusterer):
         (cut,) = run_tasks("keeping the earlier clusters", [task(continued_cut, *given)])
         low, high = self._range()
         if low <= len(cut["branches"]) <= high:
-            self.cut_, self.n_clusters_ = cut, len(cut["branches"])
+            self.cut_ = cut
+            self.n_clusters_ = len(cut["branches"])
             self.notices_ = [
                 one for one in self.notices_ if one != _ONE_CLUSTER or self.n_clusters_ == 1
             ]
@@ -302,7 +309,9 @@ class AntClustering(AntModel, Clusterer):
 
     def warning_notices(self) -> list[str]:
         """Micro-clusters and the repairs of the graph are the method at work."""
-        routine = [*self.notices_[: self.micro_ is not None], *self._node_graph()["notices"]]
+        routine = list(self._node_graph()["notices"])
+        if self.micro_ is not None:
+            routine += self.notices_[:1]
         return [notice for notice in self.notices_ if notice not in routine]
 
     def summary_lines(self) -> dict[str, str]:
@@ -357,7 +366,8 @@ class AntClustering(AntModel, Clusterer):
         return int(low), int(high)
 
     def _settings(self, n: int | None = None, width: int | None = None) -> AntSettings:
-        n, width = n or self.n_nodes_, width or self._width()
+        n = n or self.n_nodes_
+        width = width or self._width()
         paper = self.variant == "paper"
         settings = (
             AntSettings.paper(n, self.alpha, self.beta) if paper else AntSettings.flow(n, width)

@@ -24,14 +24,17 @@ from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
 
 # The clusters must be stable from seed to seed. Leaves serve only for finer cuts.
-_THOROUGH, _QUICK = LouvainEffort(sweeps=10, tries=24), LouvainEffort(sweeps=3, tries=1)
+_THOROUGH = LouvainEffort(sweeps=10, tries=24)
+_QUICK = LouvainEffort(sweeps=3, tries=1)
 # In few dimensions every border is short, so modularity cuts a class at each slight narrowing. Its
 # resolution there falls with the intrinsic dimension. The power was chosen on real sets.
-_FULL_DIMENSION, _DIMENSION_POWER = 8, 1.5
+_FULL_DIMENSION = 8
+_DIMENSION_POWER = 1.5
 _MOST_BORDERS = 12  # of a leaf, so that merging takes nearly linear time where all leaves touch
 # Factors on the cost that put merges in order: those within a cluster, then those of a cluster that
 # is under `min_size`, then those between clusters.
-_SMALL_CLUSTER, _BETWEEN_CLUSTERS = 1e30, 1e60
+_SMALL_CLUSTER = 1e30
+_BETWEEN_CLUSTERS = 1e60
 
 
 @final
@@ -80,7 +83,8 @@ def grow_flow_tree(
     leaf_weights = bincount(leaves, weights, len(clusters))
     flows = _borders(walk.between(leaves)[0], clusters, leaf_weights, sums / mass[:, None])
 
-    groups, sizes = Groups(flows, leaf_weights), bincount(leaves, sizes, len(clusters))
+    groups = Groups(flows, leaf_weights)
+    sizes = bincount(leaves, sizes, len(clusters))
     parents, strengths, branches, n_clusters = _branches(groups, clusters, sizes, min_size)
     thresholds, levels = shaving_levels(heights[:], weights)
     return FlowTree(
@@ -95,10 +99,12 @@ def grow_flow_tree(
 
 def _means(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, Array]:
     """Σ w x / Σ w and Σ w for each label."""
-    count, first = int(labels.max()) + 1, 0
+    count = int(labels.max()) + 1
+    first = 0
     sums = np.zeros((count, points[0].shape[1]))
     for piece in points:
-        own = slice(first, first := first + piece.shape[0])
+        own = slice(first, first + piece.shape[0])
+        first = own.stop
         sums += sums_by_label(piece[:], weights[own].astype(np.float64), labels[own], count)[0]
     mass = bincount(labels, weights, count)
     return sums / mass[:, None], mass
@@ -137,7 +143,9 @@ def _merge(
     groups: Groups, clusters: Array, sizes: Array, min_size: float
 ) -> tuple[list[MergedPair], list[float]]:
     """All merges in order, and the size of every group: the leaves, then one for each merge."""
-    cluster_of, size_of, merges = clusters.tolist(), sizes.tolist(), []
+    cluster_of = clusters.tolist()
+    size_of = sizes.tolist()
+    merges = []
 
     def cost(a: int, b: int) -> float:
         # Without the one ant that is added, a few stray nodes would be the last to merge.
@@ -164,10 +172,13 @@ def _branches(
     outflow splits off before a large uniform one is halved.
     """
     merges, size_of = _merge(groups, clusters, sizes, min_size)
-    branch_of, limits = np.zeros(len(size_of), np.int32), np.full(len(size_of), np.inf)
-    parents, values = [-1], [np.inf]
+    branch_of = np.zeros(len(size_of), np.int32)
+    limits = np.full(len(size_of), np.inf)
+    parents = [-1]
+    values = [np.inf]
     for new, (cost, heavier, lighter) in reversed(list(enumerate(merges, len(sizes)))):
-        branch_of[[heavier, lighter]], limits[[heavier, lighter]] = branch_of[new], limits[new]
+        branch_of[[heavier, lighter]] = branch_of[new]
+        limits[[heavier, lighter]] = limits[new]
         if min(size_of[heavier], size_of[lighter]) >= min_size:
             branch_of[lighter] = len(parents)
             parents.append(branch_of[new])
@@ -177,7 +188,8 @@ def _branches(
             limits[[heavier, lighter]] = values[-1]
 
     order = np.argsort(np.negative(values), kind="stable")
-    places, strengths = np.argsort(order).astype(np.int32), np.array(values)[order]
+    places = np.argsort(order).astype(np.int32)
+    strengths = np.array(values)[order]
     n_clusters = int(np.sum(strengths >= _BETWEEN_CLUSTERS))
     if n_clusters > 1:  # remove the factor, but keep the clusters above all other branches
         below = strengths[n_clusters : n_clusters + 1].sum() + 1

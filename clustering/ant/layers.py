@@ -16,9 +16,11 @@ from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
 _SAMPLE = 4096
-_ON_THE_GRID, _ROUNDING = 0.98, 0.01  # the share of a column's values, and how far off in steps
+_ON_THE_GRID = 0.98  # the share of a column's values that must be
+_ROUNDING = 0.01  # how far off the grid they may lie, in steps
 # Layers form where a step is longer than the 8th arc, so first where rows are dense.
-_NEIGHBOUR, _DENSEST = 8, 0.1
+_NEIGHBOUR = 8
+_DENSEST = 0.1
 
 
 class Jitter(NamedTuple):
@@ -36,7 +38,8 @@ class Jitter(NamedTuple):
     seed: int
 
     def __call__(self, block: Block) -> Block:
-        x, off = block.x.copy(), self.off_shares
+        x = block.x.copy()
+        off = self.off_shares
         values = (x[:, self.columns] - self.lowest) / self.steps
         noise = block_rng(self.seed, Stream.LAYER_JITTER, block.number).random(values.shape)
         of_flags = np.where(values < 0.5, noise * off, values - noise * (1 - off))
@@ -49,7 +52,8 @@ def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Jitter | None:
     nodes = block_rng(seed, Stream.LAYER_SAMPLE).choice(
         arcs.n_nodes, min(arcs.n_nodes, _SAMPLE), replace=False
     )
-    x, radii = points_at(points, nodes), points_at(arcs.distances, nodes)[:, :_NEIGHBOUR][:, -1]
+    x = points_at(points, nodes)
+    radii = points_at(arcs.distances, nodes)[:, :_NEIGHBOUR][:, -1]
     radius = np.quantile(radii, _DENSEST)
     steps = np.zeros(x.shape[1])
     for column in np.flatnonzero(np.ptp(x, axis=0) > radius):
@@ -59,9 +63,11 @@ def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Jitter | None:
     if not layered.any() or not spreads.any():
         return None
     # Noise over a very long step would drown the other columns.
-    x, steps = x[:, layered], steps[layered]
+    x = x[:, layered]
+    steps = steps[layered]
     shortened = np.minimum(steps, np.sqrt(np.mean(spreads[spreads > 0] ** 2)))
-    lowest, is_flag = x.min(axis=0), np.ptp(x, axis=0) < 1.5 * steps
+    lowest = x.min(axis=0)
+    is_flag = np.ptp(x, axis=0) < 1.5 * steps
     off_shares = np.where(is_flag, np.mean(x < lowest + steps / 2, axis=0), np.nan)
     return Jitter(np.flatnonzero(layered), lowest, steps, shortened, off_shares, seed)
 

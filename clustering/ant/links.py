@@ -16,7 +16,8 @@ from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 
 # Gaps between islands are measured among a sample of nodes, at a cost of its size squared.
-_SAMPLE_TERMS, _LARGEST_SAMPLE = 2**30, 2**13
+_SAMPLE_TERMS = 2**30
+_LARGEST_SAMPLE = 2**13
 
 
 def link_components(
@@ -44,7 +45,8 @@ def link_components(
     needed = join_in_order(islands, ends)
     bridges = with_heights(*bridge_islands(points, islands))
     del islands
-    ends, heights = ends[needed], heights[needed]
+    ends = ends[needed]
+    heights = heights[needed]
     return highest_first([(ends, heights), bridges])
 
 
@@ -59,26 +61,29 @@ def bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
     size = min(int(np.sqrt(_SAMPLE_TERMS / points[0].shape[1])), _LARGEST_SAMPLE)
     drawn = block_rng(0).choice(len(islands), min(size, len(islands)), replace=False)
     nodes = np.union1d(drawn, roots).astype(np.int32)
-    x, groups = points_at(points, nodes), np.searchsorted(roots, islands[nodes])
+    x = points_at(points, nodes)
+    groups = np.searchsorted(roots, islands[nodes])
 
     # Prim's method, an island at a time. If there are more islands than the sample holds, those
     # without a drawn node are only attached to their nearest.
-    gaps, closest_nodes = np.full(len(nodes), np.inf, np.float32), np.zeros(len(nodes), np.int32)
-    waiting, ends, lengths = np.arange(len(nodes)), [], []
+    gaps = np.full(len(nodes), np.inf, np.float32)
+    closest_nodes = np.zeros(len(nodes), np.int32)
+    waiting = np.arange(len(nodes))
+    ends = []
+    lengths = []
     in_prim = np.isin(groups, groups[np.isin(nodes, drawn)]) | (len(roots) <= size)
     if len(rest := np.flatnonzero(~in_prim)):
         waiting = np.flatnonzero(in_prim)
         closest, squared = nearest(x[rest], x[waiting])
-        ends, lengths = list(zip(rest, waiting[closest], strict=True)), list(squared)
+        ends = list(zip(rest, waiting[closest], strict=True))
+        lengths = list(squared)
     newest = groups[waiting[0]]
     while len(waiting := waiting[groups[waiting] != newest]):
         added = np.flatnonzero(groups == newest)
         closest, squared = nearest(x[waiting], x[added])
         nearer = squared < gaps[waiting]
-        gaps[waiting[nearer]], closest_nodes[waiting[nearer]] = (
-            squared[nearer],
-            added[closest[nearer]],
-        )
+        gaps[waiting[nearer]] = squared[nearer]
+        closest_nodes[waiting[nearer]] = added[closest[nearer]]
         best = waiting[gaps[waiting].argmin()]
         ends.append((best, closest_nodes[best]))
         lengths.append(gaps[best])
@@ -88,7 +93,8 @@ def bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
 
 def points_at(points: list[Piece], nodes: Array) -> Array:
     """The rows of the given nodes, in their shape and order. Each partition is read once."""
-    found, first = np.empty((*nodes.shape, points[0].shape[1]), np.float32), 0
+    found = np.empty((*nodes.shape, points[0].shape[1]), np.float32)
+    first = 0
     for piece in points:
         if (own := (nodes >= first) & (nodes < first + piece.shape[0])).any():
             found[own] = piece[:][nodes[own] - first]

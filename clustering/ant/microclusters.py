@@ -44,13 +44,17 @@ from swarmcluster.clustering.neighbors.partitions import merge_equal_rows
 # one task grows, then becomes an ever smaller part of the work.
 _NODES_A_ROOT = 250
 _MOST_NODES = 4_000_000  # their tree and their outputs leave room in a worker of 1 GB
-_FEWEST_ROWS, _FEWEST_NODES = 4, 32  # for each micro-cluster, and for each region
+_FEWEST_ROWS = 4  # for each micro-cluster
+_FEWEST_NODES = 32  # for each region
 _TRIAL_ROWS = 256
-_REMOTE_SHARE, REMOTE_ROWS = 4, 4096  # one further region for every four, among the remotest rows
+_REMOTE_SHARE = 4  # one further region for every four
+REMOTE_ROWS = 4096  # the remotest rows, among which those regions are placed
 _MOST_REGIONS_BY_NODES = 32
-_SEEDING_ROWS, CELL_NODES = 8, 128
+_SEEDING_ROWS = 8
+CELL_NODES = 128
 # In many dimensions a row's nearest micro-clusters often lie outside its own cell.
-_PROBES, _REACH = 4, 2.0
+_PROBES = 4
+_REACH = 2.0
 # Communities of micro-clusters are found on few arcs, so that small groups stay apart. On so few,
 # the cuts through one cloud look deeper than they do among rows, so borders are judged on all arcs.
 # In a small graph, though, all arcs would reach across whole groups.

@@ -88,7 +88,8 @@ def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> tuple[Rows, Piece, 
     w: list[Piece] = []
     first = 0
     for piece in graph["points"]:
-        own = slice(first, first := first + piece.shape[0])
+        own = slice(first, first + piece.shape[0])
+        first = own.stop
         if kept[own].any():
             x.append(workspace.write("x", len(x), piece[:][kept[own]]))
             w.append(workspace.write("w", len(w), weights[own][kept[own]]))
@@ -107,5 +108,6 @@ def _rebuild(
     of_rows = to_row_order(index["routes"], {"nodes": list(numbers)}, workspace, "rows")["nodes"]
     nodes = np.concatenate([piece[:] for piece in of_rows])
     nodes = nodes if old["nodes"] is None else nodes[old["nodes"][:]]
-    graph["ambiguous"], graph["notices"] = old["ambiguous"], old["notices"]
+    graph["ambiguous"] = old["ambiguous"]
+    graph["notices"] = old["notices"]
     return graph | {"nodes": workspace.write("nodes", 0, nodes)}

@@ -128,7 +128,8 @@ def _pack_centres(
 def _label_by_vote(
     block: Block, lookup: Lookup, voters: int, by_centre: _MicroclusterOutputs
 ) -> dict[str, Array]:
-    cells, packed = nearest_cells(lookup, block.x), by_centre.packed[:]
+    cells = nearest_cells(lookup, block.x)
+    packed = by_centre.packed[:]
     nodes, squared = nearest_in_cells(lookup, block.x, cells[:, :1])
     found = _unpacked({"packed": packed.take(nodes[:, 0], axis=0)})
     found = {name: values.copy() for name, values in found.items()}

@@ -10,10 +10,14 @@ from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.kernels.jit import Array
 
 KEPT = 0.05  # the share of pheromone that outlasts a step
-_FLOW_ANTS, _FLOW_STEPS = 10.0, 3
+_FLOW_ANTS = 10.0
+_FLOW_STEPS = 3
 _TYPICAL_LENGTH = 10.0  # what an arc of the median radius adds to the deposit's divisor, 1 + length
 _BACKGROUND = 0.1  # of the mean pheromone, so that a node that no ant reaches keeps a score
-_PAPER_ANTS, _PAPER_LIFE, _PAPER_GENERATIONS, _PAPER_LONGEST = 50, 10, 100, 100.0
+_PAPER_ANTS = 50
+_PAPER_LIFE = 10
+_PAPER_GENERATIONS = 100
+_PAPER_LONGEST = 100.0
 
 
 class NodeScores(NamedTuple):
@@ -37,7 +41,8 @@ def expected_flow(arcs: Arcs, weights: Array) -> NodeScores:
     typical = float(np.median(radii[radii > 0])) if radii.any() else 1.0
     np.maximum(radii, 1e-12 * typical, out=radii)
 
-    ants, pheromone = np.full(n, _FLOW_ANTS, np.float32), np.zeros(n, np.float32)
+    ants = np.full(n, _FLOW_ANTS, np.float32)
+    pheromone = np.zeros(n, np.float32)
     for _ in range(_FLOW_STEPS):
         arriving = np.zeros(n, np.float32)
         pheromone *= KEPT
@@ -65,7 +70,8 @@ def random_walks(arcs: Arcs, alpha: float, beta: float, rng: np.random.Generator
     lengths = 1 + _PAPER_LONGEST * (distances - distances.min()) / (np.ptp(distances) or 1.0)
     radii = np.maximum(distances[:, -1], np.finfo(np.float32).tiny)
     # As logarithms, because the pheromone of a node that ants have left soon underflows.
-    log_density, heights = 0.5 * radii.mean() / radii, np.zeros(n)
+    log_density = 0.5 * radii.mean() / radii
+    heights = np.zeros(n)
 
     for generation in range(_PAPER_GENERATIONS):
         report("walking ants", generation, _PAPER_GENERATIONS)

@@ -20,17 +20,24 @@ from swarmcluster.clustering.ant.tree import ComponentTree, order_branches, reor
 from swarmcluster.clustering.ant.tree_kernels import bincount
 from swarmcluster.clustering.kernels.jit import Array
 
-_DEPTH_POWER, _BORDER_ARCS = 1.5, 15
+_DEPTH_POWER = 1.5
+_BORDER_ARCS = 15
 # In m dimensions without structure, a bump of n nodes has a border near n^(1 − 1/m), so its
 # strength grows as n^((m + 1)/2m). On small data chance is as strong in any dimension as in a
 # plane. The multiples are those that Gaussian and uniform samples stay under.
-_CHANCE, _CHANCE_ON_A_LINE, _SMALL_DATA = 0.075, 0.15, 2000
-_CHANCE_OF_A_BRANCH, _FEW_NODES, _CHANCE_DROP = 0.5, 10, 10.0
+_CHANCE = 0.075
+_CHANCE_ON_A_LINE = 0.15
+_SMALL_DATA = 2000
+_CHANCE_OF_A_BRANCH = 0.5
+_FEW_NODES = 10
+_CHANCE_DROP = 10.0
 # Among a few hundred nodes or fewer, chance splits pass those tests but seldom this strength. Real
 # groups of a dozen nodes cannot reach it, so it is no more than a share of the nodes.
-_LEAST_STRENGTH, _LEAST_STRENGTH_A_NODE = 8.0, 0.2
+_LEAST_STRENGTH = 8.0
+_LEAST_STRENGTH_A_NODE = 0.2
 # An isolated branch's border is under this, and under this share of its size.
-_ISOLATED_BORDER, _ISOLATED_SHARE = 0.5, 0.002
+_ISOLATED_BORDER = 0.5
+_ISOLATED_SHARE = 0.002
 # With so few columns clusters are often thin curves, which random gaps split at short borders. The
 # drop after the last isolated branch then counts double.
 _THIN_WIDTH = 3
@@ -38,7 +45,8 @@ _COMPARED_CUTS = 12
 _NEGLIGIBLE = 2.0  # the strength of a handful of nodes; ratios below it mean nothing
 _OTHER_CUTS = 5
 _APART = 1.25  # the least ratio between two cuts that are offered
-_FINEST, _FINEST_OF_FEW = 4, 32  # times the best number of clusters, or this many if that is more
+_FINEST = 4  # the finest cut that is offered, as a multiple of the best number of clusters
+_FINEST_OF_FEW = 32  # or this many clusters, if that is more
 
 
 @final
@@ -52,9 +60,11 @@ class ShavedTree(ComponentTree):
 
 def rank(tree: ComponentTree, arcs: Arcs, basins: Array, weights: Array) -> ShavedTree:
     """Order the branches by strength. `basins` (nodes,) is each node's branch in the finest cut."""
-    parents, used = tree["parents"], min(arcs.k, _BORDER_ARCS)
+    parents = tree["parents"]
+    used = min(arcs.k, _BORDER_ARCS)
     # A light node counts in full: it may be all that stands for a rare region.
-    sizes, borders = bincount(basins, np.maximum(weights, 1), len(parents)), np.zeros(len(parents))
+    sizes = bincount(basins, np.maximum(weights, 1), len(parents))
+    borders = np.zeros(len(parents))
     add_to_parents(sizes, parents)
     for first, neighbours in arcs.targets("measuring borders"):
         count_crossings(first, neighbours, used, basins, parents, borders)
@@ -79,7 +89,8 @@ def best_cut(tree: ShavedTree, width: int, low: int, high: int) -> int | None:
         isolated = np.append(tree["isolated"], False)
         drops *= 1 + (isolated[ks - 1] & ~isolated[ks])
     sharpest = np.argsort(-drops, kind="stable")[:_COMPARED_CUTS]
-    ks, drops = ks[sharpest], drops[sharpest]
+    ks = ks[sharpest]
+    drops = drops[sharpest]
 
     # The cuts are nested, so their adjusted Rand index follows from their shares of joined pairs.
     joined = _joined_pairs(tree["sizes"][: ks.max()], tree["parents"])[ks - 1]
@@ -92,7 +103,8 @@ def best_cut(tree: ShavedTree, width: int, low: int, high: int) -> int | None:
 
 def _joined_pairs(sizes: Array, parents: Array) -> Array:
     """The share of all pairs of nodes that lie in one basin, with 1, 2, … branches kept."""
-    left, shares = (sizes / sizes[0]).tolist(), [1.0]
+    left = (sizes / sizes[0]).tolist()
+    shares = [1.0]
     for branch in range(1, len(left)):
         left[parents[branch]] -= left[branch]
         shares.append(shares[-1] - 2 * left[parents[branch]] * left[branch])
@@ -106,7 +118,8 @@ def has_structure(tree: ShavedTree, k: int, n_nodes: int, dimension: float) -> b
     """
     if k < 2:
         return False
-    strengths, sizes = tree["strengths"][1:k], tree["sizes"][1:k]
+    strengths = tree["strengths"][1:k]
+    sizes = tree["sizes"][1:k]
     if strengths[0] < min(_LEAST_STRENGTH, _LEAST_STRENGTH_A_NODE * n_nodes):
         return False
     power = (dimension + 1) / (2 * dimension)

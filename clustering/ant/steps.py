@@ -35,14 +35,18 @@ from swarmcluster.clustering.kernels.jit import Array
 _PIECES = ("node_branches", "node_joined", "node_levels", "links")
 # An arc beyond the first n_near appears _OFFSET · ln(rank / n_near) below its lower end. Without
 # these arcs, a thin cluster with a random gap would stay in two down to the last level.
-_OFFSET, _LARGEST_OFFSET = 4.0, 4.0
+_OFFSET = 4.0
+_LARGEST_OFFSET = 4.0
 # In fewer dimensions than this, neighbour distances vary enough for the pheromone to show every
 # valley. In more, they hardly vary, and only the flow does.
 FLOW_DIMENSION = 4
 # Arcs of a node that carry flow. More would blur small groups, among micro-clusters sooner.
-_FLOW_ARCS, _MICROCLUSTER_FLOW_ARCS = 15, 8
+_FLOW_ARCS = 15
+_MICROCLUSTER_FLOW_ARCS = 8
 # The resolution of the leaves within each community. It is raised if a cut needs more of them.
-_COARSEST, _FINER, _FINEST = 2.0, 4.0, 32.0
+_COARSEST = 2.0
+_FINER = 4.0
+_FINEST = 32.0
 PROFILED = 30  # clusters in the shaving diagram
 
 
@@ -123,7 +127,8 @@ class AntSettings(NamedTuple):
         if self.resolution is not None:
             resolution = _FINER * self.resolution
             return self._replace(resolution=resolution if resolution <= _FINEST else None)
-        n_near, min_size = self.n_near * 2 // 3, min(self.n_near // 2, 3)
+        n_near = self.n_near * 2 // 3
+        min_size = min(self.n_near // 2, 3)
         return self._replace(n_near=n_near, min_size=min_size) if self.n_near else None
 
 
@@ -186,14 +191,17 @@ def _map_pieces(tree: RankedTree, change: Callable[[str, Any], Piece]) -> Ranked
 
 def cut(arcs: Arcs, tree: RankedTree, weights: Piece, kept: Array, n_near: int, noise: bool) -> Cut:
     """Make a cluster of each of the `kept` branches. With `noise`, shaved nodes get −1."""
-    tree, w = _map_pieces(tree, lambda _, piece: piece[:]), weights[:]  # read each only once
+    tree = _map_pieces(tree, lambda _, piece: piece[:])  # read each only once
+    w = weights[:]
     if "n_clusters" in tree:
-        labels, shown = flow_labels(tree, len(kept)), len(kept[:PROFILED])
+        labels = flow_labels(tree, len(kept))
+        shown = len(kept[:PROFILED])
         profile = level_profile(tree, flow_labels(tree, shown), shown, w)
         if noise:
             labels[below_borders(arcs, labels, tree["node_levels"][:], len(kept))] = -1
     else:
-        labels, profile = cores(tree, kept), shaving_profile(tree, kept[:PROFILED], w)
+        labels = cores(tree, kept)
+        profile = shaving_profile(tree, kept[:PROFILED], w)
         if not noise:
             labels = label_the_rest(tree, arcs, labels, n_near)
     sizes = bincount(labels, w, len(kept) + 1)[:-1]  # noise, at −1, falls into the last

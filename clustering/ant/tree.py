@@ -151,7 +151,8 @@ class _Grower:
     def add_levels(self, arcs: Arcs, thresholds: Array, levels: Array, offsets: Array) -> None:
         """Add each level's nodes and arcs, carrying only arcs that still run between components."""
         arc_levels = _level_of(np.append(thresholds, -np.inf)[:, None] - offsets, thresholds)
-        by_level, carried = ByLevel(arcs), np.empty((0, 2), np.int32)
+        by_level = ByLevel(arcs)
+        carried = np.empty((0, 2), np.int32)
         for first, neighbours in arcs.targets("sorting arcs"):
             by_level.add(*sort_arcs(first, neighbours, levels, arc_levels))
         for level, new in enumerate(by_level):
@@ -166,7 +167,8 @@ class _Grower:
             return np.ceil(np.maximum(thresholds[-1] - heights, 0) / np.float32(_LINK_STEP))  # type: ignore[no-any-return]
 
         low = np.flatnonzero(levels == len(thresholds))
-        link_steps, low_steps = steps_down(heights), steps_down(self.forest.heights[low])
+        link_steps = steps_down(heights)
+        low_steps = steps_down(self.forest.heights[low])
         steps = np.union1d(np.unique(link_steps), low_steps)
         levels[low] = len(thresholds) + np.searchsorted(steps, low_steps)
         below = thresholds[-1] - steps * _LINK_STEP

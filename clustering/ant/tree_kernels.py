@@ -52,8 +52,11 @@ def sort_arcs(
 
     Arc a from i to j is at arc_levels[max(levels_i, levels_j), a]. The last level is left out.
     """
-    n, used, last = len(neighbours), arc_levels.shape[1], len(arc_levels) - 1
-    found, starts = np.empty((n, used), np.int16), np.zeros(last + 3, np.int64)
+    n = len(neighbours)
+    used = arc_levels.shape[1]
+    last = len(arc_levels) - 1
+    found = np.empty((n, used), np.int16)
+    starts = np.zeros(last + 3, np.int64)
     for i in range(n):
         for a in range(used):
             later = max(levels[first + i], levels[np.uintp(neighbours[i, a])])
@@ -66,7 +69,8 @@ def sort_arcs(
         for a in range(used):
             if found[i, a] < last:
                 place = np.uintp(starts[np.uintp(found[i, a] + 1)])
-                arcs[place, 0], arcs[place, 1] = first + i, neighbours[i, a]
+                arcs[place, 0] = first + i
+                arcs[place, 1] = neighbours[i, a]
                 starts[np.uintp(found[i, a] + 1)] += 1
     return arcs, starts[: last + 1]
 
@@ -77,21 +81,25 @@ def contract(forest: Forest, new_nodes: Array, arcs: Array) -> tuple[Array, Arra
 
     Returns the roots that it touches, with the `new_nodes`, and its CSR `indptr` and `indices`.
     """
-    parents, slots = forest.parents, forest.slots
+    parents = forest.parents
+    slots = forest.slots
     roots = np.empty(min(len(new_nodes) + 2 * len(arcs), len(parents)), np.int32)
     count = kept = 0
     for node in new_nodes:
         if parents[node] == node:
-            roots[count], slots[node] = node, count
+            roots[count] = node
+            slots[node] = count
             count += 1
     for a in range(len(arcs)):
         ends = find(parents, arcs[a, 0]), find(parents, arcs[a, 1])
         if ends[0] != ends[1]:
             for root in ends:
                 if slots[np.uintp(root)] < 0:
-                    roots[count], slots[np.uintp(root)] = root, count
+                    roots[count] = root
+                    slots[np.uintp(root)] = count
                     count += 1
-            arcs[kept, 0], arcs[kept, 1] = slots[np.uintp(ends[0])], slots[np.uintp(ends[1])]
+            arcs[kept, 0] = slots[np.uintp(ends[0])]
+            arcs[kept, 1] = slots[np.uintp(ends[1])]
             kept += 1
     starts = np.zeros(count + 2, np.int32)
     for a in range(kept):
@@ -104,23 +112,28 @@ def contract(forest: Forest, new_nodes: Array, arcs: Array) -> tuple[Array, Arra
         targets[np.uintp(starts[np.uintp(arcs[a, 0] + 1)])] = arcs[a, 1]
         starts[np.uintp(arcs[a, 0] + 1)] += 1
 
-    seen, kept, start = np.zeros(count, np.int32), 0, 0
+    seen = np.zeros(count, np.int32)
+    kept = 0
+    start = 0
     for r in range(count):
         for a in range(start, starts[r + 1]):
             target = targets[kept] = targets[np.uintp(a)]
             kept += seen[np.uintp(target)] != r + 1
             seen[np.uintp(target)] = r + 1
-        start, starts[r + 1] = starts[r + 1], kept
+        start = starts[r + 1]
+        starts[r + 1] = kept
     return roots[:count], starts[: count + 1], targets[:kept]
 
 
 @kernel
 def arcs_between(roots: Array, starts: Array, targets: Array, groups: Array) -> Array:
     """The arcs (m, 2) of a contracted graph whose ends lie in different groups."""
-    arcs, kept = np.empty((len(targets), 2), np.int32), 0
+    arcs = np.empty((len(targets), 2), np.int32)
+    kept = 0
     for r in range(len(roots)):
         for a in range(starts[r], starts[r + 1]):
-            arcs[kept, 0], arcs[kept, 1] = roots[r], roots[np.uintp(targets[a])]
+            arcs[kept, 0] = roots[r]
+            arcs[kept, 1] = roots[np.uintp(targets[a])]
             kept += groups[r] != groups[np.uintp(targets[a])]
     return arcs[:kept]
 
@@ -135,21 +148,27 @@ def merge(
     size is `grown.min_size`.
     """
     heights, weights, parents, next_nodes, sizes, branches, joined, _ = forest
-    survivors, masses = np.zeros(len(roots), np.int32), np.zeros(len(roots))
+    survivors = np.zeros(len(roots), np.int32)
+    masses = np.zeros(len(roots))
     for r in range(len(roots)):
-        branch, mass = branches[roots[r]], 1.0
+        branch = branches[roots[r]]
+        mass = 1.0
         if branch >= 0:
             mass = 2.0 + max(grown.sums[branch] - grown.weights[branch] * height, 0.0)
         if mass > masses[groups[r]]:
-            survivors[groups[r]], masses[groups[r]] = roots[r], mass
+            survivors[groups[r]] = roots[r]
+            masses[groups[r]] = mass
 
     for r in range(len(roots)):
-        root, survivor = roots[r], survivors[groups[r]]
-        branch, main = branches[root], branches[survivor]
+        root = roots[r]
+        survivor = survivors[groups[r]]
+        branch = branches[root]
+        main = branches[survivor]
         if root != survivor:
             parents[root] = survivor
             if branch >= 0:
-                grown.parents[branch], grown.ends[branch] = main, level
+                grown.parents[branch] = main
+                grown.ends[branch] = level
                 grown.weights[main] += grown.weights[branch]
                 grown.sums[main] += grown.sums[branch]
                 continue
@@ -157,11 +176,13 @@ def merge(
                 next_nodes[root], next_nodes[survivor] = next_nodes[survivor], next_nodes[root]
                 sizes[survivor] += sizes[root]
         if main < 0 and sizes[survivor] >= grown.min_size:
-            root, main = survivor, grown.used[0]
+            root = survivor
+            main = grown.used[0]
             grown.used[0] += 1
             grown.parents[main] = -1
         while main >= 0 and branches[root] < 0:
-            branches[root], joined[root] = main, level
+            branches[root] = main
+            joined[root] = level
             grown.weights[main] += weights[root]
             grown.sums[main] += np.float64(weights[root]) * heights[root]
             root = next_nodes[root]
@@ -173,19 +194,25 @@ def crossing_arcs(
 ) -> tuple[Array, Array]:
     """Each node's shortest arc to each other component: the ends (m, 2) and the lengths (m,)."""
     n, k = neighbours.shape
-    ends, lengths = np.empty((n * k, 2), np.int32), np.empty(n * k, np.float32)
-    roots_seen, count = np.empty(k + 1, np.int64), 0
+    ends = np.empty((n * k, 2), np.int32)
+    lengths = np.empty(n * k, np.float32)
+    roots_seen = np.empty(k + 1, np.int64)
+    count = 0
     for i in range(n):
-        roots_seen[0], known = find(parents, first + i), 1
+        roots_seen[0] = find(parents, first + i)
+        known = 1
         for a in range(k):
-            root, at = find(parents, neighbours[i, a]), 0
+            root = find(parents, neighbours[i, a])
+            at = 0
             while at < known and roots_seen[at] != root:
                 at += 1
             if at == known:
                 roots_seen[known] = root
-                ends[count, 0], ends[count, 1] = first + i, neighbours[i, a]
+                ends[count, 0] = first + i
+                ends[count, 1] = neighbours[i, a]
                 lengths[count] = distances[i, a]
-                known, count = known + 1, count + 1
+                known = known + 1
+                count = count + 1
     return ends[:count].copy(), lengths[:count].copy()
 
 
@@ -197,8 +224,10 @@ def join_in_order(parents: Array, ends: Array) -> Array:
     """
     needed = np.empty(len(ends), np.bool_)
     for e in range(len(ends)):
-        a, b = find(parents, ends[e, 0]), find(parents, ends[e, 1])
-        needed[e], parents[max(a, b)] = a != b, min(a, b)
+        a = find(parents, ends[e, 0])
+        b = find(parents, ends[e, 1])
+        needed[e] = a != b
+        parents[max(a, b)] = min(a, b)
     for node in range(len(parents)):
         parents[node] = find(parents, node)
     return needed

@@ -56,7 +56,8 @@ class Walk(NamedTuple):
         An entry is the mean of the two directions, and the diagonal is the flow within a group. The
         weakest pairs are left out if there are too many to hold.
         """
-        count, complete = int(labels.max()) + 1, True
+        count = int(labels.max()) + 1
+        complete = True
         total = csr_array((count, count), dtype=np.float32)
         for first, targets, flows in self.parts("measuring flow"):
             n, k = targets.shape

@@ -6,7 +6,8 @@ from swarmcluster.clustering.kernels.jit import Array, kernel
 
 # A node of several equal rows sends no flow if even its shortest arc has this exponent, which is
 # 2.5 neighbourhood radii. It can then be a rare cluster, as a group of distinct rows could.
-_SEVERAL_ROWS, _REMOTE = 3.0, 5.0
+_SEVERAL_ROWS = 3.0
+_REMOTE = 5.0
 
 
 @kernel
@@ -50,7 +51,8 @@ def arc_flows(first: int, targets: Array, distances: Array, radii: Array, weight
     n, k = targets.shape
     flows = np.empty((n, k), np.float32)
     for i in range(n):
-        own, least = first + i, np.float32(np.inf)
+        own = first + i
+        least = np.float32(np.inf)
         for a in range(k):
             d = distances[i, a]
             flows[i, a] = 2 * (d / radii[own]) * (d / radii[np.uintp(targets[i, a])])
@@ -86,19 +88,23 @@ def move_nodes(
     """
     moved = 0
     for i in order:
-        node, arcs = np.uintp(first + i), range(np.uintp(starts[i]), np.uintp(starts[i + 1]))
+        node = np.uintp(first + i)
+        arcs = range(np.uintp(starts[i]), np.uintp(starts[i + 1]))
         for a in arcs:
             target = np.uintp(targets[a])
             flow_to[np.uintp(labels[target])] += flows[a] if target != node else np.float32(0)
         old = best = np.uintp(labels[node])
         volumes[old] -= weights[node]
         penalty = gamma * weights[node]
-        most, flow_to[old] = flow_to[old] - penalty * volumes[old], 0
+        most = flow_to[old] - penalty * volumes[old]
+        flow_to[old] = 0
         for a in arcs:
             group = np.uintp(labels[np.uintp(targets[a])])
-            flow, flow_to[group] = flow_to[group], 0
+            flow = flow_to[group]
+            flow_to[group] = 0
             if flow > max(most, 0.0) and flow - penalty * volumes[group] > most:
-                best, most = group, flow - penalty * volumes[group]
+                best = group
+                most = flow - penalty * volumes[group]
         volumes[best] += weights[node]
         labels[node] = best
         moved += best != old

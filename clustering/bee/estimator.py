@@ -38,7 +38,8 @@ from swarmcluster.clustering.core.rows import Columns, Readable, Rows, block_rng
 from swarmcluster.clustering.core.workspace import Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
 
-_MOST_SHARDS, _TOL = 64, 1e-4
+_MOST_SHARDS = 64
+_TOL = 1e-4
 _ROW_BYTES = 8  # of the outputs
 # With more values in the centres, a coreset is no longer small. A cluster then holds so few of the
 # rows that squared error itself gives a distinct group its own.
@@ -113,13 +114,15 @@ class BeeKMeans(BeeModel, ColonyStarted):
     keeps_clusters = True
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
-        self.search_curve_, self.lloyd_curve_ = [], []
+        self.search_curve_ = []
+        self.lloyd_curve_ = []
         k_search = self._plan_k_search(rows, workspace)
         k, chosen = self._choose_k(rows, k_search, workspace)
         if self.variant in paper.VARIANTS:
             centres = self._paper_centres(k_search.sample, k, chosen)
             self.inertia_ = float(totals_over_rows("scoring centres", rows, centres).error)
-            self.objective_, self.n_iter_ = self.search_curve_[-1], len(self.search_curve_)
+            self.objective_ = self.search_curve_[-1]
+            self.n_iter_ = len(self.search_curve_)
         else:
             if self._is_partitioned(k, rows.width):
                 found = self._fit_by_region(rows, k, workspace)
@@ -147,7 +150,8 @@ class BeeKMeans(BeeModel, ColonyStarted):
         """Lloyd's steps on all rows, from `init`, from seeds, or from the colony's best centres."""
         tol = self._tolerance(k, rows.width)
         if self.variant == "colony":
-            sample, patience = k_search.sample, self.patience or PATIENCE
+            sample = k_search.sample
+            patience = self.patience or PATIENCE
             given = sample, k, chosen, workspace, self.n_shards, patience
             found, self.search_curve_ = self._search(*given)
             # Steps on the coreset are cheap, and spare steps on all rows.
@@ -201,7 +205,8 @@ class BeeKMeans(BeeModel, ColonyStarted):
             self._keep_centres(centres, 0)
 
     def _paper_centres(self, sample: Coreset, k: int, chosen: Array | None) -> Array:
-        rng, patience = block_rng(self.seed_), self.patience or paper.PATIENCE
+        rng = block_rng(self.seed_)
+        patience = self.patience or paper.PATIENCE
         start = self._first_guess(sample, k, chosen)
         centres, self.search_curve_ = paper.run_colony(
             sample, k, self.variant, rng, patience=patience, start=start
@@ -259,9 +264,11 @@ class BeeKMeans(BeeModel, ColonyStarted):
 
     def charts(self) -> list[Chart]:
         if self.variant in paper.VARIANTS:
-            caption, name = "The best solution after each cycle.", "distance to means"
+            caption = "The best solution after each cycle."
+            name = "distance to means"
         elif not self.search_curve_:
-            caption, name = "The error after each k-means step.", "squared error"
+            caption = "The error after each k-means step."
+            name = "squared error"
         else:
             name = "squared error"
             caption = (

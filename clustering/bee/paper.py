@@ -19,9 +19,12 @@ from swarmcluster.clustering.kernels.jit import Array, kernel
 
 VARIANTS = ("abc", "kabc", "abck", "kabck")
 MOST_ROWS = 20_000  # every one of some 10,000 moves reads all rows
-CANDIDATES, PATIENCE = 10, 100
-_SHIFTING, _SHIFT = 0.75, 0.3  # the share of moves that shift a centre, and how far at most
-_JUMP_STEPS, _KMEANS_STEPS = 5, 100
+CANDIDATES = 10
+PATIENCE = 100
+_SHIFTING = 0.75  # the share of moves that shift a centre
+_SHIFT = 0.3  # how far at most, as a share of the way to a row
+_JUMP_STEPS = 5
+_KMEANS_STEPS = 100
 _FINALISTS = 3  # the paper's p: how many of the best solutions end with k-means
 _objective = attrgetter("objective")
 
@@ -39,7 +42,8 @@ def distance_to_means(x: Array, w: Array, labels: Array, means: Array) -> float:
     """Σ w_i ‖x_i − means[labels_i]‖, for x (n, d), w and labels (n,), and means (k, d)."""
     total = 0.0
     for i in range(len(x)):
-        squared, c = 0.0, labels[i]
+        squared = 0.0
+        c = labels[i]
         for j in range(x.shape[1]):
             squared += (x[i, j] - means[c, j]) ** 2
         total += w[i] * np.sqrt(squared)
@@ -81,12 +85,14 @@ def run_colony(
     def visit(i: int) -> None:
         tried = _neighbour(rows, candidates[i], rng)
         if tried.objective < candidates[i].objective:
-            candidates[i], failures[i] = tried, 0
+            candidates[i] = tried
+            failures[i] = 0
         else:
             failures[i] += 1
 
     best = min(candidates, key=_objective)
-    curve, stalled = [best.objective], 0
+    curve = [best.objective]
+    stalled = 0
     while stalled < patience and min(candidate.objective for candidate in candidates) > 0:
         for employed in range(CANDIDATES):
             visit(employed)
@@ -95,7 +101,8 @@ def run_colony(
             visit(onlooker)
         best = min(best, *candidates, key=_objective)
         for scout in np.flatnonzero(failures >= SCOUT_AFTER):
-            candidates[scout], failures[scout] = new_candidate(variant == "kabck"), 0
+            candidates[scout] = new_candidate(variant == "kabck")
+            failures[scout] = 0
         best = min(best, *candidates, key=_objective)
         stalled = 0 if best.objective < curve[-1] else stalled + 1
         curve.append(best.objective)
@@ -110,7 +117,8 @@ def run_colony(
 
 def _neighbour(rows: Coreset, candidate: FoodSource, rng: np.random.Generator) -> FoodSource:
     """Shift one centre along the line to one of its rows, or let it jump to any row."""
-    centres, c = candidate.centres.copy(), rng.integers(len(candidate.centres))
+    centres = candidate.centres.copy()
+    c = rng.integers(len(candidate.centres))
     members = np.flatnonzero(candidate.labels == c)
     if len(members) and rng.random() < _SHIFTING:
         member = rows.x[members[rng.integers(len(members))]]

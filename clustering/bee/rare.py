@@ -18,19 +18,26 @@ from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.kernels.distances import nearest, squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 
-FAR_ROWS, _FAR_VALUES = 2048, 2**19
+FAR_ROWS = 2048
+_FAR_VALUES = 2**19
 _MOST_PASSES = 4  # one group may fill the far rows and hide another, so look again after a find
 # Less than either is a few stray rows, not a population.
-FEWEST_ROWS, LEAST_SHARE = 10, 2e-5
+FEWEST_ROWS = 10
+LEAST_SHARE = 2e-5
 # A larger group gets a centre anyway if it is far. If near, it may be a step of a rounded column.
 MOST_SHARE = 0.01
 # Intervals on the line from one centre (0) to another (1). The valley before a small group is
 # narrow, and lies nearer to it, since the large cluster's tail is longer.
-_START, _MIDDLE, _END, _VALLEY = (-1 / 6, 1 / 6), (1 / 3, 2 / 3), (5 / 6, 7 / 6), (0.52, 0.68)
+_START = (-1 / 6, 1 / 6)
+_MIDDLE = (1 / 3, 2 / 3)
+_END = (5 / 6, 7 / 6)
+_VALLEY = (0.52, 0.68)
 # The weight between two centres over that around the lighter. Within one cluster it is about 1.
-_EMPTY, _FILLED = 0.05, 0.5
+_EMPTY = 0.05
+_FILLED = 0.5
 _COMPACT = 0.75  # a Gaussian has this much of its weight within a sixth of 7σ
-_GROUPS, _MOST_SPARES = 32, 32
+_GROUPS = 32
+_MOST_SPARES = 32
 
 
 def far_row_count(width: int) -> int:
@@ -61,7 +68,8 @@ def add_rare_groups(
         # The far rows are known exactly, so they replace the coreset's sample of them.
         near = nearest(x, centres)[1] < far.key.min()
         sample = Coreset(np.concatenate([x[near], far.x]), np.append(w[near], far.w))
-        before, centres = centres, _place_centres(sample, far, places, centres, most)
+        before = centres
+        centres = _place_centres(sample, far, places, centres, most)
         if centres is before:
             break
     return centres
@@ -94,8 +102,11 @@ def _gain_if_distinct(
     # Scattered outliers in many dimensions are as far from their own mean as from the cluster.
     closer = after < assigned.squared / 2
     members = (assigned.labels == home) | closer  # a far group may be split among many clusters
-    x, w, before = sample.x[members], sample.w[members], assigned.squared[members]
-    after, closer = after[members], closer[members]
+    x = sample.x[members]
+    w = sample.w[members]
+    before = assigned.squared[members]
+    after = after[members]
+    closer = closer[members]
     if closer.sum() < FEWEST_ROWS or not least <= w[closer].sum() <= MOST_SHARE * sample.w.sum():
         return None
     at_home, middle, at_place = _profile(x, w, centres[home], place[0], _VALLEY)
@@ -122,7 +133,8 @@ def _spare_centre(sample: Coreset, assigned: Assignment, centres: Array, gain: f
 def _profile(x: Array, w: Array, a: Array, b: Array, between: tuple[float, float]) -> list[float]:
     """Along the line from a to b, the weight around a, in the interval `between`, and around b."""
     line = (b - a).astype(np.float64)
-    along, length = (x - a) @ line, line @ line
+    along = (x - a) @ line
+    length = line @ line
     return [
         float(w @ ((along >= low * length) & (along <= high * length)))
         for low, high in (_START, between, _END)

@@ -47,7 +47,8 @@ def label_by_shortcut(
     rows: Rows, centres: Array, shortcut: Shortcut, workspace: Workspace
 ) -> Columns:
     """Each row's `labels` and `distance`."""
-    lookup, order = shortcut["lookup"], shortcut["order"]
+    lookup = shortcut["lookup"]
+    order = shortcut["order"]
     lookup = lookup | {"parts": split(centres[order], lookup["levels"][-1])}
     size = batch_rows(rows.width, lookup["probes"])
     return map_blocks(

@@ -12,7 +12,9 @@ from swarmcluster.clustering.kernels.screening import find_nearest
 # Cells under this share of the planned size are dropped, so that a row's own bounds its search.
 _SMALLEST_SHARE = 1 / 8
 # A row is remote at twice the distance from its centre that nine in ten rows stay within.
-_REMOTE, _REMOTE_ROWS, REMOTE_CELLS = 4.0, 1024, 32
+_REMOTE = 4.0
+_REMOTE_ROWS = 1024
+REMOTE_CELLS = 32
 TRAINING_ROWS = 64
 """Rows for each cell that its centre is fitted to. More gave no faster search."""
 _TRAINING_STEPS = 5
@@ -38,13 +40,15 @@ def form_cells(x: Array, size: int, rng: np.random.Generator) -> tuple[Array, Ar
     centres, cells, squared = _drop_cells(x, centres, cells, squared, smallest)
 
     # A search finds rows through their centre, so a rare, remote group needs one of its own.
-    far = np.flatnonzero(squared > (min_squared := _REMOTE * np.quantile(squared[::8], 0.9)))
+    min_squared = _REMOTE * np.quantile(squared[::8], 0.9)
+    far = np.flatnonzero(squared > min_squared)
     if len(far):
         far = far[np.argsort(-squared[far], kind="stable")[:_REMOTE_ROWS]]
         extra = farthest_first(x[far], squared[far], REMOTE_CELLS, min_squared)
         closest, to_extra = nearest(x, extra)
         moved = np.flatnonzero(to_extra < squared)
-        cells[moved], squared[moved] = len(centres) + closest[moved], to_extra[moved]
+        cells[moved] = len(centres) + closest[moved]
+        squared[moved] = to_extra[moved]
         centres = np.concatenate([centres, extra])
     return _drop_cells(x, centres, cells, squared, 1)
 
@@ -55,7 +59,8 @@ def _drop_cells(
     """Drop the cells of fewer than `smallest` rows, and move their rows to the nearest other."""
     kept = np.bincount(cells, minlength=len(centres)) >= smallest
     strays = np.flatnonzero(~kept[cells])
-    centres, cells = centres[kept], (np.cumsum(kept, dtype=np.int32) - 1).take(cells)
+    centres = centres[kept]
+    cells = (np.cumsum(kept, dtype=np.int32) - 1).take(cells)
     cells[strays], squared[strays] = nearest(x[strays], centres)
     return centres, cells, squared
 

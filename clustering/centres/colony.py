@@ -26,18 +26,22 @@ from swarmcluster.clustering.kernels.jit import Array
 
 SHARD_CANDIDATES = 2
 SCOUT_AFTER = 25  # failed visits in a row
-_FIRST_STEPS, _SETTLING_STEPS = 10, 2  # Lloyd's steps for a new candidate, and after a visit
-_ROUND_CYCLES, _MOST_TASKS = 5, 8
+_FIRST_STEPS = 10  # Lloyd's steps for a new candidate
+_SETTLING_STEPS = 2  # and after a visit
+_ROUND_CYCLES = 5
+_MOST_TASKS = 8
 _COPY_SHARE = 0.25  # the share of moves that copy a centre of another candidate
 _CLUSTERS_A_MOVE = 64  # moves are local, so a visit tries one more for every so many clusters
 # A successful visit ends by assigning all rows again, which at large k costs far more than a move.
 # So a visit's moves are also multiplied by k over the first number, up to the second.
-_CLUSTERS_A_VISIT, _MOST_VISITS_IN_ONE = 512, 32
+_CLUSTERS_A_VISIT = 512
+_MOST_VISITS_IN_ONE = 32
 # From this k on, every start has about the same error, and only moves lower it. A shard then holds
 # one candidate, and takes no Lloyd's steps beyond those within each move.
 _LARGE_K = 2 * _CLUSTERS_A_VISIT
 # Among thousands of centres some move always gains a little, so their number is capped.
-_MOVES_A_CENTRE, _FEWEST_MOVES = 6, 1000
+_MOVES_A_CENTRE = 6
+_FEWEST_MOVES = 1000
 # Mending a missed cluster gains about one cluster's error. Far smaller gains are no progress.
 PROGRESS = 0.02
 _error = attrgetter("error")
@@ -124,7 +128,8 @@ def search(
     A colony stops when `patience` cycles gain under `progress` of an average cluster's error.
     """
     colonies = active = [Colony(k, [[] for _ in range(shards)], []) for k in ks]
-    cycles, rounds = min(_ROUND_CYCLES, patience), max(map(_most_rounds, ks))
+    cycles = min(_ROUND_CYCLES, patience)
+    rounds = max(map(_most_rounds, ks))
     report("foraging", 0, rounds * cycles)
     for round_ in range(rounds):
         jobs = [(colony.k, i, colony.shards[i]) for colony in active for i in range(shards)]
@@ -178,7 +183,9 @@ class _Shard:
     def __init__(
         self, sample: Coreset, k: int, rng: Generator, given: list[Candidate], start: Array | None
     ) -> None:
-        self.sample, self.k, self.rng = sample, k, rng
+        self.sample = sample
+        self.k = k
+        self.rng = rng
         count = 1 if k >= _LARGE_K else SHARD_CANDIDATES
         self.candidates = list(given) or [self._new_candidate(start) for _ in range(count)]
         self.assignments = [assign_rows(sample, candidate.centres) for candidate in self.candidates]
@@ -213,20 +220,27 @@ class _Shard:
     def _visit(self, i: int) -> None:
         """Try to move centres that are cheap to remove into clusters of high error."""
         labels, squared, errors, removal_costs = self.assignments[i]
-        candidate, k, (x, w) = self.candidates[i], len(errors), self.sample
-        centres, changed = candidate.centres.copy(), np.zeros(k, bool)
+        candidate = self.candidates[i]
+        k = len(errors)
+        x, w = self.sample
+        centres = candidate.centres.copy()
+        changed = np.zeros(k, bool)
         first, following = link_members(labels, k)
-        cheapest, worst = removal_costs.argsort(), (-errors).argsort()
+        cheapest = removal_costs.argsort()
+        worst = (-errors).argsort()
         others = cache(partial(self._other_centres, i))
         # Draw from further down both lists with each failed visit, and with each move of this one.
-        mean_rank, n_moves = min(1 + candidate.failures / 4, k / 3), _moves_a_visit(k)
+        mean_rank = min(1 + candidate.failures / 4, k / 3)
+        n_moves = _moves_a_visit(k)
         mean_ranks = mean_rank * np.arange(1, n_moves + 1)[:, None]
         for ranks in (self.rng.exponential(mean_ranks, (n_moves, 2)).astype(int) % k).tolist():
-            moved, target = int(cheapest[ranks[0]]), int(worst[ranks[1]])
+            moved = int(cheapest[ranks[0]])
+            target = int(worst[ranks[1]])
             if self.rng.random() < _COPY_SHARE and others().cumulative[-1] > 0:
                 theirs, nearest_own, cumulative = others()
                 drawn = cumulative.searchsorted(self.rng.random() * cumulative[-1])
-                place, target = theirs[drawn], int(nearest_own[drawn])
+                place = theirs[drawn]
+                target = int(nearest_own[drawn])
             else:
                 mass = self.rng.random() * errors[target]
                 place = x[draw_member(w, squared, following, int(first[target]), mass)]

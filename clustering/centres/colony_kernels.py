@@ -19,9 +19,11 @@ LEAST_GAIN = 1e-3  # of the error of the clusters that take part
 @kernel
 def link_members(labels: Array, k: int) -> tuple[Array, Array]:
     """`first` and `following` for these labels (n,), with each cluster's rows in rising order."""
-    first, following = np.full(k, -1, np.int32), np.empty(len(labels), np.int32)
+    first = np.full(k, -1, np.int32)
+    following = np.empty(len(labels), np.int32)
     for row in range(len(labels) - 1, -1, -1):
-        following[row], first[labels[row]] = first[labels[row]], row
+        following[row] = first[labels[row]]
+        first[labels[row]] = row
     return first, following
 
 
@@ -41,21 +43,28 @@ def _neighbourhood(centres: Array, a: int, b: int) -> Array:
     """The centres a and b, and the `NEIGHBOURS` nearest to each, without repeats."""
     pair = np.empty((2, centres.shape[1]), np.float32)
     for j in range(centres.shape[1]):
-        pair[0, j], pair[1, j] = centres[a, j], centres[b, j]
+        pair[0, j] = centres[a, j]
+        pair[1, j] = centres[b, j]
     squared = squared_distances(pair, centres)
     squared[0, a] = squared[1, b] = -1
     count = min(NEIGHBOURS + 1, len(centres))
-    found, size = np.empty(2 * count, np.int64), 0
+    found = np.empty(2 * count, np.int64)
+    size = 0
     for side in range(2):
-        best, least = np.full(count, a, np.int64), np.full(count, np.inf, np.float32)
+        best = np.full(count, a, np.int64)
+        least = np.full(count, np.inf, np.float32)
         for c in range(len(centres)):
             if squared[side, c] < least[count - 1]:
                 at = count - 1
                 while at > 0 and squared[side, c] < least[at - 1]:
-                    best[at], least[at], at = best[at - 1], least[at - 1], at - 1
-                best[at], least[at] = c, squared[side, c]
+                    best[at] = best[at - 1]
+                    least[at] = least[at - 1]
+                    at = at - 1
+                best[at] = c
+                least[at] = squared[side, c]
         for place in range(count):
-            found[size], new = best[place], True
+            found[size] = best[place]
+            new = True
             for earlier in range(size):
                 new &= found[earlier] != best[place]
             size += new
@@ -78,17 +87,23 @@ def try_move(
 
     Returns whether the error fell. If so, `centres`, the lists and `squared` are updated in place.
     """
-    members, d = _neighbourhood(centres, moved, target), x.shape[1]
+    members = _neighbourhood(centres, moved, target)
+    d = x.shape[1]
     size = len(members)
     trial = np.empty((size, d), np.float32)
-    rows, count = np.empty(len(x), np.uintp), 0
+    rows = np.empty(len(x), np.uintp)
+    count = 0
     for c in range(size):
         for j in range(d):
             trial[c, j] = place[j] if members[c] == moved else centres[members[c], j]
         row = first[members[c]]
         while row >= 0:
-            rows[count], count, row = row, count + 1, following[row]
-    near_x, near_w, goal = np.empty((count, d), np.float32), np.empty(count), 0.0
+            rows[count] = row
+            count = count + 1
+            row = following[row]
+    near_x = np.empty((count, d), np.float32)
+    near_w = np.empty(count)
+    goal = 0.0
     for i in range(count):
         near_w[i] = w[rows[i]]
         goal += (1 - LEAST_GAIN) * near_w[i] * squared[rows[i]]
@@ -115,5 +130,7 @@ def try_move(
     labels, after = nearest(near_x, trial)
     for i in range(count):
         cluster = members[labels[i]]
-        squared[rows[i]], following[rows[i]], first[cluster] = after[i], first[cluster], rows[i]
+        squared[rows[i]] = after[i]
+        following[rows[i]] = first[cluster]
+        first[cluster] = rows[i]
     return True

@@ -14,7 +14,8 @@ from swarmcluster.clustering.kernels.jit import Array
 
 _ROUGH_ROWS = 20  # rows a centre in the uniform sample for a first, rough k-means
 # The k of the rough k-means: enough that far groups stand out. More barely change the draw.
-_FEWEST_ROUGH, _MOST_ROUGH = 8, 256
+_FEWEST_ROUGH = 8
+_MOST_ROUGH = 256
 SLACK = 2
 """A coreset holds at most this many times the rows asked for."""
 
@@ -51,7 +52,8 @@ def coreset(rows: Rows, k: int, size: int, seed: int) -> Coreset:
     )
     # Priority sampling: if too many rows were drawn, the lowest priority becomes the threshold.
     threshold = drawn.key.min() if len(drawn.key) == most else 1.0
-    x, w = drawn.x[drawn.key > threshold], drawn.w[drawn.key > threshold]
+    x = drawn.x[drawn.key > threshold]
+    w = drawn.w[drawn.key > threshold]
     chance = _chance(x, w, centres, by_cluster, by_distance)
     return Coreset(x, w / np.minimum(1, chance / threshold))
 

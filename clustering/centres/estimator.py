@@ -29,7 +29,10 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.kernels.screening import find_nearest
 
 # A coreset has 100 rows a centre, or down to 20 where that would pass either bound.
-_ROWS_A_CENTRE, _FEWEST_A_CENTRE, _MOST_ROWS, _MOST_VALUES = 100, 20, 2**16, 2**22
+_ROWS_A_CENTRE = 100
+_FEWEST_A_CENTRE = 20
+_MOST_ROWS = 2**16
+_MOST_VALUES = 2**22
 _ROUGH_ROWS_A_CENTRE = 16  # enough to see whether the range of k must grow
 COMPILER_BYTES = 150 * 2**20  # numba's memory in a process that has to compile the kernels
 
@@ -39,7 +42,9 @@ class KSearch:
 
     def __init__(self, ks: range, draw: Callable[[], Coreset], seed: int) -> None:
         # Not a `cached_property`, whose lock in Python 3.11 would make jobs wait for each other.
-        self.ks, self._draw, self._seed = ks, cache(draw), seed
+        self.ks = ks
+        self._draw = cache(draw)
+        self._seed = seed
 
     @property
     def sample(self) -> Coreset:
@@ -145,7 +150,8 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
 
     def _keep_centres(self, centres: Array, least: int, units: str = "distinct rows") -> None:
         """Store the centres, with a notice if there are fewer than `least`."""
-        self.centres_, self.n_clusters_ = centres, len(centres)
+        self.centres_ = centres
+        self.n_clusters_ = len(centres)
         self.cluster_centers_ = self._in_callers_terms(centres)
         if len(centres) < least:
             self.notices_.append(

@@ -60,7 +60,8 @@ def choose(
             *sums_by_k, weights = reduce_blocks("scoring each k", rows, _sums_by_k, [*new.values()])
             n = weights[0] ** 2 / weights[1]  # the effective sample size
             scores |= {one.k: one for one in scorer.score(sums_by_k, n)}
-        ranked, candidates = sorted(scores.values()), candidates | new
+        ranked = sorted(scores.values())
+        candidates = candidates | new
         best = _best([one for one in ranked if one.k in candidates])
         candidates = {best.k: candidates[best.k]}
         ks = _around(best.k, asked)
@@ -69,7 +70,8 @@ def choose(
             ks = [k for k in geometric_ks(min(2 * end, bounds[-1])) if k > end] or ks
     names = ("k", "inertia", "silhouette", "baseline")
     table = {name: [getattr(one, name) for one in ranked] for name in names}
-    centres, end = candidates[best.k], max(asked)
+    centres = candidates[best.k]
+    end = max(asked)
     notices = _notices(best, end, bounds, len(rows))
     peak = max(ranked, key=lambda one: one.contrast)
     late = peak.k > _NEAR_THE_END * end and 2 * best.k > end
@@ -111,12 +113,18 @@ def _around(k: int, asked: set[int]) -> list[int]:
 
 
 def _notices(best: Score, end: int, bounds: range, n_rows: int) -> list[str]:
-    k, low, high, notices = best.k, bounds[0], bounds[-1], []
+    k = best.k
+    low = bounds[0]
+    high = bounds[-1]
+    notices = []
     if best.contrast == 0:
-        notices.append(
+        notice = (
             f"No k from {low} to {end} separates the rows better than it would separate "
-            "uniform noise." + " Give k to segment them anyway." * (k == 1)
+            "uniform noise."
         )
+        if k == 1:
+            notice += " Give k to segment them anyway."
+        notices.append(notice)
     could_rise = k > max(_NEAR_THE_END * high, 1) and 2 * high + 1 < n_rows
     if best.inertia > 0 and (could_rise or k == low > 1):
         where = "at" if k in (low, high) else "near"

@@ -22,14 +22,18 @@ from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import map_items
 
-_START, _PER_DOUBLING = 32, 4
+_START = 32
+_PER_DOUBLING = 4
 # A doubling that raises the contrast by less than this factor, or this much, has only split groups.
-_RISE, _LEAST_RISE = 1.15, 0.015
+_RISE = 1.15
+_LEAST_RISE = 0.015
 # Many clusters side by side look like noise until k comes near their number. So unless some k is
 # convincing, the search goes on to `_HORIZON`, and accepts a higher k with twice the contrast.
-_HORIZON, _FAR_BETTER = 256, 2.0
+_HORIZON = 256
+_FAR_BETTER = 2.0
 _MARGIN = 1.5  # the range ends at this multiple of the best k, since a method's may be higher
-_STEPS, _TASKS = 10, 2
+_STEPS = 10
+_TASKS = 2
 
 
 def range_end(scorer_for: Callable[[int], Scorer], limit: int, n_rows: int) -> int:

@@ -10,8 +10,8 @@ from swarmcluster.clustering.core.estimator import check_enough_rows, check_numb
 
 ClusterCount: TypeAlias = int | tuple[int, int] | None
 
-FIRST_END, LAST_END = 30, 512
-"""With no k given, the range ends at the first, or grows as far as the second."""
+FIRST_END = 30  # with no k given, the range ends here
+LAST_END = 512  # or grows as far as this
 MOST_CANDIDATES = 200
 ROWS_A_CLUSTER = 4  # the fewest distinct rows a cluster, on average, for k past `FIRST_END`
 

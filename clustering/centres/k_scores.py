@@ -22,20 +22,28 @@ from swarmcluster.clustering.kernels.jit import Array
 
 # Real groups divide without end, so the contrast creeps up with k. Each doubling of k past the
 # first number is penalised by the second, or by the third times the highest contrast if less.
-_FREE_CLUSTERS, _PENALTY, _PENALTY_SHARE = 16, 0.02, 0.1
+_FREE_CLUSTERS = 16
+_PENALTY = 0.02
+_PENALTY_SHARE = 0.1
 CONVINCING = 1.0  # the contrast of a silhouette halfway from the baseline to 1
 FAINT = 1 / 3  # and of one a quarter of the way
 # Clusters of fewer rows gain contrast from any few that are alike, such as versions of a story.
 SMALL_CLUSTER = 50
 
-_BOX_ROWS, _BOX_ROWS_A_CENTRE, _MOST_BOXES = 4096, 32, 4
-_BOX_STEPS, _FEWEST_BOX_STEPS = 300, 15
+_BOX_ROWS = 4096
+_BOX_ROWS_A_CENTRE = 32
+_MOST_BOXES = 4
+_BOX_STEPS = 300
+_FEWEST_BOX_STEPS = 15
 # A lead over the baseline, in standard deviations of one row's ratio, is significant if it passes
 # three standard errors plus an allowance for the two sides' different optimisers. On a handful of
 # rows no lead could do that, so one whole deviation is always enough.
-_STANDARD_ERRORS, _ALLOWANCE, _ALWAYS_CLEAR = 3.0, 0.1, 1.0
+_STANDARD_ERRORS = 3.0
+_ALLOWANCE = 0.1
+_ALWAYS_CLEAR = 1.0
 # A cluster counts as outliers if it has fewer rows than this, and less of the largest's weight.
-_FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
+_FEWEST_ROWS = 10
+_LEAST_SHARE = 0.01
 # Beside a small far cluster every other row has a fine silhouette, whatever lies among them. So a
 # lead counts in full only if this share of the weight is outside the largest cluster.
 LEAST_SPLIT = 0.2
@@ -88,7 +96,8 @@ class Scorer:
     """Turns `SilhouetteSums` into scores, against uniform noise with a coreset's covariance."""
 
     def __init__(self, sample: Coreset, seed: int) -> None:
-        self.pca, self.seed = sample_pca(sample), seed
+        self.pca = sample_pca(sample)
+        self.seed = seed
         self._boxes: dict[tuple[int, int], Array] = {}  # `_silhouette`, by k and number of rows
 
     def score(self, sums_by_k: list[SilhouetteSums], n: float) -> list[Score]:
@@ -118,9 +127,11 @@ class Scorer:
 
 
 def _score(sums: SilhouetteSums, baseline: float, needed: float, n: float) -> Score:
-    k, inertia = len(sums.mass), float(sums.error.sum())
+    k = len(sums.mass)
+    inertia = float(sums.error.sum())
     silhouette, deviation = _silhouette(sums)
-    lead, split_share = silhouette - baseline, _split_share(sums)
+    lead = silhouette - baseline
+    split_share = _split_share(sums)
     # The share of the way from the baseline to a perfect score.
     if inertia == 0 and silhouette > 0.5:
         progress = 1.0
@@ -128,9 +139,10 @@ def _score(sums: SilhouetteSums, baseline: float, needed: float, n: float) -> Sc
         progress = lead / (1 - baseline) if lead > needed else 0.0
     counted = min(split_share / LEAST_SPLIT, 1)
     left = max(1 - counted * progress, 1e-9)
-    contrast, noise = counted * progress / left, deviation / float(np.sqrt(n))
+    contrast = counted * progress / left
+    noise = deviation / float(np.sqrt(n))
     error = counted * noise / ((1 - baseline) * left) if 0 < progress < 1 else 0.0
-    return Score(k, inertia, silhouette, baseline * (k > 1), split_share, contrast, error)
+    return Score(k, inertia, silhouette, baseline if k > 1 else 0.0, split_share, contrast, error)
 
 
 def _silhouette(sums: SilhouetteSums) -> tuple[float, float]:
@@ -182,7 +194,8 @@ def _cut_box(x: Array, k: int, rng: np.random.Generator) -> tuple[float, float]:
     box = Coreset(x, np.ones(len(x)))
     reduced = Coreset(np.ascontiguousarray(x[:, :AXES]), box.w)
     # A few centres turn only slowly into the box's axes, which is where they score best.
-    steps, tries = max(_BOX_STEPS // k, _FEWEST_BOX_STEPS), 2 if k <= FIRST_END else 1
+    steps = max(_BOX_STEPS // k, _FEWEST_BOX_STEPS)
+    tries = 2 if k <= FIRST_END else 1
     fits = [kmeans(*reduced, k, rng, max_iter=steps, tol=1e-6) for _ in range(tries)]
     centres = min(fits, key=lambda fit: fit.curve[-1]).centres
     return _silhouette(silhouette_sums(*box, to_all_columns(box, reduced, centres)))

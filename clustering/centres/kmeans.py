@@ -110,7 +110,9 @@ class Checkpoint:
     """The centres and the error curve of an iteration, saved now and then."""
 
     def __init__(self, workspace: Workspace, name: str) -> None:
-        self._workspace, self._name, self._saved_at = workspace, name, time.monotonic()
+        self._workspace = workspace
+        self._name = name
+        self._saved_at = time.monotonic()
 
     def resume(self, centres: Array) -> tuple[Array, list[float]]:
         """The saved centres and curve, if there are any; otherwise these centres and no curve."""
@@ -153,7 +155,8 @@ def converge(
             report(label, step, max_iter)
         _, mass, error = totals = sweep(centres)
         curve.append(float(error))
-        held, means = mass > 0, totals.means()
+        held = mass > 0
+        means = totals.means()
         if not last_sweep and len(curve) >= max_iter:
             return Solution(means, mass[held], curve)
         gain = mass[held] @ np.square(means - centres[held], dtype=np.float64).sum(axis=1)

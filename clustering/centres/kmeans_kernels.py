@@ -19,14 +19,18 @@ _STRETCH = 256  # rows summed at once while looking for a drawn row
 def assign_and_sum(x: Array, w: Array, centres: Array) -> tuple[Array, Array, float]:
     """By nearest centre, Σ w x (k, d) and Σ w (k,); and Σ w ‖x − nearest centre‖². All float64."""
     n, d = x.shape
-    sums, mass, error = np.zeros((len(centres), d)), np.zeros(len(centres)), 0.0
-    panel, found = aligned(d * LANES), aligned(2 * LANES)
+    sums = np.zeros((len(centres), d))
+    mass = np.zeros(len(centres))
+    error = 0.0
+    panel = aligned(d * LANES)
+    found = aligned(2 * LANES)
     for start in range(0, n, LANES):
         stop = min(start + LANES, n)
         fill_panel(x, start, stop, panel, 0)
         nearest_in_panel(panel, centres, found)
         for i in range(stop - start):
-            row, label = np.uintp(start + i), np.uintp(np.int32(found[i]))
+            row = np.uintp(start + i)
+            label = np.uintp(np.int32(found[i]))
             weight = w[row]
             mass[label] += weight
             error += weight * found[LANES + i]
@@ -53,11 +57,13 @@ def _draw(w: Array, squared: Array, target: float) -> int:
         stretch = _weighted_sum(w, squared, 0, start, start + _STRETCH)
         if stretch > target:
             break
-        start, target = start + _STRETCH, target - stretch
+        start = start + _STRETCH
+        target = target - stretch
     row = start
     for i in range(start, len(w)):
         if w[i] * squared[i] > 0:
-            row, target = i, target - w[i] * squared[i]
+            row = i
+            target = target - w[i] * squared[i]
             if target < 0:
                 break
     return row
@@ -72,12 +78,15 @@ def greedy_seeds(x: Array, w: Array, squared: Array, draws: Array) -> Array:
     """
     n, d = x.shape
     padded = -(-n // LANES) * LANES
-    panels, least, tried = aligned(padded * d), aligned(padded), aligned(TRIALS * padded)
+    panels = aligned(padded * d)
+    least = aligned(padded)
+    tried = aligned(TRIALS * padded)
     for start in range(0, n, LANES):
         fill_panel(x, start, min(start + LANES, n), panels, start * d)
     for i in range(padded):
         least[i] = squared[i] if i < n else 0
-    seeds, drawn = np.empty(len(draws), np.int64), np.empty(TRIALS, np.int64)
+    seeds = np.empty(len(draws), np.int64)
+    drawn = np.empty(TRIALS, np.int64)
     error = _weighted_sum(w, least, 0, 0, n)
     for seed in range(len(draws)):
         if error <= 0:
@@ -89,11 +98,13 @@ def greedy_seeds(x: Array, w: Array, squared: Array, draws: Array) -> Array:
             old = load(least, start)
             for trial in range(TRIALS):
                 store(tried, trial * padded + start, if_less(four[trial], old, four[trial], old))
-        best, error = 0, np.inf
+        best = 0
+        error = np.inf
         for trial in range(TRIALS):
             left = _weighted_sum(w, tried, trial * padded, 0, n)
             if left < error:
-                best, error = trial, left
+                best = trial
+                error = left
         seeds[seed] = drawn[best]
         for start in range(0, n, LANES):
             store(least, start, load(tried, best * padded + start))

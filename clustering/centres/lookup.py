@@ -6,6 +6,7 @@ row alone, so a row of the fit gets the same one whenever it is asked about.
 """
 
 import math
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
@@ -21,16 +22,19 @@ from swarmcluster.clustering.kernels.grouping import group
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.kernels.screening import find_nearest
 
-PART_VALUES, _PART_ROWS = 2**20, 2**17  # a part is worth a read, and is small beside a batch
+PART_VALUES = 2**20  # a part is worth a read, and is small beside a batch
+_PART_ROWS = 2**17
 # A batch must bring a few dozen rows to each cell that it visits, or the distance tiles stay empty.
-_BATCH_VALUES, _BATCH_ROWS = 2**23, 2**19
+_BATCH_VALUES = 2**23
+_BATCH_ROWS = 2**19
 _LIST_BYTES = 16  # for each row and probe: its places in the lists, and among the visitors
 _MOST_LISTED = 2**22  # rows × probes at a time
-MOST_PROBES, MENDING_PROBES = 64, 16
-"""Past the first, measuring every centre is about as quick. A step of a fit needs fewer."""
-ACCURACY, TUNING_ROWS = 0.996, 4096
-"""The share of so many rows that must get their nearest centre, so that 0.99 can be promised. It
-has a standard error of 0.001, and new rows are a little harder than those of the fit."""
+MOST_PROBES = 64  # with more, measuring every centre is about as quick
+MENDING_PROBES = 16  # a step of a fit needs fewer
+# The share of the tuning rows that must get their nearest centre, so that 0.99 can be promised. It
+# has a standard error of 0.001, and new rows are a little harder than those of the fit.
+ACCURACY = 0.996
+TUNING_ROWS = 4096
 _REACHES = (1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.4, 1.6, 2.0, 3.0)
 _SEARCHED_ONCE = 0.98  # the share of rows that are near enough to their centre for one search
 
@@ -100,7 +104,8 @@ def nearest_cells(lookup: Lookup, x: Array) -> Array:
     The first is the row's *home*: the nearest member of its home on the level above. A centre lies
     in its own home, even where another region has a nearer cell.
     """
-    cells, reach = np.zeros((len(x), 1), np.int32), lookup["reach"]
+    cells = np.zeros((len(x), 1), np.int32)
+    reach = lookup["reach"]
     starts = np.array([0, lookup["levels"][0]["points"].shape[0]])
     for level in lookup["levels"]:
         points = [level["points"][:]]
@@ -108,7 +113,8 @@ def nearest_cells(lookup: Lookup, x: Array) -> Array:
         _search(x, cells[:, :1], points, starts, reach, best, ids)
         homes = ids[:, 0].copy()
         _search(x, cells[:, 1:], points, starts, reach, best, ids)
-        cells, starts = probed_cells(homes, best, ids, reach), level["starts"]
+        cells = probed_cells(homes, best, ids, reach)
+        starts = level["starts"]
     return cells
 
 
@@ -183,6 +189,7 @@ def tuned(lookup: Lookup, x: Array, most_probes: int) -> tuple[Lookup, float]:
     trial = AccuracyTest.of(x, lookup)
     lookup = lookup | {"doubtful": float(np.quantile(trial.least, _SEARCHED_ONCE))}
 
+    @cache
     def measured(probes: int, reach: float) -> tuple[Lookup, float]:
         tried: Lookup = lookup | {"probes": probes, "reach": reach}
         return tried, trial.accuracy(tried)

@@ -73,13 +73,16 @@ def _offer_stretch(
             store(tile, (c + i) * LANES, four[i])
     # Split the points into `count` subsets. Their minima would fill a list, so the largest of
     # those bounds the list's last distance.
-    count, least, filling = best.shape[1], splat(np.inf), splat(0.0)
+    count = best.shape[1]
+    least = splat(np.inf)
+    filling = splat(0.0)
     for subset in range(count):
         own = splat(np.inf)
         for c in range(subset, len(points), count):
             squared = load(tile, c * LANES)
             own = if_less(squared, own, squared, own)
-        least, filling = if_less(own, least, own, least), if_less(filling, own, own, filling)
+        least = if_less(own, least, own, least)
+        filling = if_less(filling, own, own, filling)
     store(limits, 0, least)
     store(limits, LANES, filling * splat(_ABOVE) + splat(_TINY))
     for i in range(len(rows)):
@@ -108,8 +111,10 @@ def search_cells(
     is at more than `reach` times a row's least.
     """
     d = x.shape[1]
-    gathered, panel = np.empty((LANES, d), np.float32), aligned(d * LANES)
-    tile, found = aligned((_STRETCH + 3) * LANES), aligned(2 * LANES)
+    gathered = np.empty((LANES, d), np.float32)
+    panel = aligned(d * LANES)
+    tile = aligned((_STRETCH + 3) * LANES)
+    found = aligned(2 * LANES)
     for cell in range(len(bounds) - 1):
         own = points[starts[cell] - starts[0] : starts[cell + 1] - starts[0]]
         for start in range(bounds[cell], bounds[cell + 1], LANES):
@@ -128,7 +133,8 @@ def search_cells(
                     _insert(best, ids, some[i], found[LANES + i], starts[cell] + np.int32(found[i]))
                 continue
             for c in range(0, len(own), _STRETCH):
-                stretch, first = own[c : c + _STRETCH], starts[cell] + c
+                stretch = own[c : c + _STRETCH]
+                first = starts[cell] + c
                 _offer_stretch(panel, some, stretch, first, reach, best, ids, tile, found)
 
 
@@ -138,7 +144,8 @@ def probed_cells(homes: Array, best: Array, ids: Array, reach: float) -> Array:
     n, count = ids.shape
     cells = np.full((n, count), -1, np.int32)
     for i in range(n):
-        cells[i, 0], taken = homes[i], 1
+        cells[i, 0] = homes[i]
+        taken = 1
         limit = np.float32(reach) * (best[i, 0] + _TINY)
         for j in range(count):
             if taken < count and ids[i, j] != homes[i] and best[i, j] < limit:

@@ -60,18 +60,26 @@ MOST_MEASURED = 4096
 
 # The colony takes time in proportion to k × columns, and from here on too long. In few columns the
 # regions need many centres each, or their borders would be most of them.
-_LARGE_VALUES, _FEWEST_CLUSTERS, _ALWAYS_LARGE = 2**14, 32, 512
-_SURPLUS, _MOST_STEPS = 2, 100
+_LARGE_VALUES = 2**14
+_FEWEST_CLUSTERS = 32
+_ALWAYS_LARGE = 512
+_SURPLUS = 2
+_MOST_STEPS = 100
 # On real embeddings and images, further steps would gain about half a percent in all.
-_TOL_A_ROOT, _MOST_TOL = 4e-6, 3e-3
+_TOL_A_ROOT = 4e-6
+_MOST_TOL = 3e-3
 # Rows for each centre of a region: to fit it, and to draw its seed from. Steps beyond these few
 # would only fit the centres to the region's borders.
-_FITTING_ROWS, _SEEDING_ROWS, _REGION_STEPS = 32, 6, 4
+_FITTING_ROWS = 32
+_SEEDING_ROWS = 6
+_REGION_STEPS = 4
 _FEWEST_STORED_ROWS = 2**14  # fewer would save no time to speak of
 _LATE_SEEDS = 4  # one seed in so many is drawn from all of a region's rows
 _TINY = 1e-37  # in place of a squared distance of zero, to divide by
 # A given start is offered a new seed for every so many centres, drawn from so many rows each.
-_CENTRES_A_NEW_SEED, _MOST_NEW_SEEDS, _DRAWN_ROWS = 8, 512, 32
+_CENTRES_A_NEW_SEED = 8
+_MOST_NEW_SEEDS = 512
+_DRAWN_ROWS = 32
 _MERGING_BYTES = 600  # for each centre that is left: the pairs that wait to be merged
 
 
@@ -119,7 +127,10 @@ class ManyCentres:
     """The search for k centres of some rows."""
 
     def __init__(self, rows: Rows, k: int, seed: int, workspace: Workspace) -> None:
-        self._rows, self._k, self._seed, self._workspace = rows, k, seed, workspace
+        self._rows = rows
+        self._k = k
+        self._seed = seed
+        self._workspace = workspace
         self._sorted: Regions | None = None
         self._tuning_rows: Array | None = None
 
@@ -144,7 +155,8 @@ class ManyCentres:
     def _regions(self) -> Regions:
         """The rows by region, sorted when they are first needed."""
         if self._sorted is None:
-            rows, k = self._rows, self._k
+            rows = self._rows
+            k = self._k
             plan = plan_regions(rows, math.isqrt(k // 2) or 1, self._seed)
             share = _stored_rows(len(rows), k) / len(rows)
             self._sorted = sort_by_region(rows, plan, self._workspace, self._seed, share)
@@ -168,12 +180,14 @@ class ManyCentres:
     def _from_start(self, start: Array) -> Array:
         """k centres: those of the start, but for any that a new seed replaces at a clear gain."""
         spare = min(-(-self._k // _CENTRES_A_NEW_SEED), _MOST_NEW_SEEDS)
-        centres, settled = start, len(start)
+        centres = start
+        settled = len(start)
         while True:
             wanted = max(self._k, len(centres)) + spare
             totals = self._sweep(seeded := self._seeded(centres, wanted))
             is_held = totals.mass > 0
-            centres, settled = totals.means(), int(is_held[:settled].sum())
+            centres = totals.means()
+            settled = int(is_held[:settled].sum())
             # Seeds can take all of a centre's rows. Fewer than wanted mean that no row is left.
             if len(centres) >= self._k or len(seeded) < wanted:
                 return merge_centres(centres, totals.mass[is_held], self._k, self._seed, settled)
@@ -203,7 +217,8 @@ class ManyCentres:
             return totals_over_rows("moving centres", self._rows, centres)
         lookup, order = self._lookup(centres)
         mended = mend(self._regions.rows, lookup, self._workspace, "mended")
-        sums, mass = np.empty(centres.shape), np.empty(len(centres))
+        sums = np.empty(centres.shape)
+        mass = np.empty(len(centres))
         first = 0
         for means, weights in zip(mended.lookup["parts"], mended.mass, strict=True):
             own = order[first : first + means.shape[0]]
@@ -225,7 +240,8 @@ class ManyCentres:
 
 def _fit_region(seed: int, x: Array, w: Array, quota: int, region: int) -> tuple[Array, Array]:
     """Up to `quota` centres of a region's rows, and the weight of each one's rows."""
-    rng, late = block_rng(seed, Stream.MANY_CENTRES_SEEDS, region), quota // _LATE_SEEDS
+    rng = block_rng(seed, Stream.MANY_CENTRES_SEEDS, region)
+    late = quota // _LATE_SEEDS
     some = slice(_SEEDING_ROWS * (quota - late))
     seeds = seed_centres(x[some], w[some], quota - late, rng)
     # A small group may have no row among those few. Its rows are then far from every seed.

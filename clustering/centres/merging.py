@@ -15,7 +15,8 @@ from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block
 from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
 
-_NEIGHBOURS, _PROBES = 8, 6  # a centre may merge with so many others, sought in so many cells
+_NEIGHBOURS = 8  # a centre may merge with so many others
+_PROBES = 6  # which are sought in so many cells
 _SETTLED_COST = 2.0  # two settled centres merge only for a clear gain over any other pair
 
 
@@ -29,9 +30,12 @@ def merge_centres(centres: Array, mass: Array, k: int, seed: int, settled: int =
         lookup["probes"] = _PROBES
         found = reduce_blocks("comparing centres", as_rows(centres), _neighbours, lookup)
         others = np.append(order, np.int32(-1))[np.concatenate(found)]
-        centres, mass = centres.copy(), mass.copy()
+        centres = centres.copy()
+        mass = mass.copy()
         is_kept = merge_pairs(centres, mass, others, len(centres) - k, settled)
-        centres, mass, settled = centres[is_kept], mass[is_kept], int(is_kept[:settled].sum())
+        centres = centres[is_kept]
+        mass = mass[is_kept]
+        settled = int(is_kept[:settled].sum())
     return centres
 
 
@@ -72,7 +76,8 @@ def merge_pairs(centres: Array, mass: Array, others: Array, count: int, settled:
     heapq.heapify(heap)
     while count and len(heap) > 1:
         listed, a, b = heapq.heappop(heap)
-        a, b = _root(owners, a), _root(owners, b)
+        a = _root(owners, a)
+        b = _root(owners, b)
         a, b = min(a, b), max(a, b)
         if a == b:
             continue

@@ -30,7 +30,9 @@ RegionFit = Callable[[Array, Array, int, int], T]
 """`fit(x, w, quota, region)` clusters a region's rows."""
 
 # A region's task holds so many values or rows, or else so many rows for each of its centres.
-_HELD_VALUES, _HELD_ROWS, _FEWEST_ROWS_EACH = 2**23, 2**21, 2
+_HELD_VALUES = 2**23
+_HELD_ROWS = 2**21
+_FEWEST_ROWS_EACH = 2
 
 
 class Mended(NamedTuple):
@@ -87,20 +89,24 @@ def _fit_region(
     rates: Array,
     seed: int,
 ) -> T:
-    drawn_x, drawn_w = [], []
+    drawn_x = []
+    drawn_w = []
     for block in blocks:
-        region, n = int(np.searchsorted(firsts, block.number, side="right")) - 1, len(block.w)
+        region = int(np.searchsorted(firsts, block.number, side="right")) - 1
+        n = len(block.w)
         size = min(int(np.ceil(rates[region] * n)), n)
         drawn = block_rng(seed, Stream.REGION_SAMPLE, block.number).choice(n, size, replace=False)
         drawn_x.append(block.x.take(drawn, axis=0))
         drawn_w.append(block.w[drawn] * (n / size))
-    x, w = drawn_x[0], drawn_w[0]
+    x = drawn_x[0]
+    w = drawn_w[0]
     if len(drawn_x) > 1:
         w = np.concatenate(drawn_w)
         order = block_rng(seed, Stream.REGION_SAMPLE, region, 0).permutation(len(w))
         x = np.concatenate(drawn_x)
         del drawn_x
-        x, w = x[order], w[order]
+        x = x[order]
+        w = w[order]
     return fit(x, w, int(counts[region]), region)
 
 
@@ -163,7 +169,8 @@ def _move(
     number: int,
 ) -> tuple[Piece, Piece]:
     centres = np.concatenate([part[:] for part in old])
-    sums, mass = np.zeros(centres.shape), np.zeros(len(centres))
+    sums = np.zeros(centres.shape)
+    mass = np.zeros(len(centres))
     for means, whose in zip(arrived.columns["means"], arrived.columns["whose"], strict=True):
         numbers, weights = whose[:].T.copy()
         add_by_label(means[:], weights, (numbers - first).astype(np.int32), sums, mass)

@@ -11,8 +11,10 @@ from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 
-_MOST_PROTOTYPES, _MOST_VALUES = 64, 2**18
-_ROWS_EACH, _FEWEST_ROWS = 8, 3  # the median of fewer would be someone's own row
+_MOST_PROTOTYPES = 64
+_MOST_VALUES = 2**18
+_ROWS_EACH = 8
+_FEWEST_ROWS = 3  # the median of fewer would be someone's own row
 
 
 def prototypes(x: Array, coordinates: Array, seed: int) -> Array:
@@ -30,6 +32,8 @@ def prototypes(x: Array, coordinates: Array, seed: int) -> Array:
 
 def most_alike(rows: Array, candidates: Array) -> Array:
     """For each of the rows (n, d), the candidate (m, d) that is nearest in its finite columns."""
-    known, middle = np.isfinite(rows), candidates.mean(axis=0)
-    rows, candidates = np.where(known, rows - middle, 0), candidates - middle
+    known = np.isfinite(rows)
+    middle = candidates.mean(axis=0)
+    rows = np.where(known, rows - middle, 0)
+    candidates = candidates - middle
     return np.asarray((known @ candidates.T**2 - 2 * rows @ candidates.T).argmin(axis=1))

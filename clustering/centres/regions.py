@@ -19,10 +19,13 @@ from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.kernels.screening import find_nearest
 
-_SAMPLE_ROWS, _SAMPLE_VALUES = 128, 2**24  # for each region, and in all
+_SAMPLE_ROWS = 128  # for each region
+_SAMPLE_VALUES = 2**24  # in all
 # A region with more than this many times the planned rows is divided again, in so many rounds.
-_OVERSIZED, _DIVIDING_ROUNDS = 2, 4
-SENDER_VALUES, SENDER_ROWS = 2**24, 2**21  # the most that one task sorts
+_OVERSIZED = 2
+_DIVIDING_ROUNDS = 4
+SENDER_VALUES = 2**24  # the most that one task sorts
+SENDER_ROWS = 2**21  # likewise
 _FEWEST_SENDERS = 8  # so that a laptop's cores share mid-sized data
 _NAME = "regions"
 
@@ -52,7 +55,8 @@ def plan_regions(rows: Rows, count: int, seed: int) -> RegionPlan:
     x = sample_rows(rows, size, seed)[0]
     distinct = np.unique(x.view(f"V{x.shape[1] * x.itemsize}"), return_index=True)[1]
     x = x[block_rng(seed, Stream.REGION_PLAN).permutation(distinct)]
-    middles, planned = even_centres(x, count), max(len(x) / count, 1)
+    middles = even_centres(x, count)
+    planned = max(len(x) / count, 1)
     for _ in range(_DIVIDING_ROUNDS):
         regions = nearest(x, middles)[0]
         shares = np.bincount(regions, minlength=len(middles)) / planned
@@ -73,7 +77,8 @@ def sort_by_region(
     far from their region's middle are likelier to be kept, so that small far groups are.
     """
     most = min(SENDER_VALUES // rows.width, SENDER_ROWS, len(rows) // _FEWEST_SENDERS)
-    numbers, step = range(len(rows.sizes)), max(most // max(rows.sizes), 1)
+    numbers = range(len(rows.sizes))
+    step = max(most // max(rows.sizes), 1)
     senders = [numbers[first : first + step] for first in numbers[::step]]
     is_weighted = share < 1 or "w" in rows.sources
     tasks = rows.tasks(_send, senders, plan, share, is_weighted, workspace, seed)
@@ -92,7 +97,8 @@ def sort_by_region(
             for column, pieces in sources.items():
                 pieces.append(partial(part.read, column))
         blocks.append(range(first, len(sizes)))
-    weights, squares = np.sum(mass, axis=0)[filled], np.sum(errors, axis=0)[filled]
+    weights = np.sum(mass, axis=0)[filled]
+    squares = np.sum(errors, axis=0)[filled]
     by_region = Rows(dict(sources), sizes, rows.width)
     return Regions(
         by_region, blocks, plan.middles[filled], counts[filled], weights, squares, inboxes
@@ -108,11 +114,17 @@ def _send(
     seed: int,
 ) -> tuple[Outbox, Array, Array]:
     """Sort some blocks' rows by region. Also returns each region's weight and error in them."""
-    count, sender = len(plan.middles), -1
-    kept_x, kept_w, kept_regions = [], [], []
-    mass, errors = np.zeros(count), np.zeros(count)
+    count = len(plan.middles)
+    sender = -1
+    kept_x = []
+    kept_w = []
+    kept_regions = []
+    mass = np.zeros(count)
+    errors = np.zeros(count)
     for block in blocks:
-        sender, x, w = block.number, block.x, block.w
+        sender = block.number
+        x = block.x
+        w = block.w
         regions, squared = find_nearest(x, plan.middles, exact=False)
         mass += np.bincount(regions, w, count)
         errors += np.bincount(regions, w * squared, count)
@@ -121,7 +133,9 @@ def _send(
             is_drawn = block_rng(seed, Stream.REGION_THINNING, sender).random(len(w)) < chance
             w = np.divide(w, chance, out=np.zeros(len(w)), where=is_drawn)
         if not w.all():
-            x, regions, w = x[w > 0], regions[w > 0], w[w > 0]
+            x = x[w > 0]
+            regions = regions[w > 0]
+            w = w[w > 0]
         kept_x.append(x)
         kept_regions.append(regions)
         kept_w.append(w if is_weighted else w[:0])
@@ -143,5 +157,6 @@ def _in_batches(inbox: Inbox, most_rows: int) -> Iterator[tuple[int, Inbox]]:
     total = sum(window.shape[0] for window in inbox.columns["x"])
     count = -(-total // most_rows)
     for i in range(count):
-        first, stop = i * total // count, (i + 1) * total // count
+        first = i * total // count
+        stop = (i + 1) * total // count
         yield stop - first, inbox.rows(first, stop)

@@ -13,7 +13,9 @@ from swarmcluster.clustering.kernels.jit import Array
 AXES = 64  # the differences between clusters' means lie mostly along the leading axes
 # A row is far out past twice the radius that holds nine tenths of the weight; in a Gaussian that is
 # 3.3σ or more. Far rows drag the mean, so they are looked for again without those already found.
-_BULK, _FAR_OUT, _TRIMS = 0.9, 2.0, 3
+_BULK = 0.9
+_FAR_OUT = 2.0
+_TRIMS = 3
 
 
 class SamplePca(NamedTuple):

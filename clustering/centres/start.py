@@ -17,9 +17,11 @@ from swarmcluster.clustering.core.rows import Rows, block_rng
 from swarmcluster.clustering.core.workspace import Workspace, checkpointed
 from swarmcluster.clustering.kernels.jit import Array
 
-SHARDS, PATIENCE = 2, 15
+SHARDS = 2
+PATIENCE = 15
 # The search for each k of a range only mends missed clusters. The one picked gets the full search.
-_SCREENING_PATIENCE, _SCREENING_PROGRESS = 5, 0.25
+_SCREENING_PATIENCE = 5
+_SCREENING_PROGRESS = 0.25
 # A warm start is kept unless the colony gains this share of one cluster's error, since users prefer
 # their old segments. Finding a new cluster gains about 1.
 WORTH_A_CHANGE = 0.05

@@ -164,7 +164,8 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.cost(len(rows), rows.width)
         for name in [*get_type_hints(self.model_type), *self.__dict__.pop("_row_attributes", ())]:
             self.__dict__.pop(name, None)
-        self.offset_, self.notices_ = offset, []
+        self.offset_ = offset
+        self.notices_ = []
         self.seed_ = int(check_random_state(self.random_state).randint(2**31))
 
     def fit_rows(self, rows: Rows, workspace: Workspace, offset: Array) -> None:
@@ -188,7 +189,8 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster a NumPy, pandas, Dask or Zarr array. A weight of 3 counts as three copies."""
         self.check_params()
-        given, workspace = self._prepare(X, sample_weight, fitting=True), MemoryWorkspace()
+        given = self._prepare(X, sample_weight, fitting=True)
+        workspace = MemoryWorkspace()
         self.fit_rows(given.rows, workspace, given.offset)
         outputs = self.label_fitted_rows(given.rows, workspace)
         self._row_attributes = [f"{name}_" for name in outputs]
@@ -294,7 +296,8 @@ def check_number(
     kind = numbers.Integral if whole else numbers.Real
     if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:
         limits = f"at least {low}" if high == np.inf else f"from {low} to {high}"
-        raise DataError(f"{name} must be a {'whole ' * whole}number {limits}, not {value!r}.")
+        noun = "whole number" if whole else "number"
+        raise DataError(f"{name} must be a {noun} {limits}, not {value!r}.")
 
 
 def check_enough_rows(n_clusters: int, n_rows: int, kind: str = "rows") -> None:

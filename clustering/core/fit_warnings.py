@@ -11,7 +11,8 @@ from swarmcluster.clustering.core.passes import sample_rows
 from swarmcluster.clustering.core.rows import Rows
 
 # A column with a twentieth of another's spread adds a 400th as much to a squared distance.
-_NEGLIGIBLE, _SAMPLE_ROWS = 20, 1024
+_NEGLIGIBLE = 20
+_SAMPLE_ROWS = 1024
 _CALLER = 3  # the frame that called `fit` or `cluster`
 
 

@@ -22,7 +22,8 @@ class Gathered:
         return cls([rows])
 
     def __add__(self, other: "Gathered") -> "Gathered":
-        last, first = self.parts[-1], other.parts[0]
+        last = self.parts[-1]
+        first = other.parts[0]
         is_small = last.nbytes + first.nbytes <= _SMALL_BYTES
         middle = [np.concatenate([last, first])] if is_small else [last, first]
         return Gathered(self.parts[:-1] + middle + other.parts[1:])

@@ -16,11 +16,13 @@ from swarmcluster.clustering.core.workspace import MemoryWorkspace, Piece
 from swarmcluster.clustering.kernels.distances import unit_rows
 from swarmcluster.clustering.kernels.jit import Array
 
-NOISE, SET_ASIDE = -1, -2
+NOISE = -1
+SET_ASIDE = -2
 METRICS = ("euclidean", "cosine", "haversine")
 
 # Squared distances are float32, which spans 1e-38 to 3e38.
-_LARGEST, _SMALLEST = 1e16, 1e-15
+_LARGEST = 1e16
+_SMALLEST = 1e-15
 # A column further than this many spreads from zero would lose 8 of float32's 24 bits to its offset.
 _FAR = 256
 _OFFSET_SAMPLE = 1024
@@ -180,9 +182,12 @@ def _on_sphere(unit: float, block: Block) -> Block:
 
 
 def _in_kernel_form(metric: str, offset: Array, drops_zero_rows: bool, block: Block) -> Block:
-    x, w = block.x, block.w
+    x = block.x
+    w = block.w
     if drops_zero_rows:
         kept = has_direction(x)
-        x, w = x[kept], w[kept]
-    x, w = to_kernel_form(x, metric, offset), np.require(w, np.float64, ["C", "W"])
+        x = x[kept]
+        w = w[kept]
+    x = to_kernel_form(x, metric, offset)
+    w = np.require(w, np.float64, ["C", "W"])
     return block._replace(x=x, w=w)

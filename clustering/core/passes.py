@@ -134,10 +134,12 @@ def _batches(blocks: Iterator[Block], most_rows: int) -> Iterator[tuple[Block, l
 
 def _joined(run: list[Block]) -> tuple[Block, list[int]]:
     """One block for all, which are taken out of the list so that their memory is freed."""
-    whole, sizes = run[0], [len(block.w) for block in run]
+    whole = run[0]
+    sizes = [len(block.w) for block in run]
     if len(run) > 1:
         columns = {key: stack([block.columns[key] for block in run]) for key in whole.columns}
-        x, w = stack([block.x for block in run]), stack([block.w for block in run])
+        x = stack([block.x for block in run])
+        w = stack([block.w for block in run])
         whole = whole._replace(x=x, w=w, columns=columns)
     run.clear()
     return whole, sizes
@@ -163,7 +165,8 @@ def take_rows(rows: Rows, positions: Array) -> tuple[Any, Array]:
 
 
 def _take(blocks: Iterator[Block], positions: Array) -> tuple[Any, Array]:
-    x, w = [], []
+    x = []
+    w = []
     for block in blocks:
         first, last = np.searchsorted(positions, [block.start, block.start + len(block.w)])
         chosen = positions[first:last] - block.start

@@ -20,7 +20,8 @@ class Selection:
     """
 
     def __init__(self, given_sizes: Sequence[int], set_aside: Sequence[Piece | None]) -> None:
-        self.given_sizes, self._set_aside = given_sizes, set_aside
+        self.given_sizes = given_sizes
+        self._set_aside = set_aside
         lost = [0 if positions is None else positions.shape[0] for positions in set_aside]
         self.blocks = [block for block, n in enumerate(lost) if n < given_sizes[block]]
         self.sizes = [given_sizes[block] - lost[block] for block in self.blocks]
@@ -51,7 +52,8 @@ class Selection:
         numbers = np.searchsorted(starts, positions, side="right") - 1
         found: Array = np.asarray(positions, np.int64) - np.take(starts, numbers)
         for number in np.unique(numbers):
-            block, here = self.blocks[number], numbers == number
+            block = self.blocks[number]
+            here = numbers == number
             if (dropped := self._set_aside[block]) is not None:
                 found[here] = np.delete(np.arange(self.given_sizes[block]), dropped[:])[found[here]]
             found[here] += given_starts[block]

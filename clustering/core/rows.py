@@ -21,9 +21,13 @@ Columns: TypeAlias = dict[str, list[Piece]]
 
 # At most 8 MB of float32 a block, which is cheap to hold and worth a request to an object store.
 # The cap on rows gives mid-sized narrow tables enough blocks to share among workers.
-_BLOCK_VALUES, _MOST_ROWS, _FEWEST_ROWS = 2**21, 2**15, 2**6
+_BLOCK_VALUES = 2**21
+_MOST_ROWS = 2**15
+_FEWEST_ROWS = 2**6
 # Sharing a model among tasks costs two more round trips, so a small one goes with each task.
-_LARGE_ARGUMENTS, _MOST_COPIED, _FEW_TASKS = 2**19, 2**24, 8
+_LARGE_ARGUMENTS = 2**19
+_MOST_COPIED = 2**24
+_FEW_TASKS = 8
 
 
 def rows_per_block(width: int) -> int:
@@ -116,12 +120,14 @@ class Rows:
 
         The blocks come as an iterator that reads one at a time.
         """
-        starts, made = self.starts, []
+        starts = self.starts
+        made = []
         most = min(_LARGE_ARGUMENTS, _MOST_COPIED // max(len(groups), 1))
         is_large = len(groups) > _FEW_TASKS and sizeof(arguments) > most
         common = [shared(arguments)] if is_large else []
         for group in groups:
-            plan, needs = [], [*common]
+            plan = []
+            needs = [*common]
             for number in group:
                 sources = {name: pieces[number] for name, pieces in self.sources.items()}
                 needs += [s for s in sources.values() if isinstance(s, Delayed)]

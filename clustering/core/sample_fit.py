@@ -10,7 +10,8 @@ from swarmcluster.clustering.core.tasks import in_this_thread
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
 from swarmcluster.clustering.kernels.jit import Array
 
-_FEWEST_ROWS, _MOST_VALUES = 256, 2**23
+_FEWEST_ROWS = 256
+_MOST_VALUES = 2**23
 
 
 def sample_size(width: int, usual: int, most: int, values: int) -> int:
@@ -24,7 +25,8 @@ class SampleFit:
     def __init__(self, like: Clusterer, x: Array, w: Array, **changed: Any) -> None:
         parameters = {name: one for name, one in like.get_params().items() if name != "init"}
         self.estimator = type(like)(**parameters | changed)
-        x, w = np.require(x, np.float32, ["C", "W"]), np.require(w, np.float64, ["C", "W"])
+        x = np.require(x, np.float32, ["C", "W"])
+        w = np.require(w, np.float64, ["C", "W"])
         self._given = as_rows(x, w), MemoryWorkspace()
         in_this_thread(self.estimator.fit_rows, *self._given, np.zeros(x.shape[1]))
 

@@ -47,7 +47,8 @@ class Inbox(NamedTuple):
         for column, parts in self.columns.items():
             first = 0
             for part in parts:
-                low, high = max(start - first, 0), min(stop - first, part.shape[0])
+                low = max(start - first, 0)
+                high = min(stop - first, part.shape[0])
                 if low < high:
                     columns[column].append(Window(part.array, part.start + low, part.start + high))
                 first += part.shape[0]

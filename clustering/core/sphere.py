@@ -6,7 +6,8 @@ from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.kernels.jit import Array
 
 # With this radius, a short distance is in the unit of the angles.
-RADIANS, DEGREES = 1.0, 180 / np.pi
+RADIANS = 1.0
+DEGREES = 180 / np.pi
 _FULL_TURN = 360  # longitudes run from −180 or from 0
 
 

@@ -37,7 +37,9 @@ class _OneBlasThread:
     """
 
     def __init__(self) -> None:
-        self._lock, self._inside, self._limit = threading.Lock(), 0, ExitStack()
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._limit = ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
@@ -237,7 +239,8 @@ class Workers:
         if self.client.status != "running":
             raise ConnectionError("The connection to the Dask scheduler is lost.")
         status = WorkerStatus(*self.client.run_on_scheduler(_unblock_tasks_and_list_workers))
-        self._running, self._next_poll = status.running, time.monotonic() + _POLL_SECONDS
+        self._running = status.running
+        self._next_poll = time.monotonic() + _POLL_SECONDS
         return status
 
     def _poll_if_due(self) -> None:

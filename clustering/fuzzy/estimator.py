@@ -26,9 +26,11 @@ from swarmcluster.clustering.fuzzy.refine import Rules, decide, learn_rules
 from swarmcluster.clustering.kernels.jit import Array
 
 # Steps on few rows are cheap, and go on to float32's precision. On many, each reads storage.
-_FINE_TOL, _COARSE_TOL = 1e-6, 3e-3
+_FINE_TOL = 1e-6
+_COARSE_TOL = 3e-3
 _LARGE_K_TOL = 0.02  # among very many centres some move on after the objective has settled
-_MOST_M, _BINS = 20, 20
+_MOST_M = 20
+_BINS = 20
 
 
 class FuzzyModel(CentreModel):
@@ -98,7 +100,8 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         k_search = self._plan_k_search(rows, workspace)
-        sample, start = k_search.sample, self._given_centres(rows.width)
+        sample = k_search.sample
+        start = self._given_centres(rows.width)
         if start is None:
             start = self._crisp_centres(rows, k_search, workspace)
         self.m_ = cmeans.safe_fuzzifier(sample) if self.m == "auto" else float(self.m)
@@ -133,14 +136,16 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
 
         few = len(rows) <= SLACK * self._sample_size(k_search.ks[-1], rows.width)
         large = is_large(len(start), rows.width)
-        centres, steps = start, 0
+        centres = start
+        steps = 0
         if self.init is None:
             if large:  # a step on the coreset is then worth several tasks
                 sums = partial(cmeans.sums_over_rows, as_rows(*sample), m=m)
                 found = cmeans.iterate(sums, start, self.max_iter, self.tol or _LARGE_K_TOL)
             else:
                 found = cmeans.fit_in_memory(sample, start, m, self.max_iter, self.tol or _FINE_TOL)
-            centres, steps = found.centres, len(found.curve) - 1
+            centres = found.centres
+            steps = len(found.curve) - 1
             if too_soft(centres):
                 return None
         usual = _LARGE_K_TOL if large else _FINE_TOL if few else _COARSE_TOL
@@ -155,7 +160,8 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         weighted = "w" in rows.sources
         mass = reduce_blocks("summing weights", rows, _mass) if weighted else len(rows)
         gap = cmeans.least_squared_gap(self.centres_)
-        self.objective_, self.partition_coefficient_ = self.curve_[-1], squared_memberships / mass
+        self.objective_ = self.curve_[-1]
+        self.partition_coefficient_ = squared_memberships / mass
         self.xie_beni_ = self.objective_ / (mass * gap) if 0 < gap < np.inf else None
         outputs = _label(Block(0, 0, *sample, {}), *self._labelling())
         bins = np.minimum(outputs["membership"][:, 0] * _BINS, _BINS - 1).astype(int)
@@ -218,9 +224,11 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
             {"rows": np.asarray(self.top_membership_shares_).tolist()},
             [float(self.threshold)],
         )
-        caption = "The objective after each step on all rows."
-        steps = [convergence_chart(caption, "objective", self.curve_)] * (len(self.curve_) > 2)
-        return [ambiguity, *steps, *super().charts()]
+        charts = [ambiguity]
+        if len(self.curve_) > 2:
+            caption = "The objective after each step on all rows."
+            charts.append(convergence_chart(caption, "objective", self.curve_))
+        return charts + super().charts()
 
 
 def _mass(block: Block) -> float:

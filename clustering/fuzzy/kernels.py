@@ -48,7 +48,8 @@ def _add_products(tile: Array, panels: Array, sums: Array) -> None:
         for j in range(d):
             a = b = c = e = splat(0.0)
             for at in range(0, TILE, LANES):
-                feature, column = load(panels, at * d + j * LANES), first * TILE + at
+                feature = load(panels, at * d + j * LANES)
+                column = first * TILE + at
                 a = fma(load(tile, column), feature, a)
                 b = fma(load(tile, column + TILE), feature, b)
                 c = fma(load(tile, column + 2 * TILE), feature, c)
@@ -62,15 +63,23 @@ def _add_products(tile: Array, panels: Array, sums: Array) -> None:
 @kernel
 def fuzzy_sums(x: Array, w: Array, centres: Array, m: float) -> tuple[Array, Array, float, float]:
     """Σ w uᵐ x (k, d), Σ w uᵐ (k,), the objective Σ w uᵐ ‖x − c‖², and Σ w u². All float64."""
-    (n, d), k = x.shape, len(centres)
-    sums, mass, objective, squared_memberships = np.zeros((k, d)), np.zeros(k), 0.0, 0.0
-    panels, weights, tile = aligned(d * TILE), aligned(TILE), aligned((k + 3) * TILE)
-    exponent, one = splat(1 / (m - 1)), splat(1.0)
+    n, d = x.shape
+    k = len(centres)
+    sums = np.zeros((k, d))
+    mass = np.zeros(k)
+    objective = 0.0
+    squared_memberships = 0.0
+    panels = aligned(d * TILE)
+    weights = aligned(TILE)
+    tile = aligned((k + 3) * TILE)
+    exponent = splat(1 / (m - 1))
+    one = splat(1.0)
     unit = 1e-300  # weights are taken in units of the heaviest, which float32 can hold
     for i in range(n):
         unit = max(unit, w[i])
     for start in range(0, n, TILE):
-        rows, count = x[start : start + TILE], min(TILE, n - start)
+        rows = x[start : start + TILE]
+        count = min(TILE, n - start)
         for i in range(count):
             weights[i] = w[np.uintp(start + i)] / unit
         if count < TILE:  # copies of the last row, without weight, fill the tile
@@ -88,9 +97,11 @@ def fuzzy_sums(x: Array, w: Array, centres: Array, m: float) -> tuple[Array, Arr
             for c in range(k):
                 ratio = least / load(tile, c * TILE + at)
                 r = ratio if m == 2 else power(ratio, exponent)
-                total, squares = total + r, fma(r, r, squares)
+                total = total + r
+                squares = fma(r, r, squares)
                 store(tile, c * TILE + at, r * ratio)  # which is rᵐ
-            top, weight = one / total, load(weights, at)
+            top = one / total
+            weight = load(weights, at)
             scale = weight * (top * top if m == 2 else power(top, splat(m)))
             for c in range(k):
                 share = load(tile, c * TILE + at) * scale
@@ -109,20 +120,26 @@ def fuzzy_sums(x: Array, w: Array, centres: Array, m: float) -> tuple[Array, Arr
 @kernel
 def top_memberships(x: Array, centres: Array, m: float, count: int) -> tuple[Array, Array, Array]:
     """Each row's nearest clusters and its u in them, (n, count); its least ‖x − c‖², (n,)."""
-    (n, d), k = x.shape, len(centres)
-    clusters, shares = np.empty((n, count), np.int32), np.empty((n, count), np.float32)
+    n, d = x.shape
+    k = len(centres)
+    clusters = np.empty((n, count), np.int32)
+    shares = np.empty((n, count), np.float32)
     squared = np.empty(n, np.float32)
-    panel, tile, found = aligned(d * LANES), aligned((k + 3) * TILE), aligned(3 * LANES)
+    panel = aligned(d * LANES)
+    tile = aligned((k + 3) * TILE)
+    found = aligned(3 * LANES)
     exponent = splat(1 / (m - 1))
     for start in range(0, n, LANES):
         stop = min(start + LANES, n)
         fill_panel(x, start, stop, panel, 0)
-        least, total = _distances(panel, 0, centres, tile, 0), splat(0.0)
+        least = _distances(panel, 0, centres, tile, 0)
+        total = splat(0.0)
         store(found, 2 * LANES, least - splat(_TINY))
         for c in range(k):
             total = total + power(least / load(tile, c * TILE), exponent)
         for rank in range(count):
-            next_least, where = splat(np.inf), splat(0.0)
+            next_least = splat(np.inf)
+            where = splat(0.0)
             for c in range(k):
                 to_c = load(tile, c * TILE)
                 where = if_less(to_c, next_least, splat(c), where)
@@ -130,7 +147,8 @@ def top_memberships(x: Array, centres: Array, m: float, count: int) -> tuple[Arr
             store(found, 0, where)
             store(found, LANES, power(least / next_least, exponent) / total)
             for i in range(stop - start):
-                clusters[start + i, rank], shares[start + i, rank] = found[i], found[LANES + i]
+                clusters[start + i, rank] = found[i]
+                shares[start + i, rank] = found[LANES + i]
                 tile[int(found[i]) * TILE + i] = np.inf
         for i in range(stop - start):
             squared[start + i] = found[2 * LANES + i]

@@ -14,7 +14,8 @@ from swarmcluster.clustering.fuzzy.kernels import top_memberships
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.pca import leading_axis
 
-_PAPER_STEPS, _PAPER_TOL = 300, 1e-6
+_PAPER_STEPS = 300
+_PAPER_TOL = 1e-6
 
 
 class Rules(TypedDict):
@@ -30,7 +31,8 @@ Plane = tuple[Array, float]
 
 def learn_rules(sample: Coreset, centres: Array, m: float, kind: str | None, limit: float) -> Rules:
     """A plane for each pair of clusters that has rows with a top membership below `limit`."""
-    k, planes = len(centres), {}
+    k = len(centres)
+    planes = {}
     if kind is not None and k > 1:
         clusters, shares, _ = top_memberships(sample.x, centres, m, 2)
         ambiguous = np.flatnonzero(shares[:, 0] < limit)
@@ -58,7 +60,9 @@ def decide(rules: Rules, x: Array, clusters: Array, ambiguous: Array, k: int) ->
         pairs = _pairs(clusters[rows], k)
         rule = np.searchsorted(rules["pairs"], pairs).clip(max=len(rules["pairs"]) - 1)
         known = rules["pairs"][rule] == pairs
-        rows, pairs, rule = rows[known], pairs[known], rule[known]
+        rows = rows[known]
+        pairs = pairs[known]
+        rule = rule[known]
         beyond = np.einsum("ij,ij->i", x[rows], rules["normals"][rule]) > rules["thresholds"][rule]
         labels[rows] = np.where(beyond, pairs % k, pairs // k)
     return labels
@@ -73,7 +77,8 @@ class _Whitened:
     """Picks the nearer mean of unambiguous rows, whitened by the pair's pooled covariance."""
 
     def __init__(self, sample: Coreset, confident_in: Array) -> None:
-        self._sample, self._confident_in = sample, confident_in
+        self._sample = sample
+        self._confident_in = confident_in
         self._counts = np.bincount(confident_in + 1)[1:]
         self._moments = cache(self._moments_of)
 
@@ -81,8 +86,10 @@ class _Whitened:
         d = self._sample.x.shape[1]
         if b >= len(self._counts) or self._counts[[a, b]].min() < 2 * d:
             return None
-        (mean_a, scatter_a), (mean_b, scatter_b) = self._moments(a), self._moments(b)
-        pooled, shrinkage = scatter_a + scatter_b, d / self._counts[[a, b]].sum()
+        mean_a, scatter_a = self._moments(a)
+        mean_b, scatter_b = self._moments(b)
+        pooled = scatter_a + scatter_b
+        shrinkage = d / self._counts[[a, b]].sum()
         if not (level := np.trace(pooled) / d):
             return None
         # This moves every eigenvalue toward their mean, without computing any.
@@ -101,20 +108,25 @@ class _AsPublished:
     """A second fuzzy c-means on the pair's ambiguous rows, along the data's first component."""
 
     def __init__(self, sample: Coreset, m: float, clusters: Array, shares: Array) -> None:
-        self._w, self._m, self._clusters, self._shares = sample.w, m, clusters, shares
+        self._w = sample.w
+        self._m = m
+        self._clusters = clusters
+        self._shares = shares
         self._mean = np.average(sample.x, axis=0, weights=sample.w)
         self._axis = leading_axis(sample.x - self._mean, sample.w)[1]
         self._scores = ((sample.x - self._mean) @ self._axis).astype(np.float32)
 
     def plane(self, a: int, b: int, ambiguous: Array) -> Plane | None:
-        scores, w = self._scores[ambiguous, None], self._w[ambiguous]
+        scores = self._scores[ambiguous, None]
+        w = self._w[ambiguous]
         ends = np.array([scores.min(axis=0), scores.max(axis=0)])
         if ends[0] == ends[1]:
             return None
         centres = fit_in_memory(Coreset(scores, w), ends, self._m, _PAPER_STEPS, _PAPER_TOL).centres
         # The upper new cluster is b if its memberships agree with b's more than with a's.
         new, new_shares, _ = top_memberships(scores, centres, self._m, 2)
-        old, old_shares = self._clusters[ambiguous], self._shares[ambiguous]
+        old = self._clusters[ambiguous]
+        old_shares = self._shares[ambiguous]
         to_upper = np.where(new == 1, new_shares, -new_shares).sum(axis=1)
         to_b = np.where(old == b, old_shares, -old_shares).sum(axis=1)
         sign = 1.0 if w @ (to_upper * to_b) >= 0 else -1.0

@@ -44,12 +44,15 @@ from swarmcluster.clustering.kernels.simd import (
 
 # Values of ε for bytes, which err by about 0.004 of the two squared norms at any width. The first
 # misses a few neighbours in a thousand; the second hardly ever one, but measures more pairs.
-QUICK, CAREFUL = 0.006, 0.02
+QUICK = 0.006
+CAREFUL = 0.02
 
 # The length of a rounded row: the most at which `dot_shorts` and `dot_bytes` cannot overflow.
-_SHORTS_LENGTH, _BYTES_LENGTH = 32000, 110
+_SHORTS_LENGTH = 32000
+_BYTES_LENGTH = 110
 # Narrower rows gain little from bytes. In wider ones, too many values would round to zero.
-_NARROWEST_BYTES, _WIDEST_BYTES = 64, 4096
+_NARROWEST_BYTES = 64
+_WIDEST_BYTES = 4096
 AHEAD = 4  # rows are scattered in memory, and are fetched this many before their turn
 
 
@@ -80,14 +83,16 @@ def rounding_for(width: int, epsilon: float | None) -> Rounding:
 def empty_codes(capacity: int, width: int, rounding: Rounding) -> Codes:
     """Room for so many rows, which must be a multiple of four."""
     words = np.zeros((capacity + LANES, -(-width // (4 if rounding.in_bytes else 2))), np.float32)
-    steps, norms = np.zeros(capacity, np.float32), np.zeros(capacity, np.float32)
+    steps = np.zeros(capacity, np.float32)
+    norms = np.zeros(capacity, np.float32)
     return Codes(words, steps, norms, np.zeros(capacity, np.int32))
 
 
 @inlined
 def squared_gap(x: Array, at: int, y: Array, to: int, d: int) -> float:
     """Σ (x[at + j] − y[to + j])² for j < d, by flat offsets."""
-    total, last = splat(0.0), (d - 1) // LANES * LANES
+    total = splat(0.0)
+    last = (d - 1) // LANES * LANES
     for j in range(0, last, LANES):
         gap = load(x, at + j) - load(y, to + j)
         total = fma(gap, gap, total)
@@ -99,12 +104,14 @@ def squared_gap(x: Array, at: int, y: Array, to: int, d: int) -> float:
 @kernel
 def encode(x: Array, rows: Array, origin: Array, rounding: Rounding, codes: Codes) -> None:
     """Round x[rows] − origin into `codes`."""
-    (words, steps, norms, sums), d = codes, x.shape[1]
+    words, steps, norms, sums = codes
+    d = x.shape[1]
     in_bytes, epsilon = rounding
     shrink = np.float32(1 - epsilon)
     length = np.float32(_BYTES_LENGTH if in_bytes else _SHORTS_LENGTH)
     for i in range(len(rows)):
-        at, to = rows[i] * d, i * words.shape[1]
+        at = rows[i] * d
+        to = i * words.shape[1]
         coming = rows[min(i + AHEAD, len(rows) - 1)] * d
         squared = squared_gap(x, at, origin, 0, d)
         scale = splat(length / np.sqrt(squared) if squared > 0 else np.float32(0))
@@ -115,16 +122,20 @@ def encode(x: Array, rows: Array, origin: Array, rounding: Rounding, codes: Code
             gap = load_first(x, at + j, d - j) - load_first(origin, j, d - j)
             if in_bytes:
                 rounded = store_bytes(words, to + j // 4, gap * scale)
-                along, total = fma(rounded, gap, along), total + rounded
+                along = fma(rounded, gap, along)
+                total = total + rounded
             else:
                 store_shorts(words, to + j // 2, gap * scale)
-        steps[i], norms[i] = np.sqrt(squared) / length, shrink * squared
+        steps[i] = np.sqrt(squared) / length
+        norms[i] = shrink * squared
         if in_bytes and squared > 0:
             # With this step, the error is at right angles to the row and so hardly shows in its
             # products with rows nearby.
-            steps[i], sums[i] = squared / sum_lanes(along), sum_lanes(total)
+            steps[i] = squared / sum_lanes(along)
+            sums[i] = sum_lanes(total)
     for i in range(len(rows), len(steps)):
-        steps[i], norms[i] = 0, np.inf
+        steps[i] = 0
+        norms[i] = np.inf
 
 
 @inlined
@@ -145,18 +156,24 @@ def bound_panel(
     Those of each of the others are one vector in `bounds`, from offset `to` on and `stride` apart.
     The others are taken four at a time.
     """
-    (words, steps, norms, sums), count = others, others.words.shape[1]
-    factors, squares = load(own.steps, at) * splat(-2.0), load(own.norms, at)
+    words, steps, norms, sums = others
+    count = others.words.shape[1]
+    factors = load(own.steps, at) * splat(-2.0)
+    squares = load(own.norms, at)
     for i in range(first, stop, 4):
         starts = i * count, (i + 1) * count, (i + 2) * count, (i + 3) * count
         if in_bytes:  # the panel's values are 128 too high
             a, b, c, e = dot_bytes(panel, 0, words, starts, count)
-            a, b = total_of_bytes(a, 128 * sums[i]), total_of_bytes(b, 128 * sums[i + 1])
-            c, e = total_of_bytes(c, 128 * sums[i + 2]), total_of_bytes(e, 128 * sums[i + 3])
+            a = total_of_bytes(a, 128 * sums[i])
+            b = total_of_bytes(b, 128 * sums[i + 1])
+            c = total_of_bytes(c, 128 * sums[i + 2])
+            e = total_of_bytes(e, 128 * sums[i + 3])
         else:
             a, b, c, e = dot_shorts(panel, 0, words, starts, count)
-            a, b = total_of_shorts(a), total_of_shorts(b)
-            c, e = total_of_shorts(c), total_of_shorts(e)
+            a = total_of_shorts(a)
+            b = total_of_shorts(b)
+            c = total_of_shorts(c)
+            e = total_of_shorts(e)
         dots = a, b, c, e
         for j in range(4):
             both = squares + splat_at(norms, i + j)

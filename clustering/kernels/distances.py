@@ -79,7 +79,9 @@ def distances_from(panels: Array, at: int, y: Array, first: int) -> tuple[Vector
 @inlined
 def nearest_in_panel(panel: Array, centres: Array, found: Array) -> None:
     """found[:LANES] = each lane's nearest centre (first of equals); then its squared distance."""
-    (k, d), least, where = centres.shape, splat(np.inf), splat(0.0)
+    k, d = centres.shape
+    least = splat(np.inf)
+    where = splat(0.0)
     for first in range(0, k, _CENTRES_AT_ONCE):
         some = _gaps_to_centres(panel, 0, centres, _centre_starts(first, k - 1, d), d)
         for i in range(_CENTRES_AT_ONCE):
@@ -93,14 +95,17 @@ def nearest_in_panel(panel: Array, centres: Array, found: Array) -> None:
 def nearest(x: Array, centres: Array) -> tuple[Array, Array]:
     """argmin_c and min_c of ‖x_i − c‖², int32 and float32 (n,), for x (n, d) and centres (k, d)."""
     n, d = x.shape
-    labels, squared = np.empty(n, np.int32), np.empty(n, np.float32)
-    panel, found = aligned(d * LANES), aligned(2 * LANES)
+    labels = np.empty(n, np.int32)
+    squared = np.empty(n, np.float32)
+    panel = aligned(d * LANES)
+    found = aligned(2 * LANES)
     for start in range(0, n, LANES):
         stop = min(start + LANES, n)
         fill_panel(x, start, stop, panel, 0)
         nearest_in_panel(panel, centres, found)
         for i in range(stop - start):
-            labels[start + i], squared[start + i] = found[i], found[LANES + i]
+            labels[start + i] = found[i]
+            squared[start + i] = found[LANES + i]
     return labels, squared
 
 
@@ -108,13 +113,17 @@ def nearest(x: Array, centres: Array) -> tuple[Array, Array]:
 def two_nearest(x: Array, centres: Array) -> tuple[Array, Array, Array]:
     """`nearest`, and the squared distance to the second nearest centre (infinite if k is 1)."""
     n, d = x.shape
-    labels, squared = np.empty(n, np.int32), np.empty(n, np.float32)
+    labels = np.empty(n, np.int32)
+    squared = np.empty(n, np.float32)
     second = np.empty(n, np.float32)
-    panel, found = aligned(d * LANES), aligned(3 * LANES)
+    panel = aligned(d * LANES)
+    found = aligned(3 * LANES)
     for start in range(0, n, LANES):
         stop = min(start + LANES, n)
         fill_panel(x, start, stop, panel, 0)
-        least, runner_up, where = splat(np.inf), splat(np.inf), splat(0.0)
+        least = splat(np.inf)
+        runner_up = splat(np.inf)
+        where = splat(0.0)
         for first in range(0, len(centres), 4):
             four = distances_from(panel, 0, centres, first)
             for i in range(4):
@@ -127,7 +136,8 @@ def two_nearest(x: Array, centres: Array) -> tuple[Array, Array, Array]:
         store(found, LANES, least)
         store(found, 2 * LANES, runner_up)
         for i in range(stop - start):
-            labels[start + i], squared[start + i] = found[i], found[LANES + i]
+            labels[start + i] = found[i]
+            squared[start + i] = found[LANES + i]
             second[start + i] = found[2 * LANES + i]
     return labels, squared, second
 
@@ -135,9 +145,11 @@ def two_nearest(x: Array, centres: Array) -> tuple[Array, Array, Array]:
 @kernel
 def squared_distances(x: Array, y: Array) -> Array:
     """‖x_i − y_j‖² as float32 (n, m), for x (n, d) and y (m, d). For small n × m only."""
-    (n, d), m = x.shape, len(y)
+    n, d = x.shape
+    m = len(y)
     out = np.empty((n, m), np.float32)
-    panel, tile = aligned(d * LANES), aligned(LANES)
+    panel = aligned(d * LANES)
+    tile = aligned(LANES)
     for start in range(0, m, LANES):
         stop = min(start + LANES, m)
         fill_panel(y, start, stop, panel, 0)

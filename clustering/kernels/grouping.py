@@ -13,11 +13,13 @@ def group(keys: Array, n_groups: int) -> tuple[Array, Array, Array]:
         starts[key + 2] += 1
     for g in range(n_groups):
         starts[g + 2] += starts[g + 1]
-    order, places = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    order = np.empty(len(keys), np.int32)
+    places = np.empty(len(keys), np.int32)
     for i in range(len(keys)):
         place = starts[keys[i] + 1]
         starts[keys[i] + 1] += 1
-        order[place], places[i] = i, place
+        order[place] = i
+        places[i] = place
     return order, places, starts[:-1]
 
 
@@ -25,7 +27,8 @@ def group(keys: Array, n_groups: int) -> tuple[Array, Array, Array]:
 def add_by_label(x: Array, w: Array, labels: Array, sums: Array, mass: Array) -> None:
     """Add w_i x_i to float64 sums (k, d), and w_i to mass (k,). Negative labels are skipped."""
     for i in range(len(x)):
-        label, weight = labels[i], w[i]
+        label = labels[i]
+        weight = w[i]
         if label >= 0:
             mass[label] += weight
             for j in range(x.shape[1]):
@@ -34,6 +37,7 @@ def add_by_label(x: Array, w: Array, labels: Array, sums: Array, mass: Array) ->
 
 def sums_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Array]:
     """Σ w_i x_i as float64 (k, d) and Σ w_i as (k,), by label. Negative labels are skipped."""
-    sums, mass = np.zeros((k, x.shape[1])), np.zeros(k)
+    sums = np.zeros((k, x.shape[1]))
+    mass = np.zeros(k)
     add_by_label(x, w, labels, sums, mass)
     return sums, mass

@@ -71,7 +71,8 @@ def store_bytes(builder: Any, array: Any, at: Any, vector: Any) -> Any:
 def dot_shorts(builder: Any, a: Any, b: Any, sums: Any) -> Any:
     """`tile_sums` that add a·b of each lane's shorts to its int32 sum."""
     total = builder.bitcast(sums, _integers(32))
-    a, b = builder.bitcast(a, _integers(16, 2)), builder.bitcast(b, _integers(16, 2))
+    a = builder.bitcast(a, _integers(16, 2))
+    b = builder.bitcast(b, _integers(16, 2))
     if IS_ARM:  # NEON multiplies and adds in one step, but does not add neighbours
         for half in zip(_even_and_odd(builder, a), _even_and_odd(builder, b), strict=True):
             total = builder.add(total, builder.mul(*(builder.sext(v, total.type) for v in half)))
@@ -100,7 +101,8 @@ def dot_bytes(builder: Any, a: Any, b: Any, sums: Any) -> Any:
 
     a is unsigned and b signed. The sum of two neighbouring products must fit int16.
     """
-    wide, narrow = _integers(32, 2), _integers(16, 2)
+    wide = _integers(32, 2)
+    narrow = _integers(16, 2)
     a, b = (_even_and_odd(builder, builder.bitcast(v, _integers(8, 4))) for v in (a, b))
     both = builder.add(
         *(builder.mul(builder.zext(a[i], wide), builder.sext(b[i], wide)) for i in (0, 1))
@@ -114,7 +116,8 @@ def dot_bytes(builder: Any, a: Any, b: Any, sums: Any) -> Any:
 @instruction(VECTOR, VECTOR, types.int32)
 def total_of_bytes(builder: Any, sums: Any, excess: Any) -> Any:
     """`total_of_bytes(sums, excess)`: the sums of `dot_bytes` less `excess`, if that fits int16."""
-    both, half = builder.bitcast(sums, _integers(32)), _all(_integers(32), 16)
+    both = builder.bitcast(sums, _integers(32))
+    half = _all(_integers(32), 16)
     total = builder.sub(
         builder.add(both, builder.lshr(both, half)), broadcast(builder, excess, LANES)
     )

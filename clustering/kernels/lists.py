@@ -81,7 +81,8 @@ def insert(best: Array, ids: Array, at: int, width: int, squared: float, id_: in
 @inlined
 def holds(ids: Array, at: int, width: int, id_: int) -> bool:
     """Whether the list at offset `at` of the flat `ids` has this neighbour."""
-    found, run = _run_holds(ids, at, id_), at + SLOTS
+    found = _run_holds(ids, at, id_)
+    run = at + SLOTS
     while run < at + width:
         found |= _run_holds(ids, run, id_)
         run += SLOTS
@@ -94,12 +95,16 @@ def merge_lists(lists: Lists, rows: Array, squared: Array, others: Array) -> Non
 
     `squared` and `others` are (len(rows), at least k), rising by `squared`.
     """
-    best, ids, width, k = lists.best.reshape(-1), lists.ids.reshape(-1), lists.ids.shape[1], lists.k
+    best = lists.best.reshape(-1)
+    ids = lists.ids.reshape(-1)
+    width = lists.ids.shape[1]
+    k = lists.k
     for i in range(len(rows)):
         at = rows[i] * width
         if ids[at] < 0:
             for j in range(k):
-                best[np.uintp(at + j)], ids[np.uintp(at + j)] = squared[i, j], others[i, j]
+                best[np.uintp(at + j)] = squared[i, j]
+                ids[np.uintp(at + j)] = others[i, j]
             continue
         for j in range(k):
             if squared[i, j] >= best[np.uintp(at + k - 1)]:
@@ -111,10 +116,12 @@ def merge_lists(lists: Lists, rows: Array, squared: Array, others: Array) -> Non
 @kernel
 def drop_self(best: Array, ids: Array, own: Array, k: int) -> tuple[Array, Array]:
     """The first k of each list other than own[i]: ids int64 and distances float32, both (n, k)."""
-    kept, distances = np.empty((len(own), k), np.int64), np.empty((len(own), k), np.float32)
+    kept = np.empty((len(own), k), np.int64)
+    distances = np.empty((len(own), k), np.float32)
     for i in range(len(own)):
         skip = 0
         for j in range(k):
             skip |= ids[i, j] == own[i]
-            kept[i, j], distances[i, j] = ids[i, j + skip], np.sqrt(best[i, j + skip])
+            kept[i, j] = ids[i, j + skip]
+            distances[i, j] = np.sqrt(best[i, j + skip])
     return kept, distances

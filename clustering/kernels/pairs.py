@@ -59,9 +59,12 @@ class Scratch(NamedTuple):
 def make_scratch(width: int, epsilon: float | None = None) -> Scratch:
     """For rows of this many columns. Given `epsilon`, wide ones are rounded to bytes."""
     rounding = rounding_for(width, epsilon)
-    rows, others = empty_codes(BLOCK, width, rounding), empty_codes(BLOCK, width, rounding)
-    panel, bounds = aligned(rows.words.shape[1] * LANES), aligned(2 * _MIRROR)
-    masks, chosen = np.zeros(BLOCK // _WORD, np.uint64), np.zeros(BLOCK + _WORD, np.int32)
+    rows = empty_codes(BLOCK, width, rounding)
+    others = empty_codes(BLOCK, width, rounding)
+    panel = aligned(rows.words.shape[1] * LANES)
+    bounds = aligned(2 * _MIRROR)
+    masks = np.zeros(BLOCK // _WORD, np.uint64)
+    chosen = np.zeros(BLOCK + _WORD, np.int32)
     return Scratch(rows, others, panel, bounds, masks, chosen, rounding)
 
 
@@ -70,10 +73,13 @@ def _bound(
     rows: Codes, n: int, others: Codes, m: int, same: bool | np.bool_, scratch: Scratch
 ) -> None:
     """bounds[i, j] for n rows and m others. If they are the `same`, j ≤ i is enough."""
-    panel, bounds, in_bytes = scratch.panel, scratch.bounds, scratch.rounding.in_bytes
+    panel = scratch.panel
+    bounds = scratch.bounds
+    in_bytes = scratch.rounding.in_bytes
     for j in range(0, m, LANES):
         fill_code_panel(others, j, in_bytes, panel)
-        first, stop = j if same else 0, -(-n // SQUARE) * SQUARE
+        first = j if same else 0
+        stop = -(-n // SQUARE) * SQUARE
         to = first * STRIDE + j
         bound_panel(panel, others, j, rows, first, stop, in_bytes, bounds, to, np.intp(STRIDE))
 
@@ -108,7 +114,8 @@ def _list_marked(masks: Array, m: int, chosen: Array) -> None:
     """Write the marked positions to `chosen`, four at a time, which spares most branches."""
     count = 0
     for first in range(0, m, _WORD):
-        mask, at = masks[np.uintp(first // _WORD)], count
+        mask = masks[np.uintp(first // _WORD)]
+        at = count
         count += count_lanes(mask)
         while True:
             for j in range(4):
@@ -124,12 +131,21 @@ def _select(
     x: Array, rows: Array, y: Array, others: Array, matrix: Any, lists: Lists, scratch: Scratch
 ) -> None:
     """Measure and list the pairs whose bounds, from offset `matrix` on, are low enough."""
-    best, ids, width, k = lists.best.reshape(-1), lists.ids.reshape(-1), lists.ids.shape[1], lists.k
-    bounds, masks, chosen = scratch.bounds, scratch.masks, scratch.chosen
-    d, m, guess = x.shape[1], len(others), np.float32(0)
+    best = lists.best.reshape(-1)
+    ids = lists.ids.reshape(-1)
+    width = lists.ids.shape[1]
+    k = lists.k
+    bounds = scratch.bounds
+    masks = scratch.masks
+    chosen = scratch.chosen
+    d = x.shape[1]
+    m = len(others)
+    guess = np.float32(0)
     for i in range(len(rows)):
-        row, at = rows[i], matrix + i * STRIDE
-        own, last = row * width, np.uintp(row * width + k - 1)
+        row = rows[i]
+        at = matrix + i * STRIDE
+        own = row * width
+        last = np.uintp(row * width + k - 1)
         coming = rows[min(i + AHEAD, len(rows) - 1)] * width
         for slot in range(0, width, CACHE_LINE):
             prefetch(best, coming + slot)
@@ -138,7 +154,8 @@ def _select(
         count = _mark(bounds, at, m, cut, masks) if cut > 0 else 0
         if count > 2 * k:
             # Counting is far cheaper than measuring, so look for a cut-off that about k are under.
-            low, high = np.float32(0), cut
+            low = np.float32(0)
+            high = cut
             cut = min(guess if guess > 0 else min(bounds[at], bounds[at + 1]), high)
             for _ in range(_BISECTIONS):
                 count = _mark(bounds, at, m, cut, masks)
@@ -198,7 +215,8 @@ def compare_within(x: Array, rows: Array, origin: Array, lists: Lists, scratch: 
         ours = rows[i : i + size]
         encode(x, ours, origin, scratch.rounding, scratch.rows)
         for j in range(i, -1, -size):
-            theirs, same = rows[j : j + size], i == j
+            theirs = rows[j : j + size]
+            same = i == j
             if not same:
                 encode(x, theirs, origin, scratch.rounding, scratch.others)
             codes = scratch.rows if same else scratch.others

@@ -27,7 +27,9 @@ from swarmcluster.clustering.kernels.simd import (
 )
 
 # Rounding a row to integers, and measuring its few candidates, must be small beside the products.
-_NARROWEST, _FEWEST_CENTRES, _FEWEST_ROWS = 64, 32 + LANES, 256
+_NARROWEST = 64
+_FEWEST_CENTRES = 32 + LANES
+_FEWEST_ROWS = 256
 _CENTRES_FOR_ORIGIN = 32
 _STRETCH = 1024  # centres whose bounds to a panel are held at once
 
@@ -50,7 +52,8 @@ def find_nearest(x: Array, centres: Array, *, exact: bool = True) -> tuple[Array
     # The bounds are tightest near the origin, which a mean would let one far centre pull away.
     some = np.sort(centres[:: -(-len(centres) // _CENTRES_FOR_ORIGIN)], axis=0)
     origin = some[len(some) // 2]
-    (k, width), rounding = centres.shape, rounding_for(x.shape[1], None if exact else CAREFUL)
+    k, width = centres.shape
+    rounding = rounding_for(x.shape[1], None if exact else CAREFUL)
     codes = empty_codes(-(-k // 4) * 4, width, rounding)
     encode(centres, np.arange(k, dtype=np.int32), origin, rounding, codes)
     return _screen(x, centres, codes, origin, rounding, empty_codes(LANES, width, rounding))
@@ -65,21 +68,30 @@ def _screen(
     A row is measured against its centre of least bound, and then against any whose bound is less
     than that distance.
     """
-    (n, d), k, in_bytes = x.shape, len(centres), rounding.in_bytes
-    labels, squared = np.zeros(n, np.int32), np.empty(n, np.float32)
-    panel, bounds = aligned(own.words.shape[1] * LANES), aligned(_STRETCH * LANES)
-    best, found, rows = aligned(LANES), aligned(2 * LANES), np.empty(LANES, np.int32)
+    n, d = x.shape
+    k = len(centres)
+    in_bytes = rounding.in_bytes
+    labels = np.zeros(n, np.int32)
+    squared = np.empty(n, np.float32)
+    panel = aligned(own.words.shape[1] * LANES)
+    bounds = aligned(_STRETCH * LANES)
+    best = aligned(LANES)
+    found = aligned(2 * LANES)
+    rows = np.empty(LANES, np.int32)
     for start in range(0, n, LANES):
         count = min(LANES, n - start)
         for i in range(LANES):
-            rows[i], best[i] = start + i, np.inf
+            rows[i] = start + i
+            best[i] = np.inf
         encode(x, rows[:count], origin, rounding, own)
         fill_code_panel(own, 0, in_bytes, panel)
         for first in range(0, k, _STRETCH):
             size = min(_STRETCH, k - first)
-            zero, lanes = np.intp(0), np.intp(LANES)
+            zero = np.intp(0)
+            lanes = np.intp(LANES)
             bound_panel(panel, own, zero, codes, first, first + size, in_bytes, bounds, zero, lanes)
-            least, where = splat(np.inf), splat(0.0)
+            least = splat(np.inf)
+            where = splat(0.0)
             for c in range(size):
                 bound = load(bounds, c * LANES)
                 where = if_less(bound, least, splat(c), where)
@@ -92,7 +104,8 @@ def _screen(
                     bounds[c * LANES + i] = np.inf
                     gap = squared_gap(x, (start + i) * d, centres, (first + c) * d, d)
                     if gap < best[i]:
-                        best[i], labels[start + i] = gap, first + c
+                        best[i] = gap
+                        labels[start + i] = first + c
             for c in range(size):
                 mask = lanes_less(load(bounds, c * LANES), load(best, 0))
                 while mask:
@@ -100,7 +113,8 @@ def _screen(
                     mask &= mask - np.uint64(1)
                     gap = squared_gap(x, (start + i) * d, centres, (first + c) * d, d)
                     if gap < best[i] or (gap == best[i] and first + c < labels[start + i]):
-                        best[i], labels[start + i] = gap, first + c
+                        best[i] = gap
+                        labels[start + i] = first + c
         for i in range(count):
             squared[start + i] = best[i]
     return labels, squared

@@ -105,7 +105,8 @@ def load(builder: Any, array: Any, at: Any) -> Any:
 @instruction(VECTOR, None, types.intp, types.int32)
 def load_first(builder: Any, array: Any, at: Any, count: Any) -> Any:
     """`load_first(array, at, count)`: up to `count` values, then zeros. Nothing further is read."""
-    place, result = address(builder, array, at, _FLOATS), cgutils.alloca_once(builder, _FLOATS)
+    place = address(builder, array, at, _FLOATS)
+    result = cgutils.alloca_once(builder, _FLOATS)
     # Without masked loads, as on NEON, the second branch goes lane by lane.
     with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (whole, part):
         with whole:
@@ -156,7 +157,8 @@ def tile_sums(add: Callable[[Any, Any, Any, Any], Any], size: int = 4) -> Any:
     The loop is emitted whole so that it can forbid unrolling, which for AMD's CPUs LLVM does until
     the sums no longer fit AVX2's registers.
     """
-    totals_type, starts_type = types.UniTuple(VECTOR, size), types.UniTuple(types.intp, size)
+    totals_type = types.UniTuple(VECTOR, size)
+    starts_type = types.UniTuple(types.intp, size)
 
     @instruction(totals_type, None, types.intp, None, starts_type, types.intp)
     def loop(builder: Any, panel: Any, at: Any, rows: Any, starts: Any, count: Any) -> Any:
@@ -194,7 +196,8 @@ class _NotUnrolled(ir.MDValue):  # type: ignore[misc]
         option = module.add_metadata(["llvm.loop.unroll.disable"])
         super().__init__(module, [self, option], name=str(len(module.metadata)))
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
 
 @instruction(VECTOR, VECTOR)
@@ -236,7 +239,8 @@ def sum_lanes(builder: Any, a: Any) -> Any:
     return builder.extract_element(a, ir.IntType(32)(0))
 
 
-TILE_ROWS, TILE_COLUMNS = 16, 8
+TILE_ROWS = 16
+TILE_COLUMNS = 8
 
 
 @instruction(types.void, None, types.intp, types.intp, None, types.intp)
@@ -290,7 +294,8 @@ def transpose_square(builder: Any, array: Any, at: Any, to: Any, stride: Any) ->
 @instruction(types.void, None, types.intp)
 def prefetch(builder: Any, array: Any, at: Any) -> None:
     """`prefetch(array, at)`: start to bring a cache line in. Harmless past the array's end."""
-    pointer, int32 = builder.bitcast(builder.gep(array, [at]), cgutils.voidptr_t), ir.IntType(32)
+    pointer = builder.bitcast(builder.gep(array, [at]), cgutils.voidptr_t)
+    int32 = ir.IntType(32)
     options = int32(0), int32(2), int32(1)  # read, second level, data
     _call(builder, "llvm.prefetch.p0", pointer, *options, result=ir.VoidType())
 
@@ -311,7 +316,9 @@ def power(builder: Any, a: Any, b: Any) -> Any:
         return total
 
     # a = 2ᵉ·f with f from √½ to √2, and log f = 2 artanh((f − 1)/(f + 1)).
-    bits, point, root_half = builder.bitcast(a, integers), integers(23), 0x3F3504F3
+    bits = builder.bitcast(a, integers)
+    point = integers(23)
+    root_half = 0x3F3504F3
     e = builder.ashr(builder.sub(bits, integers(root_half)), point)
     f = builder.bitcast(builder.sub(bits, builder.shl(e, point)), _FLOATS)
     z = builder.fdiv(builder.fsub(f, _FLOATS(1)), builder.fadd(f, _FLOATS(1)))

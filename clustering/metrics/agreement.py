@@ -17,7 +17,9 @@ from swarmcluster.clustering.kernels.jit import Array
 
 # BCubed compares distinct combinations of classes and clusters in pairs. Past this many pairs it
 # averages over a sample of rows.
-_MOST_PAIRS, _FEWEST_DRAWS, _PAIRS_AT_ONCE = 2**25, 512, 2**20
+_MOST_PAIRS = 2**25
+_FEWEST_DRAWS = 512
+_PAIRS_AT_ONCE = 2**20
 
 
 class BCubed(NamedTuple):
@@ -49,7 +51,8 @@ def bcubed(truth: Any, labels: Any, sample_weight: Any = None) -> BCubed:
 
 
 def _checked(truth: Any, labels: Any, weights: Any) -> tuple[Array, Array, Array]:
-    classes, clusters = as_cover(truth, noise=False), as_cover(labels, noise=True)
+    classes = as_cover(truth, noise=False)
+    clusters = as_cover(labels, noise=True)
     w = np.ones(len(classes)) if weights is None else np.asarray(weights, np.float64)
     if not len(classes) == len(clusters) == len(w):
         raise DataError(
@@ -91,7 +94,8 @@ def contingency(
 ) -> Contingency:
     """The table of two covers, with `shape` classes and clusters; 0 is as many as occur."""
     w = w * (classes >= 0).any(axis=1)
-    in_class, in_cluster = _indicator(classes, shape[0]), _indicator(clusters, shape[1])
+    in_class = _indicator(classes, shape[0])
+    in_cluster = _indicator(clusters, shape[1])
     shared = csr_array(in_class.multiply(w[:, None]).T @ in_cluster)
     # A weight of 3 is three rows, of which each pairs with itself once.
     return Contingency(shared, w @ in_class, w @ in_cluster, float(w @ np.minimum(w, 1)))

@@ -19,8 +19,11 @@ from swarmcluster.clustering.metrics.moments import Moments, moments
 
 # Every cluster gets the same share of the sample, so that small ones are known as well as large.
 # Rows are drawn independently: expecting 24, a cluster gets fewer than two once in a billion.
-_SAMPLE_ROWS, _FEWEST_EACH, _MOST_EACH = 20_000, 24, 1000
-_FEWEST_OUTERMOST, _MOST_OUTERMOST = 2, 32  # of each cluster
+_SAMPLE_ROWS = 20_000
+_FEWEST_EACH = 24
+_MOST_EACH = 1000
+_FEWEST_OUTERMOST = 2  # rows of each cluster
+_MOST_OUTERMOST = 32
 _HASHED_WIDTH = 512  # a distance is then off by about 1 / √(2 · 512), or 3%
 _LEFT_OUT = -2  # in place of the label of a cluster that is not measured
 
@@ -136,7 +139,8 @@ def _draw(
     chance = np.maximum(by_weight, (each / counts.sizes.clip(1))[labels]).clip(max=1)
     uniform = block_rng(seed, Stream.CLUSTER_SAMPLE, block.number).random(len(labels))
     at = np.flatnonzero(uniform < chance)
-    w, chance = block.w[at], chance[at]
+    w = block.w[at]
+    chance = chance[at]
     return Sample(block.x[at], labels[at], positions[at], w, w / chance, uniform[at] / chance)
 
 

@@ -86,8 +86,10 @@ def compare_with_truth(
 
 
 def _tabulate(block: Block, shape: tuple[int, int], judged: str, rate: float, seed: int) -> _Tables:
-    n, (n_classes, k) = len(block.w), shape
-    classes, cover = block.columns["truth"].reshape(n, -1), block.columns[judged].reshape(n, -1)
+    n = len(block.w)
+    n_classes, k = shape
+    classes = block.columns["truth"].reshape(n, -1)
+    cover = block.columns[judged].reshape(n, -1)
     main = noise_last(block.columns["labels"], k)[:, None]
     per_row = (classes >= 0).sum(axis=1)
     known = np.flatnonzero((per_row > 0) & (block.w > 0))

@@ -35,7 +35,8 @@ def evaluate(
     columns = {"labels": np.where(labels < 0, -1, np.searchsorted(numbers, labels))}
     if truth is not None:
         columns["truth"] = as_cover(truth, noise=False)
-    rows, k = given.rows, max(len(numbers), 1)
+    rows = given.rows
+    k = max(len(numbers), 1)
     n_given = sum(given.selection.given_sizes)
     for name, values in columns.items():
         if len(values) != n_given:

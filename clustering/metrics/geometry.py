@@ -29,7 +29,8 @@ from swarmcluster.clustering.metrics.moments import Moments, cluster_moments
 FIGURES = ("silhouette", "davies_bouldin", "dunn", "spread")
 
 # Silhouettes lie in [−1, 1] and vary by about 0.2, so 3,000 of them fix the mean to 0.005.
-_SILHOUETTE_ROWS, _FEWEST_SILHOUETTES = 3000, 4
+_SILHOUETTE_ROWS = 3000
+_FEWEST_SILHOUETTES = 4
 _FEWEST_OF_MANY = 2  # each is compared with every centre
 # A row's nearest other cluster by mean distance is sought among the nearest by RMS distance, which
 # the moments give exactly. So the cost does not grow as k².
@@ -79,10 +80,13 @@ def measure(
     counts = count_rows(rows, k)
     shown = shown_clusters(counts.sizes[:k], np.arange(k) if numbers is None else numbers)
     found = _read(rows.viewed(dense_block), counts, shown, seed, workspace or MemoryWorkspace())
-    mass, centres, spreads = found.moments.mass, found.moments.means, found.moments.spreads
+    mass = found.moments.mass
+    centres = found.moments.means
+    spreads = found.moments.spreads
     from_centre = _from_centre(found.sample, centres)
     figures: dict[str, float | None] = dict.fromkeys(FIGURES)
-    silhouettes, nearest = np.zeros(k), np.full(k, -1)
+    silhouettes = np.zeros(k)
+    nearest = np.full(k, -1)
     if mass.any():
         figures["spread"] = float(np.sqrt(np.average(spreads**2, weights=mass)))
     if np.count_nonzero(mass) > 1:
@@ -121,7 +125,8 @@ def _compare(
     found: _Measured, from_centre: Array, metric: str
 ) -> tuple[dict[str, float | None], Array, Array]:
     """The figures that need two clusters, and each cluster's silhouette and nearest other."""
-    mass, sample = found.moments.mass, found.sample
+    mass = found.moments.mass
+    sample = found.sample
     k = len(mass)
     filled = np.flatnonzero(mass)
     has_weight = mass[found.clusters] > 0
@@ -130,7 +135,8 @@ def _compare(
     counted = np.flatnonzero((sample.w > 0) & (sample.labels < k))
     # A slice spares a copy of the sample, unless some rows weigh nothing.
     which = slice(len(counted)) if counted[-1] < len(counted) else counted
-    inside, distances = sample.take(which), from_centre[which]
+    inside = sample.take(which)
+    distances = from_centre[which]
     centres = found.moments.means.astype(np.float32)[filled]
     radii = _radii(_mean_by_cluster(distances, inside, k), found.moments.spreads, measured)
     places = np.searchsorted(filled, measured)
@@ -171,11 +177,13 @@ def _tiles(x: Array, y: Array) -> Iterator[tuple[Array, Array]]:
 
 def _compare_centres(centres: Array, radii: Array, some: Array) -> tuple[Array, Array, Array]:
     """For some centres, the nearest other, its distance, and Davies-Bouldin's max (r + r′) / d."""
-    nearest, (apart, similarity) = np.zeros(len(some), int), np.zeros((2, len(some)))
+    nearest = np.zeros(len(some), int)
+    apart, similarity = np.zeros((2, len(some)))
     for part, squared in _tiles(centres[some], centres):
         between = np.sqrt(squared, out=squared)
         between[np.arange(len(part)), some[part]] = np.inf
-        nearest[part], apart[part] = between.argmin(axis=1), between.min(axis=1)
+        nearest[part] = between.argmin(axis=1)
+        apart[part] = between.min(axis=1)
         between[between == 0] = np.inf
         ratios = radii[some[part], None] + radii
         ratios /= between
@@ -185,10 +193,12 @@ def _compare_centres(centres: Array, radii: Array, some: Array) -> tuple[Array, 
 
 def _greatest_diameter(sample: Sample, from_centre: Array, outer: Outermost, k: int) -> float:
     """The longest distance found within any cluster: never more than the true one."""
-    bounds, outer_bounds = sample.bounds(k), np.searchsorted(outer.labels, np.arange(k + 1))
+    bounds = sample.bounds(k)
+    outer_bounds = np.searchsorted(outer.labels, np.arange(k + 1))
     longest = 0.0
     for c in np.flatnonzero(np.diff(bounds)):
-        own, extreme = slice(*bounds[c : c + 2]), outer.x[slice(*outer_bounds[c : c + 2])]
+        own = slice(*bounds[c : c + 2])
+        extreme = outer.x[slice(*outer_bounds[c : c + 2])]
         farthest = sample.x[own][np.argsort(-from_centre[own])[:_DIAMETER_ENDS]]
         pairs = squared_distances(
             np.vstack([extreme, farthest]), np.vstack([extreme, sample.x[own]])
@@ -204,7 +214,8 @@ def _silhouettes(sample: Sample, found: Moments, centres: Array, metric: str) ->
     another cluster. A row alone in its cluster scores 0. `centres` are those of the clusters that
     have weight.
     """
-    k, bounds = len(found.mass), sample.bounds(len(found.mass))
+    k = len(found.mass)
+    bounds = sample.bounds(len(found.mass))
     share = np.maximum(found.mass / found.mass.sum(), 1 / np.count_nonzero(found.mass))
     fewest = _FEWEST_SILHOUETTES if k <= MANY_CLUSTERS else _FEWEST_OF_MANY
     quota = np.ceil(_SILHOUETTE_ROWS * share).clip(fewest)
@@ -227,7 +238,8 @@ def _silhouettes(sample: Sample, found: Moments, centres: Array, metric: str) ->
     means = safe_divide(totals.reshape(targets.shape), others)
     lacking = scored.x[np.nonzero(~is_sampled)[0]]
     means[~is_sampled] = _likely_distances(lacking, targets[~is_sampled], found, metric)
-    a, b = means[:, 0], means[:, 1:].min(axis=1)
+    a = means[:, 0]
+    b = means[:, 1:].min(axis=1)
     scores = np.divide(b - a, np.maximum(a, b), out=np.zeros(len(a)), where=~alone & (a != b))
     return _mean_by_cluster(scores, scored, k)
 
@@ -261,5 +273,6 @@ def _nearest_others(scored: Sample, found: Moments, centres: Array) -> Array:
         squared[np.arange(len(part)), np.searchsorted(filled, scored.labels[part])] = np.inf
         for place in range(others.shape[1]):
             best = squared.argmin(axis=1)
-            others[part, place], squared[np.arange(len(part)), best] = filled[best], np.inf
+            others[part, place] = filled[best]
+            squared[np.arange(len(part)), best] = np.inf
     return others

@@ -9,8 +9,9 @@ from swarmcluster.clustering.kernels.jit import Array
 
 MANY_CLUSTERS = 5000
 """With more than this, nothing is done for every pair of clusters, or for each in each block."""
-LARGEST_SHOWN, SMALLEST_SHOWN = 100, 20
-"""A reader is shown so many of the largest and of the smallest clusters."""
+# A summary or report lists so many of the largest and of the smallest clusters.
+LARGEST_SHOWN = 100
+SMALLEST_SHOWN = 20
 
 _DRAWN = 1000  # clusters' silhouettes vary by about 0.15, so these fix the mean to 0.005
 _WIDEST = 100  # the greatest diameter is sought in these, since a stray row widens its cluster

@@ -38,11 +38,13 @@ def match(tables: list[Any], old_numbers: Array, next_number: int, n_clusters: i
     Pairs are matched by falling Jaccard index, so after a split or a merge the number stays with
     the larger part. Unmatched clusters get new numbers, from `next_number` on.
     """
-    numbers, taken = np.full(n_clusters, -1, np.int32), set()
+    numbers = np.full(n_clusters, -1, np.int32)
+    taken = set()
     for counts in tables:
         pairs, jaccard = _jaccard(counts)
         for at in np.lexsort((pairs.col, pairs.row, -jaccard)):
-            old, new = pairs.row[at] - 1, pairs.col[at] - 1
+            old = pairs.row[at] - 1
+            new = pairs.col[at] - 1
             if jaccard[at] < _LEAST_JACCARD:
                 break
             if min(old, new) >= 0 and old not in taken and numbers[new] < 0:

@@ -17,7 +17,9 @@ def add_rows(x: Array, w: Array, labels: Array, mass: Array, means: Array, scatt
         share = w[i] / (mass[c] + w[i])
         gain = share * mass[c]
         mass[c] += w[i]
-        row, mean, squares = x[i], means[c], scatter[c]
+        row = x[i]
+        mean = means[c]
+        squares = scatter[c]
         for j in range(len(row)):
             gap = row[j] - mean[j]
             mean[j] += share * gap

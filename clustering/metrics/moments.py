@@ -32,7 +32,8 @@ class Moments:
 
     def __add__(self, other: "Moments") -> "Moments":
         """Chan's update, which loses nothing to cancellation as sums of squares would."""
-        mass, step = self.mass + other.mass, other.means - self.means
+        mass = self.mass + other.mass
+        step = other.means - self.means
         share = safe_divide(other.mass, mass)[:, None]
         between = self.mass[:, None] * share * step**2
         return Moments(mass, self.means + share * step, self.scatter + other.scatter + between)

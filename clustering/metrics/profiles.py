@@ -75,7 +75,8 @@ def weights_by_code(
 def _medians(values: Array, sample: Sample, mass: Array) -> Array:
     """Weighted medians; midway between two values where exactly half of the weight lies below."""
     k = len(mass)
-    medians, bounds = np.zeros((k, values.shape[1])), sample.bounds(k)
+    medians = np.zeros((k, values.shape[1]))
+    bounds = sample.bounds(k)
     medians[(mass > 0) & (np.diff(bounds)[:k] == 0)] = np.nan
     columns = np.arange(values.shape[1])
     for c in np.flatnonzero(np.diff(bounds)[:k]):
@@ -90,8 +91,10 @@ def _medians(values: Array, sample: Sample, mass: Array) -> Array:
 
 def typical_rows(geometry: Geometry, count: int) -> Array:
     """The positions (k, count) of the distinct sampled rows nearest each centre, padded with −1."""
-    sample, k = geometry.sample, len(geometry.centres)
-    typical, bounds = np.full((k, count), -1), sample.bounds(k)
+    sample = geometry.sample
+    k = len(geometry.centres)
+    typical = np.full((k, count), -1)
+    bounds = sample.bounds(k)
     for c in np.flatnonzero(np.diff(bounds)[:k]):
         own = slice(*bounds[c : c + 2])
         distinct: dict[bytes, int] = {}

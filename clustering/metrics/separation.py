@@ -14,7 +14,8 @@ from swarmcluster.clustering.kernels.distances import nearest, squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 
 _COMPARED_ROWS = 1500  # all their pairs; this fixes a mean silhouette to 0.005
-_SEGMENTED_ROWS, _PATIENCE = 5000, 5
+_SEGMENTED_ROWS = 5000
+_PATIENCE = 5
 _NEIGHBOURS = 5
 
 
@@ -31,7 +32,9 @@ class Separation:
     """Measures of any labelling, from 0 up, of weighted rows x."""
 
     def __init__(self, x: Array, w: Array, seed: int) -> None:
-        self.x, self.w, self._seed = x, w, seed
+        self.x = x
+        self.w = w
+        self._seed = seed
         self._order = block_rng(seed, Stream.SEPARATION_SAMPLE).permutation(len(x))
         self._few = self._order[:_COMPARED_ROWS]
 
@@ -54,15 +57,14 @@ class Separation:
 
     def silhouette(self, labels: Array) -> float:
         """The mean silhouette."""
-        labels, w = np.unique(labels[self._few], return_inverse=True)[1], self.w[self._few]
+        labels = np.unique(labels[self._few], return_inverse=True)[1]
+        w = self.w[self._few]
         if not labels.any():
             return 0.0
         members = w[:, None] * (labels[:, None] == np.arange(labels.max() + 1))
-        sums, mass, own = (
-            self._distances @ members,
-            members.sum(axis=0),
-            (np.arange(len(w)), labels),
-        )
+        sums = self._distances @ members
+        mass = members.sum(axis=0)
+        own = (np.arange(len(w)), labels)
         others = mass[labels] - np.minimum(w, 1)
         a = safe_divide(sums[own], others)
         sums[own] = np.inf
@@ -71,7 +73,8 @@ class Separation:
 
     def crossing(self, labels: Array) -> float:
         """Outside the largest cluster, the share of rows' nearest neighbours in another cluster."""
-        labels, last = labels[self._few], min(_NEIGHBOURS, len(self._few) - 1)
+        labels = labels[self._few]
+        last = min(_NEIGHBOURS, len(self._few) - 1)
         outside = labels != np.bincount(labels).argmax()
         near = np.argpartition(self._distances[outside], last, axis=1)[:, : last + 1]
         return float(np.mean(labels[near] != labels[outside, None])) if outside.any() else 1.0

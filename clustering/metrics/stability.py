@@ -54,7 +54,8 @@ def _refit(
     sample need not show the smallest clusters, and the full number would break up large ones.
     """
     drawn = np.flatnonzero(block_rng(seed, Stream.STABILITY_REFITS, number).random(len(x)) < _DRAWN)
-    old, best = labels[drawn], np.full(k, np.nan)
+    old = labels[drawn]
+    best = np.full(k, np.nan)
     present = np.bincount(old[old >= 0], minlength=k) > 0
     if (count := int(present.sum())) < 2:
         return best

@@ -22,8 +22,10 @@ def search_partition(
 
     They are exact unless `epsilon` is given, as `make_scratch` takes it.
     """
-    points, centres = view.points[partition][:], view.centres[:][view.cell_range(partition)]
-    lists, scratch = empty_lists(len(x), k), make_scratch(x.shape[1], epsilon)
+    points = view.points[partition][:]
+    centres = view.centres[:][view.cell_range(partition)]
+    lists = empty_lists(len(x), k)
+    scratch = make_scratch(x.shape[1], epsilon)
     rows = np.arange(len(x), dtype=np.int32)
     for centre, span in zip(centres, pairwise(view.cell_offsets(partition)), strict=True):
         compare(x, rows, points, np.arange(*span, dtype=np.int32), centre, lists, scratch)
@@ -35,7 +37,8 @@ def exact_neighbours(
 ) -> tuple[Array, Array]:
     """The ids and distances, both (n, k), of the nearest others of some of a partition's nodes."""
     x = view.points[partition][:][at]
-    lists, rows = empty_lists(len(x), k + 1, view.id_type), np.arange(len(x), dtype=np.int32)
+    lists = empty_lists(len(x), k + 1, view.id_type)
+    rows = np.arange(len(x), dtype=np.int32)
     for other in range(len(view.points)):
         best, positions, _ = search_partition(view, other, x, k + 1)
         ids: Array = np.append(view.ids(other), -1).astype(view.id_type)  # −1 picks the last

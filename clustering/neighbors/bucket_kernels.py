@@ -8,7 +8,9 @@ from swarmcluster.clustering.kernels.pairs import Scratch, compare, compare_with
 
 # Leaders are offered so many at a time, until the last ones change the first few choices of less
 # than this share of the nodes.
-_BATCH, _WORTHWHILE, _FIRST_FEW = 192, 0.1, 6
+_BATCH = 192
+_WORTHWHILE = 0.1
+_FIRST_FEW = 6
 # A node always joins so many buckets. A rare group that spans partitions has a leader in each, and
 # its nodes must still share a bucket.
 _FREE = 3
@@ -24,25 +26,32 @@ def rank_leaders(
     Group g is x[offsets[g] : offsets[g + 1]], and is rounded around origins[g]. It tries the cells
     near[g] in order, until few of its lists improve. Cell c has leaders[starts[c] : starts[c + 1]].
     """
-    batch, last_rank = np.empty(_BATCH, np.int32), min(_FIRST_FEW, lists.k) - 1
+    batch = np.empty(_BATCH, np.int32)
+    last_rank = min(_FIRST_FEW, lists.k) - 1
     for g in range(len(near)):
         rows = np.empty(offsets[g + 1] - offsets[g], np.int32)
         before = np.empty(len(rows), np.float32)
         for i in range(len(rows)):
-            rows[i], before[i] = offsets[g] + i, np.inf
-        at, leader, improved = 0, starts[near[g, 0]], len(rows)
+            rows[i] = offsets[g] + i
+            before[i] = np.inf
+        at = 0
+        leader = starts[near[g, 0]]
+        improved = len(rows)
         while at < near.shape[1] and improved > _WORTHWHILE * len(rows):
             size = improved = 0
             while at < near.shape[1] and size < _BATCH:
                 if leader < starts[near[g, at] + 1]:
-                    batch[size], size, leader = leader, size + 1, leader + 1
+                    batch[size] = leader
+                    size = size + 1
+                    leader = leader + 1
                 else:
                     at += 1
                     leader = starts[near[g, min(at, near.shape[1] - 1)]]
             compare(x, rows, leaders, batch[:size], origins[g], lists, scratch)
             for i in range(len(rows)):
                 current = lists.best[rows[i], last_rank]
-                improved, before[i] = improved + (current < before[i]), current
+                improved = improved + (current < before[i])
+                before[i] = current
 
 
 @kernel
@@ -62,10 +71,12 @@ def price_choices(squared: Array) -> Array:
 @kernel
 def memberships(ranked: Array, prices: Array, budget: float) -> Array:
     """The pairs (ranked[i, r], i) with prices[i, r] ≤ budget: int32 (m, 2), from two (n, f)."""
-    pairs, count = np.empty((ranked.size, 2), np.int32), 0
+    pairs = np.empty((ranked.size, 2), np.int32)
+    count = 0
     for i in range(len(ranked)):
         for r in range(ranked.shape[1]):
-            pairs[count, 0], pairs[count, 1] = ranked[i, r], i
+            pairs[count, 0] = ranked[i, r]
+            pairs[count, 1] = i
             count += prices[i, r] <= budget
     return pairs[:count]
 
@@ -80,7 +91,8 @@ def search_buckets(
     A bucket of more than `largest` is cut into equal runs, and only pairs in a run are compared.
     """
     for b in range(len(leaders)):
-        first, size = starts[b], starts[b + 1] - starts[b]
+        first = starts[b]
+        size = starts[b + 1] - starts[b]
         runs = -(-size // largest)
         for run in range(runs):
             rows = members[first + size * run // runs : first + size * (run + 1) // runs]

@@ -26,12 +26,14 @@ from swarmcluster.clustering.neighbors.partitions import partition_rows
 from swarmcluster.clustering.neighbors.probes import Probes, recall_of
 
 # One task's buckets hold at most so many partitions' worth of different nodes, and of members.
-TASK_NODES, TASK_MEMBERS = 4, 16
+TASK_NODES = 4
+TASK_MEMBERS = 16
 # Each partition's buckets are divided into so many equal runs, and a task takes whole runs.
 _RUNS = 16
 # A bucket of more than this many times the mean size is cut up, since its cost is the square.
 _LARGEST_BUCKET = 16
-_NAME, _FOUND = "graph.buckets", ("positions", "squared", "ids")
+_NAME = "graph.buckets"
+_FOUND = ("positions", "squared", "ids")
 
 
 class _TaskBuckets(NamedTuple):
@@ -72,7 +74,8 @@ def _fill_buckets(
     ranked: Piece, prices: Piece, budget: float, runs: Array, workspace: Workspace, sender: int
 ) -> tuple[Piece, Array]:
     """A partition's (bucket, position) pairs by bucket, and where each run starts in them."""
-    pairs, n_buckets = memberships(ranked[:], prices[:], budget), int(runs[-1])
+    pairs = memberships(ranked[:], prices[:], budget)
+    n_buckets = int(runs[-1])
     box, _ = send({"members": pairs}, pairs[:, 0].copy(), n_buckets, workspace, _NAME, sender)
     return box.columns["members"], box.starts[runs].astype(np.int32)
 
@@ -84,11 +87,13 @@ def _plan(
 
     Run r starts at bucket runs[r], and at places[p, r] in partition p's `members`.
     """
-    sizes, room = np.diff(view.node_starts), partition_rows(view.points[0].shape[1])
+    sizes = np.diff(view.node_starts)
+    room = partition_rows(view.points[0].shape[1])
 
     def halve(partition: int, start: int, stop: int, sources: Array) -> Iterator[_TaskBuckets]:
         counts = places[sources, stop] - places[sources, start]
-        sources, counts = sources[counts > 0], counts[counts > 0]
+        sources = sources[counts > 0]
+        counts = counts[counts > 0]
         nodes = np.minimum(counts, sizes[sources]).sum()
         fits = nodes <= TASK_NODES * room and counts.sum() <= TASK_MEMBERS * room
         if not fits and stop - start > 1:
@@ -124,7 +129,8 @@ def _search(
         view.points[partition][:].take(at, axis=0, out=x[start:stop], mode="clip")
         ids[start:stop] = view.ids(partition).take(at)
 
-    lists, scratch = empty_lists(len(x), k), make_scratch(x.shape[1], QUICK)
+    lists = empty_lists(len(x), k)
+    scratch = make_scratch(x.shape[1], QUICK)
     search_buckets(x, members, offsets, leaders, largest, lists, scratch)
     del x
 
@@ -138,9 +144,13 @@ def _number_members(view: IndexView, work: _TaskBuckets) -> tuple[list[Array], A
 
     Returns their positions in each partition, their numbers by bucket, and each bucket's first.
     """
-    positions, buckets, numbers, count = [], [], [], 0
+    positions = []
+    buckets = []
+    numbers = []
+    count = 0
     for partition, window in work.members.items():
-        pairs, met = window[:], np.zeros(view.points[partition].shape[0], bool)
+        pairs = window[:]
+        met = np.zeros(view.points[partition].shape[0], bool)
         met[pairs[:, 1]] = True
         positions.append(np.flatnonzero(met).astype(np.int32))
         buckets.append(pairs[:, 0] - np.int32(work.first_bucket))

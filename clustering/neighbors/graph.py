@@ -38,7 +38,8 @@ def knn_graph(
     if not is_lazy(X):
         X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
     unit = angle_unit(X, metric)
-    given, workspace = prepare(X, None, metric, unit=unit), workspace or MemoryWorkspace()
+    given = prepare(X, None, metric, unit=unit)
+    workspace = workspace or MemoryWorkspace()
     if n_neighbors >= len(given.rows):
         raise DataError(
             f"{n_neighbors} neighbours were asked for, but a row has only {len(given.rows) - 1}."

@@ -122,7 +122,8 @@ def _store_cells(inbox: Inbox, workspace: Workspace, partition: int, seed: int) 
         x, w, sets = merge_equal_rows(x, inbox.read("w"))
         columns = {"x": x, "w": w}
     else:
-        columns, sets = {"x": x, "row": inbox.read("row")}, np.arange(len(x))
+        columns = {"x": x, "row": inbox.read("row")}
+        sets = np.arange(len(x))
 
     centres, cells, squared = form_cells(
         x, CELL_ROWS, block_rng(seed, Stream.INDEX_CELLS, partition)

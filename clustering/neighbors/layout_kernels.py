@@ -19,14 +19,17 @@ def find_equal_rows(bits: Array, salts: Array) -> tuple[Array, Array]:
         shift -= np.uint64(1)
     size = 1 << (64 - np.int64(shift))
     table = np.zeros(size, np.int32)  # a row's position plus one
-    firsts, sets, count = np.empty(n, np.int32), np.empty(n, np.int32), 0
+    firsts = np.empty(n, np.int32)
+    sets = np.empty(n, np.int32)
+    count = 0
     for i in range(n):
         code = np.uint64(0)
         for j in range(d):
             code += np.uint64(bits[i, j] ^ (bits[i, j] >> 16)) * salts[j]
         slot = np.int64(((code ^ (code >> np.uint64(32))) * _GOLDEN) >> shift)
         while table[slot]:
-            other, j = table[slot] - 1, 0
+            other = table[slot] - 1
+            j = 0
             while j < d and bits[other, j] == bits[i, j]:
                 j += 1
             if j == d:
@@ -35,7 +38,9 @@ def find_equal_rows(bits: Array, salts: Array) -> tuple[Array, Array]:
         if table[slot]:
             sets[i] = sets[table[slot] - 1]
         else:
-            table[slot], firsts[count], sets[i] = i + 1, i, count
+            table[slot] = i + 1
+            firsts[count] = i
+            sets[i] = count
             count += 1
     return firsts[:count], sets
 

@@ -26,15 +26,20 @@ from swarmcluster.clustering.neighbors.probes import PLANNED_RECALL, Probes
 CHOICES = SLOTS  # the most buckets that a node joins
 # Nodes for each leader. More leaders would save few pairs, and take longer to choose from.
 # Rounding a wide row for each of its buckets costs more, so it joins fewer and larger ones.
-MIN_LEADER_SIZE, _WIDE_LEADER_SIZE, _WIDE = 64, 128, 256
+MIN_LEADER_SIZE = 64
+_WIDE_LEADER_SIZE = 128
+_WIDE = 256
 # A node looks at no more leaders than this, which keeps the cost linear in the number of nodes.
 # While the leaders are being placed, only its nearest matters and far fewer will do.
-SHORTLIST, _PLACING_SHORTLIST, _PLACING_STEPS = 1024, 96, 2
+SHORTLIST = 1024
+_PLACING_SHORTLIST = 96
+_PLACING_STEPS = 2
 CELLS_AT_A_TIME = 64  # whose distances to all cells are held
 # A leader must stand for well over k nodes, or most neighbours would lie outside its bucket.
 _ROWS_PER_NEIGHBOUR = 3
 # What follows a failed attempt: a larger budget, and then fewer leaders.
-_BUDGET_FACTOR, _LEADER_SIZE_FACTOR = 1.5, 4
+_BUDGET_FACTOR = 1.5
+_LEADER_SIZE_FACTOR = 4
 
 
 class Leaders(NamedTuple):
@@ -68,7 +73,8 @@ def attempts(
     many neighbours are tied.
     """
     least = _WIDE_LEADER_SIZE if view.centres.shape[1] >= _WIDE else MIN_LEADER_SIZE
-    leader_size, n = max(least, _ROWS_PER_NEIGHBOUR * k), view.node_starts[-1]
+    leader_size = max(least, _ROWS_PER_NEIGHBOUR * k)
+    n = view.node_starts[-1]
     while CHOICES * leader_size < n:
         leaders = _place_leaders(view, leader_size, workspace)
         choices = _choose_leaders(view, leaders, probes, workspace)
@@ -91,23 +97,27 @@ def _place(
     view: IndexView, partition: int, leader_size: int, workspace: Workspace
 ) -> tuple[Piece, Array]:
     """A partition's leaders, and how many of them were seeded in each cell."""
-    x, offsets = view.points[partition][:], view.cell_offsets(partition)
+    x = view.points[partition][:]
+    offsets = view.cell_offsets(partition)
     centres = view.centres[:][view.cell_range(partition)]
     seeds = np.arange(min(leader_size, len(x)) // 2, len(x), leader_size)
     # A rare, remote group has a small cell, which must not go without a leader.
     missed = (np.diff(np.searchsorted(seeds, offsets)) == 0) & (leader_size <= CELL_ROWS)
     seeds = np.union1d(seeds, offsets[:-1][missed])
-    points, ones = x[seeds], np.ones(len(x))
+    points = x[seeds]
+    ones = np.ones(len(x))
     count = _PLACING_SHORTLIST * leader_size // CELL_ROWS
     near = _nearest_cells(centres, np.arange(len(centres)), count)
     for _ in range(_PLACING_STEPS):
-        lists, starts = empty_lists(len(x), 1), np.searchsorted(seeds, offsets)
+        lists = empty_lists(len(x), 1)
+        starts = np.searchsorted(seeds, offsets)
         rank_leaders(
             x, offsets, centres, points, starts, near, lists, make_scratch(x.shape[1], QUICK)
         )
         sums, sizes = sums_by_label(x, ones, lists.ids[:, 0].copy(), len(points))
         kept = sizes > 0
-        seeds, points = seeds[kept], (sums[kept] / sizes[kept, None]).astype(np.float32)
+        seeds = seeds[kept]
+        points = (sums[kept] / sizes[kept, None]).astype(np.float32)
     counts = np.diff(np.searchsorted(seeds, offsets))
     return workspace.write("graph.leaders", partition, points), counts
 
@@ -130,10 +140,13 @@ def _choose_leaders(
 def _choose(
     view: IndexView, leaders: Leaders, partition: int, probed: Array, workspace: Workspace
 ) -> tuple[Piece, Piece, Array, Array]:
-    x, centres, cells = view.points[partition][:], view.centres[:], view.cell_range(partition)
+    x = view.points[partition][:]
+    centres = view.centres[:]
+    cells = view.cell_range(partition)
     near = _nearest_cells(centres, cells, SHORTLIST * leaders.leader_size // CELL_ROWS)
     numbers, points, starts = _read_leaders(view, leaders, near)
-    lists, scratch = empty_lists(len(x), CHOICES), make_scratch(x.shape[1], QUICK)
+    lists = empty_lists(len(x), CHOICES)
+    scratch = make_scratch(x.shape[1], QUICK)
     offsets = view.cell_offsets(partition)
     rank_leaders(x, offsets, centres[cells], points, starts, near, lists, scratch)
     ranked = np.append(numbers, -1).astype(np.int32)[lists.ids]  # an empty slot's −1 picks the last
@@ -151,7 +164,8 @@ def budgets_needed(ranked: Array, prices: Array, groups: Array) -> Array:
 
     `groups` (p, 1 + k) holds positions in the nodes' choices `ranked` and their `prices` (n, f).
     """
-    own, needed = groups[:, 0], []
+    own = groups[:, 0]
+    needed = []
     for other in groups[:, 1:].T:
         shared = ranked[own, :, None] == ranked[other, None, :]
         dearer = np.maximum(prices[own, :, None], prices[other, None, :])
@@ -161,9 +175,11 @@ def budgets_needed(ranked: Array, prices: Array, groups: Array) -> Array:
 
 def _read_leaders(view: IndexView, leaders: Leaders, cells: Array) -> tuple[Array, Array, Array]:
     """The numbers and points of these cells' leaders only, and where each cell's start in them."""
-    counts, wanted = np.diff(leaders.starts), np.zeros(len(leaders.starts) - 1, bool)
+    counts = np.diff(leaders.starts)
+    wanted = np.zeros(len(leaders.starts) - 1, bool)
     wanted[cells] = True
-    numbers, firsts = np.flatnonzero(wanted.repeat(counts)), leaders.starts[view.first_cells]
+    numbers = np.flatnonzero(wanted.repeat(counts))
+    firsts = leaders.starts[view.first_cells]
     points = np.empty((len(numbers), view.centres.shape[1]), np.float32)
     for p, (start, stop) in enumerate(pairwise(np.searchsorted(numbers, firsts))):
         if start < stop:
@@ -177,7 +193,9 @@ def _nearest_cells(centres: Array, cells: Array, count: int) -> Array:
     Equal rows fill many cells with one centre. Ties go to the cells that follow the cell itself, so
     that those rows are spread over many leaders.
     """
-    total, count, found = len(centres), min(count, len(centres)), []
+    total = len(centres)
+    count = min(count, len(centres))
+    found = []
     for first in range(0, len(cells), CELLS_AT_A_TIME):
         some = cells[first : first + CELLS_AT_A_TIME]
         # Distances are not negative, so their bits sort as they do.

@@ -20,9 +20,11 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.neighbors.layout_kernels import find_equal_rows, route
 
 # A search holds two partitions, a copy of one and their neighbour lists.
-_PARTITION_VALUES, _MOST_ROWS = 2**23, 2**17
+_PARTITION_VALUES = 2**23
+_MOST_ROWS = 2**17
 # Mid-sized data is still cut into up to 8 parts, so that a laptop's cores share it.
-_LAPTOP_PARTS, _FEWEST_ROWS = 8, 2**13
+_LAPTOP_PARTS = 8
+_FEWEST_ROWS = 2**13
 # Sample rows a partition: its size then lands within about 6% of the plan.
 _SAMPLE = 256
 _POWER_STEPS = 8
@@ -70,7 +72,8 @@ def fit_partition_tree(rows: Rows, seed: int, *, distinct: bool) -> PlaneTree:
     tiebreaks = positions / n
     if distinct:
         sample = merge_equal_rows(sample, w)[0]
-        parts, tiebreaks = math.ceil(parts * len(sample) / len(positions)), np.zeros(len(sample))
+        parts = math.ceil(parts * len(sample) / len(positions))
+        tiebreaks = np.zeros(len(sample))
 
     planes: list[Array] = []
     children: list[list[int]] = []
@@ -146,7 +149,8 @@ def send_to_partitions(
 
 def _divided(starts: Array, most_rows: int | None) -> tuple[Array, list[int]]:
     """`starts` for inboxes of whole batches' rows, under `most_rows` but for the last batch's."""
-    columns, partitions = [np.zeros(len(starts), starts.dtype)], []
+    columns = [np.zeros(len(starts), starts.dtype)]
+    partitions = []
     for partition, counts in enumerate(np.diff(starts, axis=1).T):
         inboxes = (counts.cumsum() - counts) // (most_rows or counts.sum() + 1)
         for one in np.unique(inboxes[counts > 0] if counts.any() else 0):
@@ -159,10 +163,12 @@ def _sort_batch(
     batch: Iterator[Block], tree: PlaneTree, n: int, workspace: Workspace, name: str, distinct: bool
 ) -> tuple[Outbox, Piece]:
     blocks = list(batch)
-    x, number = np.concatenate([block.x for block in blocks]), blocks[0].number
+    x = np.concatenate([block.x for block in blocks])
+    number = blocks[0].number
     if distinct:
         x, w, sets = merge_equal_rows(x, np.concatenate([block.w for block in blocks]))
-        columns, tiebreaks = {"x": x, "w": w}, np.zeros(len(x))
+        columns = {"x": x, "w": w}
+        tiebreaks = np.zeros(len(x))
     else:
         sets = np.arange(len(x))
         columns = {"x": x, "row": blocks[0].start + sets}
@@ -199,7 +205,8 @@ def to_row_order(
     # Rows arrived in the order of their batches, so they are already sorted for the way back.
     starts = np.pad(np.diff(routes["starts"], axis=1).cumsum(axis=0), [(1, 0), (0, 0)])
     outboxes = [Outbox(columns, starts[:, p]) for p, columns in enumerate(arrived)]
-    tasks, first_block = [], 0
+    tasks = []
+    first_block = 0
     for batch, (sizes, places) in enumerate(
         zip(routes["block_sizes"], routes["places"], strict=True)
     ):

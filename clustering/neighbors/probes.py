@@ -15,9 +15,13 @@ from swarmcluster.clustering.neighbors.index import IndexView
 
 # Recall is promised at 0.95. Measured on this many probes it has a standard error near 0.004, so a
 # search is planned for, and must show, a little more.
-_PROBES, PLANNED_RECALL, REQUIRED_RECALL = 512, 0.963, 0.955
+_PROBES = 512
+PLANNED_RECALL = 0.963
+REQUIRED_RECALL = 0.955
 # A new row's label is a vote of its nearest few, which seldom changes if some are missed.
-_QUERY_NEIGHBOURS, _QUERY_RECALL, _LEAST_MARGIN = 5, 0.93, 0.05
+_QUERY_NEIGHBOURS = 5
+_QUERY_RECALL = 0.93
+_LEAST_MARGIN = 0.05
 _TOLERANCE = 1e-6  # distances that differ by less are equal, but for rounding
 
 
@@ -44,7 +48,8 @@ def draw_probes(view: IndexView, k: int, seed: int) -> Probes:
     best = np.hstack([lists.best[:, : k + 2] for lists in found])
     ids = np.hstack([lists.ids[:, : k + 2] + starts[p] for p, lists in enumerate(found)])
     order = np.argsort(best, axis=1, kind="stable")[:, 1 : k + 2]  # the first is the probe itself
-    best, neighbours = np.take_along_axis(best, order, 1), np.take_along_axis(ids, order[:, :k], 1)
+    best = np.take_along_axis(best, order, 1)
+    neighbours = np.take_along_axis(ids, order[:, :k], 1)
     limits = best[:, k - 1 : k]
 
     centres = view.centres[:]

@@ -52,7 +52,8 @@ EXACT = QueryEffort(margin=np.inf, screened=False)
 
 def scan_for_nodes(view: IndexView, partition: int, k: int) -> tuple[Array, Array]:
     """The ids and distances, both (nodes, k), of each node's exact nearest neighbours."""
-    own, homes = _read(view, partition), view.cell_range(partition)
+    own = _read(view, partition)
+    homes = view.cell_range(partition)
     lists = empty_lists(len(own.x), k + 1, np.int64)
     queries = Queries(own.x, view.cell_offsets(partition), homes, *lists)
     _search(queries, view, _cells(view), partition, own, EXACT)
@@ -71,9 +72,11 @@ def query(
 
     A row that the index holds always finds itself first.
     """
-    batches, outputs = batches_of(rows), Columns()
+    batches = batches_of(rows)
+    outputs = Columns()
     for first in range(0, len(batches), _BATCHES_A_ROUND):
-        some, own = batches[first:][:_BATCHES_A_ROUND], Prefixed(workspace, f"round{first}")
+        some = batches[first:][:_BATCHES_A_ROUND]
+        own = Prefixed(workspace, f"round{first}")
         for key, pieces in _query_batches(index, rows, some, k, effort, own, to_outputs).items():
             outputs.setdefault(key, []).extend(pieces)
     return outputs
@@ -115,9 +118,12 @@ def _answer(
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> tuple[dict[str, Piece], Piece]:
     """The outputs for an inbox's arrivals, sorted by cell, and each arrival's place in them."""
-    x, cells, inside = received.read("x"), _cells(view), view.cell_range(partition)
+    x = received.read("x")
+    cells = _cells(view)
+    inside = view.cell_range(partition)
     order, places, starts = group(find_nearest(x, cells.centres[inside])[0], len(inside))
-    x, used = x.take(order, axis=0), np.flatnonzero(np.diff(starts))
+    x = x.take(order, axis=0)
+    used = np.flatnonzero(np.diff(starts))
     lists = empty_lists(len(x), k, np.int64)
     if len(x):
         queries = Queries(x, np.append(starts[used], len(x)), inside[used], *lists)
@@ -175,10 +181,8 @@ def _screen(
     """`scan` by integer products, which pay only if a cell's visitors all come at once."""
     visitors, visited = list_visits(queries, cells, groups, wanted, margin).T
     order, _, starts = group(visited.copy(), len(cells.radii))
-    lists, scratch = (
-        Lists(queries.best, queries.ids, queries.k),
-        make_scratch(part.x.shape[1], epsilon),
-    )
+    lists = Lists(queries.best, queries.ids, queries.k)
+    scratch = make_scratch(part.x.shape[1], epsilon)
     queries.ids[:] -= part.first_node  # `compare` lists positions in the partition
     for cell in np.flatnonzero(np.diff(starts)):
         rows = visitors[order[starts[cell] : starts[cell + 1]]]

@@ -104,7 +104,9 @@ def _scratch(queries: Queries) -> _Buffers:
 @kernel
 def _take_group(queries: Queries, g: int, centres: Array, scratch: _Buffers) -> int:
     """Fill the scratch for group g. Returns its padded size."""
-    x, start, stop = queries.x, queries.starts[g], queries.starts[g + 1]
+    x = queries.x
+    start = queries.starts[g]
+    stop = queries.starts[g + 1]
     size = -(-(stop - start) // LANES) * LANES
     for at in range(0, size, LANES):
         fill_panel(x, start + at, min(start + at + LANES, stop), scratch.panels, at * x.shape[1])
@@ -120,8 +122,10 @@ def _measure(
     scratch: _Buffers, size: int, centres: Array, cells: Array, at: int, last: int
 ) -> None:
     """The group's distances to the centres of cells[at : at + 4], not going past `last`."""
-    a, b = cells[at], cells[min(at + 1, last)]
-    c, e = cells[min(at + 2, last)], cells[min(at + 3, last)]
+    a = cells[at]
+    b = cells[min(at + 1, last)]
+    c = cells[min(at + 2, last)]
+    e = cells[min(at + 3, last)]
     for i in range(0, size, LANES):
         four = distances_to_four(scratch.panels, i * centres.shape[1], centres, a, b, c, e)
         store(scratch.to_cells, i, four[0])
@@ -135,7 +139,8 @@ def _visitors(
     to_cells: Array, at: int, to_home: Array, limits: Array, i: int, radius: float, margin: float
 ) -> Any:
     """The mask of the queries i … i + LANES that should visit a cell."""
-    squared, limit = load(to_cells, at + i), load(limits, i)
+    squared = load(to_cells, at + i)
+    limit = load(limits, i)
     likely = lanes_less(squared - load(to_home, i), splat(margin) * limit)
     if not likely:
         return likely
@@ -145,31 +150,48 @@ def _visitors(
 
 @inlined
 def _list_visitors(
-    to_cells: Array, at: int, to_home: Array, limits: Array, size: int, radius: float,
-    margin: float, visitors: Array,
-) -> int:  # fmt: skip
-    """Write the places in their group of the queries that should visit a cell, and count them."""
+    queries: Queries, cells: Cells, groups: Array, wanted: Array, p: int, since: int,
+    margin: float, scratch: _Buffers, visitors: Array,
+) -> tuple[int, int]:  # fmt: skip
+    """Write to `visitors` the queries of groups[p] that should visit cell wanted[p].
+
+    Call it for each p in turn, since `scratch` carries over. `since` is the p at which the present
+    group began. Returns the number of visitors, and `since` for the next call.
+    """
+    start = queries.starts[groups[p]]
+    size = -(-(queries.starts[groups[p] + 1] - start) // LANES) * LANES
+    if p == 0 or groups[p] != groups[p - 1]:
+        _take_group(queries, groups[p], cells.centres, scratch)
+        since = p
+    if (p - since) % 4 == 0:
+        _measure(scratch, size, cells.centres, wanted, p, len(wanted) - 1)
+    _, to_home, limits, to_cells = scratch
+    at = (p - since) % 4 * size
+    radius = cells.radii[wanted[p]]
     count = 0
     for first in range(0, size, LANES):
         mask = _visitors(to_cells, at, to_home, limits, first, radius, margin)
         while mask:
-            visitors[np.uintp(count)] = first + first_lane(mask)
+            visitors[np.uintp(count)] = start + first + first_lane(mask)
             mask &= mask - np.uint64(1)
             count += 1
-    return count
+    return count, since
 
 
 @inlined
 def _sift_down(keys: Array, items: Array, at: int, size: int) -> None:
-    key, item = keys[at], items[at]
+    key = keys[at]
+    item = items[at]
     while 2 * at + 1 < size:
         child = 2 * at + 1
         child += child + 1 < size and keys[child + 1] < keys[child]
         if key <= keys[child]:
             break
-        keys[at], items[at] = keys[child], items[child]
+        keys[at] = keys[child]
+        items[at] = items[child]
         at = child
-    keys[at], items[at] = key, item
+    keys[at] = key
+    items[at] = item
 
 
 @kernel
@@ -178,24 +200,32 @@ def plan_visits(queries: Queries, cells: Cells, allowed: Array, margin: float) -
 
     Only `allowed` cells other than the group's home count. Pairs are by group, nearest cell first.
     """
-    d, count = queries.x.shape[1], len(allowed)
+    d = queries.x.shape[1]
+    count = len(allowed)
     centres = np.empty((count, d), np.float32)
     for c in range(count):
         for j in range(d):
             centres[c, j] = cells.centres[allowed[c], j]
-    panels, apart = aligned((count + LANES) * d), aligned(4 * (count + LANES))
+    panels = aligned((count + LANES) * d)
+    apart = aligned(4 * (count + LANES))
     for at in range(0, count, LANES):
         fill_panel(centres, at, min(at + LANES, count), panels, at * d)
-    keys, heap = np.empty(count, np.float32), np.empty(count, np.int64)
+    keys = np.empty(count, np.float32)
+    heap = np.empty(count, np.int64)
     batch = np.empty(4, np.int64)
-    scratch, pairs, found = _scratch(queries), np.empty((count + 1, 2), np.int64), 0
+    scratch = _scratch(queries)
+    pairs = np.empty((count + 1, 2), np.int64)
+    found = 0
     _, to_home, limits, to_cells = scratch
-    homes, last = queries.homes, len(queries.homes) - 1
+    homes = queries.homes
+    last = len(queries.homes) - 1
 
     for g in range(len(homes)):
         if g % 4 == 0:
-            a, b = homes[g], homes[min(g + 1, last)]
-            c, e = homes[min(g + 2, last)], homes[min(g + 3, last)]
+            a = homes[g]
+            b = homes[min(g + 1, last)]
+            c = homes[min(g + 2, last)]
+            e = homes[min(g + 3, last)]
             for at in range(0, count, LANES):
                 four = distances_to_four(panels, at * d, cells.centres, a, b, c, e)
                 for i in range(4):
@@ -212,7 +242,8 @@ def plan_visits(queries: Queries, cells: Cells, allowed: Array, margin: float) -
         waiting = 0
         for c in range(count):
             distance = apart[g % 4 * (count + LANES) + c]
-            keys[waiting], heap[waiting] = distance, allowed[c]
+            keys[waiting] = distance
+            heap[waiting] = allowed[c]
             near = distance < min(likely, possible + cells.radii[allowed[c]])
             waiting += near and allowed[c] != homes[g]
         for at in range(waiting // 2 - 1, -1, -1):
@@ -221,14 +252,18 @@ def plan_visits(queries: Queries, cells: Cells, allowed: Array, margin: float) -
         if found + waiting > len(pairs):
             grown = np.empty((2 * len(pairs), 2), np.int64)
             for i in range(found):
-                grown[i, 0], grown[i, 1] = pairs[i, 0], pairs[i, 1]
+                grown[i, 0] = pairs[i, 0]
+                grown[i, 1] = pairs[i, 1]
             pairs = grown
-        first, unwanted = found, 0
+        first = found
+        unwanted = 0
         while waiting and (margin == np.inf or unwanted < _PATIENCE + (found - first) // 4):
             taken = min(4, waiting)
             for i in range(taken):
                 waiting -= 1
-                batch[i], keys[0], heap[0] = heap[0], keys[waiting], heap[waiting]
+                batch[i] = heap[0]
+                keys[0] = keys[waiting]
+                heap[0] = heap[waiting]
                 _sift_down(keys, heap, 0, waiting)
             _measure(scratch, size, cells.centres, batch, 0, taken - 1)
             for i in range(taken):
@@ -236,8 +271,10 @@ def plan_visits(queries: Queries, cells: Cells, allowed: Array, margin: float) -
                 radius = cells.radii[batch[i]]
                 for at in range(0, size, LANES):
                     if _visitors(to_cells, i * size, to_home, limits, at, radius, margin):
-                        pairs[found, 0], pairs[found, 1] = g, batch[i]
-                        found, unwanted = found + 1, 0
+                        pairs[found, 0] = g
+                        pairs[found, 1] = batch[i]
+                        found = found + 1
+                        unwanted = 0
                         break
     return pairs[:found]
 
@@ -245,15 +282,19 @@ def plan_visits(queries: Queries, cells: Cells, allowed: Array, margin: float) -
 @kernel
 def _lay_out(points: Array, first_node: int, starts: Array, wanted: Array) -> tuple[Array, Array]:
     """The wanted cells as panels, and each one's flat offset, by cell number."""
-    d, offsets, total = points.shape[1], np.zeros(len(starts), np.int64), 0
+    d = points.shape[1]
+    offsets = np.zeros(len(starts), np.int64)
+    total = 0
     for cell in wanted:
         offsets[cell] = 1
     for cell in range(len(starts) - 1):
         total += offsets[cell] * (starts[cell + 1] - starts[cell] + LANES) * d
-    panels, at = aligned(total), 0
+    panels = aligned(total)
+    at = 0
     for cell in range(len(starts) - 1):
         if offsets[cell]:
-            offsets[cell], stop = at, starts[cell + 1] - first_node
+            offsets[cell] = at
+            stop = starts[cell + 1] - first_node
             for start in range(starts[cell] - first_node, stop, LANES):
                 fill_panel(points, start, min(start + LANES, stop), panels, at)
                 at += LANES * d
@@ -267,13 +308,17 @@ def bound_from_home(queries: Queries, starts: Array, points: Array, first_node: 
     The bound comes from counting rows of its home cell, which is far cheaper than the insertions
     that an unbounded first scan would make.
     """
-    x, k, d = queries.x, queries.k, queries.x.shape[1]
+    x = queries.x
+    k = queries.k
+    d = queries.x.shape[1]
     panels, offsets = _lay_out(points, first_node, starts, queries.homes)
     for g in range(len(queries.homes)):
-        home, last = queries.homes[g], queries.starts[g + 1] - 1
+        home = queries.homes[g]
+        last = queries.starts[g + 1] - 1
         rows = starts[home + 1] - starts[home]
         size = -(-rows // LANES) * LANES
-        squared, guess = aligned(4 * size), np.float32(0)
+        squared = aligned(4 * size)
+        guess = np.float32(0)
         for first in range(queries.starts[g], last + 1 if rows > 2 * k else 0, 4):
             for at in range(0, size, LANES):
                 four = distances_from(panels, offsets[home] + at * d, x, first)
@@ -281,7 +326,8 @@ def bound_from_home(queries: Queries, starts: Array, points: Array, first_node: 
                     store(squared, i * size + at, four[i])
             for i in range(min(4, last + 1 - first)):
                 guess = guess or max(squared[i * size], squared[i * size + 1])
-                low, high = np.float32(0), np.float32(np.inf)
+                low = np.float32(0)
+                high = np.float32(np.inf)
                 for _ in range(_BOUND_STEPS):
                     within = 0
                     for at in range(i * size, (i + 1) * size, LANES):
@@ -302,30 +348,33 @@ def scan(
     queries: Queries, cells: Cells, groups: Array, wanted: Array, part: Partition, margin: float
 ) -> None:
     """Improve the lists of groups[p] with the rows of cell wanted[p], for each p in turn."""
-    x, k, width = queries.x, queries.k, queries.best.shape[1]
-    best, ids, d = queries.best.reshape(-1), queries.ids.reshape(-1), x.shape[1]
+    x = queries.x
+    k = queries.k
+    width = queries.best.shape[1]
+    best = queries.best.reshape(-1)
+    ids = queries.ids.reshape(-1)
+    d = x.shape[1]
     points, point_ids, first_node = part
     panels, offsets = _lay_out(points, first_node, cells.starts, wanted)
-    scratch, tile = _scratch(queries), aligned(LANES)
-    _, to_home, limits, to_cells = scratch
+    scratch = _scratch(queries)
+    tile = aligned(LANES)
+    limits = scratch.limits
     visitors = np.empty(len(limits) + 4, np.int64)
-    size = since = 0
+    since = 0
     for p in range(len(groups)):
-        cell, start = wanted[p], queries.starts[groups[p]]
-        if p == 0 or groups[p] != groups[p - 1]:
-            size, since = _take_group(queries, groups[p], cells.centres, scratch), p
-        if (p - since) % 4 == 0:
-            _measure(scratch, size, cells.centres, wanted, p, len(wanted) - 1)
+        cell = wanted[p]
+        start = queries.starts[groups[p]]
+        count, since = _list_visitors(
+            queries, cells, groups, wanted, p, since, margin, scratch, visitors
+        )
 
-        offset, radius = (p - since) % 4 * size, cells.radii[cell]
-        count = _list_visitors(to_cells, offset, to_home, limits, size, radius, margin, visitors)
-        for v in range(count):
-            visitors[v] += start
-
-        first, stop = cells.starts[cell] - first_node, cells.starts[cell + 1] - first_node
+        first = cells.starts[cell] - first_node
+        stop = cells.starts[cell + 1] - first_node
         for v in range(0, count, 4):
-            a, b = visitors[v], visitors[min(v + 1, count - 1)]
-            c, e = visitors[min(v + 2, count - 1)], visitors[min(v + 3, count - 1)]
+            a = visitors[v]
+            b = visitors[min(v + 1, count - 1)]
+            c = visitors[min(v + 2, count - 1)]
+            e = visitors[min(v + 3, count - 1)]
             for node in range(first, stop, LANES):
                 at = offsets[cell] + (node - first) * d
                 to_a, to_b, to_c, to_e = distances_to_four(panels, at, x, a, b, c, e)
@@ -346,20 +395,18 @@ def list_visits(
 ) -> Array:
     """The (query, cell) pairs, int32 (m, 2), in which a query of groups[p] visits wanted[p]."""
     scratch = _scratch(queries)
-    _, to_home, limits, to_cells = scratch
-    visitors, pairs = np.empty(len(limits), np.int64), np.empty((len(limits), 2), np.int32)
-    size = since = found = 0
+    visitors = np.empty(len(scratch.limits), np.int64)
+    pairs = np.empty((len(visitors), 2), np.int32)
+    since = 0
+    found = 0
     for p in range(len(groups)):
-        if p == 0 or groups[p] != groups[p - 1]:
-            size, since = _take_group(queries, groups[p], cells.centres, scratch), p
-        if (p - since) % 4 == 0:
-            _measure(scratch, size, cells.centres, wanted, p, len(wanted) - 1)
-        offset, radius = (p - since) % 4 * size, cells.radii[wanted[p]]
-        count = _list_visitors(to_cells, offset, to_home, limits, size, radius, margin, visitors)
+        count, since = _list_visitors(
+            queries, cells, groups, wanted, p, since, margin, scratch, visitors
+        )
         if found + count > len(pairs):
             pairs = np.concatenate((pairs, pairs))
         for v in range(count):
-            pairs[found + v, 0] = queries.starts[groups[p]] + visitors[v]
+            pairs[found + v, 0] = visitors[v]
             pairs[found + v, 1] = wanted[p]
         found += count
     return pairs[:found]

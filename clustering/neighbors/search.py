@@ -14,7 +14,8 @@ from swarmcluster.clustering.neighbors.probes import REQUIRED_RECALL, draw_probe
 from swarmcluster.clustering.neighbors.scan import EXACT, QueryEffort, scan_for_nodes
 
 # An exact search is as quick as any with so few columns, or under a second with so few terms.
-EXACT_WIDTH, _EXACT_TERMS = 3, 2e10
+EXACT_WIDTH = 3
+_EXACT_TERMS = 2e10
 # With so many columns an exact search can skip few cells, and comparing all pairs is quicker.
 _ALL_PAIRS_WIDTH = 64
 
@@ -31,7 +32,8 @@ class Graph(TypedDict):
 def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
     """Every node's k nearest others: exact where that is cheap, otherwise with measured recall."""
     view = IndexView.of(index)
-    n, width = int(view.node_starts[-1]), view.points[0].shape[1]
+    n = int(view.node_starts[-1])
+    width = view.points[0].shape[1]
     if n == 1:  # it stands as its own neighbour
         neighbours = workspace.write("graph.neighbours", 0, np.zeros((1, k), np.int32))
         distances = workspace.write("graph.distances", 0, np.zeros((1, k), np.float32))

@@ -38,7 +38,8 @@ from swarmcluster.clustering.preprocessing.sparse import (
     fit_reduction,
 )
 
-_MOST_MEMBERSHIPS, _CHARTED_STEPS = 16, 50
+_MOST_MEMBERSHIPS = 16
+_CHARTED_STEPS = 50
 
 
 class OverlapModel(CentreModel):
@@ -101,20 +102,23 @@ class OverlapClustering(OverlapModel, CentreClusterer):
 
     model_type = OverlapModel
     parameters_for: ClassVar[dict[str, dict[str, Any]]] = {"words": {"from_words": True}}
-    accepts_sparse = can_recut = True
+    accepts_sparse = True
+    can_recut = True
     _sample_rows = 8192
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         dense = self._reduce(rows, workspace)
         k_search = self._plan_k_search(dense, workspace)
-        ks, self.sample_ = k_search.ks, list(k_search.sample)
+        ks = k_search.ks
+        self.sample_ = list(k_search.sample)
         if self._on_rows:
             self._grow(*leaves.distinct_rows(rows if self.variant == "paper" else dense))
         else:
             self._grow(*checkpointed(workspace, "micro", partial(self._micro_clusters, dense, ks)))
         k = ks[0]
         if ks[1:]:
-            k = len(means := self._choose(dense, k_search, self._means_of_cuts, workspace))
+            means = self._choose(dense, k_search, self._means_of_cuts, workspace)
+            k = len(means)
             if self.from_words and self.n_clusters is None and self.k_scores_:
                 k = self._count_topics(dense, self.k_scores_, means, workspace)
         self._keep_cut(k, least=ks[0])
@@ -154,12 +158,14 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         return [totals.means(), totals.mass[totals.mass > 0]]
 
     def _place_micro_clusters(self, n_rows: int, ks: range) -> tuple[Array, Array]:
-        count, middle = leaves.micro_count(n_rows, ks[-1]), ks[len(ks) // 2]
+        count = leaves.micro_count(n_rows, ks[-1])
+        middle = ks[len(ks) // 2]
         return growth.best_micro_clusters(self._sample, count, middle, self._settings, self.seed_)
 
     def _grow(self, x: Any, w: Array) -> None:
         """Agglomerate these leaves."""
-        self.leaves_, self.leaf_weights_ = x, w
+        self.leaves_ = x
+        self.leaf_weights_ = w
         (self.hierarchies_,) = run_tasks("agglomerating", [task(growth.grow, x, w, self._settings)])
 
     def _cut(self, k: int) -> tuple[Hierarchy, Array, Array]:
@@ -183,7 +189,9 @@ class OverlapClustering(OverlapModel, CentreClusterer):
                 f"{n_clusters} clusters were asked for, but this model holds only {known} distinct "
                 "rows. Ask for fewer, or fit it anew."
             )
-        self.n_clusters, self.k_scores_, self.notices_ = n_clusters, None, []
+        self.n_clusters = n_clusters
+        self.k_scores_ = None
+        self.notices_ = []
         with one_blas_thread:
             if n_clusters > len(self.leaf_weights_) and not self._on_rows:
                 ks = self._allowed_ks(known)
@@ -192,7 +200,8 @@ class OverlapClustering(OverlapModel, CentreClusterer):
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
         """Each row's clusters: its nearest leaf's if rows were agglomerated, else by the means."""
-        means, most = as_centres(self.centres_), min(self.max_memberships, self.n_clusters_)
+        means = as_centres(self.centres_)
+        most = min(self.max_memberships, self.n_clusters_)
         label = partial(map_blocks, "assigning rows", rows, workspace, "outputs")
         if self._on_rows:
             cover = hierarchy.cover(self.hierarchy_["merges"], len(means), self.max_memberships)
@@ -213,7 +222,8 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         similarities = self._cosine - self.hierarchy_["heights"]
         return hierarchy.broader_clusters(self.hierarchy_["merges"], similarities, self.n_clusters_)
 
-    topic_tree = broader_clusters
+    def topic_tree(self) -> list[BroaderCluster]:
+        return self.broader_clusters()
 
     def linkage_matrix(self) -> Array:
         """The tree of the leaves' main memberships, for `scipy.cluster.hierarchy`."""
@@ -271,7 +281,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
             {"dissimilarity": heights.tolist()},
             [float(self.n_clusters_)],
         )
-        return [merges] * bool(len(heights)) + super().charts()
+        return [merges, *super().charts()] if len(heights) else super().charts()
 
     @property
     def _cosine(self) -> bool:

@@ -20,10 +20,12 @@ from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 
 # A micro-cluster that straddles two topics ties them together for good, so several sets are tried:
 # as many as make up this number of micro-clusters, up to a limit.
-_MICRO_IN_ALL, _MOST_STARTS = 2 * leaves.MOST_RETRIED, 8
+_MICRO_IN_ALL = 2 * leaves.MOST_RETRIED
+_MOST_STARTS = 8
 # Topics of words have vague borders, so their cuts vary more. They get more sets, and enough steps
 # to settle.
-_MOST_STARTS_FOR_WORDS, _STEPS_FOR_WORDS = 16, 20
+_MOST_STARTS_FOR_WORDS = 16
+_STEPS_FOR_WORDS = 20
 _COMPARED_ROWS = 2048  # enough to tell how well two cuts agree
 
 

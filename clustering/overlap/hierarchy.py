@@ -47,7 +47,8 @@ def agglomerate(d: Array, w: Array, rule: Rule, most: int, *, refit: bool = Fals
 
 
 def _run(d: Array, w: Array, rule: Rule, most: int) -> tuple[Array, Array, Array]:
-    n, between = len(w), d.copy()
+    n = len(w)
+    between = d.copy()
     np.fill_diagonal(between, np.inf)
     state = State(
         d=d,
@@ -60,7 +61,8 @@ def _run(d: Array, w: Array, rule: Rule, most: int) -> tuple[Array, Array, Array
         partner=between.argmin(axis=1),
         moments=np.zeros(5),
     )
-    merges, heights = np.empty((n - 1, 3), np.int64), np.empty(n - 1)
+    merges = np.empty((n - 1, 3), np.int64)
+    heights = np.empty(n - 1)
     kernels.agglomerate(state, rule, merges, heights)
     return merges, heights, state.moments
 
@@ -121,7 +123,9 @@ def broader_clusters(merges: Array, similarities: Array, k: int) -> list[Broader
 def scipy_linkage(merges: Array, heights: Array) -> Array:
     """The main memberships' tree as SciPy's linkage matrix, whose sizes count leaves."""
     n = len(merges) + 1
-    name, size, matrix = list(range(n)), [1] * n, np.empty((n - 1, 4))
+    name = list(range(n))
+    size = [1] * n
+    matrix = np.empty((n - 1, 4))
     for step, (a, b, _) in enumerate(merges.tolist()):
         size[b] += size[a]
         matrix[step] = *sorted((name[a], name[b])), heights[step], size[b]

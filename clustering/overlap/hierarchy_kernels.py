@@ -48,13 +48,16 @@ def agglomerate(state: State, rule: Rule, merges: Array, heights: Array) -> None
             a, b = b, a
         heights[step] = state.between[a, b]
         c = _second_host(state, rule, a, b) if rule.overlap > 0 else -1
-        merges[step, 0], merges[step, 1], merges[step, 2] = a, b, c
+        merges[step, 0] = a
+        merges[step, 1] = b
+        merges[step, 2] = c
 
         hosts = merges[step, 1 : 3 if c >= 0 else 2]
         for host in hosts:
             _absorb(state, rule.linkage, a, host)
         _move_members(state.member, a, b, c)
-        state.mass[a], state.least[a] = 0.0, np.inf
+        state.mass[a] = 0.0
+        state.least[a] = np.inf
         for slot in range(len(state.mass)):
             state.between[slot, a] = state.between[a, slot] = np.inf
         for host in hosts:
@@ -101,7 +104,9 @@ def _move_members(member: Array, a: int, b: int, c: int) -> None:
 @kernel
 def _closest_pair(state: State) -> tuple[int, int]:
     """The two slots of least linkage. A row of `between` is searched only if its bound is stale."""
-    least, partner, between = state.least, state.partner, state.between
+    least = state.least
+    partner = state.partner
+    between = state.between
     while True:
         a = 0
         for slot in range(len(least)):
@@ -112,13 +117,15 @@ def _closest_pair(state: State) -> tuple[int, int]:
         least[a] = np.inf
         for slot in range(len(least)):
             if between[a, slot] < least[a]:
-                least[a], partner[a] = between[a, slot], slot
+                least[a] = between[a, slot]
+                partner[a] = slot
 
 
 @kernel
 def _second_host(state: State, rule: Rule, a: int, b: int) -> int:
     """The nearest cluster disjoint from A, if it is within the margin and A's leaves have room."""
-    member, excluded = state.member, np.zeros(len(state.mass), np.bool_)
+    member = state.member
+    excluded = np.zeros(len(state.mass), np.bool_)
     excluded[b] = True
     for leaf in range(len(member)):
         if _place(member, leaf, a) >= 0:
@@ -129,17 +136,20 @@ def _second_host(state: State, rule: Rule, a: int, b: int) -> int:
                     excluded[member[leaf, place]] = True
     height = np.float64(state.between[a, b])
     scale = abs(rule.top - height)
-    c, limit = -1, height + rule.overlap * (min(scale, abs(height)) if rule.cautious else scale)
+    c = -1
+    limit = height + rule.overlap * (min(scale, abs(height)) if rule.cautious else scale)
     for slot in range(len(excluded)):
         if not excluded[slot] and state.between[a, slot] < limit:
-            c, limit = slot, state.between[a, slot]
+            c = slot
+            limit = state.between[a, slot]
     return c
 
 
 @kernel
 def _absorb(state: State, linkage: int, a: int, host: int) -> None:
     """Update the host's `to_leaf` and `mass` to those of its union with A."""
-    to_leaf, n = state.to_leaf, len(state.w)
+    to_leaf = state.to_leaf
+    n = len(state.w)
     for j in range(n):
         if linkage == SINGLE:
             to_leaf[host, j] = min(to_leaf[host, j], to_leaf[a, j])
@@ -160,12 +170,16 @@ def _absorb(state: State, linkage: int, a: int, host: int) -> None:
 @kernel
 def _link_again(state: State, rule: Rule, a: int) -> None:
     """The linkage from A to every other slot, in one sweep over the leaves."""
-    member, n, linkage = state.member, len(state.w), rule.linkage
-    link, shares = np.empty(n), np.zeros(n, np.bool_)
+    member = state.member
+    n = len(state.w)
+    linkage = rule.linkage
+    link = np.empty(n)
+    shares = np.zeros(n, np.bool_)
     for slot in range(n):
         link[slot] = np.inf if linkage == SINGLE else 0.0
     for leaf in range(n):
-        inside, to_leaf = _place(member, leaf, a) >= 0, state.to_leaf[a, leaf]
+        inside = _place(member, leaf, a) >= 0
+        to_leaf = state.to_leaf[a, leaf]
         for place in range(member.shape[1]):
             slot = member[leaf, place]
             if slot < 0:
@@ -188,9 +202,11 @@ def _link_again(state: State, rule: Rule, a: int) -> None:
         value = np.float32(link[b])
         state.between[a, b] = state.between[b, a] = value
         if value < state.least[b]:
-            state.least[b], state.partner[b] = value, a
+            state.least[b] = value
+            state.partner[b] = a
         if value < state.least[a]:
-            state.least[a], state.partner[a] = value, b
+            state.least[a] = value
+            state.partner[a] = b
 
 
 @kernel
@@ -200,12 +216,20 @@ def _overlapping_link(state: State, rule: Rule, a: int, b: int, total: float) ->
     With O = A ∩ B, A′ = A ∖ B and B′ = B ∖ A, the sum over A′ × B′ is that over A × B, less those
     over A × O and B × O, plus that over O × O.
     """
-    w, shared, count = state.w, np.empty(len(state.w), np.intp), 0
-    only_a, only_b, both, apart = 0.0, 0.0, 0.0, total
+    w = state.w
+    shared = np.empty(len(state.w), np.intp)
+    count = 0
+    only_a = 0.0
+    only_b = 0.0
+    both = 0.0
+    apart = total
     for leaf in range(len(w)):
-        in_a, in_b = _place(state.member, leaf, a) >= 0, _place(state.member, leaf, b) >= 0
+        in_a = _place(state.member, leaf, a) >= 0
+        in_b = _place(state.member, leaf, b) >= 0
         if in_a and in_b:
-            shared[count], count, both = leaf, count + 1, both + w[leaf]
+            shared[count] = leaf
+            count = count + 1
+            both = both + w[leaf]
             apart -= w[leaf] * (state.to_leaf[a, leaf] + state.to_leaf[b, leaf])
         elif in_a:
             only_a += w[leaf]
@@ -215,7 +239,8 @@ def _overlapping_link(state: State, rule: Rule, a: int, b: int, total: float) ->
         for j in shared[:count]:
             apart += w[i] * w[j] * state.d[i, j]
 
-    pairs, union = state.mass[a] * state.mass[b], only_a + only_b + both
+    pairs = state.mass[a] * state.mass[b]
+    union = only_a + only_b + both
     if rule.linkage == OSAM:
         guess = both * (rule.slope * union + rule.intercept)
         return float(1 - (only_a * only_b - apart + guess) / pairs)

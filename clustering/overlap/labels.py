@@ -58,7 +58,8 @@ def label_by_leaves(
     """Each row takes its nearest leaf's clusters, in equal parts."""
     x = space.place(block.x)
     member_of = cover[nearest_leaf(block.x if scipy.sparse.issparse(leaves) else x, leaves)]
-    labels, joined = member_of[:, 0].copy(), member_of >= 0
+    labels = member_of[:, 0].copy()
+    joined = member_of >= 0
     return {
         "labels": labels,
         "distance": np.linalg.norm(x - as_points(means, space.cosine)[labels], axis=1),

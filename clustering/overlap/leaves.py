@@ -24,7 +24,10 @@ MOST_RETRIED = 512
 
 # √n micro-clusters have √n rows each, enough to average out a document's noise. The bounds leave a
 # few for each topic of a small collection, and keep the cost of a pass linear in the rows.
-_FEWEST_MICRO, _MOST_MICRO, _MICRO_A_CLUSTER, _MOST_SPARE = 64, 256, 4, 1000
+_FEWEST_MICRO = 64
+_MOST_MICRO = 256
+_MICRO_A_CLUSTER = 4
+_MOST_SPARE = 1000
 _KMEANS_STEPS = 10
 _TILE = 256  # sparse rows compared with all leaves at once
 
@@ -55,7 +58,8 @@ def micro_clusters(
 def distinct_rows(rows: Rows) -> tuple[Any, Array]:
     """All rows that have weight, in order, with equal ones merged. Sparse rows stay sparse."""
     x, w = take_rows(rows, np.arange(len(rows)))
-    x, w = x[w > 0], w[w > 0]
+    x = x[w > 0]
+    w = w[w > 0]
     if scipy.sparse.issparse(x):
         x.sum_duplicates()
         x.eliminate_zeros()

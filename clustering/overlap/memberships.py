@@ -23,7 +23,9 @@ from swarmcluster.clustering.overlap.centres import as_points
 _TILE_VALUES = 2**17  # rows × clusters at once
 # A share is no accident if it is four standard deviations above the median row's. The deviation is
 # taken from the median too, since mixed rows would inflate it.
-_DEVIATIONS, _MAD_TO_DEVIATION, _ROWS_FOR_BAR = 4, 1.4826, 4096
+_DEVIATIONS = 4
+_MAD_TO_DEVIATION = 1.4826
+_ROWS_FOR_BAR = 4096
 # For words, a resemblance of 1 is this multiple of a typical member's cosine. On news, most of the
 # stories that a lower bar would add have only one topic.
 _CLOSER = 1.2
@@ -67,8 +69,10 @@ def least_joining_share(sample: Coreset, topics: Topics) -> float:
 def assign(x: Array, topics: Topics, least_share: float, most: int) -> dict[str, Array]:
     """The outputs for rows x (n, d), each in up to `most` clusters with weights that sum to 1."""
     labels, squared = nearest(x, as_points(topics.means, topics.cosine))
-    member_of, membership = np.full((len(x), most), -1, np.int32), np.zeros((len(x), most), "f4")
-    member_of[:, 0], membership[:, 0] = labels, 1
+    member_of = np.full((len(x), most), -1, np.int32)
+    membership = np.zeros((len(x), most), "f4")
+    member_of[:, 0] = labels
+    membership[:, 0] = 1
     for tile, mix in _mixes(x, labels, topics) if most > 1 else ():
         joins = (mix.share > least_share) | (mix.resemblance > topics.threshold)
         ratios = np.where(joins, mix.other, 0) / np.maximum(np.maximum(mix.own, mix.other), 1e-30)
@@ -109,8 +113,10 @@ def _mix_directions(
     An even mix of two directions whose cosine is g has b = 1 / √(2 + 2g). A resemblance of 1 is
     half a typical member's cosine, after the discount 1 − g; or the cluster's cosine in `bars`.
     """
-    (own, place), rows = np.unique(labels, return_inverse=True), np.arange(len(x))
-    cosines, alike = x @ points.T, (points[own] @ points.T)[place]
+    own, place = np.unique(labels, return_inverse=True)
+    rows = np.arange(len(x))
+    cosines = x @ points.T
+    alike = (points[own] @ points.T)[place]
     alike = np.maximum(alike, 0 if bars is None else _MOST_OPPOSED)
     main = cosines[rows, labels, None]
     b = (cosines - alike * main) / np.maximum(1 - alike**2, 1e-12)

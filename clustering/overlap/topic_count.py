@@ -18,7 +18,8 @@ from swarmcluster.clustering.overlap.centres import as_points
 # The deviation is taken from the median too, since topics would inflate it.
 _DEVIATIONS = 4.5
 # Among fewer directions than this the median one may be a topic's, so a clear drop must show it.
-_FEWEST_DIRECTIONS, _CLEAR_DROP = 20, 3.0
+_FEWEST_DIRECTIONS = 20
+_CLEAR_DROP = 3.0
 _NEGLIGIBLE = 1e-6  # of the greatest variance: rounding error in float32 rows
 _SAME_TOPIC = 0.8  # clusters with a higher cosine differ only in wording, however tight they are
 
@@ -27,7 +28,8 @@ def topic_count(sample: Coreset, scores: dict[str, list[float]], means: Array, n
     """The number of topics, given the `means` that the silhouette chose among `scores`."""
     k = len(means)
     place = scores["k"].index(k)
-    silhouette, baseline = scores["silhouette"][place], scores["baseline"][place]
+    silhouette = scores["silhouette"][place]
+    baseline = scores["baseline"][place]
     needed = FAINT if n_rows >= SMALL_CLUSTER * k else CONVINCING
     if silhouette - baseline < needed * (1 - silhouette) and (count := _directions(sample)) >= 0:
         return count + 1

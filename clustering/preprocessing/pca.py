@@ -14,7 +14,8 @@ from swarmcluster.clustering.kernels.jit import Array
 # Up to this width the whole covariance (2 MB) is a small result, and the components are exact.
 EXACT_WIDTH = 512
 # Wider rows take subspace iteration, whose spare axes and passes separate close eigenvalues.
-_SPARE_AXES, _PASSES = 20, 6
+_SPARE_AXES = 20
+_PASSES = 6
 
 
 class Components(TypedDict):
@@ -34,7 +35,8 @@ def fit_pca(rows: Rows, count: int, seed: int = 0) -> Components:
             f"{rows.width}."
         )
     sums, mass = reduce_blocks("finding the mean", rows, _sums)
-    mean, basis = sums / mass, None
+    mean = sums / mass
+    basis = None
     with one_blas_thread:
         if rows.width > max(EXACT_WIDTH, count + _SPARE_AXES):
             product = block_rng(seed).standard_normal((rows.width, count + _SPARE_AXES))

@@ -13,12 +13,12 @@ from swarmcluster.clustering.kernels.jit import Array
 
 FEW_VALUES = 12
 """A column of numbers with no more different values than this may be a code, as months are."""
-_MOST_BINS, _ROWS_A_BIN = 8, 25
+_MOST_BINS = 8
+_ROWS_A_BIN = 25
 _WEAKEST = 0.05  # a column that no other explains so much of is unrelated to them
 _CHANCE = 3.0  # standard deviations by which the share must pass what chance explains
-_RESTATED = (
-    0.95  # so much explained, either way, makes two coded columns one fact, as city and state
-)
+# So much explained, either way, makes two coded columns one fact, as city and state are.
+_RESTATED = 0.95
 
 
 class Binned(NamedTuple):
@@ -44,7 +44,8 @@ def relatedness(column: Binned, others: Sequence[Binned]) -> float:
     best = 0.0
     for other in others:
         table = _contingency(other.bins, column.bins)
-        n, freedom = table.sum(), len(table) - 1
+        n = table.sum()
+        freedom = len(table) - 1
         if min(table.shape) < 2 or n <= len(table):
             continue
         share = _explained(table, column.is_ordered)
@@ -58,7 +59,8 @@ def relatedness(column: Binned, others: Sequence[Binned]) -> float:
 
 def _contingency(a: Array, b: Array) -> Array:
     """How many rows have each pair of bins, without the bins that none has."""
-    both, width = (a >= 0) & (b >= 0), int(b.max(initial=0)) + 1
+    both = (a >= 0) & (b >= 0)
+    width = int(b.max(initial=0)) + 1
     table = np.bincount(a[both] * width + b[both], minlength=(a.max(initial=0) + 1) * width)
     table = table.reshape(-1, width)
     return table[table.any(axis=1)][:, table.any(axis=0)]
@@ -66,9 +68,10 @@ def _contingency(a: Array, b: Array) -> Array:
 
 def _explained(table: Array, is_ordered: bool) -> float:
     """Goodman and Kruskal's τ of the columns given the rows, or η² of their ranks if higher."""
-    rows, columns = table.sum(axis=1), table.sum(axis=0) / table.sum()
+    rows = table.sum(axis=1)
+    columns = table.sum(axis=0) / table.sum()
     alike = columns @ columns
     tau = (np.sum(table**2 / rows[:, None]) / table.sum() - alike) / (1 - alike)
     ranks = np.cumsum(columns) - columns / 2 - 0.5
     eta = np.sum((table @ ranks) ** 2 / rows) / table.sum() / (columns @ ranks**2)
-    return float(max(tau, eta * is_ordered))
+    return float(max(tau, eta if is_ordered else 0))

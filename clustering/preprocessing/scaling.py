@@ -13,7 +13,8 @@ _UNEQUAL = 5.0
 # margins, and scaling them up would only amplify noise.
 MANY_ALIKE = 16
 # A wide gap is a visible share of the range, and far more than the usual step between values.
-_WIDE_GAP_SHARE, _WIDE_GAP_STEPS = 0.05, 10
+_WIDE_GAP_SHARE = 0.05
+_WIDE_GAP_STEPS = 10
 _NORMAL_IQR = 1.349
 
 

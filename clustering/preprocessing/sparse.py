@@ -22,9 +22,11 @@ MOST_COLUMNS = 2**16
 MOST_COMPONENTS = 1000
 
 # The sample that the iterations run on, in stored values and in rows: one task's worth.
-_SAMPLE_VALUES, _SAMPLE_ROWS = 2**21, 2**15
+_SAMPLE_VALUES = 2**21
+_SAMPLE_ROWS = 2**15
 # Subspace iteration, with a few spare directions so that the last wanted ones converge too.
-_ITERATIONS, _SPARE = 5, 10
+_ITERATIONS = 5
+_SPARE = 10
 # Directions with less than this share of the leading one's energy are rounding error.
 _NEGLIGIBLE = 1e-10
 
@@ -134,7 +136,8 @@ def sum_over_blocks(
 
 def _product(blocks: Iterator[Block], basis: Array) -> Array:
     """Xᵀ W X · basis."""
-    total, basis = np.zeros(basis.shape), basis.astype(np.float64)
+    total = np.zeros(basis.shape)
+    basis = basis.astype(np.float64)
     for block in blocks:
         total += block.x.T @ (block.w[:, None] * (block.x @ basis))
     return total

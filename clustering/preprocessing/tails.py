@@ -6,7 +6,8 @@ from swarmcluster.clustering.kernels.jit import Array
 
 # An amount has a long tail if its skewness is over the first, and its 99th percentile is the second
 # times its median. A half-normal column has 1.0 and 3.8, and an exponential one 2.0 and 6.6.
-_SKEWED, _LONG_TAIL = 1.5, 4.5
+_SKEWED = 1.5
+_LONG_TAIL = 4.5
 _REFUNDS = 0.05  # the share of an amount's values that may be negative
 _TRIMMED = 0.025  # of each end, when a column's usual spread is measured
 FENCE = 4.0

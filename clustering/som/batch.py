@@ -12,7 +12,8 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.pca import leading_axis
 
 _SPAN = 2.0  # standard deviations to either side, at the start
-_FIRST_SIGMA, _LAST_SIGMA = 0.25, 0.5  # the neighbourhood's σ: as a share of the chain; in nodes
+_FIRST_SIGMA = 0.25  # the neighbourhood's σ, as a share of the chain
+_LAST_SIGMA = 0.5  # in nodes
 _BAND = 6.0  # σ, past which a neighbour counts for nothing
 _BAND_ROWS = 64
 # Noise added to the nodes, as a share of the rows' spread around them. Without it, groups that are
@@ -32,7 +33,8 @@ def smooth(nodes: Array, totals: Totals, sigma: float) -> Array:
     """New nodes (m, d): H·sums / H·mass, with H Gaussian along the chain; unmoved if 0 / 0."""
     both = np.column_stack([totals.sums, totals.mass])
     both = _gaussian_sums(both, sigma)
-    sums, hits = both[:, :-1], both[:, -1:]
+    sums = both[:, :-1]
+    hits = both[:, -1:]
     return np.asarray(np.divide(sums, hits, out=nodes.astype(np.float64), where=hits > 0))
 
 
@@ -45,7 +47,8 @@ def _gaussian_sums(values: Array, sigma: float) -> Array:
     sums = np.empty_like(values)
     for start in range(0, m, _BAND_ROWS):
         first = start - radius  # the node under the band's first column
-        low, high = max(first, 0), min(first + band.shape[1], m)
+        low = max(first, 0)
+        high = min(first + band.shape[1], m)
         sums[start : start + _BAND_ROWS] = (
             band[: m - start, low - first : high - first] @ values[low:high]
         )

@@ -35,7 +35,8 @@ def cut_optimally(means: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
     mass = np.cumsum(np.triu(np.broadcast_to(hits, (m + 1, m))), axis=1).T
     merit = np.full((m + 1, m + 1), -np.inf)
     np.divide(squareform(pdist(sums, "sqeuclidean"))[1:], mass, out=merit[1:], where=mass > 0)
-    best, last_start = merit[:, 0], []
+    best = merit[:, 0]
+    last_start = []
     for _ in range(max(ks) - 1):
         options = merit + best
         last_start.append(options.argmax(axis=1))
@@ -55,16 +56,21 @@ def cut_by_genie(nodes: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
     lengths = pdist(nodes)
     tree = minimum_spanning_tree(squareform(1 + lengths / (lengths.max(initial=0) or 1))).tocoo()
     edges = np.column_stack([tree.row, tree.col])[np.argsort(tree.data, kind="stable")]
-    owner, mass, cuts = np.arange(len(nodes)), hits.astype(np.float64), {}
+    owner = np.arange(len(nodes))
+    mass = hits.astype(np.float64)
+    cuts = {}
     for k in range(len(nodes), min(ks) - 1, -1):
         if k in ks:
             cuts[k] = np.unique(owner, return_inverse=True)[1]
         if k > 1:
-            sizes, chosen = np.sort(mass[mass > 0]), 0
+            sizes = np.sort(mass[mass > 0])
+            chosen = 0
             if np.arange(1 - k, k, 2) @ sizes > _GINI * (k - 1) * sizes.sum():
                 chosen = int((mass[owner[edges]] == sizes[0]).any(axis=1).argmax())
             kept, merged = np.sort(owner[edges[chosen]])
-            owner[owner == merged], mass[kept], mass[merged] = kept, mass[kept] + mass[merged], 0
+            owner[owner == merged] = kept
+            mass[kept] = mass[kept] + mass[merged]
+            mass[merged] = 0
             edges = np.delete(edges, chosen, axis=0)
     return [cuts[k] for k in ks]
 

@@ -27,8 +27,11 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.som import batch, paper
 from swarmcluster.clustering.som.cuts import CUTS, gaps
 
-_NODES, _NODES_A_CLUSTER = 256, 8
-MOST_CLUSTERS, MOST_NODES = 256, 2048  # the cuts take memory as nodes² and time as k·nodes²
+_NODES = 256
+_NODES_A_CLUSTER = 8
+# The cuts take memory as nodes² and time as k·nodes².
+MOST_CLUSTERS = 256
+MOST_NODES = 2048
 _MOST_NODES_WITHOUT_K = 1280  # lower without k, since every such fit reserves memory for it
 
 
@@ -95,7 +98,8 @@ class ChainSOM(SomModel, CentreClusterer):
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
         k_search = self._plan_k_search(rows, workspace)
-        sample, k = k_search.sample, k_search.ks[0]
+        sample = k_search.sample
+        k = k_search.ks[0]
         n_nodes = self._chain_length(len(rows), k_search.ks[-1])
 
         def train() -> tuple[Array, list[float]]:
@@ -118,7 +122,8 @@ class ChainSOM(SomModel, CentreClusterer):
     def _keep_occupied(self, rows: Rows, sample: Coreset, nodes: Array) -> None:
         sums, hits, distance = reduce_blocks("counting hits", rows, _count_hits, nodes)
         occupied = hits > 0
-        self.nodes_, self.node_hits_ = nodes[occupied], hits[occupied]
+        self.nodes_ = nodes[occupied]
+        self.node_hits_ = hits[occupied]
         self.node_means_ = sums[occupied] / hits[occupied, None]
         self.node_weights_ = self._in_callers_terms(self.nodes_)
         self.node_gaps_ = gaps(self.nodes_)
@@ -146,7 +151,8 @@ class ChainSOM(SomModel, CentreClusterer):
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
         check_number("n_clusters", n_clusters, 1, MOST_CLUSTERS, whole=True)
         check_enough_rows(n_clusters, len(self.nodes_), "occupied nodes")
-        self.n_clusters, self.notices_ = n_clusters, []
+        self.n_clusters = n_clusters
+        self.notices_ = []
         self._keep_cut(n_clusters, least=n_clusters)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:

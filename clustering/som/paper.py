@@ -8,8 +8,10 @@ from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.kernels.jit import Array, kernel
 
 # There are 2n epochs of n rows against 2n nodes, so the work is 4 n³ d.
-MOST_ROWS, MOST_WORK = 1000, 10**11
-_FIRST_RATE, _RATE_EPOCHS = 0.4, 4950
+MOST_ROWS = 1000
+MOST_WORK = 10**11
+_FIRST_RATE = 0.4
+_RATE_EPOCHS = 4950
 
 
 @kernel
@@ -21,7 +23,8 @@ def online_epoch(
     x is (n, d), rates (n,), nodes (d, m), the two masks (m,). Returns the squared error.
     """
     d, m = nodes.shape
-    squared, error = np.empty(m), 0.0
+    squared = np.empty(m)
+    error = 0.0
     for i in range(len(x)):
         for node in range(m):
             squared[node] = 0
@@ -32,7 +35,8 @@ def online_epoch(
         for node in range(m):
             if squared[node] < squared[winner]:
                 winner = node
-        has_won[winner], error = True, error + squared[winner]
+        has_won[winner] = True
+        error = error + squared[winner]
         for j in range(d):
             for near in range(max(winner - radius, 0), min(winner + radius + 1, m)):
                 at = np.uintp(near)
@@ -45,8 +49,11 @@ def train(rows: Coreset, n_nodes: int, rng: np.random.Generator) -> tuple[Array,
     # The paper draws from [0, 1], where its rows lie.
     nodes = rng.uniform(rows.x.min(), rows.x.max(), (n_nodes, rows.x.shape[1]))
     by_feature = np.ascontiguousarray(nodes[nodes.sum(axis=1).argsort()].T)
-    learning, has_won = np.ones(n_nodes, bool), np.zeros(n_nodes, bool)
-    copies, rate, curve = rows.w / rows.w.mean(), _FIRST_RATE, []
+    learning = np.ones(n_nodes, bool)
+    has_won = np.zeros(n_nodes, bool)
+    copies = rows.w / rows.w.mean()
+    rate = _FIRST_RATE
+    curve = []
     for epoch, radius in enumerate(range(n_nodes, -1, -1)):
         rate *= 1 - epoch / _RATE_EPOCHS
         if radius <= n_nodes // 2:

@@ -6,7 +6,8 @@ from swarmcluster.clustering.text.terms import FRAGMENT_LENGTH, graphemes
 
 # A fragment is extended while this share of its occurrences have the same next letter, up to four
 # times its length.
-_AGREEMENT, _MOST_GROWTH = 0.75, 4
+_AGREEMENT = 0.75
+_MOST_GROWTH = 4
 _KOREAN_PREDICATE = "다"  # the last syllable of a verb or adjective in a statement
 
 
@@ -14,13 +15,14 @@ def southeast_word(fragment: str, runs: list[str]) -> str:
     """The letters that nearly always surround a fragment of a script without spaces."""
     if len(runs) == 1:
         return fragment
-    word, longest = fragment, _MOST_GROWTH * FRAGMENT_LENGTH["southeast"]
+    word = fragment
+    longest = _MOST_GROWTH * FRAGMENT_LENGTH["southeast"]
     for leftward in (False, True):
         while len(graphemes(word)) < longest:
             sides = [run.partition(word)[0 if leftward else 2] for run in runs if word in run]
-            if not (
-                unit := _dominant([graphemes(side)[-leftward] if side else "" for side in sides])
-            ):
+            adjacent = -1 if leftward else 0
+            unit = _dominant([graphemes(side)[adjacent] if side else "" for side in sides])
+            if not unit:
                 break
             word = unit + word if leftward else word + unit
     return word

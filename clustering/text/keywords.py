@@ -21,7 +21,8 @@ _CANDIDATES = 8 * KEYWORDS  # several terms may be one word or phrase
 _SMOOTHING = 1e-3
 # A word of the broad stop lists may name a subject, as "research" does, if the group uses it this
 # many times as much as the others. Even then it comes after the leading keywords.
-_LEAST_LIFT, _LEADING = 3.0, 5
+_LEAST_LIFT = 3.0
+_LEADING = 5
 _SHORT_WORD = 3  # letters. On those lists it is a function word, or in capitals a name such as AI
 _LANGUAGE_SHARE = 0.1  # of a group's documents, for a language's stop lists to apply to it
 # A Chinese word must hold this share of a fragment's uses, or the fragment mostly spans two words.
@@ -38,7 +39,8 @@ class Keywords:
     """Describes groups of documents in the words of one vocabulary."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        terms, columns = vocabulary["terms"], vocabulary["columns"].tolist()
+        terms = vocabulary["terms"]
+        columns = vocabulary["columns"].tolist()
         self._columns = dict(zip(terms, columns, strict=True))
         self._names = dict(zip(columns[::-1], terms[::-1], strict=True))  # the commonest terms
         self._codes = [language["code"] for language in vocabulary["languages"]]
@@ -95,7 +97,9 @@ class _KeywordMaker:
     def __init__(
         self, passages: Passages, columns: dict[str, int], codes: list[str], distinctive: Array
     ) -> None:
-        self._passages, self._columns, self._distinctive = passages, columns, distinctive
+        self._passages = passages
+        self._columns = columns
+        self._distinctive = distinctive
         self._links = frozenset().union(*map(function_words, codes))
         # Texts in any language quote English titles and names.
         self._barred = self._links.union(function_words(ENGLISH), *map(common_words, UNSPACED))
@@ -103,7 +107,8 @@ class _KeywordMaker:
 
     def keyword_for(self, column: int, term: str) -> _Keyword | None:
         """The keyword for a column whose commonest term this is; None if it makes a poor one."""
-        places, script = self._passages.places.get(column, []), script_of(term)
+        places = self._passages.places.get(column, [])
+        script = script_of(term)
         if not script:
             return self._from_word(column, term, places)
         if not places or script == "hiragana":  # which mostly writes endings
@@ -114,14 +119,16 @@ class _KeywordMaker:
         if script == "hangul":
             text, may_lead = korean_word(term, runs, self._korean_words)
         else:
-            text, may_lead = southeast_word(term, runs), True
+            text = southeast_word(term, runs)
+            may_lead = True
         return _Keyword(text, may_lead) if len(text) > 1 and text not in self._barred else None
 
     def _from_word(self, column: int, term: str, places: list[int]) -> _Keyword | None:
         phrase = self._phrase(places) if places else [Word(term, "", None, 0)]
         while phrase[1:] and phrase[-1].written in self._common:  # a phrase ends in its noun
             phrase.pop()
-        text, folded = written(phrase), {word.folded for word in phrase}
+        text = written(phrase)
+        folded = {word.folded for word in phrase}
         if {phrase[0].folded, phrase[-1].folded} & self._barred:
             return None
         may_lead = not folded <= self._common

@@ -17,10 +17,13 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.text.lexicon import ENGLISH, function_words, spaced_languages
 from swarmcluster.clustering.text.terms import count_terms
 
-_SAMPLE_DOCUMENTS, _SAMPLE_CHARACTERS = 4096, 1000
+_SAMPLE_DOCUMENTS = 4096
+_SAMPLE_CHARACTERS = 1000
 # A word or two may be on a foreign list by chance. So a language must have this many function words
 # more than those already found, in this share of the documents, and this many different ones.
-_LEAD, _LEAST_SHARE, _FEWEST_WORDS = 2, 0.005, 4
+_LEAD = 2
+_LEAST_SHARE = 0.005
+_FEWEST_WORDS = 4
 
 
 class Language(TypedDict):
@@ -49,9 +52,11 @@ def _openings(block: Block, positions: Array) -> list[str]:
 def languages_of(texts: list[str]) -> list[str]:
     """Their codes. Each is the one that explains most of the words that those before it do not."""
     counts, terms = count_terms(texts)
-    codes, used = spaced_languages(), counts.sign()
+    codes = spaced_languages()
+    used = counts.sign()
     listed = _listed(terms, [list(function_words(code)) for code in codes])
-    hits, found = used @ listed, list[int]()
+    hits = used @ listed
+    found = list[int]()
     while True:
         lead = hits - hits[:, found].max(axis=1, initial=0, keepdims=True)
         # The first language has no rival to be mistaken for, and headlines have few such words.

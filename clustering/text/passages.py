@@ -30,7 +30,8 @@ class Passages:
 
     def __init__(self, texts: Iterable[str], columns: dict[str, int]) -> None:
         texts = [cleaned(text) for text in dict.fromkeys(texts)]  # copies would make false phrases
-        self.text, self.n_documents = "\n".join(texts), len(texts)
+        self.text = "\n".join(texts)
+        self.n_documents = len(texts)
         self.words = [word for place, text in enumerate(texts) for word in _words(text, place)]
         self.places: dict[int, list[int]] = defaultdict(list)
         columns_of = {
@@ -51,10 +52,13 @@ class Passages:
 
 
 def _words(text: str, document: int) -> Iterator[Word]:
-    japanese, end = not text.isascii() and _KANA.search(text), 0
+    japanese = not text.isascii() and _KANA.search(text)
+    end = 0
     for found in RUN.finditer(text):
-        gap, end = text[end : found.start()] if end else None, found.end()
-        separator, script = gap if gap in _SEPARATORS else None, found.lastgroup or ""
+        gap = text[end : found.start()] if end else None
+        end = found.end()
+        separator = gap if gap in _SEPARATORS else None
+        script = found.lastgroup or ""
         if script != "han" or japanese:  # kana mark where Japanese words end
             yield Word(found[0], script, separator, document)
             continue

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from swarmcluster.clustering.text.passages import Word
 
 # A neighbour joins if it stands beside more than half of the keyword's uses, in so many documents.
-_LEAST_SHARE, _FEWEST_DOCUMENTS = 0.5, 3
+_LEAST_SHARE = 0.5
+_FEWEST_DOCUMENTS = 3
 _MOST_NEIGHBOURS = 2
 
 _Span = tuple[int, int]  # the places of a phrase's first and last word

@@ -25,11 +25,13 @@ _MEAN_KEPT = 0.5
 
 def smooth(rows: Rows, reduction: Reduction) -> Reduction:
     """The reduction of these TF-IDF rows, with its basis smoothed as far as they are short."""
-    rows, basis = in_columns(rows, reduction["columns"]), reduction["basis"]
+    rows = in_columns(rows, reduction["columns"])
+    basis = reduction["basis"]
     terms, documents = reduce_blocks("measuring documents", rows, _lengths)
     for _ in range(sum(terms < length * documents for length in _SHORT)):
         totals = sum_over_blocks("smoothing terms", rows, _directions_by_term, basis)
-        sums, mass = totals[:, :-1], totals[:, -1:]
+        sums = totals[:, :-1]
+        mass = totals[:, -1:]
         mean = sums.sum(axis=0) / mass.sum()
         means = (sums - (1 - _MEAN_KEPT) * mass * mean) / np.where(mass > 0, mass, 1)
         basis = np.ascontiguousarray(means, np.float32)

@@ -28,7 +28,8 @@ RUN = regex.compile(
     regex.VERBOSE | regex.V1,
 )
 """A run of letters in one script. The name of the group that matches is its `script_of`."""
-_LETTER, _GRAPHEME = regex.compile(r"\p{L}"), regex.compile(r"\X")
+_LETTER = regex.compile(r"\p{L}")
+_GRAPHEME = regex.compile(r"\X")
 _LINK = regex.compile(r"(?:https?://|www\.)[!-~]*", regex.IGNORECASE)
 
 # Graphemes in a fragment: about a word's worth in each script.
@@ -61,7 +62,8 @@ def terms_of(text: str) -> list[str]:
 
 
 def _fragments(run: str, script: str) -> list[str]:
-    units, length = graphemes(run), FRAGMENT_LENGTH[script]
+    units = graphemes(run)
+    length = FRAGMENT_LENGTH[script]
     if len(units) >= length:
         return ["".join(units[i : i + length]) for i in range(len(units) - length + 1)]
     # A short run of hiragana is a particle or an ending; in other scripts it is a word.

@@ -23,12 +23,12 @@ from swarmcluster.clustering.text.terms import count_terms
 
 # Each merge of counts keeps this many terms. One that it drops is far too rare for the vocabulary.
 _CANDIDATES = 4 * MOST_COLUMNS
-_MOST_TERMS = (
-    2 * MOST_COLUMNS
-)  # every task is sent the list, so the rarest inflections are left out
+# Every task is sent the list, so the rarest inflections are left out.
+_MOST_TERMS = 2 * MOST_COLUMNS
 # A term's mean count starts from 1, as if five more documents had used it once. One document adds
 # at most ten uses, so that a long table cannot decide it.
-_PRIOR_DOCUMENTS, _MOST_USES = 5, 10
+_PRIOR_DOCUMENTS = 5
+_MOST_USES = 10
 _OPENING_WEIGHT = 3.0  # a text names its subject first, and digresses later
 _COMMON_WEIGHT = 0.5  # of a word that only the broad stop list holds, and so may name a subject
 
@@ -67,7 +67,8 @@ def fit_vocabulary(texts: Rows) -> Vocabulary:
     column_of = {stem: column for column, stem in enumerate(kept.tolist())}
     known = [term for term, stem in terms.items() if stem in column_of][:_MOST_TERMS]
     columns = np.array([column_of[terms[term]] for term in known], np.int32)
-    documents, uses = documents[kept], uses[kept]
+    documents = documents[kept]
+    uses = uses[kept]
     idf = 1 + np.log((1 + n) / (1 + np.minimum(documents, n)))
     # A document repeats the words of its subject, while equally rare words of style come singly.
     burst = np.sqrt((uses + _PRIOR_DOCUMENTS) / (documents + _PRIOR_DOCUMENTS))
@@ -89,8 +90,10 @@ def fit_vocabulary(texts: Rows) -> Vocabulary:
 def _count(block: Block, languages: list[Language]) -> tuple[int, pa.Table]:
     counts, terms = count_terms(block.columns["text"])
     wanted = ~pc.is_in(terms, pa.array(function_fragments(), terms.type)).to_numpy(False)
-    counts, terms = counts[:, wanted], terms.filter(wanted)
-    not_empty, tables = 0, []
+    counts = counts[:, wanted]
+    terms = terms.filter(wanted)
+    not_empty = 0
+    tables = []
     for place, part in enumerate(split_by_language(counts, terms, languages)):
         not_empty += int(np.count_nonzero(np.diff(part.indptr)))
         documents = np.bincount(part.indices, minlength=len(terms))
@@ -115,11 +118,13 @@ def _commonest(counted: pa.Table, count: int) -> pa.Table:
 
 def _stem(counted: pa.Table, languages: list[Language]) -> tuple[dict[str, int], Array]:
     """The number of each term's stem, by term and by row. A term's first row gives its language."""
-    terms, stemmed = counted["term"].to_pylist(), np.empty(len(counted), object)
+    terms = counted["term"].to_pylist()
+    stemmed = np.empty(len(counted), object)
     for place, language in enumerate(languages):
         rows = np.flatnonzero(counted["language"].to_numpy() == place)
         stemmed[rows] = stems([terms[row] for row in rows], language["code"])
-    numbers, by_term = dict[str, int](), dict[str, int]()
+    numbers = dict[str, int]()
+    by_term = dict[str, int]()
     for term, stem in zip(terms, stemmed, strict=True):
         if term not in by_term:
             by_term[term] = numbers.setdefault(stem, len(numbers))
