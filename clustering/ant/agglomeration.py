@@ -23,7 +23,10 @@ class Groups:
     """Groups of nodes by number, with their weights and the flow within and between them."""
 
     def __init__(self, flows: csr_array, weights: Array) -> None:
-        """`flows` is symmetric. Its stored entries, zeros included, are the borders."""
+        """Make one group for each row of the symmetric `flows`, with its weight.
+
+        The stored entries of `flows`, zeros included, say which groups border each other.
+        """
         self.weights: list[float] = weights.tolist()
         others = flows.indices.tolist()
         values = flows.data.tolist()
@@ -44,6 +47,7 @@ class Groups:
         weights = self.weights
 
         def push_pairs(group: int) -> None:
+            """Queue the merge of a group with each bordering group that has a lower number."""
             for other in self.borders[group]:
                 if other < group:
                     a, b = (group, other) if weights[group] > weights[other] else (other, group)
@@ -60,6 +64,7 @@ class Groups:
                 push_pairs(len(weights) - 1)
 
     def _join(self, a: int, b: int) -> None:
+        """Replace groups a and b by a new group that has their weights, flows and borders."""
         new = len(self.weights)
         crossing = self.borders[a].pop(b)
         del self.borders[b][a]

@@ -18,7 +18,10 @@ _NEAR = 8  # arcs of each of those
 
 
 def stream(label: str, *columns: list[Piece]) -> Iterator[tuple[Any, ...]]:
-    """Each partition's first node, then its array of each column. Progress goes under `label`."""
+    """Read columns of the graph one partition at a time, reporting progress under `label`.
+
+    Each item is the number of the partition's first node, followed by its array of each column.
+    """
     first = 0
     count = len(columns[0])
     report(label, 0, count)
@@ -37,21 +40,26 @@ class Arcs(NamedTuple):
 
     @property
     def n_nodes(self) -> int:
+        """The number of nodes in the graph."""
         return sum(piece.shape[0] for piece in self.neighbours)
 
     @property
     def k(self) -> int:
+        """The number of neighbours that each node has."""
         return self.neighbours[0].shape[1]
 
     def dimension(self) -> float:
-        """The intrinsic dimension, by maximum likelihood: 1 / mean ln(d_last/d_a) on near arcs."""
+        """Estimate the data's intrinsic dimension from the distances to the nearest neighbours.
+
+        It is the maximum likelihood estimate, 1 / mean ln(d_last / d_a).
+        """
         near = np.concatenate([piece[:_SAMPLED][:, :_NEAR] for piece in self.distances])
         near = near[near[:, 0] > 0]
         spread = np.log(near[:, -1:] / near[:, :-1]).sum(dtype=np.float64)
         return float(near[:, :-1].size / spread) if spread else 2.0
 
     def outer_dimension(self) -> float:
-        """The intrinsic dimension from the longest arcs, which noise and copies affect least.
+        """Estimate the intrinsic dimension from the longest arcs, which noise affects least.
 
         Twice as many neighbours lie within 2^(1/dimension) times the distance.
         """
@@ -62,15 +70,15 @@ class Arcs(NamedTuple):
         return math.log(self.k / half) / growth if growth else 0.0
 
     def scratch(self) -> Workspace:
-        """Where to keep a few values an arc: in memory, unless the graph is large."""
+        """The workspace for values derived from the arcs: memory, unless the graph is large."""
         return MemoryWorkspace() if self.n_nodes * self.k <= HELD_ARCS else self.workspace
 
     def targets(self, label: str) -> Iterator[tuple[int, Array]]:
-        """Each partition's first node and neighbours."""
+        """Yield each partition's first node and its nodes' neighbours, reporting progress."""
         return stream(label, self.neighbours)
 
     def with_lengths(self, label: str) -> Iterator[tuple[int, Array, Array]]:
-        """Each partition's first node, neighbours and distances."""
+        """Yield each partition's first node, and its nodes' neighbours and distances."""
         return stream(label, self.neighbours, self.distances)
 
 
@@ -82,17 +90,18 @@ class ByLevel:
     """
 
     def __init__(self, arcs: Arcs) -> None:
+        """Start with no records, in the scratch workspace of these arcs."""
         self._workspace = arcs.scratch()
         self._pieces: list[Piece] = []
         self._starts: list[Array] = []
 
     def add(self, records: Array, starts: Array) -> None:
-        """One partition's records (m, width), sorted by level, and where each level starts."""
+        """Store one partition's records (m, width), sorted by level, with each level's start."""
         self._pieces.append(self._workspace.write(_SPILL, len(self._pieces), records))
         self._starts.append(starts)
 
     def __iter__(self) -> Iterator[Array]:
-        """Each level's records. Iterate only once: they are discarded at the end."""
+        """Yield each level's records from all partitions, once only: they are then discarded."""
         ends = np.sum(self._starts, axis=0) * self._pieces[0].shape[1]
         low = 0
         while low < len(ends) - 1:

@@ -56,7 +56,10 @@ class _StepSample(NamedTuple):
 def join_communities(
     walk: Walk, points: list[Piece], labels: Array, means: Array, rng: np.random.Generator
 ) -> Array:
-    """Each community's cluster. `labels` are the nodes' communities, and `means` their centres."""
+    """Merge communities that no valley in density parts, and return each one's cluster.
+
+    `labels` are the nodes' communities, and `means` the communities' centres.
+    """
     flows = walk.between(labels)[0]
     groups = Groups(flows, bincount(labels, walk.weights, len(means)))
     steps = _sample_steps(walk, points, labels, np.array([*map(bool, groups.borders)]), rng)
@@ -64,6 +67,7 @@ def join_communities(
     k = walk.targets[0].shape[1]
 
     def cost(heavier: int, lighter: int) -> float:
+        """Minus the crossing ratio of two groups; infinite if they must not merge."""
         if groups.borders[lighter][heavier] < _MINOR * max(groups.borders[lighter].values()):
             return math.inf
         found = crossing_ratio(groups, heavier, lighter, samples[heavier], samples[lighter], k)
@@ -84,7 +88,7 @@ def join_communities(
 def _confirm(
     merges: list[MergedPair], passed: list[bool], weights: list[float], flows: csr_array
 ) -> Array:
-    """Each community's cluster, from the merges that passed and the trial merges they confirm.
+    """Decide which trial merges of communities stand, and return each community's cluster.
 
     A merge that passed confirms those below it whose lighter part weighs at most
     `_CONFIRMED_WEIGHT` times its own. Otherwise one small community that passes with a chain of
@@ -114,7 +118,10 @@ def _confirm(
 def crossing_ratio(
     groups: Groups, a: int, b: int, of_a: _StepSample, of_b: _StepSample, k: int
 ) -> float:
-    """Observed over expected flow between group a and the lighter b, with k arcs a node."""
+    """The flow between two groups, over what it would be if they were one cloud.
+
+    Group b is the lighter, and each node has k arcs. Near 1 there is no valley between them.
+    """
     p = groups.weights[b] / (groups.weights[a] + groups.weights[b])
     line = of_a.mean - of_b.mean
     length = float(np.linalg.norm(line))
@@ -135,7 +142,7 @@ def crossing_ratio(
 
 
 def _along(line: Array, sample: _StepSample) -> tuple[float, float]:
-    """The mean length of the steps, and the spread of their starts, along a unit vector."""
+    """Project sampled steps on a unit vector: their mean length, and their starts' deviation."""
     if not len(sample.steps):
         return 0.0, 0.0
     along = (sample.steps.reshape(-1, len(line)) @ line).astype(np.float64)
@@ -143,7 +150,7 @@ def _along(line: Array, sample: _StepSample) -> tuple[float, float]:
 
 
 def _mix(a: _StepSample, b: _StepSample, share: float, rng: np.random.Generator) -> _StepSample:
-    """The sample of two groups together, of which b is the given `share`."""
+    """Combine two groups' means and sampled steps, where b is this `share` of their weight."""
     size = min(len(a.steps) + len(b.steps), _MOST_STEPS)
     drawn = [
         steps[np.resize(rng.permutation(len(steps)), round(part * size))]
@@ -156,7 +163,10 @@ def _mix(a: _StepSample, b: _StepSample, share: float, rng: np.random.Generator)
 def _sample_steps(
     walk: Walk, points: list[Piece], labels: Array, wanted: Array, rng: np.random.Generator
 ) -> list[Array]:
-    """For each community that is `wanted`, steps that ants take within it: (m, 2, d)."""
+    """Sample the steps that ants take within each `wanted` community.
+
+    A community's are (m, 2, d): where each step starts, and its vector.
+    """
     fitting = SAMPLE_VALUES // (2 * points[0].shape[1] * max(int(wanted.sum()), 1))
     rates = wanted * np.clip(fitting, _FEWEST_STEPS, _MOST_STEPS)
     rates = rates / bincount(labels, walk.weights, len(wanted))

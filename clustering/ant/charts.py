@@ -10,7 +10,7 @@ _MOST_BARS = 200
 
 
 def shaving_diagram(cut: Cut) -> Chart:
-    """The paper's picture: what is left of each cluster as the weakest rows are shaved off."""
+    """Chart how much of each cluster is left as the rows with least pheromone are removed."""
     shares = cut["level_shares"][::-1]
     profile = cut["profile"][:, ::-1]
     percent = 100 * profile / profile.sum(axis=0).max()
@@ -32,7 +32,7 @@ def shaving_diagram(cut: Cut) -> Chart:
 
 
 def cuts_chart(tree: RankedTree, n_clusters: int, cuts: list[int]) -> Chart:
-    """How much each further cluster adds, with the good cuts marked."""
+    """Chart the strength of the weakest cluster for each k, with the good `cuts` marked."""
     last = min(max(2 * n_clusters, _FEWEST_BARS), _MOST_BARS, len(tree["strengths"]))
     return Chart(
         kind="bars",

@@ -8,7 +8,10 @@ from swarmcluster.clustering.kernels.jit import Array, kernel
 
 @kernel
 def inner_radii(distances: Array, jump: float) -> Array:
-    """r_i = d_ia for the last a with d_i,a+1 > jump · d_ia, or else the last distance: (n,)."""
+    """Each node's distance to the last neighbour before its distances (n, k) jump: (n,).
+
+    That is d_ia for the last a with d_i,a+1 > jump · d_ia, or else the last distance.
+    """
     n, k = distances.shape
     radii = np.empty(n, np.float32)
     for i in range(n):
@@ -23,7 +26,11 @@ def inner_radii(distances: Array, jump: float) -> Array:
 def join_inner_arcs(
     first: int, neighbours: Array, distances: Array, radii: Array, jump: float, parents: Array
 ) -> None:
-    """Join the sets of i and j if d_ij ≤ r_i and d_ij ≤ jump · r_j."""
+    """Join the union-find sets of neighbours that lie within each other's inner radius.
+
+    Nodes i and j are joined if d_ij ≤ r_i and d_ij ≤ jump · r_j. `radii` r and `parents` are
+    (nodes,), and the arcs (n, k) are those from node `first` on.
+    """
     for i in range(len(neighbours)):
         for a in range(neighbours.shape[1]):
             j = neighbours[i, a]
@@ -38,7 +45,10 @@ def join_inner_arcs(
 def shortest_exits(
     first: int, neighbours: Array, distances: Array, sets: Array, gaps: Array, nearest: Array
 ) -> None:
-    """gaps[s] = min d_ij over arcs from i in set s to j outside it, and nearest[s] = that j."""
+    """Record the shortest arc that leaves each set of nodes, given `sets` (nodes,).
+
+    gaps[s] = min d_ij over arcs from i in set s to j outside it, and nearest[s] = that j.
+    """
     for i in range(len(neighbours)):
         own = sets[first + i]
         for a in range(neighbours.shape[1]):

@@ -20,10 +20,12 @@ _TIGHT = 10.0, 100.0
 # Where most rows lie in groups of a few, even a slight separation leaves the graph in pieces.
 _LOOSE = 2.0
 _FEW = (3, 32)
+
 _REMOTE = 2.5  # radii of its nearest row; a tight group that lies further out is a rare cluster
 # Clumps are worth a second graph if one holds this many nodes, or all of them this share.
 _MERGED_SIZE = 8
 _MERGED_SHARE = 0.25
+
 _MEASURED = 256
 _NODES_AT_ONCE = 2**14
 
@@ -36,7 +38,7 @@ class Clumps(NamedTuple):
 
 
 def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
-    """The clumps, or None if they are too few and too small to be worth merging.
+    """Find groups of near-duplicate nodes; None if too few and small to be worth merging.
 
     A tight group is a clump if it lies amid other rows. If most rows lie in separate groups of at
     most √nodes, all such groups are clumps.
@@ -80,11 +82,12 @@ def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
 
 
 def _worth_merging(sizes: Array, n_nodes: int) -> bool:
+    """Whether clumps of these sizes justify a new graph: one is large, or all are many."""
     return bool(sizes.max(initial=0) >= _MERGED_SIZE or sizes.sum() >= _MERGED_SHARE * n_nodes)
 
 
 def _measure_gaps(points: list[Piece], sets: Array, nodes: Array) -> tuple[Array, Array]:
-    """Each node's distance to the nearest node of another set, and that node.
+    """For each of `nodes`, the distance to the nearest node outside its set, and that node.
 
     Of many nodes only a sample is measured, and the others get its median.
     """

@@ -25,7 +25,10 @@ _Rows = tuple[int, Array, Array, Array]  # the first node, then CSR starts, targ
 
 
 class LouvainEffort(NamedTuple):
-    """Louvain's result depends on the order of its moves, and less so with more effort."""
+    """How many sweeps and restarts Louvain's method gets.
+
+    Its result depends on the order of its moves, and less so with more effort.
+    """
 
     sweeps: int  # over the streamed graph, at most, both at the start and at the end
     tries: int  # runs on the aggregated graph; their consensus is the start of a final run
@@ -34,7 +37,9 @@ class LouvainEffort(NamedTuple):
 def find_communities(
     walk: Walk, gamma: float, effort: LouvainEffort, rng: np.random.Generator
 ) -> Array:
-    """Each node's community, maximising Σ (flow_ij − gamma · w_i · w_j) over pairs within one.
+    """Divide the nodes into communities by Louvain's method, and return each node's.
+
+    It maximises Σ (flow_ij − gamma · w_i · w_j) over the pairs within a community.
 
     `gamma` is modularity's resolution over the total weight.
     """
@@ -55,7 +60,9 @@ def find_communities(
 
 
 def coarsen(walk: Walk, labels: Array, resolution: float, rng: np.random.Generator) -> Array:
-    """For each of the groups that `labels` number, its community at a `resolution` below 1.
+    """Merge groups of nodes by Louvain's method at a `resolution` below 1.
+
+    `labels` are the nodes' groups, and the result is each group's community.
 
     Modularity sets its bar by the number of groups, so among hundreds it would join any two that
     touch. A border that hardly any of the lighter group's ants cross is therefore ignored.
@@ -68,11 +75,12 @@ def coarsen(walk: Walk, labels: Array, resolution: float, rng: np.random.Generat
 
 
 def renumber(labels: Array) -> Array:
-    """The same groups as int32 from 0 up, without gaps."""
+    """Relabel groups as int32 from 0 up without gaps, keeping their order."""
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
 
 def _louvain(graph: csr_array, weights: Array, gamma: float, rng: np.random.Generator) -> Array:
+    """Run Louvain's method on a graph in memory, and return each node's community."""
     rows = [(0, graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data)]
     sweep = partial(
         _local_moves, lambda: rows, weights.astype(np.float32), gamma, _SWEEPS_IN_MEMORY, rng
@@ -84,11 +92,13 @@ def _louvain(graph: csr_array, weights: Array, gamma: float, rng: np.random.Gene
 
 
 def _contract(graph: csr_array, weights: Array, labels: Array) -> tuple[csr_array, Array]:
+    """Collapse the nodes of each label into one: the summed graph, and the summed weights."""
     groups = members(labels, int(labels.max()) + 1)
     return groups @ graph @ groups.T, groups @ weights
 
 
 def _rows_of(walk: Walk) -> Iterable[_Rows]:
+    """Yield each partition's flows in CSR form: its first node, starts, targets and flows."""
     for first, targets, flows in walk.parts("finding communities"):
         starts = np.arange(len(targets) + 1, dtype=np.int32) * np.int32(targets.shape[1])
         yield first, starts, targets.ravel(), flows.ravel()
@@ -102,7 +112,10 @@ def _local_moves(
     rng: np.random.Generator,
     labels: Array,
 ) -> Array:
-    """Sweep over the nodes in random order until few change community. Returns the new labels."""
+    """Move nodes to their best neighbouring community, sweep after sweep, until few move.
+
+    Returns the new labels, numbered without gaps.
+    """
     labels = labels.astype(np.int32)
     count = int(labels.max()) + 1
     volumes = bincount(labels, weights, count)
@@ -120,7 +133,10 @@ def _local_moves(
 
 
 def _shuffled(n: int, rng: np.random.Generator) -> Array:
-    """0 … n − 1 in runs, which are shuffled. A small graph fits the cache, and has runs of 1."""
+    """A random order of 0 … n − 1 that keeps short runs of consecutive numbers together.
+
+    The runs keep a large graph's arcs in the cache. A small graph has runs of 1.
+    """
     run = min(1 + n // _RUN**2, _RUN)
     order = (run * rng.permutation(-(-n // run))[:, None] + np.arange(run)).ravel()
     return order[order < n]

@@ -24,7 +24,7 @@ def continued_cut(
     kept: Array,
     workspace: Workspace,
 ) -> Cut:
-    """The `fresh` cut, reconciled with the earlier clusters that the mask `kept` names.
+    """Change a `fresh` cut so that nodes stay in the earlier clusters that `kept` marks.
 
     `blocks` hold each row's node, and its earlier cluster or a negative number.
     """
@@ -54,7 +54,7 @@ def continued_cut(
 
 
 def reconcile(earlier: Array, fresh: Array, weights: Array) -> Array:
-    """Labels for nodes that have an `earlier` cluster to keep, or −1 if they are free.
+    """Label nodes by their `earlier` cluster, and free nodes (−1) by their `fresh` one.
 
     A fresh cluster that is mostly free nodes is new. In any other, the free nodes join the earlier
     cluster that it has most of. Free nodes that are noise in `fresh` stay noise.

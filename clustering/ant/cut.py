@@ -18,9 +18,9 @@ VOTERS = 5
 
 
 def _owners(tree: ComponentTree, kept: Array) -> tuple[Array, Array]:
-    """For each branch, its nearest kept ancestor's index in `kept`, and the level they merge at.
+    """For each branch, the kept branch that it merges into, and the level at which it does.
 
-    A kept branch is its own, at level 0.
+    The first is an index into `kept`. A kept branch is its own, at level 0.
     """
     places = np.full(len(tree["parents"]), -1, np.int32)
     places[kept] = np.arange(len(kept))
@@ -33,7 +33,7 @@ def _owners(tree: ComponentTree, kept: Array) -> tuple[Array, Array]:
 
 
 def cores(tree: ComponentTree, kept: Array) -> Array:
-    """Each node's branch as an index into `kept`, or −1 if it is shaved before the branches split.
+    """Label the nodes in the dense core of each `kept` branch by its index, and others −1.
 
     A branch's *core* is its component just above the highest level at which it meets another kept
     branch. `kept` is sorted, and holds the parent of each of its branches.
@@ -47,7 +47,7 @@ def cores(tree: ComponentTree, kept: Array) -> Array:
 
 
 def shaving_profile(tree: ComponentTree, kept: Array, weights: Array) -> Array:
-    """The weight of each kept branch's component at each level: (kept, levels)."""
+    """The weight left in each kept branch at each level of shaving: (kept, levels)."""
     owners, enters = _owners(tree, kept)
     own = tree["node_branches"][:]
     n_levels = len(tree["level_heights"])
@@ -62,7 +62,10 @@ def shaving_profile(tree: ComponentTree, kept: Array, weights: Array) -> Array:
 
 
 def label_the_rest(tree: ComponentTree, arcs: Arcs, core: Array, n_near: int) -> Array:
-    """Labels for all nodes: from the highest down, those with `core` −1 get a neighbours' vote."""
+    """Label the nodes outside the cores (`core` is −1) by a vote of their neighbours.
+
+    They are taken from the densest down. Returns the labels of all nodes.
+    """
     labels = np.where(core < 0, np.int32(UNVISITED), core)
     parents = np.arange(len(labels), dtype=np.int32)
     # The second sweep is for local peaks that are not among any labelled node's near neighbours.
@@ -93,7 +96,9 @@ def flow_labels(tree: FlowTree, k: int) -> Array:
 
 
 def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
-    """The noise mask (nodes,): which nodes lie below the level at which their cluster splits off.
+    """A mask (nodes,) of the noise: nodes in sparser places than their cluster's border.
+
+    Such a node lies below the level of density at which its cluster splits off.
 
     That is the mean level of the arcs that cross the cluster's border, each at its lower end. The
     lowest level is always noise, and levels above the cluster's own mean never are.
@@ -112,7 +117,10 @@ def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
 
 
 def level_profile(tree: ComponentTree | FlowTree, labels: Array, k: int, weights: Array) -> Array:
-    """The weight of each of the first k labels at or above each level: (k, levels)."""
+    """The weight of each of the first k clusters at or above each level of density.
+
+    The result is (k, levels).
+    """
     n_levels = len(tree["level_shares"])
     cells = (
         np.where(labels < 0, k, labels.clip(max=k)) * np.int32(n_levels) + tree["node_levels"][:]

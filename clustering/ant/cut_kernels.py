@@ -34,7 +34,9 @@ def _most_common(votes: Array, count: int) -> int:
 def propagate_labels(
     records: Array, n_near: int, voters: int, parents: Array, labels: Array
 ) -> None:
-    """Give each node of `records` (m, 1 + k) the vote of its `voters` nearest labelled neighbours.
+    """Label unlabelled nodes by a vote of their `voters` nearest labelled neighbours.
+
+    `records` is (m, 1 + k), and `labels` and `parents` (nodes,) change in place.
 
     A record is a node and its neighbours. Visited but unlabelled sets among the first `n_near` of
     those then join the node's set.
@@ -58,7 +60,10 @@ def propagate_labels(
 
 @kernel
 def propagate_over_links(links: Array, parents: Array, labels: Array) -> None:
-    """Join each unlabelled set to the other end of its first link (m, 2); then label all nodes."""
+    """Give each still unlabelled set of nodes the label across its first link (m, 2).
+
+    Afterwards `labels` (nodes,) holds each node's own label, and not only each root's.
+    """
     for e in range(len(links)):
         a = find(parents, links[e, 0])
         b = find(parents, links[e, 1])
@@ -74,7 +79,10 @@ def propagate_over_links(links: Array, parents: Array, labels: Array) -> None:
 def count_crossings(
     first: int, neighbours: Array, used: int, basins: Array, parents: Array, crossings: Array
 ) -> None:
-    """For each branch, count the arcs that have just one end in its basin or its descendants'.
+    """Add to `crossings` (branches,) the arcs that cross each branch's border.
+
+    Such an arc has just one end among the nodes of the branch and its descendants. `basins`
+    (nodes,) is each node's branch, and `neighbours` (n, k) are those from node `first` on.
 
     Each node's first `used` arcs count. Parents are numbered before their children.
     """
@@ -90,7 +98,10 @@ def count_crossings(
 
 @kernel
 def add_to_parents(values: Array, parents: Array) -> None:
-    """Add its descendants' values to each branch's. Parents are numbered before their children."""
+    """Add to each branch's entry in `values` (branches,) those of all its descendants.
+
+    `parents` (branches,) are numbered before their children.
+    """
     for branch in range(len(values) - 1, 0, -1):
         values[parents[branch]] += values[branch]
 
@@ -106,7 +117,9 @@ def vote(labels: Array) -> Array:
 
 @kernel
 def majority_vote(nodes: Array, votes: Array, winners: Array, leads: Array) -> None:
-    """Count rows' `votes` (n,) for their `nodes` (n,), by Boyer and Moore's majority rule.
+    """Update each node's majority label with the `votes` (n,) of rows at `nodes` (n,).
+
+    It is Boyer and Moore's streaming rule.
 
     `winners` and `leads` (nodes,) carry on from block to block. A majority always wins.
     """
@@ -118,7 +131,10 @@ def majority_vote(nodes: Array, votes: Array, winners: Array, leads: Array) -> N
 
 @kernel
 def weighted_vote(labels: Array, squared: Array) -> Array:
-    """For each row of (n, voters), the label with the most Σ 1/squared; the earliest if tied."""
+    """For each row of `labels` (n, voters), the label whose voters have most Σ 1/squared.
+
+    `squared` (n, voters) are their squared distances. The earliest wins a tie.
+    """
     winners = np.empty(len(labels), np.int32)
     for i in range(len(labels)):
         most = -1.0
@@ -134,7 +150,7 @@ def weighted_vote(labels: Array, squared: Array) -> Array:
 
 @kernel
 def rows_near_other_labels(cells: Array, label_range: Array, labels: Array) -> Array:
-    """The rows whose `cells` (n, probes; −1 is none) hold any label but the row's own.
+    """The numbers of the rows whose `cells` (n, probes; −1 is none) hold another label.
 
     `label_range` (cells, 2) is the lowest and the highest label in each cell.
     """

@@ -53,6 +53,7 @@ _MOST_CLUSTERS = 1_000_000
 # A graph of a few columns is exact and takes linear time, so only memory bounds it.
 _MOST_NARROW_NODES = 12_000_000
 _MOST_WIDE_NODES = 2_000_000
+
 _ONE_CLUSTER = (
     "No split of the data is beyond chance, so there is one cluster. "
     "Give a number of clusters to divide it anyway."
@@ -75,36 +76,62 @@ class AntModel(Model):
 
 @dataclass(eq=False, repr=False)
 class AntClustering(AntModel, Clusterer):
-    """A hierarchy from ants on the neighbour graph: the pheromone they lay, and where they go.
+    """Find clusters of any shape, and their number, by ants that walk the neighbour graph.
+
+    The pheromone that the ants lay, and where they go, give a hierarchy that can be cut at any k.
 
     Parameters
     ----------
-    n_clusters : int, (low, high) or None
-        None finds the number, which may be 1. A pair finds it within that range.
-    metric : "euclidean", "cosine" or "haversine"
-    variant : "flow" or "paper"
-        The default follows the ants' expected flow. The paper's variant walks them at random.
-    noise : bool
-        Label the rows that are shaved before their cluster splits off −1, instead of by vote.
-    min_cluster_size : float or None
+    n_clusters : int, (int, int) or None, default=None
+        The number of clusters, or a range to find it in. None finds it, and it may be 1.
+    metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
+        How rows are compared. Under "haversine" a row is a latitude and a longitude.
+    variant : {"flow", "paper"}, default="flow"
+        "flow" follows the ants' expected flow. "paper" walks them at random, on up to 20,000 rows.
+    noise : bool, default=False
+        Whether rows in the sparse fringes of the clusters get −1, not their neighbours' vote.
+    min_cluster_size : float or None, default=None
         No cluster has fewer rows, or less weight, than this.
-    n_neighbors : int or None
-        Arcs a node. None is √rows, up to 30, and 15 on large data.
-    max_nodes : int or None
+    n_neighbors : int or None, default=None
+        The neighbours of each row in the graph. None is √rows, up to 30, and 15 on large data.
+    max_nodes : int or None, default=None
         With more rows than this, weighted micro-clusters take their place in the graph. None is
         12 million for up to three columns, and 2 million for more.
-    alpha, beta : float
-        In the paper's variant, how strongly ants follow density and pheromone.
-    random_state : int, RandomState or None
+    alpha : float, default=1.0
+        In the paper's variant, how strongly ants follow density.
+    beta : float, default=1.0
+        In the paper's variant, how strongly ants follow pheromone.
+    random_state : int, RandomState or None, default=0
+        The seed. The same seed gives the same labels with any number of workers.
 
     Attributes
     ----------
-    labels_, pheromone_, strength_, distance_
-        For each row: its cluster; its pheromone; the share of rows that are shaved before it; and
-        the distance to the nearest row that differs from it.
+    labels_ : ndarray of shape (n_samples,)
+        Each row's cluster; −1 for noise, and −2 for a zero row under cosine.
+    pheromone_ : ndarray of shape (n_samples,)
+        The pheromone that the ants left at each row.
+    strength_ : ndarray of shape (n_samples,)
+        For each row, the share of all rows that lie in sparser places.
+    distance_ : ndarray of shape (n_samples,)
+        Each row's distance to the nearest row that differs from it, or to its micro-cluster.
     n_clusters_ : int
+        The number of clusters.
     cuts_ : list of int
         Good numbers of clusters: the best, then others that range from coarse to fine.
+    notices_ : list of str
+        What to know about this fit.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sklearn.metrics import adjusted_rand_score
+    >>> from swarmcluster import AntClustering
+    >>> X, moon = make_moons(500, noise=0.05, random_state=0)
+    >>> model = AntClustering().fit(X)
+    >>> model.n_clusters_
+    2
+    >>> adjusted_rand_score(moon, model.labels_)
+    1.0
     """
 
     n_clusters: int | tuple[int, int] | None = None
@@ -126,9 +153,14 @@ class AntClustering(AntModel, Clusterer):
 
     @property
     def most_refit_rows(self) -> float:
+        """The most rows to refit when stability is measured: few in the slow paper variant."""
         return _PAPER_REFIT_ROWS if self.variant == "paper" else np.inf
 
     def build_graph(self, rows: Rows, workspace: Workspace) -> None:
+        """Build the neighbour graph of the distinct rows, or of micro-clusters if too many.
+
+        The default variant builds it again if near-duplicates or discrete columns break it up.
+        """
         self.micro_ = self.repaired_ = None
         if len(rows) > (most := self._most_nodes(rows.width)):
             fit = partial(
@@ -156,6 +188,7 @@ class AntClustering(AntModel, Clusterer):
                 self.repaired_ = graph
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        """Build the graph, grow the hierarchy on it, and cut that into clusters."""
         self.build_graph(rows, workspace)
         self._build_tree(workspace)
         if self._node_graph()["ambiguous"] and self._is_one_cluster(self.tree_, 1, self.n_nodes_):
@@ -167,6 +200,7 @@ class AntClustering(AntModel, Clusterer):
         self._cut(workspace)
 
     def _build_tree(self, workspace: Workspace) -> None:
+        """Lay pheromone on the graph and grow the hierarchy, setting `nodes_` and `tree_`."""
         graph = self._node_graph()
         self.n_nodes_ = sum(piece.shape[0] for piece in graph["points"])
         given = arcs_of(graph, workspace), graph["weights"], self._settings(), self.seed_
@@ -174,11 +208,16 @@ class AntClustering(AntModel, Clusterer):
         self.tree_ = self._grow(self._tree_settings(), workspace)
 
     def _grow(self, settings: AntSettings, workspace: Workspace) -> RankedTree:
+        """Grow a hierarchy with these settings in a task, or load it from its checkpoint."""
         graph = self._node_graph()
         given = arcs_of(graph, workspace), graph["points"], self.nodes_, settings, self.seed_
         return _step("growing the tree", settings.tree_name, steps.grow, *given)
 
     def _cut(self, workspace: Workspace) -> None:
+        """Cut the hierarchy into an allowed number of clusters, and store the nodes' labels.
+
+        If it has too few leaves for that, a finer one is grown.
+        """
         tree = self.tree_
         settings = self._tree_settings()
         low, high = self._range()
@@ -224,7 +263,7 @@ class AntClustering(AntModel, Clusterer):
         return not has_structure(tree, self._best_k(tree, low, high) or 1, self.n_nodes_, dimension)
 
     def _choose(self, tree: RankedTree, low: int, high: int) -> Array:
-        """The branches that become clusters."""
+        """The numbers of the branches that become clusters, from `low` to `high` of them."""
         if self.variant == "paper":
             return np.arange(np.clip(len(tree["parents"]), low, high))
         k = self._best_k(tree, low, high) or 1
@@ -243,6 +282,7 @@ class AntClustering(AntModel, Clusterer):
         return kept
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
+        """Cut the stored hierarchy again, into `n_clusters` clusters."""
         self.set_params(n_clusters=n_clusters).check_params()
         self.notices_ = []
         self._cut(workspace)
@@ -250,6 +290,10 @@ class AntClustering(AntModel, Clusterer):
     def keep_clusters(
         self, rows: Rows, earlier: list[Readable], kept: Array, workspace: Workspace
     ) -> None:
+        """Relabel the nodes so that the `earlier` clusters that `kept` marks stay.
+
+        Nothing changes if that would give a number of clusters that is not allowed.
+        """
         workspace = Prefixed(workspace, "continuing")
         numbers = workspace.write("numbers", 0, np.arange(self.n_nodes_, dtype=np.int32))
         nodes = self._of_fitted_rows(rows, self._values()._replace(labels=numbers), workspace, 1)
@@ -265,11 +309,16 @@ class AntClustering(AntModel, Clusterer):
             ]
 
     def label_fitted_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        """Give each row of the fit the outputs of its node, without a new neighbour search."""
         return self._of_fitted_rows(rows, self._values(), workspace)
 
     def _of_fitted_rows(
         self, rows: Rows, values: outputs.NodeValues, workspace: Workspace, voters: int = 0
     ) -> Columns:
+        """Look up the nodes' `values` for the rows, through their micro-clusters if any.
+
+        `voters`, unless it is 0, overrides how many micro-clusters vote on a row's label.
+        """
         of_nodes = outputs.of_nodes(self.index_, self.graph_, values, workspace)
         if self.micro_ is None:
             return of_nodes
@@ -277,16 +326,33 @@ class AntClustering(AntModel, Clusterer):
         return outputs.through_microclusters(micro, of_nodes, rows, workspace)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        """Give any rows their outputs from their nearest nodes or micro-clusters."""
         if self.micro_ is not None:
             return self.label_fitted_rows(rows, workspace)
         return outputs.of_new_rows(self.index_, self.graph_, self._values(), rows, workspace)
 
     def hierarchy(self) -> Any:
-        """The whole tree as a pandas DataFrame with a row for each leaf, strongest first.
+        """The fitted hierarchy as a table with a row for each leaf, strongest first.
 
-        The first k rows are the clusters of a cut at k. A leaf splits off from its `parent` when
-        the share `splits_at` of all rows has been shaved, and stands `depth` above that. In a tree
-        that grew from the flow no shaving is needed, and both are 0.
+        The first k rows are the clusters of a cut at k.
+
+        Returns
+        -------
+        tree : pandas.DataFrame
+            A leaf splits off from its `parent` when the sparsest share `splits_at` of all rows has
+            been removed, and stands `depth` above that; both are 0 in a tree that grew from the
+            ants' flow. `strength` says how clearly it stands out. The root's parent is −1.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_blobs
+        >>> from swarmcluster import AntClustering
+        >>> X, _ = make_blobs(300, centers=[[9, 0], [0, 9], [-9, -9]], random_state=0)
+        >>> tree = AntClustering().fit(X).hierarchy()
+        >>> list(tree.columns)
+        ['parent', 'splits_at', 'depth', 'strength']
+        >>> tree["parent"].head(2).tolist()
+        [-1, 0]
         """
         import pandas
 
@@ -300,6 +366,23 @@ class AntClustering(AntModel, Clusterer):
         return pandas.DataFrame(columns).rename_axis("leaf")
 
     def scores(self) -> dict[str, Any]:
+        """Figures that describe the fitted graph and hierarchy.
+
+        Returns
+        -------
+        figures : dict
+            `good_cuts` (as in `cuts_`), the number of the graph's `nodes` and of the hierarchy's
+            `leaves`, and `graph_recall`: the share of true nearest neighbours that the graph has.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_blobs
+        >>> from swarmcluster import AntClustering
+        >>> X, _ = make_blobs(300, centers=[[9, 0], [0, 9], [-9, -9]], random_state=0)
+        >>> figures = AntClustering().fit(X).scores()
+        >>> figures["good_cuts"][0], figures["nodes"], figures["graph_recall"]
+        (3, 300, 1.0)
+        """
         return {
             "good_cuts": self.cuts_,
             "nodes": self.n_nodes_,
@@ -308,22 +391,25 @@ class AntClustering(AntModel, Clusterer):
         }
 
     def warning_notices(self) -> list[str]:
-        """Micro-clusters and the repairs of the graph are the method at work."""
+        """The notices, but for the routine ones about micro-clusters and graph repairs."""
         routine = list(self._node_graph()["notices"])
         if self.micro_ is not None:
             routine += self.notices_[:1]
         return [notice for notice in self.notices_ if notice not in routine]
 
     def summary_lines(self) -> dict[str, str]:
+        """A line for the run's summary that lists the other good numbers of clusters."""
         return {"Other good k": ", ".join(str(k) for k in self.cuts_ if k != self.n_clusters_)}
 
     def charts(self) -> list[Chart]:
+        """The shaving diagram, and a chart of the good numbers of clusters if there are any."""
         diagram = shaving_diagram(self.cut_)
         if not self.cuts_:
             return [diagram]
         return [diagram, cuts_chart(self.tree_, self.n_clusters_, self.cuts_)]
 
     def cost(self, n_rows: int, width: int) -> Cost:
+        """Estimate the memory and disk of a fit; DataError if the rows are too few or many."""
         check_enough_rows(self._range()[0], n_rows)
         if self.variant == "paper" and n_rows > _PAPER_ROWS:
             raise DataError(
@@ -336,9 +422,11 @@ class AntClustering(AntModel, Clusterer):
 
     @staticmethod
     def labelling_bytes(n_rows: int, width: int) -> int:
+        """The memory that a task needs to find the nearest nodes of so many new rows."""
         return max(query_bytes(n_rows, width), lookup_bytes(n_rows, width))
 
     def _check_params(self) -> None:
+        """Raise DataError if one of this method's parameters is invalid."""
         check_cluster_count(self.n_clusters, _MOST_CLUSTERS)
         check_choice("variant", self.variant, ("flow", "paper"))
         check_choice("noise", self.noise, (False, True))
@@ -352,10 +440,12 @@ class AntClustering(AntModel, Clusterer):
             check_number("n_neighbors", self.n_neighbors, 2, 500, whole=True)
 
     def _check_enough_nodes(self, k: int) -> None:
+        """Raise DataError if the graph has fewer nodes than k clusters need."""
         kind = "rows that are not near-duplicates" if self.repaired_ else "distinct rows"
         check_enough_rows(k, self.n_nodes_, "micro-clusters" if self.micro_ else kind)
 
     def _most_nodes(self, width: int) -> int:
+        """The most rows that go into the graph as they are: `max_nodes`, or its default."""
         return self.max_nodes or (_MOST_NARROW_NODES if width <= EXACT_WIDTH else _MOST_WIDE_NODES)
 
     def _range(self) -> tuple[int, int]:
@@ -366,6 +456,7 @@ class AntClustering(AntModel, Clusterer):
         return int(low), int(high)
 
     def _settings(self, n: int | None = None, width: int | None = None) -> AntSettings:
+        """The graph's and tree's settings for n nodes of this width; by default, the fit's."""
         n = n or self.n_nodes_
         width = width or self._width()
         paper = self.variant == "paper"
@@ -377,27 +468,32 @@ class AntClustering(AntModel, Clusterer):
         return settings._replace(k=k, n_near=n_near, min_cluster_size=self.min_cluster_size)
 
     def _width(self) -> int:
+        """The number of columns of the graph's nodes."""
         return int(self.index_["points"][0].shape[1])
 
     def _k_for(self, n_nodes: int) -> int:
+        """How many neighbours each node gets in a graph of this size."""
         return self._settings(n_nodes).k
 
     def _tree_settings(self) -> AntSettings:
+        """The settings for the hierarchy: by flow in many dimensions, otherwise by shaving."""
         dimension = min(self.nodes_["outer_dimension"], self._width())
         if self.variant == "paper" or dimension < steps.FLOW_DIMENSION:
             return self._settings()
         return self._settings().for_flow_tree(self.micro_)
 
     def _node_graph(self) -> NodeGraph:
+        """The graph that the ants walk: the repaired one, or else that of the distinct rows."""
         return self.repaired_ or of_distinct_rows(self.index_, self.graph_)
 
     def _values(self) -> outputs.NodeValues:
+        """The nodes' labels, pheromone and levels, from which rows get their outputs."""
         levels = (self.tree_["node_levels"], self.tree_["level_shares"])
         nodes = self._node_graph()["nodes"]
         return outputs.NodeValues(self.cut_["labels"], self.nodes_["pheromone"], *levels, nodes)
 
 
 def _step(label: str, name: str, step: Callable[..., T], arcs: Arcs, *given: Any) -> T:
-    """Run one step as a task, unless an earlier attempt finished it."""
+    """Run `step(arcs, *given)` as a task, or load its result from the checkpoint `name`."""
     work = task(step, arcs, *given)
     return checkpointed(arcs.workspace, name, lambda: run_tasks(label, [work])[0])  # type: ignore[no-any-return]

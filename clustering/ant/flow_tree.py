@@ -30,6 +30,7 @@ _QUICK = LouvainEffort(sweeps=3, tries=1)
 # resolution there falls with the intrinsic dimension. The power was chosen on real sets.
 _FULL_DIMENSION = 8
 _DIMENSION_POWER = 1.5
+
 _MOST_BORDERS = 12  # of a leaf, so that merging takes nearly linear time where all leaves touch
 # Factors on the cost that put merges in order: those within a cluster, then those of a cluster that
 # is under `min_size`, then those between clusters.
@@ -39,7 +40,10 @@ _BETWEEN_CLUSTERS = 1e60
 
 @final
 class FlowTree(TypedDict):
-    """The branches, strongest first and parents before children."""
+    """A hierarchy grown from the ants' flow, with its branches strongest first.
+
+    Parents come before their children.
+    """
 
     parents: Array  # (branches,): the branch that each merges into; −1 for the root
     strengths: Array  # (branches,): infinite for the root
@@ -60,10 +64,11 @@ def grow_flow_tree(
     min_size: float,
     rng: np.random.Generator,
 ) -> FlowTree:
-    """The ranked tree. A higher `resolution` gives smaller leaves. `dimension` is intrinsic.
+    """Build the hierarchy from the ants' flow: find communities, join them, and subdivide.
 
-    A group is a branch only if its nodes' `sizes` sum to at least `min_size`. `at_borders` makes
-    the walk by which communities are joined, if that is another.
+    A higher `resolution` gives smaller leaves. `dimension` is the data's intrinsic one. A group is
+    a branch only if its nodes' `sizes` sum to at least `min_size`. `at_borders` makes the walk by
+    which communities are joined, if that is another.
     """
     weights = walk.weights
     communities = find_communities(walk, 1 / weights.sum(dtype=float), _THOROUGH, rng)
@@ -98,7 +103,7 @@ def grow_flow_tree(
 
 
 def _means(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, Array]:
-    """Σ w x / Σ w and Σ w for each label."""
+    """The weighted mean of the nodes with each label, and their total weight."""
     count = int(labels.max()) + 1
     first = 0
     sums = np.zeros((count, points[0].shape[1]))
@@ -111,7 +116,7 @@ def _means(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, A
 
 
 def _borders(flows: csr_array, clusters: Array, leaf_weights: Array, means: Array) -> csr_array:
-    """The connected, symmetric graph (leaves, leaves) of flows along which leaves may merge.
+    """Choose which leaves may merge: a connected, symmetric (leaves, leaves) matrix of flow.
 
     Within a cluster it has each leaf's strongest flows. Flow between clusters is assigned to their
     heaviest leaves. Those also get edges of about one ant: to the disconnected parts of their
@@ -142,12 +147,16 @@ def _borders(flows: csr_array, clusters: Array, leaf_weights: Array, means: Arra
 def _merge(
     groups: Groups, clusters: Array, sizes: Array, min_size: float
 ) -> tuple[list[MergedPair], list[float]]:
-    """All merges in order, and the size of every group: the leaves, then one for each merge."""
+    """Merge the leaves into one tree: first within clusters, then between them.
+
+    Returns the merges in order, and the size of every group: the leaves, then one for each merge.
+    """
     cluster_of = clusters.tolist()
     size_of = sizes.tolist()
     merges = []
 
     def cost(a: int, b: int) -> float:
+        """The product of two groups' weights over their flow; far more across clusters."""
         # Without the one ant that is added, a few stray nodes would be the last to merge.
         value = groups.weights[a] * groups.weights[b] / (groups.borders[a][b] + 1)
         if cluster_of[a] == cluster_of[b]:
@@ -165,7 +174,9 @@ def _merge(
 def _branches(
     groups: Groups, clusters: Array, sizes: Array, min_size: float
 ) -> tuple[Array, Array, Array, int]:
-    """The branches' parents and strengths, each leaf's branch, and the number of clusters.
+    """Merge the leaves, and turn the merges into branches ranked by strength.
+
+    Returns the branches' parents and strengths, each leaf's branch, and the number of clusters.
 
     Each merge of two parts of at least `min_size` gives a branch. Within a cluster its strength is
     the cost over the weight, the inverse of the normalised cut. So a small group with little

@@ -38,6 +38,7 @@ class Jitter(NamedTuple):
     seed: int
 
     def __call__(self, block: Block) -> Block:
+        """The block with random noise spread over the steps of its discrete columns."""
         x = block.x.copy()
         off = self.off_shares
         values = (x[:, self.columns] - self.lowest) / self.steps
@@ -48,7 +49,10 @@ class Jitter(NamedTuple):
 
 
 def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Jitter | None:
-    """The jitter for the columns that make layers, or None if none does."""
+    """Find discrete columns whose steps are so long that they cut the graph into layers.
+
+    Returns the `Jitter` that blurs those steps, or None if there is no such column.
+    """
     nodes = block_rng(seed, Stream.LAYER_SAMPLE).choice(
         arcs.n_nodes, min(arcs.n_nodes, _SAMPLE), replace=False
     )
@@ -73,7 +77,7 @@ def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Jitter | None:
 
 
 def _step_of(column: Array) -> float:
-    """The spacing of the even grid that the values lie on, or 0."""
+    """The spacing of the even grid that a column's values lie on; 0 if there is none."""
     values, counts = np.unique(column, return_counts=True)
     gaps = np.diff(values[counts > 1].astype(np.float64))
     if not len(gaps) or counts[counts > 1].sum() < _ON_THE_GRID * len(column):

@@ -23,17 +23,21 @@ _LARGEST_SAMPLE = 2**13
 def link_components(
     arcs: Arcs, points: list[Piece], forest: Forest, unit_height: float
 ) -> tuple[Array, Array]:
-    """A spanning tree over the components: the links' ends (m, 2) and heights, highest first.
+    """Find the links that join the graph's components into one tree.
+
+    Returns their ends (m, 2) and heights, highest first.
 
     Arcs serve as links whatever their direction. *Islands*, which no arc joins, are bridged.
     """
 
     def with_heights(ends: Array, lengths: Array) -> tuple[Array, Array]:
+        """The links' ends, and the density height that a node in each one's gap would have."""
         across = unit_height - np.log(np.maximum(lengths, np.finfo(np.float32).tiny))
         across += np.log(forest.weights[ends].min(axis=1, initial=1)) / 2
         return ends, np.minimum(forest.heights[ends].min(axis=1), across)
 
     def highest_first(parts: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
+        """Concatenate links' ends and heights, and sort them by falling height."""
         ends, heights = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(-heights, kind="stable")
         return ends[order], heights[order]
@@ -51,7 +55,9 @@ def link_components(
 
 
 def bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
-    """A minimum spanning tree over the islands, from a sample: its ends (m, 2) and lengths (m,).
+    """Connect groups of nodes that no arc joins by a minimum spanning tree, from a sample.
+
+    Returns the nodes at the ends of its edges (m, 2), and their lengths (m,).
 
     `islands` (nodes,) is the root of each node's island.
     """
@@ -92,7 +98,10 @@ def bridge_islands(points: list[Piece], islands: Array) -> tuple[Array, Array]:
 
 
 def points_at(points: list[Piece], nodes: Array) -> Array:
-    """The rows of the given nodes, in their shape and order. Each partition is read once."""
+    """Fetch the rows of the given node numbers from partitioned `points`, in that order.
+
+    The result has the shape of `nodes` and one more axis. Each partition is read once.
+    """
     found = np.empty((*nodes.shape, points[0].shape[1]), np.float32)
     first = 0
     for piece in points:

@@ -63,7 +63,7 @@ _SEEDS = "ant.seeds"
 
 
 class Microclusters(TypedDict):
-    """The micro-clusters' centres, and how a row finds and polls the nearest."""
+    """The micro-clusters' centres and weights, and how a row is labelled by the nearest."""
 
     lookup: Lookup
     weights: list[Piece]  # for each of the lookup's parts
@@ -72,13 +72,13 @@ class Microclusters(TypedDict):
 
 
 def micro_count(n_rows: int, most: int) -> int:
-    """How many micro-clusters stand in for so many rows."""
+    """How many micro-clusters stand in for so many rows: 250√rows, up to `most`."""
     by_rows = min(_NODES_A_ROOT * math.isqrt(n_rows), n_rows // _FEWEST_ROWS)
     return max(min(by_rows, most, _MOST_NODES), 1)
 
 
 def fit_microclusters(rows: Rows, count: int, workspace: Workspace, seed: int) -> Microclusters:
-    """Up to `count` micro-clusters, fitted to all rows."""
+    """Summarise all rows as up to `count` weighted centres, by k-means region by region."""
     regions = sort_by_region(rows, _plan(rows, count, seed), workspace, seed)
     fewest = min(_FEWEST_NODES, count // len(regions.counts))
     # The upper limit keeps a region of a few outliers from getting enough nodes to form a cluster.
@@ -102,7 +102,7 @@ def fit_microclusters(rows: Rows, count: int, workspace: Workspace, seed: int) -
 
 
 def _plan(rows: Rows, n_nodes: int, seed: int) -> RegionPlan:
-    """Regions that a task can hold, and some more around the remotest rows."""
+    """Plan regions small enough for a task each, and a few more around the remotest rows."""
     by_nodes = min(math.isqrt(n_nodes), _MOST_REGIONS_BY_NODES)
     by_rows = min(len(rows) // region_rows(rows.width), n_nodes // _FEWEST_NODES)
     plan = plan_regions(rows, max(by_rows, by_nodes), seed)
@@ -114,7 +114,9 @@ def _plan(rows: Rows, n_nodes: int, seed: int) -> RegionPlan:
 def _seed(
     workspace: Workspace, seed: int, x: Array, w: Array, quota: int, region: int
 ) -> tuple[Level, Piece]:
-    """Distinct rows of a region, drawn by weight, in the order of their cells.
+    """Draw `quota` distinct rows of a region by weight, as micro-clusters' first centres.
+
+    Returns their cells, and the centres as they are stored, sorted by cell.
 
     They take no steps within the region. Those would draw them towards its middle, and leave
     valleys between the regions.
@@ -127,7 +129,7 @@ def _seed(
 
 
 def _joined(middles: Array, seeded: list[tuple[Level, Piece]], workspace: Workspace) -> Lookup:
-    """One lookup of all regions' cells."""
+    """Combine each region's cells and centres into one lookup: regions, then cells."""
     by_region, parts = zip(*seeded, strict=True)
     sizes = np.concatenate([np.diff(level["starts"]) for level in by_region])
     points = workspace.write(

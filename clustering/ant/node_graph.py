@@ -31,7 +31,7 @@ class NodeGraph(TypedDict):
 
 
 def of_distinct_rows(index: Index, graph: Graph) -> NodeGraph:
-    """The graph in which every distinct row is a node."""
+    """The `NodeGraph` of an index and its neighbours, in which each distinct row is a node."""
     return NodeGraph(
         points=index["points"],
         weights=index["weights"],
@@ -44,14 +44,14 @@ def of_distinct_rows(index: Index, graph: Graph) -> NodeGraph:
 
 
 def arcs_of(graph: NodeGraph, workspace: Workspace) -> Arcs:
-    """The graph's arcs as a stream."""
+    """The graph's neighbours and distances as `Arcs`, which reads them by partition."""
     return Arcs(graph["neighbours"], graph["distances"], workspace)
 
 
 def repair(
     graph: NodeGraph, k_for: Callable[[int], int], workspace: Workspace, seed: int
 ) -> NodeGraph:
-    """The graph built again where near-duplicates or layers break it up; otherwise the same.
+    """Rebuild the graph if near-duplicates or discrete columns break it up; else return it.
 
     `k_for(nodes)` is the number of neighbours in a graph of that size.
     """
@@ -78,7 +78,11 @@ def repair(
 
 
 def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> tuple[Rows, Piece, bool] | None:
-    """A row for each clump or other node, each node's row, and `ambiguous`; None without clumps."""
+    """Merge each group of near-duplicate nodes into one weighted row; None if there are none.
+
+    Returns the new rows, each old node's row, and whether the groups could be small clusters
+    instead.
+    """
     if (clumps := find_clumps(arcs_of(graph, workspace), graph["points"])) is None:
         return None
     firsts, ambiguous = clumps
@@ -100,7 +104,10 @@ def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> tuple[Rows, Piece, 
 def _rebuild(
     old: NodeGraph, rows: Rows, k_for: Callable[[int], int], workspace: Workspace, seed: int
 ) -> NodeGraph:
-    """A new graph of `rows`. `old["nodes"]` maps the distinct rows to them, unless it is None."""
+    """Build a new neighbour graph on `rows`, which replace the nodes of the `old` graph.
+
+    `old["nodes"]` maps the distinct input rows to `rows`, unless it is None.
+    """
     index = build_index(rows, workspace, seed, distinct=True)
     starts = IndexView.of(index).node_starts
     graph = of_distinct_rows(index, build_graph(index, k_for(int(starts[-1])), workspace, seed))

@@ -37,13 +37,14 @@ class NodeValues(NamedTuple):
     nodes: Piece | None  # each distinct row's node, if they are not the same
 
     def at(self, rows: Array | slice) -> dict[str, Array]:
-        """The outputs of some distinct rows.
+        """The labels, pheromone and strength of the distinct rows with these numbers.
 
         `strength` is the share of all weight that is shaved before the row is.
         """
         nodes = rows if self.nodes is None else self.nodes[:][rows]
 
         def pick(piece: Piece) -> Any:
+            """The values of one per-node array at the wanted nodes."""
             return piece[nodes] if isinstance(nodes, slice) else piece[:][nodes]
 
         return {
@@ -54,7 +55,7 @@ class NodeValues(NamedTuple):
 
 
 def of_nodes(index: Index, graph: Graph, values: NodeValues, workspace: Workspace) -> Columns:
-    """The outputs for the rows that the index was built from."""
+    """Give each row that the index was built from its node's outputs, in the rows' order."""
     sizes = [piece.shape[0] for piece in graph["distances"]]
     nodes = Rows.without_features(sizes, distances=graph["distances"])
     by_partition = map_blocks("labelling", nodes, workspace, "ant.nodes", _of_partition, values)
@@ -62,18 +63,20 @@ def of_nodes(index: Index, graph: Graph, values: NodeValues, workspace: Workspac
 
 
 def _of_partition(block: Block, values: NodeValues) -> dict[str, Array]:
+    """The outputs of one partition's nodes, as the single int32 array `packed`."""
     nearest = block.columns["distances"][:, 0].copy()
     found = values.at(slice(block.start, block.start + len(nearest))) | {"distance": nearest}
     return {"packed": _packed(found)}
 
 
 def _packed(found: dict[str, Array]) -> Array:
-    """The outputs as the columns of one array, with the labels first."""
+    """Stack the outputs' bits as the columns of one int32 array, with the labels first."""
     bits = [found[name].astype(kind, copy=False).view(np.int32) for name, kind in _OUTPUTS.items()]
     return np.column_stack(bits)
 
 
 def _unpacked(columns: dict[str, Array]) -> dict[str, Array]:
+    """Split the int32 array `packed` back into the named outputs, each in its own type."""
     outputs = zip(_OUTPUTS.items(), columns["packed"].T, strict=True)
     return {name: bits.view(kind) for (name, kind), bits in outputs}
 
@@ -81,7 +84,10 @@ def _unpacked(columns: dict[str, Array]) -> dict[str, Array]:
 def of_new_rows(
     index: Index, graph: Graph, values: NodeValues, rows: Rows, workspace: Workspace
 ) -> Columns:
-    """The outputs of each row's nearest node. Unless it equals that node, its label is a vote."""
+    """Give new rows the outputs of their nearest node, and a label voted by the nearest few.
+
+    A row that equals a node takes that node's label.
+    """
     voters = min(VOTERS, int(IndexView.of(index).node_starts[-1]))
     return query(
         index, rows, voters, graph["query_effort"], workspace, partial(_from_neighbours, values)
@@ -89,6 +95,10 @@ def of_new_rows(
 
 
 def _from_neighbours(values: NodeValues, nodes: Array, distances: Array) -> dict[str, Array]:
+    """Rows' outputs from their nearest `nodes` (n, voters) and the `distances` to them.
+
+    The label is the nodes' vote, unless the row equals the first. All else is the first node's.
+    """
     outputs = values.at(nodes[:, 0]) | {"distance": distances[:, 0].copy()}
     voted = vote(values.at(nodes)["labels"])
     return outputs | {"labels": np.where(outputs["distance"] == 0, outputs["labels"], voted)}
@@ -104,7 +114,7 @@ class _MicroclusterOutputs(NamedTuple):
 def through_microclusters(
     micro: Microclusters, of_centres: Columns, rows: Rows, workspace: Workspace
 ) -> Columns:
-    """A row gets its micro-cluster's outputs, but is labelled by a vote of the nearest ones."""
+    """Give each row its micro-cluster's outputs, and a label voted by the nearest few."""
     lookup = micro["lookup"]
     packing = task(_pack_centres, of_centres, lookup["levels"][-1]["starts"], workspace)
     given = lookup, micro["voters"], run_tasks("labelling micro-clusters", [packing])[0]
@@ -117,6 +127,7 @@ def through_microclusters(
 def _pack_centres(
     of_centres: Columns, cell_starts: Array, workspace: Workspace
 ) -> _MicroclusterOutputs:
+    """Store the micro-clusters' outputs as one array, and the range of labels in each cell."""
     found = {key: np.concatenate([p[:] for p in pieces]) for key, pieces in of_centres.items()}
     ends = [end.reduceat(found["labels"], cell_starts[:-1]) for end in (np.minimum, np.maximum)]
     return _MicroclusterOutputs(
@@ -128,6 +139,7 @@ def _pack_centres(
 def _label_by_vote(
     block: Block, lookup: Lookup, voters: int, by_centre: _MicroclusterOutputs
 ) -> dict[str, Array]:
+    """A block's outputs from each row's nearest micro-cluster, with a vote near borders."""
     cells = nearest_cells(lookup, block.x)
     packed = by_centre.packed[:]
     nodes, squared = nearest_in_cells(lookup, block.x, cells[:, :1])

@@ -29,7 +29,9 @@ class NodeScores(NamedTuple):
 
 
 def expected_flow(arcs: Arcs, weights: Array) -> NodeScores:
-    """The default variant: ants spread evenly over each node's arcs, without random numbers.
+    """Compute each node's pheromone and density score, as ants spread evenly over its arcs.
+
+    This is the default variant, which needs no random numbers.
 
     The score √((π + 0.1·mean π)·w̄)/r falls with the mean neighbour distance r, and rises with the
     pheromone π and the neighbourhood's mean weight w̄.
@@ -63,7 +65,10 @@ def expected_flow(arcs: Arcs, weights: Array) -> NodeScores:
 
 
 def random_walks(arcs: Arcs, alpha: float, beta: float, rng: np.random.Generator) -> NodeScores:
-    """The paper's variant: ants step to j with probability ∝ density_j^α · pheromone_j^β."""
+    """Compute each node's pheromone and density score by the paper's random walks.
+
+    Ants step to neighbour j with probability ∝ density_j^α · pheromone_j^β.
+    """
     neighbours = np.concatenate([piece[:] for piece in arcs.neighbours])
     distances = np.concatenate([piece[:] for piece in arcs.distances]).astype(np.float64)
     n = len(neighbours)

@@ -28,6 +28,7 @@ _BORDER_ARCS = 15
 _CHANCE = 0.075
 _CHANCE_ON_A_LINE = 0.15
 _SMALL_DATA = 2000
+
 _CHANCE_OF_A_BRANCH = 0.5
 _FEW_NODES = 10
 _CHANCE_DROP = 10.0
@@ -59,7 +60,10 @@ class ShavedTree(ComponentTree):
 
 
 def rank(tree: ComponentTree, arcs: Arcs, basins: Array, weights: Array) -> ShavedTree:
-    """Order the branches by strength. `basins` (nodes,) is each node's branch in the finest cut."""
+    """Compute each branch's strength from its size, depth and border, and sort by it.
+
+    `basins` (nodes,) is each node's branch in the finest cut.
+    """
     parents = tree["parents"]
     used = min(arcs.k, _BORDER_ARCS)
     # A light node counts in full: it may be all that stands for a rare region.
@@ -102,7 +106,7 @@ def best_cut(tree: ShavedTree, width: int, low: int, high: int) -> int | None:
 
 
 def _joined_pairs(sizes: Array, parents: Array) -> Array:
-    """The share of all pairs of nodes that lie in one basin, with 1, 2, … branches kept."""
+    """The share of all pairs of nodes that share a cluster, in the cuts into 1, 2, … clusters."""
     left = (sizes / sizes[0]).tolist()
     shares = [1.0]
     for branch in range(1, len(left)):
@@ -133,7 +137,7 @@ def has_structure(tree: ShavedTree, k: int, n_nodes: int, dimension: float) -> b
 
 
 def with_isolated(tree: ShavedTree, k: int) -> Array:
-    """The k strongest branches, and any isolated one however small, with its ancestors."""
+    """The numbers of the k strongest branches, and of all isolated ones with their ancestors."""
     parents = tree["parents"]
     kept = tree["isolated"] | (np.arange(len(parents)) < k)
     while not kept[above := parents[kept][1:]].all():
@@ -142,7 +146,7 @@ def with_isolated(tree: ShavedTree, k: int) -> Array:
 
 
 def strength_drops(strengths: Array, low: int, high: int) -> tuple[Array, Array]:
-    """The candidate numbers of clusters k from `low` to `high`, and the drop after each.
+    """The numbers of clusters k from `low` to `high`, and how far strength drops after each.
 
     The drop is √k · ln(strength_k / strength_k+1), since successive ratios shrink as k grows.
     """
@@ -153,7 +157,10 @@ def strength_drops(strengths: Array, low: int, high: int) -> tuple[Array, Array]
 
 
 def good_cuts(strengths: Array, best: int | None) -> list[int]:
-    """`best`, then the sharpest drop in each of five bands from coarse to fine, sharpest first."""
+    """Good numbers of clusters: `best`, then up to five others from coarse to fine.
+
+    Each of those has the sharpest drop in strength within its band of k. The sharpest come first.
+    """
     cuts = [best] if best else []
     finest = min(max(_FINEST * (best or 1), _FINEST_OF_FEW), len(strengths) - 1)
     ks, drops = strength_drops(strengths, 2, finest)

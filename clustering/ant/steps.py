@@ -47,6 +47,7 @@ _MICROCLUSTER_FLOW_ARCS = 8
 _COARSEST = 2.0
 _FINER = 4.0
 _FINEST = 32.0
+
 PROFILED = 30  # clusters in the shaving diagram
 
 
@@ -89,11 +90,13 @@ class AntSettings(NamedTuple):
 
     @classmethod
     def paper(cls, n: int, alpha: float, beta: float) -> "AntSettings":
+        """The settings of the paper's variant for n nodes: √n arcs each, and random walks."""
         k = math.isqrt(n)
         return cls(k, k, min(0.02 * n, math.sqrt(n) / 2), (alpha, beta))
 
     @classmethod
     def flow(cls, n: int, width: int) -> "AntSettings":
+        """The settings of the default variant for n nodes of this width."""
         if width == 1:
             # On a line any run of wide spacings cuts the graph, unless arcs reach well past it.
             k = min(64, 2 * math.isqrt(n))
@@ -108,12 +111,15 @@ class AntSettings(NamedTuple):
         return f"ant.tree{self.n_near if self.resolution is None else f'-{self.resolution:.0f}'}"
 
     def arc_offsets(self, k: int) -> Array:
-        """How far below its lower end each of a node's k arcs appears, for those that do."""
+        """For each of a node's k arcs by rank, how much later it joins the growing tree.
+
+        That is a height below the arc's lower end. Arcs of too high a rank are left out.
+        """
         offsets = _OFFSET * np.log(np.maximum(np.arange(1, k + 1) / max(self.n_near, 1), 1))
         return np.asarray(offsets[offsets <= _LARGEST_OFFSET][: k if self.n_near else 0])
 
     def for_flow_tree(self, micro: Microclusters | None) -> "AntSettings":
-        """These settings, changed to grow a flow tree."""
+        """These settings, changed to grow the hierarchy from flow instead of by shaving."""
         n_near = min(self.k, _FLOW_ARCS if micro is None else _MICROCLUSTER_FLOW_ARCS)
         n_border = min(self.k, _FLOW_ARCS) if micro and micro["wide_borders"] else n_near
         # A few outliers often happen to be each other's nearest, and then keep their ants.
@@ -123,7 +129,10 @@ class AntSettings(NamedTuple):
         )
 
     def finer(self) -> "AntSettings | None":
-        """AntSettings that give more leaves, or None: higher resolutions, then ever fewer arcs."""
+        """Settings that give a tree with more leaves, or None if none do.
+
+        They first raise the resolution, and then use ever fewer arcs.
+        """
         if self.resolution is not None:
             resolution = _FINER * self.resolution
             return self._replace(resolution=resolution if resolution <= _FINEST else None)
@@ -158,7 +167,7 @@ def lay_pheromone(arcs: Arcs, weights: list[Piece], settings: AntSettings, seed:
 def grow(
     arcs: Arcs, points: list[Piece], nodes: Nodes, settings: AntSettings, seed: int
 ) -> RankedTree:
-    """Grow the ranked tree and store its pieces."""
+    """Build the ranked hierarchy, by shaving or from flow, and store its per-node arrays."""
     weights = nodes["weights"][:]
     if settings.min_cluster_size is None:
         limit = np.maximum(weights, 1), settings.min_size
@@ -185,12 +194,15 @@ def grow(
 
 
 def _map_pieces(tree: RankedTree, change: Callable[[str, Any], Piece]) -> RankedTree:
-    """The tree with `change(key, piece)` in place of each piece."""
+    """A copy of the tree with `change(key, piece)` applied to each of its large arrays."""
     return cast(RankedTree, {k: change(k, v) if k in _PIECES else v for k, v in tree.items()})
 
 
 def cut(arcs: Arcs, tree: RankedTree, weights: Piece, kept: Array, n_near: int, noise: bool) -> Cut:
-    """Make a cluster of each of the `kept` branches. With `noise`, shaved nodes get −1."""
+    """Label the nodes by the `kept` branches, numbered by falling weight.
+
+    With `noise`, nodes that are shaved before their cluster splits off get −1.
+    """
     tree = _map_pieces(tree, lambda _, piece: piece[:])  # read each only once
     w = weights[:]
     if "n_clusters" in tree:

@@ -36,7 +36,10 @@ _QUANTILE_SAMPLE = 2**18  # nodes; more would not move a percentile
 
 
 class ComponentTree(TypedDict):
-    """The branches, parents before children. Levels are numbered from the highest down."""
+    """The hierarchy of a graph's components by density level, parents before children.
+
+    Levels are numbered from the highest down.
+    """
 
     parents: Array  # (branches,): the branch that each merges into; −1 for the root
     ends: Array  # (branches,): the level of that merge
@@ -58,7 +61,9 @@ def grow_tree(
     sizes: Array,
     min_size: float,
 ) -> ComponentTree:
-    """The component tree, its branches in order of mass.
+    """Build the tree of strong components by adding nodes from the densest down.
+
+    Its branches are in order of mass.
 
     A node's a-th arc appears offsets[a] below its lower end; further arcs serve only as links. A
     component is a branch only if its nodes' `sizes` sum to at least `min_size`.
@@ -87,7 +92,10 @@ def grow_tree(
 
 
 def order_branches(values: Array, parents: Array, ends: Array) -> tuple[Array, Array]:
-    """Raise each branch's value to its children's. Returns the falling order, and those values."""
+    """Sort branches by falling value, after raising each to its descendants' highest.
+
+    Parents thus come before their children. Returns the order, and the raised values in that order.
+    """
     upward = np.lexsort((parents < 0, ends))
     raised = np.where(parents < 0, np.inf, values)
     raise_parents(raised, parents, upward)
@@ -96,7 +104,7 @@ def order_branches(values: Array, parents: Array, ends: Array) -> tuple[Array, A
 
 
 def reorder(tree: ComponentTree, order: Array) -> ComponentTree:
-    """The same tree with branch order[i] as branch i."""
+    """A copy of the tree with its branches renumbered, so that order[i] becomes branch i."""
     places = np.argsort(order).astype(np.int32)
     return tree | {  # type: ignore[no-any-return]
         "parents": np.where(tree["parents"] < 0, np.int32(-1), places[tree["parents"]])[order],
@@ -107,13 +115,16 @@ def reorder(tree: ComponentTree, order: Array) -> ComponentTree:
 
 
 def shaved_shares(levels: Array, weights: Array, n_levels: int) -> Array:
-    """For each level, the share of the weight that lies below it."""
+    """For each level of density, the share of the nodes' weight that is at sparser levels."""
     present = np.cumsum(bincount(levels, weights, n_levels))
     return 1 - present / present[-1]  # type: ignore[no-any-return]
 
 
 def shaving_levels(heights: Array, weights: Array) -> tuple[Array, Array]:
-    """The distinct weighted percentiles from the 99th to the 1st, and each node's level."""
+    """Divide nodes into up to 100 levels by the weighted percentiles of their heights.
+
+    Returns the falling thresholds, and each node's level, where 0 is the highest.
+    """
     step = -(-len(heights) // _QUANTILE_SAMPLE)
     order = np.argsort(heights[::step])
     below = np.cumsum(weights[::step][order], dtype=np.float64)
@@ -123,6 +134,7 @@ def shaving_levels(heights: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _level_of(heights: Array, thresholds: Array) -> Array:
+    """Each height's level, as int16: how many of the falling thresholds lie above it."""
     parts = np.array_split(heights, -(-len(heights) // _QUANTILE_SAMPLE))
     return np.concatenate([np.searchsorted(-thresholds, -part).astype(np.int16) for part in parts])
 
@@ -131,6 +143,7 @@ class _Grower:
     """The components and branches, as one level after another is added."""
 
     def __init__(self, heights: Array, weights: Array, sizes: Array, min_size: float) -> None:
+        """Start with every node as a component of its own, and no branches."""
         n = len(heights)
         self.forest = Forest(
             heights=heights,
@@ -149,7 +162,7 @@ class _Grower:
         self.grown = Branches(min_size, np.zeros(1, np.int64), *room)
 
     def add_levels(self, arcs: Arcs, thresholds: Array, levels: Array, offsets: Array) -> None:
-        """Add each level's nodes and arcs, carrying only arcs that still run between components."""
+        """Add the nodes and arcs level by level from the highest, merging components."""
         arc_levels = _level_of(np.append(thresholds, -np.inf)[:, None] - offsets, thresholds)
         by_level = ByLevel(arcs)
         carried = np.empty((0, 2), np.int32)
@@ -161,9 +174,13 @@ class _Grower:
             report("shaving", level + 1, len(thresholds))
 
     def add_links(self, links: Array, heights: Array, thresholds: Array, levels: Array) -> Array:
-        """Add the links and lowest nodes, at levels below the thresholds. Returns those heights."""
+        """Add the lowest nodes, and the links between components, at further levels.
+
+        Those lie below the `thresholds`. Returns their heights.
+        """
 
         def steps_down(heights: Array) -> Array:
+            """How many whole steps of `_LINK_STEP` each height is below the last threshold."""
             return np.ceil(np.maximum(thresholds[-1] - heights, 0) / np.float32(_LINK_STEP))  # type: ignore[no-any-return]
 
         low = np.flatnonzero(levels == len(thresholds))
@@ -180,7 +197,10 @@ class _Grower:
         return below  # type: ignore[no-any-return]
 
     def _add(self, level: int, height: float, new_nodes: Array, arcs: Array) -> Array:
-        """Merge the components that arcs connect strongly, and return the arcs between them."""
+        """Add one level's nodes and arcs, merging the components that become strongly connected.
+
+        Returns the arcs that still run between components.
+        """
         roots, starts, targets = contract(self.forest, new_nodes, arcs)
         del arcs
         graph = csr_array((np.ones(len(targets)), targets, starts), shape=(len(roots), len(roots)))

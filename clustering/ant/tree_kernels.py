@@ -36,7 +36,7 @@ class Branches(NamedTuple):
 
 @inlined
 def find(parents: Array, node: int) -> int:
-    """The root of a node's set."""
+    """The root of a node's set in the union-find array `parents`, shortening the path to it."""
     while parents[np.uintp(node)] != node:
         above = parents[np.uintp(parents[np.uintp(node)])]
         parents[np.uintp(node)] = above
@@ -48,7 +48,9 @@ def find(parents: Array, node: int) -> int:
 def sort_arcs(
     first: int, neighbours: Array, levels: Array, arc_levels: Array
 ) -> tuple[Array, Array]:
-    """The arcs (m, 2) of `neighbours` (n, k) in order of level, and where each level starts.
+    """Sort the arcs of `neighbours` (n, k) by the level at which they join the tree.
+
+    Returns their ends (m, 2), and where each level starts.
 
     Arc a from i to j is at arc_levels[max(levels_i, levels_j), a]. The last level is left out.
     """
@@ -77,7 +79,9 @@ def sort_arcs(
 
 @kernel
 def contract(forest: Forest, new_nodes: Array, arcs: Array) -> tuple[Array, Array, Array]:
-    """The graph that arcs (m, 2) make between components, without loops or repeats.
+    """Turn arcs (m, 2) between nodes into a graph between their components.
+
+    It has no loops or repeats. `arcs` is overwritten.
 
     Returns the roots that it touches, with the `new_nodes`, and its CSR `indptr` and `indices`.
     """
@@ -127,7 +131,10 @@ def contract(forest: Forest, new_nodes: Array, arcs: Array) -> tuple[Array, Arra
 
 @kernel
 def arcs_between(roots: Array, starts: Array, targets: Array, groups: Array) -> Array:
-    """The arcs (m, 2) of a contracted graph whose ends lie in different groups."""
+    """List the arcs (m, 2) of a graph of components whose ends lie in different `groups`.
+
+    `starts` and `targets` are the graph in CSR form. Its ends are given as their `roots`.
+    """
     arcs = np.empty((len(targets), 2), np.int32)
     kept = 0
     for r in range(len(roots)):
@@ -192,7 +199,10 @@ def merge(
 def crossing_arcs(
     first: int, neighbours: Array, distances: Array, parents: Array
 ) -> tuple[Array, Array]:
-    """Each node's shortest arc to each other component: the ends (m, 2) and the lengths (m,)."""
+    """Each node's shortest arc to each other component: the ends (m, 2) and the lengths (m,).
+
+    `neighbours` and `distances` (n, k) are those from node `first` on.
+    """
     n, k = neighbours.shape
     ends = np.empty((n * k, 2), np.int32)
     lengths = np.empty(n * k, np.float32)
@@ -218,7 +228,9 @@ def crossing_arcs(
 
 @kernel
 def join_in_order(parents: Array, ends: Array) -> Array:
-    """Kruskal's step: join the sets of each pair (m, 2). Returns which (m,) were still apart.
+    """Join the union-find sets of each pair in `ends` (m, 2), as Kruskal's method does.
+
+    Returns a mask (m,) of the pairs that were still apart.
 
     Afterwards every node points straight at its root.
     """
@@ -235,7 +247,10 @@ def join_in_order(parents: Array, ends: Array) -> Array:
 
 @kernel
 def raise_parents(values: Array, parents: Array, upward: Array) -> None:
-    """Raise each branch's value to its descendants'. `upward` lists children before parents."""
+    """Raise each branch's entry in `values` (branches,) to the highest of its descendants'.
+
+    `upward` lists the branches with children before their `parents`.
+    """
     for branch in upward:
         if parents[branch] >= 0:
             values[parents[branch]] = max(values[parents[branch]], values[branch])
@@ -243,7 +258,10 @@ def raise_parents(values: Array, parents: Array, upward: Array) -> None:
 
 @kernel
 def bincount(keys: Array, weights: Array, count: int) -> Array:
-    """`np.bincount(keys, weights, count)` without its 16 bytes of copies a node."""
+    """Sum `weights` (n,) by their `keys` (n,) into `count` bins, as `np.bincount` does.
+
+    It makes none of that function's copies, which take 16 bytes a node.
+    """
     sums = np.zeros(count)
     for i in range(len(keys)):
         sums[keys[i]] += weights[i]

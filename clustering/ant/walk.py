@@ -26,7 +26,7 @@ class Walk(NamedTuple):
 
     @classmethod
     def on(cls, arcs: Arcs, k: int, weights: Array) -> "Walk":
-        """The flow along each node's k nearest arcs, as `arc_flows` divides it."""
+        """Compute the flow along each node's k nearest arcs, by dividing its weight among them."""
         workspace = arcs.scratch()
         radii = np.concatenate([piece[:][:, :k].mean(axis=1) for piece in arcs.distances])
         np.maximum(radii, np.float32(1e-18), out=radii)
@@ -39,7 +39,7 @@ class Walk(NamedTuple):
         return walk
 
     def parts(self, label: str) -> Iterator[tuple[int, Array, Array]]:
-        """Each partition's first node, targets and flows."""
+        """Yield each partition's first node, targets and flows, reporting progress."""
         return stream(label, self.targets, self.flows)
 
     def within(self, labels: Array) -> "Walk":
@@ -51,7 +51,9 @@ class Walk(NamedTuple):
         return self._replace(flows=kept)
 
     def between(self, labels: Array) -> tuple[csr_array, bool]:
-        """The symmetric flow between each two groups, and whether all of it is there.
+        """Sum the flow between each two groups of nodes, as a sparse symmetric matrix.
+
+        Also returns whether the matrix is complete.
 
         An entry is the mean of the two directions, and the diagonal is the flow within a group. The
         weakest pairs are left out if there are too many to hold.
@@ -72,13 +74,13 @@ class Walk(NamedTuple):
         return (total + total.T) / 2, complete
 
     def discard(self) -> None:
-        """Free what the walk keeps in the workspace."""
+        """Delete the walk's targets and flows from the workspace."""
         for name in ("targets", "all", "within"):
             self.workspace.discard(f"{_FLOWS}.{name}")
 
 
 def members(labels: Array, count: int) -> csr_array:
-    """The (count, nodes) matrix that is 1 where a node has that label."""
+    """The sparse (count, nodes) matrix that is 1 where a node has that label."""
     starts = np.arange(len(labels) + 1, dtype=np.int32)
     ones = np.ones(len(labels), np.float32)
     return csr_array((ones, labels.astype(np.int32), starts), (len(labels), count)).T.tocsr()

@@ -20,7 +20,11 @@ def flow_step(
     arriving: Array,
     pheromone: Array,
 ) -> None:
-    """With f_i = ants_i/k, add f_i to arriving_j and log₂(1 + f_i)/(1 + stretch·d_ij) to π_j."""
+    """Move the ants one step, evenly over each node's arcs (n, k), and lay their pheromone.
+
+    With f_i = ants_i/k, an arc to j adds f_i to arriving_j, and log₂(1 + f_i)/(1 + stretch·d_ij) to
+    pheromone_j. Those three arrays are (nodes,).
+    """
     n, k = neighbours.shape
     for i in range(n):
         flow = np.float32(ants[first + i] / k)
@@ -33,7 +37,7 @@ def flow_step(
 
 @kernel
 def neighbourhood_means(first: int, neighbours: Array, values: Array, means: Array) -> None:
-    """means_i = the mean of `values` over node i and its neighbours."""
+    """Set means_i to the mean of `values` (nodes,) over node i and its `neighbours` (n, k)."""
     n, k = neighbours.shape
     for i in range(n):
         total = np.float64(values[first + i])
@@ -44,9 +48,10 @@ def neighbourhood_means(first: int, neighbours: Array, values: Array, means: Arr
 
 @kernel
 def arc_flows(first: int, targets: Array, distances: Array, radii: Array, weights: Array) -> Array:
-    """Split w_i over node i's arcs in proportion to min(w_j, 1) · exp(−2 d_ij² / (r_i r_j)).
+    """Divide each node's weight among its arcs (n, k) as flow, favouring the short ones.
 
-    The kernel is Zelnik-Manor and Perona's, which adapts to the radius r of each neighbourhood.
+    The share of arc ij is ∝ min(w_j, 1) · exp(−2 d_ij² / (r_i r_j)). That kernel is Zelnik-Manor
+    and Perona's, which adapts to the radius r of each neighbourhood.
     """
     n, k = targets.shape
     flows = np.empty((n, k), np.float32)
@@ -80,7 +85,9 @@ def move_nodes(
     volumes: Array,
     flow_to: Array,
 ) -> int:
-    """Louvain's local move: each i of `order` joins the c with most flow(i → c) − gamma·w_i·v_c.
+    """Move each node of `order` to the neighbouring community that raises modularity most.
+
+    This is Louvain's local move: node i joins the c with most flow(i → c) − gamma·w_i·v_c.
 
     `starts`, `targets` and `flows` are a CSR graph's rows from `first` on. `volumes` v are the
     communities' weights without node i, and are kept up to date. `flow_to` is scratch: zeros, one a

@@ -63,36 +63,64 @@ class BeeKMeans(BeeModel, ColonyStarted):
 
     Parameters
     ----------
-    n_clusters : int, (int, int) or None
-        k, or a range to choose it from. None finds it, up to 512, unless `init` is given.
-    variant : "colony", "lloyd", "abc", "kabc", "abck" or "kabck"
+    n_clusters : int, (int, int) or None, default=None
+        The number of clusters k, or a range to choose it from. None finds it, up to 512.
+    variant : {"colony", "lloyd", "abc", "kabc", "abck", "kabck"}, default="colony"
         The scalable colony; plain k-means; or one of the paper's four, for up to 20,000 rows.
-    init : array (k, d) or None
-        Centres to start from.
-    max_iter, tol : int, float or None
-        Lloyd's steps on all rows end after so many, or when one gains under `tol` of the error.
-        None is 1e-4, or up to 3e-3 at a large k.
-    n_shards : int
+    init : array-like of shape (n_clusters, n_features) or None, default=None
+        Centres to start from, which also fix k.
+    max_iter : int, default=100
+        The most of Lloyd's steps on all rows.
+    tol : float or None, default=None
+        Those steps end when one gains under this share of the error. None is 1e-4, or up to 3e-3
+        at a large k.
+    n_shards : int, default=2
         Tasks that the colony's population is spread over, with two candidates each; one from
         k = 1,024 on.
-    patience : int or None
-        Cycles without progress that end the search: 15, or 100 in the paper's variants. Without it,
-        a large k is fitted by regions and not by the colony.
-    keep_rare : bool
+    patience : int or None, default=None
+        Cycles without progress that end the search. None is 15, or 100 in the paper's variants,
+        and lets a large k be fitted by regions instead of by the colony.
+    keep_rare : bool, default=True
         Whether the colony gives a small distinct population a cluster, even at a cost in error.
-    metric : "euclidean", "cosine" or "haversine"
-    random_state : int, RandomState or None
+    metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
+        How rows are compared. Under "haversine" a row is a latitude and a longitude.
+    random_state : int, RandomState or None, default=0
+        The seed. The same seed gives the same labels with any number of workers.
 
     Attributes
     ----------
-    labels_, distance_ : each row's nearest centre, and the distance to it. Among more than 4,096
-        centres, up to 1% of the rows get one that is only nearly the nearest
-    cluster_centers_, n_clusters_
-    inertia_ : the weighted sum of squared distances
-    objective_ : what the variant lowers; in the paper's, the sum of distances to cluster means
-    search_curve_, lloyd_curve_ : the objective by cycle of the colony, then by step on all rows
-    n_iter_ : Lloyd's steps on all rows, or the cycles of a paper variant
-    k_scores_ : the scores of each k, if a range was tried
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre; −2 for a zero row under cosine. Among more than 4,096 centres,
+        up to 1% of the rows get one that is only nearly the nearest.
+    distance_ : ndarray of shape (n_samples,)
+        Each row's distance to that centre.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The clusters' centres.
+    n_clusters_ : int
+        The number of clusters.
+    inertia_ : float
+        The weighted sum of squared distances to the centres.
+    objective_ : float
+        What the variant lowers: the inertia, or in the paper's the sum of distances to the means.
+    search_curve_ : list of float
+        The least objective after each cycle of the colony.
+    lloyd_curve_ : list of float
+        The error before Lloyd's steps on all rows, and after each.
+    n_iter_ : int
+        The number of those steps, or of the cycles of a paper variant.
+    k_scores_ : dict or None
+        If k was chosen, lists of each `k` tried, its `inertia`, `silhouette` and `baseline`.
+    notices_ : list of str
+        What to know about this fit.
+
+    Examples
+    --------
+    >>> from swarmcluster import BeeKMeans
+    >>> model = BeeKMeans(n_clusters=2).fit([[0, 0], [0, 2], [10, 10], [10, 12]])
+    >>> sorted(model.cluster_centers_.tolist())
+    [[0.0, 1.0], [10.0, 11.0]]
+    >>> model.inertia_
+    4.0
     """
 
     n_clusters: ClusterCount = None
@@ -114,6 +142,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
     keeps_clusters = True
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        """Choose k, find the centres in the way that the variant and k call for, and store them."""
         self.search_curve_ = []
         self.lloyd_curve_ = []
         k_search = self._plan_k_search(rows, workspace)
@@ -137,9 +166,11 @@ class BeeKMeans(BeeModel, ColonyStarted):
         self.shortcut_ = find_shortcut(rows, centres, self.seed_) if is_looked_up else None
 
     def _is_partitioned(self, k: int, width: int) -> bool:
+        """Whether k is so large that centres are fitted by region, and not by the colony."""
         return self.variant == "colony" and self.patience is None and is_large(k, width)
 
     def _tolerance(self, k: int, width: int) -> float:
+        """The share of the error that a Lloyd's step must gain: `tol`, or its default."""
         if self.tol is not None:
             return self.tol
         return many_centres.tolerance(k, width) if self._is_partitioned(k, width) else _TOL
@@ -147,7 +178,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
     def _fit_from_coreset(
         self, rows: Rows, k_search: KSearch, k: int, chosen: Array | None, workspace: Workspace
     ) -> Solution:
-        """Lloyd's steps on all rows, from `init`, from seeds, or from the colony's best centres."""
+        """Run Lloyd's steps on all rows, from `init`, k-means++ seeds or the colony's best."""
         tol = self._tolerance(k, rows.width)
         if self.variant == "colony":
             sample = k_search.sample
@@ -165,7 +196,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
         return lloyd_over_rows(rows, start, workspace, max_iter=self.max_iter, tol=tol)
 
     def _fit_by_region(self, rows: Rows, k: int, workspace: Workspace) -> Solution:
-        """The partitioned k-means, and more steps if a rare group then gets a centre."""
+        """Fit k centres region by region, and go on stepping if a rare group then gets one."""
         limits: dict[str, Any] = {"max_iter": self.max_iter, "tol": self._tolerance(k, rows.width)}
         search = ManyCentres(rows, k, self.seed_, workspace)
         found = search.fit(self._callers_centres(rows.width), **limits)
@@ -183,6 +214,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
     def _with_rare_groups(
         self, rows: Rows, draw: Callable[[], Coreset], centres: Array, workspace: Workspace
     ) -> Array:
+        """The centres, with one given to each small distinct group if `keep_rare` is set."""
         if not self.keep_rare:
             return centres
         most = self._allowed_ks(len(rows))[-1]
@@ -192,7 +224,11 @@ class BeeKMeans(BeeModel, ColonyStarted):
     def keep_clusters(
         self, rows: Rows, earlier: list[Readable], kept: Array, workspace: Workspace
     ) -> None:
-        """Borders in a continuum can slide far for next to no gain, so they stay unless it pays."""
+        """Use the means of the `earlier` clusters as centres, unless the new fit is clearly better.
+
+        Borders in a continuum can slide far for next to no gain. It applies only if all clusters
+        are `kept` and k is the same.
+        """
         k = len(kept)
         if self.variant != "colony" or not kept.all() or k != self.n_clusters_ or k > MOST_MEASURED:
             return
@@ -205,6 +241,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
             self._keep_centres(centres, 0)
 
     def _paper_centres(self, sample: Coreset, k: int, chosen: Array | None) -> Array:
+        """Run one of the paper's colonies on all rows, record its curve and return its centres."""
         rng = block_rng(self.seed_)
         patience = self.patience or paper.PATIENCE
         start = self._first_guess(sample, k, chosen)
@@ -214,15 +251,18 @@ class BeeKMeans(BeeModel, ColonyStarted):
         return centres
 
     def _sample_size(self, k: int, width: int) -> int:
+        """The size of the coreset; in the paper's variants, large enough for all rows."""
         return paper.MOST_ROWS if self.variant in paper.VARIANTS else super()._sample_size(k, width)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        """Give each row its nearest centre and the distance, by a lookup if there are very many."""
         centres = as_centres(self.centres_)
         if self.shortcut_ is not None:
             return label_by_shortcut(rows, centres, self.shortcut_, workspace)
         return map_blocks("labelling rows", rows, workspace, "outputs", label_by_nearest, centres)
 
     def _check_params(self) -> None:
+        """Raise DataError if one of this method's parameters is invalid."""
         check_cluster_count(self.n_clusters)
         check_choice("variant", self.variant, ("colony", "lloyd", *paper.VARIANTS))
         self._check_init()
@@ -235,6 +275,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
         check_choice("keep_rare", self.keep_rare, (True, False))
 
     def cost(self, n_rows: int, width: int) -> Cost:
+        """Estimate the memory and disk of a fit; DataError if a paper variant has too many rows."""
         if self.variant in paper.VARIANTS and n_rows > paper.MOST_ROWS:
             raise DataError(
                 f"variant={self.variant!r} is the paper's form and takes at most "
@@ -255,6 +296,22 @@ class BeeKMeans(BeeModel, ColonyStarted):
         return by_region
 
     def scores(self) -> dict[str, Any]:
+        """Figures that describe the fit.
+
+        Returns
+        -------
+        figures : dict
+            `inertia` and `iterations`. The paper's variants add `distance_to_means`. An approximate
+            search among very many centres adds `nearest_share`: the share of rows that get their
+            nearest. `by_k` is `k_scores_`, if k was chosen.
+
+        Examples
+        --------
+        >>> from swarmcluster import BeeKMeans
+        >>> model = BeeKMeans(n_clusters=2).fit([[0], [2], [10], [12]])
+        >>> model.scores()
+        {'inertia': 4.0, 'iterations': 1}
+        """
         own = {"inertia": self.inertia_, "iterations": self.n_iter_}
         if self.variant in paper.VARIANTS:
             own["distance_to_means"] = self.objective_
@@ -263,6 +320,7 @@ class BeeKMeans(BeeModel, ColonyStarted):
         return own | super().scores()
 
     def charts(self) -> list[Chart]:
+        """A plot of the error by step, and one of the scores by k if k was chosen."""
         if self.variant in paper.VARIANTS:
             caption = "The best solution after each cycle."
             name = "distance to means"
@@ -280,4 +338,5 @@ class BeeKMeans(BeeModel, ColonyStarted):
 
 
 def _seeks_rare_groups(k: int, width: int) -> bool:
+    """Whether a fit by region has few enough centres to look for rare groups afterwards."""
     return k <= MOST_MEASURED and k * width <= _MOST_VALUES_FOR_RARE

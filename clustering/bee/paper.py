@@ -30,7 +30,7 @@ _objective = attrgetter("objective")
 
 
 class FoodSource(NamedTuple):
-    """A set of centres, each row's cluster, and the objective."""
+    """A candidate solution: a set of centres, each row's cluster, and the objective."""
 
     centres: Array
     labels: Array
@@ -39,7 +39,10 @@ class FoodSource(NamedTuple):
 
 @kernel
 def distance_to_means(x: Array, w: Array, labels: Array, means: Array) -> float:
-    """Σ w_i ‖x_i − means[labels_i]‖, for x (n, d), w and labels (n,), and means (k, d)."""
+    """Sum the rows' weighted, unsquared distances to the means of their clusters.
+
+    Σ w_i ‖x_i − means[labels_i]‖, for x (n, d), w and labels (n,), and means (k, d).
+    """
     total = 0.0
     for i in range(len(x)):
         squared = 0.0
@@ -51,7 +54,10 @@ def distance_to_means(x: Array, w: Array, labels: Array, means: Array) -> float:
 
 
 def evaluate(rows: Coreset, centres: Array) -> FoodSource:
-    """Assign the rows and compute the objective, which is infinite if a cluster is empty."""
+    """Score centres by the sum of rows' distances to their cluster's mean.
+
+    The score is infinite if a cluster is empty.
+    """
     labels = nearest(rows.x, centres)[0]
     means, mass = means_by_label(*rows, labels, len(centres))
     objective = distance_to_means(*rows, labels, means) if mass.all() else np.inf
@@ -67,13 +73,19 @@ def run_colony(
     patience: int,
     start: Array | None,
 ) -> tuple[Array, list[float]]:
-    """The best centres, and the least objective after each cycle. `start` is a first candidate."""
+    """Search for k centres by the paper's artificial bee colony, in one of its variants.
+
+    Returns the best centres, and the least objective after each cycle. `start` is a first
+    candidate. The search ends after `patience` cycles without a gain.
+    """
     distinct = np.unique(rows.x, axis=0)
 
     def k_means(centres: Array) -> FoodSource:
+        """The candidate that k-means reaches from these centres."""
         return evaluate(rows, lloyd(*rows, centres, max_iter=_KMEANS_STEPS, tol=0).centres)
 
     def new_candidate(with_k_means: bool) -> FoodSource:
+        """A candidate of k random distinct rows, improved by k-means if asked."""
         centres = distinct[rng.choice(len(distinct), min(k, len(distinct)), replace=False)]
         return k_means(centres) if with_k_means else evaluate(rows, centres)
 
@@ -83,6 +95,7 @@ def run_colony(
     failures = np.zeros(CANDIDATES, int)
 
     def visit(i: int) -> None:
+        """Try one random move on candidate i; keep it if it is better, or count a failure."""
         tried = _neighbour(rows, candidates[i], rng)
         if tried.objective < candidates[i].objective:
             candidates[i] = tried
@@ -116,7 +129,10 @@ def run_colony(
 
 
 def _neighbour(rows: Coreset, candidate: FoodSource, rng: np.random.Generator) -> FoodSource:
-    """Shift one centre along the line to one of its rows, or let it jump to any row."""
+    """A random variation of a candidate: one centre shifts, or jumps to any row.
+
+    A shift is along the line to one of the centre's rows. A few k-means steps follow a jump.
+    """
     centres = candidate.centres.copy()
     c = rng.integers(len(candidate.centres))
     members = np.flatnonzero(candidate.labels == c)

@@ -35,20 +35,26 @@ _VALLEY = (0.52, 0.68)
 # The weight between two centres over that around the lighter. Within one cluster it is about 1.
 _EMPTY = 0.05
 _FILLED = 0.5
+
 _COMPACT = 0.75  # a Gaussian has this much of its weight within a sixth of 7σ
 _GROUPS = 32
 _MOST_SPARES = 32
 
 
 def far_row_count(width: int) -> int:
-    """How many far rows are gathered: fewer of wide ones, since every task returns so many."""
+    """How many of the rows farthest from any centre are searched for rare groups.
+
+    Wide rows get fewer, since every task returns so many.
+    """
     return max(min(FAR_ROWS, _FAR_VALUES // width), 10 * FEWEST_ROWS)
 
 
 def add_rare_groups(
     rows: Rows, draw_sample: Callable[[], Coreset], centres: Array, most: int, seed: int
 ) -> Array:
-    """The centres, with some moved to rare groups, or added while there are fewer than `most`.
+    """Find small, distinct groups among the farthest rows, and give each a centre.
+
+    A centre is added while there are fewer than `most`, and otherwise moved. Returns all centres.
 
     The coreset is drawn only if some of the far rows lie together.
     """
@@ -76,6 +82,11 @@ def add_rare_groups(
 
 
 def _place_centres(sample: Coreset, far: Ranked, places: Array, centres: Array, most: int) -> Array:
+    """Put a centre at each of the `places` where a small distinct group lies.
+
+    It is added while there are fewer than `most`, and otherwise replaces a centre that can be
+    spared. If nothing changes, `centres` itself is returned.
+    """
     # In very large data a group overflows the far rows, and only that part of it may be known.
     least = min(LEAST_SHARE * sample.w.sum(), far.w.sum() / 4)
     assigned = assign_rows(sample, centres)
@@ -96,7 +107,11 @@ def _place_centres(sample: Coreset, far: Ranked, places: Array, centres: Array, 
 def _gain_if_distinct(
     sample: Coreset, assigned: Assignment, centres: Array, place: Array, least: float
 ) -> float | None:
-    """The error that a centre at `place` (1, d) would save, if a population lies apart there."""
+    """The error that a new centre at `place` (1, d) would save; None if no rare group is there.
+
+    A rare group is small, weighs at least `least`, and is parted from its cluster by an empty
+    valley.
+    """
     home = nearest(place, centres)[0][0]
     after = nearest(sample.x, place)[1]
     # Scattered outliers in many dimensions are as far from their own mean as from the cluster.
@@ -117,7 +132,10 @@ def _gain_if_distinct(
 
 
 def _spare_centre(sample: Coreset, assigned: Assignment, centres: Array, gain: float) -> int | None:
-    """A centre to give up: its removal costs under `gain`, or no valley parts it from the next."""
+    """The number of a centre that can be removed to make room for another, or None.
+
+    Either its removal adds less error than `gain`, or no valley parts its cluster from the nearest.
+    """
     for spare in assigned.removal_costs.argsort()[:_MOST_SPARES].tolist():
         others = np.delete(np.arange(len(centres)), spare)
         neighbour = others[nearest(centres[[spare]], centres[others])[0][0]]
@@ -131,7 +149,10 @@ def _spare_centre(sample: Coreset, assigned: Assignment, centres: Array, gain: f
 
 
 def _profile(x: Array, w: Array, a: Array, b: Array, between: tuple[float, float]) -> list[float]:
-    """Along the line from a to b, the weight around a, in the interval `between`, and around b."""
+    """Project rows on the line from a to b, and sum their weight in three intervals.
+
+    Those lie around a, at `between` (where a is 0 and b is 1), and around b.
+    """
     line = (b - a).astype(np.float64)
     along = (x - a) @ line
     length = line @ line

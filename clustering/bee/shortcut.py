@@ -24,7 +24,10 @@ _CELLS_A_PROBE = 4  # probing more than one cell in four is no quicker than meas
 
 
 class Shortcut(TypedDict):
-    """A lookup whose parts are left out, since the model holds the centres already."""
+    """A stored approximate search for the nearest of very many centres.
+
+    Its lookup's `parts` are left out, since the model holds the centres already.
+    """
 
     lookup: Lookup
     order: Array  # the cluster of each of the lookup's centres
@@ -32,7 +35,7 @@ class Shortcut(TypedDict):
 
 
 def find_shortcut(rows: Rows, centres: Array, seed: int) -> Shortcut | None:
-    """The cheapest lookup that is accurate enough, or None if every centre must be measured."""
+    """Tune an approximate nearest-centre search on a sample; None if it misses too often."""
     lookup, order = lookup_of(centres, seed)
     (cells,) = lookup["levels"]
     most_probes = min(MOST_PROBES, cells["points"].shape[0] // _CELLS_A_PROBE)
@@ -46,7 +49,7 @@ def find_shortcut(rows: Rows, centres: Array, seed: int) -> Shortcut | None:
 def label_by_shortcut(
     rows: Rows, centres: Array, shortcut: Shortcut, workspace: Workspace
 ) -> Columns:
-    """Each row's `labels` and `distance`."""
+    """Compute each row's `labels` and `distance` by the approximate nearest-centre search."""
     lookup = shortcut["lookup"]
     order = shortcut["order"]
     lookup = lookup | {"parts": split(centres[order], lookup["levels"][-1])}
@@ -57,5 +60,6 @@ def label_by_shortcut(
 
 
 def _label(block: Block, lookup: Lookup, order: Array) -> dict[str, Array]:
+    """A block's labels and distances from a lookup, whose i-th centre is cluster order[i]."""
     found, squared = look_up(lookup, block.x)
     return {"labels": order[found], "distance": np.sqrt(squared)}

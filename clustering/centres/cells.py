@@ -15,6 +15,7 @@ _SMALLEST_SHARE = 1 / 8
 _REMOTE = 4.0
 _REMOTE_ROWS = 1024
 REMOTE_CELLS = 32
+
 TRAINING_ROWS = 64
 """Rows for each cell that its centre is fitted to. More gave no faster search."""
 _TRAINING_STEPS = 5
@@ -31,7 +32,10 @@ def even_centres(sample: Array, count: int) -> Array:
 
 
 def form_cells(x: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-    """The centres of cells of about `size` rows; each row's nearest, and its squared distance."""
+    """Cluster rows into cells of about `size` rows, with extra cells for remote groups.
+
+    Returns the cells' centres, each row's cell, and its squared distance to that centre.
+    """
     count = max(1, len(x) // size)
     sample = x.take(rng.choice(len(x), min(len(x), TRAINING_ROWS * count), replace=False), axis=0)
     centres = even_centres(sample, count)
@@ -66,9 +70,10 @@ def _drop_cells(
 
 
 def farthest_first(x: Array, gaps: Array, count: int, min_squared: float) -> Array:
-    """Farthest-first traversal: up to `count` rows of x, while their gap is over `min_squared`.
+    """Pick up to `count` rows of x, each the farthest from all centres and earlier picks.
 
-    `gaps` (n,) are the rows' squared distances to the centres that exist already.
+    `gaps` (n,) are the rows' squared distances to the centres that exist already. It stops early
+    when no squared distance is over `min_squared`.
     """
     chosen: list[int] = []
     while len(chosen) < count and gaps.max(initial=0) > min_squared:

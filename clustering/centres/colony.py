@@ -76,7 +76,7 @@ def assign_rows(sample: Coreset, centres: Array) -> Assignment:
 
 
 def resize(sample: Coreset, centres: Array | None, k: int, rng: Generator) -> Array:
-    """k centres from any number or none: remove those of least removal cost, or seed more."""
+    """Make k centres from any number or none, by dropping the least useful or seeding more."""
     while centres is not None and len(centres) > k:
         # Two close centres are each cheap to remove, but not both, so only a few go at a time.
         count = max(1, (len(centres) - k) // 4)
@@ -87,7 +87,7 @@ def resize(sample: Coreset, centres: Array | None, k: int, rng: Generator) -> Ar
 
 @dataclass
 class Colony:
-    """The search for one k."""
+    """The state of the bee colony's search for k centres."""
 
     k: int
     shards: list[list[Candidate]]  # each is empty until its first task has run
@@ -95,17 +95,21 @@ class Colony:
 
     @property
     def best(self) -> Candidate:
+        """The candidate with the least error in any shard."""
         return min((candidate for shard in self.shards for candidate in shard), key=_error)
 
     def has_stalled(self, patience: int, progress: float) -> bool:
-        """Whether `patience` cycles have brought no progress, or none is possible."""
+        """Whether the last `patience` cycles gained under `progress` of one cluster's error.
+
+        It is also true if no gain is possible.
+        """
         if self.k == 1 or self.curve[-1] == 0:
             return True
         earlier = self.curve[-patience - 1] if len(self.curve) > patience else np.inf
         return self.curve[-1] > earlier * (1 - progress / self.k)
 
     def share_best(self) -> None:
-        """Put the best candidate in place of the worst in each shard that has none as good."""
+        """Copy the best candidate over the worst in each shard that has none as good."""
         best = self.best
         for shard in self.shards:
             shard.sort(key=_error)
@@ -123,7 +127,9 @@ def search(
     progress: float = PROGRESS,
     start: Array | None = None,
 ) -> list[Colony]:
-    """Run a colony for each k, side by side. Their first candidates begin at `start`, if given.
+    """Search for the centres of least error by a bee colony for each k, side by side.
+
+    Their first candidates begin at `start`, if that is given.
 
     A colony stops when `patience` cycles gain under `progress` of an average cluster's error.
     """
@@ -148,11 +154,15 @@ def search(
 
 
 def _moves_a_visit(k: int) -> int:
+    """How many moves of a centre a bee tries in one visit to a candidate of k centres."""
     return (1 + k // _CLUSTERS_A_MOVE) * min(max(k // _CLUSTERS_A_VISIT, 1), _MOST_VISITS_IN_ONE)
 
 
 def _most_rounds(k: int) -> int:
-    """The cap on moves, in rounds. A candidate has two visits a cycle on average."""
+    """The most rounds of tasks that a colony of k centres may run.
+
+    It follows from a cap on moves. A candidate has two visits a cycle on average.
+    """
     n_moves = max(_MOVES_A_CENTRE * k, _FEWEST_MOVES)
     return max(round(n_moves / (2 * _ROUND_CYCLES * _moves_a_visit(k))), 1)
 
@@ -160,6 +170,7 @@ def _most_rounds(k: int) -> int:
 def _run_shard(
     sample: Coreset, start: Array | None, cycles: int, seed: int, round_: int, job: _Job
 ) -> tuple[list[Candidate], list[float]]:
+    """Improve one shard's candidates for some cycles; return them and the least error by cycle."""
     k, number, candidates = job
     shard = _Shard(sample, k, block_rng(seed, Stream.COLONY, k, number, round_), candidates, start)
     curve = [] if candidates else [shard.least_error()]
@@ -183,6 +194,7 @@ class _Shard:
     def __init__(
         self, sample: Coreset, k: int, rng: Generator, given: list[Candidate], start: Array | None
     ) -> None:
+        """Take the `given` candidates, or else make new ones from `start` or from seeds."""
         self.sample = sample
         self.k = k
         self.rng = rng
@@ -191,10 +203,15 @@ class _Shard:
         self.assignments = [assign_rows(sample, candidate.centres) for candidate in self.candidates]
 
     def least_error(self) -> float:
+        """The squared error of this shard's best candidate."""
         return min(candidate.error for candidate in self.candidates)
 
     def cycle(self) -> None:
-        """Visit all candidates (employed bees), then the best (onlookers); restart stuck ones."""
+        """Run one bee cycle: try to improve each candidate, then mostly the best ones.
+
+        These are the paper's employed bees and onlookers. Its scouts then replace any candidate but
+        the best that has failed too often.
+        """
         if self.k == 1 or self.least_error() == 0:
             return
         count = len(self.candidates)
@@ -209,16 +226,18 @@ class _Shard:
                 self._replace(i, self._new_candidate(None))
 
     def _new_candidate(self, start: Array | None) -> Candidate:
+        """Make a candidate by a few Lloyd's steps, from `start` or from k-means++ seeds."""
         centres = resize(self.sample, start, self.k, self.rng)
         found = lloyd(*self.sample, centres, max_iter=_FIRST_STEPS)
         return Candidate(found.centres, found.curve[-1])
 
     def _replace(self, i: int, candidate: Candidate) -> None:
+        """Set candidate i, and assign the sample's rows to its centres."""
         self.candidates[i] = candidate
         self.assignments[i] = assign_rows(self.sample, candidate.centres)
 
     def _visit(self, i: int) -> None:
-        """Try to move centres that are cheap to remove into clusters of high error."""
+        """Try to lower candidate i's error by moving its least useful centres to poor clusters."""
         labels, squared, errors, removal_costs = self.assignments[i]
         candidate = self.candidates[i]
         k = len(errors)
@@ -258,6 +277,7 @@ class _Shard:
             self._replace(i, Candidate(settled.centres, settled.curve[-1]))
 
     def _other_centres(self, i: int) -> _OtherCentres:
+        """The centres of the candidate after i, with how far each is from candidate i's."""
         theirs = self.candidates[(i + 1) % len(self.candidates)].centres
         nearest_own, squared = nearest(theirs, self.candidates[i].centres)
         return _OtherCentres(theirs, nearest_own, np.cumsum(squared, dtype=np.float64))

@@ -18,7 +18,10 @@ LEAST_GAIN = 1e-3  # of the error of the clusters that take part
 
 @kernel
 def link_members(labels: Array, k: int) -> tuple[Array, Array]:
-    """`first` and `following` for these labels (n,), with each cluster's rows in rising order."""
+    """Chain the rows of each cluster into a linked list, in rising order, from labels (n,).
+
+    Returns each cluster's `first` row (k,), and each row's `following` one (n,). The end is −1.
+    """
     first = np.full(k, -1, np.int32)
     following = np.empty(len(labels), np.int32)
     for row in range(len(labels) - 1, -1, -1):
@@ -29,7 +32,10 @@ def link_members(labels: Array, k: int) -> tuple[Array, Array]:
 
 @kernel
 def draw_member(w: Array, squared: Array, following: Array, row: int, mass: float) -> int:
-    """The first row of the list from `row` at which Σ w·squared passes `mass`; else the last."""
+    """Draw one of a cluster's rows by its share of the error, given a uniform `mass`.
+
+    The first row of the list from `row` at which Σ w·squared passes `mass`; else the last.
+    """
     while row >= 0 and following[row] >= 0:
         mass -= w[row] * squared[row]
         if mass < 0:
@@ -40,7 +46,7 @@ def draw_member(w: Array, squared: Array, following: Array, row: int, mass: floa
 
 @inlined
 def _neighbourhood(centres: Array, a: int, b: int) -> Array:
-    """The centres a and b, and the `NEIGHBOURS` nearest to each, without repeats."""
+    """The numbers of centres a and b and of the `NEIGHBOURS` nearest to each, without repeats."""
     pair = np.empty((2, centres.shape[1]), np.float32)
     for j in range(centres.shape[1]):
         pair[0, j] = centres[a, j]

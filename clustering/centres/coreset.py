@@ -16,6 +16,7 @@ _ROUGH_ROWS = 20  # rows a centre in the uniform sample for a first, rough k-mea
 # The k of the rough k-means: enough that far groups stand out. More barely change the draw.
 _FEWEST_ROUGH = 8
 _MOST_ROUGH = 256
+
 SLACK = 2
 """A coreset holds at most this many times the rows asked for."""
 
@@ -28,7 +29,9 @@ class Coreset(NamedTuple):
 
 
 def coreset(rows: Rows, k: int, size: int, seed: int) -> Coreset:
-    """About `size` rows for fitting k centres; all rows if there are at most `SLACK` times that.
+    """Draw a weighted sample of about `size` rows on which k centres can be fitted.
+
+    It is all rows if there are at most `SLACK` times that many.
 
     Half of the draw follows the squared distance to rough centres, which finds rare far groups,
     and half is shared equally among the rough clusters. It takes a uniform sample and one pass.
@@ -59,12 +62,16 @@ def coreset(rows: Rows, k: int, size: int, seed: int) -> Coreset:
 
 
 def uniform_coreset(rows: Rows, size: int, seed: int) -> Coreset:
-    """Up to `size` rows drawn evenly, which takes no pass over all of them."""
+    """Draw up to `size` rows uniformly, with weights scaled up to stand for all rows."""
     x, w = sample_rows(rows, size, seed)
     return Coreset(x[w > 0], w[w > 0] * (len(rows) / len(w)))
 
 
 def _chance(x: Array, w: Array, centres: Array, by_cluster: Array, by_distance: float) -> Array:
+    """Each row's chance of entering the coreset, before it is capped at 1.
+
+    It is w · (by_cluster[nearest centre] + by_distance · squared distance to that centre).
+    """
     labels, squared = nearest(x, centres)
     return np.asarray(w * (by_cluster[labels] + np.float64(by_distance) * squared))
 
@@ -72,6 +79,7 @@ def _chance(x: Array, w: Array, centres: Array, by_cluster: Array, by_distance: 
 def _draw(
     block: Block, centres: Array, by_cluster: Array, by_distance: float, most: int, seed: int
 ) -> Ranked:
+    """Draw a block's rows for the coreset, keeping the `most` with the highest priority."""
     uniform = 1 - block_rng(seed, Stream.CORESET_DRAW, block.number).random(len(block.w))
     priority = _chance(block.x, block.w, centres, by_cluster, by_distance) / uniform
     kept = np.flatnonzero(priority > 1)

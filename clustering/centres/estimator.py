@@ -33,6 +33,7 @@ _ROWS_A_CENTRE = 100
 _FEWEST_A_CENTRE = 20
 _MOST_ROWS = 2**16
 _MOST_VALUES = 2**22
+
 _ROUGH_ROWS_A_CENTRE = 16  # enough to see whether the range of k must grow
 COMPILER_BYTES = 150 * 2**20  # numba's memory in a process that has to compile the kernels
 
@@ -41,6 +42,7 @@ class KSearch:
     """The values of k that a fit chooses from, and a coreset large enough for the highest."""
 
     def __init__(self, ks: range, draw: Callable[[], Coreset], seed: int) -> None:
+        """Take the range of k, and a function that draws the coreset when it is needed."""
         # Not a `cached_property`, whose lock in Python 3.11 would make jobs wait for each other.
         self.ks = ks
         self._draw = cache(draw)
@@ -48,12 +50,12 @@ class KSearch:
 
     @property
     def sample(self) -> Coreset:
-        """Drawn on demand, since a fit at a large k may do without."""
+        """The coreset. It is drawn on first use, since a fit at a large k may do without."""
         return self._draw()
 
     @cached_property
     def scorer(self) -> Scorer:
-        """Made on demand, since only a choice among several k needs it."""
+        """The `Scorer` that compares values of k on the coreset, made on first use."""
         return Scorer(self.sample, self._seed)
 
 
@@ -74,27 +76,47 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
     _sample_rows = 5000  # the least size of the coreset
 
     def transform(self, X: Any) -> Any:
-        """Each row's distance to every centre: float32 (n, k)."""
+        """Give each row's distance to every centre.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the same columns as in the fit.
+
+        Returns
+        -------
+        distances : ndarray or Dask array of shape (n_samples, n_clusters)
+            float32; NaN for a zero row under cosine.
+
+        Examples
+        --------
+        >>> from swarmcluster import BeeKMeans
+        >>> model = BeeKMeans(init=[[0], [10]]).fit([[0], [2], [10], [12]])
+        >>> model.transform([[3]]).tolist()
+        [[2.0, 8.0]]
+        """
         check_is_fitted(self, "n_clusters_")
         return self._by_block(X, distances_to, as_centres(self.centres_))
 
     @property
     def _n_features_out(self) -> int:
+        """The number of columns that `transform` gives: one for each cluster."""
         return self.n_clusters_
 
     def __sklearn_tags__(self) -> Any:
+        """Tell scikit-learn that `transform` gives float32."""
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
     def _notice_if_unconverged(self, curve: list[float], max_iter: int, tol: float) -> None:
-        """Give a notice if an iteration that had a tolerance ran out of steps."""
+        """Add a notice if an iteration reached `max_iter` before it met its tolerance."""
         if tol and len(curve) > max_iter:
             self.notices_.append(f"The centres were still moving after max_iter={max_iter} steps.")
 
     @property
     def _given_k(self) -> ClusterCount:
-        """What the caller has said about k, if anything."""
+        """The k, or the range of k, that the parameters ask for; None if it is to be found."""
         return self.n_clusters
 
     def _allowed_ks(self, n_rows: int) -> range:
@@ -102,16 +124,21 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
         return allowed_ks(self._given_k, n_rows)
 
     def _sample_size(self, k: int, width: int) -> int:
+        """How many rows the coreset should have, for k centres of this width."""
         wanted = min(max(_ROWS_A_CENTRE * k, self._sample_rows), _MOST_ROWS, _MOST_VALUES // width)
         # Without k, memory is reserved for the highest possible one, so that gets fewer rows.
         certain = min(k, FIRST_END) if self._given_k is None else k
         return max(wanted, _FEWEST_A_CENTRE * certain, ROWS_A_CLUSTER * k)
 
     def _plan_k_search(self, rows: Rows, workspace: Workspace) -> KSearch:
-        """The given range of k, or one found by `range_end` if none was given, with its coreset."""
+        """Settle the range of k to try, and the coreset to try it on.
+
+        If no k was given, the range grows for as long as quick k-means trials score better.
+        """
         bounds = self._allowed_ks(len(rows))
 
         def draw(ks: range) -> KSearch:
+            """A search over these values of k, with a coreset sized for the highest."""
             return KSearch(ks, partial(self._draw_sample, rows, ks[-1], workspace), self.seed_)
 
         if self._given_k is not None or FIRST_END not in bounds[:-1]:
@@ -124,6 +151,7 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
             return len(rows) <= SLACK * size or self._sample_size(k, rows.width) == size
 
         def scorer_for(k: int) -> Scorer:
+            """A scorer whose coreset has enough rows for k centres."""
             enough = size >= _ROUGH_ROWS_A_CENTRE * k or no_larger_for(k)
             return (search if enough else draw(bounds[:k])).scorer
 
@@ -132,6 +160,7 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
         return search if no_larger_for(end) else draw(search.ks)
 
     def _draw_sample(self, rows: Rows, k: int, workspace: Workspace) -> Coreset:
+        """Draw the coreset for k centres, or load it from its checkpoint."""
         size = self._sample_size(k, rows.width)
         x, w = checkpointed(workspace, f"coreset-{k}", lambda: coreset(rows, k, size, self.seed_))
         return Coreset(np.require(x, np.float32, ["C", "W"]), np.require(w, np.float64, ["C", "W"]))
@@ -139,7 +168,10 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
     def _choose(
         self, rows: Rows, search: KSearch, propose: Proposer, workspace: Workspace
     ) -> Array:
-        """The best-scoring centres among those that `propose` gives for the range of k."""
+        """Choose k: score the centres that `propose` gives for each k, and return the best.
+
+        The scores go to `k_scores_`, and any warning about the choice to `notices_`.
+        """
         first = first_tries(search.ks, given=self._given_k is not None)
         bounds = self._allowed_ks(len(rows))
         centres, self.k_scores_, notices = checkpointed(
@@ -149,7 +181,7 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
         return as_centres(centres)
 
     def _keep_centres(self, centres: Array, least: int, units: str = "distinct rows") -> None:
-        """Store the centres, with a notice if there are fewer than `least`."""
+        """Set the model's centres and `n_clusters_`, with a notice if under `least`."""
         self.centres_ = centres
         self.n_clusters_ = len(centres)
         self.cluster_centers_ = self._in_callers_terms(centres)
@@ -185,9 +217,11 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
         )
 
     def scores(self) -> dict[str, Any]:
+        """The scores of each k that was tried, as `by_k`; nothing if k was not chosen."""
         return {"by_k": self.k_scores_} if self.k_scores_ else {}
 
     def charts(self) -> list[Chart]:
+        """A plot of the silhouette of each k against that of noise, if k was chosen."""
         if not self.k_scores_:
             return []
         return [
@@ -207,7 +241,7 @@ class CentreClusterer(CentreModel, ClassNamePrefixFeaturesOutMixin, TransformerM
 
 
 def convergence_chart(caption: str, y_label: str, *stages: list[float]) -> Chart:
-    """A chart of an objective by step, with a mark where each later stage begins."""
+    """A chart of an objective by step, with a mark where each of the later `stages` begins."""
     curve = [float(value) for stage in stages for value in stage]
     marks = np.cumsum([len(stage) for stage in stages if stage], dtype=float)[:-1].tolist()
     steps = [float(step) for step in range(len(curve))]
@@ -215,11 +249,11 @@ def convergence_chart(caption: str, y_label: str, *stages: list[float]) -> Chart
 
 
 def distances_to(block: Block, centres: Array) -> dict[str, Array]:
-    """Each row's distance to every centre."""
+    """The Euclidean distance from each row of a block to every centre, as `distances`."""
     return {"distances": np.sqrt(squared_distances(block.x, centres))}
 
 
 def label_by_nearest(block: Block, centres: Array) -> dict[str, Array]:
-    """Each row's nearest centre, and the distance to it."""
+    """For each row of a block, its nearest centre as `labels` and the `distance` to it."""
     labels, squared = find_nearest(block.x, centres)
     return {"labels": labels, "distance": np.sqrt(squared)}

@@ -44,7 +44,9 @@ def first_tries(ks: range, *, given: bool) -> list[int]:
 def choose(
     rows: Rows, scorer: Scorer, propose: Proposer, first: list[int], bounds: range
 ) -> Choice:
-    """Score `propose`'s centres for the `first` k, then for k near the best, one pass a round.
+    """Find the k whose centres, as `propose` gives them, score best on all rows.
+
+    It tries the `first` values and then others near the best, with one pass a round.
 
     `bounds` holds every k that is allowed. A best k at either end of it gets a notice.
     """
@@ -87,18 +89,25 @@ def choose(
 
 
 def _knee(scores: list[Score]) -> int:
-    """The k whose inertia lies furthest below the line from the first k's to the last's."""
+    """The elbow of the error curve: the k whose inertia is furthest below a straight line.
+
+    That line runs from the first k's inertia to the last's.
+    """
     ks, error = np.transpose([(one.k, one.inertia) for one in scores])
     return int(ks[np.argmax(np.interp(ks, ks[[0, -1]], error[[0, -1]]) - error)])
 
 
 def _sums_by_k(block: Block, candidates: list[Array]) -> tuple[Any, ...]:
+    """A block's `SilhouetteSums` for each set of centres, followed by its [Σ w, Σ w²]."""
     weights = np.array([block.w.sum(), block.w @ block.w])
     return *(silhouette_sums(block.x, block.w, centres) for centres in candidates), weights
 
 
 def _best(scores: list[Score]) -> Score:
-    """`best_of`; if none beats noise and 1 is not allowed, the best k that splits the bulk."""
+    """The score of the k to choose, which is usually that of `best_of`.
+
+    If no k beats noise and 1 is not allowed, it is the best that splits off more than outliers.
+    """
     best = best_of(scores)
     if best.contrast > 0 or best.k == 1:
         return best
@@ -106,13 +115,14 @@ def _best(scores: list[Score]) -> Score:
 
 
 def _around(k: int, asked: set[int]) -> list[int]:
-    """Untried k, evenly spaced between the nearest tried ones on either side of k."""
+    """Values of k not yet tried, evenly spaced between the tried ones on either side of k."""
     below = max((other for other in asked if other < k), default=k)
     above = min((other for other in asked if other > k), default=k)
     return sorted({round(other) for other in np.linspace(below, above, BETWEEN + 2)} - asked - {k})
 
 
 def _notices(best: Score, end: int, bounds: range, n_rows: int) -> list[str]:
+    """Notices that the best k is no better than noise, or lies at an end of the range."""
     k = best.k
     low = bounds[0]
     high = bounds[-1]

@@ -31,19 +31,23 @@ _LEAST_RISE = 0.015
 # convincing, the search goes on to `_HORIZON`, and accepts a higher k with twice the contrast.
 _HORIZON = 256
 _FAR_BETTER = 2.0
+
 _MARGIN = 1.5  # the range ends at this multiple of the best k, since a method's may be higher
 _STEPS = 10
 _TASKS = 2
 
 
 def range_end(scorer_for: Callable[[int], Scorer], limit: int, n_rows: int) -> int:
-    """The highest k worth trying, from `FIRST_END` to `limit`, by doubling while the score rises.
+    """Find the highest k worth trying, by doubling k while quick k-means scores better.
+
+    The result is from `FIRST_END` to `limit`.
 
     `scorer_for(k)` gives a scorer whose coreset has enough rows for k centres.
     """
     scores: list[Score] = []
 
     def best_up_to(k: int) -> float:
+        """The highest contrast so far among the trials with at most k clusters."""
         return max((one.contrast for one in scores if one.k <= k), default=0)
 
     tried = end = 0
@@ -66,12 +70,13 @@ def range_end(scorer_for: Callable[[int], Scorer], limit: int, n_rows: int) -> i
 
 
 def _distinct_rows(pca: SamplePca) -> int:
+    """Count the distinct rows of a coreset, along its leading principal components."""
     x = pca.reduced.x
     return len(np.unique(x.view(f"V{x.shape[1] * x.itemsize}")))
 
 
 def _try(scorer: Scorer, ks: list[int]) -> list[Score]:
-    """The scores of k-means on the coreset, for each k."""
+    """Run a quick k-means on the scorer's coreset for each k, and score the results."""
     fit = partial(_fit, scorer.pca, scorer.seed)
     sums_by_k = map_items(f"trying up to {ks[-1]} clusters", fit, ks, _TASKS)
     w = scorer.pca.sample.w
@@ -79,6 +84,7 @@ def _try(scorer: Scorer, ks: list[int]) -> list[Score]:
 
 
 def _fit(pca: SamplePca, seed: int, k: int) -> SilhouetteSums:
+    """Run k-means on a coreset's principal components, and sum its silhouette in all columns."""
     sample, reduced, _ = pca
     centres = kmeans(*reduced, k, block_rng(seed, Stream.TRIAL_KMEANS, k), max_iter=_STEPS).centres
     return silhouette_sums(*sample, to_all_columns(sample, reduced, centres))

@@ -17,7 +17,7 @@ ROWS_A_CLUSTER = 4  # the fewest distinct rows a cluster, on average, for k past
 
 
 def check_cluster_count(n_clusters: Any, most: float = np.inf) -> None:
-    """Raise DataError unless this is None, a k, or a range (A, B)."""
+    """Raise DataError unless `n_clusters` is None, a k up to `most`, or a range (A, B)."""
     if isinstance(n_clusters, tuple | list):
         if len(n_clusters) != 2:
             raise DataError(f"A range of n_clusters is a pair (A, B), not {n_clusters!r}.")
@@ -30,7 +30,10 @@ def check_cluster_count(n_clusters: Any, most: float = np.inf) -> None:
 
 
 def allowed_ks(n_clusters: ClusterCount, n_rows: int) -> range:
-    """The values of k that are allowed. If none is given, clusters average two rows or more."""
+    """The values of k that `n_clusters` allows for so many rows.
+
+    If it is None, clusters average two rows or more.
+    """
     if n_clusters is None:
         grown = min(n_rows // ROWS_A_CLUSTER, LAST_END)
         return range(1, max(1, min(FIRST_END, n_rows // 2), grown) + 1)

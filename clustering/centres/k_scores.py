@@ -25,6 +25,7 @@ from swarmcluster.clustering.kernels.jit import Array
 _FREE_CLUSTERS = 16
 _PENALTY = 0.02
 _PENALTY_SHARE = 0.1
+
 CONVINCING = 1.0  # the contrast of a silhouette halfway from the baseline to 1
 FAINT = 1 / 3  # and of one a quarter of the way
 # Clusters of fewer rows gain contrast from any few that are alike, such as versions of a story.
@@ -72,7 +73,7 @@ class Score(NamedTuple):
 
 
 def silhouette_sums(x: Array, w: Array, centres: Array) -> SilhouetteSums:
-    """Assign rows x (n, d) with weights w (n,) to their nearest centres, and sum by cluster."""
+    """Assign rows x (n, d) to their nearest centres, and sum what a silhouette needs."""
     labels, squared, second = two_nearest(x, centres)
     ratio2 = np.divide(squared, second, out=np.ones_like(squared), where=second > 0)
     labels = labels.astype(np.intp)
@@ -81,10 +82,15 @@ def silhouette_sums(x: Array, w: Array, centres: Array) -> SilhouetteSums:
 
 
 def best_of(scores: list[Score]) -> Score:
-    """The least k within a standard error of the best penalised contrast; else the first."""
+    """Pick the smallest k that scores within a standard error of the best.
+
+    The score is the contrast with noise, less a penalty for many clusters. If no k beats noise, the
+    first is picked.
+    """
     penalty = min(_PENALTY, _PENALTY_SHARE * max(one.contrast for one in scores))
 
     def penalised(one: Score) -> float:
+        """A score's contrast, less the penalty for each doubling of k past the free ones."""
         return float(one.contrast - penalty * np.log2(max(one.k / _FREE_CLUSTERS, 1)))
 
     clear = [one for one in scores if one.contrast > 0] or scores[:1]
@@ -96,12 +102,16 @@ class Scorer:
     """Turns `SilhouetteSums` into scores, against uniform noise with a coreset's covariance."""
 
     def __init__(self, sample: Coreset, seed: int) -> None:
+        """Find the coreset's principal components, which give the noise its shape."""
         self.pca = sample_pca(sample)
         self.seed = seed
         self._boxes: dict[tuple[int, int], Array] = {}  # `_silhouette`, by k and number of rows
 
     def score(self, sums_by_k: list[SilhouetteSums], n: float) -> list[Score]:
-        """A score for each set of sums, over rows whose effective sample size is n."""
+        """Turn each clustering's sums into a `Score`, comparing its silhouette with noise.
+
+        n is the effective sample size of the rows that were summed.
+        """
         sizes = np.array([_effective_size(one.mass) for one in sums_by_k])
         baselines, deviations = self._baseline(sizes, max(round(n), 2))
         needed = min(_ALLOWANCE + _STANDARD_ERRORS / np.sqrt(min(n, _BOX_ROWS)), _ALWAYS_CLEAR)
@@ -109,7 +119,10 @@ class Scorer:
         return [_score(sums, baseline, lead, n) for sums, baseline, lead in cases]
 
     def _baseline(self, sizes: Array, n: int) -> Array:
-        """The mean and deviation (2, len(sizes)) of the silhouette on noise, at fractional k."""
+        """The silhouette that k-means gets on n rows of uniform noise, for each k in `sizes`.
+
+        Returns its mean and standard deviation, (2, len(sizes)). A fractional k is interpolated.
+        """
         sample, _, sides = self.pca
         if not len(sides):
             return np.zeros((2, len(sizes)))
@@ -127,6 +140,10 @@ class Scorer:
 
 
 def _score(sums: SilhouetteSums, baseline: float, needed: float, n: float) -> Score:
+    """Compute the `Score` of one clustering of n rows, against noise's `baseline` silhouette.
+
+    Its contrast is 0 unless its silhouette leads by more than `needed`.
+    """
     k = len(sums.mass)
     inertia = float(sums.error.sum())
     silhouette, deviation = _silhouette(sums)
@@ -146,7 +163,11 @@ def _score(sums: SilhouetteSums, baseline: float, needed: float, n: float) -> Sc
 
 
 def _silhouette(sums: SilhouetteSums) -> tuple[float, float]:
-    """The mean and standard deviation of 1 − ratio; 0 for one cluster, or a row that is alone."""
+    """The mean and standard deviation of the rows' silhouettes by centres, from their sums.
+
+    A row's is 1 − (distance to its centre) / (distance to the next), corrected for small clusters.
+    It is 0 if there is one cluster, or the row is alone.
+    """
     count, mass, ratio, ratio2, _ = sums
     if len(mass) == 1:
         return 0.0, 0.0
@@ -164,12 +185,13 @@ def _silhouette(sums: SilhouetteSums) -> tuple[float, float]:
 
 
 def _split_share(sums: SilhouetteSums) -> float:
+    """The share of the weight outside the largest cluster, not counting clusters of outliers."""
     outliers = (sums.rows < _FEWEST_ROWS) & (sums.mass < _LEAST_SHARE * sums.mass.max())
     return float(np.sort(sums.mass[~outliers])[:-1].sum() / sums.mass.sum())
 
 
 def _effective_size(mass: Array) -> float:
-    """The number of equal clusters with the same entropy, at least 2. Outliers add little."""
+    """How many equal clusters would have the entropy of these clusters' weights; at least 2."""
     shares = mass[mass > 0] / mass.sum()
     return float(np.clip(np.exp(-shares @ np.log(shares)), 2, max(len(mass), 2)))
 
@@ -177,7 +199,10 @@ def _effective_size(mass: Array) -> float:
 def _cut_boxes(
     sides: Array, boxes: list[tuple[int, int]], seed: int
 ) -> dict[tuple[int, int], Array]:
-    """For each (k, n), the `_silhouette` of k-means on n uniform rows in a box with these sides."""
+    """For each (k, n), the silhouette of k-means on n uniform rows in a box with these sides.
+
+    Each is a mean and a standard deviation.
+    """
     drawn = max(_BOX_ROWS, *(n for _, n in boxes))
     noise = block_rng(seed, Stream.UNIFORM_NOISE).random((drawn, len(sides)), np.float32)
     noise *= sides.astype(np.float32)
@@ -191,6 +216,7 @@ def _cut_boxes(
 
 
 def _cut_box(x: Array, k: int, rng: np.random.Generator) -> tuple[float, float]:
+    """Run k-means on rows of noise, and return the mean and deviation of its silhouette."""
     box = Coreset(x, np.ones(len(x)))
     reduced = Coreset(np.ascontiguousarray(x[:, :AXES]), box.w)
     # A few centres turn only slowly into the box's axes, which is where they score best.

@@ -33,7 +33,7 @@ class Totals(NamedTuple):
 
     @classmethod
     def of(cls, x: Array, w: Array, centres: Array) -> "Totals":
-        """The totals of rows x (n, d) with weights w (n,), in memory."""
+        """Assign rows x (n, d) with weights w (n,) to their nearest centres, and sum them."""
         if not is_screened(x, centres):
             return cls(*assign_and_sum(x, w, centres))
         labels, squared = find_nearest(x, centres, exact=False)
@@ -55,7 +55,7 @@ class Solution(NamedTuple):
 def seed_centres(
     x: Array, w: Array, k: int, rng: np.random.Generator, start: Array | None = None
 ) -> Array:
-    """k centres by greedy k-means++, the first of them `start` if that is given."""
+    """Choose k starting centres by greedy k-means++, after those in `start` if it is given."""
     if start is None:
         start = x[[np.searchsorted(np.cumsum(w), rng.random() * w.sum(), side="right")]]
     draws = rng.random((k - len(start), TRIALS))
@@ -65,14 +65,17 @@ def seed_centres(
 def kmeans(
     x: Array, w: Array, k: int, rng: np.random.Generator, *, max_iter: int = 20, tol: float = 1e-4
 ) -> Solution:
-    """k-means in memory: k-means++ seeds, then `lloyd`."""
+    """Run weighted k-means on rows in memory: k-means++ seeds, then Lloyd's steps."""
     return lloyd(x, w, seed_centres(x, w, k, rng), max_iter=max_iter, tol=tol)
 
 
 def lloyd(
     x: Array, w: Array, centres: Array, *, max_iter: int = 20, tol: float = 1e-4, label: str = ""
 ) -> Solution:
-    """Lloyd's iteration in memory, its steps reported under `label`. No cluster ends empty."""
+    """Run Lloyd's k-means steps on rows in memory, from the given centres.
+
+    A centre that loses all its rows moves to a far row. Progress is reported under `label`.
+    """
     return converge(
         partial(Totals.of, x, w),
         centres,
@@ -86,7 +89,7 @@ def lloyd(
 def lloyd_over_rows(
     rows: Rows, centres: Array, workspace: Workspace, *, max_iter: int = 20, tol: float = 1e-4
 ) -> Solution:
-    """`lloyd` with one pass a step, resumed from the workspace's checkpoint if there is one."""
+    """Run Lloyd's k-means steps with one pass over all blocks each, resuming from a checkpoint."""
     return converge(
         partial(totals_over_rows, "moving centres", rows),
         centres,
@@ -98,11 +101,12 @@ def lloyd_over_rows(
 
 
 def totals_over_rows(label: str, rows: Rows, centres: Array) -> Totals:
-    """`Totals.of` in one pass over all rows, with progress reported under `label`."""
+    """Sum all rows by their nearest centre in one pass, reporting progress under `label`."""
     return reduce_blocks(label, rows, _totals, centres)
 
 
 def _totals(block: Block, centres: Array) -> Totals:
+    """Sum one block's rows, weights and squared error by nearest centre."""
     return Totals.of(block.x, block.w, centres)
 
 
@@ -110,6 +114,7 @@ class Checkpoint:
     """The centres and the error curve of an iteration, saved now and then."""
 
     def __init__(self, workspace: Workspace, name: str) -> None:
+        """Take the workspace and the name to save under, and start the clock."""
         self._workspace = workspace
         self._name = name
         self._saved_at = time.monotonic()
@@ -120,14 +125,14 @@ class Checkpoint:
         return as_centres(centres), list(curve)
 
     def offer(self, centres: Array, curve: list[float]) -> None:
-        """Save, if `CHECKPOINT_SECONDS` have passed since the last time."""
+        """Save the centres and curve, if `CHECKPOINT_SECONDS` have passed since the last time."""
         if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
             self._workspace.save(self._name, [centres, list(curve)])
             self._saved_at = time.monotonic()
 
 
 def as_centres(values: Array) -> Array:
-    """A C-contiguous float32 copy: the one array type that kernels are compiled for."""
+    """Copy an array as C-contiguous float32, the one type that kernels are compiled for."""
     return np.array(values, np.float32, order="C")
 
 
@@ -191,13 +196,13 @@ class Ranked(NamedTuple):
         return Ranked(self.key[kept], self.x[kept], self.w[kept])
 
     def above(self, key: float) -> "Ranked":
-        """The rows with a higher key than this."""
+        """Only the rows whose key is above `key`."""
         kept = self.key > key
         return self if kept.all() else Ranked(self.key[kept], self.x[kept], self.w[kept])
 
 
 def highest(count: int, a: Ranked, b: Ranked) -> Ranked:
-    """Combine two blocks' rows into the top `count`."""
+    """Join two sets of ranked rows, and keep the `count` with the highest keys."""
     if len(a.key) >= count:  # most of a further block's rows are then too low to be worth copying
         b = b.above(a.key.min())
     return Ranked(*map(np.concatenate, zip(a, b, strict=True))).top(count)
@@ -211,5 +216,6 @@ def farthest_rows(rows: Rows, centres: Array, count: int) -> Ranked:
 
 
 def _farthest(block: Block, centres: Array, count: int) -> Ranked:
+    """Up to `count` of a block's rows that lie farthest from any centre, by squared distance."""
     squared = np.where(block.w > 0, find_nearest(block.x, centres, exact=False)[1], 0)
     return Ranked(squared, block.x, block.w).top(count).above(0)

@@ -17,7 +17,11 @@ _STRETCH = 256  # rows summed at once while looking for a drawn row
 
 @kernel
 def assign_and_sum(x: Array, w: Array, centres: Array) -> tuple[Array, Array, float]:
-    """By nearest centre, Σ w x (k, d) and Σ w (k,); and Σ w ‖x − nearest centre‖². All float64."""
+    """Assign rows x (n, d) with weights w (n,) to their nearest centres (k, d), and sum them.
+
+    Returns Σ w x (k, d) and Σ w (k,) by centre, and the error Σ w ‖x − nearest centre‖², as
+    float64.
+    """
     n, d = x.shape
     sums = np.zeros((len(centres), d))
     mass = np.zeros(len(centres))
@@ -43,6 +47,7 @@ def assign_and_sum(x: Array, w: Array, centres: Array) -> tuple[Array, Array, fl
 
 @inlined
 def _weighted_sum(w: Array, values: Array, at: int, start: int, stop: int) -> float:
+    """Σ w[i] · values[at + i] for i from `start` up to `stop`."""
     total = 0.0
     for i in range(start, stop):
         total += w[np.uintp(i)] * values[np.uintp(at + i)]
@@ -51,7 +56,10 @@ def _weighted_sum(w: Array, values: Array, at: int, start: int, stop: int) -> fl
 
 @inlined
 def _draw(w: Array, squared: Array, target: float) -> int:
-    """The row at which the running sum of w·squared passes `target`."""
+    """The first row at which the running sum of w·squared, both (n,), passes `target`.
+
+    With a uniform target, that draws a row in proportion to its error.
+    """
     start = 0
     while start + _STRETCH < len(w):
         stretch = _weighted_sum(w, squared, 0, start, start + _STRETCH)
@@ -71,7 +79,9 @@ def _draw(w: Array, squared: Array, target: float) -> int:
 
 @kernel
 def greedy_seeds(x: Array, w: Array, squared: Array, draws: Array) -> Array:
-    """Row numbers of further seeds by greedy k-means++; fewer if every row has become a seed.
+    """Pick further seeds among rows x (n, d) by greedy k-means++, and give their numbers.
+
+    There are fewer than asked for if every row has become a seed.
 
     `squared` (n,) is each row's squared distance to the seeds so far. `draws` (seeds, `TRIALS`) is
     uniform on [0, 1). Of the rows drawn ∝ w·squared, the one that lowers Σ w·squared most is kept.

@@ -27,6 +27,7 @@ _PART_ROWS = 2**17
 # A batch must bring a few dozen rows to each cell that it visits, or the distance tiles stay empty.
 _BATCH_VALUES = 2**23
 _BATCH_ROWS = 2**19
+
 _LIST_BYTES = 16  # for each row and probe: its places in the lists, and among the visitors
 _MOST_LISTED = 2**22  # rows × probes at a time
 MOST_PROBES = 64  # with more, measuring every centre is about as quick
@@ -40,14 +41,14 @@ _SEARCHED_ONCE = 0.98  # the share of rows that are near enough to their centre 
 
 
 class Level(TypedDict):
-    """Groups of the next level's points, or on the last level of the centres."""
+    """One level of a lookup: groups of the next level's points, or lastly of the centres."""
 
     points: Piece  # (groups, d): their middles
     starts: Array  # (groups + 1,): each one's first member
 
 
 class Lookup(TypedDict):
-    """Centres in the order of their cells, and how far a search goes."""
+    """An index for approximate nearest-centre search: the centres by cell, and its limits."""
 
     levels: list[Level]  # the coarsest first
     parts: list[Piece]  # the centres, in runs of whole cells, which a search reads one at a time
@@ -57,49 +58,55 @@ class Lookup(TypedDict):
 
 
 def batch_rows(width: int, probes: int) -> int:
-    """How many rows to look up at once."""
+    """How many rows to search a lookup for at once, if each probes so many cells."""
     return min(_BATCH_VALUES // width, _BATCH_ROWS, _MOST_LISTED // probes)
 
 
 def lookup_bytes(n_rows: int, width: int) -> int:
-    """The memory of looking up a batch, which is held twice while it is joined from blocks."""
+    """The memory that a task needs to find the nearest centres of its rows in a lookup.
+
+    A batch of rows is held twice while it is joined from blocks.
+    """
     lists = _LIST_BYTES * min(n_rows * MOST_PROBES, _MOST_LISTED)
     return min(n_rows, batch_rows(width, 1)) * (8 * width + 64) + lists + 8 * PART_VALUES
 
 
 def part_rows(width: int) -> int:
-    """How many centres a part is planned to hold."""
+    """How many centres of this width go in one stored part of a lookup."""
     return min(max(PART_VALUES // width, 1), _PART_ROWS)
 
 
 def arrange(centres: Array, size: int, seed: int, *keys: int) -> tuple[Level, Array]:
-    """Cells of about `size` centres, and the order that puts the centres cell after cell."""
+    """Cluster centres into cells of about `size`; return the cells and the order by cell."""
     points, cells, _ = form_cells(centres, size, block_rng(seed, Stream.LOOKUP_CELLS, *keys))
     order, _, starts = group(cells, len(points))
     return Level(points=points, starts=starts), order
 
 
 def lookup_of(centres: Array, seed: int) -> tuple[Lookup, Array]:
-    """A lookup of √k cells with one probe, and the number in `centres` of each of its centres."""
+    """Build a lookup that has √k cells for k centres, and probes one cell for each row.
+
+    Also returns the position in `centres` of each of the lookup's centres.
+    """
     level, order = arrange(centres, math.isqrt(len(centres)), seed)
     parts = split(centres[order], level)
     return Lookup(levels=[level], parts=parts, probes=1, reach=np.inf, doubtful=np.inf), order
 
 
 def split(ordered: Array, cells: Level) -> list[Piece]:
-    """Centres that are in the order of their cells, as parts."""
+    """Cut centres that are sorted by cell into parts, each a run of whole cells."""
     starts = cells["starts"][:-1]
     firsts = np.unique(starts // part_rows(ordered.shape[1]), return_index=True)[1]
     return [*np.split(ordered, starts[firsts[1:]])]
 
 
 def part_starts(lookup: Lookup) -> Array:
-    """Each part's first centre, and the number of centres."""
+    """The number of the first centre in each of a lookup's parts, then the total."""
     return np.cumsum([0, *(part.shape[0] for part in lookup["parts"])])
 
 
 def nearest_cells(lookup: Lookup, x: Array) -> Array:
-    """The cells that each row probes: int32 (n, probes), padded with −1.
+    """The cells of a lookup in which to search for each row: int32 (n, probes), padded with −1.
 
     The first is the row's *home*: the nearest member of its home on the level above. A centre lies
     in its own home, even where another region has a nearer cell.
@@ -129,7 +136,10 @@ def nearest_in_cells(lookup: Lookup, x: Array, cells: Array, count: int = 1) -> 
 
 
 def look_up(lookup: Lookup, x: Array) -> tuple[Array, Array]:
-    """The nearest centre that the search finds for each row, and its squared distance: (n,)."""
+    """Find each row's nearest centre approximately: its number and squared distance, (n,).
+
+    A row that ends up far from any centre is searched for again in more cells.
+    """
     found, squared = nearest_in_cells(lookup, x, nearest_cells(lookup, x))
     # The misses that matter leave a row far from any centre.
     if len(far := np.flatnonzero(squared[:, 0] > lookup["doubtful"])):
@@ -139,13 +149,17 @@ def look_up(lookup: Lookup, x: Array) -> tuple[Array, Array]:
 
 
 def _empty_lists(n: int, count: int) -> tuple[Array, Array]:
+    """Distances at infinity and ids of −1, both (n, count), for a search to fill in."""
     return np.full((n, count), np.inf, np.float32), np.full((n, count), -1, np.int32)
 
 
 def _search(
     x: Array, cells: Array, parts: list[Piece], starts: Array, reach: float, best: Array, ids: Array
 ) -> None:
-    """Offer the members of each row's `cells` to its list. Only the parts visited are read."""
+    """Update each row's nearest points, in `best` and `ids`, with the points of its `cells`.
+
+    Only the `parts` that hold those cells are read.
+    """
     rows, bounds = visitors(np.ascontiguousarray(cells), len(starts) - 1)
     first_cells = np.searchsorted(starts, np.cumsum([0, *(part.shape[0] for part in parts)]))
     for part, (first, stop) in zip(parts, pairwise(first_cells), strict=True):
@@ -163,34 +177,37 @@ class AccuracyTest(NamedTuple):
 
     @classmethod
     def of(cls, x: Array, lookup: Lookup) -> "AccuracyTest":
-        """Measure every centre."""
+        """Find the rows' true least distances, by comparing them with all of a lookup's centres."""
         centres = Rows.of(lookup["parts"])
         least = reduce_blocks("measuring accuracy", centres, _least, x, combine=_lesser)
         return cls(x, least * np.float32(1 + 1e-5))  # the kernels round differently
 
     def accuracy(self, lookup: Lookup) -> float:
-        """The share of the rows that get their nearest centre."""
+        """The share of the test's rows for which a lookup finds the truly nearest centre."""
         return float(np.mean(look_up(lookup, self.x)[1] <= self.least))
 
 
 def _least(block: Block, x: Array) -> Array:
+    """The squared distance from each row of x to the nearest centre in this block."""
     return find_nearest(x, block.x)[1]
 
 
 def _lesser(a: Array, b: Array) -> Array:
+    """The element-wise minimum of two arrays."""
     return np.asarray(np.minimum(a, b))
 
 
 def tuned(lookup: Lookup, x: Array, most_probes: int) -> tuple[Lookup, float]:
-    """The cheapest search that has the `ACCURACY` on rows x, and its accuracy.
+    """Set a lookup's probes and reach to the cheapest that give the `ACCURACY` on rows x.
 
-    That is less if `most_probes` are too few.
+    Returns that lookup and its accuracy, which is lower if `most_probes` are too few.
     """
     trial = AccuracyTest.of(x, lookup)
     lookup = lookup | {"doubtful": float(np.quantile(trial.least, _SEARCHED_ONCE))}
 
     @cache
     def measured(probes: int, reach: float) -> tuple[Lookup, float]:
+        """The lookup with these limits, and its accuracy on the rows."""
         tried: Lookup = lookup | {"probes": probes, "reach": reach}
         return tried, trial.accuracy(tried)
 

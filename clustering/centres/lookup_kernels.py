@@ -28,7 +28,7 @@ _TINY = np.float32(1e-37)  # so that a row on a point still has that point withi
 
 @kernel
 def visitors(cells: Array, n_cells: int) -> tuple[Array, Array]:
-    """The rows that visit each cell, cell after cell, and where each cell's start.
+    """Invert the rows' lists of cells: give the row numbers by cell, and each cell's start.
 
     `cells` (n, probes) int32 lists each row's cells, and then −1.
     """
@@ -50,7 +50,10 @@ def visitors(cells: Array, n_cells: int) -> tuple[Array, Array]:
 
 @inlined
 def _insert(best: Array, ids: Array, row: int, squared: float, id_: int) -> None:
-    """Put a point into a row's rising list, after its equals, if it fits."""
+    """Insert a point in a row's sorted list of nearest points, if it is near enough.
+
+    `best` and `ids` (n, count) are the rising squared distances and the points' numbers.
+    """
     at = best.shape[1] - 1
     if squared < best[np.uintp(row), np.uintp(at)]:
         while at > 0 and squared < best[np.uintp(row), np.uintp(at - 1)]:
@@ -66,7 +69,11 @@ def _offer_stretch(
     panel: Array, rows: Array, points: Array, first: int, reach: float,
     best: Array, ids: Array, tile: Array, limits: Array,
 ) -> None:  # fmt: skip
-    """Offer up to `_STRETCH` points, numbered from `first`, to the lists of a panel's rows."""
+    """Compare a panel's `rows` with up to `_STRETCH` points, and update their nearest lists.
+
+    The points (m, d) are numbered from `first`. `best`, `ids` and `reach` are as in `search_cells`;
+    `tile` and `limits` are scratch.
+    """
     for c in range(0, len(points), 4):
         four = distances_from(panel, 0, points, c)
         for i in range(4):
@@ -103,7 +110,7 @@ def search_cells(
     x: Array, rows: Array, bounds: Array, points: Array, starts: Array, reach: float,
     best: Array, ids: Array,
 ) -> None:  # fmt: skip
-    """Offer each cell's points to the lists of the rows of x (n, d) that visit it.
+    """Update the nearest points of rows x (n, d) with the points of each cell that they visit.
 
     Cell c is visited by rows[bounds[c] : bounds[c + 1]]. It has the points numbered from starts[c]
     to starts[c + 1], and `points` begins with number starts[0]. `best` and `ids` (n, count) are the
@@ -140,7 +147,11 @@ def search_cells(
 
 @kernel
 def probed_cells(homes: Array, best: Array, ids: Array, reach: float) -> Array:
-    """Each row's home, its other `ids` whose `best` is under `reach` times its least, then −1."""
+    """List the cells that each row will search: (n, count) int32, padded with −1.
+
+    The first is its home, from `homes` (n,). The others are those of its nearest cells `ids` (n,
+    count) whose squared distance in `best` is under `reach` times the least.
+    """
     n, count = ids.shape
     cells = np.full((n, count), -1, np.int32)
     for i in range(n):

@@ -63,6 +63,7 @@ MOST_MEASURED = 4096
 _LARGE_VALUES = 2**14
 _FEWEST_CLUSTERS = 32
 _ALWAYS_LARGE = 512
+
 _SURPLUS = 2
 _MOST_STEPS = 100
 # On real embeddings and images, further steps would gain about half a percent in all.
@@ -73,6 +74,7 @@ _MOST_TOL = 3e-3
 _FITTING_ROWS = 32
 _SEEDING_ROWS = 6
 _REGION_STEPS = 4
+
 _FEWEST_STORED_ROWS = 2**14  # fewer would save no time to speak of
 _LATE_SEEDS = 4  # one seed in so many is drawn from all of a region's rows
 _TINY = 1e-37  # in place of a squared distance of zero, to divide by
@@ -80,21 +82,22 @@ _TINY = 1e-37  # in place of a squared distance of zero, to divide by
 _CENTRES_A_NEW_SEED = 8
 _MOST_NEW_SEEDS = 512
 _DRAWN_ROWS = 32
+
 _MERGING_BYTES = 600  # for each centre that is left: the pairs that wait to be merged
 
 
 def is_large(k: int, width: int) -> bool:
-    """Whether k centres are too many for a search among all of them at once."""
+    """Whether k centres of this width are so many that they are better fitted by region."""
     return k >= _ALWAYS_LARGE or (k >= _FEWEST_CLUSTERS and k * width >= _LARGE_VALUES)
 
 
 def tolerance(k: int, width: int) -> float:
-    """The share of the error that a further step must gain: the more, the dearer the step."""
+    """The default share of the error that a Lloyd's step must gain; higher if steps cost more."""
     return min(_TOL_A_ROOT * math.sqrt(k * width), _MOST_TOL)
 
 
 def _stored_rows(n_rows: int, k: int) -> int:
-    """About how many rows are stored by region: a sample, unless mending needs them all."""
+    """About how many rows to sort by region: a sample, or all if k is too large to scan."""
     wanted = max(_SURPLUS * _FITTING_ROWS * k, _FEWEST_STORED_ROWS)
     return n_rows if k > MOST_MEASURED else min(wanted, n_rows)
 
@@ -118,15 +121,16 @@ def cost(n_rows: int, width: int, k: int) -> Cost:
 
 
 def many_centres_of(sample: Coreset, k: int, seed: int, start: Array | None = None) -> Solution:
-    """`ManyCentres.fit` for rows in memory, as a start that another method takes further."""
+    """Fit a large k to a coreset by region, loosely, as a start for another method."""
     search = ManyCentres(as_rows(*sample), k, seed, MemoryWorkspace())
     return search.fit(start, _MOST_STEPS, _MOST_TOL)
 
 
 class ManyCentres:
-    """The search for k centres of some rows."""
+    """k-means for a large k: fit each region, merge down to k, then take Lloyd's steps."""
 
     def __init__(self, rows: Rows, k: int, seed: int, workspace: Workspace) -> None:
+        """Take the rows and k. Nothing is read until `fit`."""
         self._rows = rows
         self._k = k
         self._seed = seed
@@ -135,7 +139,10 @@ class ManyCentres:
         self._tuning_rows: Array | None = None
 
     def fit(self, start: Array | None, max_iter: int, tol: float) -> Solution:
-        """Centres from the regions, or from any number to `start` with, after Lloyd's steps."""
+        """Fit the k centres, starting from the regions or from the centres in `start`.
+
+        `start` may have any number of centres, and is ignored if that is under half of k.
+        """
         first = self._from_regions
         if start is not None and 2 * len(start) >= self._k:  # fewer are no help
             first = partial(self._from_start, start)
@@ -163,6 +170,7 @@ class ManyCentres:
         return self._sorted
 
     def _from_regions(self) -> Array:
+        """k starting centres: fit twice as many across the regions, and merge the closest."""
         regions = self._regions
         # Whether a region needs centres by its error or by its rows, the surplus covers it.
         shares = regions.errors / (regions.errors.sum() or 1.0) + regions.mass / regions.mass.sum()
@@ -178,7 +186,7 @@ class ManyCentres:
         return merge_centres(centres, mass, self._k, self._seed)
 
     def _from_start(self, start: Array) -> Array:
-        """k centres: those of the start, but for any that a new seed replaces at a clear gain."""
+        """k starting centres from `start`, with new seeds where they clearly lower the error."""
         spare = min(-(-self._k // _CENTRES_A_NEW_SEED), _MOST_NEW_SEEDS)
         centres = start
         settled = len(start)
@@ -193,7 +201,7 @@ class ManyCentres:
                 return merge_centres(centres, totals.mass[is_held], self._k, self._seed, settled)
 
     def _seeded(self, centres: Array, wanted: int) -> Array:
-        """The centres and new seeds: as many as `wanted`, unless every row lies on one sooner."""
+        """Add k-means++ seeds to the centres until there are `wanted`, or no row is left."""
         while len(centres) < wanted:
             count = min(wanted - len(centres), 2 * _MOST_NEW_SEEDS)
             rng = block_rng(self._seed, Stream.MANY_CENTRES_SEEDS, len(centres), 0)
@@ -204,7 +212,7 @@ class ManyCentres:
         return centres
 
     def _draw(self, centres: Array, count: int) -> Ranked:
-        """Up to `count` rows, drawn by their share of the error."""
+        """Draw up to `count` rows, each in proportion to its squared distance from a centre."""
         is_measured = self._k <= MOST_MEASURED
         rows = self._rows if is_measured else self._regions.rows
         given = centres if is_measured else self._lookup(centres)[0], count, self._seed
@@ -213,6 +221,7 @@ class ManyCentres:
         return drawn
 
     def _sweep(self, centres: Array) -> Totals:
+        """Sum all rows by their nearest centre, found by a lookup if there are very many."""
         if self._k <= MOST_MEASURED:
             return totals_over_rows("moving centres", self._rows, centres)
         lookup, order = self._lookup(centres)
@@ -228,7 +237,10 @@ class ManyCentres:
         return Totals(sums, mass, mended.error)
 
     def _lookup(self, centres: Array) -> tuple[Lookup, Array]:
-        """A lookup of the centres whose parts tasks read from the workspace, and their order."""
+        """Build and tune a lookup of the centres, with its parts in the workspace.
+
+        Also returns the position in `centres` of each of the lookup's centres.
+        """
         if self._tuning_rows is None:
             self._tuning_rows = sample_rows(self._rows, TUNING_ROWS, self._seed)[0]
         lookup, order = lookup_of(centres, self._seed)
@@ -239,7 +251,7 @@ class ManyCentres:
 
 
 def _fit_region(seed: int, x: Array, w: Array, quota: int, region: int) -> tuple[Array, Array]:
-    """Up to `quota` centres of a region's rows, and the weight of each one's rows."""
+    """Run k-means for up to `quota` centres on a region's rows; return them and their weights."""
     rng = block_rng(seed, Stream.MANY_CENTRES_SEEDS, region)
     late = quota // _LATE_SEEDS
     some = slice(_SEEDING_ROWS * (quota - late))
@@ -255,6 +267,7 @@ def _fit_region(seed: int, x: Array, w: Array, quota: int, region: int) -> tuple
 
 
 def _draw(block: Block, centres: Array | Lookup, count: int, seed: int) -> Ranked:
+    """Draw up to `count` of a block's rows, in proportion to their squared error."""
     if isinstance(centres, dict):
         squared = look_up(centres, block.x)[1]
     else:
@@ -264,12 +277,15 @@ def _draw(block: Block, centres: Array | Lookup, count: int, seed: int) -> Ranke
 
 
 def _by_error(x: Array, w: Array, squared: Array, count: int, rng: np.random.Generator) -> Ranked:
-    """Up to `count` rows by priority sampling: keyed by their error over a uniform number."""
+    """Draw up to `count` rows in proportion to w · squared, by priority sampling.
+
+    A row's key is that error divided by a uniform random number.
+    """
     return Ranked(w * squared / (1 - rng.random(len(w))), x, w).top(count).above(0)
 
 
 def _more_seeds(drawn: Ranked, centres: Array, count: int, rng: np.random.Generator) -> Array:
-    """Up to `count` of the drawn rows that lower the error most, by greedy k-means++."""
+    """Pick up to `count` new centres among the `drawn` rows, by greedy k-means++."""
     if not len(drawn.w):
         return drawn.x
     squared = find_nearest(drawn.x, centres, exact=False)[1]

@@ -18,12 +18,13 @@ def means_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Ar
 
 
 def cluster_means(rows: Rows, k: int) -> tuple[Array, Array]:
-    """`means_by_label` in one pass over prepared rows that have `labels` attached."""
+    """Each cluster's weighted mean and weight, in one pass over rows with `labels` attached."""
     sums, mass = reduce_blocks("averaging clusters", rows, _sums, k)
     return safe_divide(sums, mass[:, None]), mass
 
 
 def _sums(block: Block, k: int) -> tuple[Array, Array]:
+    """A block's weighted sum of rows (k, d) and total weight (k,), by its `labels` column."""
     return sums_by_label(block.x, block.w, np.array(block.columns["labels"], np.int32), k)
 
 

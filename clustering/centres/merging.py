@@ -21,7 +21,7 @@ _SETTLED_COST = 2.0  # two settled centres merge only for a clear gain over any 
 
 
 def merge_centres(centres: Array, mass: Array, k: int, seed: int, settled: int = 0) -> Array:
-    """At most k centres, in the given order, from centres (m, d) whose rows have positive `mass`.
+    """Reduce centres (m, d) of positive `mass` to at most k, merging pairs by Ward's rule.
 
     The first `settled` are kept apart unless merging them is clearly cheapest.
     """
@@ -40,11 +40,16 @@ def merge_centres(centres: Array, mass: Array, k: int, seed: int, settled: int =
 
 
 def _neighbours(block: Block, lookup: Lookup) -> list[Array]:
+    """The numbers of each row's few nearest centres in a lookup, as one array in a list."""
     return [nearest_in_cells(lookup, block.x, nearest_cells(lookup, block.x), _NEIGHBOURS + 1)[0]]
 
 
 @inlined
 def _cost(centres: Array, mass: Array, a: int, b: int, settled: int) -> float:
+    """The error that merging centres a and b adds: m_a m_b / (m_a + m_b) · ‖a − b‖².
+
+    It counts for more if both are among the first `settled`.
+    """
     squared = np.float32(0)
     for j in range(centres.shape[1]):
         squared += (centres[a, j] - centres[b, j]) ** 2
@@ -54,6 +59,7 @@ def _cost(centres: Array, mass: Array, a: int, b: int, settled: int) -> float:
 
 @inlined
 def _root(owners: Array, a: int) -> int:
+    """The centre that centre a has been merged into, by union-find in `owners` (m,)."""
     while owners[a] != a:
         owners[a] = owners[owners[a]]
         a = owners[a]
@@ -62,7 +68,9 @@ def _root(owners: Array, a: int) -> int:
 
 @kernel
 def merge_pairs(centres: Array, mass: Array, others: Array, count: int, settled: int) -> Array:
-    """Make up to `count` merges in place, each of the least m_a m_b / (m_a + m_b) · ‖a − b‖².
+    """Merge up to `count` pairs of centres (m, d) in place, the cheapest first.
+
+    A merge costs m_a m_b / (m_a + m_b) · ‖a − b‖², for the weights m in `mass` (m,).
 
     Centre a may merge with `others[a]` (m, neighbours), in which −1 is none, and with whatever
     those have merged into. The earlier of two takes their mean. Returns which centres are left.

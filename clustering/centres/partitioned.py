@@ -36,7 +36,7 @@ _FEWEST_ROWS_EACH = 2
 
 
 class Mended(NamedTuple):
-    """The result of a step."""
+    """The result of `mend`: the centres after one Lloyd's step, their weights and the error."""
 
     lookup: Lookup  # with the centres moved, but for those that have no rows
     mass: list[Piece]  # for each part: the weight of each centre's rows
@@ -44,7 +44,7 @@ class Mended(NamedTuple):
 
 
 def region_rows(width: int) -> int:
-    """How many rows a region's task holds."""
+    """How many rows of this width the task that clusters a region may hold."""
     return min(_HELD_VALUES // width, _HELD_ROWS)
 
 
@@ -57,9 +57,10 @@ def region_bytes(n_rows: int, width: int) -> int:
 
 
 def quotas(shares: Array, fewest: Array | int, most: Array, total: int) -> Array:
-    """How many centres each region gets: by `shares` within its limits, and `total` at most."""
+    """Divide at most `total` centres among regions by their `shares`, each within its limits."""
 
     def at(steps: int) -> Array:
+        """The regions' quotas at a scale that rises by 0.1% with each of `steps`."""
         scale = total * 1.001**steps / len(shares) / shares.max()
         return np.maximum(np.clip(scale * shares, fewest, most), 1).astype(int)  # type: ignore[no-any-return]
 
@@ -70,7 +71,9 @@ def quotas(shares: Array, fewest: Array | int, most: Array, total: int) -> Array
 def fit_regions(
     regions: Regions, fit: RegionFit[T], counts: Array, rows_each: int, seed: int
 ) -> list[T]:
-    """`fit` for each region in a task, on up to `rows_each` rows for each of its `counts` centres.
+    """Call `fit` on a sample of each region's rows, one task a region, and list the results.
+
+    Region r gets counts[r] centres, and up to `rows_each` rows for each of them.
 
     The rows are in random order, and their weights make up for those that are left out.
     """
@@ -89,6 +92,7 @@ def _fit_region(
     rates: Array,
     seed: int,
 ) -> T:
+    """Sample one region's blocks at its rate, shuffle the rows, and call `fit` on them."""
     drawn_x = []
     drawn_w = []
     for block in blocks:
@@ -113,7 +117,9 @@ def _fit_region(
 def mend(
     rows: Rows, lookup: Lookup, workspace: Workspace, name: str, stride: float = 1.0
 ) -> Mended:
-    """One Lloyd's step on rows that are sorted by region. Its parts are written under `name`.
+    """Take one Lloyd's step on rows sorted by region, finding their centres by a lookup.
+
+    The moved centres are written to the workspace under `name`.
 
     Each centre goes the share `stride` of the way to the mean of its rows.
     """
@@ -145,7 +151,10 @@ def mend(
 def _send_sums(
     block: Block, lookup: Lookup, starts: Array, workspace: Workspace, name: str
 ) -> tuple[list[Outbox], float]:
-    """Send the mean and weight of each centre's rows in a block to the part that holds it."""
+    """Average a block's rows by nearest centre, and send each mean to that centre's part.
+
+    Returns the outbox, in a list, and the block's squared error.
+    """
     found, squared = look_up(lookup, block.x)
     is_met = np.zeros(starts[-1], bool)
     is_met[found] = True
@@ -168,6 +177,11 @@ def _move(
     name: str,
     number: int,
 ) -> tuple[Piece, Piece]:
+    """Move one part's centres the share `stride` towards the means of their rows.
+
+    `arrived` has each block's means and weights for them. The new centres and their weights are
+    written to the workspace.
+    """
     centres = np.concatenate([part[:] for part in old])
     sums = np.zeros(centres.shape)
     mass = np.zeros(len(centres))

@@ -18,7 +18,10 @@ _FEWEST_ROWS = 3  # the median of fewer would be someone's own row
 
 
 def prototypes(x: Array, coordinates: Array, seed: int) -> Array:
-    """The medians (m, d) of small groups of like rows, which are compared by `coordinates`."""
+    """Cluster rows x by their `coordinates` into small groups, and give each one's median.
+
+    The result is (groups, d). It serves to fill the gaps of other rows.
+    """
     count = min(_MOST_PROTOTYPES, len(x) // _ROWS_EACH, _MOST_VALUES // x.shape[1])
     points = coordinates - coordinates.mean(axis=0)
     points = as_centres(points / (np.abs(points).max() or 1))
@@ -31,7 +34,7 @@ def prototypes(x: Array, coordinates: Array, seed: int) -> Array:
 
 
 def most_alike(rows: Array, candidates: Array) -> Array:
-    """For each of the rows (n, d), the candidate (m, d) that is nearest in its finite columns."""
+    """For each of the rows (n, d), the number of the nearest candidate (m, d), ignoring gaps."""
     known = np.isfinite(rows)
     middle = candidates.mean(axis=0)
     rows = np.where(known, rows - middle, 0)

@@ -24,6 +24,7 @@ _SAMPLE_VALUES = 2**24  # in all
 # A region with more than this many times the planned rows is divided again, in so many rounds.
 _OVERSIZED = 2
 _DIVIDING_ROUNDS = 4
+
 SENDER_VALUES = 2**24  # the most that one task sorts
 SENDER_ROWS = 2**21  # likewise
 _FEWEST_SENDERS = 8  # so that a laptop's cores share mid-sized data
@@ -50,7 +51,7 @@ class Regions(NamedTuple):
 
 
 def plan_regions(rows: Rows, count: int, seed: int) -> RegionPlan:
-    """About `count` regions with about equal numbers of distinct rows, from a sample."""
+    """Place the middles of about `count` regions of equal size, by k-means on a sample."""
     size = min(_SAMPLE_ROWS * count, max(_SAMPLE_VALUES // rows.width, count))
     x = sample_rows(rows, size, seed)[0]
     distinct = np.unique(x.view(f"V{x.shape[1] * x.itemsize}"), return_index=True)[1]
@@ -71,7 +72,7 @@ def plan_regions(rows: Rows, count: int, seed: int) -> RegionPlan:
 def sort_by_region(
     rows: Rows, plan: RegionPlan, workspace: Workspace, seed: int, share: float = 1.0
 ) -> Regions:
-    """Store the rows that have weight by region.
+    """Assign each row with weight to its nearest region, and store the rows region by region.
 
     Given a `share` under 1, about that many are kept, with weights that make up for the rest. Rows
     far from their region's middle are likelier to be kept, so that small far groups are.
@@ -113,7 +114,10 @@ def _send(
     workspace: Workspace,
     seed: int,
 ) -> tuple[Outbox, Array, Array]:
-    """Sort some blocks' rows by region. Also returns each region's weight and error in them."""
+    """Assign some blocks' rows to regions, thin them to `share`, and write them by region.
+
+    Returns the outbox, and each region's weight and squared error before thinning.
+    """
     count = len(plan.middles)
     sender = -1
     kept_x = []
@@ -148,12 +152,16 @@ def _send(
 
 
 def _chances(w: Array, squared: Array, share: float) -> Array:
-    """Each row's chance to be kept, by its weight and its squared distance, whose mean is 1."""
+    """Each row's chance to be kept in a sample of about this `share` of the rows.
+
+    It rises with the row's weight and with `squared`: its squared distance from its region's
+    middle, scaled to a mean of 1.
+    """
     return np.asarray(np.minimum(share * w / (w.mean() or 1.0) * (1 + squared) / 2, 1))
 
 
 def _in_batches(inbox: Inbox, most_rows: int) -> Iterator[tuple[int, Inbox]]:
-    """An inbox in parts of equal size, of at most `most_rows`, each with its size."""
+    """Split an inbox into equal parts of at most `most_rows`, and yield each with its size."""
     total = sum(window.shape[0] for window in inbox.columns["x"])
     count = -(-total // most_rows)
     for i in range(count):

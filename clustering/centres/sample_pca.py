@@ -44,7 +44,7 @@ def sample_pca(sample: Coreset) -> SamplePca:
 
 
 def _bulk_shares(sample: Coreset) -> Array:
-    """Each row's share of the weight, or zero if it is an outlier."""
+    """Each row's share of the total weight, with zero for rows that lie far from the mean."""
     w = sample.w
     for _ in range(_TRIMS):
         squared = nearest(sample.x, as_centres((w @ sample.x / w.sum())[None]))[1]
@@ -59,7 +59,10 @@ def _bulk_shares(sample: Coreset) -> Array:
 
 
 def to_all_columns(sample: Coreset, reduced: Coreset, centres: Array) -> Array:
-    """Centres in all columns from centres of `reduced`: their rows' means, then a Lloyd step."""
+    """Carry centres from a coreset's principal components back to its original columns.
+
+    Each becomes the mean of its rows, and one Lloyd's step follows.
+    """
     if reduced.x.shape == sample.x.shape:
         return centres
     means, mass = means_by_label(*sample, nearest(reduced.x, centres)[0], len(centres))

@@ -35,13 +35,32 @@ class ColonyStarted(CentreClusterer):
     _previous: Array | None = None
 
     def start_from(self, centres: Array) -> None:
+        """Make the next fit start from an earlier fit's centres, so that its clusters carry over.
+
+        Unlike `init`, they do not fix k. They are ignored if `init` is given or the width differs.
+
+        Parameters
+        ----------
+        centres : array-like of shape (n_centres, n_features)
+            Usually an earlier fit's `cluster_centers_`.
+
+        Examples
+        --------
+        >>> from swarmcluster import BeeKMeans
+        >>> model = BeeKMeans(n_clusters=2)
+        >>> model.start_from([[11], [1]])
+        >>> model.fit_predict([[0], [2], [10], [12]]).tolist()
+        [1, 1, 0, 0]
+        """
         self._previous = np.asarray(centres, np.float64)
 
     @property
     def _given_k(self) -> ClusterCount:
+        """The number of centres in `init` if that is given; otherwise `n_clusters`."""
         return self.n_clusters if self.init is None else len(self.init)
 
     def _check_init(self) -> None:
+        """Raise DataError unless `init` is None, or finite centres that match `n_clusters`."""
         if self.init is None:
             return
         try:
@@ -58,7 +77,7 @@ class ColonyStarted(CentreClusterer):
             raise DataError("init has a zero centre, which has no cosine with any row.")
 
     def _given_centres(self, width: int) -> Array | None:
-        """`init` in the coordinates of prepared rows."""
+        """The centres of `init` in the coordinates of prepared rows; None without `init`."""
         if self.init is None:
             return None
         centres = np.asarray(self.init, np.float64)
@@ -72,9 +91,13 @@ class ColonyStarted(CentreClusterer):
     def _choose_k(
         self, rows: Rows, k_search: KSearch, workspace: Workspace
     ) -> tuple[int, Array | None]:
-        """k, and the centres that it was chosen by if there is a range, or else `init`'s."""
+        """Settle k, by a short colony search for each value if there is a range.
+
+        Returns k with the centres that won; or, if k was given, with those of `init` or None.
+        """
 
         def screen(ks: list[int]) -> list[Array]:
+            """The centres of a short colony search for each k, on the principal components."""
             reduced = k_search.scorer.pca.reduced
             found = search(
                 reduced,
@@ -93,13 +116,13 @@ class ColonyStarted(CentreClusterer):
         return len(centres), centres
 
     def _earlier_centres(self, width: int) -> Array | None:
-        """An earlier run's centres in the coordinates of prepared rows, unless `init` is given."""
+        """The centres from `start_from` as prepared rows; None if unusable or `init` is set."""
         if self.init is not None or self._previous is None or self._previous.shape[1] != width:
             return None
         return as_centres(self._previous - self.offset_)
 
     def _callers_centres(self, width: int) -> Array | None:
-        """`init`, or an earlier run's centres, of which there may be any number."""
+        """The centres to start from: those of `init`, or else of `start_from`, or None."""
         return self._earlier_centres(width) if self.init is None else self._given_centres(width)
 
     def _first_guess(self, sample: Coreset, k: int, chosen: Array | None) -> Array | None:
@@ -117,9 +140,13 @@ class ColonyStarted(CentreClusterer):
         shards: int = SHARDS,
         patience: int = PATIENCE,
     ) -> tuple[Array, list[float]]:
-        """The colony's best centres on the coreset, and its least error after each cycle."""
+        """Run the bee colony on the coreset; return its best centres and its error by cycle.
+
+        An earlier run's centres are kept unless the colony is clearly better.
+        """
 
         def run_colony() -> list[Any]:
+            """Run the search, and give its centres and curve as a list for a checkpoint."""
             start = self._first_guess(sample, k, chosen)
             (colony,) = search(
                 sample, [k], self.seed_, shards=shards, patience=patience, start=start

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 
 class Cost(NamedTuple):
-    """Upper estimates in bytes for one fit, beyond the interpreter and its libraries."""
+    """Upper estimates of the bytes that some work needs, beyond Python and its libraries."""
 
     task: int  # the memory of the largest task
     driver: int  # the memory of the submitting process
@@ -23,7 +23,7 @@ class BroaderCluster(TypedDict):
 
 @dataclass(frozen=True)
 class Chart:
-    """A method's own picture, as plain numbers that the report draws."""
+    """A plot that a method offers for the report, as plain numbers and captions."""
 
     kind: Literal["lines", "bars", "stack"]
     title: str

@@ -50,9 +50,10 @@ class Model:
 
 
 class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
-    """A method works on prepared `Rows`: finite float32, of unit length under cosine.
+    """The base class of all clustering methods.
 
-    Under haversine they are points on a sphere, which the method treats as Euclidean.
+    A method works on prepared `Rows`: finite float32, of unit length under cosine. Under haversine
+    they are points on a sphere, which the method treats as Euclidean.
 
     Labelling gives `Columns` with these names, of which `fit` makes attributes such as `labels_`:
 
@@ -83,28 +84,31 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _check_params(self) -> None:
-        """Raise DataError for a parameter that no data could make right."""
+        """Raise DataError if one of the method's own parameters is invalid."""
 
     @abstractmethod
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
-        """Set every field of the model but `offset_`, `seed_` and `notices_`."""
+        """Fit prepared rows: set each model field but `offset_`, `seed_` and `notices_`."""
 
     @abstractmethod
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
-        """The outputs for any rows."""
+        """Compute each row's label and other outputs, and write them to the workspace."""
 
     @abstractmethod
     def cost(self, n_rows: int, width: int) -> Cost:
-        """What a fit needs, with the disk for its rows' outputs.
+        """Estimate the memory and disk needed to fit and label data of this shape.
 
-        Raises DataError if this form cannot take so many rows, or so few.
+        Raises DataError if the method, with its parameters, cannot take so many rows, or so few.
         """
 
     def build_graph(self, rows: Rows, workspace: Workspace) -> None:
-        """Work that can be a stage before the fit, left in the workspace's checkpoints."""
+        """Build the neighbour graph ahead of the fit, if the method has one.
+
+        It is saved as checkpoints in the workspace, where the fit then finds it.
+        """
 
     def label_fitted_rows(self, rows: Rows, workspace: Workspace) -> Columns:
-        """The outputs for the rows of the fit, which a method may know without a search."""
+        """`label_rows` for the rows of the fit, whose outputs a method may already know."""
         return self.label_rows(rows, workspace)
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
@@ -112,33 +116,40 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         raise DataError(f"{type(self).__name__} keeps no hierarchy to cut again. Fit it anew.")
 
     def start_from(self, centres: Array) -> None:
-        """Take an earlier run's centres, in the caller's coordinates, if they are of any use."""
+        """Make the next fit start from an earlier fit's centres, if the method can.
+
+        They are in the coordinates of the input. By default they are ignored.
+        """
 
     def keep_clusters(
         self, rows: Rows, earlier: list[Readable], kept: Array, workspace: Workspace
     ) -> None:
-        """After a fit, restore the `earlier` labels (by block) that the mask `kept` names."""
+        """Adjust the fitted model so that an earlier run's clusters stay, where it can.
+
+        `earlier` has each row's earlier label, by block, and the mask `kept` says which of those
+        clusters should stay. By default nothing changes.
+        """
 
     @property
     def most_refit_rows(self) -> float:
-        """A bound on the sample that stability is measured on, for a form that is slow."""
+        """The most rows to refit when stability is measured; finite for a slow variant."""
         return np.inf
 
     @property
     def output_bytes(self) -> int:
-        """The most that one row's outputs take: four numbers, and two for each membership."""
+        """The most bytes of one row's outputs: four numbers, and two for each membership."""
         return 4 * (4 + 2 * int(getattr(self, "max_memberships", 0)))
 
     def scores(self) -> dict[str, Any]:
-        """The method's own figures, as JSON."""
+        """The figures that the method reports about its fit, by name, in types that JSON holds."""
         return {}
 
     def warning_notices(self) -> list[str]:
-        """Those of the notices that put the result in doubt."""
+        """The notices that suggest a poor fit, and so are also issued as warnings."""
         return self.notices_
 
     def summary_lines(self) -> dict[str, str]:
-        """The method's own lines in a run's summary, by heading."""
+        """Extra lines that the method adds to a run's summary, by heading."""
         return {}
 
     def broader_clusters(self) -> list[BroaderCluster]:
@@ -146,20 +157,20 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return []
 
     def charts(self) -> list[Chart]:
-        """The method's own pictures."""
+        """The plots that the method adds to a run's report."""
         return []
 
     # What the stages call.
 
     def check_params(self) -> None:
-        """Raise DataError for a parameter that no data could make right."""
+        """Raise DataError if a parameter, common or the method's own, is invalid."""
         check_choice("metric", self.metric, METRICS)
         if isinstance(self.random_state, str | float | numbers.Integral):
             check_number("random_state", self.random_state, 0, 2**32 - 1, whole=True)
         self._check_params()
 
     def begin(self, rows: Rows, offset: Array) -> None:
-        """Forget any earlier fit, and check that this one can go ahead."""
+        """Start a fit: check the parameters and size, clear any earlier fit, set the seed."""
         self.check_params()
         self.cost(len(rows), rows.width)
         for name in [*get_type_hints(self.model_type), *self.__dict__.pop("_row_attributes", ())]:
@@ -169,17 +180,17 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.seed_ = int(check_random_state(self.random_state).randint(2**31))
 
     def fit_rows(self, rows: Rows, workspace: Workspace, offset: Array) -> None:
-        """Fit prepared rows, from which `offset` has been subtracted."""
+        """Fit the model to prepared rows, from which `offset` has been subtracted."""
         self.begin(rows, offset)
         with one_blas_thread:
             self._fit(rows, workspace)
 
     def get_model(self) -> dict[str, Any]:
-        """The fields that `model_type` declares, by name."""
+        """The fitted state to store: the fields that `model_type` declares, by name."""
         return {name: getattr(self, name) for name in get_type_hints(self.model_type)}
 
     def set_model(self, model: dict[str, Any]) -> Self:
-        """Become the estimator whose `get_model` this was."""
+        """Restore the fitted state from what `get_model` returned."""
         self.__dict__.update({name: model[name] for name in get_type_hints(self.model_type)})
         self.n_features_in_ = 2 if self.metric == "haversine" else len(self.offset_)
         return self
@@ -187,7 +198,29 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     # What scikit-learn's users call.
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster a NumPy, pandas, Dask or Zarr array. A weight of 3 counts as three copies."""
+        """Cluster the rows of X, and set `labels_` and the other fitted attributes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            A NumPy, pandas, Dask or Zarr array of finite numbers. It is not rescaled.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The rows' weights. A weight of 3 counts as three copies.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from swarmcluster import BeeKMeans
+        >>> model = BeeKMeans(n_clusters=1).fit([[0], [4]], sample_weight=[3, 1])
+        >>> model.cluster_centers_.tolist()
+        [[1.0]]
+        """
         self.check_params()
         given = self._prepare(X, sample_weight, fitting=True)
         workspace = MemoryWorkspace()
@@ -202,18 +235,76 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Any:
-        """The cluster of each row; −2 for a zero row under cosine."""
+        """Assign rows to the fitted clusters. Rows of the fit get the labels that they had.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the same columns as in the fit.
+
+        Returns
+        -------
+        labels : ndarray or Dask array of shape (n_samples,)
+            Each row's cluster; −1 for noise, and −2 for a zero row under cosine.
+
+        Examples
+        --------
+        >>> from swarmcluster import BeeKMeans
+        >>> model = BeeKMeans(init=[[0], [10]]).fit([[0], [2], [10], [12]])
+        >>> model.predict([[3], [9]]).tolist()
+        [0, 1]
+        """
         return self.predict_outputs(X)["labels"]
 
     def predict_outputs(self, X: Any) -> dict[str, Any]:
-        """All that the method says about each row, by name: `labels`, `distance` and its own."""
+        """Give everything that the method says about each row, by name.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the same columns as in the fit.
+
+        Returns
+        -------
+        outputs : dict of ndarray or of Dask array
+            `labels`, `distance` and the method's own outputs, such as `membership`.
+
+        Examples
+        --------
+        >>> from swarmcluster import BeeKMeans
+        >>> model = BeeKMeans(init=[[0], [10]]).fit([[0], [2], [10], [12]])
+        >>> outputs = model.predict_outputs([[3], [10]])
+        >>> outputs["labels"].tolist(), outputs["distance"].tolist()
+        ([0, 1], [2.0, 1.0])
+        """
         given = self._prepare(X, None, fitting=False)
         return self._for_caller(self.label_rows(given.rows, MemoryWorkspace()), given, is_lazy(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean silhouette of the clusters that `predict` gives a sample of X; 0 for only one.
+        """The mean silhouette of the clusters that `predict` gives up to 4,000 rows of X.
 
         Unlike an error, it does not improve with every further cluster, so it can choose k.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the same columns as in the fit.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The rows' weights. A weight of 3 counts as three copies.
+
+        Returns
+        -------
+        silhouette : float
+            From −1 to 1, the higher the better; 0 for only one cluster. Noise is left out.
+
+        Examples
+        --------
+        >>> from swarmcluster import BeeKMeans
+        >>> model = BeeKMeans(n_clusters=2).fit([[0], [2], [10], [12]])
+        >>> round(model.score([[0], [2], [10], [12]]), 2)
+        0.8
         """
         rows = self._prepare(X, sample_weight, fitting=False).rows
         x, w = sample_rows(rows, _SCORED_ROWS, 0)
@@ -228,11 +319,14 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @staticmethod
     def labelling_bytes(n_rows: int, width: int) -> int:
-        """What a task needs for so many new rows, beside a block and the model's own `cost`."""
+        """The extra memory that a task needs to label new rows, beyond a block and `cost`."""
         return 0
 
     def _by_block(self, x: Any, function: Callable[..., dict[str, Array]], *arguments: Any) -> Any:
-        """The one array that a pass gives for the caller's rows; NaN for those set aside."""
+        """Apply `function` to each block of the user's array x, and join the results.
+
+        The function returns one array. Rows that were set aside get NaN.
+        """
         given = self._prepare(x, None, fitting=False)
         (pieces,) = map_blocks(
             "measuring rows", given.rows, MemoryWorkspace(), "", function, *arguments
@@ -240,7 +334,30 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return to_caller(pieces, given, np.nan, lazy=is_lazy(x))
 
     def with_n_clusters(self, n_clusters: int) -> Self:
-        """A copy of a fitted hierarchy, cut again without the data. `predict` gives its labels."""
+        """Copy the fitted estimator, with its hierarchy cut into another number of clusters.
+
+        It needs no data. `AntClustering`, `ChainSOM` and `OverlapClustering` have a hierarchy;
+        the others raise ValueError.
+
+        Parameters
+        ----------
+        n_clusters : int
+            The new number of clusters.
+
+        Returns
+        -------
+        estimator : object
+            The copy. It has no `labels_`; its `predict` gives the labels.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_blobs
+        >>> from swarmcluster import AntClustering
+        >>> X, _ = make_blobs(300, centers=[[9, 0], [0, 9], [-9, -9]], random_state=0)
+        >>> coarser = AntClustering().fit(X).with_n_clusters(2)
+        >>> sorted(set(coarser.predict(X).tolist()))
+        [0, 1]
+        """
         check_is_fitted(self, "n_clusters_")
         other = copy.copy(self)
         for name in other.__dict__.pop("_row_attributes", ()):
@@ -249,6 +366,7 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return other
 
     def _prepare(self, x: Any, weights: Any, *, fitting: bool) -> Prepared:
+        """Validate the user's array and weights, and convert them to prepared rows."""
         if not fitting:
             check_is_fitted(self, "n_clusters_")
         if hasattr(x, "map_partitions"):  # scikit-learn checks the column names of pandas' frames
@@ -267,17 +385,19 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return prepare(x, weights, self.metric, None if fitting else self.offset_, self._angle_unit)
 
     def _in_callers_terms(self, points: Array) -> Array:
-        """Prepared points, such as centres, in the coordinates that the caller gave."""
+        """Convert prepared points, such as centres, back to the coordinates of the input."""
         moved = points + self.offset_.astype(np.float64)
         return sphere.to_places(moved, self._angle_unit) if self.metric == "haversine" else moved
 
     def _for_caller(self, outputs: Columns, given: Prepared, lazy: bool) -> dict[str, Any]:
+        """Join each output's blocks into one NumPy or Dask array over all input rows."""
         return {
             name: to_caller(pieces, given, self.output_fills.get(name, 0), lazy=lazy)
             for name, pieces in outputs.items()
         }
 
     def __sklearn_tags__(self) -> Any:
+        """Tell scikit-learn whether the method takes sparse input."""
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.accepts_sparse
         return tags
@@ -301,7 +421,7 @@ def check_number(
 
 
 def check_enough_rows(n_clusters: int, n_rows: int, kind: str = "rows") -> None:
-    """Raise DataError for a k that the rows cannot fill."""
+    """Raise DataError if there are more clusters than rows; `kind` is what to call those."""
     if n_clusters > n_rows:
         raise DataError(
             f"{n_clusters} clusters were asked for, but the number of {kind} is {n_rows} "

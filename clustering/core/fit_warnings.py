@@ -13,11 +13,12 @@ from swarmcluster.clustering.core.rows import Rows
 # A column with a twentieth of another's spread adds a 400th as much to a squared distance.
 _NEGLIGIBLE = 20
 _SAMPLE_ROWS = 1024
+
 _CALLER = 3  # the frame that called `fit` or `cluster`
 
 
 def warn_of(notices: Iterable[str]) -> None:
-    """Warn in the category that scikit-learn's k-means uses for such things."""
+    """Issue each notice as a `ConvergenceWarning`, as scikit-learn's k-means does."""
     for notice in notices:
         warnings.warn(notice, ConvergenceWarning, stacklevel=_CALLER)
 

@@ -18,10 +18,11 @@ class Gathered:
 
     @classmethod
     def of(cls, rows: Array) -> "Gathered":
-        """One block's rows."""
+        """Start a collection with one block's rows."""
         return cls([rows])
 
     def __add__(self, other: "Gathered") -> "Gathered":
+        """These rows followed by the other's, with the adjoining parts merged if small."""
         last = self.parts[-1]
         first = other.parts[0]
         is_small = last.nbytes + first.nbytes <= _SMALL_BYTES
@@ -29,5 +30,5 @@ class Gathered:
         return Gathered(self.parts[:-1] + middle + other.parts[1:])
 
     def whole(self) -> Array:
-        """All rows as one array."""
+        """All the collected rows as one array."""
         return np.concatenate(self.parts)

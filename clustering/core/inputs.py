@@ -34,7 +34,7 @@ def is_lazy(x: Any) -> bool:
 
 
 def as_rows(x: Any, weights: Any = None) -> Rows:
-    """A NumPy, CSR, Dask or Zarr array as blocks, with its values untouched."""
+    """Split a NumPy, CSR, Dask or Zarr array into `Rows`, with its values untouched."""
     if hasattr(x, "dask") and np.isnan(x.shape).any():
         x = x.copy().compute_chunk_sizes()
     if len(x.shape) != 2 or 0 in x.shape:
@@ -51,6 +51,7 @@ def as_rows(x: Any, weights: Any = None) -> Rows:
 
 
 def _split(array: Any, step: int) -> list[Source]:
+    """Cut an array into blocks of `step` rows, without reading a lazy one."""
     n = array.shape[0]
     if hasattr(array, "dask"):
         return list(array.rechunk((step, *array.shape[1:])).to_delayed().ravel())
@@ -60,7 +61,10 @@ def _split(array: Any, step: int) -> list[Source]:
 
 
 def choose_offset(sample: Any, metric: str) -> Array:
-    """What to subtract before rounding to float32: the median of columns far from zero, else 0."""
+    """The value to subtract from each column so that float32 keeps its precision.
+
+    It is the sample's median for a column that lies far from zero, and otherwise 0.
+    """
     if metric == "cosine" or scipy.sparse.issparse(sample):
         return np.zeros(sample.shape[1])
     low, middle, high = np.quantile(sample.astype(np.float64), [0.1, 0.5, 0.9], axis=0)
@@ -68,7 +72,7 @@ def choose_offset(sample: Any, metric: str) -> Array:
 
 
 def has_direction(x: Any) -> Array:
-    """Which rows are not all zero, and so have a cosine with others."""
+    """A mask of the rows that are not all zero, and so have a cosine with others."""
     if scipy.sparse.issparse(x):
         return np.asarray((x != 0).sum(axis=1)).ravel() > 0
     found: Array = x[:, 0] != 0  # which settles nearly all dense rows
@@ -77,7 +81,7 @@ def has_direction(x: Any) -> Array:
 
 
 def to_kernel_form(x: Any, metric: str, offset: Array) -> Any:
-    """Finite rows as float32: of unit length for cosine, otherwise less the offset."""
+    """Convert finite rows to float32: of unit length for cosine, otherwise less the offset."""
     if scipy.sparse.issparse(x):
         return (normalize(x.astype(np.float64)) if metric == "cosine" else x).astype(np.float32)
     if metric == "cosine":
@@ -89,7 +93,7 @@ def to_kernel_form(x: Any, metric: str, offset: Array) -> Any:
 
 
 def check_magnitude(largest: float) -> None:
-    """Refuse data whose squared distances float32 cannot hold."""
+    """Raise DataError if float32 cannot hold squared distances of values up to `largest`."""
     if largest > _LARGEST or 0 < largest < _SMALLEST:
         raise DataError(
             f"The largest value is {largest:.3g}, and distances can be computed only if it lies "
@@ -98,7 +102,9 @@ def check_magnitude(largest: float) -> None:
 
 
 def angle_unit(x: Any, metric: str) -> float:
-    """`RADIANS` for places that all fit their ranges, as scikit-learn's do; otherwise `DEGREES`.
+    """Guess whether latitudes and longitudes x are in `RADIANS` or in `DEGREES`.
+
+    It is radians if the metric is haversine and all values fit the ranges of radians.
 
     Places in degrees would fit them only if they all lay in one patch of open sea.
     """
@@ -109,13 +115,16 @@ def angle_unit(x: Any, metric: str) -> float:
 
 
 def _count_beyond_radians(block: Block) -> int:
+    """Count a block's rows that cannot be a latitude and a longitude in radians."""
     return int((~sphere.on_the_globe(block.x, sphere.RADIANS)).sum())
 
 
 def prepare(
     x: Any, weights: Any, metric: str, offset: Array | None = None, unit: float = sphere.DEGREES
 ) -> Prepared:
-    """Check all values in one pass, and view them in kernel form.
+    """Check an array and its weights in one pass, and give it as float32 rows for a metric.
+
+    Zero rows are set aside under cosine.
 
     `offset` is a fitted model's, and `unit` that of the angles under haversine.
     """
@@ -145,7 +154,10 @@ def prepare(
 
 
 def to_caller(pieces: list[Piece], given: Prepared, fill: float, *, lazy: bool) -> Any:
-    """Values for prepared rows as one NumPy or Dask array, with `fill` for the rows set aside."""
+    """Join values for the prepared rows into one array, with `fill` for rows set aside.
+
+    It is a Dask array if `lazy`, and otherwise NumPy.
+    """
     values = np.concatenate([read(block) for block in given.selection.expand(pieces, fill)])
     if not lazy:
         return values
@@ -158,6 +170,11 @@ def to_caller(pieces: list[Piece], given: Prepared, fill: float, *, lazy: bool) 
 def _inspect(
     block: Block, metric: str, unit: float
 ) -> tuple[list[float], list[float], list[Array]]:
+    """Raise DataError for a bad value or weight in a block, and summarise the block.
+
+    Returns its largest magnitude, its total weight and, under cosine, the positions of its zero
+    rows. Each is in a list, so that a pass collects them.
+    """
     largest = float(np.maximum(abs(float(block.x.max())), abs(float(block.x.min()))))
     if not np.isfinite(largest):
         entries = scipy.sparse.coo_array(block.x)
@@ -178,10 +195,12 @@ def _inspect(
 
 
 def _on_sphere(unit: float, block: Block) -> Block:
+    """The block with its latitudes and longitudes as 3-D points on a sphere."""
     return block._replace(x=sphere.to_sphere(block.x, unit))
 
 
 def _in_kernel_form(metric: str, offset: Array, drops_zero_rows: bool, block: Block) -> Block:
+    """The block with `to_kernel_form` applied to its rows, less any zero rows if asked."""
     x = block.x
     w = block.w
     if drops_zero_rows:

@@ -29,7 +29,7 @@ _HELD_BYTES = 2**22  # of results, so that small ones are written together
 
 
 def block_groups(n_blocks: int) -> list[list[int]]:
-    """The consecutive blocks that each task takes.
+    """Divide the block numbers into consecutive groups, one for each task of a pass.
 
     There are 2√blocks tasks, so that both their number and their length grow with the data, and the
     order of every sum follows from the data alone.
@@ -53,7 +53,10 @@ def reduce_blocks(
     *arguments: Any,
     combine: Callable[[T, T], T] = add,
 ) -> T:
-    """`function`'s results for all blocks, combined in a fixed order."""
+    """Call `function(block, *arguments)` on all blocks in tasks, and combine the results.
+
+    They are combined in a fixed order. Progress is reported under the name `step`.
+    """
     tasks = rows.tasks(_fold, block_groups(len(rows.sizes)), function, arguments, combine)
     if len(tasks) > MOST_UNMERGED:
         batches = [tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN)]
@@ -68,10 +71,12 @@ def _fold(
     arguments: tuple[Any, ...],
     combine: Callable[[T, T], T],
 ) -> T:
+    """Apply `function` to each of one task's blocks, and combine the results in order."""
     return reduce(combine, (function(block, *arguments) for block in blocks))
 
 
 def _merge(combine: Callable[[T, T], T], *results: T) -> T:
+    """Combine several tasks' results into one, from left to right."""
     return reduce(combine, results)
 
 
@@ -84,7 +89,10 @@ def map_blocks(
     *arguments: Any,
     batch_rows: int = 0,
 ) -> Columns:
-    """Keep the arrays that `function` returns for each block, under `name.<their key>`.
+    """Call `function(block, *arguments)` on all blocks in tasks, and keep the results.
+
+    It returns arrays by key, with one entry a row. Each is written to the workspace as
+    `name.<key>`.
 
     A function that is quicker on more rows gets consecutive blocks joined, up to `batch_rows`.
     """
@@ -101,10 +109,12 @@ def _write(
     arguments: tuple[Any, ...],
     batch_rows: int,
 ) -> Columns:
+    """Apply `function` to one task's blocks, and write the arrays that it returns."""
     pieces: Columns = defaultdict(list)
     held: dict[int, dict[str, Any]] = {}
 
     def write_held() -> None:
+        """Write the results that have collected to the workspace, and forget them."""
         for key in next(iter(held.values()), {}):
             values = [arrays[key] for arrays in held.values()]
             pieces[key] += workspace.write_many(f"{name}.{key}", min(held), values)
@@ -122,7 +132,7 @@ def _write(
 
 
 def _batches(blocks: Iterator[Block], most_rows: int) -> Iterator[tuple[Block, list[int]]]:
-    """Runs of blocks joined into one, each with its blocks' sizes."""
+    """Join consecutive blocks into batches of up to `most_rows`, each with its blocks' sizes."""
     run: list[Block] = []
     for block in blocks:
         run.append(block)
@@ -133,7 +143,10 @@ def _batches(blocks: Iterator[Block], most_rows: int) -> Iterator[tuple[Block, l
 
 
 def _joined(run: list[Block]) -> tuple[Block, list[int]]:
-    """One block for all, which are taken out of the list so that their memory is freed."""
+    """Concatenate blocks into one, and give their sizes.
+
+    The list is emptied, so that their memory is freed.
+    """
     whole = run[0]
     sizes = [len(block.w) for block in run]
     if len(run) > 1:
@@ -146,17 +159,21 @@ def _joined(run: list[Block]) -> tuple[Block, list[int]]:
 
 
 def materialise(step: str, rows: Rows, workspace: Workspace, name: str) -> Rows:
-    """The features and weights as they are viewed now, kept so that later passes only read them."""
+    """Apply the rows' views once and store the result, so that later passes only read it."""
     kept = map_blocks(step, rows, workspace, name, _features, "w" in rows.sources)
     return Rows.of(kept["x"], kept.get("w"))
 
 
 def _features(block: Block, weighted: bool) -> dict[str, Any]:
+    """A block's features as `x`, and its weights as `w` if the rows are `weighted`."""
     return {"x": block.x, "w": block.w} if weighted else {"x": block.x}
 
 
 def take_rows(rows: Rows, positions: Array) -> tuple[Any, Array]:
-    """The features and weights at rising positions. Only the blocks that hold them are read."""
+    """Fetch the features and weights of the rows at sorted `positions` into memory.
+
+    Only the blocks that hold them are read.
+    """
     numbers = np.unique(np.searchsorted(rows.starts, positions, side="right") - 1)
     groups = [numbers[group].tolist() for group in block_groups(len(numbers))]
     parts = run_tasks("sampling rows", rows.tasks(_take, groups, positions))
@@ -165,6 +182,7 @@ def take_rows(rows: Rows, positions: Array) -> tuple[Any, Array]:
 
 
 def _take(blocks: Iterator[Block], positions: Array) -> tuple[Any, Array]:
+    """The features and weights of those rows at `positions` that lie in these blocks."""
     x = []
     w = []
     for block in blocks:
@@ -176,13 +194,13 @@ def _take(blocks: Iterator[Block], positions: Array) -> tuple[Any, Array]:
 
 
 def sample_rows(rows: Rows, size: int, seed: int) -> tuple[Any, Array]:
-    """A uniform sample of features and weights, in row order; all rows if there are no more."""
+    """Draw up to `size` rows uniformly, and return their features and weights in row order."""
     n = len(rows)
     return take_rows(rows, np.sort(block_rng(seed).choice(n, min(size, n), replace=False)))
 
 
 def stack(blocks: Any) -> Any:
-    """Dense or CSR blocks, one below the other."""
+    """Concatenate dense or CSR arrays, one below the other."""
     if scipy.sparse.issparse(blocks[0]):
         return scipy.sparse.vstack(blocks, format="csr")
     return np.concatenate(blocks)

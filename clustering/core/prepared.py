@@ -20,6 +20,7 @@ class Selection:
     """
 
     def __init__(self, given_sizes: Sequence[int], set_aside: Sequence[Piece | None]) -> None:
+        """Work out which blocks keep any rows, and how many each keeps."""
         self.given_sizes = given_sizes
         self._set_aside = set_aside
         lost = [0 if positions is None else positions.shape[0] for positions in set_aside]
@@ -27,7 +28,7 @@ class Selection:
         self.sizes = [given_sizes[block] - lost[block] for block in self.blocks]
 
     def select(self, given: Sequence[Readable]) -> list[Readable]:
-        """A column of the given rows, as a column of the kept rows."""
+        """Drop the rows that are set aside from a column of all given rows, block by block."""
         return [
             given[block]
             if (dropped := self._set_aside[block]) is None
@@ -36,7 +37,7 @@ class Selection:
         ]
 
     def expand(self, kept: Sequence[Piece], fill: float) -> list[Readable]:
-        """A column of the kept rows, as a column of the given rows with `fill` for the others."""
+        """Extend a column of the kept rows to all given rows, with `fill` for the others."""
         pieces = dict(zip(self.blocks, kept, strict=True))
         empty = kept[0][:0] if len(pieces) < len(self.given_sizes) else None
         return [
@@ -47,7 +48,7 @@ class Selection:
         ]
 
     def given_positions(self, positions: Any) -> Array:
-        """The positions among the given rows of some kept rows."""
+        """Convert positions among the kept rows to positions among all given rows."""
         starts, given_starts = ([0, *accumulate(s)] for s in (self.sizes, self.given_sizes))
         numbers = np.searchsorted(starts, positions, side="right") - 1
         found: Array = np.asarray(positions, np.int64) - np.take(starts, numbers)
@@ -61,11 +62,13 @@ class Selection:
 
 
 def _delete(source: Readable, dropped: Piece) -> Any:
+    """Read a block's values, without those at the `dropped` positions."""
     values = read(source)
     return values[np.delete(np.arange(values.shape[0]), dropped[:])]
 
 
 def _insert(piece: Any, dropped: Piece, fill: float) -> Array:
+    """Read a block's values, and insert `fill` so that it lands at the `dropped` positions."""
     positions = dropped[:]
     return np.insert(np.asarray(piece[:]), positions - np.arange(len(positions)), fill, axis=0)
 

@@ -30,17 +30,18 @@ def report(step: str, done: int, total: int) -> None:
 
 
 def watched_by(watcher: Watcher) -> AbstractContextManager[None]:
-    """Send the progress of everything inside to one more watcher."""
+    """A context in which `watcher` is also called with every report of progress."""
     return _set(_watchers, (*_watchers.get(), watcher))
 
 
 def in_stage(name: str) -> AbstractContextManager[None]:
-    """Mark the progress of everything inside as that of a stage."""
+    """A context in which reports of progress carry the name of this pipeline stage."""
     return _set(_stage, name)
 
 
 @contextmanager
 def _set(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """A context in which a context variable has this value."""
     token = variable.set(value)
     try:
         yield

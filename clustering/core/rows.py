@@ -31,23 +31,29 @@ _FEW_TASKS = 8
 
 
 def rows_per_block(width: int) -> int:
-    """A power of two that follows from the width alone, so that results never follow resources."""
+    """How many rows of this width go in a block: a power of two, for at most 8 MB.
+
+    It follows from the width alone, so that results never depend on the resources.
+    """
     fitting = max(_BLOCK_VALUES // max(width, 1), _FEWEST_ROWS)
     return min(1 << (fitting.bit_length() - 1), _MOST_ROWS)
 
 
 def block_rng(seed: int, *keys: int) -> np.random.Generator:
-    """The random stream for one purpose and block: the same on any worker and in a retried task."""
+    """A random generator for a seed and keys: usually a `Stream`, then a block's number.
+
+    It draws the same on any worker and in a retried task.
+    """
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=keys))
 
 
 def read(source: Readable) -> Any:
-    """The values of one block."""
+    """Load the values of one block, by calling its function or slicing its piece."""
     return source() if callable(source) else source[:]
 
 
 class Block(NamedTuple):
-    """What a pass's function gets."""
+    """Some consecutive rows in memory, as the function of a pass gets them."""
 
     number: int
     start: int  # the position of its first row among all rows
@@ -66,9 +72,11 @@ class Window:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the range, without reading it."""
         return (self.stop - self.start, *self.array.shape[1:])
 
     def __getitem__(self, rows: slice, /) -> Any:
+        """Read a slice, counted from the start of the range."""
         start, stop, _ = rows.indices(self.stop - self.start)
         return self.array[self.start + start : self.start + stop]
 
@@ -88,21 +96,22 @@ class Rows:
 
     @classmethod
     def of(cls, x: Sequence[Piece], w: Sequence[Piece] | None = None) -> "Rows":
-        """Rows from pieces that a workspace holds."""
+        """Make rows from the blocks of their features x and, optionally, of their weights w."""
         sources: dict[str, Sequence[Source]] = {"x": x} if w is None else {"x": x, "w": w}
         return cls(sources, [piece.shape[0] for piece in x], x[0].shape[1])
 
     @classmethod
     def without_features(cls, sizes: Sequence[int], **columns: Sequence[Source]) -> "Rows":
-        """Rows of other columns only, such as labels or text. Their blocks' `x` has no columns."""
+        """Make rows that have only named columns, such as labels or text, and an empty `x`."""
         return cls(columns, sizes, 0)
 
     def __len__(self) -> int:
+        """The number of rows in all blocks."""
         return sum(self.sizes)
 
     @property
     def starts(self) -> list[int]:
-        """Where each block starts, and where the last one ends."""
+        """The position of each block's first row, followed by the number of rows."""
         return [0, *accumulate(self.sizes)]
 
     def attach(self, **columns: Sequence[Source]) -> "Rows":
@@ -110,13 +119,13 @@ class Rows:
         return replace(self, sources=self.sources | columns)
 
     def viewed(self, view: Callable[[Block], Block], width: int | None = None) -> "Rows":
-        """The rows as `view` changes them, each time that a block is read."""
+        """The same rows, with the function `view` applied to each block when it is read."""
         return replace(self, views=(*self.views, view), width=width or self.width)
 
     def tasks(
         self, function: Callable[..., Any], groups: Sequence[Sequence[int]], *arguments: Any
     ) -> list[Delayed]:
-        """For each group of block numbers, the task `function(its blocks, *arguments)`.
+        """Make a Dask task for each group of block numbers: `function(its blocks, *arguments)`.
 
         The blocks come as an iterator that reads one at a time.
         """
@@ -148,6 +157,7 @@ def _on_blocks(
     views: tuple[Callable[[Block], Block], ...],
     *computed: Any,
 ) -> Any:
+    """Run one task of `Rows.tasks`: call `function` on its blocks and the arguments."""
     inputs = iter(computed)
     given = next(inputs) if arguments is None else arguments
     return function(_read(plan, views, inputs), *given)
@@ -156,6 +166,10 @@ def _on_blocks(
 def _read(
     plan: _Plan, views: tuple[Callable[[Block], Block], ...], computed: Iterator[Any]
 ) -> Iterator[Block]:
+    """Yield the blocks in `plan` one at a time, with the views applied.
+
+    A column that Dask has computed comes from `computed`, and any other is read here.
+    """
     for number, start, size, sources in plan:
         columns = {k: next(computed) if one is None else read(one) for k, one in sources.items()}
         x = columns.pop("x") if "x" in columns else np.empty((size, 0), np.float32)

@@ -15,7 +15,10 @@ _MOST_VALUES = 2**23
 
 
 def sample_size(width: int, usual: int, most: int, values: int) -> int:
-    """Rows for a sample: up to `most` if `values` allow, and under `usual` only if very wide."""
+    """How many rows of this width to sample: as many as hold `values` numbers.
+
+    That is kept from `usual` to `most`, but very wide rows get fewer.
+    """
     return max(min(max(values // width, usual), most, _MOST_VALUES // width), _FEWEST_ROWS)
 
 
@@ -23,6 +26,7 @@ class SampleFit:
     """A new `estimator`, with the parameters of `like` but for those `changed`, fitted to x."""
 
     def __init__(self, like: Clusterer, x: Array, w: Array, **changed: Any) -> None:
+        """Fit the new estimator to rows x with weights w, in this thread."""
         parameters = {name: one for name, one in like.get_params().items() if name != "init"}
         self.estimator = type(like)(**parameters | changed)
         x = np.require(x, np.float32, ["C", "W"])
@@ -31,7 +35,7 @@ class SampleFit:
         in_this_thread(self.estimator.fit_rows, *self._given, np.zeros(x.shape[1]))
 
     def labels(self, recut: int | None = None) -> Array:
-        """The rows' clusters, after a `recut` to that many if it is given."""
+        """The fitted rows' labels, after cutting again into `recut` clusters if that is given."""
         if recut is not None:
             in_this_thread(self.estimator.recut, recut, self._given[1])
         outputs = in_this_thread(self.estimator.label_fitted_rows, *self._given)

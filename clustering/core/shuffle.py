@@ -38,11 +38,11 @@ class Inbox(NamedTuple):
     name: str = ""  # under which the workspace holds them, if `deliver` brought them
 
     def read(self, column: str) -> Array:
-        """The values of one column."""
+        """Read one column from all senders, as one array."""
         return np.concatenate([part[:] for part in self.columns[column]])
 
     def rows(self, start: int, stop: int) -> "Inbox":
-        """The inbox of only these of its rows."""
+        """An inbox of only the rows from `start` to `stop` of this one."""
         columns: dict[str, list[Window]] = {column: [] for column in self.columns}
         for column, parts in self.columns.items():
             first = 0
@@ -63,7 +63,10 @@ def send(
     name: str,
     sender: int,
 ) -> tuple[Outbox, Array]:
-    """Write the columns as `name.<column>`, sorted stably. Also returns each row's new position."""
+    """Sort columns by each row's destination, and write them as `name.<column>`.
+
+    Returns their outbox, and each row's position after the sort, which is stable.
+    """
     order, positions, starts = group(destinations.astype(np.int32, copy=False), n_destinations)
     pieces = {
         column: workspace.write(f"{name}.{column}", sender, values.take(order, axis=0))
@@ -73,12 +76,14 @@ def send(
 
 
 def inbox(outboxes: Sequence[Outbox], destination: int) -> Inbox:
-    """What the senders have for a destination."""
+    """Collect from all senders' outboxes the ranges of rows that are for one destination."""
     return _inbox_of_range(outboxes, destination, destination + 1)
 
 
 def deliver(step: str, outboxes: Sequence[Outbox], workspace: Workspace, name: str) -> list[Inbox]:
-    """Every destination's inbox, from outboxes that were sent under `name`.
+    """Make every destination's inbox from the outboxes that were sent under `name`.
+
+    Between many senders and many destinations, relay tasks first regroup the rows.
 
     The outboxes must not be read again, since relays discard them. `discard_delivered` frees the
     rest.
@@ -107,15 +112,18 @@ def discard_delivered(inboxes: Sequence[Inbox], workspace: Workspace) -> None:
 
 
 def _discard(columns: list[str], workspace: Workspace, name: str) -> None:
+    """Delete the columns that the workspace holds as `name.<column>`."""
     for column in columns:
         workspace.discard(f"{name}.{column}")
 
 
 def _n_destinations(outboxes: Sequence[Outbox]) -> int:
+    """How many destinations these outboxes' rows are sorted among."""
     return len(outboxes[0].starts) - 1
 
 
 def _inbox_of_range(outboxes: Sequence[Outbox], first: int, end: int) -> Inbox:
+    """One inbox of all the rows for the destinations from `first` up to `end`."""
     ranges = [(box, int(box.starts[first]), int(box.starts[end])) for box in outboxes]
     # An empty inbox keeps one empty range, which gives its columns their types.
     ranges = [(box, start, stop) for box, start, stop in ranges if start < stop] or ranges[:1]
@@ -130,7 +138,10 @@ def _inbox_of_range(outboxes: Sequence[Outbox], first: int, end: int) -> Inbox:
 def _relay_round(
     step: str, lanes: list[list[Outbox]], most_rows: int, workspace: Workspace, name: str
 ) -> list[list[Outbox]]:
-    """Narrower lanes with the same rows. No relay takes more than `most_rows`."""
+    """Regroup rows in tasks, so that each lane splits into lanes for fewer destinations.
+
+    A lane is the outboxes for one range of destinations. No task takes more than `most_rows`.
+    """
     tasks: list[Delayed] = []
     n_relays = []
     for lane in lanes:
@@ -146,13 +157,16 @@ def _relay_round(
 
 
 def _destination_ranges(n_destinations: int) -> list[tuple[int, int]]:
-    """Equal ranges. √destinations of them make the fewest reads in this round and the next."""
+    """Divide the destinations into about √destinations equal ranges (first, end).
+
+    So many make the fewest reads in this round of relays and the next.
+    """
     count = min(math.ceil(math.sqrt(n_destinations)), _MOST_DIRECT)
     return list(pairwise(i * n_destinations // count for i in range(count + 1)))
 
 
 def _sender_groups(lane: list[Outbox], first: int, end: int, most_rows: int) -> list[list[Outbox]]:
-    """Consecutive senders that together have up to `most_rows` for a range of destinations."""
+    """Group consecutive outboxes that together hold up to `most_rows` for some destinations."""
     groups: list[list[Outbox]] = [[]]
     held = 0
     for box in lane:
@@ -168,7 +182,7 @@ def _sender_groups(lane: list[Outbox], first: int, end: int, most_rows: int) -> 
 def _relay(
     arrived: Inbox, starts: list[Array], workspace: Workspace, name: str, number: int
 ) -> Outbox:
-    """Send several senders' rows on as one sender's."""
+    """Read several senders' rows, and write them again as one outbox sorted by destination."""
     counts = np.diff(starts)
     n_senders, n_destinations = counts.shape
     destinations = np.tile(np.arange(n_destinations, dtype=np.int32), n_senders)

@@ -8,11 +8,12 @@ from swarmcluster.clustering.kernels.jit import Array
 # With this radius, a short distance is in the unit of the angles.
 RADIANS = 1.0
 DEGREES = 180 / np.pi
+
 _FULL_TURN = 360  # longitudes run from −180 or from 0
 
 
 def on_the_globe(places: Array, unit: float = DEGREES) -> Array:
-    """Which rows of (n, 2) latitudes and longitudes are within their ranges."""
+    """A mask of the rows of (n, 2) that are a valid latitude and longitude."""
     degrees = np.abs(places) * (DEGREES / unit / (1 + 1e-6))
     return np.asarray((degrees[:, 0] <= _FULL_TURN / 4) & (degrees[:, 1] <= _FULL_TURN))
 
@@ -26,18 +27,18 @@ def to_sphere(places: Array, unit: float = DEGREES) -> Array:
 
 
 def to_places(points: Array, unit: float = DEGREES) -> Array:
-    """The latitudes and longitudes (n, 2) above points (n, 3) on or inside the sphere."""
+    """Convert 3-D points (n, 3) on or inside the sphere to latitudes and longitudes (n, 2)."""
     x, y, z = np.asarray(points, np.float64).T
     return np.asarray(unit * np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
 
 
 def to_arcs(chords: Array, unit: float = DEGREES) -> Array:
-    """Great-circle distances from straight ones."""
+    """Convert straight distances through the sphere to great-circle distances."""
     return 2 * unit * np.arcsin((chords / (2 * unit)).clip(0, 1))  # type: ignore[no-any-return]
 
 
 def check_places(places: Array, first_row: int, unit: float = DEGREES) -> None:
-    """Raise DataError unless finite rows are latitudes and longitudes."""
+    """Raise DataError unless every row is a valid latitude and longitude in this unit."""
     if not isinstance(places, np.ndarray) or places.shape[1] != 2:
         raise DataError("The haversine metric takes two dense columns: latitude, then longitude.")
     if len(bad := np.flatnonzero(~on_the_globe(places, unit))):

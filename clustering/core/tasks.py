@@ -37,17 +37,20 @@ class _OneBlasThread:
     """
 
     def __init__(self) -> None:
+        """Start with no thread inside, and no limit set."""
         self._lock = threading.Lock()
         self._inside = 0
         self._limit = ExitStack()
 
     def __enter__(self) -> None:
+        """Limit BLAS to one thread, unless another caller already has."""
         with self._lock:
             if not self._inside:
                 self._limit.enter_context(_blas().limit(limits=1))
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
+        """Lift the limit if this is the last caller to leave."""
         with self._lock:
             self._inside -= 1
             if not self._inside:
@@ -56,6 +59,7 @@ class _OneBlasThread:
 
 @cache
 def _blas() -> Any:
+    """The controller for the thread pools of NumPy's and SciPy's BLAS libraries."""
     import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be seen too)
 
     return ThreadpoolController().select(user_api="blas")
@@ -65,6 +69,7 @@ one_blas_thread = _OneBlasThread()
 
 
 def _call(guard: Guard, function: Callable[..., Any], *inputs: Any) -> Any:
+    """Call a task's function inside the `guard` context, with BLAS held to one thread."""
     with guard(), one_blas_thread:
         return function(*inputs)
 
@@ -76,7 +81,10 @@ _guard: ContextVar[Guard] = ContextVar("guard", default=nullcontext)
 
 @contextmanager
 def running_on(where: "Executor | Workers", guard: Guard = nullcontext) -> Iterator[None]:
-    """Send the tasks inside to threads or to workers. Dask's settings, being global, stay."""
+    """A context in which our tasks run on this thread pool or on these Dask workers.
+
+    Each task enters `guard` first. Dask's own settings are global, and so are left alone.
+    """
     with ExitStack() as stack:
         stack.callback(_chosen.reset, _chosen.set(where))
         stack.callback(_guard.reset, _guard.set(guard))
@@ -84,7 +92,9 @@ def running_on(where: "Executor | Workers", guard: Guard = nullcontext) -> Itera
 
 
 def in_this_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Call a function whose own tasks then run one by one right here, and report no progress.
+    """Call a function, running any tasks that it submits serially in this thread.
+
+    They report no progress.
 
     That is how a task fits an estimator to a sample.
     """
@@ -94,40 +104,51 @@ def in_this_thread(function: Callable[..., T], *arguments: Any) -> T:
 
 
 class _Task(Delayed):
+    """A Dask task of ours, which remembers the tasks whose results it needs."""
+
     __slots__ = ("needs",)
 
     def __init__(self, plain: Delayed, needs: Sequence[Delayed]) -> None:
+        """Wrap a plain delayed call, and record what it `needs`."""
         super().__init__(plain.key, plain.dask)  # type: ignore[no-untyped-call]
         self.needs = needs
 
 
 def task(function: Callable[..., Any], *arguments: Any, needs: Sequence[Delayed] = ()) -> Delayed:
-    """`function(*arguments, *results of needs)` as a task. Dask does not look into `arguments`."""
+    """Make a Dask task that calls `function(*arguments, *results of needs)`.
+
+    Dask does not look into `arguments`.
+    """
     bound = partial(_call, _guard.get(), partial(function, *arguments))
     plain = delayed(bound, name=function.__name__.strip("_"), pure=False)(*needs)
     return _Task(plain, needs)
 
 
 class _Shared(Delayed):
-    """It has no say in where the tasks that need it run."""
+    """A task that only yields a value for many others, and is ignored when placing them."""
 
     __slots__ = ()
 
 
 def shared(value: Any) -> Delayed:
-    """A value for many tasks to need, which then travels once to each worker and not with each."""
+    """Wrap a value that many tasks need as a task, so that it is sent once to each worker."""
     plain = delayed(partial(_shared, value), pure=False)()
     return _Shared(plain.key, plain.dask)  # type: ignore[no-untyped-call]
 
 
 def _shared(value: T) -> T:
+    """Return the value unchanged: the body of a `shared` task."""
     return value
 
 
 def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
-    """The tasks' results, in the tasks' order. Their progress is reported as that of `step`."""
+    """Run tasks on the active scheduler, and return their results in the tasks' order.
+
+    Their progress is reported under the name `step`, unless that is None.
+    """
 
     def count(done: int) -> None:
+        """Report that `done` of the tasks have finished."""
         if step is not None:
             report(step, done, len(tasks))
 
@@ -143,6 +164,7 @@ def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
     waiting = {one.key for one in tasks}
 
     def finished(key: Any, *_: Any) -> None:
+        """Dask's callback after each task: report how many of ours have finished."""
         waiting.discard(key)
         count(len(tasks) - len(waiting))
 
@@ -157,13 +179,14 @@ def run_tasks(step: str | None, tasks: Sequence[Delayed]) -> list[Any]:
 def map_items(
     step: str | None, function: Callable[[Any], Any], items: Sequence[Any], most_tasks: int
 ) -> list[Any]:
-    """`function(item)` for each item, in order. The items are dealt out in turn to the tasks."""
+    """Compute `function(item)` for all items in up to `most_tasks` tasks, keeping the order."""
     count = min(len(items), most_tasks)
     parts = run_tasks(step, [task(_each, function, items[i::count]) for i in range(count)])
     return [parts[i % count][i // count] for i in range(len(items))]
 
 
 def _each(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """Apply `function` to each of one task's items."""
     return [function(item) for item in items]
 
 
@@ -183,13 +206,14 @@ _of_client: "weakref.WeakKeyDictionary[Any, Workers]" = weakref.WeakKeyDictionar
 
 
 def _executor() -> "Executor | Workers | None":
+    """The thread pool or workers that tasks should run on; None for Dask's default."""
     if _chosen.get() is not None or (client := active_client()) is None:
         return _chosen.get()
     return _of_client.setdefault(client, Workers(weakref.proxy(client)))
 
 
 class WorkerStatus(NamedTuple):
-    """A cluster's workers, by their sorted addresses."""
+    """The sorted addresses of a cluster's running and paused workers, and whether work waits."""
 
     running: list[str]
     paused: list[str]
@@ -197,15 +221,19 @@ class WorkerStatus(NamedTuple):
 
 
 class Workers:
-    """A distributed client's workers. Pass after pass, the same blocks meet the same worker."""
+    """Runs tasks on a distributed client, sending the same blocks to the same worker each time."""
 
     def __init__(self, client: Any) -> None:
+        """Take a `distributed.Client`, whose workers are not known until the first `poll`."""
         self.client = client
         self._running: list[str] = []
         self._next_poll = 0.0
 
     def run(self, tasks: Sequence[Delayed], count: Callable[[int], None]) -> list[Any]:
-        """The tasks' results. `count` hears of each task that finishes."""
+        """Run tasks on the workers and return their results, polling the workers meanwhile.
+
+        `count` is called with the number of finished tasks after each one.
+        """
         self._poll_if_due()
         with self._preferred_workers(tasks):
             futures = self.client.compute(list(tasks), optimize_graph=False)
@@ -235,7 +263,7 @@ class Workers:
         return values
 
     def poll(self) -> WorkerStatus:
-        """Ask the scheduler for its workers, and have it move tasks that are stranded."""
+        """Ask the scheduler for its workers' status, and have it move tasks that are stuck."""
         if self.client.status != "running":
             raise ConnectionError("The connection to the Dask scheduler is lost.")
         status = WorkerStatus(*self.client.run_on_scheduler(_unblock_tasks_and_list_workers))
@@ -244,11 +272,15 @@ class Workers:
         return status
 
     def _poll_if_due(self) -> None:
+        """Call `poll`, unless that was done in the last few seconds."""
         if time.monotonic() >= self._next_poll:
             self.poll()
 
     def _preferred_workers(self, tasks: Sequence[Delayed]) -> AbstractContextManager[Any]:
-        """Only a preference: an idle worker takes tasks over, and so does any from a lost one."""
+        """A context in which submitted tasks prefer the running workers in equal runs.
+
+        It is only a preference: an idle worker takes tasks over, and so does any from a lost one.
+        """
         if not self._running or "workers" in dask.base.get_annotations():
             return nullcontext()
         keys = list(dict.fromkeys(_source_task_keys(tasks)))
@@ -261,7 +293,10 @@ class Workers:
 
 
 def _source_task_keys(tasks: Sequence[Delayed]) -> Iterator[Any]:
-    """Our tasks that need no other, in order. Dask sends the rest to where their inputs are."""
+    """The keys of those of our tasks, or of their inputs, that depend on no other task.
+
+    Only these need a preferred worker. Dask sends the rest to where their inputs are.
+    """
     for one in tasks:
         if isinstance(one, _Task):
             inputs = [need for need in one.needs if not isinstance(need, _Shared)]
@@ -269,7 +304,10 @@ def _source_task_keys(tasks: Sequence[Delayed]) -> Iterator[Any]:
 
 
 def _unblock_tasks_and_list_workers(dask_scheduler: Any) -> tuple[list[str], list[str], bool]:
-    """On the scheduler: a `WorkerStatus`, after moving the tasks that Dask would leave waiting for good."""
+    """Move tasks that wait for a lost or paused worker, and return a `WorkerStatus`'s fields.
+
+    It runs on the scheduler. Dask itself would leave those tasks waiting for ever.
+    """
     running = list(dask_scheduler.running)
     paused = [one for one in dask_scheduler.workers.values() if one.status.name == "paused"]
     if running:

@@ -21,7 +21,7 @@ Sums = tuple[Array, Array, float, float]
 
 
 class Fit(NamedTuple):
-    """Converged centres."""
+    """The result of fuzzy c-means: its centres, and its objective by step."""
 
     centres: Array
     curve: list[float]  # the objective at the start and after each step
@@ -29,11 +29,12 @@ class Fit(NamedTuple):
 
 
 def sums_over_rows(rows: Rows, centres: Array, m: float) -> Sums:
-    """`fuzzy_sums` in one pass over all rows: the work of one iteration."""
+    """Sum all rows by their fuzzy memberships in one pass: the work of one iteration."""
     return reduce_blocks("moving fuzzy centres", rows, _sums, centres, m)
 
 
 def _sums(block: Block, centres: Array, m: float) -> Sums:
+    """One block's membership-weighted sums, as `fuzzy_sums` gives them."""
     return fuzzy_sums(block.x, block.w, centres, m)
 
 
@@ -44,10 +45,14 @@ def iterate(
     tol: float,
     checkpoint: Checkpoint | None = None,
 ) -> Fit:
-    """Update memberships and centres until the centres move under `tol` of a cluster's radius."""
+    """Run fuzzy c-means until the centres move under `tol` of a cluster's radius.
+
+    `sweep(centres)` sums the rows by their memberships.
+    """
     squared_memberships = []
 
     def totals(centres: Array) -> Totals:
+        """The fuzzy sums for these centres, in the form that Lloyd's loop takes."""
         sums, mass, objective, squares = sweep(centres)
         squared_memberships.append(squares)
         return Totals(sums, mass, objective)
@@ -57,12 +62,14 @@ def iterate(
 
 
 def fit_in_memory(sample: Coreset, centres: Array, m: float, max_iter: int, tol: float) -> Fit:
-    """`iterate` on rows in memory."""
+    """Run fuzzy c-means with fuzzifier m on a coreset, from the given centres."""
     return iterate(lambda centres: fuzzy_sums(*sample, centres, m), centres, max_iter, tol)
 
 
 def safe_fuzzifier(sample: Coreset) -> float:
-    """2, or else halfway from 1 to the m at which all centres fall into the data's mean.
+    """Choose the fuzzifier m: 2, or less if that would make the centres collapse.
+
+    It is then halfway from 1 to the m at which all centres fall into the data's mean.
 
     That point is stable from m = 1/(1 − 2λ) on, with λ the top eigenvalue of the mean outer
     product of the centred rows at unit length.
@@ -81,6 +88,9 @@ def least_squared_gap(centres: Array) -> float:
 
 
 def has_collapsed(sample: Coreset, start: Array, centres: Array) -> bool:
-    """Whether two centres are far closer than the radius of the k-means clusters of `start`."""
+    """Whether two fuzzy centres have all but merged.
+
+    They are then far closer than the radius of the k-means clusters around `start`.
+    """
     _, mass, error = Totals.of(*sample, start)
     return bool(least_squared_gap(centres) < _MERGED**2 * error / mass.sum())

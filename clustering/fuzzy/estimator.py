@@ -28,6 +28,7 @@ from swarmcluster.clustering.kernels.jit import Array
 # Steps on few rows are cheap, and go on to float32's precision. On many, each reads storage.
 _FINE_TOL = 1e-6
 _COARSE_TOL = 3e-3
+
 _LARGE_K_TOL = 0.02  # among very many centres some move on after the objective has settled
 _MOST_M = 20
 _BINS = 20
@@ -54,33 +55,75 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
 
     Parameters
     ----------
-    n_clusters : int, (int, int) or None
-        k, or a range to choose it from. None finds it, up to 512, unless `init` is given.
-    m : "auto" or float above 1
-        The fuzzifier. "auto" is 2, or less where that would merge centres.
-    refine : "whitened", "paper" or None
-        The second stage.
-    threshold : float
+    n_clusters : int, (int, int) or None, default=None
+        The number of clusters k, or a range to choose it from. None finds it, up to 512.
+    m : "auto" or float, default="auto"
+        The fuzzifier, above 1: the higher, the softer the memberships. "auto" is 2, or less where
+        that would merge centres.
+    refine : {"whitened", "paper"} or None, default="whitened"
+        How an ambiguous row is decided between its top two clusters: by their whitened means, by
+        the paper's second c-means along the first principal component, or by its top membership.
+    threshold : float, default=0.75
         A row is ambiguous if its top membership is below this.
-    max_memberships : int
+    max_memberships : int, default=8
         How many of each row's memberships are kept, the strongest first.
-    init : array (k, d) or None
-        Centres to start from.
-    max_iter, tol : int, float or None
-        Steps end after so many, or when centres would move under `tol` of a cluster's radius.
-        None is 1e-6 for rows that fit the coreset, and otherwise 3e-3; at a large k it is 0.02.
-    metric : "euclidean", "cosine" or "haversine"
-    random_state : int, RandomState or None
+    init : array-like of shape (n_clusters, n_features) or None, default=None
+        Centres to start from, which also fix k.
+    max_iter : int, default=300
+        The most steps.
+    tol : float or None, default=None
+        Steps end when the centres would move under this share of a cluster's radius. None is 1e-6
+        for rows that fit the coreset, and otherwise 3e-3; at a large k it is 0.02.
+    metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
+        How rows are compared. Under "haversine" a row is a latitude and a longitude.
+    random_state : int, RandomState or None, default=0
+        The seed. The same seed gives the same labels with any number of workers.
 
     Attributes
     ----------
-    labels_, distance_ : each row's cluster, and the distance to its nearest centre
-    member_of_, membership_ : each row's strongest clusters and its memberships in them
-    moved_ : whether the second stage gave the row another label than its top membership's
-    cluster_centers_, n_clusters_, m_, n_iter_
-    objective_, curve_ : Σ w uᵐ d², at the end and by step on all rows
-    partition_coefficient_, xie_beni_
-    k_scores_ : the scores of each k, if a range was tried
+    labels_ : ndarray of shape (n_samples,)
+        Each row's cluster; −2 for a zero row under cosine.
+    distance_ : ndarray of shape (n_samples,)
+        Each row's distance to its nearest centre.
+    member_of_ : ndarray of shape (n_samples, n_kept)
+        Each row's strongest clusters, up to `max_memberships` of them.
+    membership_ : ndarray of shape (n_samples, n_kept)
+        Its memberships in those.
+    moved_ : ndarray of shape (n_samples,)
+        Whether `refine` gave the row another label than that of its top membership.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The clusters' centres.
+    n_clusters_ : int
+        The number of clusters.
+    m_ : float
+        The fuzzifier that was used.
+    n_iter_ : int
+        The number of steps.
+    objective_ : float
+        Σ w uᵐ d², over the rows' weights w, memberships u and distances d to the centres.
+    curve_ : list of float
+        The objective before the steps on all rows, and after each.
+    partition_coefficient_ : float
+        The mean of a row's Σ u²: 1 for crisp clusters, and 1/k for wholly fuzzy ones.
+    xie_beni_ : float or None
+        The mean objective over the least squared distance between two centres; lower is better.
+    ambiguous_share_ : float
+        The share of rows that are ambiguous.
+    moved_share_ : float
+        The share of rows that `refine` moved.
+    k_scores_ : dict or None
+        If k was chosen, lists of each `k` tried, its `inertia`, `silhouette` and `baseline`.
+    notices_ : list of str
+        What to know about this fit.
+
+    Examples
+    --------
+    >>> from swarmcluster import FuzzyCMeans
+    >>> model = FuzzyCMeans(n_clusters=2).fit([[0], [2], [10], [12]])
+    >>> sorted(model.cluster_centers_.round(1).tolist())
+    [[1.0], [11.0]]
+    >>> [round(top, 2) for top in model.membership_[:, 0].tolist()]
+    [0.99, 0.99, 0.99, 0.99]
     """
 
     n_clusters: ClusterCount = None
@@ -99,6 +142,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
     start_parameters = ("init",)
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        """Start from k-means centres, run fuzzy c-means, and learn the rules for ambiguous rows."""
         k_search = self._plan_k_search(rows, workspace)
         sample = k_search.sample
         start = self._given_centres(rows.width)
@@ -117,7 +161,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
             self.notices_.append(f"With m = {self.m_:.3g} some centres have merged. {advice}")
 
     def _crisp_centres(self, rows: Rows, k_search: KSearch, workspace: Workspace) -> Array:
-        """The centres of least squared error on the coreset."""
+        """Choose k, and find k-means centres on the coreset for fuzzy c-means to start from."""
         k, chosen = self._choose_k(rows, k_search, workspace)
         if not is_large(k, rows.width):
             return self._search(k_search.sample, k, chosen, workspace)[0]
@@ -127,10 +171,14 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
     def _fit_at(
         self, m: float, rows: Rows, k_search: KSearch, start: Array, workspace: Workspace
     ) -> cmeans.Fit | None:
-        """Converge on the coreset, then on all rows. None if centres merge and m may be lowered."""
+        """Run fuzzy c-means with this m on the coreset, and then on all rows.
+
+        Returns None if centres merge and m may be lowered.
+        """
         sample = k_search.sample
 
         def too_soft(centres: Array) -> bool:
+            """Whether some centres have merged, and a lower m may still be tried."""
             may_lower = self.m == "auto" and m >= cmeans.LEAST_M
             return may_lower and cmeans.has_collapsed(sample, start, centres)
 
@@ -157,6 +205,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         return None if too_soft(fit.centres) else fit
 
     def _summarise(self, rows: Rows, sample: Coreset, squared_memberships: float) -> None:
+        """Set the fit's figures: objective, validity indices and shares of ambiguous rows."""
         weighted = "w" in rows.sources
         mass = reduce_blocks("summing weights", rows, _mass) if weighted else len(rows)
         gap = cmeans.least_squared_gap(self.centres_)
@@ -171,18 +220,39 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         self.moved_share_ = float(shares @ outputs["moved"])
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        """Give each row its label, its distance and its strongest memberships."""
         return map_blocks("labelling rows", rows, workspace, "outputs", _label, *self._labelling())
 
     def predict_proba(self, X: Any) -> Any:
-        """Each row's membership in every cluster: float32 (n, k)."""
+        """Give each row's membership in every cluster.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the same columns as in the fit.
+
+        Returns
+        -------
+        memberships : ndarray or Dask array of shape (n_samples, n_clusters)
+            float32, with rows that sum to 1; NaN for a zero row under cosine.
+
+        Examples
+        --------
+        >>> from swarmcluster import FuzzyCMeans
+        >>> model = FuzzyCMeans(n_clusters=2).fit([[0], [2], [10], [12]])
+        >>> model.predict_proba([[6]]).round(2).tolist()
+        [[0.5, 0.5]]
+        """
         check_is_fitted(self, "n_clusters_")
         return self._by_block(X, _all_memberships, as_centres(self.centres_), float(self.m_))
 
     def _labelling(self) -> tuple[Array, float, Rules, float, int]:
+        """The arguments after the block that `_label` needs from the fitted model."""
         kept = min(self.max_memberships, self.n_clusters_)
         return as_centres(self.centres_), float(self.m_), self.rules_, self.threshold, int(kept)
 
     def _check_params(self) -> None:
+        """Raise DataError if one of this method's parameters is invalid."""
         check_cluster_count(self.n_clusters)
         if self.m != "auto":
             check_number("m, unless it is 'auto',", self.m, 1, _MOST_M)
@@ -197,11 +267,29 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
             check_number("tol", self.tol, 0)
 
     def cost(self, n_rows: int, width: int) -> Cost:
+        """Estimate the memory and disk needed to fit and label data of this shape."""
         ks = self._allowed_ks(n_rows)
         row_bytes = 9 + 8 * min(self.max_memberships, ks[-1])
         return self._coreset_cost(n_rows, width, vectors=ks[-1], row_bytes=row_bytes)
 
     def scores(self) -> dict[str, Any]:
+        """Figures that describe the fit.
+
+        Returns
+        -------
+        figures : dict
+            `m`, `objective`, `partition_coefficient`, `xie_beni`, `ambiguous_share` and
+            `moved_share`, as in the attributes of those names, and the number of `iterations`.
+            `by_k` is `k_scores_`, if k was chosen.
+
+        Examples
+        --------
+        >>> from swarmcluster import FuzzyCMeans
+        >>> model = FuzzyCMeans(n_clusters=2).fit([[0], [2], [10], [12]])
+        >>> figures = model.scores()
+        >>> figures["m"], round(figures["partition_coefficient"], 2)
+        (2.0, 0.98)
+        """
         return {
             "m": self.m_,
             "objective": self.objective_,
@@ -213,6 +301,7 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
         } | super().scores()
 
     def charts(self) -> list[Chart]:
+        """Plots of the rows' top memberships, the objective by step, and the scores by k."""
         ambiguity = Chart(
             "bars",
             "Ambiguous rows",
@@ -232,10 +321,12 @@ class FuzzyCMeans(FuzzyModel, ColonyStarted):
 
 
 def _mass(block: Block) -> float:
+    """The total weight of a block's rows."""
     return float(block.w.sum())
 
 
 def _all_memberships(block: Block, centres: Array, m: float) -> dict[str, Array]:
+    """The membership of each of a block's rows in every cluster: (n, k)."""
     clusters, shares, _ = top_memberships(block.x, centres, m, len(centres))
     memberships = np.zeros_like(shares)
     np.put_along_axis(memberships, clusters, shares, axis=1)
@@ -245,6 +336,10 @@ def _all_memberships(block: Block, centres: Array, m: float) -> dict[str, Array]
 def _label(
     block: Block, centres: Array, m: float, rules: Rules, threshold: float, kept: int
 ) -> dict[str, Array]:
+    """A block's labels and distances, and each row's `kept` strongest memberships.
+
+    A row whose top membership is under `threshold` is decided by the second stage's `rules`.
+    """
     k = len(centres)
     clusters, shares, squared = top_memberships(block.x, centres, m, max(kept, min(k, 2)))
     labels = decide(rules, block.x, clusters, shares[:, 0] < threshold, k)

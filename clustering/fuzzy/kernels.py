@@ -29,7 +29,10 @@ _TINY = 1e-37  # added to squared distances, so that a row on a centre belongs t
 
 @inlined
 def _distances(panels: Array, panel: int, centres: Array, tile: Array, at: int) -> Vector:
-    """Write the panel's squared distances to columns `at` on of the tile, and return the least."""
+    """Write the squared distances from a panel's rows to all centres (k, d) into `tile`.
+
+    They go to its columns from `at` on. Returns each row's least, as a vector.
+    """
     least = splat(np.inf)
     for first in range(0, len(centres), 4):
         four = distances_from(panels, panel, centres, first)
@@ -42,7 +45,10 @@ def _distances(panels: Array, panel: int, centres: Array, tile: Array, at: int) 
 
 @inlined
 def _add_products(tile: Array, panels: Array, sums: Array) -> None:
-    """sums (k, d) += tile · rows, for the rows that `panels` holds."""
+    """Add weighted rows to each cluster's sum: sums (k, d) += tile (k, `TILE`) · rows.
+
+    The `TILE` rows are held in `panels`.
+    """
     k, d = sums.shape
     for first in range(0, k, 4):
         for j in range(d):
@@ -62,7 +68,10 @@ def _add_products(tile: Array, panels: Array, sums: Array) -> None:
 
 @kernel
 def fuzzy_sums(x: Array, w: Array, centres: Array, m: float) -> tuple[Array, Array, float, float]:
-    """Σ w uᵐ x (k, d), Σ w uᵐ (k,), the objective Σ w uᵐ ‖x − c‖², and Σ w u². All float64."""
+    """Sum rows x (n, d) with weights w (n,) by their fuzzy memberships u in k centres.
+
+    Returns Σ w uᵐ x (k, d), Σ w uᵐ (k,), the objective Σ w uᵐ ‖x − c‖², and Σ w u², all float64.
+    """
     n, d = x.shape
     k = len(centres)
     sums = np.zeros((k, d))
@@ -119,7 +128,10 @@ def fuzzy_sums(x: Array, w: Array, centres: Array, m: float) -> tuple[Array, Arr
 
 @kernel
 def top_memberships(x: Array, centres: Array, m: float, count: int) -> tuple[Array, Array, Array]:
-    """Each row's nearest clusters and its u in them, (n, count); its least ‖x − c‖², (n,)."""
+    """Each row's `count` nearest clusters and its fuzzy memberships in them, both (n, count).
+
+    Also returns its squared distance to the nearest centre, (n,). x is (n, d) and `centres` (k, d).
+    """
     n, d = x.shape
     k = len(centres)
     clusters = np.empty((n, count), np.int32)

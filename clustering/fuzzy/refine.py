@@ -19,7 +19,10 @@ _PAPER_TOL = 1e-6
 
 
 class Rules(TypedDict):
-    """A row between clusters a < b goes to b if normal · x > threshold, and otherwise to a."""
+    """The hyperplanes that decide ambiguous rows, one for each pair of clusters.
+
+    A row between clusters a < b goes to b if normal · x > threshold, and otherwise to a.
+    """
 
     pairs: Array  # (p,) rising values of a·k + b
     normals: Array  # (p, d)
@@ -30,7 +33,10 @@ Plane = tuple[Array, float]
 
 
 def learn_rules(sample: Coreset, centres: Array, m: float, kind: str | None, limit: float) -> Rules:
-    """A plane for each pair of clusters that has rows with a top membership below `limit`."""
+    """Fit a separating hyperplane for each pair of clusters that share ambiguous rows.
+
+    Those have a top membership below `limit`. `kind` is the estimator's `refine`.
+    """
     k = len(centres)
     planes = {}
     if kind is not None and k > 1:
@@ -53,7 +59,10 @@ def learn_rules(sample: Coreset, centres: Array, m: float, kind: str | None, lim
 
 
 def decide(rules: Rules, x: Array, clusters: Array, ambiguous: Array, k: int) -> Array:
-    """Each row's label, from its top clusters (n, 2 or more) and whether it is ambiguous."""
+    """Label rows by their top cluster, or by the hyperplane of their top two if `ambiguous`.
+
+    `clusters` (n, 2 or more) lists each row's strongest clusters.
+    """
     labels = clusters[:, 0].copy()
     if len(rules["pairs"]):
         rows = np.flatnonzero(ambiguous)
@@ -69,6 +78,7 @@ def decide(rules: Rules, x: Array, clusters: Array, ambiguous: Array, k: int) ->
 
 
 def _pairs(clusters: Array, k: int) -> Array:
+    """Encode each row's top two clusters, a < b, as the one number a·k + b."""
     first, second = clusters[:, :2].astype(np.int64).T
     return np.asarray(np.minimum(first, second) * k + np.maximum(first, second))
 
@@ -77,12 +87,17 @@ class _Whitened:
     """Picks the nearer mean of unambiguous rows, whitened by the pair's pooled covariance."""
 
     def __init__(self, sample: Coreset, confident_in: Array) -> None:
+        """Take the coreset, and each row's cluster or −1 if the row is ambiguous."""
         self._sample = sample
         self._confident_in = confident_in
         self._counts = np.bincount(confident_in + 1)[1:]
         self._moments = cache(self._moments_of)
 
     def plane(self, a: int, b: int, ambiguous: Array) -> Plane | None:
+        """The linear discriminant between clusters a and b, from their unambiguous rows.
+
+        Returns its normal and threshold, or None if those rows are too few or all equal.
+        """
         d = self._sample.x.shape[1]
         if b >= len(self._counts) or self._counts[[a, b]].min() < 2 * d:
             return None
@@ -99,6 +114,7 @@ class _Whitened:
         return normal, float(normal @ (mean_a + mean_b) / 2)
 
     def _moments_of(self, cluster: int) -> tuple[Array, Array]:
+        """The weighted mean and scatter matrix of a cluster's unambiguous rows."""
         x, w = (values[self._confident_in == cluster] for values in self._sample)
         mean = w @ x / w.sum()
         return mean, (x - mean).T * w @ (x - mean)
@@ -108,6 +124,7 @@ class _AsPublished:
     """A second fuzzy c-means on the pair's ambiguous rows, along the data's first component."""
 
     def __init__(self, sample: Coreset, m: float, clusters: Array, shares: Array) -> None:
+        """Project the coreset on its first component, and keep its top two memberships."""
         self._w = sample.w
         self._m = m
         self._clusters = clusters
@@ -117,6 +134,11 @@ class _AsPublished:
         self._scores = ((sample.x - self._mean) @ self._axis).astype(np.float32)
 
     def plane(self, a: int, b: int, ambiguous: Array) -> Plane | None:
+        """The hyperplane between a and b that halves their `ambiguous` rows by fuzzy c-means.
+
+        Returns its normal, along the first component, and its threshold; None if the rows do not
+        differ there.
+        """
         scores = self._scores[ambiguous, None]
         w = self._w[ambiguous]
         ends = np.array([scores.min(axis=0), scores.max(axis=0)])

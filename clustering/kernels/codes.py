@@ -53,6 +53,7 @@ _BYTES_LENGTH = 110
 # Narrower rows gain little from bytes. In wider ones, too many values would round to zero.
 _NARROWEST_BYTES = 64
 _WIDEST_BYTES = 4096
+
 AHEAD = 4  # rows are scattered in memory, and are fetched this many before their turn
 
 
@@ -73,7 +74,10 @@ class Codes(NamedTuple):
 
 
 def rounding_for(width: int, epsilon: float | None) -> Rounding:
-    """To bytes for wide rows if `epsilon` is given, and otherwise to shorts, which are exact."""
+    """Choose how to round rows: to int8 if they are wide and `epsilon` is given, else int16.
+
+    Only the bounds from int16 always hold.
+    """
     if epsilon is not None and HAS_QUICK_BYTES and _NARROWEST_BYTES <= width <= _WIDEST_BYTES:
         return Rounding(True, epsilon)
     # Rounding moves a row by at most √d / 2 units. The rest is for the sums in float32.
@@ -81,7 +85,7 @@ def rounding_for(width: int, epsilon: float | None) -> Rounding:
 
 
 def empty_codes(capacity: int, width: int, rounding: Rounding) -> Codes:
-    """Room for so many rows, which must be a multiple of four."""
+    """Allocate `Codes` for `capacity` rounded rows, which must be a multiple of four."""
     words = np.zeros((capacity + LANES, -(-width // (4 if rounding.in_bytes else 2))), np.float32)
     steps = np.zeros(capacity, np.float32)
     norms = np.zeros(capacity, np.float32)
@@ -90,7 +94,10 @@ def empty_codes(capacity: int, width: int, rounding: Rounding) -> Codes:
 
 @inlined
 def squared_gap(x: Array, at: int, y: Array, to: int, d: int) -> float:
-    """Σ (x[at + j] − y[to + j])² for j < d, by flat offsets."""
+    """The squared distance between two rows of d values, at flat offsets in x and y.
+
+    That is Σ (x[at + j] − y[to + j])² for j < d.
+    """
     total = splat(0.0)
     last = (d - 1) // LANES * LANES
     for j in range(0, last, LANES):
@@ -103,7 +110,10 @@ def squared_gap(x: Array, at: int, y: Array, to: int, d: int) -> float:
 
 @kernel
 def encode(x: Array, rows: Array, origin: Array, rounding: Rounding, codes: Codes) -> None:
-    """Round x[rows] − origin into `codes`."""
+    """Round the rows x[rows] − origin to integers, and write them with their scales to `codes`.
+
+    x is (n, d), `rows` (m,) and `origin` (d,).
+    """
     words, steps, norms, sums = codes
     d = x.shape[1]
     in_bytes, epsilon = rounding
@@ -140,7 +150,7 @@ def encode(x: Array, rows: Array, origin: Array, rounding: Rounding, codes: Code
 
 @inlined
 def fill_code_panel(codes: Codes, first: int, in_bytes: bool, panel: Array) -> None:
-    """Write the `LANES` rounded rows from `first` on as a panel."""
+    """Copy `LANES` rounded rows, from `first` on, into `panel` column by column."""
     fill_panel(codes.words, first, first + LANES, panel, 0)
     for at in range(0, len(panel) if in_bytes else 0, LANES):
         store(panel, at, to_unsigned(load(panel, at)))
@@ -151,10 +161,11 @@ def bound_panel(
     panel: Array, own: Codes, at: Any, others: Codes, first: int, stop: int, in_bytes: bool,
     bounds: Array, to: Any, stride: Any,
 ) -> None:  # fmt: skip
-    """Write the bounds between a panel of `own` rows from `at` on, and `others` first … stop.
+    """Compute lower bounds on the squared distances between two sets of rounded rows.
 
-    Those of each of the others are one vector in `bounds`, from offset `to` on and `stride` apart.
-    The others are taken four at a time.
+    One set is `panel`, which holds the `LANES` rows of `own` from `at` on. The other is the rows of
+    `others` from `first` up to `stop`, taken four at a time. Each of those gets one vector in
+    `bounds`, from offset `to` on and `stride` apart.
     """
     words, steps, norms, sums = others
     count = others.words.shape[1]

@@ -32,7 +32,7 @@ _centre_starts = row_starts(_CENTRES_AT_ONCE)
 
 @inlined
 def aligned(size: int) -> Array:
-    """Uninitialised float32 scratch that starts on a cache line, as vector loads prefer."""
+    """Allocate `size` uninitialised float32 values that start on a cache line."""
     spare = np.empty(size + 16, np.float32)
     skip = (-np.int64(spare.ctypes.data) % 64) // 4
     return spare[skip : skip + size]
@@ -40,7 +40,7 @@ def aligned(size: int) -> Array:
 
 @inlined
 def fill_panel(x: Array, start: int, stop: int, panels: Array, at: int) -> None:
-    """Write x[start:stop], at most `LANES` rows, as a panel at flat offset `at`.
+    """Copy x[start:stop], at most `LANES` rows, column by column to `panels` at offset `at`.
 
     Spare lanes are infinitely far from everything.
     """
@@ -69,7 +69,10 @@ def distances_to_four(
 
 @inlined
 def distances_from(panels: Array, at: int, y: Array, first: int) -> tuple[Vector, ...]:
-    """`distances_to_four` for the rows of y from `first` on; the last stands in past the end."""
+    """Squared distances from the panel at `at` to four rows of y (m, d), from `first` on.
+
+    The last row stands in for any past the end.
+    """
     last = len(y) - 1
     return distances_to_four(
         panels, at, y, first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
@@ -78,7 +81,11 @@ def distances_from(panels: Array, at: int, y: Array, first: int) -> tuple[Vector
 
 @inlined
 def nearest_in_panel(panel: Array, centres: Array, found: Array) -> None:
-    """found[:LANES] = each lane's nearest centre (first of equals); then its squared distance."""
+    """Find the nearest of the centres (k, d) for each of a panel's `LANES` rows.
+
+    found[:LANES] gets the centres' numbers, the first of equals, and found[LANES:] the squared
+    distances.
+    """
     k, d = centres.shape
     least = splat(np.inf)
     where = splat(0.0)
@@ -93,7 +100,10 @@ def nearest_in_panel(panel: Array, centres: Array, found: Array) -> None:
 
 @kernel
 def nearest(x: Array, centres: Array) -> tuple[Array, Array]:
-    """argmin_c and min_c of ‖x_i − c‖², int32 and float32 (n,), for x (n, d) and centres (k, d)."""
+    """The number of each row's nearest centre, and the squared distance to it.
+
+    x is (n, d) and `centres` (k, d). The results are int32 and float32 (n,).
+    """
     n, d = x.shape
     labels = np.empty(n, np.int32)
     squared = np.empty(n, np.float32)
@@ -111,7 +121,10 @@ def nearest(x: Array, centres: Array) -> tuple[Array, Array]:
 
 @kernel
 def two_nearest(x: Array, centres: Array) -> tuple[Array, Array, Array]:
-    """`nearest`, and the squared distance to the second nearest centre (infinite if k is 1)."""
+    """Each row's nearest centre, and its squared distances to that and to the second nearest.
+
+    x is (n, d), `centres` (k, d) and the results (n,). The last is infinite if k is 1.
+    """
     n, d = x.shape
     labels = np.empty(n, np.int32)
     squared = np.empty(n, np.float32)
@@ -144,7 +157,10 @@ def two_nearest(x: Array, centres: Array) -> tuple[Array, Array, Array]:
 
 @kernel
 def squared_distances(x: Array, y: Array) -> Array:
-    """‖x_i − y_j‖² as float32 (n, m), for x (n, d) and y (m, d). For small n × m only."""
+    """The squared distances between all rows of x (n, d) and of y (m, d): float32 (n, m).
+
+    The whole matrix is held, so n × m must be small.
+    """
     n, d = x.shape
     m = len(y)
     out = np.empty((n, m), np.float32)
@@ -164,7 +180,7 @@ def squared_distances(x: Array, y: Array) -> Array:
 
 @kernel
 def unit_rows(x: Array) -> Array:
-    """x_i/‖x_i‖ as float32, for float32 or float64 x (n, d) without zero rows."""
+    """Scale each row of x (n, d) to unit length, as float32. No row may be zero."""
     out = np.empty(x.shape, np.float32)
     for i in range(len(x)):
         squared = 0.0

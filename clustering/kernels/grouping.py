@@ -25,7 +25,10 @@ def group(keys: Array, n_groups: int) -> tuple[Array, Array, Array]:
 
 @kernel
 def add_by_label(x: Array, w: Array, labels: Array, sums: Array, mass: Array) -> None:
-    """Add w_i x_i to float64 sums (k, d), and w_i to mass (k,). Negative labels are skipped."""
+    """Add each weighted row of x (n, d) to its label's `sums` (k, d) and `mass` (k,).
+
+    Those are float64. Negative labels are skipped.
+    """
     for i in range(len(x)):
         label = labels[i]
         weight = w[i]
@@ -36,7 +39,10 @@ def add_by_label(x: Array, w: Array, labels: Array, sums: Array, mass: Array) ->
 
 
 def sums_by_label(x: Array, w: Array, labels: Array, k: int) -> tuple[Array, Array]:
-    """Σ w_i x_i as float64 (k, d) and Σ w_i as (k,), by label. Negative labels are skipped."""
+    """Sum weighted rows x (n, d) by label: float64 Σ w x (k, d), and Σ w (k,).
+
+    Negative labels are skipped.
+    """
     sums = np.zeros((k, x.shape[1]))
     mass = np.zeros(k)
     add_by_label(x, w, labels, sums, mass)

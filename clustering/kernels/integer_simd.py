@@ -31,20 +31,27 @@ _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
 def _integers(bits: int, per_lane: int = 1) -> Any:
+    """The LLVM type of a vector with `per_lane` integers of so many bits in each lane."""
     return ir.VectorType(ir.IntType(bits), per_lane * LANES)
 
 
 def _all(kind: Any, value: float) -> Any:
+    """An LLVM constant of the vector type `kind`, with `value` in every place."""
     return kind([value] * kind.count)
 
 
 def _even_and_odd(builder: Any, vector: Any) -> list[Any]:
+    """Emit two vectors: the elements of `vector` at even positions, and those at odd ones."""
     count = vector.type.count
     picks = ir.VectorType(ir.IntType(32), count // 2)
     return [builder.shuffle_vector(vector, vector, picks([*range(i, count, 2)])) for i in (0, 1)]
 
 
 def _store_rounded(builder: Any, array: Any, at: Any, vector: Any, bits: int) -> Any:
+    """Emit code that rounds a vector and stores it at array[at] as integers of so many bits.
+
+    It gives the rounded values as floats.
+    """
     # Adding 1.5·2²³ leaves the nearest whole number in the lowest bits.
     shift = _all(_FLOATS, 1.5 * 2**23)
     shifted, base = (
@@ -57,19 +64,28 @@ def _store_rounded(builder: Any, array: Any, at: Any, vector: Any, bits: int) ->
 
 @instruction(VECTOR, None, types.intp, VECTOR)
 def store_shorts(builder: Any, array: Any, at: Any, vector: Any) -> Any:
-    """`store_shorts(array, at, vector)`: round, fill `LANES` / 2 places, and return as floats."""
+    """`store_shorts(array, at, vector)`: store the vector rounded to int16 at offset `at`.
+
+    It fills `LANES` / 2 places, and returns the rounded values as floats.
+    """
     return _store_rounded(builder, array, at, vector, 16)
 
 
 @instruction(VECTOR, None, types.intp, VECTOR)
 def store_bytes(builder: Any, array: Any, at: Any, vector: Any) -> Any:
-    """`store_bytes(array, at, vector)`: round, fill `LANES` / 4 places, and return as floats."""
+    """`store_bytes(array, at, vector)`: store the vector rounded to int8 at offset `at`.
+
+    It fills `LANES` / 4 places, and returns the rounded values as floats.
+    """
     return _store_rounded(builder, array, at, vector, 8)
 
 
 @tile_sums
 def dot_shorts(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-    """`tile_sums` that add a·b of each lane's shorts to its int32 sum."""
+    """Dot products of int16 rows: emit the step that adds a·b to each lane's int32 sum.
+
+    `tile_sums` makes the loop around it.
+    """
     total = builder.bitcast(sums, _integers(32))
     a = builder.bitcast(a, _integers(16, 2))
     b = builder.bitcast(b, _integers(16, 2))
@@ -84,20 +100,22 @@ def dot_shorts(builder: Any, a: Any, b: Any, sums: Any) -> Any:
 
 @instruction(VECTOR, VECTOR)
 def total_of_shorts(builder: Any, sums: Any) -> Any:
-    """`total_of_shorts(sums)`: the sums of `dot_shorts` as float32."""
+    """`total_of_shorts(sums)`: convert the int32 sums of `dot_shorts` to float32."""
     return builder.sitofp(builder.bitcast(sums, _integers(32)), _FLOATS)
 
 
 @instruction(VECTOR, VECTOR)
 def to_unsigned(builder: Any, a: Any) -> Any:
-    """`to_unsigned(a)`: each signed byte plus 128."""
+    """`to_unsigned(a)`: add 128 to each signed byte of a vector, making it unsigned."""
     flipped = builder.xor(builder.bitcast(a, _integers(8, 4)), _all(_integers(8, 4), -128))
     return builder.bitcast(flipped, _FLOATS)
 
 
 @tile_sums
 def dot_bytes(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-    """`tile_sums` that add a·b of each lane's bytes to its two int16 sums, which may wrap.
+    """Dot products of int8 rows: emit the step that adds a·b to each lane's two int16 sums.
+
+    `tile_sums` makes the loop around it. The sums may wrap.
 
     a is unsigned and b signed. The sum of two neighbouring products must fit int16.
     """
@@ -115,7 +133,10 @@ def dot_bytes(builder: Any, a: Any, b: Any, sums: Any) -> Any:
 
 @instruction(VECTOR, VECTOR, types.int32)
 def total_of_bytes(builder: Any, sums: Any, excess: Any) -> Any:
-    """`total_of_bytes(sums, excess)`: the sums of `dot_bytes` less `excess`, if that fits int16."""
+    """`total_of_bytes(sums, excess)`: add each lane's two sums of `dot_bytes`, less `excess`.
+
+    The result is float32, and must fit int16.
+    """
     both = builder.bitcast(sums, _integers(32))
     half = _all(_integers(32), 16)
     total = builder.sub(

@@ -22,16 +22,20 @@ _OPTIONS = {
 
 
 def kernel(function: F) -> F:
-    """Compile on first call. Kernels start no threads: Dask supplies the parallelism."""
+    """Decorate a function so that numba compiles it on its first call, and caches it.
+
+    Kernels start no threads: Dask supplies the parallelism.
+    """
     return _compiled(function)
 
 
 def inlined(function: F) -> F:
-    """A part of a kernel's inner loop, compiled into each caller."""
+    """Decorate a small function so that numba compiles it into each kernel that calls it."""
     return _compiled(function, forceinline=True)
 
 
 def _compiled(function: F, **options: Any) -> F:
+    """Wrap a function with `numba.njit`, our compiler options and our cache on disk."""
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
     keep_compiled(dispatcher, function)
     return cast(F, dispatcher)

@@ -14,7 +14,10 @@ SLOTS = 16
 
 
 class Lists(NamedTuple):
-    """Only the first k of a list count. Empty slots hold −1, at infinity."""
+    """Each row's nearest neighbours so far, sorted by squared distance.
+
+    Only the first k of a list count. Empty slots hold −1, at infinity.
+    """
 
     best: Array  # (n, a multiple of SLOTS) float32
     ids: Array  # likewise, int32 or int64
@@ -22,26 +25,29 @@ class Lists(NamedTuple):
 
 
 def empty_lists(n: int, k: int, dtype: Any = np.int32) -> Lists:
-    """n lists with room for k neighbours each."""
+    """Allocate n empty neighbour lists, with room for k neighbours each."""
     width = -(-k // SLOTS) * SLOTS
     return Lists(_filled(n, width, np.inf, np.float32), _filled(n, width, -1, dtype), k)
 
 
 def _filled(n: int, width: int, value: float, dtype: Any) -> Array:
-    """`np.full`, starting on a cache line, so that no run lies across more lines than it must."""
+    """An (n, width) array full of `value` that starts on a cache line, for quick vector loads."""
     spare = np.full(n * width + CACHE_LINE, value, dtype)
     skip = -spare.ctypes.data % (4 * CACHE_LINE) // spare.itemsize
     return spare[skip : skip + n * width].reshape(n, width)
 
 
 def _as_id(builder: Any, ids: Any, id_: Any) -> Any:
-    """Emit an int64 in the type of the array `ids`."""
+    """Emit the conversion of an int64 to the integer type of the array `ids`."""
     return builder.trunc(id_, builder.load(ids).type)
 
 
 @instruction(types.void, None, None, types.intp, types.float32, types.int64)
 def _insert_in_run(builder: Any, best: Any, ids: Any, at: Any, squared: Any, id_: Any) -> None:
-    """Put a neighbour into the sorted run at flat offset `at`, after its equals."""
+    """Insert a neighbour into the `SLOTS` sorted entries at flat offset `at`, after its equals.
+
+    The last entry drops out.
+    """
     id_ = _as_id(builder, ids, id_)
     from_left = ir.VectorType(ir.IntType(32), SLOTS)([SLOTS, *range(SLOTS - 1)])
     places = [
@@ -60,6 +66,7 @@ def _insert_in_run(builder: Any, best: Any, ids: Any, at: Any, squared: Any, id_
 
 @instruction(types.boolean, None, types.intp, types.int64)
 def _run_holds(builder: Any, ids: Any, at: Any, id_: Any) -> Any:
+    """Whether `id_` is among the `SLOTS` ids at flat offset `at`."""
     wanted = broadcast(builder, _as_id(builder, ids, id_), SLOTS)
     run = builder.load(address(builder, ids, at, wanted.type), align=4)
     equal = builder.bitcast(builder.icmp_signed("==", run, wanted), ir.IntType(SLOTS))
@@ -68,7 +75,10 @@ def _run_holds(builder: Any, ids: Any, at: Any, id_: Any) -> Any:
 
 @inlined
 def insert(best: Array, ids: Array, at: int, width: int, squared: float, id_: int) -> None:
-    """Put a neighbour into the list at offset `at` of the flat `best` and `ids`, if it fits."""
+    """Insert a neighbour into a sorted list of `width` entries, if it is near enough.
+
+    The list is at offset `at` of the flat distances `best` and the flat `ids`.
+    """
     # A run whose left neighbour overflows takes that run's last, which goes to its front.
     run = at + width - SLOTS
     while run > at and squared < best[np.uintp(run - 1)]:
@@ -80,7 +90,7 @@ def insert(best: Array, ids: Array, at: int, width: int, squared: float, id_: in
 
 @inlined
 def holds(ids: Array, at: int, width: int, id_: int) -> bool:
-    """Whether the list at offset `at` of the flat `ids` has this neighbour."""
+    """Whether `id_` is in the neighbour list of `width` entries at offset `at` of `ids`."""
     found = _run_holds(ids, at, id_)
     run = at + SLOTS
     while run < at + width:
@@ -91,7 +101,7 @@ def holds(ids: Array, at: int, width: int, id_: int) -> bool:
 
 @kernel
 def merge_lists(lists: Lists, rows: Array, squared: Array, others: Array) -> None:
-    """Keep in the list of rows[i] the k best of it and of others[i], without repeats.
+    """Merge further neighbours into the lists of `rows`, keeping the k nearest without repeats.
 
     `squared` and `others` are (len(rows), at least k), rising by `squared`.
     """
@@ -115,7 +125,10 @@ def merge_lists(lists: Lists, rows: Array, squared: Array, others: Array) -> Non
 
 @kernel
 def drop_self(best: Array, ids: Array, own: Array, k: int) -> tuple[Array, Array]:
-    """The first k of each list other than own[i]: ids int64 and distances float32, both (n, k)."""
+    """Remove each row itself, own[i], from its neighbour list, and keep the first k others.
+
+    Returns int64 ids and unsquared float32 distances, both (n, k).
+    """
     kept = np.empty((len(own), k), np.int64)
     distances = np.empty((len(own), k), np.float32)
     for i in range(len(own)):

@@ -57,7 +57,10 @@ class Scratch(NamedTuple):
 
 
 def make_scratch(width: int, epsilon: float | None = None) -> Scratch:
-    """For rows of this many columns. Given `epsilon`, wide ones are rounded to bytes."""
+    """Allocate the buffers that `compare` needs for rows of this many columns.
+
+    Given `epsilon`, wide rows are rounded to bytes, which is quicker but not exact.
+    """
     rounding = rounding_for(width, epsilon)
     rows = empty_codes(BLOCK, width, rounding)
     others = empty_codes(BLOCK, width, rounding)
@@ -72,7 +75,10 @@ def make_scratch(width: int, epsilon: float | None = None) -> Scratch:
 def _bound(
     rows: Codes, n: int, others: Codes, m: int, same: bool | np.bool_, scratch: Scratch
 ) -> None:
-    """bounds[i, j] for n rows and m others. If they are the `same`, j ≤ i is enough."""
+    """Fill `scratch.bounds` with lower bounds on the squared distances of n rows to m others.
+
+    If the two sets are the `same`, only the pairs with j ≤ i are needed.
+    """
     panel = scratch.panel
     bounds = scratch.bounds
     in_bytes = scratch.rounding.in_bytes
@@ -86,7 +92,11 @@ def _bound(
 
 @kernel
 def _mirror(bounds: Array, n: int, m: int, same: bool) -> None:
-    """Complete a triangle, keeping each row from itself; or else write the transposed matrix."""
+    """Transpose the (n, m) matrix of bounds, so that each pair serves both of its rows.
+
+    If the two sets are the `same`, that completes the triangle, and the diagonal becomes infinite.
+    Otherwise the transpose goes to the second matrix.
+    """
     to = 0 if same else _MIRROR
     for i in range(0, n, SQUARE):
         for j in range(0, i - i % LANES if same else m, SQUARE):
@@ -97,7 +107,10 @@ def _mirror(bounds: Array, n: int, m: int, same: bool) -> None:
 
 @inlined
 def _mark(bounds: Array, at: int, m: int, cut: Any, masks: Array) -> int:
-    """Mark which of the m bounds from `at` on are under `cut`, and count them."""
+    """Set a bit in `masks` for each of the m bounds from `at` on that is under `cut`.
+
+    Returns how many there are.
+    """
     count = 0
     for first in range(0, m, _WORD):
         mask = np.uint64(0)
@@ -111,7 +124,10 @@ def _mark(bounds: Array, at: int, m: int, cut: Any, masks: Array) -> int:
 
 @inlined
 def _list_marked(masks: Array, m: int, chosen: Array) -> None:
-    """Write the marked positions to `chosen`, four at a time, which spares most branches."""
+    """Write the positions of the set bits among the first m of `masks` to `chosen`.
+
+    They go four at a time, which spares most branches.
+    """
     count = 0
     for first in range(0, m, _WORD):
         mask = masks[np.uintp(first // _WORD)]
@@ -130,7 +146,11 @@ def _list_marked(masks: Array, m: int, chosen: Array) -> None:
 def _select(
     x: Array, rows: Array, y: Array, others: Array, matrix: Any, lists: Lists, scratch: Scratch
 ) -> None:
-    """Measure and list the pairs whose bounds, from offset `matrix` on, are low enough."""
+    """Update the neighbour lists of x[rows] with y[others], measuring only promising pairs.
+
+    Those are the pairs whose lower bound, in `scratch.bounds` from offset `matrix` on, could enter
+    the list.
+    """
     best = lists.best.reshape(-1)
     ids = lists.ids.reshape(-1)
     width = lists.ids.shape[1]
@@ -192,7 +212,7 @@ def _select(
 def compare(
     x: Array, rows: Array, y: Array, others: Array, origin: Array, lists: Lists, scratch: Scratch
 ) -> None:
-    """Offer all of y[others] to the list of each of x[rows].
+    """Update the nearest-neighbour list of each of x[rows] with all of y[others].
 
     x is (n, d), y (m, d) and `origin` (d,). `rows`, `others` and the n lists' ids are int32.
     """
@@ -208,7 +228,10 @@ def compare(
 
 @kernel
 def compare_within(x: Array, rows: Array, origin: Array, lists: Lists, scratch: Scratch) -> None:
-    """Offer each of x[rows] to the lists of the others, bounding each pair once. As `compare`."""
+    """Update the nearest-neighbour list of each of x[rows] with all the others of them.
+
+    Each pair is bounded only once. The arguments are as for `compare`.
+    """
     blocks = max(-(-len(rows) // BLOCK), 1)
     size = max(-(-len(rows) // (blocks * _WORD)), 1) * _WORD
     for i in range(0, len(rows), size):

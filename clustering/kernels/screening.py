@@ -30,6 +30,7 @@ from swarmcluster.clustering.kernels.simd import (
 _NARROWEST = 64
 _FEWEST_CENTRES = 32 + LANES
 _FEWEST_ROWS = 256
+
 _CENTRES_FOR_ORIGIN = 32
 _STRETCH = 1024  # centres whose bounds to a panel are held at once
 
@@ -42,7 +43,7 @@ def is_screened(x: Array, centres: Array) -> bool:
 
 
 def find_nearest(x: Array, centres: Array, *, exact: bool = True) -> tuple[Array, Array]:
-    """Each row's nearest centre and its squared distance, as `nearest` gives them.
+    """The number of each row's nearest centre, and the squared distance to it.
 
     Many wide centres are first screened by integer products. Unless `exact`, those are of bytes,
     and about one row in 100,000 gets a centre that is only nearly the nearest.
@@ -63,7 +64,10 @@ def find_nearest(x: Array, centres: Array, *, exact: bool = True) -> tuple[Array
 def _screen(
     x: Array, centres: Array, codes: Codes, origin: Array, rounding: Rounding, own: Codes
 ) -> tuple[Array, Array]:
-    """`nearest`, given the centres' `codes` and room for a panel's `own`.
+    """Find each row's nearest centre and squared distance, skipping most by integer bounds.
+
+    x is (n, d) and `centres` (k, d). `codes` are the rounded centres, and `own` is room for `LANES`
+    rounded rows.
 
     A row is measured against its centre of least bound, and then against any whose bound is less
     than that distance.

@@ -34,7 +34,7 @@ _FMA = f"llvm.fmuladd.v{LANES}f32"
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
-    pass
+    """numba's type for a vector of `LANES` float32 values."""
 
 
 VECTOR = _VectorType("float32 vector")
@@ -48,7 +48,10 @@ def instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], 
     """
 
     def define(emit: Callable[..., Any]) -> Any:
+        """Wrap a function that emits LLVM code as a numba intrinsic."""
+
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            """Emit the code for one call, with each array replaced by its data pointer."""
             unpacked = [
                 context.make_array(kind)(context, builder, value).data
                 if isinstance(kind, types.Array)
@@ -59,6 +62,7 @@ def instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], 
             return context.get_dummy_value() if emitted is None else emitted
 
         def resolve(*given: Any) -> Any:
+            """Give numba the signature and the code generator for these argument types."""
             return result(*(a or g for a, g in zip(arguments, given, strict=True))), generate
 
         # numba counts an intrinsic's arguments from its signature.
@@ -75,30 +79,31 @@ def instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], 
 
 
 def address(builder: Any, data: Any, at: Any, vector_type: Any) -> Any:
-    """Emit the pointer to the vector that starts at `data[at]`."""
+    """Emit the LLVM code for a pointer to the vector that starts at `data[at]`."""
     return builder.bitcast(builder.gep(data, [at]), vector_type.as_pointer())
 
 
 def broadcast(builder: Any, value: Any, count: int) -> Any:
-    """Emit a vector of `count` copies of a scalar."""
+    """Emit the LLVM code for a vector of `count` copies of a scalar."""
     empty = ir.VectorType(value.type, count)(ir.Undefined)
     first = builder.insert_element(empty, value, ir.IntType(32)(0))
     return _shuffle(builder, first, empty, [0] * count)
 
 
 def _shuffle(builder: Any, a: Any, b: Any, lanes: Sequence[int]) -> Any:
-    """Emit the vector of these lanes of a and b, whose lanes are numbered on from a's."""
+    """Emit the LLVM code for a vector of these lanes of a and b; b's are numbered after a's."""
     return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
 
 def _call(builder: Any, name: str, *values: Any, result: Any = _FLOATS) -> Any:
+    """Emit a call to the LLVM intrinsic with this name, declaring it if need be."""
     signature = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
 
 @instruction(VECTOR, None, types.intp)
 def load(builder: Any, array: Any, at: Any) -> Any:
-    """`load(array, at)`: the `LANES` values from `at` on."""
+    """`load(array, at)`: read the `LANES` values from flat offset `at` on, as a vector."""
     return builder.load(address(builder, array, at, _FLOATS), align=4)
 
 
@@ -121,36 +126,38 @@ def load_first(builder: Any, array: Any, at: Any, count: Any) -> Any:
 
 @instruction(types.void, None, types.intp, VECTOR)
 def store(builder: Any, array: Any, at: Any, vector: Any) -> None:
-    """`store(array, at, vector)`."""
+    """`store(array, at, vector)`: write a vector's `LANES` values from flat offset `at` on."""
     builder.store(vector, address(builder, array, at, _FLOATS), align=4)
 
 
 @instruction(VECTOR, types.float32)
 def splat(builder: Any, value: Any) -> Any:
-    """`splat(value)`: the value in every lane."""
+    """`splat(value)`: a vector with the value in every lane."""
     return broadcast(builder, value, LANES)
 
 
 @instruction(VECTOR, None, types.intp)
 def splat_at(builder: Any, array: Any, at: Any) -> Any:
-    """`splat_at(array, at)`: one element in every lane, without the cost of indexing."""
+    """`splat_at(array, at)`: a vector with the value at flat offset `at` in every lane."""
     return broadcast(builder, builder.load(builder.gep(array, [at])), LANES)
 
 
 @instruction(VECTOR, VECTOR, VECTOR, VECTOR)
 def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """`fma(a, b, c)`: a·b + c."""
+    """`fma(a, b, c)`: a·b + c, lane by lane, as one fused instruction."""
     return _call(builder, _FMA, a, b, c)
 
 
 def add_squared_gap(builder: Any, a: Any, b: Any, total: Any) -> Any:
-    """Emit total + (a − b)²."""
+    """Emit the LLVM code for total + (a − b)², on vectors."""
     gap = builder.fsub(a, b)
     return _call(builder, _FMA, gap, gap, total)
 
 
 def tile_sums(add: Callable[[Any, Any, Any, Any], Any], size: int = 4) -> Any:
-    """Make `f(panel, at, rows, starts, count)`, the innermost loop of every comparison.
+    """Make the compiled inner loop that compares a panel of rows with `size` other rows.
+
+    It is called as `f(panel, at, rows, starts, count)`.
 
     For each of `size` starts it gives the total that `add(builder, a, b, total)` builds up over
     j < count, where a is the vector at panel[at + j·LANES] and b is rows[start + j] in every lane.
@@ -162,6 +169,7 @@ def tile_sums(add: Callable[[Any, Any, Any, Any], Any], size: int = 4) -> Any:
 
     @instruction(totals_type, None, types.intp, None, starts_type, types.intp)
     def loop(builder: Any, panel: Any, at: Any, rows: Any, starts: Any, count: Any) -> Any:
+        """Emit the loop over `count` columns, which keeps one vector of sums for each start."""
         totals = [cgutils.alloca_once_value(builder, _FLOATS(None)) for _ in range(size)]
         firsts = [builder.gep(rows, [start]) for start in cgutils.unpack_tuple(builder, starts)]
         with cgutils.for_range(builder, count) as turn:
@@ -182,6 +190,7 @@ def row_starts(size: int) -> Any:
 
     @instruction(types.UniTuple(types.intp, size), types.intp, types.intp, types.intp)
     def starts(builder: Any, first: Any, last: Any, width: Any) -> Any:
+        """Emit the flat offsets of the rows from `first` on, repeating `last` past the end."""
         rows = [builder.add(first, first.type(i)) for i in range(size)]
         rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
         return cgutils.pack_array(builder, [builder.mul(row, width) for row in rows])
@@ -190,9 +199,13 @@ def row_starts(size: int) -> Any:
 
 
 class _NotUnrolled(ir.MDValue):  # type: ignore[misc]
-    """LLVM's mark on a loop. It must list itself, which llvmlite's own nodes cannot hash."""
+    """LLVM metadata that forbids unrolling a loop.
+
+    It must list itself, which llvmlite's own nodes cannot hash.
+    """
 
     def __init__(self, module: Any) -> None:
+        """Add the metadata node to an LLVM module."""
         option = module.add_metadata(["llvm.loop.unroll.disable"])
         super().__init__(module, [self, option], name=str(len(module.metadata)))
 
@@ -202,13 +215,13 @@ class _NotUnrolled(ir.MDValue):  # type: ignore[misc]
 
 @instruction(VECTOR, VECTOR)
 def sqrt(builder: Any, a: Any) -> Any:
-    """`sqrt(a)`, lane by lane."""
+    """`sqrt(a)`: the square root of each lane."""
     return _call(builder, f"llvm.sqrt.v{LANES}f32", a)
 
 
 @instruction(VECTOR, VECTOR, VECTOR, VECTOR, VECTOR)
 def if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`if_less(a, b, then, otherwise)`, lane by lane."""
+    """`if_less(a, b, then, otherwise)`: in each lane, `then` if a < b, and else `otherwise`."""
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
@@ -233,7 +246,7 @@ def count_lanes(builder: Any, mask: Any) -> Any:
 
 @instruction(types.float32, VECTOR)
 def sum_lanes(builder: Any, a: Any) -> Any:
-    """`sum_lanes(a)`. Here alone lanes mix, so the last bit of the result depends on `LANES`."""
+    """`sum_lanes(a)`: the sum of a vector's lanes, whose last bit depends on `LANES`."""
     while (half := a.type.count // 2) >= 1:
         a = builder.fadd(*(_shuffle(builder, a, a, range(i, i + half)) for i in (0, half)))
     return builder.extract_element(a, ir.IntType(32)(0))
@@ -245,7 +258,7 @@ TILE_COLUMNS = 8
 
 @instruction(types.void, None, types.intp, types.intp, None, types.intp)
 def transpose_tile(builder: Any, source: Any, at: Any, stride: Any, target: Any, to: Any) -> None:
-    """`transpose_tile(source, at, stride, target, to)`, for `TILE_ROWS` × `TILE_COLUMNS` values.
+    """Copy a tile of `TILE_ROWS` × `TILE_COLUMNS` values, transposed, into a panel.
 
     target[to + j·LANES + i] = source[at + i·stride + j].
     """
@@ -268,13 +281,14 @@ SQUARE = 8
 
 @instruction(types.void, None, types.intp, types.intp, types.intp)
 def transpose_square(builder: Any, array: Any, at: Any, to: Any, stride: Any) -> None:
-    """`transpose_square(array, at, to, stride)`, for `SQUARE` × `SQUARE` values.
+    """Copy a tile of `SQUARE` × `SQUARE` values, transposed, to another place in its array.
 
     array[to + j·stride + i] = array[at + i·stride + j].
     """
     row_type = ir.VectorType(ir.FloatType(), SQUARE)
 
     def place(start: Any, i: int) -> Any:
+        """Emit the pointer to row i of the tile at `start`."""
         offset = builder.add(start, builder.mul(stride, at.type(i)))
         return address(builder, array, offset, row_type)
 
@@ -310,6 +324,7 @@ def power(builder: Any, a: Any, b: Any) -> Any:
     integers = ir.VectorType(ir.IntType(32), LANES)
 
     def series(x: Any, coefficients: list[float]) -> Any:
+        """Emit the polynomial in x with these coefficients, the constant first."""
         total = _FLOATS(coefficients[-1])
         for coefficient in coefficients[-2::-1]:
             total = _call(builder, _FMA, total, x, _FLOATS(coefficient))
@@ -335,6 +350,7 @@ def power(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _define_operator(python: Any, llvm: str) -> None:
+    """Let kernels apply a Python operator to two vectors, as the LLVM instruction `llvm`."""
     apply = instruction(VECTOR, VECTOR, VECTOR)(lambda builder, a, b: getattr(builder, llvm)(a, b))
     overload(python)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == VECTOR else None)
 

@@ -23,6 +23,8 @@ _PAIRS_AT_ONCE = 2**20
 
 
 class BCubed(NamedTuple):
+    """BCubed precision and recall, and their harmonic mean."""
+
     precision: float
     recall: float
     f: float
@@ -38,19 +40,67 @@ class Contingency(NamedTuple):
 
 
 def f_measure(truth: Any, labels: Any, sample_weight: Any = None) -> float:
-    """Each class's F with the cluster that matches it best, averaged by the classes' sizes.
+    """Each class's F-score with the cluster that matches it best, averaged by the classes' sizes.
 
-    Either argument may hold one value a row, a list of values a row, or be a padded cover.
+    Parameters
+    ----------
+    truth : array-like of length n_samples
+        Each row's class, or a list of its classes; or a 2-D array of class numbers, padded with
+        −1. A row without a class is left out.
+    labels : array-like of length n_samples
+        Each row's cluster or clusters, in the same forms. A negative number is noise.
+    sample_weight : array-like of shape (n_samples,) or None, default=None
+        The rows' weights. A weight of 3 counts as three copies.
+
+    Returns
+    -------
+    f : float
+        From 0 to 1, where 1 means that every class is exactly one of the clusters.
+
+    Examples
+    --------
+    >>> from swarmcluster.clustering.metrics import f_measure
+    >>> round(f_measure(["a", "a", "b", "b"], [0, 0, 0, 1]), 2)
+    0.73
+    >>> f_measure([["oil"], ["oil", "ships"], ["ships"]], [[0], [0, 1], [1]])
+    1.0
     """
     return best_match_f(contingency(*_checked(truth, labels, sample_weight)))
 
 
 def bcubed(truth: Any, labels: Any, sample_weight: Any = None) -> BCubed:
-    """Overlap-aware BCubed precision, recall and F. Takes what `f_measure` takes."""
+    """BCubed precision, recall and F of clusters against classes, either of which may overlap.
+
+    A row's precision is the share of the rows in its cluster that have its class, and its recall
+    the share of the rows of its class that are in its cluster.
+
+    Parameters
+    ----------
+    truth : array-like of length n_samples
+        Each row's class, or a list of its classes; or a 2-D array of class numbers, padded with
+        −1. A row without a class is left out.
+    labels : array-like of length n_samples
+        Each row's cluster or clusters, in the same forms. A negative number is noise.
+    sample_weight : array-like of shape (n_samples,) or None, default=None
+        The rows' weights. A weight of 3 counts as three copies.
+
+    Returns
+    -------
+    scores : BCubed
+        A named tuple of the rows' mean `precision`, their mean `recall`, and the harmonic mean `f`.
+
+    Examples
+    --------
+    >>> from swarmcluster.clustering.metrics import bcubed
+    >>> scores = bcubed(["a", "a", "b", "b"], [0, 0, 0, 0])
+    >>> scores.precision, scores.recall, round(scores.f, 2)
+    (0.5, 1.0, 0.67)
+    """
     return cover_bcubed(*_checked(truth, labels, sample_weight))
 
 
 def _checked(truth: Any, labels: Any, weights: Any) -> tuple[Array, Array, Array]:
+    """Convert classes and labels to covers, with weights; DataError if they do not match up."""
     classes = as_cover(truth, noise=False)
     clusters = as_cover(labels, noise=True)
     w = np.ones(len(classes)) if weights is None else np.asarray(weights, np.float64)
@@ -64,7 +114,10 @@ def _checked(truth: Any, labels: Any, weights: Any) -> tuple[Array, Array, Array
 
 
 def as_cover(values: Any, *, noise: bool) -> Array:
-    """Any grouping as a cover. With `noise`, a negative number means no group."""
+    """Convert one label, or a list of labels, for each row to an (n, m) array of group numbers.
+
+    It is padded with −1. With `noise`, a negative label means no group.
+    """
     import pandas as pd
 
     if getattr(values, "ndim", 1) == 2:
@@ -84,6 +137,7 @@ def as_cover(values: Any, *, noise: bool) -> Array:
 
 
 def _indicator(cover: Array, n_groups: int = 0) -> Any:
+    """The sparse (rows, groups) matrix that is 1 where a row is in a group."""
     n_groups = n_groups or cover.max(initial=0) + 1
     row, place = np.nonzero(cover >= 0)
     return csr_array((np.ones(len(row)), (row, cover[row, place])), shape=(len(cover), n_groups))
@@ -92,7 +146,10 @@ def _indicator(cover: Array, n_groups: int = 0) -> Any:
 def contingency(
     classes: Array, clusters: Array, w: Array, shape: tuple[int, int] = (0, 0)
 ) -> Contingency:
-    """The table of two covers, with `shape` classes and clusters; 0 is as many as occur."""
+    """Tabulate the weight that each class shares with each cluster, from rows' lists of both.
+
+    `shape` is the number of classes and of clusters, where 0 is as many as occur.
+    """
     w = w * (classes >= 0).any(axis=1)
     in_class = _indicator(classes, shape[0])
     in_cluster = _indicator(clusters, shape[1])
@@ -102,14 +159,20 @@ def contingency(
 
 
 def _cells(table: Contingency) -> tuple[Array, Array, Array, Array]:
-    """For each cell that is not zero: its weight, its class's, its cluster's, and its class."""
+    """The non-zero entries of a contingency table, as four arrays.
+
+    They are each entry's weight, its class's total, its cluster's total, and its class's number.
+    """
     cells = coo_array(table.shared)
     cells.eliminate_zeros()
     return cells.data, table.classes[cells.row], table.clusters[cells.col], cells.row
 
 
 def best_match_f(table: Contingency) -> float:
-    """Σ_t (n_t / Σ n) max_c 2 n_tc / (n_t + n_c), the papers' F-measure."""
+    """The F-measure: each class's F with its best cluster, averaged by the classes' sizes.
+
+    That is Σ_t (n_t / Σ n) max_c 2 n_tc / (n_t + n_c).
+    """
     best = np.zeros(len(table.classes))
     shared, of_class, of_cluster, classes = _cells(table)
     np.maximum.at(best, classes, 2 * shared / (of_class + of_cluster))
@@ -137,12 +200,13 @@ def normalised_mutual_information(table: Contingency) -> float:
 
 
 def _entropy(weights: Array) -> float:
+    """The entropy, in nats, of the distribution that is proportional to these weights."""
     p = weights[weights > 0] / weights.sum()
     return float(-p @ np.log(p))
 
 
 def partition_bcubed(table: Contingency) -> BCubed:
-    """BCubed where no row has two classes or two clusters, which the table alone then gives."""
+    """BCubed precision, recall and F from a table, if no row has two classes or clusters."""
     shared, of_class, of_cluster, _ = _cells(table)
     if not len(shared):
         return _with_f(0, 0)
@@ -151,7 +215,9 @@ def partition_bcubed(table: Contingency) -> BCubed:
 
 
 def cover_bcubed(classes: Array, clusters: Array, w: Array) -> BCubed:
-    """The extended BCubed of Amigó, Gonzalo, Artiles and Verdejo (2009).
+    """BCubed precision, recall and F where rows may have several classes and clusters.
+
+    It is the extension by Amigó, Gonzalo, Artiles and Verdejo (2009).
 
     Two rows that share c clusters and t classes have precision min(c, t) / c and recall
     min(c, t) / t. A row's precision is the mean over the rows with c > 0, itself included, and its
@@ -178,7 +244,11 @@ def cover_bcubed(classes: Array, clusters: Array, w: Array) -> BCubed:
 
 
 def _rows_to_average(weight: Array) -> tuple[Array, Array]:
-    """Which combinations of classes and clusters to score, and the weight of each in the mean."""
+    """Choose the combinations of classes and clusters that BCubed is averaged over.
+
+    It is all of them, or a sample by `weight` if they are too many. Returns their numbers, and the
+    weight of each in the mean.
+    """
     draws = max(_MOST_PAIRS // len(weight), _FEWEST_DRAWS)
     if draws >= len(weight):
         return np.arange(len(weight)), weight
@@ -187,9 +257,11 @@ def _rows_to_average(weight: Array) -> tuple[Array, Array]:
 
 
 def _mean_share(right: Array, shared: Array, weight: Array) -> Array:
+    """For each column, the weighted mean of right / shared over the rows where shared > 0."""
     return safe_divide(weight @ (right / np.maximum(shared, 1)), weight @ (shared > 0))
 
 
 def _with_f(precision: Any, recall: Any) -> BCubed:
+    """A `BCubed` of this precision and recall, with their harmonic mean as F."""
     f = 2 * precision * recall / (precision + recall) if precision else 0
     return BCubed(float(precision), float(recall), float(f))

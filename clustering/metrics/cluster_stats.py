@@ -22,6 +22,7 @@ from swarmcluster.clustering.metrics.moments import Moments, moments
 _SAMPLE_ROWS = 20_000
 _FEWEST_EACH = 24
 _MOST_EACH = 1000
+
 _FEWEST_OUTERMOST = 2  # rows of each cluster
 _MOST_OUTERMOST = 32
 _HASHED_WIDTH = 512  # a distance is then off by about 1 / √(2 · 512), or 3%
@@ -39,14 +40,15 @@ class Sample(NamedTuple):
     order: Array  # uniform random numbers, rising within each cluster
 
     def take(self, which: Array | slice) -> "Sample":
+        """The sample of only these rows, given by a mask, positions or a slice."""
         return Sample(*(values[which] for values in self))
 
     def bounds(self, k: int) -> Array:
-        """Cluster c is rows bounds[c] to bounds[c + 1], and noise follows as c = k."""
+        """Where each cluster's rows start: c is bounds[c] to bounds[c + 1], and noise is c = k."""
         return np.searchsorted(self.labels, np.arange(k + 2))
 
     def ranks(self) -> Array:
-        """Each row's place within its cluster."""
+        """Each sampled row's position within its cluster, counted from 0."""
         return rank_within(self.labels)
 
 
@@ -74,7 +76,7 @@ def sampled_of_each(k: int) -> int:
 def cluster_stats(
     rows: Rows, counts: Counts, measured: Array, seed: int
 ) -> tuple[Moments, Outermost, Sample]:
-    """The moments, outermost rows and sample of the clusters with the rising labels `measured`.
+    """Collect the moments, farthest rows and a sample of the clusters labelled `measured`.
 
     It is one pass over dense rows with `labels` attached. The moments are in the order of
     `measured`.
@@ -102,6 +104,10 @@ def cluster_stats(
 def _stats(
     block: Block, places: Array, counts: Counts, each: int, n_outermost: int, seed: int
 ) -> ClusterStats:
+    """One block's moments, outermost rows and sample, for the clusters being measured.
+
+    `places` maps a label to its number among those.
+    """
     k = len(counts.sizes) - 1
     given = places[block.columns["labels"]]
     kept = np.flatnonzero(given != _LEFT_OUT)
@@ -134,7 +140,10 @@ def dense_block(block: Block) -> Block:
 def _draw(
     block: Block, labels: Array, positions: Array, counts: Counts, each: int, seed: int
 ) -> Sample:
-    """About `each` rows a cluster, or all that it has. Heavy rows are likelier, and count less."""
+    """Sample a block's rows so that all blocks together give about `each` for every cluster.
+
+    Heavy rows are likelier to be drawn, and count for less.
+    """
     by_weight = each * safe_divide(block.w, counts.mass[labels])
     chance = np.maximum(by_weight, (each / counts.sizes.clip(1))[labels]).clip(max=1)
     uniform = block_rng(seed, Stream.CLUSTER_SAMPLE, block.number).random(len(labels))
@@ -145,17 +154,19 @@ def _draw(
 
 
 def _merge(n_outermost: int, a: ClusterStats, b: ClusterStats) -> ClusterStats:
+    """Combine two blocks' statistics: add the moments, and join the outermost rows and samples."""
     both = Outermost(*map(np.concatenate, zip(a.outermost, b.outermost, strict=True)))
     outermost = _keep_outermost(both, n_outermost)
     return ClusterStats(a.moments + b.moments, outermost, add(a.drawn, b.drawn))
 
 
 def _keep_outermost(rows: Outermost, count: int) -> Outermost:
+    """Keep the `count` rows of each cluster that are farthest from its mean, by cluster."""
     order = np.lexsort((-rows.squared, rows.labels))
     kept = order[rank_within(rows.labels[order]) < count]
     return Outermost(*(values[kept] for values in rows))
 
 
 def rank_within(labels: Array) -> Array:
-    """0, 1, 2, … along each run of sorted labels."""
+    """Each entry's position among its equals in sorted `labels`: 0, 1, 2, … along each run."""
     return np.arange(len(labels)) - np.searchsorted(labels, labels)

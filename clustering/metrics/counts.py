@@ -25,6 +25,8 @@ class Counts(NamedTuple):
 
 
 class _Tables(NamedTuple):
+    """What a pass collects to compare clusters with known classes."""
+
     main: Contingency  # of each row's main cluster, with noise as a last cluster
     cover: Contingency  # of all its clusters
     with_lists: int  # rows that have several classes
@@ -32,16 +34,21 @@ class _Tables(NamedTuple):
 
 
 def count_rows(rows: Rows, k: int) -> Counts:
-    """Count rows that have `labels` from −1 to k − 1 attached, without reading their features."""
+    """Count each cluster's rows, weight and members in one pass, without reading features.
+
+    The rows have `labels` from −1 to k − 1 attached.
+    """
     return reduce_blocks("counting clusters", _without_features(rows), _count, k)
 
 
 def _without_features(rows: Rows) -> Rows:
+    """The same rows with only their weights and attached columns, which are quick to read."""
     columns = {name: sources for name, sources in rows.sources.items() if name != "x"}
     return Rows.without_features(rows.sizes, **columns)
 
 
 def _count(block: Block, k: int) -> Counts:
+    """Count one block's rows, weight and members by cluster, with noise last."""
     labels = noise_last(block.columns["labels"], k)
     cover = noise_last(block.columns.get("member_of", labels), k).ravel()
     return Counts(
@@ -52,14 +59,16 @@ def _count(block: Block, k: int) -> Counts:
 
 
 def noise_last(labels: Array, k: int) -> Array:
-    """Labels that can index an array, with noise as k."""
+    """Replace negative labels by k, so that labels can index an array with noise last."""
     return np.where(labels < 0, k, labels)
 
 
 def compare_with_truth(
     rows: Rows, k: int, n_classes: int, *, overlapping: bool = False, seed: int = 0
 ) -> tuple[dict[str, float], Contingency]:
-    """The figures of agreement, and the table of weight that classes and clusters share.
+    """Score clusters against known classes in one pass: F, ARI, NMI and BCubed.
+
+    Also returns the table of weight that classes and clusters share.
 
     `truth` is attached beside `labels`: a class number or a cover, negative where unknown. With
     `overlapping`, F and BCubed judge all of `member_of` and not only the main cluster.
@@ -86,6 +95,10 @@ def compare_with_truth(
 
 
 def _tabulate(block: Block, shape: tuple[int, int], judged: str, rate: float, seed: int) -> _Tables:
+    """One block's tables of classes against clusters, and a sample of its rows for BCubed.
+
+    `judged` names the column with each row's clusters.
+    """
     n = len(block.w)
     n_classes, k = shape
     classes = block.columns["truth"].reshape(n, -1)
@@ -105,15 +118,17 @@ def _tabulate(block: Block, shape: tuple[int, int], judged: str, rate: float, se
 
 
 def _compact(table: Contingency) -> Contingency:
-    """The table in a form that takes no room for the classes that its rows lack."""
+    """Convert a contingency table to a form that takes no room for absent classes."""
     return table._replace(shared=csc_array(table.shared), classes=csr_array(table.classes[None]))
 
 
 def _whole(compact: Any) -> Contingency:
+    """Convert a contingency table from the form of `_compact` back to the usual one."""
     return Contingency(csr_array(compact.shared), compact.classes.toarray()[0], *compact[2:])
 
 
 def _stack(covers: tuple[Array, ...]) -> Array:
+    """Concatenate arrays of rows' groups, padding the narrower ones with −1."""
     width = max(cover.shape[1] for cover in covers)
     padded = (np.pad(c, [(0, 0), (0, width - c.shape[1])], constant_values=-1) for c in covers)
     return np.concatenate(list(padded))

@@ -21,10 +21,36 @@ def evaluate(
     metric: str = "euclidean",
     random_state: int = 0,
 ) -> dict[str, Any]:
-    """Sizes, silhouette, Davies-Bouldin, Dunn and spread; with `truth` also ARI, NMI, F and BCubed.
+    """Score a clustering by its geometry and, if they are given, against known classes.
 
-    X is a NumPy, pandas, sparse, Dask or Zarr array. Labels are any whole numbers; negative ones
-    are noise. `truth` holds a value or a list of values for each row.
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        A NumPy, pandas, sparse, Dask or Zarr array.
+    labels : array-like of shape (n_samples,)
+        Each row's cluster, as any whole number. Negative ones are noise.
+    truth : array-like of length n_samples or None, default=None
+        Each row's known class, or a list of its classes.
+    sample_weight : array-like of shape (n_samples,) or None, default=None
+        The rows' weights. A weight of 3 counts as three copies.
+    metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
+        How rows are compared.
+    random_state : int, default=0
+        The seed of the samples from which figures are estimated on large data.
+
+    Returns
+    -------
+    figures : dict
+        `sizes` by label, the count of `noise`, and `silhouette`, `davies_bouldin`, `dunn` and
+        `spread`, which are None where undefined. `truth` adds `f_measure`, `bcubed_precision`,
+        `bcubed_recall` and `bcubed_f`; and `ari` and `nmi` unless a row has several classes.
+
+    Examples
+    --------
+    >>> from swarmcluster.clustering.metrics import evaluate
+    >>> figures = evaluate([[0], [2], [10], [12]], [0, 0, 1, 1], truth=["a", "a", "b", "b"])
+    >>> figures["sizes"], round(figures["silhouette"], 2), figures["ari"]
+    ({0: 2, 1: 2}, 0.8, 1.0)
     """
     x = X if is_lazy(X) else check_array(X, "csr", dtype=["f8", "f4"], ensure_all_finite=False)
     given = prepare(x, sample_weight, metric, unit=angle_unit(x, metric))

@@ -8,6 +8,7 @@ from swarmcluster.clustering.kernels.jit import Array
 # multiple of the quantile would be too wide in high dimensions, where distances crowd together.
 _NEARLY_ALL = 0.999
 _MARGIN = 0.5
+
 SAMPLE_ROWS = 200_000
 """So many training distances leave 200 beyond the highest quantile that is taken."""
 

@@ -31,6 +31,7 @@ FIGURES = ("silhouette", "davies_bouldin", "dunn", "spread")
 # Silhouettes lie in [−1, 1] and vary by about 0.2, so 3,000 of them fix the mean to 0.005.
 _SILHOUETTE_ROWS = 3000
 _FEWEST_SILHOUETTES = 4
+
 _FEWEST_OF_MANY = 2  # each is compared with every centre
 # A row's nearest other cluster by mean distance is sought among the nearest by RMS distance, which
 # the moments give exactly. So the cost does not grow as k².
@@ -72,7 +73,9 @@ def measure(
     numbers: Array | None = None,
     workspace: Workspace | None = None,
 ) -> Geometry:
-    """Score prepared rows that have `labels` from −1 to k − 1 attached, reading them once.
+    """Compute the silhouette, Davies-Bouldin, Dunn and spread of labelled rows, in one pass.
+
+    The rows are prepared, and have `labels` from −1 to k − 1 attached.
 
     Very many clusters take a second reading, for a sample of the clusters. That sample has all that
     a reader is shown, among which `numbers` decide between equal sizes.
@@ -98,6 +101,10 @@ def measure(
 
 
 def _read(rows: Rows, counts: Counts, shown: Array, seed: int, workspace: Workspace) -> _Measured:
+    """Read the rows for all clusters' moments, and for outermost rows and a sample of each.
+
+    Among very many clusters, only a sample of the clusters gets the last two.
+    """
     k = len(counts.sizes) - 1
     if k <= MANY_CLUSTERS:
         moments, outermost, sample = cluster_stats(rows, counts, np.arange(k), seed)
@@ -124,7 +131,10 @@ def _from_centre(sample: Sample, centres: Array) -> Array:
 def _compare(
     found: _Measured, from_centre: Array, metric: str
 ) -> tuple[dict[str, float | None], Array, Array]:
-    """The figures that need two clusters, and each cluster's silhouette and nearest other."""
+    """Compute the silhouette, Davies-Bouldin and Dunn, which need two clusters or more.
+
+    Also returns each cluster's silhouette, and the cluster with the nearest centre.
+    """
     mass = found.moments.mass
     sample = found.sample
     k = len(mass)
@@ -157,18 +167,22 @@ def _compare(
 
 
 def _radii(sampled: Array, spreads: Array, measured: Array) -> Array:
-    """Mean distances to the centres. Where none was measured, the usual share of the spread."""
+    """Each cluster's mean distance to its centre: `sampled` if it was `measured`, else estimated.
+
+    The estimate is its root mean square spread, times the measured clusters' ratio of the two.
+    """
     radii = spreads * safe_divide(sampled[measured].sum(), spreads[measured].sum())
     radii[measured] = sampled[measured]
     return np.asarray(radii)
 
 
 def _mean_by_cluster(values: Array, sample: Sample, k: int) -> Array:
+    """Each cluster's weighted mean of `values`, which has one for each row of the sample."""
     return means_by_label(values[:, None], sample.sampling_weights, sample.labels, k)[0][:, 0]
 
 
 def _tiles(x: Array, y: Array) -> Iterator[tuple[Array, Array]]:
-    """Some rows of x at a time, and their squared distances to all of y."""
+    """Yield some row numbers of x at a time, with those rows' squared distances to all of y."""
     step = max(_PAIRS_AT_ONCE // len(y), 1)
     for start in range(0, len(x), step):
         part = x[start : start + step]
@@ -176,7 +190,10 @@ def _tiles(x: Array, y: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def _compare_centres(centres: Array, radii: Array, some: Array) -> tuple[Array, Array, Array]:
-    """For some centres, the nearest other, its distance, and Davies-Bouldin's max (r + r′) / d."""
+    """For the centres numbered `some`: the nearest other, its distance, and the worst overlap.
+
+    The last is Davies-Bouldin's max (r + r′) / d over the others, for radii r and distance d.
+    """
     nearest = np.zeros(len(some), int)
     apart, similarity = np.zeros((2, len(some)))
     for part, squared in _tiles(centres[some], centres):
@@ -192,7 +209,7 @@ def _compare_centres(centres: Array, radii: Array, some: Array) -> tuple[Array, 
 
 
 def _greatest_diameter(sample: Sample, from_centre: Array, outer: Outermost, k: int) -> float:
-    """The longest distance found within any cluster: never more than the true one."""
+    """The longest distance found between two rows of one cluster; at most the true one."""
     bounds = sample.bounds(k)
     outer_bounds = np.searchsorted(outer.labels, np.arange(k + 1))
     longest = 0.0
@@ -208,7 +225,7 @@ def _greatest_diameter(sample: Sample, from_centre: Array, outer: Outermost, k: 
 
 
 def _silhouettes(sample: Sample, found: Moments, centres: Array, metric: str) -> Array:
-    """Each cluster's mean of (b − a) / max(a, b).
+    """Estimate each cluster's mean silhouette, (b − a) / max(a, b), from the sample.
 
     a is a row's mean distance to the others of its cluster, and b the least mean distance to
     another cluster. A row alone in its cluster scores 0. `centres` are those of the clusters that
@@ -264,7 +281,7 @@ def _likely_distances(x: Array, clusters: Array, found: Moments, metric: str) ->
 
 
 def _nearest_others(scored: Sample, found: Moments, centres: Array) -> Array:
-    """For each row, the other clusters to which its root mean square distance is least."""
+    """For each row, the few other clusters to which its root mean square distance is least."""
     filled = np.flatnonzero(found.mass > 0)
     variances = found.total_variances[filled].astype(np.float32)
     others = np.empty((len(scored.x), min(_NEAREST_OTHERS, len(filled) - 1)), np.int64)

@@ -26,12 +26,15 @@ def at_both_ends(sizes: Array, numbers: Array, n_largest: int, n_smallest: int) 
 
 
 def shown_clusters(sizes: Array, numbers: Array) -> Array:
-    """The clusters that a reader is shown, largest first."""
+    """The clusters that a report lists of very many: the largest and smallest, by size."""
     return at_both_ends(sizes, numbers, LARGEST_SHOWN, SMALLEST_SHOWN)
 
 
 def chances_of_measuring(mass: Array, spreads: Array, shown: Array) -> Array:
-    """Each cluster's chance, which suits both a mean over rows and a mean over clusters."""
+    """Each cluster's chance to be in the sample that is scored when there are very many.
+
+    It suits both a mean over rows and a mean over clusters. The widest and the `shown` are certain.
+    """
     has_weight = mass > 0
     shares = np.maximum(safe_divide(mass, mass.sum()), has_weight / max(has_weight.sum(), 1))
     chances: Array = _DRAWN * shares
@@ -42,5 +45,5 @@ def chances_of_measuring(mass: Array, spreads: Array, shown: Array) -> Array:
 
 
 def draw_clusters(chances: Array, seed: int) -> Array:
-    """The rising labels of clusters that are each drawn with their chance."""
+    """Draw each cluster independently with its chance, and return the sorted labels drawn."""
     return np.flatnonzero(block_rng(seed, Stream.MEASURED_CLUSTERS).random(len(chances)) < chances)

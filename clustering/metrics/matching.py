@@ -17,23 +17,29 @@ _LEAST_JACCARD = 0.1
 
 
 def count_pairs(old: Array, new: Array, shape: tuple[int, int]) -> Any:
-    """How many rows have each pair of labels. Row and column 0 count the negative labels."""
+    """Count the rows with each pair of an old and a new label, as a sparse matrix.
+
+    Label c is at index c + 1. Row and column 0 count the negative labels.
+    """
     at = np.maximum(old, -1) + 1, np.maximum(new, -1) + 1
     counts = np.ones(len(old), np.int64)
     return scipy.sparse.csr_array((counts, at), shape=(shape[0] + 1, shape[1] + 1))
 
 
 def overlaps(rows: Rows, shape: tuple[int, int]) -> Any:
-    """`count_pairs` in one pass over rows that have the labels `old` and `new` attached."""
+    """Count the rows with each pair of attached `old` and `new` labels, in one pass."""
     return reduce_blocks("matching clusters", rows, _count_block, shape)
 
 
 def _count_block(block: Block, shape: tuple[int, int]) -> Any:
+    """Count one block's rows with each pair of its `old` and `new` labels."""
     return count_pairs(block.columns["old"], block.columns["new"], shape)
 
 
 def match(tables: list[Any], old_numbers: Array, next_number: int, n_clusters: int) -> Array:
-    """The number for each new cluster, from tables of `count_pairs`, the most trusted first.
+    """Give each new cluster the number of the old one that it overlaps most, or a new number.
+
+    `tables` are from `count_pairs`, the most trusted first.
 
     Pairs are matched by falling Jaccard index, so after a split or a merge the number stays with
     the larger part. Unmatched clusters get new numbers, from `next_number` on.
@@ -65,11 +71,12 @@ def best_jaccard(old: Array, new: Array, k: int) -> Array:
 
 
 def _jaccard(counts: Any) -> tuple[Any, Array]:
+    """The entries of a table of label pairs in COO form, and the Jaccard index of each."""
     pairs = counts.tocoo()
     union = counts.sum(axis=1)[pairs.row] + counts.sum(axis=0)[pairs.col] - pairs.data
     return pairs, pairs.data / union
 
 
 def renumber(labels: Array, numbers: Array) -> Array:
-    """Stable numbers in place of a model's labels. Negative labels keep their meaning."""
+    """Replace each label c by numbers[c], leaving −1 and −2 as they are."""
     return np.append(numbers, [-2, -1]).astype(np.int32)[labels]

@@ -5,7 +5,9 @@ from swarmcluster.clustering.kernels.jit import Array, kernel
 
 @kernel
 def add_rows(x: Array, w: Array, labels: Array, mass: Array, means: Array, scatter: Array) -> None:
-    """Welford's update of mass (k,), means and scatter (k, d), in place, by rows x (n, d).
+    """Add weighted rows x (n, d) to their clusters' mass (k,), means and scatter (k, d).
+
+    It is Welford's update, in place.
 
     With s = w / (mass + w) and g = x − mean, the mean gains s g and the scatter s mass g².
     Negative labels are skipped.

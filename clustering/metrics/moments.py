@@ -24,14 +24,14 @@ _ROWS_A_CLUSTER = 32
 
 @dataclass(frozen=True)
 class Moments:
-    """All float64. An empty cluster has zeros."""
+    """Each cluster's weight, mean and scatter by column, as float64; zeros if it is empty."""
 
     mass: Array  # (k,)
     means: Array  # (k, d)
     scatter: Array  # (k, d) Σ w (x − mean)²
 
     def __add__(self, other: "Moments") -> "Moments":
-        """Chan's update, which loses nothing to cancellation as sums of squares would."""
+        """The moments of both sets of rows together, by Chan's numerically stable update."""
         mass = self.mass + other.mass
         step = other.means - self.means
         share = safe_divide(other.mass, mass)[:, None]
@@ -40,11 +40,12 @@ class Moments:
 
     @property
     def variances(self) -> Array:
+        """Each cluster's variance in each column: (k, d)."""
         return safe_divide(self.scatter, self.mass[:, None])
 
     @property
     def deviations(self) -> Array:
-        """The standard deviations."""
+        """Each cluster's standard deviation in each column: (k, d)."""
         variances = self.variances
         return np.asarray(np.sqrt(variances, out=variances))
 
@@ -60,7 +61,10 @@ class Moments:
 
 
 def moments(x: Array, w: Array, labels: Array, k: int) -> tuple[Moments, Array]:
-    """The moments of rows labelled below k, and each value's squared gap to its cluster's mean."""
+    """Compute k clusters' weights, means and scatter from rows in memory.
+
+    Also returns each value's squared difference from its cluster's mean, (n, d).
+    """
     x, w, labels = _for_kernels(x, w, labels)
     means, mass = means_by_label(x, w, labels, k)
     rounded = means.astype(x.dtype)
@@ -72,6 +76,7 @@ def moments(x: Array, w: Array, labels: Array, k: int) -> tuple[Moments, Array]:
 
 
 def _for_kernels(x: Array, w: Array, labels: Array) -> tuple[Array, Array, Array]:
+    """Rows, weights and int32 labels as the contiguous, writable arrays that kernels take."""
     layout: Any = ["C", "W"]
     return (
         np.require(x, None, layout),
@@ -81,7 +86,7 @@ def _for_kernels(x: Array, w: Array, labels: Array) -> tuple[Array, Array, Array
 
 
 def cluster_moments(step: str, rows: Rows, k: int, workspace: Workspace) -> Moments:
-    """The moments of dense rows that have `labels` attached, in one pass.
+    """Each cluster's weight, mean and scatter, in one pass over dense rows with `labels`.
 
     Those of very many clusters are too large to make for each block, or to hold for each task. A
     few tasks then leave theirs in the workspace, from where they are added one at a time.
@@ -102,15 +107,17 @@ def cluster_moments(step: str, rows: Rows, k: int, workspace: Workspace) -> Mome
 
 
 def n_summing_tasks(n_rows: int, n_blocks: int, k: int) -> int:
-    """How many tasks share the moments of very many clusters."""
+    """How many tasks share the pass that computes the moments of very many clusters."""
     return min(math.ceil(n_rows / (_ROWS_A_CLUSTER * k)), len(block_groups(n_blocks)))
 
 
 def _of_block(block: Block, k: int) -> Moments:
+    """The k clusters' weights, means and scatter in one block, by its `labels` column."""
     return moments(block.x, block.w, block.columns["labels"], k)[0]
 
 
 def _keep_moments(blocks: Iterator[Block], k: int, workspace: Workspace, name: str) -> list[Piece]:
+    """Accumulate the clusters' moments over one task's blocks, and write them to the workspace."""
     first = next(blocks)
     total = _no_moments(k, first.x.shape[1])
     for block in chain([first], blocks):
@@ -122,8 +129,10 @@ def _keep_moments(blocks: Iterator[Block], k: int, workspace: Workspace, name: s
 
 
 def _no_moments(k: int, width: int) -> Moments:
+    """The all-zero moments of k empty clusters."""
     return Moments(np.zeros(k), np.zeros((k, width)), np.zeros((k, width)))
 
 
 def _add_rows(total: Moments, x: Array, w: Array, labels: Array) -> None:
+    """Add weighted, labelled rows to the moments in `total`, in place."""
     add_rows(*_for_kernels(x, w, labels), total.mass, total.means, total.scatter)

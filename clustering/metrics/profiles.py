@@ -21,6 +21,8 @@ _STEP = "profiling clusters"
 
 
 class Profiles(NamedTuple):
+    """Each cluster's exact moments, and its medians from a sample unless the rows are wide."""
+
     moments: Moments  # exact
     medians: Array | None  # (k, d), of the sample; NaN for a cluster with weight that it lacks
     sampled: Array | None  # the sample's rows in these columns
@@ -48,18 +50,20 @@ def profile(rows: Rows, sample: Sample, k: int, workspace: Workspace) -> Profile
 
 
 def _as_floats(block: Block) -> Block:
+    """The block with its rows as a dense array of floats."""
     x = block.x.toarray() if scipy.sparse.issparse(block.x) else block.x
     return block._replace(x=x.astype(np.result_type(x, np.float32), copy=False))
 
 
 def _profile(block: Block, k: int, positions: Array) -> tuple[Moments, Gathered]:
+    """One block's moments by cluster, and those of its rows that are at sampled `positions`."""
     first, last = np.searchsorted(positions, [block.start, block.start + len(block.x)])
     found, _ = moments(block.x, block.w, block.columns["labels"], k)
     return found, Gathered.of(block.x[positions[first:last] - block.start])
 
 
 def moments_with_gaps(values: Array, w: Array, labels: Array, k: int) -> Moments:
-    """One column's moments, over the rows in which it is finite."""
+    """Each cluster's weight, mean and scatter of one column, ignoring missing values."""
     known = np.isfinite(values)
     return moments(np.where(known, values, 0).astype(np.float64)[:, None], w * known, labels, k)[0]
 
@@ -67,13 +71,19 @@ def moments_with_gaps(values: Array, w: Array, labels: Array, k: int) -> Moments
 def weights_by_code(
     codes: Array, w: Array, labels: Array, shape: tuple[int, int]
 ) -> scipy.sparse.csr_array:
-    """The weight of each cluster's rows with each code. A negative code is a gap."""
+    """Sum the rows' weights by cluster and category code, as a sparse matrix.
+
+    A negative code is a missing value, and is left out.
+    """
     known = codes >= 0
     return scipy.sparse.csr_array((w[known], (labels[known], codes[known])), shape)
 
 
 def _medians(values: Array, sample: Sample, mass: Array) -> Array:
-    """Weighted medians; midway between two values where exactly half of the weight lies below."""
+    """Each cluster's weighted median of each column, from the sample: (k, d).
+
+    It is midway between two values where exactly half of the weight lies below.
+    """
     k = len(mass)
     medians = np.zeros((k, values.shape[1]))
     bounds = sample.bounds(k)

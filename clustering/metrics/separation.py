@@ -1,4 +1,4 @@
-"""Whether a sample's clusters are groups that it holds by nature, and good segmentations if they are not."""
+"""Whether a sample's clusters are natural groups, and good k-means segments if they are not."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _NEIGHBOURS = 5
 
 
 class Segmentation(NamedTuple):
-    """A k-means partition."""
+    """A k-means partition of a sample, with its clusters' shares and its silhouette."""
 
     centres: Array
     labels: Array
@@ -29,9 +29,10 @@ class Segmentation(NamedTuple):
 
 
 class Separation:
-    """Measures of any labelling, from 0 up, of weighted rows x."""
+    """Measures how well any labelling, from 0 up, separates a weighted sample."""
 
     def __init__(self, x: Array, w: Array, seed: int) -> None:
+        """Take rows x with weights w, and draw the few whose pairs are all compared."""
         self.x = x
         self.w = w
         self._seed = seed
@@ -40,6 +41,7 @@ class Separation:
 
     @cached_property
     def _distances(self) -> Array:
+        """The matrix of distances between all of the few compared rows."""
         distances = np.sqrt(squared_distances(self.x[self._few], self.x[self._few]))
         np.fill_diagonal(distances, 0)
         return np.asarray(distances, np.float64)  # or every silhouette would convert them
@@ -56,7 +58,7 @@ class Separation:
         return float(mass @ np.square(means - mean).sum(axis=1) / (total or 1))
 
     def silhouette(self, labels: Array) -> float:
-        """The mean silhouette."""
+        """The weighted mean silhouette of a labelling on the compared rows; 0 for one cluster."""
         labels = np.unique(labels[self._few], return_inverse=True)[1]
         w = self.w[self._few]
         if not labels.any():
@@ -72,7 +74,10 @@ class Separation:
         return float(np.average(safe_divide(b - a, np.maximum(a, b)) * (others > 0), weights=w))
 
     def crossing(self, labels: Array) -> float:
-        """Outside the largest cluster, the share of rows' nearest neighbours in another cluster."""
+        """The share of rows' nearest neighbours that are in another cluster.
+
+        Only the rows outside the largest cluster count.
+        """
         labels = labels[self._few]
         last = min(_NEIGHBOURS, len(self._few) - 1)
         outside = labels != np.bincount(labels).argmax()
@@ -80,7 +85,10 @@ class Separation:
         return float(np.mean(labels[near] != labels[outside, None])) if outside.any() else 1.0
 
     def segmentations(self, ks: list[int]) -> list[Segmentation]:
-        """The k-means partition for each k. One may have fewer clusters, for lack of rows."""
+        """Run k-means for each k by a short colony search, and score each result.
+
+        One may have fewer clusters, for lack of rows.
+        """
         some = self._order[:_SEGMENTED_ROWS]
         colonies = search(
             Coreset(self.x[some], self.w[some]), ks, self._seed, shards=1, patience=_PATIENCE

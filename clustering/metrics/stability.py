@@ -41,6 +41,7 @@ def stability(
 
 
 def _mean(found: list[Array]) -> Array:
+    """Each cluster's mean over the refits, ignoring NaN; NaN if no refit has a value."""
     counts = np.isfinite(found).sum(axis=0)
     return np.where(counts, safe_divide(np.nansum(found, axis=0), counts), np.nan)
 
@@ -48,7 +49,9 @@ def _mean(found: list[Array]) -> Array:
 def _refit(
     estimator: Clusterer, x: Array, w: Array, labels: Array, k: int, seed: int, number: int
 ) -> Array:
-    """Each cluster's best Jaccard index in one refit, at the number of clusters that it has.
+    """Refit on a random 63% of the rows, and give each cluster's best Jaccard index there.
+
+    The refit gets as many clusters as its rows had.
 
     A hierarchy on a graph that found its own number does so again, and both of its cuts count: a
     sample need not show the smallest clusters, and the full number would break up large ones.

@@ -35,7 +35,10 @@ def search_partition(
 def exact_neighbours(
     view: IndexView, partition: int, at: Array | slice, k: int
 ) -> tuple[Array, Array]:
-    """The ids and distances, both (n, k), of the nearest others of some of a partition's nodes."""
+    """Find the k nearest others of a partition's nodes `at`, by comparing with every node.
+
+    Returns their ids and distances, both (n, k).
+    """
     x = view.points[partition][:][at]
     lists = empty_lists(len(x), k + 1, view.id_type)
     rows = np.arange(len(x), dtype=np.int32)

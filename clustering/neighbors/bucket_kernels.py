@@ -21,7 +21,7 @@ def rank_leaders(
     x: Array, offsets: Array, origins: Array, leaders: Array, starts: Array, near: Array,
     lists: Lists, scratch: Scratch,
 ) -> None:  # fmt: skip
-    """Put the nearest `leaders` (m, d) of each row of x (n, d) in its list.
+    """Fill the neighbour list of each row of x (n, d) with its nearest `leaders` (m, d).
 
     Group g is x[offsets[g] : offsets[g + 1]], and is rounded around origins[g]. It tries the cells
     near[g] in order, until few of its lists improve. Cell c has leaders[starts[c] : starts[c + 1]].
@@ -56,7 +56,10 @@ def rank_leaders(
 
 @kernel
 def price_choices(squared: Array) -> Array:
-    """r · (1 − squared[i, 0] / squared[i, r]) as float32, for rising squared distances (n, f).
+    """Price each node's nearest leaders by how unlikely their buckets are to help it.
+
+    From rising squared distances (n, f), rank r costs r · (1 − squared[i, 0] / squared[i, r]), as
+    float32.
 
     The first few are free, a missing leader costs infinity, and 0 / 0 counts as 0.
     """
@@ -70,7 +73,10 @@ def price_choices(squared: Array) -> Array:
 
 @kernel
 def memberships(ranked: Array, prices: Array, budget: float) -> Array:
-    """The pairs (ranked[i, r], i) with prices[i, r] ≤ budget: int32 (m, 2), from two (n, f)."""
+    """List the (bucket, node) pairs for the leaders that nodes can afford: int32 (m, 2).
+
+    Those are (ranked[i, r], i) with prices[i, r] ≤ budget. Both arrays are (n, f).
+    """
     pairs = np.empty((ranked.size, 2), np.int32)
     count = 0
     for i in range(len(ranked)):
@@ -86,7 +92,9 @@ def search_buckets(
     x: Array, members: Array, starts: Array, leaders: Array, largest: int,
     lists: Lists, scratch: Scratch,
 ) -> None:  # fmt: skip
-    """Compare all pairs in each bucket x[members[starts[b] : starts[b + 1]]], around leaders[b].
+    """Update nodes' neighbour lists by comparing all pairs within each bucket.
+
+    Bucket b is x[members[starts[b] : starts[b + 1]]], and is rounded around leaders[b].
 
     A bucket of more than `largest` is cut into equal runs, and only pairs in a run are compared.
     """

@@ -47,7 +47,10 @@ class _TaskBuckets(NamedTuple):
 def bucket_graph(
     view: IndexView, choices: Choices, budget: float, k: int, probes: Probes, workspace: Workspace
 ) -> tuple[list[Piece], list[Piece], float]:
-    """Each partition's neighbours and their distances, and the recall on the probes."""
+    """Build an approximate neighbour graph by comparing the nodes that share a bucket.
+
+    Returns each partition's neighbours and their distances, and the recall on the probes.
+    """
     leaders = choices.leaders
     firsts = leaders.starts[view.first_cells]
     runs = firsts[:-1, None] + np.diff(firsts)[:, None] * np.arange(_RUNS) // _RUNS
@@ -73,7 +76,10 @@ def bucket_graph(
 def _fill_buckets(
     ranked: Piece, prices: Piece, budget: float, runs: Array, workspace: Workspace, sender: int
 ) -> tuple[Piece, Array]:
-    """A partition's (bucket, position) pairs by bucket, and where each run starts in them."""
+    """Store which buckets a partition's nodes join within `budget`, sorted by bucket.
+
+    Returns the (bucket, position) pairs, and where each of the `runs` of buckets starts in them.
+    """
     pairs = memberships(ranked[:], prices[:], budget)
     n_buckets = int(runs[-1])
     box, _ = send({"members": pairs}, pairs[:, 0].copy(), n_buckets, workspace, _NAME, sender)
@@ -91,6 +97,10 @@ def _plan(
     room = partition_rows(view.points[0].shape[1])
 
     def halve(partition: int, start: int, stop: int, sources: Array) -> Iterator[_TaskBuckets]:
+        """Yield a partition's runs `start` to `stop` as tasks, halved until each fits.
+
+        `sources` are the partitions whose members they take.
+        """
         counts = places[sources, stop] - places[sources, start]
         sources = sources[counts > 0]
         counts = counts[counts > 0]
@@ -115,7 +125,7 @@ def _plan(
 def _search(
     view: IndexView, work: _TaskBuckets, largest: int, k: int, workspace: Workspace, number: int
 ) -> Outbox:
-    """Search a task's buckets, and send each member's position and list to its partition."""
+    """Find neighbours within one task's buckets, and send the lists to the nodes' partitions."""
     leaders = work.leaders[:]
     positions, members, offsets = _number_members(view, work)
     counts = np.zeros(len(view.points), np.int64)
@@ -140,7 +150,7 @@ def _search(
 
 
 def _number_members(view: IndexView, work: _TaskBuckets) -> tuple[list[Array], Array, Array]:
-    """Number the different nodes of a job through its partitions in order.
+    """Number the distinct nodes in one task's buckets, partition by partition.
 
     Returns their positions in each partition, their numbers by bucket, and each bucket's first.
     """
@@ -163,6 +173,11 @@ def _number_members(view: IndexView, work: _TaskBuckets) -> tuple[list[Array], A
 def _merge(
     view: IndexView, partition: int, found: Inbox, k: int, probes: Array, workspace: Workspace
 ) -> tuple[Piece, Piece, Array]:
+    """Merge the neighbour lists that the tasks found for a partition's nodes, and store them.
+
+    A node with fewer than k gets an exact search. Returns the neighbours, their distances, and the
+    distances of the `probes`.
+    """
     lists = empty_lists(view.points[partition].shape[0], k, view.id_type)
     # The task that met the most nodes has the best lists, which spares insertions.
     senders = zip(*(found.columns[key] for key in _FOUND), strict=True)

@@ -25,14 +25,45 @@ def knn_graph(
     return_recall: bool = False,
     workspace: Workspace | None = None,
 ) -> tuple[Any, ...]:
-    """Each row's nearest other rows, nearest first: `indices, distances`, both (n, n_neighbors).
+    """Find each row's nearest other rows.
 
     The graph is exact for small inputs and for up to three columns. Otherwise its recall is
-    measured on a sample and kept at 0.95 or more; `return_recall` adds it as a third result.
+    measured on a sample and kept at 0.95 or more.
 
-    The cosine distance is 1 − cos. A zero row has none: its neighbours are −1, at infinity, and it
-    is no other row's neighbour. The haversine distance is the angle between two places, in their
-    own unit. Dask or Zarr input gives Dask arrays.
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        A NumPy, pandas, Dask or Zarr array. The last two give Dask arrays.
+    n_neighbors : int, default=15
+        How many neighbours each row gets.
+    metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
+        The cosine distance is 1 − cos. A zero row has none: its neighbours are −1, at infinity,
+        and it is no other row's neighbour. The haversine distance is the angle between two places,
+        in their own unit.
+    random_state : int, default=0
+        The seed of an approximate search.
+    return_recall : bool, default=False
+        Whether to return `recall` too.
+    workspace : Workspace or None, default=None
+        Where intermediate arrays are kept. None is in memory.
+
+    Returns
+    -------
+    indices : ndarray or Dask array of shape (n_samples, n_neighbors)
+        The neighbours' row numbers, nearest first.
+    distances : ndarray or Dask array of shape (n_samples, n_neighbors)
+        The distances to them.
+    recall : float
+        The estimated share of the true neighbours that were found. Only with `return_recall`.
+
+    Examples
+    --------
+    >>> from swarmcluster import knn_graph
+    >>> indices, distances = knn_graph([[0], [1], [3], [7]], n_neighbors=2)
+    >>> indices.tolist()
+    [[1, 2], [0, 2], [1, 0], [2, 1]]
+    >>> distances[0].tolist()
+    [1.0, 3.0]
     """
     check_number("n_neighbors", n_neighbors, 1, whole=True)
     if not is_lazy(X):

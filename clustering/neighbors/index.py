@@ -30,7 +30,10 @@ _LARGEST_CELL = 8 * CELL_ROWS
 
 
 class Index(TypedDict):
-    """A *node* is a stored row. Nodes and cells are numbered through all partitions in order."""
+    """Rows stored by partition and cell, for neighbour search.
+
+    A *node* is a stored row. Nodes and cells are numbered through all partitions in order.
+    """
 
     tree: PlaneTree
     routes: Routes
@@ -55,11 +58,12 @@ class IndexView(NamedTuple):
 
     @classmethod
     def of(cls, index: Index) -> "IndexView":
+        """Take from an index the fields that a search task needs."""
         return cls(*(index[name] for name in cls._fields))  # type: ignore[literal-required]
 
     @property
     def node_starts(self) -> Array:
-        """Each partition's first node, and the number of nodes."""
+        """The number of each partition's first node, followed by the number of all nodes."""
         return np.asarray(self.cell_starts[self.first_cells])
 
     @property
@@ -83,14 +87,17 @@ class IndexView(NamedTuple):
         return np.arange(*self.node_starts[partition : partition + 2])
 
     def by_partition(self, nodes: Array) -> list[Array]:
-        """Rising node numbers as positions in each partition."""
+        """Split sorted node numbers by partition, as positions within each."""
         starts = self.node_starts
         parts = np.split(nodes, np.searchsorted(nodes, starts[1:-1]))
         return [part - first for part, first in zip(parts, starts, strict=False)]
 
 
 def build_index(rows: Rows, workspace: Workspace, seed: int, *, distinct: bool) -> Index:
-    """Store the rows by cell. If `distinct`, equal rows become one node, their weights summed."""
+    """Sort rows into partitions and cells of nearby rows, and store them for searching.
+
+    If `distinct`, equal rows become one node, with their weights summed.
+    """
     tree = fit_partition_tree(rows, seed, distinct=distinct)
     routes, arrivals = send_to_partitions(
         rows, batches_of(rows), tree, workspace, "index", distinct=distinct
@@ -100,6 +107,7 @@ def build_index(rows: Rows, workspace: Workspace, seed: int, *, distinct: bool) 
     discard_shuffle(workspace, "index")
 
     def joined(key: str) -> Array:
+        """One array of all partitions' results under this key."""
         return np.concatenate([part[key] for part in parts])
 
     routes["nodes"] = [part["nodes"] for part in parts]
@@ -117,6 +125,10 @@ def build_index(rows: Rows, workspace: Workspace, seed: int, *, distinct: bool) 
 
 
 def _store_cells(inbox: Inbox, workspace: Workspace, partition: int, seed: int) -> dict[str, Any]:
+    """Cluster one partition's rows into cells, and store them sorted by cell.
+
+    Returns the stored pieces by name, with the cells' `centres`, `radii` and `sizes`.
+    """
     x = inbox.read("x")
     if "w" in inbox.columns:
         x, w, sets = merge_equal_rows(x, inbox.read("w"))
@@ -141,7 +153,7 @@ def _store_cells(inbox: Inbox, workspace: Workspace, partition: int, seed: int) 
 
 
 def _split_points(starts: Array) -> Array:
-    """The starts of the parts into which oversized cells are split."""
+    """The positions at which to cut oversized cells into parts, given each cell's start."""
     large = np.flatnonzero(np.diff(starts) > _LARGEST_CELL)
     points = [np.arange(starts[c], starts[c + 1] - CELL_ROWS, CELL_ROWS) for c in large]
     return np.concatenate([np.empty(0, np.int64), *points])

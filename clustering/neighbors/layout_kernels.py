@@ -9,7 +9,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴/φ, the usual multiplier for 
 
 @kernel
 def find_equal_rows(bits: Array, salts: Array) -> tuple[Array, Array]:
-    """The first of each set of equal rows, and which set each row is in.
+    """Group equal rows by hashing: the first row of each group, and each row's group.
 
     `bits` (n, d) views float32 rows as uint32; `salts` (d,) are random uint64.
     """

@@ -34,6 +34,7 @@ _WIDE = 256
 SHORTLIST = 1024
 _PLACING_SHORTLIST = 96
 _PLACING_STEPS = 2
+
 CELLS_AT_A_TIME = 64  # whose distances to all cells are held
 # A leader must stand for well over k nodes, or most neighbours would lie outside its bucket.
 _ROWS_PER_NEIGHBOUR = 3
@@ -43,7 +44,7 @@ _LEADER_SIZE_FACTOR = 4
 
 
 class Leaders(NamedTuple):
-    """Leaders are numbered through all cells in order."""
+    """The centres of the buckets in which nodes are compared, numbered cell by cell."""
 
     points: list[Piece]  # for each partition: (leaders, d)
     starts: Array  # (cells + 1,): each cell's first leader
@@ -67,7 +68,9 @@ class Choices(NamedTuple):
 def attempts(
     view: IndexView, k: int, probes: Probes, workspace: Workspace
 ) -> Iterator[tuple[Choices, float]]:
-    """Choices of leaders and budgets of rising cost, while they are cheaper than an exact search.
+    """Yield ever costlier settings for the approximate graph: nodes' leaders, and a budget.
+
+    It ends when an exact search would be cheaper.
 
     Each should give the planned recall, but can fall short where a crowded bucket is cut up, or
     many neighbours are tied.
@@ -87,7 +90,7 @@ def attempts(
 
 
 def _place_leaders(view: IndexView, leader_size: int, workspace: Workspace) -> Leaders:
-    """About one leader for every `leader_size` nodes, by a few k-means steps in each partition."""
+    """Fit a bucket centre for about every `leader_size` nodes, by k-means in each partition."""
     tasks = [task(_place, view, p, leader_size, workspace) for p in range(len(view.points))]
     points, counts = zip(*run_tasks("placing leaders", tasks), strict=True)
     return Leaders(list(points), np.append(0, np.concatenate(counts).cumsum()), leader_size)
@@ -96,7 +99,10 @@ def _place_leaders(view: IndexView, leader_size: int, workspace: Workspace) -> L
 def _place(
     view: IndexView, partition: int, leader_size: int, workspace: Workspace
 ) -> tuple[Piece, Array]:
-    """A partition's leaders, and how many of them were seeded in each cell."""
+    """Fit one partition's bucket centres by a few k-means steps, and store them.
+
+    Also returns how many of them were seeded in each cell.
+    """
     x = view.points[partition][:]
     offsets = view.cell_offsets(partition)
     centres = view.centres[:][view.cell_range(partition)]
@@ -140,6 +146,10 @@ def _choose_leaders(
 def _choose(
     view: IndexView, leaders: Leaders, partition: int, probed: Array, workspace: Workspace
 ) -> tuple[Piece, Piece, Array, Array]:
+    """Find and price the nearest leaders of one partition's nodes, and store both.
+
+    Also returns both for the `probed` nodes.
+    """
     x = view.points[partition][:]
     centres = view.centres[:]
     cells = view.cell_range(partition)
@@ -160,7 +170,9 @@ def _choose(
 
 
 def budgets_needed(ranked: Array, prices: Array, groups: Array) -> Array:
-    """The least budget with which groups[i, 0] shares a bucket with groups[i, 1 + j], or infinity.
+    """The least budget at which a node shares a bucket with each of its true neighbours.
+
+    Entry (i, j) is for groups[i, 0] and groups[i, 1 + j], and is infinite if no budget does.
 
     `groups` (p, 1 + k) holds positions in the nodes' choices `ranked` and their `prices` (n, f).
     """
@@ -174,7 +186,7 @@ def budgets_needed(ranked: Array, prices: Array, groups: Array) -> Array:
 
 
 def _read_leaders(view: IndexView, leaders: Leaders, cells: Array) -> tuple[Array, Array, Array]:
-    """The numbers and points of these cells' leaders only, and where each cell's start in them."""
+    """Load only the leaders of these cells: their numbers, points, and each cell's start."""
     counts = np.diff(leaders.starts)
     wanted = np.zeros(len(leaders.starts) - 1, bool)
     wanted[cells] = True
@@ -188,7 +200,7 @@ def _read_leaders(view: IndexView, leaders: Leaders, cells: Array) -> tuple[Arra
 
 
 def _nearest_cells(centres: Array, cells: Array, count: int) -> Array:
-    """For each of `cells`, the `count` with the nearest centres, nearest first.
+    """For each of `cells`, the `count` cells whose centres are nearest to its own, in order.
 
     Equal rows fill many cells with one centre. Ties go to the cells that follow the cell itself, so
     that those rows are spread over many leaders.

@@ -47,12 +47,12 @@ class Routes(TypedDict):
 
 
 def partition_rows(width: int) -> int:
-    """How many rows a partition is planned to hold at most."""
+    """The most rows of this width that a partition is planned to hold."""
     return max(min(_PARTITION_VALUES // width, _MOST_ROWS), _SAMPLE)
 
 
 def merge_equal_rows(x: Array, w: Array) -> tuple[Array, Array, Array]:
-    """The distinct rows, their summed weights, and which of them each row is."""
+    """Merge equal rows: give the distinct ones, their summed weights, and each row's number."""
     x = x + np.float32(0)  # makes −0 and 0 the same bits
     salts = block_rng(0).integers(2**63, size=(x.shape[1],), dtype=np.uint64)
     firsts, sets = find_equal_rows(x.view(np.uint32), salts)
@@ -62,7 +62,10 @@ def merge_equal_rows(x: Array, w: Array) -> tuple[Array, Array, Array]:
 
 
 def fit_partition_tree(rows: Rows, seed: int, *, distinct: bool) -> PlaneTree:
-    """Split a sample at quantiles of its principal direction, until the parts are small enough."""
+    """Fit a tree of planes that divides the rows into partitions of about equal size.
+
+    Each plane splits a sample at a quantile of its principal direction.
+    """
     n = len(rows)
     parts = max(math.ceil(n / partition_rows(rows.width)), min(_LAPTOP_PARTS, n // _FEWEST_ROWS))
     parts += parts % 2 if parts > 1 else 0
@@ -80,6 +83,7 @@ def fit_partition_tree(rows: Rows, seed: int, *, distinct: bool) -> PlaneTree:
     leaves = iter(range(-1, -parts - 1, -1))
 
     def split(x: Array, tiebreaks: Array, parts: int) -> int:
+        """Add the planes that divide x into so many parts, and return the subtree's root."""
         if parts > 1:
             plane = _plane(x, tiebreaks, parts // 2 / parts, rng)
             above = route(x, tiebreaks, plane[None], np.array([[-1, -2]])).astype(bool)
@@ -100,6 +104,10 @@ def fit_partition_tree(rows: Rows, seed: int, *, distinct: bool) -> PlaneTree:
 
 
 def _plane(x: Array, tiebreaks: Array, share_below: float, rng: np.random.Generator) -> Array:
+    """A plane across the rows' principal direction, with `share_below` of them below it.
+
+    It is d + 2 numbers: the normal, the factor for the tiebreaks, and the threshold.
+    """
     centred = x - x.mean(axis=0, dtype=np.float64)
     direction: Array = rng.normal(size=(x.shape[1],))
     for _ in range(_POWER_STEPS):
@@ -112,7 +120,7 @@ def _plane(x: Array, tiebreaks: Array, share_below: float, rng: np.random.Genera
 
 
 def batches_of(rows: Rows) -> list[range]:
-    """The consecutive blocks that one task sorts."""
+    """Divide the block numbers into consecutive runs, one for each task that sorts rows."""
     step = max(1, min(partition_rows(rows.width), len(rows) // 4) // max(rows.sizes))
     numbers = range(len(rows.sizes))
     return [numbers[first : first + step] for first in numbers[::step]]
@@ -128,7 +136,9 @@ def send_to_partitions(
     distinct: bool,
     most_rows: int | None = None,
 ) -> tuple[Routes, list[tuple[int, Inbox]]]:
-    """Send each row to its partition's inbox. The caller must then set `routes["nodes"]`.
+    """Sort the rows by partition in tasks; return where each went, and the inboxes.
+
+    The caller must then set `routes["nodes"]`.
 
     An inbox has `x`, and either `w` (if `distinct`, with a batch's equal rows merged) or `row`.
     A partition that gets over `most_rows` has several inboxes. Each comes with its partition.
@@ -148,7 +158,11 @@ def send_to_partitions(
 
 
 def _divided(starts: Array, most_rows: int | None) -> tuple[Array, list[int]]:
-    """`starts` for inboxes of whole batches' rows, under `most_rows` but for the last batch's."""
+    """Split each partition's rows into inboxes of about `most_rows`, between batches.
+
+    `starts` (batches, partitions + 1) says where each partition's rows lie in each sorted batch.
+    Returns the same for the inboxes, and each inbox's partition.
+    """
     columns = [np.zeros(len(starts), starts.dtype)]
     partitions = []
     for partition, counts in enumerate(np.diff(starts, axis=1).T):
@@ -162,6 +176,10 @@ def _divided(starts: Array, most_rows: int | None) -> tuple[Array, list[int]]:
 def _sort_batch(
     batch: Iterator[Block], tree: PlaneTree, n: int, workspace: Workspace, name: str, distinct: bool
 ) -> tuple[Outbox, Piece]:
+    """Write one batch's rows sorted by partition; return the outbox and where each row went.
+
+    If `distinct`, its equal rows are merged first.
+    """
     blocks = list(batch)
     x = np.concatenate([block.x for block in blocks])
     number = blocks[0].number
@@ -181,7 +199,7 @@ def _sort_batch(
 
 
 def discard_shuffle(workspace: Workspace, name: str) -> None:
-    """Free what `send_to_partitions` wrote, once the inboxes have been read."""
+    """Delete the sorted rows that `send_to_partitions` wrote, once they have been read."""
     for key in ("x", "w", "row"):
         workspace.discard(f"{name}.sorted.{key}")
 
@@ -192,7 +210,7 @@ _Unpack = Callable[[dict[str, Array]], dict[str, Array]]
 def to_row_order(
     routes: Routes, by_partition: Columns, workspace: Workspace, name: str, unpack: _Unpack = dict
 ) -> Columns:
-    """Values held for each partition's nodes, as values for each block's rows.
+    """Bring values that are stored by partition and node back into the rows' own order.
 
     Columns may travel as one array, which takes fewer requests. `unpack` then parts them again.
     """
@@ -222,6 +240,7 @@ def to_row_order(
 def _for_arrivals(
     values: dict[str, Piece], nodes: Piece, workspace: Workspace, name: str, partition: int
 ) -> dict[str, Piece]:
+    """Store a partition's per-node values for each row that arrived in it, in that order."""
     at = nodes[:]
     return {
         key: workspace.write(f"{name}.arrived.{key}", partition, piece[:].take(at, axis=0))
@@ -238,6 +257,7 @@ def _for_rows(
     name: str,
     first: int,
 ) -> Columns:
+    """Put the values `received` for one batch in its rows' order, and store them by block."""
     blocks = np.split(places[:], np.cumsum(sizes[:-1], dtype=int))
     columns = {}
     for key in received.columns:

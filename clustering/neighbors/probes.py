@@ -22,11 +22,12 @@ REQUIRED_RECALL = 0.955
 _QUERY_NEIGHBOURS = 5
 _QUERY_RECALL = 0.93
 _LEAST_MARGIN = 0.05
+
 _TOLERANCE = 1e-6  # distances that differ by less are equal, but for rounding
 
 
 class Probes(TypedDict):
-    """The sample, and what a comparison with every node found for it."""
+    """A sample of nodes with their exact neighbours, against which recall is measured."""
 
     nodes: Array  # (probes,), rising
     neighbours: Array  # (probes, k) nodes
@@ -55,6 +56,7 @@ def draw_probes(view: IndexView, k: int, seed: int) -> Probes:
     centres = view.centres[:]
 
     def to_centre(of: Array) -> Array:
+        """The squared distance from each probe to the centre of the cell of its node in `of`."""
         gaps = x - centres[np.searchsorted(view.cell_starts, of, side="right") - 1]
         return np.einsum("ij,ij->i", gaps, gaps)  # type: ignore[no-any-return]
 
@@ -72,5 +74,8 @@ def draw_probes(view: IndexView, k: int, seed: int) -> Probes:
 
 
 def recall_of(probes: Probes, distances: Array) -> float:
-    """The share of the probes' listed distances (probes, k) that are within their true k-th."""
+    """The share of the neighbours found for the probes that are truly among the k nearest.
+
+    `distances` (probes, k) are those of the neighbours found.
+    """
     return float(np.mean(distances <= probes["limits"][:, None] * (1 + _TOLERANCE)))

@@ -27,15 +27,8 @@ from swarmcluster.clustering.neighbors.partitions import (
     send_to_partitions,
     to_row_order,
 )
-from swarmcluster.clustering.neighbors.scan_kernels import (
-    Cells,
-    Partition,
-    Queries,
-    bound_from_home,
-    list_visits,
-    plan_visits,
-    scan,
-)
+from swarmcluster.clustering.neighbors.scan_kernels import Partition, bound_from_home, scan
+from swarmcluster.clustering.neighbors.visit_kernels import Cells, Queries, list_visits, plan_visits
 
 _BATCHES_A_ROUND = 256  # since the routes of a round take room for each batch and inbox
 
@@ -43,7 +36,7 @@ _BATCHES_A_ROUND = 256  # since the routes of a round take room for each batch a
 class QueryEffort(TypedDict):
     """How new rows are searched for."""
 
-    margin: float  # as `scan_kernels` defines it; infinite for an exact search
+    margin: float  # as `visit_kernels` defines it; infinite for an exact search
     screened: bool  # whether integer products choose the pairs that are measured
 
 
@@ -51,7 +44,10 @@ EXACT = QueryEffort(margin=np.inf, screened=False)
 
 
 def scan_for_nodes(view: IndexView, partition: int, k: int) -> tuple[Array, Array]:
-    """The ids and distances, both (nodes, k), of each node's exact nearest neighbours."""
+    """Find the exact k nearest others of a partition's nodes, by scanning nearby cells.
+
+    Returns their ids and distances, both (nodes, k).
+    """
     own = _read(view, partition)
     homes = view.cell_range(partition)
     lists = empty_lists(len(own.x), k + 1, np.int64)
@@ -68,7 +64,9 @@ def query(
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> Columns:
-    """`to_outputs(nodes, distances)` of each row's k nearest nodes, in an index of distinct rows.
+    """Find each row's k nearest nodes in an index of distinct rows, and store outputs of them.
+
+    The outputs are what `to_outputs(nodes, distances)` returns.
 
     A row that the index holds always finds itself first.
     """
@@ -91,6 +89,7 @@ def _query_batches(
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> Columns:
+    """Do `query` for some batches: send rows to their partitions, search, and restore order."""
     most = partition_rows(rows.width)  # a small index may be asked about any number of rows
     routes, arrivals = send_to_partitions(
         rows, batches, index["tree"], workspace, "query", distinct=True, most_rows=most
@@ -117,7 +116,10 @@ def _answer(
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
 ) -> tuple[dict[str, Piece], Piece]:
-    """The outputs for an inbox's arrivals, sorted by cell, and each arrival's place in them."""
+    """Find the nearest nodes of the rows sent to one partition, and store their outputs.
+
+    Returns those outputs, sorted by cell, and each row's place in them.
+    """
     x = received.read("x")
     cells = _cells(view)
     inside = view.cell_range(partition)
@@ -137,17 +139,21 @@ def _answer(
 
 
 def _cells(view: IndexView) -> Cells:
+    """Load the centres, radii and starts of all cells of an index."""
     return Cells(view.centres[:], view.radii, view.cell_starts)
 
 
 def _read(view: IndexView, partition: int) -> Partition:
+    """Load one partition's nodes and their ids."""
     return Partition(view.points[partition][:], view.ids(partition), view.node_starts[partition])
 
 
 def _search(
     queries: Queries, view: IndexView, cells: Cells, home: int, own: Partition, effort: QueryEffort
 ) -> None:
-    """Visit each query's own cell, then its partition, then the others, one in memory at a time.
+    """Fill the queries' neighbour lists, scanning ever more distant cells.
+
+    It visits each query's own cell, then its partition, then the others, one in memory at a time.
 
     Every round shrinks the radii with which the next is planned.
     """
@@ -178,7 +184,11 @@ def _screen(
     part: Partition,
     margin: float,
 ) -> None:
-    """`scan` by integer products, which pay only if a cell's visitors all come at once."""
+    """Update the lists of groups[p] with the nodes of cell wanted[p], using integer bounds.
+
+    It does the work of `scan` for wide rows. The bounds pay only if all queries of a cell come at
+    once, so they are first sorted by cell.
+    """
     visitors, visited = list_visits(queries, cells, groups, wanted, margin).T
     order, _, starts = group(visited.copy(), len(cells.radii))
     lists = Lists(queries.best, queries.ids, queries.k)

@@ -30,7 +30,7 @@ class Graph(TypedDict):
 
 
 def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
-    """Every node's k nearest others: exact where that is cheap, otherwise with measured recall."""
+    """Find every node's k nearest others: exactly if that is cheap, else with measured recall."""
     view = IndexView.of(index)
     n = int(view.node_starts[-1])
     width = view.points[0].shape[1]
@@ -47,7 +47,7 @@ def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
 
 
 def _approximate_graph(view: IndexView, k: int, workspace: Workspace, seed: int) -> Graph | None:
-    """The first attempt's graph that has the required recall on the probes, or None."""
+    """Build approximate graphs with rising effort until one has the required recall, or None."""
     probes = checkpointed(workspace, "graph.probes", lambda: draw_probes(view, k, seed))
     for choices, budget in attempts(view, k, probes, workspace):
         neighbours, distances, recall = bucket_graph(view, choices, budget, k, probes, workspace)
@@ -60,6 +60,7 @@ def _approximate_graph(view: IndexView, k: int, workspace: Workspace, seed: int)
 
 
 def _exact_graph(view: IndexView, k: int, workspace: Workspace) -> Graph:
+    """Build the exact neighbour graph, with one task for each partition."""
     tasks = [task(_exact_part, view, p, k, workspace) for p in range(len(view.points))]
     neighbours, distances = map(list, zip(*run_tasks("finding neighbours", tasks), strict=True))
     effort = _query_effort(view, np.inf)
@@ -67,10 +68,12 @@ def _exact_graph(view: IndexView, k: int, workspace: Workspace) -> Graph:
 
 
 def _query_effort(view: IndexView, margin: float) -> QueryEffort:
+    """The settings for searching this index for new rows, with this search margin."""
     return QueryEffort(margin=margin, screened=view.centres.shape[1] >= _ALL_PAIRS_WIDTH)
 
 
 def _exact_part(view: IndexView, p: int, k: int, workspace: Workspace) -> tuple[Piece, Piece]:
+    """Find and store the exact k neighbours, and their distances, of partition p's nodes."""
     if view.centres.shape[1] < _ALL_PAIRS_WIDTH:
         neighbours, distances = scan_for_nodes(view, p, k)
     else:

@@ -16,7 +16,7 @@ FEW_STEPS = 3
 
 
 def as_points(means: Array, cosine: bool) -> Array:
-    """The points that rows are assigned to: the means as float32, of unit length under cosine."""
+    """Clusters' means as float32 points to assign rows to, of unit length under cosine."""
     lengths = np.linalg.norm(means, axis=1, keepdims=True) if cosine else 1.0
     return as_centres(means / np.maximum(lengths, 1e-30))
 
@@ -24,10 +24,14 @@ def as_points(means: Array, cosine: bool) -> Array:
 def refine(
     sample: Coreset, means: Array, cosine: bool, steps: int = FEW_STEPS
 ) -> tuple[Array, Array]:
-    """The means (k, d) and weights (k,) after some of Lloyd's steps on the sample."""
+    """Improve clusters' means by a few Lloyd's steps on a sample, keeping every cluster.
+
+    Returns the means (k, d) and their weights (k,).
+    """
     mass = np.zeros(len(means))
 
     def sweep(means: Array) -> Totals:
+        """Sum the sample's rows by nearest mean, giving any empty cluster a far row."""
         nonlocal mass
         points = as_points(means, cosine)
         sums, mass, error = Totals.of(*sample, points)

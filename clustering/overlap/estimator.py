@@ -59,30 +59,70 @@ class OverlapModel(CentreModel):
 class OverlapClustering(OverlapModel, CentreClusterer):
     """Agglomerative clustering in which clusters may share rows. Takes dense or sparse rows.
 
-    The default form agglomerates micro-clusters and then places each row by itself, at any size.
-    `variant="paper"` agglomerates the rows as given, up to 6,000 of them, and so do single and
-    complete linkage, which micro-clusters cannot serve.
-
     Parameters
     ----------
-    n_clusters : a number, a range (A, B) to choose from, or None to find it, up to 512.
-    linkage : "exclusive", "average", "osam", "single" or "complete".
-    overlap : δ. A cluster that merges at similarity s also joins one more similar than s − δ|s|.
-    max_memberships : the most clusters that a row is in.
-    threshold : the share of a further cluster with which a row always joins it, where an even mix
-        has 1. Less will do if clusters are clean. Unused if rows are agglomerated.
-    n_components : the width to which wider sparse rows are reduced.
-    osam_slope, osam_intercept : the line of the OSAM linkage; the defaults are the paper's.
-    refit_osam : fit that line to these rows instead.
-    from_words : the rows are TF-IDF or its components. They have their own rules for k and for
+    n_clusters : int, (int, int) or None, default=None
+        The number of clusters k, or a range to choose it from. None finds it, up to 512.
+    variant : {"micro", "paper"}, default="micro"
+        "micro" agglomerates micro-clusters and then places each row by itself, at any size.
+        "paper" agglomerates the rows as given, up to 6,000 of them.
+    linkage : {"exclusive", "average", "osam", "single", "complete"}, default="exclusive"
+        How two clusters are compared. "exclusive" is average linkage without the rows that they
+        share, and "osam" the paper's estimate of average linkage. "single" and "complete" always
+        agglomerate the rows as given.
+    overlap : float, default=0.1
+        The margin δ. A cluster that merges at similarity s also joins one that is more similar
+        than s − δ|s|.
+    max_memberships : int, default=2
+        The most clusters that a row is in.
+    threshold : float, default=0.95
+        The share of a further cluster with which a row always joins it, where an even mix has 1.
+        Less will do if clusters are clean. It is unused if rows are agglomerated.
+    n_components : int, default=100
+        The width to which wider sparse rows are reduced.
+    osam_slope : float, default=0.1713
+        The slope of the line by which the OSAM linkage estimates what shared rows add.
+    osam_intercept : float, default=7.1809
+        That line's intercept. Both defaults are the paper's.
+    refit_osam : bool, default=False
+        Whether to fit that line to these rows instead.
+    from_words : bool, default=False
+        Whether the rows are TF-IDF or its components, which have their own rules for k and for
         further clusters.
+    metric : {"euclidean", "cosine", "haversine"}, default="cosine"
+        How rows are compared. Under "haversine" a row is a latitude and a longitude.
+    random_state : int, RandomState or None, default=0
+        The seed. The same seed gives the same labels with any number of workers.
 
     Attributes
     ----------
-    labels_, member_of_, membership_ : each row's main cluster; all its clusters, padded with −1;
-        and their weights, which sum to 1.
-    cluster_centers_ : the clusters' means, among the components if the rows were reduced.
-    hierarchy_ : the steps, as `merges`, `heights` and the `osam` constants.
+    labels_ : ndarray of shape (n_samples,)
+        Each row's main cluster; −1 for noise, and −2 for a zero row under cosine.
+    distance_ : ndarray of shape (n_samples,)
+        Each row's distance to that cluster's mean, or to its direction under cosine.
+    member_of_ : ndarray of shape (n_samples, n_kept)
+        All of each row's clusters, up to `max_memberships`, padded with −1.
+    membership_ : ndarray of shape (n_samples, n_kept)
+        Their weights, which sum to 1 for each row.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The clusters' means, among the components if the rows were reduced.
+    n_clusters_ : int
+        The number of clusters.
+    hierarchy_ : dict
+        The steps of the agglomeration, as `merges`, `heights` and the `osam` constants.
+    k_scores_ : dict or None
+        If k was chosen, lists of each `k` tried, its `inertia`, `silhouette` and `baseline`.
+    notices_ : list of str
+        What to know about this fit.
+
+    Examples
+    --------
+    >>> from swarmcluster import OverlapClustering
+    >>> X = [[9, 1, 0], [9, 0, 1], [1, 9, 0], [0, 9, 1]]
+    >>> model = OverlapClustering(n_clusters=2).fit(X)
+    >>> clusters = model.predict_outputs([[9, 0, 0], [9, 9, 0]])["member_of"]
+    >>> (clusters >= 0).sum(axis=1).tolist()  # the second row is in both clusters
+    [1, 2]
     """
 
     n_clusters: ClusterCount = None
@@ -107,6 +147,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
     _sample_rows = 8192
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        """Agglomerate micro-clusters or rows into a hierarchy, choose k, and cut there."""
         dense = self._reduce(rows, workspace)
         k_search = self._plan_k_search(dense, workspace)
         ks = k_search.ks
@@ -126,7 +167,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
     def _count_topics(
         self, rows: Rows, scores: dict[str, list[float]], chosen: Array, workspace: Workspace
     ) -> int:
-        """The k for rows of words. Micro-clusters are placed anew, to suit that k alone."""
+        """Choose k for rows made from words, and rebuild the hierarchy to suit that k."""
         k = topic_count(self._sample, scores, chosen, len(rows))
         if k != len(chosen):
             self.notices_ = [
@@ -139,7 +180,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         return k
 
     def _reduce(self, rows: Rows, workspace: Workspace) -> Rows:
-        """The rows in dense form: their components, if they are sparse and wide."""
+        """Make the rows dense, fitting a truncated SVD first if they are sparse and wide."""
         self.reduction_ = None
         if not scipy.sparse.issparse(take_rows(rows, np.arange(1))[0]):
             return rows
@@ -158,31 +199,35 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         return [totals.means(), totals.mass[totals.mass > 0]]
 
     def _place_micro_clusters(self, n_rows: int, ks: range) -> tuple[Array, Array]:
+        """Fit micro-clusters to the coreset for a range of k; return their means and weights."""
         count = leaves.micro_count(n_rows, ks[-1])
         middle = ks[len(ks) // 2]
         return growth.best_micro_clusters(self._sample, count, middle, self._settings, self.seed_)
 
     def _grow(self, x: Any, w: Array) -> None:
-        """Agglomerate these leaves."""
+        """Store leaves x with weights w, and build the hierarchies over them in a task."""
         self.leaves_ = x
         self.leaf_weights_ = w
         (self.hierarchies_,) = run_tasks("agglomerating", [task(growth.grow, x, w, self._settings)])
 
     def _cut(self, k: int) -> tuple[Hierarchy, Array, Array]:
-        """The hierarchy to cut at k, with its clusters' means and weights."""
+        """The hierarchy that gives the tightest k clusters, with their means and weights."""
         x = self._space.place(self.leaves_) if scipy.sparse.issparse(self.leaves_) else self.leaves_
         w = self.leaf_weights_
         return growth.tightest_cut(self.hierarchies_, x, w, k, self._sample, self._settings)
 
     def _means_of_cuts(self, ks: list[int]) -> list[Array]:
+        """The clusters' means in the cut of the hierarchy at each k."""
         return [self._cut(k)[1] for k in ks]
 
     def _keep_cut(self, k: int, least: int) -> None:
+        """Cut the hierarchy at k and store the clusters, with a notice if under `least`."""
         self.hierarchy_, means, self.cluster_weights_ = self._cut(k)
         self._keep_centres(means, least)
         self.least_share_ = least_joining_share(self._sample, self._topics)
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
+        """Cut again into `n_clusters`, placing more micro-clusters if there are too few."""
         check_number("n_clusters", n_clusters, 1, leaves.MOST_LEAVES, whole=True)
         if n_clusters > (known := len(np.unique(self._sample.x, axis=0))):
             raise DataError(
@@ -199,7 +244,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
             self._keep_cut(n_clusters, least=n_clusters)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
-        """Each row's clusters: its nearest leaf's if rows were agglomerated, else by the means."""
+        """Give each row its clusters, by its nearest leaf if those are rows, else by the means."""
         means = as_centres(self.centres_)
         most = min(self.max_memberships, self.n_clusters_)
         label = partial(map_blocks, "assigning rows", rows, workspace, "outputs")
@@ -209,27 +254,80 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         return label(label_by_means, self._space, self._topics, self.least_share_, most)
 
     def transform(self, X: Any) -> Any:
-        """Each row's distance to every cluster's mean, or its direction under cosine: (n, k)."""
+        """Give each row's distance to every cluster's mean, or to its direction under cosine.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows with the same columns as in the fit.
+
+        Returns
+        -------
+        distances : ndarray or Dask array of shape (n_samples, n_clusters)
+            float32, among the components if the rows were reduced; NaN for a zero row under cosine.
+
+        Examples
+        --------
+        >>> from swarmcluster import OverlapClustering
+        >>> X = [[0], [1], [10], [12]]
+        >>> model = OverlapClustering(2, variant="paper", metric="euclidean").fit(X)
+        >>> model.transform([[3]]).tolist()
+        [[2.5, 8.0]]
+        """
         check_is_fitted(self, "n_clusters_")
         points = centres.as_points(as_centres(self.centres_), self._cosine)
         return self._by_block(X, distances_in_space, self._space, points)
 
     def warning_notices(self) -> list[str]:
+        """All notices, or none if k was found for rows of words, where they are routine."""
         return [] if self.from_words and self.n_clusters is None else self.notices_
 
     def broader_clusters(self) -> list[BroaderCluster]:
-        """The broader clusters above the present ones, bottom-up, as JSON. The last is the root."""
+        """The broader clusters above the present ones, bottom-up, ending with the root."""
         similarities = self._cosine - self.hierarchy_["heights"]
         return hierarchy.broader_clusters(self.hierarchy_["merges"], similarities, self.n_clusters_)
 
     def topic_tree(self) -> list[BroaderCluster]:
+        """List the broader clusters into which the fitted ones merge, from the bottom up.
+
+        Returns
+        -------
+        nodes : list of dict
+            The last is the root. Each has its place in the list as `node`, its two `children`,
+            their `similarity`, and the labels of all `clusters` below it.
+
+        Examples
+        --------
+        >>> from swarmcluster import OverlapClustering
+        >>> X = [[0], [1], [10], [12]]
+        >>> model = OverlapClustering(2, variant="paper", metric="euclidean").fit(X)
+        >>> root = model.topic_tree()[-1]
+        >>> root["clusters"], root["children"]
+        ([0, 1], [{'cluster': 1}, {'cluster': 0}])
+        """
         return self.broader_clusters()
 
     def linkage_matrix(self) -> Array:
-        """The tree of the leaves' main memberships, for `scipy.cluster.hierarchy`."""
+        """Give the hierarchy without its overlaps, in the form of `scipy.cluster.hierarchy`.
+
+        Returns
+        -------
+        linkage : ndarray of shape (n_leaves - 1, 4)
+            For each merge: its two clusters, their dissimilarity, and the number of their leaves.
+            The leaves are micro-clusters, or the distinct rows if those were agglomerated.
+
+        Examples
+        --------
+        >>> from swarmcluster import OverlapClustering
+        >>> X = [[0], [1], [10], [12]]
+        >>> model = OverlapClustering(2, variant="paper", metric="euclidean").fit(X)
+        >>> model.linkage_matrix().tolist()
+        [[0.0, 1.0, 1.0, 2.0], [2.0, 3.0, 2.0, 2.0], [4.0, 5.0, 10.5, 4.0]]
+        """
         return hierarchy.scipy_linkage(self.hierarchy_["merges"], self.hierarchy_["heights"])
 
     def _check_params(self) -> None:
+        """Raise DataError if one of this method's parameters is invalid."""
         check_cluster_count(self.n_clusters, leaves.MOST_LEAVES)
         check_choice("variant", self.variant, ("micro", "paper"))
         check_choice("linkage", self.linkage, LINKAGES)
@@ -245,6 +343,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
             raise DataError("linkage='osam' estimates cosines, so it needs metric='cosine'.")
 
     def cost(self, n_rows: int, width: int) -> Cost:
+        """Estimate the memory and disk of a fit; DataError if there are too many rows to pair."""
         if self._on_rows and n_rows > leaves.MOST_LEAVES:
             cause = "variant='paper'" if self.variant == "paper" else f"linkage={self.linkage!r}"
             raise DataError(
@@ -258,7 +357,22 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         return Cost(cost.task + leaf_pairs, cost.driver, cost.disk + stored_coreset)
 
     def scores(self) -> dict[str, Any]:
-        """The number of leaves, the merges that overlapped, and OSAM's constants if it was used."""
+        """Figures that describe the hierarchy.
+
+        Returns
+        -------
+        figures : dict
+            The number of `leaves` and of `overlapping_merges`, with `osam_slope` and
+            `osam_intercept` under that linkage. `by_k` is `k_scores_`, if k was chosen.
+
+        Examples
+        --------
+        >>> from swarmcluster import OverlapClustering
+        >>> X = [[0], [1], [10], [12]]
+        >>> model = OverlapClustering(2, variant="paper", metric="euclidean").fit(X)
+        >>> model.scores()
+        {'leaves': 4, 'overlapping_merges': 0}
+        """
         found: dict[str, Any] = {
             "leaves": len(self.leaf_weights_),
             "overlapping_merges": int((self.hierarchy_["merges"][:, 2] >= 0).sum()),
@@ -268,7 +382,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         return super().scores() | found
 
     def charts(self) -> list[Chart]:
-        """The last merges, and the scores of each k if it was chosen."""
+        """A plot of the last merges' dissimilarities, and one of the scores by k if chosen."""
         heights = self.hierarchy_["heights"][::-1][: max(_CHARTED_STEPS, 2 * self.n_clusters_)]
         merges = Chart(
             "lines",
@@ -285,15 +399,20 @@ class OverlapClustering(OverlapModel, CentreClusterer):
 
     @property
     def _cosine(self) -> bool:
+        """Whether the metric is cosine."""
         return self.metric == "cosine"
 
     @property
     def _on_rows(self) -> bool:
-        """Whether the leaves are rows. Single and complete linkage need each pair's distance."""
+        """Whether the hierarchy's leaves are the rows themselves, and not micro-clusters.
+
+        Single and complete linkage need each pair's distance.
+        """
         return self.variant == "paper" or self.linkage in ("single", "complete")
 
     @property
     def _settings(self) -> growth.GrowthSettings:
+        """The estimator's parameters in the form that the agglomeration takes."""
         rule = Rule(
             linkage=LINKAGES[self.linkage],
             overlap=float(self.overlap),
@@ -309,14 +428,17 @@ class OverlapClustering(OverlapModel, CentreClusterer):
 
     @property
     def _space(self) -> Space:
+        """The mapping from prepared rows to the coordinates of the clusters' means."""
         return Space(self.reduction_, self._cosine, self.offset_)
 
     @property
     def _topics(self) -> Topics:
+        """The fitted clusters and thresholds in the form that soft assignment takes."""
         return Topics(
             self.centres_, self.cluster_weights_, self._cosine, self.threshold, self.from_words
         )
 
     @property
     def _sample(self) -> Coreset:
+        """The stored coreset, in the types that kernels take."""
         return Coreset(as_centres(self.sample_[0]), np.array(self.sample_[1], np.float64))

@@ -26,6 +26,7 @@ _MOST_STARTS = 8
 # to settle.
 _MOST_STARTS_FOR_WORDS = 16
 _STEPS_FOR_WORDS = 20
+
 _COMPARED_ROWS = 2048  # enough to tell how well two cuts agree
 
 
@@ -41,7 +42,9 @@ class GrowthSettings(NamedTuple):
 
 
 def grow(x: Any, w: Array, settings: GrowthSettings) -> list[Hierarchy]:
-    """One hierarchy; or, for micro-clusters under cosine, a plain and a centred one.
+    """Agglomerate leaves x with weights w into one hierarchy, or two to choose from.
+
+    Micro-clusters under cosine get a plain and a centred one.
 
     Without centring, general documents draw whole topics together while oddities stay apart. With
     it, one dominant topic falls to pieces. Both are cheap, and each cut takes the tighter.
@@ -60,7 +63,10 @@ def tightest_cut(
     sample: Coreset,
     settings: GrowthSettings,
 ) -> tuple[Hierarchy, Array, Array]:
-    """The hierarchy whose k clusters are tightest, with their means and weights."""
+    """Cut each hierarchy into k clusters, and keep the one whose clusters are most compact.
+
+    Returns that hierarchy, with its clusters' means and weights.
+    """
     k = min(k, len(w))
     found = [means_by_label(x, w, partition(one["merges"], k), k) for one in hierarchies]
     cuts = [(one, as_centres(m), mass) for one, (m, mass) in zip(hierarchies, found, strict=True)]
@@ -72,7 +78,10 @@ def tightest_cut(
 
 
 def _tightness(means: Array, mass: Array, cosine: bool) -> float:
-    """The sum of the rows' cosines with their clusters; or a constant less their squared error."""
+    """A score of how compact clusters are, from their means and weights; higher is better.
+
+    The sum of the rows' cosines with their clusters; or a constant less their squared error.
+    """
     return float(mass @ np.linalg.norm(means.astype(np.float64), axis=1) ** (1 if cosine else 2))
 
 
@@ -106,6 +115,7 @@ class _Attempt(NamedTuple):
 def _try(
     sample: Coreset, count: int, k: int, settings: GrowthSettings, seed: int, start: int
 ) -> _Attempt:
+    """Fit one set of micro-clusters, agglomerate them, and measure their cut into k clusters."""
     x, w = leaves.micro_clusters(sample, count, settings.cosine, seed, start)
     _, means, mass = tightest_cut(grow(x, w, settings), x, w, k, sample, settings)
     some = np.ascontiguousarray(sample.x[:: -(-len(sample.x) // _COMPARED_ROWS)])
@@ -114,7 +124,7 @@ def _try(
 
 
 def _agreement(tries: list[_Attempt]) -> list[float]:
-    """For each cut, the sum of its adjusted Rand indices with the others."""
+    """For each attempt, the sum of its cut's adjusted Rand indices with the others' cuts."""
     sums = np.zeros(len(tries))
     for a, b in combinations(range(len(tries)), 2):
         sums[[a, b]] += adjusted_rand_score(tries[a].labels, tries[b].labels)

@@ -33,7 +33,9 @@ class Hierarchy(TypedDict):
 
 
 def agglomerate(d: Array, w: Array, rule: Rule, most: int, *, refit: bool = False) -> Hierarchy:
-    """Merge leaves of positive weights w and dissimilarities d, each into at most `most` clusters.
+    """Build the overlapping hierarchy of leaves with dissimilarities d (n, n) and weights w.
+
+    A leaf is in at most `most` clusters at a time.
 
     With `refit`, OSAM's line is first fitted to a run of average linkage, as the paper does.
     """
@@ -47,6 +49,10 @@ def agglomerate(d: Array, w: Array, rule: Rule, most: int, *, refit: bool = Fals
 
 
 def _run(d: Array, w: Array, rule: Rule, most: int) -> tuple[Array, Array, Array]:
+    """Set up and run the agglomeration kernel on dissimilarities d (n, n) and weights w.
+
+    Returns the merges, their heights, and the sums for refitting OSAM's line.
+    """
     n = len(w)
     between = d.copy()
     np.fill_diagonal(between, np.inf)
@@ -68,19 +74,23 @@ def _run(d: Array, w: Array, rule: Rule, most: int) -> tuple[Array, Array, Array
 
 
 def _singletons(n: int, most: int) -> Array:
+    """The memberships (n, most) before any merge: leaf i is in cluster i, padded with −1."""
     member = np.full((n, most), -1, np.int32)
     member[:, 0] = np.arange(n)
     return member
 
 
 def slots_at(merges: Array, k: int) -> Array:
-    """The slots of the k clusters of a cut, rising. Cuts number their clusters in this order."""
+    """The sorted ids (slots) of the clusters that are left when merging stops at k.
+
+    Cuts number their clusters in this order.
+    """
     n = len(merges) + 1
     return np.setdiff1d(np.arange(n), merges[: n - k, 0])
 
 
 def cover(merges: Array, k: int, most: int) -> Array:
-    """Each leaf's clusters at k, as int32 (n, most): its main one first, padded with −1."""
+    """Each leaf's clusters in the cut into k: int32 (n, most), main first, padded with −1."""
     n = len(merges) + 1
     member = _singletons(n, most)
     kernels.replay(member, np.array(merges[: n - k], np.int64))
@@ -88,7 +98,7 @@ def cover(merges: Array, k: int, most: int) -> Array:
 
 
 def partition(merges: Array, k: int) -> Array:
-    """Each leaf's main cluster at k: the first column of `cover`, in linear time."""
+    """Each leaf's main cluster in the cut into k, found in linear time."""
     n = len(merges) + 1
     slot = list(range(n))
     for a, b, _ in merges[: n - k][::-1].tolist():
@@ -121,7 +131,7 @@ def broader_clusters(merges: Array, similarities: Array, k: int) -> list[Broader
 
 
 def scipy_linkage(merges: Array, heights: Array) -> Array:
-    """The main memberships' tree as SciPy's linkage matrix, whose sizes count leaves."""
+    """Convert merges to SciPy's linkage matrix, leaving out overlaps. Sizes count leaves."""
     n = len(merges) + 1
     name = list(range(n))
     size = [1] * n

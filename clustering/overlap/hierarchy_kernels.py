@@ -41,7 +41,11 @@ class State(NamedTuple):
 
 @kernel
 def agglomerate(state: State, rule: Rule, merges: Array, heights: Array) -> None:
-    """Fill merges (n − 1, 3) with each step's slots A, B and C (or −1), and heights with its d."""
+    """Merge the closest clusters until one is left, recording each step.
+
+    In a step, cluster A merges into B, and also into C unless that is −1. `merges` (n − 1, 3) gets
+    these slots, and `heights` (n − 1,) the dissimilarity of A and B.
+    """
     for step in range(len(merges)):
         a, b = _closest_pair(state)
         if state.mass[a] > state.mass[b]:
@@ -66,14 +70,14 @@ def agglomerate(state: State, rule: Rule, merges: Array, heights: Array) -> None
 
 @kernel
 def replay(member: Array, merges: Array) -> None:
-    """Bring `member` to its state after these steps."""
+    """Apply recorded `merges` (steps, 3) to the leaves' clusters in `member` (n, m), in place."""
     for step in range(len(merges)):
         _move_members(member, merges[step, 0], merges[step, 1], merges[step, 2])
 
 
 @kernel
 def _place(member: Array, leaf: int, slot: int) -> int:
-    """The column of `member` in which the leaf has this slot, or −1."""
+    """The column of `member` (n, m) in which a leaf lists cluster `slot`; −1 if it is not in it."""
     for place in range(member.shape[1]):
         if member[leaf, place] == slot:
             return place
@@ -82,7 +86,7 @@ def _place(member: Array, leaf: int, slot: int) -> int:
 
 @kernel
 def _move_members(member: Array, a: int, b: int, c: int) -> None:
-    """A's leaves go to B, and also to C unless that is −1."""
+    """In `member` (n, m), move the leaves of cluster a to b, and also to c unless that is −1."""
     last = member.shape[1] - 1
     for leaf in range(len(member)):
         in_a = _place(member, leaf, a)
@@ -103,7 +107,10 @@ def _move_members(member: Array, a: int, b: int, c: int) -> None:
 
 @kernel
 def _closest_pair(state: State) -> tuple[int, int]:
-    """The two slots of least linkage. A row of `between` is searched only if its bound is stale."""
+    """The two clusters with the least linkage between them.
+
+    A row of `between` is searched only if its bound is stale.
+    """
     least = state.least
     partner = state.partner
     between = state.between
@@ -123,7 +130,11 @@ def _closest_pair(state: State) -> tuple[int, int]:
 
 @kernel
 def _second_host(state: State, rule: Rule, a: int, b: int) -> int:
-    """The nearest cluster disjoint from A, if it is within the margin and A's leaves have room."""
+    """The further cluster that a joins as it merges into b, or −1 if there is none.
+
+    It is the nearest that shares no leaf with a, if it is nearly as near as b and a's leaves have
+    room for another cluster.
+    """
     member = state.member
     excluded = np.zeros(len(state.mass), np.bool_)
     excluded[b] = True
@@ -147,7 +158,7 @@ def _second_host(state: State, rule: Rule, a: int, b: int) -> int:
 
 @kernel
 def _absorb(state: State, linkage: int, a: int, host: int) -> None:
-    """Update the host's `to_leaf` and `mass` to those of its union with A."""
+    """Update cluster `host`'s weight and dissimilarities to all leaves, as it takes in a."""
     to_leaf = state.to_leaf
     n = len(state.w)
     for j in range(n):
@@ -169,7 +180,7 @@ def _absorb(state: State, linkage: int, a: int, host: int) -> None:
 
 @kernel
 def _link_again(state: State, rule: Rule, a: int) -> None:
-    """The linkage from A to every other slot, in one sweep over the leaves."""
+    """Recompute the linkage between cluster a and every other, in one sweep over the leaves."""
     member = state.member
     n = len(state.w)
     linkage = rule.linkage

@@ -24,25 +24,31 @@ class Space(NamedTuple):
     offset: Array  # already subtracted from dense rows, but not from sparse ones
 
     def place(self, x: Any) -> Array:
-        """Prepared rows as dense ones in this space; zero if they have none of its columns."""
+        """Convert prepared rows to dense ones in the means' coordinates.
+
+        A sparse row with none of the reduction's columns becomes zero.
+        """
         if self.reduction is not None:
             return as_points(reduce_rows(scipy.sparse.csr_array(x), self.reduction), self.cosine)
         return as_centres(x.toarray() - self.offset if scipy.sparse.issparse(x) else x)
 
     def view(self, block: Block) -> Block:
-        """The block with its rows in this space."""
+        """The block with its rows converted to the means' coordinates."""
         return block._replace(x=self.place(block.x))
 
 
 def distances_in_space(block: Block, space: Space, points: Array) -> dict[str, Array]:
-    """Each row's distance to every point."""
+    """The distance from each of a block's rows to every point, in the means' coordinates."""
     return distances_to(space.view(block), points)
 
 
 def label_by_means(
     block: Block, space: Space, topics: Topics, least_share: float, most: int
 ) -> dict[str, Array]:
-    """Soft assignment. A row that the reduction leaves without a direction is noise."""
+    """Assign a block's rows to their nearest mean, and to further clusters that they mix in.
+
+    A row that the reduction leaves without a direction is noise.
+    """
     x = space.place(block.x)
     outputs = assign(x, topics, least_share, most)
     if space.cosine and space.reduction is not None:
@@ -55,7 +61,7 @@ def label_by_means(
 def label_by_leaves(
     block: Block, space: Space, means: Array, leaves: Any, cover: Array
 ) -> dict[str, Array]:
-    """Each row takes its nearest leaf's clusters, in equal parts."""
+    """Give each of a block's rows the clusters of its nearest leaf, with equal memberships."""
     x = space.place(block.x)
     member_of = cover[nearest_leaf(block.x if scipy.sparse.issparse(leaves) else x, leaves)]
     labels = member_of[:, 0].copy()

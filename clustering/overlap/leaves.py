@@ -28,6 +28,7 @@ _FEWEST_MICRO = 64
 _MOST_MICRO = 256
 _MICRO_A_CLUSTER = 4
 _MOST_SPARE = 1000
+
 _KMEANS_STEPS = 10
 _TILE = 256  # sparse rows compared with all leaves at once
 
@@ -56,7 +57,10 @@ def micro_clusters(
 
 
 def distinct_rows(rows: Rows) -> tuple[Any, Array]:
-    """All rows that have weight, in order, with equal ones merged. Sparse rows stay sparse."""
+    """Load all rows that have weight, merging equal ones; return them and their weights.
+
+    They keep their order, and sparse rows stay sparse.
+    """
     x, w = take_rows(rows, np.arange(len(rows)))
     x = x[w > 0]
     w = w[w > 0]
@@ -74,7 +78,7 @@ def distinct_rows(rows: Rows) -> tuple[Any, Array]:
 
 
 def between_rows(x: Any, cosine: bool) -> Array:
-    """float32 (n, n): 1 − cosine for rows of unit length, otherwise the distance."""
+    """The dissimilarities (n, n) of rows: 1 − cosine of unit rows, or else their distance."""
     if scipy.sparse.issparse(x):
         d = np.concatenate([tile.astype(np.float32) for tile in _sparse_tiles(x, x)])
         np.fill_diagonal(d, 0)
@@ -84,7 +88,9 @@ def between_rows(x: Any, cosine: bool) -> Array:
 
 
 def between_means(means: Array, w: Array, *, centred: bool) -> Array:
-    """1 − the mean cosine between two micro-clusters' rows, which is 1 − their means' product.
+    """The dissimilarities (n, n) of micro-clusters: 1 − the mean cosine between their rows.
+
+    That is 1 − the product of their means.
 
     `centred` takes the cosines about the mean of all rows, so that what every document has in
     common, such as a house style, does not count as similarity.
@@ -105,6 +111,7 @@ def nearest_leaf(x: Any, leaves: Any) -> Array:
 
 
 def _sparse_tiles(x: Any, y: Any) -> Any:
+    """Yield the squared distances from sparse rows x to all of y, a few rows of x at a time."""
     y = y.astype(np.float64)
     for start in range(0, x.shape[0], _TILE):
         yield euclidean_distances(x[start : start + _TILE].astype(np.float64), y, squared=True)

@@ -52,10 +52,10 @@ class _Mix(NamedTuple):
 
 
 def least_joining_share(sample: Coreset, topics: Topics) -> float:
-    """The share that a row needs to join a further cluster, from half the threshold to all of it.
+    """How large a part of a row another cluster must explain for the row to join it too.
 
-    Within those limits it is the least share that is an outlier among the sample's rows. For
-    words there is no upper limit.
+    It is the least share that is an outlier among the sample's rows, kept from half the threshold
+    to all of it. For words there is no upper limit.
     """
     x, w = (np.ascontiguousarray(part[:: -(-len(part) // _ROWS_FOR_BAR)]) for part in sample)
     labels = nearest(x, as_points(topics.means, topics.cosine))[0]
@@ -67,7 +67,10 @@ def least_joining_share(sample: Coreset, topics: Topics) -> float:
 
 
 def assign(x: Array, topics: Topics, least_share: float, most: int) -> dict[str, Array]:
-    """The outputs for rows x (n, d), each in up to `most` clusters with weights that sum to 1."""
+    """Assign rows x (n, d) to up to `most` clusters each, with memberships that sum to 1.
+
+    Returns `labels`, `distance`, `member_of` and `membership`.
+    """
     labels, squared = nearest(x, as_points(topics.means, topics.cosine))
     member_of = np.full((len(x), most), -1, np.int32)
     membership = np.zeros((len(x), most), "f4")
@@ -93,6 +96,10 @@ def assign(x: Array, topics: Topics, least_share: float, most: int) -> dict[str,
 
 
 def _mixes(x: Array, labels: Array, topics: Topics) -> Iterator[tuple[slice, _Mix]]:
+    """Express each row as a mix of its own cluster and each other one, a tile at a time.
+
+    Yields each tile's slice of the rows, and its `_Mix`.
+    """
     points = as_points(topics.means, topics.cosine).astype(np.float64)
     # A mean's length is the mean cosine of its rows with it.
     lengths = np.linalg.norm(topics.means, axis=1)
@@ -108,7 +115,7 @@ def _mixes(x: Array, labels: Array, topics: Topics) -> Iterator[tuple[slice, _Mi
 def _mix_directions(
     typical: float, bars: Array | None, x: Array, labels: Array, points: Array
 ) -> _Mix:
-    """The least-squares a and b of x ≈ a · its own direction + b · another.
+    """Fit each unit row as a · its cluster's direction + b · another's, by least squares.
 
     An even mix of two directions whose cosine is g has b = 1 / √(2 + 2g). A resemblance of 1 is
     half a typical member's cosine, after the discount 1 − g; or the cluster's cosine in `bars`.
@@ -126,7 +133,7 @@ def _mix_directions(
 
 
 def _mix_points(x: Array, labels: Array, points: Array) -> _Mix:
-    """The least-squares b of x ≈ (1 − b) · its own mean + b · another."""
+    """Fit each row as (1 − b) · its cluster's mean + b · another's, by least squares."""
     own, place = np.unique(labels, return_inverse=True)
     lengths = np.square(points).sum(axis=1)
     gaps = (lengths[own, None] + lengths - 2 * points[own] @ points.T)[place]

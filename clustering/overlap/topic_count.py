@@ -20,12 +20,18 @@ _DEVIATIONS = 4.5
 # Among fewer directions than this the median one may be a topic's, so a clear drop must show it.
 _FEWEST_DIRECTIONS = 20
 _CLEAR_DROP = 3.0
+
 _NEGLIGIBLE = 1e-6  # of the greatest variance: rounding error in float32 rows
 _SAME_TOPIC = 0.8  # clusters with a higher cosine differ only in wording, however tight they are
 
 
 def topic_count(sample: Coreset, scores: dict[str, list[float]], means: Array, n_rows: int) -> int:
-    """The number of topics, given the `means` that the silhouette chose among `scores`."""
+    """Estimate the number of topics in rows made from words.
+
+    If the clusters that the silhouette chose (`means`, among `scores`) are clear, it counts those
+    that differ by more than wording. Otherwise it is one more than the principal directions that
+    stand out.
+    """
     k = len(means)
     place = scores["k"].index(k)
     silhouette = scores["silhouette"][place]
@@ -38,7 +44,7 @@ def topic_count(sample: Coreset, scores: dict[str, list[float]], means: Array, n
 
 
 def _directions(sample: Coreset) -> int:
-    """How many principal directions stand out; −1 if there are too few to tell."""
+    """Count the principal directions whose variance stands out; −1 if too few to tell."""
     covariance = np.cov(sample.x, rowvar=False, aweights=sample.w, ddof=0)
     variances = np.linalg.eigvalsh(np.atleast_2d(covariance))[::-1]
     variances = variances[variances > _NEGLIGIBLE * abs(variances[0])]

@@ -28,7 +28,7 @@ class Components(TypedDict):
 
 
 def fit_pca(rows: Rows, count: int, seed: int = 0) -> Components:
-    """The leading `count` components of weighted, finite, dense rows of any float type."""
+    """Fit the leading `count` principal components of weighted, finite, dense rows."""
     if not 1 <= count <= rows.width:
         raise DataError(
             f"{count} components were asked for, but it must be from 1 to the number of columns, "
@@ -65,7 +65,7 @@ def fit_pca(rows: Rows, count: int, seed: int = 0) -> Components:
 
 
 def project(components: Components, x: Array) -> Array:
-    """A block's coordinates along the axes, as float32 (n, count)."""
+    """The coordinates of rows x along the principal axes, as float32 (n, count)."""
     return np.asarray((x - components["mean"]) @ components["axes"].T, np.float32)
 
 
@@ -76,11 +76,12 @@ def leading_axis(x: Array, w: Array) -> tuple[float, Array]:
 
 
 def _sums(block: Block) -> tuple[Array, float]:
+    """A block's weighted sum of rows, and its total weight."""
     return block.w @ block.x, block.w.sum()
 
 
 def _scatter(block: Block, mean: Array, basis: Array | None) -> tuple[Array, float]:
-    """Σ w (x − mean)(x − mean)ᵀ, times `basis` if there is one; and that sum's trace."""
+    """A block's scatter matrix Σ w (x − mean)(x − mean)ᵀ, times `basis` if given; its trace."""
     centred = block.x - mean
     centred *= np.sqrt(block.w)[:, None]
     return centred.T @ (centred if basis is None else centred @ basis), np.vdot(centred, centred)

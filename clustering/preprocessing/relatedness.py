@@ -30,7 +30,7 @@ class Binned(NamedTuple):
 
 
 def binned(values: Array) -> Binned:
-    """Numbers by value if they have few, and otherwise in bins of equal counts."""
+    """Bin a column of numbers: by value if it has few, and otherwise by quantile."""
     known = values[np.isfinite(values)]
     edges = np.unique(known)[:-1]
     if not (is_coded := len(edges) < FEW_VALUES):
@@ -40,7 +40,10 @@ def binned(values: Array) -> Binned:
 
 
 def relatedness(column: Binned, others: Sequence[Binned]) -> float:
-    """The most of the column's variance that one other explains; 0 if none clearly does."""
+    """The largest share of a column's variance that one of the `others` explains.
+
+    It is 0 if none explains clearly more than chance would.
+    """
     best = 0.0
     for other in others:
         table = _contingency(other.bins, column.bins)
@@ -58,7 +61,7 @@ def relatedness(column: Binned, others: Sequence[Binned]) -> float:
 
 
 def _contingency(a: Array, b: Array) -> Array:
-    """How many rows have each pair of bins, without the bins that none has."""
+    """Count the rows with each pair of bins of two columns, leaving out empty bins."""
     both = (a >= 0) & (b >= 0)
     width = int(b.max(initial=0)) + 1
     table = np.bincount(a[both] * width + b[both], minlength=(a.max(initial=0) + 1) * width)
@@ -67,7 +70,11 @@ def _contingency(a: Array, b: Array) -> Array:
 
 
 def _explained(table: Array, is_ordered: bool) -> float:
-    """Goodman and Kruskal's τ of the columns given the rows, or η² of their ranks if higher."""
+    """The share of one variable's variation that another explains, from their `table` of counts.
+
+    It is Goodman and Kruskal's τ of the table's columns given its rows, or η² of the columns' ranks
+    if they are ordered and that is higher.
+    """
     rows = table.sum(axis=1)
     columns = table.sum(axis=0) / table.sum()
     alike = columns @ columns

@@ -15,11 +15,15 @@ MANY_ALIKE = 16
 # A wide gap is a visible share of the range, and far more than the usual step between values.
 _WIDE_GAP_SHARE = 0.05
 _WIDE_GAP_STEPS = 10
+
 _NORMAL_IQR = 1.349
 
 
 def share_a_unit(sample: Array, weights: Array, metric: str = "euclidean") -> bool:
-    """Whether the columns of the sample (n, d) all affect distances, gaps and strays apart."""
+    """Whether the columns of a sample (n, d) are on like scales, and so need no scaling.
+
+    Missing and stray values do not count.
+    """
     known = np.isfinite(sample)
     if known.all() and not _units_differ(sample, weights, metric):
         return True
@@ -35,6 +39,7 @@ def share_a_unit(sample: Array, weights: Array, metric: str = "euclidean") -> bo
 
 
 def _units_differ(sample: Array, weights: Array, metric: str) -> bool:
+    """Whether some columns of a finite sample spread so much less that their unit must differ."""
     x = sample[:, sample.min(axis=0) < sample.max(axis=0)].astype(np.float64)
     if x.shape[1] < 2:
         return False
@@ -53,6 +58,7 @@ def _units_differ(sample: Array, weights: Array, metric: str) -> bool:
 
 
 def _unequal(spreads: Array, factor: float) -> bool:
+    """Whether some spreads are over `factor` times below the largest, and few are like it."""
     alike = int((spreads * factor >= spreads.max()).sum())
     return alike < len(spreads) and (alike < MANY_ALIKE or 2 * alike < len(spreads))
 
@@ -67,7 +73,10 @@ def _within_gaps(column: Array) -> float:
 
 
 def standard(rows: Rows, sample: Array) -> tuple[Array, Array]:
-    """Each column's weighted mean and standard deviation over all rows; 1 if it is constant."""
+    """Each column's weighted mean and standard deviation over all rows, in one pass.
+
+    A constant column's deviation is given as 1.
+    """
     shift = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
     mass, sums, squares = reduce_blocks("measuring columns", rows, _moments, shift)
     deviations = np.sqrt(np.maximum(squares / mass - (sums / mass) ** 2, 0))
@@ -75,12 +84,13 @@ def standard(rows: Rows, sample: Array) -> tuple[Array, Array]:
 
 
 def _moments(block: Block, shift: Array) -> tuple[float, Array, Array]:
+    """A block's total weight, and each column's weighted sum and sum of squares about `shift`."""
     centred = block.x - shift
     return block.w.sum(), block.w @ centred, block.w @ np.square(centred, out=centred)
 
 
 def robust(rows: Rows, sample: Array, weights: Array) -> tuple[Array, Array]:
-    """The sample's medians, and its interquartile ranges in units of a normal deviation.
+    """Each column's median in the sample, and its interquartile range as a normal deviation.
 
     A column that is mostly one value has no such range, and takes its standard deviation.
     """

@@ -39,7 +39,7 @@ class Reduction(TypedDict):
 
 
 def fit_reduction(rows: Rows, n_components: int | None = None, seed: int = 0) -> Reduction:
-    """Fit to blocks of CSR. Rows of lower rank get fewer components than were asked for."""
+    """Fit a truncated SVD to sparse rows. Rows of low rank get fewer than `n_components`."""
     wanted = n_components or DEFAULT_COMPONENTS
     if not 1 <= wanted <= MOST_COMPONENTS:
         raise DataError(f"Sparse rows reduce to 1 to {MOST_COMPONENTS} components, not {wanted}.")
@@ -56,18 +56,24 @@ def fit_reduction(rows: Rows, n_components: int | None = None, seed: int = 0) ->
 
 
 def reduce_rows(x: Any, reduction: Reduction) -> Array:
-    """CSR rows as float32 (n, components); zero for a row with none of the columns used."""
+    """Project CSR rows on a fitted SVD's basis, as float32 (n, components).
+
+    A row with none of the basis's columns becomes zero.
+    """
     narrow = _select(x, reduction["columns"]).astype(np.float32, copy=False)
     return np.asarray(narrow @ reduction["basis"])
 
 
 def in_columns(rows: Rows, columns: Array) -> Rows:
-    """CSR rows with only these columns, whose numbers rise."""
+    """A view of CSR rows that has only these columns, whose numbers are sorted."""
     return rows.viewed(partial(_narrow, columns), len(columns))
 
 
 def _choose_columns(rows: Rows) -> tuple[Array, int]:
-    """The columns that add most to the products of different rows: (Σ|x|)² − Σx²."""
+    """Pick the sparse columns that link rows most, and count all non-zero values.
+
+    A column adds (Σ|x|)² − Σx² to the products of different rows.
+    """
     sums, squares, n_values = reduce_blocks("measuring columns", rows, _column_sums)
     if not sums.nnz:
         raise DataError("Every value is zero, so there is nothing to cluster.")
@@ -77,7 +83,10 @@ def _choose_columns(rows: Rows) -> tuple[Array, int]:
 
 
 def _column_sums(block: Block) -> tuple[Any, Any, int]:
-    """Σ|x| and Σx², themselves as sparse rows, so that no array is as long as the width."""
+    """Each column's Σ|x| and Σx² in a sparse block, and the block's count of non-zero values.
+
+    The sums are sparse rows themselves, so that no array is as long as the width.
+    """
     stored = block.x.data != 0
     values = np.abs(block.x.data[stored], dtype=np.float64)
     columns, place = np.unique(block.x.indices[stored], return_inverse=True)
@@ -91,10 +100,12 @@ def _column_sums(block: Block) -> tuple[Any, Any, int]:
 
 
 def _narrow(columns: Array, block: Block) -> Block:
+    """The sparse block with only these columns."""
     return block._replace(x=_select(block.x, columns))
 
 
 def _select(x: Any, columns: Array) -> Any:
+    """The CSR matrix x with only these sorted columns, renumbered from 0."""
     if len(columns) == x.shape[1]:
         return x
     place = np.minimum(np.searchsorted(columns, x.indices), len(columns) - 1)
@@ -104,7 +115,7 @@ def _select(x: Any, columns: Array) -> Any:
 
 
 def _iterate(x: Any, w: Array, count: int, seed: int) -> Array:
-    """Subspace iteration on the weighted sample: its leading right singular vectors."""
+    """The leading `count` right singular vectors of weighted sparse rows, by subspace iteration."""
     x = scipy.sparse.diags_array(np.sqrt(w)) @ x.astype(np.float64)
     x = x / (abs(x).max() or 1.0)
     # Orthonormalising costs more than the products, so it is done on the shorter side.
@@ -127,7 +138,10 @@ def _orthonormal(vectors: Array) -> Array:
 def sum_over_blocks(
     name: str, rows: Rows, function: Callable[[Iterator[Block], Array], Array], basis: Array
 ) -> Array:
-    """The sum of `function(blocks, basis)`. Its parts are large, so workers add them in pairs."""
+    """Run `function(blocks, basis)` in each task of a pass, and sum the results.
+
+    They are large, so workers add them in pairs.
+    """
     parts = rows.tasks(function, block_groups(len(rows.sizes)), basis)
     while len(parts) > 1:
         parts = [task(_total, needs=parts[i : i + 2]) for i in range(0, len(parts), 2)]
@@ -135,7 +149,7 @@ def sum_over_blocks(
 
 
 def _product(blocks: Iterator[Block], basis: Array) -> Array:
-    """Xᵀ W X · basis."""
+    """One step of subspace iteration on some blocks: Xᵀ W X · basis, for rows X and weights W."""
     total = np.zeros(basis.shape)
     basis = basis.astype(np.float64)
     for block in blocks:
@@ -144,4 +158,5 @@ def _product(blocks: Iterator[Block], basis: Array) -> Array:
 
 
 def _total(*parts: Array) -> Array:
+    """The sum of the given arrays."""
     return np.asarray(sum(parts))

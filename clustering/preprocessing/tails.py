@@ -8,6 +8,7 @@ from swarmcluster.clustering.kernels.jit import Array
 # times its median. A half-normal column has 1.0 and 3.8, and an exponential one 2.0 and 6.6.
 _SKEWED = 1.5
 _LONG_TAIL = 4.5
+
 _REFUNDS = 0.05  # the share of an amount's values that may be negative
 _TRIMMED = 0.025  # of each end, when a column's usual spread is measured
 FENCE = 4.0
@@ -17,7 +18,7 @@ ROOM = 2.0
 
 
 def cofactor_of(values: Array) -> float:
-    """The c that evens out a skewed amount as arcsinh(x / c); 0 for any other finite values.
+    """The c for which arcsinh(x / c) evens out a long-tailed column; 0 if it has no such tail.
 
     It is the lower quartile of the positive values, so that most are compared by their ratios,
     but the smallest do not make a new tail.
@@ -35,7 +36,7 @@ def cofactor_of(values: Array) -> float:
 
 
 def usual_spread(values: Array) -> tuple[float, float]:
-    """The mean and standard deviation of finite values, with the outermost ones moved inward."""
+    """The mean and standard deviation of finite values, after clipping 2.5% at each end."""
     if not len(values):
         return 0.0, 0.0
     low = np.quantile(values, _TRIMMED, method="higher")
@@ -45,7 +46,7 @@ def usual_spread(values: Array) -> tuple[float, float]:
 
 
 def pull_in(x: Array, fences: Array) -> Array:
-    """Rows (n, d) with each value beyond a fence moved towards it.
+    """Soften outliers in rows (n, d): move each value beyond a column's fence towards it.
 
     `fences` (3, d) holds each column's low and high fence, and the room r beyond them. An excess e
     becomes e · r / (|e| + r).

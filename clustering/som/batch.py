@@ -23,14 +23,18 @@ _FULL_EPOCHS = 2  # the last ones read all rows; a coreset is enough to unfold t
 
 
 def lay_chain(sample: Coreset, n_nodes: int) -> Array:
-    """Nodes evenly along the first principal component."""
+    """The chain's starting nodes, spaced evenly along the sample's first principal component."""
     mean = np.average(sample.x, axis=0, weights=sample.w)
     variance, axis = leading_axis(sample.x - mean, sample.w)
     return as_centres(mean + np.outer(np.linspace(-_SPAN, _SPAN, n_nodes), variance**0.5 * axis))
 
 
 def smooth(nodes: Array, totals: Totals, sigma: float) -> Array:
-    """New nodes (m, d): H·sums / H·mass, with H Gaussian along the chain; unmoved if 0 / 0."""
+    """Move each node (m, d) to the mean of the rows at it and at its neighbours in the chain.
+
+    That is H·sums / H·mass, where H is a Gaussian of width `sigma` along the chain. A node with no
+    rows nearby stays.
+    """
     both = np.column_stack([totals.sums, totals.mass])
     both = _gaussian_sums(both, sigma)
     sums = both[:, :-1]
@@ -39,7 +43,10 @@ def smooth(nodes: Array, totals: Totals, sigma: float) -> Array:
 
 
 def _gaussian_sums(values: Array, sigma: float) -> Array:
-    """H·values for values (m, d), as matrix products over the band of H, a few rows at a time."""
+    """Smooth `values` (m, d) along the chain by an unnormalised Gaussian of width `sigma`.
+
+    It takes matrix products over the Gaussian's band, a few rows at a time.
+    """
     m = len(values)
     radius = min(int(_BAND * sigma), m)
     weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
@@ -58,7 +65,7 @@ def _gaussian_sums(values: Array, sigma: float) -> Array:
 def train(
     rows: Rows, sample: Coreset, n_nodes: int, epochs: int, seed: int, workspace: Workspace
 ) -> tuple[Array, list[float]]:
-    """The nodes, and the squared error before each epoch."""
+    """Train the chain by batch epochs; return its nodes and the error before each epoch."""
     checkpoint = Checkpoint(workspace, "epochs")
     nodes, curve = checkpoint.resume(lay_chain(sample, n_nodes))
     sigmas = np.geomspace(max(_FIRST_SIGMA * n_nodes, _LAST_SIGMA), _LAST_SIGMA, epochs)

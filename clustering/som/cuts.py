@@ -21,13 +21,16 @@ def gaps(nodes: Array) -> Array:
 
 
 def cut_at_gaps(nodes: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
-    """The paper's rule: cut at the k − 1 longest links."""
+    """For each k, label the chain's nodes by cutting its k − 1 longest links, as in the paper."""
     longest = np.argsort(-gaps(nodes), kind="stable")
     return [_segments(longest[: k - 1] + 1, len(nodes)) for k in ks]
 
 
 def cut_optimally(means: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
-    """The k segments of least squared error, by dynamic programming on Σ ‖Σ w x‖² / Σ w."""
+    """For each k, label the chain's nodes by the k segments of least squared error.
+
+    They are found by dynamic programming on Σ ‖Σ w x‖² / Σ w.
+    """
     m = len(means)
     sums = np.zeros((m + 1, means.shape[1]))
     np.cumsum((means - hits @ means / hits.sum()) * hits[:, None], axis=0, out=sums[1:])
@@ -51,7 +54,10 @@ def cut_optimally(means: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
 
 
 def cut_by_genie(nodes: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
-    """Genie: single linkage, but the lightest cluster merges first while sizes are too unequal."""
+    """For each k, label the nodes by Genie clustering, which ignores their order.
+
+    That is single linkage, but the lightest cluster merges first while sizes are too unequal.
+    """
     # To SciPy a zero is no edge. Lengthening all edges alike leaves the tree as it is.
     lengths = pdist(nodes)
     tree = minimum_spanning_tree(squareform(1 + lengths / (lengths.max(initial=0) or 1))).tocoo()
@@ -76,6 +82,7 @@ def cut_by_genie(nodes: Array, hits: Array, ks: Sequence[int]) -> list[Array]:
 
 
 def _segments(starts: Array, m: int) -> Array:
+    """Label m nodes by segment, where a new segment begins at each of `starts`."""
     return np.searchsorted(np.sort(starts), np.arange(m), side="right")
 
 

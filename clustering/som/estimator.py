@@ -56,29 +56,64 @@ class ChainSOM(SomModel, CentreClusterer):
 
     Parameters
     ----------
-    n_clusters : int, (int, int) or None
-        k, at most 256, or a range to choose it from. None finds it.
-    variant : "batch" or "paper"
+    n_clusters : int, (int, int) or None, default=None
+        The number of clusters k, at most 256, or a range to choose it from. None finds it.
+    variant : {"batch", "paper"}, default="batch"
         The scalable form, or the paper's online form for up to 1,000 rows.
-    cut : "optimal", "genie", "gap" or None
-        How the chain is parted. None is "optimal", or "gap" in the paper's form.
-    n_nodes : int or None
-        None is 256 or 8 a cluster, but at most two a row; in the paper's form, two a row.
-    max_iter : int
+    cut : {"optimal", "genie", "gap"} or None, default=None
+        How the chain is divided: into the segments of least squared error, by Genie clustering of
+        its nodes, or at its longest links. None is "optimal", or "gap" in the paper's form.
+    n_nodes : int or None, default=None
+        The chain's length. None is 256 or 8 a cluster, but at most two a row; in the paper's
+        form, two a row.
+    max_iter : int, default=30
         The epochs of the batch form, all of which are run.
-    metric : "euclidean", "cosine" or "haversine"
-    random_state : int, RandomState or None
+    metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
+        How rows are compared. Under "haversine" a row is a latitude and a longitude.
+    random_state : int, RandomState or None, default=0
+        The seed. The same seed gives the same labels with any number of workers.
 
     Attributes
     ----------
-    labels_, node_, distance_ : each row's cluster, its nearest node and the distance to that
-    node_weights_, node_hits_, node_labels_ : the occupied nodes, in chain order
-    node_gaps_ : the distance from each of them to the next
-    cluster_centers_, n_clusters_, n_iter_
-    quantisation_error_ : the mean distance to the nearest node
-    topographic_error_ : the share of rows whose two nearest nodes are not neighbours in the chain
-    curve_ : the squared error by epoch
-    k_scores_ : the scores of each k, if a range was tried
+    labels_ : ndarray of shape (n_samples,)
+        Each row's cluster; −2 for a zero row under cosine.
+    node_ : ndarray of shape (n_samples,)
+        Each row's nearest node, among the occupied ones: those that are nearest to some row.
+    distance_ : ndarray of shape (n_samples,)
+        Each row's distance to that node.
+    node_weights_ : ndarray of shape (n_occupied, n_features)
+        The positions of the occupied nodes, in chain order.
+    node_hits_ : ndarray of shape (n_occupied,)
+        The weight of each node's rows.
+    node_labels_ : ndarray of shape (n_occupied,)
+        Each node's cluster.
+    node_gaps_ : ndarray of shape (n_occupied - 1,)
+        The distance from each node to the next.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The clusters' centres.
+    n_clusters_ : int
+        The number of clusters.
+    n_iter_ : int
+        The number of epochs.
+    quantisation_error_ : float
+        The rows' mean distance to their nearest node.
+    topographic_error_ : float
+        The share of rows whose two nearest nodes are not neighbours in the chain.
+    curve_ : list of float
+        The squared error by epoch.
+    k_scores_ : dict or None
+        If k was chosen, lists of each `k` tried, its `inertia`, `silhouette` and `baseline`.
+    notices_ : list of str
+        What to know about this fit.
+
+    Examples
+    --------
+    >>> from swarmcluster import ChainSOM
+    >>> model = ChainSOM(n_clusters=2).fit([[0], [2], [10], [12]])
+    >>> sorted(model.cluster_centers_.tolist())
+    [[1.0], [11.0]]
+    >>> model.node_labels_.tolist()
+    [0, 0, 1, 1]
     """
 
     n_clusters: ClusterCount = None
@@ -97,12 +132,14 @@ class ChainSOM(SomModel, CentreClusterer):
     _sample_rows = 2**15
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
+        """Train the chain, drop its empty nodes, choose k, and cut it into clusters."""
         k_search = self._plan_k_search(rows, workspace)
         sample = k_search.sample
         k = k_search.ks[0]
         n_nodes = self._chain_length(len(rows), k_search.ks[-1])
 
         def train() -> tuple[Array, list[float]]:
+            """Train the chain by the chosen variant; return its nodes and error by epoch."""
             if self.variant == "paper":
                 return paper.train(sample, n_nodes, block_rng(self.seed_))
             return batch.train(rows, sample, n_nodes, self.max_iter, self.seed_, workspace)
@@ -115,11 +152,13 @@ class ChainSOM(SomModel, CentreClusterer):
         self._keep_cut(k, least=k_search.ks[0])
 
     def _allowed_ks(self, n_rows: int) -> range:
+        """The values of k to choose from; if none was given, at most one for each node."""
         counts = super()._allowed_ks(n_rows)
         most = min(self.n_nodes or MOST_CLUSTERS, MOST_CLUSTERS)
         return counts[:most] if self.n_clusters is None else counts
 
     def _keep_occupied(self, rows: Rows, sample: Coreset, nodes: Array) -> None:
+        """Count the rows at each node, and store the nodes that have any and the map's errors."""
         sums, hits, distance = reduce_blocks("counting hits", rows, _count_hits, nodes)
         occupied = hits > 0
         self.nodes_ = nodes[occupied]
@@ -131,6 +170,7 @@ class ChainSOM(SomModel, CentreClusterer):
         self.topographic_error_ = _topographic_error(sample, nodes)
 
     def _cut(self, ks: Sequence[int]) -> list[Array]:
+        """The occupied nodes' cluster labels for each k, by the chosen way of cutting."""
         name = self.cut or ("gap" if self.variant == "paper" else "optimal")
         # The optimal cut minimises the rows' error, so it takes their means; the others take nodes.
         points = self.node_means_ if name == "optimal" else self.nodes_
@@ -138,17 +178,21 @@ class ChainSOM(SomModel, CentreClusterer):
         return [labels.astype(np.int32) for labels in CUTS[name](points, self.node_hits_, ks)]
 
     def _keep_cut(self, k: int, least: int) -> None:
+        """Cut the chain into k clusters and store them, with a notice if under `least`."""
         (self.node_labels_,) = self._cut([k])
         self._keep_centres(self._centres(self.node_labels_), least, "distinct rows or nodes")
 
     def _centres_of_cuts(self, ks: list[int]) -> list[Array]:
+        """The clusters' centres in the cut of the chain at each k."""
         return [self._centres(cut) for cut in self._cut(ks)]
 
     def _centres(self, node_labels: Array) -> Array:
+        """Each cluster's mean of rows, given the clusters of the occupied nodes."""
         k = int(node_labels.max()) + 1
         return as_centres(means_by_label(self.node_means_, self.node_hits_, node_labels, k)[0])
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
+        """Cut the trained chain again, into `n_clusters` clusters."""
         check_number("n_clusters", n_clusters, 1, MOST_CLUSTERS, whole=True)
         check_enough_rows(n_clusters, len(self.nodes_), "occupied nodes")
         self.n_clusters = n_clusters
@@ -156,10 +200,12 @@ class ChainSOM(SomModel, CentreClusterer):
         self._keep_cut(n_clusters, least=n_clusters)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
+        """Give each row its nearest node, that node's cluster and the distance to the node."""
         model = (as_centres(self.nodes_), self.node_labels_)
         return map_blocks("labelling rows", rows, workspace, "outputs", _label, *model)
 
     def _chain_length(self, n_rows: int, k: int) -> int:
+        """The number of nodes to train: `n_nodes`, or its default for these rows and k."""
         if self.n_nodes is not None:
             return int(self.n_nodes)
         if self.variant == "paper":
@@ -168,9 +214,11 @@ class ChainSOM(SomModel, CentreClusterer):
         return min(2 * n_rows, max(_NODES, _NODES_A_CLUSTER * k), most)
 
     def _sample_size(self, k: int, width: int) -> int:
+        """The size of the coreset, which is at least all the rows that the paper's form takes."""
         return max(super()._sample_size(k, width), paper.MOST_ROWS)
 
     def _check_params(self) -> None:
+        """Raise DataError if one of this method's parameters is invalid."""
         check_cluster_count(self.n_clusters, MOST_CLUSTERS)
         check_choice("variant", self.variant, ("batch", "paper"))
         check_choice("cut", self.cut, (*CUTS, None))
@@ -180,6 +228,7 @@ class ChainSOM(SomModel, CentreClusterer):
         check_number("max_iter", self.max_iter, 1, whole=True)
 
     def cost(self, n_rows: int, width: int) -> Cost:
+        """Estimate the memory and disk of a fit; DataError if too large for the paper's form."""
         most = min(paper.MOST_ROWS, int((paper.MOST_WORK / (4 * width)) ** (1 / 3)))
         if self.variant == "paper" and n_rows > most:
             raise DataError(
@@ -191,6 +240,21 @@ class ChainSOM(SomModel, CentreClusterer):
         return cost._replace(driver=cost.driver + 48 * nodes**2)  # the cut's tables
 
     def scores(self) -> dict[str, Any]:
+        """Figures that describe the trained chain.
+
+        Returns
+        -------
+        figures : dict
+            `quantisation_error` and `topographic_error`, as in the attributes of those names, and
+            the number of `occupied_nodes`. `by_k` is `k_scores_`, if k was chosen.
+
+        Examples
+        --------
+        >>> from swarmcluster import ChainSOM
+        >>> model = ChainSOM(n_clusters=2).fit([[0], [2], [10], [12]])
+        >>> model.scores()["occupied_nodes"]
+        4
+        """
         return {
             "quantisation_error": self.quantisation_error_,
             "topographic_error": self.topographic_error_,
@@ -198,6 +262,7 @@ class ChainSOM(SomModel, CentreClusterer):
         } | super().scores()
 
     def charts(self) -> list[Chart]:
+        """Plots of the gaps and rows along the chain, the error by epoch, and the scores by k."""
         places = np.arange(len(self.nodes_), dtype=float)
         cuts = (np.flatnonzero(np.diff(self.node_labels_)) + 0.5).tolist()
         chain = [
@@ -229,12 +294,13 @@ class ChainSOM(SomModel, CentreClusterer):
 
 
 def _count_hits(block: Block, nodes: Array) -> tuple[Array, Array, float]:
+    """Sum a block's rows and weights by nearest node, and total the distances to those nodes."""
     node, squared = nearest(block.x, nodes)
     return *sums_by_label(block.x, block.w, node, len(nodes)), float(block.w @ np.sqrt(squared))
 
 
 def _topographic_error(sample: Coreset, nodes: Array) -> float:
-    """The share of rows for which some node is nearer than both neighbours of their own."""
+    """The share of rows whose second nearest node is not next to their nearest in the chain."""
     node, _, second = two_nearest(sample.x, nodes)
     beside = np.full(len(node), np.inf, np.float32)
     for neighbour in (node - 1, node + 1):
@@ -246,5 +312,6 @@ def _topographic_error(sample: Coreset, nodes: Array) -> float:
 
 
 def _label(block: Block, nodes: Array, node_labels: Array) -> dict[str, Array]:
+    """For each of a block's rows, its nearest node, that node's cluster and the distance."""
     node, squared = nearest(block.x, nodes)
     return {"labels": node_labels[node], "distance": np.sqrt(squared), "node": node}

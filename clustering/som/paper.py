@@ -10,6 +10,7 @@ from swarmcluster.clustering.kernels.jit import Array, kernel
 # There are 2n epochs of n rows against 2n nodes, so the work is 4 n³ d.
 MOST_ROWS = 1000
 MOST_WORK = 10**11
+
 _FIRST_RATE = 0.4
 _RATE_EPOCHS = 4950
 
@@ -18,7 +19,10 @@ _RATE_EPOCHS = 4950
 def online_epoch(
     x: Array, rates: Array, nodes: Array, radius: int, learning: Array, has_won: Array
 ) -> float:
-    """Row by row, move the `learning` nodes within `radius` of the nearest by rate·(x − node).
+    """Train the chain for one epoch, row by row, as Kohonen's online rule does.
+
+    The `learning` nodes within `radius` of a row's nearest move by rate·(x − node), and `has_won`
+    marks the nearest.
 
     x is (n, d), rates (n,), nodes (d, m), the two masks (m,). Returns the squared error.
     """
@@ -45,7 +49,7 @@ def online_epoch(
 
 
 def train(rows: Coreset, n_nodes: int, rng: np.random.Generator) -> tuple[Array, list[float]]:
-    """The nodes, and the squared error during each epoch."""
+    """Train the chain online as in the paper; return its nodes and each epoch's squared error."""
     # The paper draws from [0, 1], where its rows lie.
     nodes = rng.uniform(rows.x.min(), rows.x.max(), (n_nodes, rows.x.shape[1]))
     by_feature = np.ascontiguousarray(nodes[nodes.sum(axis=1).argsort()].T)

@@ -33,9 +33,13 @@ def fit_embedding(
 
 
 def _weigh(vocabulary: Vocabulary, block: Block) -> Block:
+    """The block with the TF-IDF rows of its `text` column as its features."""
     return block._replace(x=tfidf(block.columns["text"], vocabulary))
 
 
 def embed(texts: Any, embedding: Embedding) -> Array:
-    """float32 (documents, components). A document with no known term is a row of zeros."""
+    """Turn documents into float32 rows (documents, components), by TF-IDF and a fitted SVD.
+
+    A document with no known term is a row of zeros.
+    """
     return reduce_rows(tfidf(texts, embedding["vocabulary"]), embedding["reduction"])

@@ -8,11 +8,15 @@ from swarmcluster.clustering.text.terms import FRAGMENT_LENGTH, graphemes
 # times its length.
 _AGREEMENT = 0.75
 _MOST_GROWTH = 4
+
 _KOREAN_PREDICATE = "다"  # the last syllable of a verb or adjective in a statement
 
 
 def southeast_word(fragment: str, runs: list[str]) -> str:
-    """The letters that nearly always surround a fragment of a script without spaces."""
+    """Extend a fragment of Thai or a like script by the letters that usually surround it.
+
+    `runs` are the unspaced runs of letters that it occurs in.
+    """
     if len(runs) == 1:
         return fragment
     word = fragment
@@ -29,7 +33,9 @@ def southeast_word(fragment: str, runs: list[str]) -> str:
 
 
 def korean_word(fragment: str, words: list[str], all_words: Counter[str]) -> tuple[str, bool]:
-    """The word less its particle, as 축구 for 축구를; and whether it behaves as a noun does.
+    """Recover the Korean word that a fragment is part of, less its particle: 축구 for 축구를.
+
+    Also returns whether it behaves as a noun does.
 
     A noun occurs both alone and with particles. The word is empty for a verb or a verb's stem.
     """
@@ -47,14 +53,17 @@ def korean_word(fragment: str, words: list[str], all_words: Counter[str]) -> tup
 
 
 def _ends_there(start: str, all_words: Counter[str]) -> bool:
+    """Whether most words that begin with `start` are just `start`, with nothing after it."""
     return all_words[start] >= _AGREEMENT * len(_next_syllables(start, all_words))
 
 
 def _next_syllables(start: str, all_words: Counter[str]) -> list[str]:
+    """The syllable after `start` in each use of a word that begins with it; "" at the end."""
     uses = ((word, count) for word, count in all_words.items() if word.startswith(start))
     return [word[len(start) : len(start) + 1] for word, count in uses for _ in range(count)]
 
 
 def _dominant(units: list[str]) -> str:
+    """The string that makes up at least three quarters of `units`; "" if none does."""
     unit, count = Counter(units).most_common(1)[0]
     return unit if count >= _AGREEMENT * len(units) else ""

@@ -23,6 +23,7 @@ _SMOOTHING = 1e-3
 # many times as much as the others. Even then it comes after the leading keywords.
 _LEAST_LIFT = 3.0
 _LEADING = 5
+
 _SHORT_WORD = 3  # letters. On those lists it is a function word, or in capitals a name such as AI
 _LANGUAGE_SHARE = 0.1  # of a group's documents, for a language's stop lists to apply to it
 # A Chinese word must hold this share of a fragment's uses, or the fragment mostly spans two words.
@@ -30,6 +31,8 @@ _WITHIN_WORD = 1 / 3
 
 
 class _Keyword(NamedTuple):
+    """A word or phrase as it is shown, and whether it may be among a group's first keywords."""
+
     text: str
     may_lead: bool
     columns: frozenset[int] = frozenset()  # those of its words
@@ -39,6 +42,7 @@ class Keywords:
     """Describes groups of documents in the words of one vocabulary."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
+        """Index the vocabulary's terms and columns, in both directions."""
         terms = vocabulary["terms"]
         columns = vocabulary["columns"].tolist()
         self._columns = dict(zip(terms, columns, strict=True))
@@ -46,7 +50,9 @@ class Keywords:
         self._codes = [language["code"] for language in vocabulary["languages"]]
 
     def __call__(self, inside: Array, outside: Array, examples: Iterable[str]) -> list[str]:
-        """The terms of greatest p · ln(p / q), for mean TF-IDF weights p inside and q outside.
+        """The keywords of a group of documents: the terms that it uses most beyond the others.
+
+        They have the greatest p · ln(p / q), for mean TF-IDF weights p `inside` and q `outside`.
 
         Each is shown as the word or phrase that the example documents usually have it in.
         """
@@ -68,6 +74,7 @@ class Keywords:
         return [one.text for one in leading + [o for o in found if o not in leading]][:KEYWORDS]
 
     def _languages_of(self, passages: Passages) -> list[str]:
+        """The codes of the vocabulary's languages that enough of these texts are written in."""
         if len(self._codes) == 1:
             return self._codes
         counts = passages.language_counts([function_words(code) for code in self._codes])
@@ -76,7 +83,7 @@ class Keywords:
 
 
 def _is_part(part: _Keyword, whole: _Keyword) -> bool:
-    """Whether it adds nothing to an earlier keyword: two words in common mark the same phrase."""
+    """Whether a keyword only repeats an earlier one: it lies within it, or shares two words."""
     if script_of(part.text):
         return part.text in whole.text
     shared = part.columns & whole.columns
@@ -84,7 +91,7 @@ def _is_part(part: _Keyword, whole: _Keyword) -> bool:
 
 
 def _adding(found: list[_Keyword], new: _Keyword) -> list[_Keyword]:
-    """A phrase takes the place of a word of its own that was found before it."""
+    """The keywords with `new` added; a phrase replaces any of its own words found before."""
     parts = [one for one in found if one.columns and one.columns < new.columns]
     if not parts:
         return [*found, new]
@@ -92,11 +99,15 @@ def _adding(found: list[_Keyword], new: _Keyword) -> list[_Keyword]:
 
 
 class _KeywordMaker:
-    """Turns a group's terms into keywords."""
+    """Turns a group's terms into the words and phrases that its texts write them in."""
 
     def __init__(
         self, passages: Passages, columns: dict[str, int], codes: list[str], distinctive: Array
     ) -> None:
+        """Take the group's texts, and gather the stop lists of the languages in `codes`.
+
+        `distinctive` marks the columns that the group uses far more than the others.
+        """
         self._passages = passages
         self._columns = columns
         self._distinctive = distinctive
@@ -106,7 +117,10 @@ class _KeywordMaker:
         self._common = frozenset().union(*map(common_words, codes))
 
     def keyword_for(self, column: int, term: str) -> _Keyword | None:
-        """The keyword for a column whose commonest term this is; None if it makes a poor one."""
+        """The word or phrase to show for a TF-IDF column, whose commonest term is `term`.
+
+        It is None if that would make a poor keyword.
+        """
         places = self._passages.places.get(column, [])
         script = script_of(term)
         if not script:
@@ -124,6 +138,7 @@ class _KeywordMaker:
         return _Keyword(text, may_lead) if len(text) > 1 and text not in self._barred else None
 
     def _from_word(self, column: int, term: str, places: list[int]) -> _Keyword | None:
+        """The keyword for an ordinary word: its usual phrase, or None if it is too common."""
         phrase = self._phrase(places) if places else [Word(term, "", None, 0)]
         while phrase[1:] and phrase[-1].written in self._common:  # a phrase ends in its noun
             phrase.pop()
@@ -141,6 +156,7 @@ class _KeywordMaker:
         return _Keyword(text, may_lead, columns | {column})
 
     def _from_han(self, fragment: str, places: list[int], runs: list[str]) -> _Keyword | None:
+        """The keyword for a fragment of Chinese characters: its usual word or phrase, or None."""
         word = Counter(runs).most_common(1)[0][0]
         spans_words = len(runs) < _WITHIN_WORD * self._passages.text.count(fragment)
         if len(word) < 2 or word in self._barred or spans_words:
@@ -149,10 +165,11 @@ class _KeywordMaker:
         return _Keyword(written(self._phrase(own)), may_lead=True)
 
     def _phrase(self, places: list[int]) -> list[Word]:
+        """The phrase that the words at these places in the texts are usually part of."""
         return usual_phrase(self._passages.words, places, self._key_of, self._links)
 
     def _key_of(self, word: Word) -> int | None:
-        """The column of a word that may join a phrase. "New" may, but "said" may not."""
+        """A word's TF-IDF column if it may join a phrase, else None: "New" may, "said" may not."""
         column = self._columns.get(word.folded)
         if column is None or word.folded in self._barred or word.script not in ("", "han"):
             return None
@@ -163,4 +180,5 @@ class _KeywordMaker:
 
     @cached_property
     def _korean_words(self) -> Counter[str]:
+        """How often each Korean word occurs in the group's texts."""
         return Counter(word.written for word in self._passages.words if word.script == "hangul")

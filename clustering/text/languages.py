@@ -34,7 +34,10 @@ class Language(TypedDict):
 
 
 def find_languages(texts: Rows) -> list[Language]:
-    """The languages written with spaces in a sample of the column `text`; English if none shows."""
+    """Detect the languages, of those written with spaces, in a sample of the column `text`.
+
+    It is English if none shows.
+    """
     chosen = block_rng(0).choice(len(texts), min(_SAMPLE_DOCUMENTS, len(texts)), replace=False)
     sample = reduce_blocks("finding languages", texts, _openings, np.sort(chosen))
     return [
@@ -44,13 +47,17 @@ def find_languages(texts: Rows) -> list[Language]:
 
 
 def _openings(block: Block, positions: Array) -> list[str]:
+    """The first thousand characters of each of a block's texts at the sampled `positions`."""
     first, last = np.searchsorted(positions, [block.start, block.start + len(block.w)])
     texts = block.columns["text"][positions[first:last] - block.start]
     return [text[:_SAMPLE_CHARACTERS] for text in texts if isinstance(text, str)]
 
 
 def languages_of(texts: list[str]) -> list[str]:
-    """Their codes. Each is the one that explains most of the words that those before it do not."""
+    """Detect the languages of some texts by their function words, and return their codes.
+
+    Each is the one that explains most of the words that those before it do not.
+    """
     counts, terms = count_terms(texts)
     codes = spaced_languages()
     used = counts.sign()
@@ -70,7 +77,9 @@ def languages_of(texts: list[str]) -> list[str]:
 
 
 def split_by_language(counts: Any, terms: pa.Array, languages: list[Language]) -> Iterator[Any]:
-    """For each language, the CSR counts of only its documents, less its function words.
+    """Split term counts by the documents' language, dropping that language's function words.
+
+    Yields a CSR matrix of the full shape for each language.
 
     A document is in the language that it has most function words of; the earlier in a tie.
     """
@@ -84,6 +93,6 @@ def split_by_language(counts: Any, terms: pa.Array, languages: list[Language]) -
 
 
 def _listed(terms: pa.Array, lists: list[list[str]]) -> Array:
-    """float32 (terms, lists): 1 where the term is on the list."""
+    """A float32 matrix (terms, lists) that is 1 where a term is on a list of words."""
     flags = [pc.is_in(terms, pa.array(words, terms.type)).to_numpy(False) for words in lists]
     return np.column_stack(flags).astype(np.float32)

@@ -22,6 +22,7 @@ class Word(NamedTuple):
 
     @property
     def folded(self) -> str:
+        """The word in case-folded form, for comparing."""
         return self.written.casefold()
 
 
@@ -29,6 +30,7 @@ class Passages:
     """The `words` of some texts, and the `places` among them that hold each column's terms."""
 
     def __init__(self, texts: Iterable[str], columns: dict[str, int]) -> None:
+        """Split the distinct texts into words, and index those by their TF-IDF `columns`."""
         texts = [cleaned(text) for text in dict.fromkeys(texts)]  # copies would make false phrases
         self.text = "\n".join(texts)
         self.n_documents = len(texts)
@@ -43,7 +45,7 @@ class Passages:
                 self.places[column].append(place)
 
     def language_counts(self, lists: list[frozenset[str]]) -> Counter[int]:
-        """How many of the texts have most of their function words from each list."""
+        """Count the texts by which of the stop `lists` they use most words of."""
         used = defaultdict(set)
         for word in self.words:
             used[word.document].add(word.folded)
@@ -52,6 +54,7 @@ class Passages:
 
 
 def _words(text: str, document: int) -> Iterator[Word]:
+    """Yield a text's words, each with its script and what separates it from the one before."""
     japanese = not text.isascii() and _KANA.search(text)
     end = 0
     for found in RUN.finditer(text):

@@ -8,6 +8,7 @@ from swarmcluster.clustering.text.passages import Word
 # A neighbour joins if it stands beside more than half of the keyword's uses, in so many documents.
 _LEAST_SHARE = 0.5
 _FEWEST_DOCUMENTS = 3
+
 _MOST_NEIGHBOURS = 2
 
 _Span = tuple[int, int]  # the places of a phrase's first and last word
@@ -19,7 +20,9 @@ def usual_phrase(
     key_of: Callable[[Word], int | None],
     links: frozenset[str],
 ) -> list[Word]:
-    """The commonest wording of the longest phrase that most of these places are in.
+    """Extend the word at these `places` to the longest phrase that most of them are in.
+
+    Returns the phrase's commonest wording.
 
     `key_of` is the same for the forms of one word, and None for a word that may not join. One of
     the `links` may stand between two words, as in "Bank of England".
@@ -43,11 +46,15 @@ def usual_phrase(
 
 
 def written(phrase: list[Word]) -> str:
-    """The words as their text has them."""
+    """Join a phrase's words into a string, with the separators that its text has."""
     return phrase[0].written + "".join(f"{word.separator}{word.written}" for word in phrase[1:])
 
 
 def _neighbour(words: list[Word], place: int, step: int, links: frozenset[str]) -> int | None:
+    """The place of the next word in direction `step` (±1), skipping one of the `links`.
+
+    It is None if punctuation or the text's end comes first.
+    """
     for beside in (place + step, place + 2 * step):
         if not 0 <= beside < len(words) or words[max(beside, beside - step)].separator is None:
             break

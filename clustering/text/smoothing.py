@@ -24,7 +24,10 @@ _MEAN_KEPT = 0.5
 
 
 def smooth(rows: Rows, reduction: Reduction) -> Reduction:
-    """The reduction of these TF-IDF rows, with its basis smoothed as far as they are short."""
+    """Adapt an SVD basis to short texts: each term takes its documents' mean direction.
+
+    It takes up to two rounds, and none if these TF-IDF rows have enough terms.
+    """
     rows = in_columns(rows, reduction["columns"])
     basis = reduction["basis"]
     terms, documents = reduce_blocks("measuring documents", rows, _lengths)
@@ -39,12 +42,16 @@ def smooth(rows: Rows, reduction: Reduction) -> Reduction:
 
 
 def _lengths(block: Block) -> Array:
+    """A block's weighted count of terms, and the weight of its documents that have any."""
     terms = np.diff(block.x.indptr)
     return np.array([block.w @ terms, block.w @ (terms > 0)])
 
 
 def _directions_by_term(blocks: Iterator[Block], basis: Array) -> Array:
-    """Xᵀ W [Z, 1], where Z is X · basis with rows of unit length."""
+    """For each term, sum the unit directions of the documents that use it, and their weight.
+
+    That is Xᵀ W [Z, 1], where Z is X · basis with rows of unit length.
+    """
     total = np.zeros((len(basis), basis.shape[1] + 1))
     for block in blocks:
         directions = normalize(block.x @ basis)

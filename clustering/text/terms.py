@@ -62,6 +62,7 @@ def terms_of(text: str) -> list[str]:
 
 
 def _fragments(run: str, script: str) -> list[str]:
+    """Cut a run of letters without spaces into overlapping pieces of about a word's length."""
     units = graphemes(run)
     length = FRAGMENT_LENGTH[script]
     if len(units) >= length:
@@ -71,12 +72,12 @@ def _fragments(run: str, script: str) -> list[str]:
 
 
 def graphemes(run: str) -> list[str]:
-    """Letters, each with the marks that are written on it."""
+    """Split a run into letters, each with the marks that are written on it."""
     return list(run) if run.isalpha() else _GRAPHEME.findall(run)
 
 
 def script_of(term: str) -> str:
-    """A fragment's key in `FRAGMENT_LENGTH`; empty for a whole word."""
+    """The unspaced script that a term is in, as a key of `FRAGMENT_LENGTH`; "" for any other."""
     found = RUN.match(term)
     return (found.lastgroup or "") if found else ""
 
@@ -103,7 +104,10 @@ def count_terms(texts: Any, opening_weight: float = 1.0) -> tuple[Any, pa.Array]
 
 
 def _count_some(texts: Any, opening_weight: float) -> tuple[Any, pa.Array]:
-    """Arrow splits at spaces and finds the distinct pieces, so Python sees each piece only once."""
+    """Count the terms in a batch of texts: a CSR matrix (texts, terms), and those terms.
+
+    Arrow splits at spaces and finds the distinct pieces, so Python sees each piece only once.
+    """
     split = pc.utf8_split_whitespace(pa.array(texts, pa.large_string(), from_pandas=True))
     pieces = split.flatten().dictionary_encode()
     found = [terms_of(piece) for piece in pieces.dictionary.to_pylist()]
@@ -117,6 +121,10 @@ def _count_some(texts: Any, opening_weight: float) -> tuple[Any, pa.Array]:
 
 
 def _occurrences(lengths: Any, items: pa.DictionaryArray) -> Any:
+    """A CSR matrix (groups, distinct items) with a 1 for each item in each group.
+
+    `items` lists the groups one after another, and `lengths` are their sizes.
+    """
     starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
     return scipy.sparse.csr_array(
         (np.ones(len(items), np.float32), items.indices.to_numpy(), starts),

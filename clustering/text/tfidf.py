@@ -29,6 +29,7 @@ _MOST_TERMS = 2 * MOST_COLUMNS
 # at most ten uses, so that a long table cannot decide it.
 _PRIOR_DOCUMENTS = 5
 _MOST_USES = 10
+
 _OPENING_WEIGHT = 3.0  # a text names its subject first, and digresses later
 _COMMON_WEIGHT = 0.5  # of a word that only the broad stop list holds, and so may name a subject
 
@@ -48,7 +49,7 @@ class Vocabulary(TypedDict):
 
 
 def fit_vocabulary(texts: Rows) -> Vocabulary:
-    """The `MOST_COLUMNS` stems that most documents use. Reads the column `text`."""
+    """Choose and weigh the `MOST_COLUMNS` stems that most documents in the column `text` use."""
     languages = find_languages(texts)
     n, counted = reduce_blocks("counting terms", texts, _count, languages, combine=_merge)
     counted = _commonest(counted, _CANDIDATES)
@@ -88,6 +89,7 @@ def fit_vocabulary(texts: Rows) -> Vocabulary:
 
 
 def _count(block: Block, languages: list[Language]) -> tuple[int, pa.Table]:
+    """Count a block's non-empty documents, and each term's documents and uses by language."""
     counts, terms = count_terms(block.columns["text"])
     wanted = ~pc.is_in(terms, pa.array(function_fragments(), terms.type)).to_numpy(False)
     counts = counts[:, wanted]
@@ -105,6 +107,7 @@ def _count(block: Block, languages: list[Language]) -> tuple[int, pa.Table]:
 
 
 def _merge(a: tuple[int, pa.Table], b: tuple[int, pa.Table]) -> tuple[int, pa.Table]:
+    """Add two blocks' counts of documents and terms, keeping only the commonest terms."""
     grouped = pa.concat_tables([a[1], b[1]]).group_by(["term", "language"], use_threads=False)
     total = grouped.aggregate([("documents", "sum"), ("uses", "sum")])
     total = total.rename_columns({"documents_sum": "documents", "uses_sum": "uses"})
@@ -112,12 +115,16 @@ def _merge(a: tuple[int, pa.Table], b: tuple[int, pa.Table]) -> tuple[int, pa.Ta
 
 
 def _commonest(counted: pa.Table, count: int) -> pa.Table:
+    """The `count` rows of a table of terms that have the most documents, in that order."""
     keys = [("documents", "descending"), ("term", "ascending"), ("language", "ascending")]
     return counted.take(pc.sort_indices(counted, keys)[:count])
 
 
 def _stem(counted: pa.Table, languages: list[Language]) -> tuple[dict[str, int], Array]:
-    """The number of each term's stem, by term and by row. A term's first row gives its language."""
+    """Stem the counted terms, and number the stems: by term, and for each row of the table.
+
+    A term's first row gives its language.
+    """
     terms = counted["term"].to_pylist()
     stemmed = np.empty(len(counted), object)
     for place, language in enumerate(languages):
@@ -132,7 +139,10 @@ def _stem(counted: pa.Table, languages: list[Language]) -> tuple[dict[str, int],
 
 
 def tfidf(texts: Any, vocabulary: Vocabulary) -> Any:
-    """(1 + ln count) · weight as float32 CSR rows of unit length; zero where no term is known."""
+    """Turn texts into TF-IDF rows: (1 + ln count) · weight, as float32 CSR of unit length.
+
+    A text with no known term is a row of zeros.
+    """
     if vocabulary["ignored"]:
         remove = partial(regex.compile(vocabulary["ignored"]).sub, "")
         texts = [text and remove(unicodedata.normalize("NFKC", text)) for text in texts]
