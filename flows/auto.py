@@ -14,7 +14,7 @@ from swarmcluster.clustering.core.estimator import check_enough_rows
 from swarmcluster.clustering.core.sample_fit import SampleFit, sample_size
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import best_jaccard
-from swarmcluster.clustering.metrics.separation import Cut, Separation
+from swarmcluster.clustering.metrics.separation import Segmentation, Separation
 from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import FOR_CUTS, FOR_GROUPS, FOR_TOPICS
@@ -102,7 +102,9 @@ def for_rows(job: Job, x: Array, w: Array, kind: Kind, *, is_all: bool) -> Chose
     return Chosen(choice, centres)
 
 
-def are_groups(sample: Separation, labels: Array, kind: Kind, best_cut: Callable[[], Cut]) -> bool:
+def are_groups(
+    sample: Separation, labels: Array, kind: Kind, best_cut: Callable[[], Segmentation]
+) -> bool:
     """Whether the ant method's clusters are the answer, rather than k-means' best cut."""
     largest, smallest = (shares := sample.shares(labels))[[0, -1]]
     if largest > 1 - _SMALLEST:
@@ -130,15 +132,15 @@ def are_groups(sample: Separation, labels: Array, kind: Kind, best_cut: Callable
     return sample.crossing(labels) <= _CROSSING and not (has_them and silhouette >= _ROUND)
 
 
-def _best_cut(sample: Separation, most: int) -> Cut:
+def _best_cut(sample: Separation, most: int) -> Segmentation:
     """The best of a handful of segments, or of up to `most` if none of those has usable sizes."""
-    cuts = sample.cuts([k for k in _HANDFUL if k <= most] or [2])
+    cuts = sample.segmentations([k for k in _HANDFUL if k <= most] or [2])
     if all(map(_misfit, cuts)) and most > _HANDFUL[-1]:
-        cuts += sample.cuts(list(range(_HANDFUL[-1] + 1, most + 1)))
+        cuts += sample.segmentations(list(range(_HANDFUL[-1] + 1, most + 1)))
     return max(cuts, key=lambda cut: (-_misfit(cut), cut.silhouette - _A_SEGMENT * len(cut.shares)))
 
 
-def _misfit(cut: Cut) -> float:
+def _misfit(cut: Segmentation) -> float:
     return float(max(cut.shares[0] - _LARGEST, 0) + max(_SMALLEST - cut.shares[-1], 0))
 
 

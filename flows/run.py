@@ -40,7 +40,7 @@ def cluster(data: Any, **settings: Any) -> "Run":
     Unless `output` is given, the run is temporary, and is deleted with the last reference to it.
     `previous` may be a `Run`.
     """
-    from swarmcluster.clustering.core.doubts import warn_of
+    from swarmcluster.clustering.core.fit_warnings import warn_of
     from swarmcluster.flows.frames import spool
     from swarmcluster.flows.pipeline import carry_out
 
@@ -54,11 +54,11 @@ def cluster(data: Any, **settings: Any) -> "Run":
             lambda url: carry_out(Job.of(inputs=inputs, output=url, **given)), output, index
         )
     run._model = settings.get("model")
-    doubts = run.estimator.doubts() if run.kind == "fit" else []
+    warnings = run.estimator.warning_notices() if run.kind == "fit" else []
     for notice in run.notices:
-        if notice not in doubts:
+        if notice not in warnings:
             log.warning("%s", notice)
-    warn_of(doubts)
+    warn_of(warnings)
     return run
 
 

@@ -13,7 +13,7 @@ from distributed import KilledWorker
 from distributed.comm.core import CommClosedError
 
 from swarmcluster.clustering.core.progress import in_stage, report
-from swarmcluster.clustering.core.tasks import Roll, Workers
+from swarmcluster.clustering.core.tasks import Workers, WorkerStatus
 from swarmcluster.flows.runtime.budget import WorkerSize
 from swarmcluster.flows.runtime.notices import log
 from swarmcluster.storage.errors import InputError, NoWorkerError, StoreError
@@ -47,7 +47,7 @@ class Cluster(Workers):
             # An adaptive cluster starts a worker for a task, and keeps the one with the result.
             demand = self.client.submit(int, pure=False)
             with in_stage("cluster"):
-                while not self.look().running:
+                while not self.poll().running:
                     time.sleep(_ASK_EVERY)
             for worker, theirs in self.ask(version, PACKAGE).items():
                 check_version(worker, theirs)
@@ -78,17 +78,17 @@ class Cluster(Workers):
         self._stalled_since = None
         return results
 
-    def look(self) -> Roll:
-        roll = super().look()
-        if new := sorted(set(roll.paused) - self._named):
+    def poll(self) -> WorkerStatus:
+        status = super().poll()
+        if new := sorted(set(status.paused) - self._named):
             self._named.update(new)
             log.warning("Dask has paused %s for lack of memory.", listed(new))
             self.on_pause(new)
-        if roll.is_stalled:
-            self._keep_waiting(roll.paused)
+        if status.is_stalled:
+            self._keep_waiting(status.paused)
         else:
             self._stalled_since = None
-        return roll
+        return status
 
     def _keep_waiting(self, paused: list[str]) -> None:
         if self._stalled_since is None:

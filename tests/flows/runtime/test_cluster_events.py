@@ -36,7 +36,7 @@ with watched_by(watch):
 
 @pytest.fixture(autouse=True)
 def _quick_looks(truth, monkeypatch):
-    monkeypatch.setattr("swarmcluster.clustering.core.tasks._LOOK_EVERY", 0.1)
+    monkeypatch.setattr("swarmcluster.clustering.core.tasks._POLL_SECONDS", 0.1)
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_a_job_that_loses_all_workers_gives_up_ready_to_resume(empty, command, w
 
 
 def test_tasks_that_prefer_a_lost_worker_go_to_a_new_one(empty, monkeypatch):
-    monkeypatch.setattr("swarmcluster.clustering.core.tasks._LOOK_EVERY", 1.0)
+    monkeypatch.setattr("swarmcluster.clustering.core.tasks._POLL_SECONDS", 1.0)
     empty.scale(1)
     with Client(empty) as client:
         client.wait_for_workers(1)

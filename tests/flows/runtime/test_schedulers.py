@@ -116,7 +116,7 @@ def test_a_job_that_would_pause_the_workers_is_refused(address, monkeypatch):
 @pytest.fixture
 def client(address, monkeypatch, wait_for):
     """Any worker that a test pauses runs again after it."""
-    monkeypatch.setattr("swarmcluster.clustering.core.tasks._LOOK_EVERY", 0.1)
+    monkeypatch.setattr("swarmcluster.clustering.core.tasks._POLL_SECONDS", 0.1)
     with Client(address) as connected:
         yield connected
         connected.run(pause_at, 0.8)
