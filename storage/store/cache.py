@@ -5,43 +5,47 @@ an entry only costs a read.
 """
 
 import threading
-from collections import OrderedDict
+
+from cachetools import LRUCache
 
 _Key = tuple[str, int]
 
 
 class ChunkCache:
-    """When it is full, the chunk that was used longest ago goes."""
+    """A cache of chunks that threads share. It drops the least recently used ones."""
 
     def __init__(self) -> None:
-        self._lock, self._limit, self._size = threading.Lock(), 0, 0
-        self._chunks: OrderedDict[_Key, bytes] = OrderedDict()
+        """Make a cache that holds nothing until it is given a limit."""
+        self._lock = threading.Lock()
+        self._chunks: LRUCache[_Key, bytes] = LRUCache(0, getsizeof=len)
 
     @property
     def is_on(self) -> bool:
-        return self._limit > 0
+        """Whether it may hold anything."""
+        return self._chunks.maxsize > 0
 
     def set_limit(self, n_bytes: int) -> None:
-        """Hold no more than this from now on. It is 0 until a job sets it."""
+        """Hold no more than this from now on, keeping the most recent chunks that fit."""
         with self._lock:
-            self._limit = max(n_bytes, 0)
-            self._trim()
+            old = self._chunks
+            self._chunks = LRUCache(max(n_bytes, 0), getsizeof=len)
+            while old:
+                self._put(*old.popitem())
 
     def get(self, key: _Key) -> bytes | None:
+        """A chunk, or None if it is not held."""
         with self._lock:
-            if key in self._chunks:
-                self._chunks.move_to_end(key)
             return self._chunks.get(key)
 
     def put(self, key: _Key, chunk: bytes) -> None:
+        """Keep a chunk, unless it alone is past the limit."""
         with self._lock:
-            self._size += len(chunk) - len(self._chunks.pop(key, b""))
-            self._chunks[key] = chunk
-            self._trim()
+            self._put(key, chunk)
 
-    def _trim(self) -> None:
-        while self._size > self._limit:
-            self._size -= len(self._chunks.popitem(last=False)[1])
+    def _put(self, key: _Key, chunk: bytes) -> None:
+        """`put`, for a caller that holds the lock."""
+        if len(chunk) <= self._chunks.maxsize:
+            self._chunks[key] = chunk
 
 
 CACHE = ChunkCache()

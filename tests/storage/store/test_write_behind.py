@@ -44,3 +44,6 @@ def test_the_cache_keeps_the_latest_chunks_within_its_limit():
         cache.put((name, 1), b"12")
     assert [cache.get((name, 1)) for name in "abc"] == [b"12", None, b"12"]
     assert cache.get(("a", 2)) is None
+    cache.put(("large", 1), b"12345")
+    cache.set_limit(2)
+    assert [cache.get((name, 1)) for name in ("a", "c", "large")] == [None, b"12", None]
