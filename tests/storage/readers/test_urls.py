@@ -149,6 +149,24 @@ def test_a_web_server(handler, read):
             read(f"{site}/private.csv")
 
 
+@pytest.mark.parametrize("handler", [Plain, WithRanges])
+def test_files_from_a_web_server_that_take_many_reads(handler, read, monkeypatch, tmp_path):
+    monkeypatch.setattr("swarmcluster.storage.readers.remote._AHEAD_BYTES", 2**16)
+    monkeypatch.setattr("tempfile.tempdir", str(downloads := tmp_path / "downloads"))
+    downloads.mkdir()
+    x = np.random.default_rng(0).normal(size=(20_000, 3)).round(4)
+    frame = pd.DataFrame(x, columns=list("xyz"))
+    frame.to_csv("box/a.csv", index=False)
+    frame.to_csv("box/a.zip", index=False)
+    frame.to_parquet("box/a.parquet", row_group_size=3000)
+    np.save("box/a.npy", x)
+    with serving(handler) as site:
+        for name in ("a.csv", "a.zip", "a.parquet", "a.npy"):
+            table = read(f"{site}/{name}", block_rows=2**15)
+            np.testing.assert_array_equal(table.features[0](), x)
+    assert not os.listdir(downloads)
+
+
 @pytest.mark.parametrize(
     "url",
     [
