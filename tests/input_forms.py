@@ -97,10 +97,10 @@ TEXTS = {
 }
 
 
-def _text(make, name="data.csv", pack=bytes):
+def _text(make, name="data.csv", compress=bytes):
     def write(frame, folder):
         text = make(frame)
-        (folder / name).write_bytes(pack(text if isinstance(text, bytes) else text.encode()))
+        (folder / name).write_bytes(compress(text if isinstance(text, bytes) else text.encode()))
         return folder / name
 
     return write

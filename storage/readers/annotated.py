@@ -2,11 +2,12 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,22 +16,29 @@ import pyarrow.compute as pc
 from swarmcluster.storage import files
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.readers import matrices
-from swarmcluster.storage.readers.matrices import ArrayReader
-from swarmcluster.storage.readers.names import distinct_names
+from swarmcluster.storage.readers.matrices import ArrayReader, ArraySchema
+from swarmcluster.storage.readers.names import distinct_names, excluded_among
+from swarmcluster.storage.readers.reader import Batches, ReadLog
 from swarmcluster.storage.wording import listed
 
-ID, X, PCA = "obs_names", "X", "X_pca"
+ID = "obs_names"
+X = "X"
+PCA = "X_pca"
 ANNOTATION = "in obs"
 
 _MOST_BATCH_ROWS = 2**16  # beside a narrow matrix, `obs` is most of a batch
-_MOST_OBS_BYTES, _JUDGED_ROWS = 2**25, 256
+_MOST_OBS_BYTES = 2**25
+_JUDGED_ROWS = 256
 
 _Column = Callable[[slice], pa.Array]
 
 
 @contextmanager
 def using_anndata() -> Iterator[Any]:
-    """The library, quiet about old layouts, and with text as objects: 0.12 writes no other."""
+    """Import anndata, and yield it with its warnings about old layouts silenced.
+
+    Inside, pandas keeps text as objects, since anndata 0.12 writes no other.
+    """
     import pandas as pd
 
     anndata = import_extra("anndata", "bio", "AnnData")
@@ -46,26 +54,75 @@ def has_old_layout(root: Any) -> bool:
     return not hasattr(root["obs"], "keys")
 
 
-class AnnDataReader(ArrayReader):
-    """The matrix is the `obsm` entry or X that `--columns` names, or else X_pca, or else X."""
+class _Contents(NamedTuple):
+    """The parts of an open AnnData."""
 
-    format, suffixes = "AnnData", (".h5ad",)
+    n_rows: int
+    obs: dict[Any, _Column]  # its index first
+    matrices: dict[str, Any]  # X and the entries of `obsm`
+    genes: Any
 
-    def __init__(self, *given: Any) -> None:
-        super().__init__(*given)
-        self.id_column, self._matrix = ID, X
 
-    def on_other_basis(self) -> None:
-        if self._matrix == X:
+class AnnDataReader(ArrayReader[ArraySchema]):
+    """Reads `obs` and one matrix: the one that `--columns` names, or else X_pca, or else X."""
+
+    format = "AnnData"
+    suffixes = (".h5ad",)
+
+    def inspect(self) -> ArraySchema:
+        """Choose the matrix, and look at the first rows of it and of `obs`."""
+        with self.root() as root:
+            contents = self._contents(root)
+            name = self._chosen(contents.matrices)
+            obs = _named_obs(contents, name)
+            excluded = excluded_among(list(obs), self.options.exclude, nested=False)
+            kept = {key: column for key, column in obs.items() if key not in excluded}
+            first = slice(0, min(1, contents.n_rows))
+            schema = ArraySchema(
+                self.file.name,
+                n_rows=contents.n_rows,
+                id_column=ID,
+                reasons=dict.fromkeys(list(obs)[1:], ANNOTATION),
+                categories=[
+                    n for n, one in kept.items() if pa.types.is_dictionary(one(first).type)
+                ],
+                unread=list(contents.matrices),
+                excluded=list(excluded.values()),
+                batch_rows=_MOST_BATCH_ROWS,
+            )
+            if name is None:
+                return schema
+            matrix = _sliceable(contents.matrices[name])
+            schema = self._with_matrix(schema, name, matrix)
+            rows = next(_slices(schema, matrix, kept.values()), None)
+            return schema if rows is None else _with_basis(schema, matrix[rows], contents.genes)
+
+    def read(self, rows: range | None, log: ReadLog) -> Batches:
+        """Yield the cells: the first column of `obs`, the matrix as vectors, and the others."""
+        name = self.schema.matrix
+        with self.root() as root:
+            contents = self._contents(root)
+            matrix = None if name is None else _sliceable(contents.matrices[name])
+            obs = _named_obs(contents, name)
+            kept = {key: column for key, column in obs.items() if key not in self.schema.excluded}
+            for some in _slices(self.schema, matrix, kept.values()):
+                columns = [(key, column(some)) for key, column in kept.items()]
+                if name is not None and matrix is not None:
+                    columns.insert(1, (name, self._vectors(matrix[some])))
+                yield pa.table(dict(columns))
+
+    def other_basis_notice(self) -> str:
+        """The notice for an embedding from another file. Other genes raise InputError."""
+        if self.schema.matrix == X:
             raise self.error(
                 "its genes are not those of the other data, in the same order. "
                 "Select the same var_names in both."
             )
-        self.notice(f"its {self._matrix} fits the other data's only if they were made together.")
+        return f"its {self.schema.matrix} fits the other data's only if they were made together."
 
     @contextmanager
     def root(self) -> Iterator[Any]:
-        """The store's top group."""
+        """Open the store's top group."""
         h5py = import_extra("h5py", "bio", "AnnData")
         with self.opened() as stream:
             is_plain = files.is_local(self.file.url) and self.file.url.lower().endswith(".h5ad")
@@ -73,72 +130,24 @@ class AnnDataReader(ArrayReader):
                 yield root
 
     def whole(self) -> Any:
-        """All of it, as an AnnData in memory."""
+        """Load the whole file as an AnnData."""
         with using_anndata() as anndata, self.opened() as stream:
             return anndata.read_h5ad(stream)
 
-    def _batches(self) -> Iterator[pa.Table]:
-        with self.root() as root:
-            if "obs" not in root:
-                raise self.error("it is no AnnData file, since it has no obs.")
-            with using_anndata() as anndata:
-                obs, held, genes = self._contents(root, anndata)
-                name = self._chosen(held)
-                matrix = None if name is None else _sliceable(held[name], anndata)
-            names = distinct_names([ID, *filter(None, [name]), *list(obs)[1:]])
-            if name is not None:
-                names.remove(name)
-                self._matrix, self.steps = name, [f"took {name} of the AnnData"]
-            self.reasons = dict.fromkeys(names[1:], ANNOTATION)
-            step = _MOST_BATCH_ROWS if matrix is None else self._batch_rows(matrix)
-            kept = self.kept_of(names)
-            names, columns = [names[i] for i in kept], [[*obs.values()][i] for i in kept]
-            for rows in self._slices(matrix, step, columns):
-                made = {name: column(rows) for name, column in zip(names, columns, strict=True)}
-                self.categories = [n for n, one in made.items() if pa.types.is_dictionary(one.type)]
-                if matrix is not None:
-                    x = matrix[rows]
-                    if not rows.start:
-                        self._judge(x, genes)
-                    made = dict.fromkeys(names[:1]) | {self._matrix: self._vectors(x)} | made
-                yield pa.table(made)
-
-    def _slices(self, matrix: Any, step: int, columns: list[_Column]) -> Iterator[slice]:
-        """Batches of up to `step` rows, and fewer where the matrix or `obs` takes more room."""
-        whole = range(0, self.n_rows + step, step)
-        ranges = (
-            matrices.sparse_ranges(matrix.indptr, step) if self.sparse_width else pairwise(whole)
-        )
-        first = slice(0, min(_JUDGED_ROWS, self.n_rows))
-        row_bytes = sum(_row_bytes(column(first)) for column in columns)
-        fitting = max(_MOST_OBS_BYTES // max(row_bytes, 1), 1)
-        for start, stop in ranges:
-            for at in range(start, min(stop, self.n_rows), fitting):
-                yield slice(at, min(at + fitting, stop, self.n_rows))
-
-    def _contents(self, root: Any, anndata: Any) -> tuple[dict[Any, _Column], dict[str, Any], Any]:
-        """The columns of `obs` with its index first, the matrices by name, and the genes."""
-        if has_old_layout(root):
+    def _contents(self, root: Any) -> _Contents:
+        """Find the parts of the open store. One with the old layout is loaded whole."""
+        if "obs" not in root:
+            raise self.error("it is no AnnData file, since it has no obs.")
+        with using_anndata() as anndata:
+            if not has_old_layout(root):
+                return _stored_contents(root, anndata)
             data = self.whole()
-            self.n_rows, x = data.n_obs, {} if data.X is None else {X: data.X}
-            return _frame_columns(data.obs), {**data.obsm, **x}, data.var_names
-        obs, var = root["obs"], root["var"]
-        index = obs[obs.attrs["_index"]]
-        self.n_rows = (index["values"] if _is_group(index) else index).shape[0]
-        columns: dict[Any, _Column]
-        if obs.attrs.get("encoding-version") == "0.2.0":
-            stored = {None: index} | {name: obs[name] for name in obs.attrs["column-order"]}
-            columns = {name: _stored_column(one, anndata) for name, one in stored.items()}
-        else:
-            columns = _frame_columns(anndata.io.read_elem(obs))
-        held = {name: root["obsm"][name] for name in root.get("obsm", ())}
-        if X in root and root[X].attrs.get("encoding-type") != "null":
-            held[X] = root[X]
-        return columns, held, anndata.io.read_elem(var[var.attrs["_index"]])
+            x = {} if data.X is None else {X: data.X}
+            obs = _frame_columns(data.obs)
+            return _Contents(data.n_obs, obs, {**data.obsm, **x}, data.var_names)
 
     def _chosen(self, held: Mapping[str, Any]) -> str | None:
         """The matrix to read; None if only columns of `obs` are to be clustered."""
-        self.unread = list(held)
         if self.options.columns is None:
             usual = [name for name in (PCA, X) if name in held and name not in self.options.exclude]
             if not usual:
@@ -152,47 +161,46 @@ class AnnDataReader(ArrayReader):
             raise self.error(f"only one matrix can be clustered, not {' and '.join(named)}.")
         return named[0] if named else None
 
-    def _batch_rows(self, matrix: Any) -> int:
-        if matrix.shape[0] != self.n_rows:
-            raise self.error(f"it is damaged: {self._matrix} and obs differ in length.")
-        step = self._check(matrix.shape, np.dtype(matrix.dtype))
+    def _with_matrix(self, schema: ArraySchema, name: str, matrix: Any) -> ArraySchema:
+        """A schema with a matrix, the rows of a batch of it, and the memory that it takes."""
+        if matrix.shape[0] != schema.n_rows:
+            raise self.error(f"it is damaged: {name} and obs differ in length.")
+        dtype = np.dtype(matrix.dtype)
+        self._check(matrix.shape, dtype)
+        step = matrices.rows_per_batch(matrix.shape, dtype)
+        sparse_width = None
+        held_bytes = 0
         if hasattr(matrix, "format") and matrix.shape[1] > matrices.WIDEST_MADE_DENSE:
-            self.sparse_width = matrix.shape[1]
+            sparse_width = matrix.shape[1]
             step = _MOST_BATCH_ROWS
         elif chunks := getattr(matrix, "chunks", None):
             step = min(matrices.whole_chunks(step, chunks[0]), _MOST_BATCH_ROWS)
-            self.held_bytes += matrices.chunk_bytes(matrix, step)
-        if isinstance(matrix, np.ndarray) or hasattr(matrix, "tocsr"):  # it is all in memory
-            self.held_bytes += (
-                2 * matrix.nbytes if isinstance(matrix, np.ndarray) else 32 * matrix.nnz
-            )
-        return min(step, _MOST_BATCH_ROWS)
-
-    def _judge(self, first: Any, genes: Any) -> None:
-        """Set `basis`, and warn of counts. An embedding is surely comparable only with itself."""
-        values = first.data if hasattr(first, "format") else np.asarray(first)
-        if self._matrix != X:
-            self.basis = hashlib.sha256(values[:1].tobytes()).hexdigest()
-            return
-        self.basis = hashlib.sha256("\n".join(map(str, genes)).encode()).hexdigest()
-        are_counts = values.size and values.min() >= 0 and values.max() > 1
-        if are_counts and (values == values.round()).all():
-            self.notice(
-                f"it has raw counts in {X}. Unless they are normalised, or clustered with "
-                "--transform log1p --metric cosine, cells are grouped by their totals."
-            )
+            held_bytes = matrices.chunk_bytes(matrix, step)
+        if isinstance(matrix, np.ndarray):  # it is all in memory, as a SciPy matrix is
+            held_bytes += 2 * matrix.nbytes
+        elif hasattr(matrix, "tocsr"):
+            held_bytes += matrices.LOADED_VALUE_BYTES * matrix.nnz
+        return replace(
+            schema,
+            matrix=name,
+            steps=[f"took {name} of the AnnData"],
+            sparse_width=sparse_width,
+            held_bytes=held_bytes,
+            batch_rows=min(step, _MOST_BATCH_ROWS),
+        )
 
     def _vectors(self, x: Any) -> pa.Array:
+        """Rows of the matrix as a column of dense or sparse vectors."""
         if not hasattr(x, "format"):
             return matrices.dense_column(np.asarray(x))
         x.check_format()
-        return (
-            matrices.sparse_column(x) if self.sparse_width else matrices.dense_column(x.toarray())
-        )
+        if self.schema.sparse_width:
+            return matrices.sparse_column(x)
+        return matrices.dense_column(x.toarray())
 
 
 class AnnDataZarrReader(AnnDataReader):
-    """The same groups and arrays, in a Zarr store."""
+    """Reads an AnnData that is a Zarr store."""
 
     @staticmethod
     def recognises(names: Mapping[str, Any]) -> bool:
@@ -202,26 +210,36 @@ class AnnDataZarrReader(AnnDataReader):
 
     @contextmanager
     def root(self) -> Iterator[Any]:
+        """Open the store's top group."""
         import zarr
 
         yield zarr.open_group(self.file.url, mode="r")
 
     def whole(self) -> Any:
+        """Load the whole store as an AnnData."""
         with using_anndata() as anndata:
             return anndata.read_zarr(self.file.url)
 
 
 class _StoredCsr:
-    """Slices of rows. anndata's own class rests on private parts of SciPy, which have changed."""
+    """A CSR matrix in a store, read by slices of rows.
+
+    anndata's own class rests on private parts of SciPy, which have changed.
+    """
 
     format = "csr"
 
     def __init__(self, group: Any) -> None:
-        self._data, self._indices, self.indptr = group["data"], group["indices"], group["indptr"]
+        """Find the matrix's three arrays in its group."""
+        self._data = group["data"]
+        self._indices = group["indices"]
+        self.indptr = group["indptr"]
         self.shape = tuple(map(int, group.attrs["shape"]))
-        self.dtype, self.nnz = self._data.dtype, self._data.shape[0]
+        self.dtype = self._data.dtype
+        self.nnz = self._data.shape[0]
 
     def __getitem__(self, rows: slice) -> Any:
+        """Read a range of rows as a SciPy matrix."""
         import scipy.sparse
 
         bounds = self.indptr[rows.start : rows.stop + 1]
@@ -230,43 +248,109 @@ class _StoredCsr:
         return scipy.sparse.csr_array(parts, (len(bounds) - 1, self.shape[1]))
 
 
+def _stored_contents(root: Any, anndata: Any) -> _Contents:
+    """The parts of a store from anndata 0.7 on, with the matrices and any new `obs` unread."""
+    obs = root["obs"]
+    var = root["var"]
+    index = obs[obs.attrs["_index"]]
+    n_rows = (index["values"] if _is_group(index) else index).shape[0]
+    columns: dict[Any, _Column]
+    if obs.attrs.get("encoding-version") == "0.2.0":
+        stored = {None: index} | {name: obs[name] for name in obs.attrs["column-order"]}
+        columns = {name: _stored_column(one, anndata) for name, one in stored.items()}
+    else:
+        columns = _frame_columns(anndata.io.read_elem(obs))
+    held = {name: root["obsm"][name] for name in root.get("obsm", ())}
+    if X in root and root[X].attrs.get("encoding-type") != "null":
+        held[X] = root[X]
+    return _Contents(n_rows, columns, held, anndata.io.read_elem(var[var.attrs["_index"]]))
+
+
+def _named_obs(contents: _Contents, matrix: str | None) -> dict[str, _Column]:
+    """The columns of `obs`, under names that differ from each other and from the matrix's."""
+    names = distinct_names([ID, *filter(None, [matrix]), *list(contents.obs)[1:]])
+    if matrix is not None:
+        names.remove(matrix)
+    return dict(zip(names, contents.obs.values(), strict=True))
+
+
+def _slices(schema: ArraySchema, matrix: Any, columns: Iterable[_Column]) -> Iterator[slice]:
+    """The rows of each batch: `batch_rows`, or fewer where the matrix or `obs` takes more room."""
+    n_rows = schema.n_rows
+    step = schema.batch_rows
+    ranges: Iterable[tuple[int, int]] = pairwise(range(0, n_rows + step, step))
+    if schema.sparse_width:
+        ranges = matrices.sparse_ranges(matrix.indptr, step)
+    first = slice(0, min(_JUDGED_ROWS, n_rows))
+    row_bytes = sum(_row_bytes(column(first)) for column in columns)
+    fitting = max(_MOST_OBS_BYTES // max(row_bytes, 1), 1)
+    for start, stop in ranges:
+        for at in range(start, min(stop, n_rows), fitting):
+            yield slice(at, min(at + fitting, stop, n_rows))
+
+
+def _with_basis(schema: ArraySchema, first: Any, genes: Any) -> ArraySchema:
+    """A schema with the `basis` of a matrix, and a notice if its `first` rows are raw counts.
+
+    The basis of X is its genes. An embedding is surely comparable only with itself.
+    """
+    values = first.data if hasattr(first, "format") else np.asarray(first)
+    if schema.matrix != X:
+        return replace(schema, basis=hashlib.sha256(values[:1].tobytes()).hexdigest())
+    schema = replace(schema, basis=hashlib.sha256("\n".join(map(str, genes)).encode()).hexdigest())
+    if values.size and values.min() >= 0 and values.max() > 1 and (values == values.round()).all():
+        notice = (
+            f"it has raw counts in {X}. Unless they are normalised, or clustered with "
+            "--transform log1p --metric cosine, cells are grouped by their totals."
+        )
+        return replace(schema, notices=[notice])
+    return schema
+
+
 def _row_bytes(first: pa.Array) -> int:
-    """Of a column of `obs`. Any row may have a category's longest value."""
+    """The bytes of one row of a column of `obs`. A category counts as its longest value."""
     if pa.types.is_dictionary(first.type):
         return 4 + (pc.max(pc.binary_length(first.dictionary)).as_py() or 0)
     return int(first.nbytes // max(len(first), 1))
 
 
 def _is_group(element: Any) -> bool:
+    """Whether an element of an HDF5 or Zarr store is a group."""
     return hasattr(element, "attrs") and not hasattr(element, "shape")
 
 
-def _sliceable(matrix: Any, anndata: Any) -> Any:
+def _sliceable(matrix: Any) -> Any:
     """A matrix whose rows can be sliced. Only rows that lie together can be left in the store."""
+    if _is_group(matrix) and matrix.attrs.get("encoding-type") == "csr_matrix":
+        return _StoredCsr(matrix)
     if _is_group(matrix):
-        is_csr = matrix.attrs.get("encoding-type") == "csr_matrix"
-        matrix = _StoredCsr(matrix) if is_csr else anndata.io.read_elem(matrix)
+        with using_anndata() as anndata:
+            matrix = anndata.io.read_elem(matrix)
     if hasattr(matrix, "tocsr"):
         return matrix.tocsr()
     return matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix
 
 
 def _frame_columns(frame: Any) -> dict[Any, _Column]:
+    """For a frame's index and each of its columns, a function that gives a slice of it."""
     held = {None: frame.index.to_series(), **dict(frame.items())}
     return {name: partial(_sliced, _with_text_levels(pa.array(one))) for name, one in held.items()}
 
 
 def _with_text_levels(column: pa.Array) -> pa.Array:
+    """A column whose categories, if it has any, are text."""
     if not pa.types.is_dictionary(column.type):
         return column
     return pa.DictionaryArray.from_arrays(column.indices, column.dictionary.cast(pa.string()))
 
 
 def _sliced(column: pa.Array, rows: slice) -> pa.Array:
+    """Some rows of a column."""
     return column[rows]
 
 
 def _stored_column(element: Any, anndata: Any) -> _Column:
+    """A function that reads a slice of a stored column of `obs`: plain, nullable or categorical."""
     if not _is_group(element):
         return partial(_values, element, None)
     if "codes" not in element:
@@ -278,12 +362,15 @@ def _stored_column(element: Any, anndata: Any) -> _Column:
 
 
 def _values(array: Any, mask: Any, rows: slice) -> pa.Array:
-    values, missing = array[rows], None if mask is None else mask[rows]
+    """Read a slice of stored numbers or text, with null where the `mask` is set."""
+    values = array[rows]
+    missing = None if mask is None else mask[rows]
     if values.dtype.kind in "biuf":
         return pa.array(values.astype(values.dtype.newbyteorder("=")), mask=missing)
     return pa.array(values.tolist(), pa.string(), mask=missing)
 
 
 def _categories(codes: Any, levels: pa.Array, rows: slice) -> pa.Array:
+    """Read a slice of stored category codes as a dictionary array."""
     places = codes[rows].astype(np.int64)
     return pa.DictionaryArray.from_arrays(pa.array(places, mask=places < 0), levels)

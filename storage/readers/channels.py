@@ -8,8 +8,12 @@ from typing import NamedTuple
 
 from swarmcluster.storage.readers.names import distinct_names
 
-SCATTER, VIABILITY = "scatter", "viability"
-_DNA, _BARCODE, _BEAD, _NO_MARKER = "DNA", "a barcode", "beads", "no marker"
+SCATTER = "scatter"
+VIABILITY = "viability"
+_DNA = "DNA"
+_BARCODE = "a barcode"
+_BEAD = "beads"
+_NO_MARKER = "no marker"
 
 # These are matched against whole names, as lower-case words with single spaces between them.
 _OF_THE_INSTRUMENT = {
@@ -42,8 +46,10 @@ _COMPENSATED_COPY = re.compile(r"(?:FJ)?Comp-(.+)")
 _FEWEST_NAMED = 2  # with so many named markers, the panel was filled in, and the rest is unused
 
 # The cofactors that are customary in the field.
-_MASS_COFACTOR, _SPECTRAL_COFACTOR = 5.0, 6000.0
-_FLOW_COFACTOR, _FLOW_BITS = 150.0, 18  # on the scale of so many bits; others go in proportion
+_MASS_COFACTOR = 5.0
+_SPECTRAL_COFACTOR = 6000.0
+_FLOW_COFACTOR = 150.0
+_FLOW_BITS = 18  # of the scale that this cofactor suits; other scales go in proportion
 _SPECTRAL = re.compile(r"aurora|northern ?lights|id7000|spectral", re.I)
 _MASS = re.compile(r"cytof|helios|dvs", re.I)
 _LARGEST_ARCSINH = 15  # arcsinh(2²⁴ / 150) is 12, and even unstained cells are brighter than this
@@ -92,7 +98,7 @@ def reasons_left_out(channels: Sequence[Channel]) -> list[str | None]:
 
 
 def instrument_of(cytometer: str, markers: Sequence[Channel], brightest: float) -> Instrument:
-    """Judge by the cytometer's name, the markers' channels, and the largest of their values."""
+    """The kind of cytometer, by its name, its markers' channels and their largest value."""
     top = max((marker.top for marker in markers), default=2**_FLOW_BITS)
     if _MASS.search(cytometer) or any(_MASS_CHANNEL.search(one.detector) for one in markers):
         found = Instrument("mass cytometry", _MASS_COFACTOR)
@@ -110,6 +116,7 @@ def instrument_of(cytometer: str, markers: Sequence[Channel], brightest: float) 
 
 
 def _words(name: str) -> str:
+    """A name as lower-case words with single spaces between them."""
     return " ".join(re.findall(r"[^\W_]+", name.lower()))
 
 
@@ -119,7 +126,8 @@ def _stain(channel: Channel) -> str:
     if words == _words(channel.detector):
         return ""
     if isotope := _MASS_CHANNEL.search(channel.detector):
-        element, mass = isotope[1].lower(), isotope[2]
+        element = isotope[1].lower()
+        mass = isotope[2]
         # Cadmium is Cd, but CD112 is a marker.
         if re.fullmatch(rf"CD{mass}", channel.label):
             return words
@@ -129,7 +137,9 @@ def _stain(channel: Channel) -> str:
 
 
 def _purpose(channel: Channel) -> str | None:
-    detector, stain = _words(channel.detector), _stain(channel)
+    """What a channel measures if that is no marker, such as scatter or DNA; otherwise None."""
+    detector = _words(channel.detector)
+    stain = _stain(channel)
     for purpose, pattern in _OF_THE_INSTRUMENT.items():
         if re.fullmatch(pattern, detector) or re.fullmatch(pattern, stain):
             return purpose

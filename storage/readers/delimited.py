@@ -9,109 +9,147 @@ import io
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import dataclass, replace
 from itertools import islice, tee
-from typing import IO, ClassVar
+from typing import IO, Any, ClassVar, NamedTuple
 
-import clevercsv
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from swarmcluster.storage.readers import numbers, urls, values
-from swarmcluster.storage.readers.grid import HEAD_ROWS, GridReader, Record, is_blank
+from swarmcluster.storage.readers import numbers, separators, urls, values
+from swarmcluster.storage.readers.decoding import advising_on_encoding
+from swarmcluster.storage.readers.grid import HEAD_ROWS, GridReader, GridSchema, Record, is_blank
 from swarmcluster.storage.readers.reader import BATCH_BYTES, MOST_ROW_CHARACTERS
 from swarmcluster.storage.wording import count
 
-_SNIFFED_CHARACTERS, _SNIFFED_LINES = 2**16, 100
 _CHARACTER_BYTES = 4
 _DECIMAL_CELLS = 20_000
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\r\n]')  # Excel's way to name the delimiter
-# What is quoted says nothing of the delimiter, and what could be an escape slows the sniffer.
-_NO_EVIDENCE = re.compile(r""""(?:[^"]++|"")*+"|[\\/'~\x00]""")
-_LONE_NUMBER = re.compile(r"[-+]?[\d.]*(,[\d.]+)?")
+# Those who write a decimal comma separate by semicolons, and programs write points.
+_USUAL_DECIMALS = {",": ".,", ";": ""}
 
 
-class DelimitedReader(GridReader):
-    """A table whose cells are parted by one character, or by runs of spaces."""
+@dataclass(frozen=True)
+class DelimitedSchema(GridSchema):
+    """The schema of delimited text, with the way in which its cells are separated."""
+
+    delimiter: str = ","
+    is_padded: bool = False  # whether spaces follow each delimiter
+
+
+class _Parsed(NamedTuple):
+    """A batch of rows, and the estimate of the whole file's rows once it has been parsed."""
+
+    rows: pa.Table
+    estimate: int
+
+
+class DelimitedReader(GridReader[DelimitedSchema]):
+    """Reads a table whose cells are separated by one character, or by runs of spaces."""
 
     format = "CSV"
     suffixes: ClassVar[tuple[str, ...]] = (".csv", ".tsv", ".tab", ".psv", ".data", ".dat")
     is_sequential = True
-    _lines_above: int | None = None
-    _padded = False  # whether spaces follow each delimiter
+
+    def inspect(self) -> DelimitedSchema:
+        """Find the encoding, the delimiter, the header, the decimal mark and the length."""
+        schema = self.with_encoding(DelimitedSchema(self.file.name))
+        with advising_on_encoding(schema):
+            schema = self._with_delimiter(schema)
+            with closing(self._records(schema)) as records:
+                head = list(islice(records, HEAD_ROWS))
+            schema = self.with_header(schema, head)
+            if not head or head[-1].line <= schema.lines_above:
+                return schema
+            return self._with_decimal_and_length(schema)
 
     def where(self, row: int) -> str:
-        with closing(self._records(self._lines_above)) as records:
+        """The line on which a row starts."""
+        with closing(self._records(self.schema)) as records:
             return f"line {next(islice(records, row, None)).line:,}"
 
+    def _with_delimiter(self, schema: DelimitedSchema) -> DelimitedSchema:
+        """A schema with the delimiter that the user or the first line names, or a sniffed one."""
+        with self.opened_as_text(schema.encoding) as (text, _):
+            sample = text.read(separators.SAMPLE_CHARACTERS)
+        named = _SEPARATOR_LINE.match(sample)
+        if self.options.delimiter:
+            delimiter = self.options.delimiter
+        elif named:
+            delimiter = named[1]
+        else:
+            delimiter = separators.sniff_separator(sample, urls.name_of(self.file.url))
+        return replace(
+            schema,
+            delimiter=delimiter,
+            is_padded=separators.is_padded(sample, delimiter),
+            usual_decimals=_USUAL_DECIMALS.get(delimiter, "."),
+            lines_above=self.options.skip_rows or (1 if named else 0),
+        )
+
+    def _with_decimal_and_length(self, schema: DelimitedSchema) -> DelimitedSchema:
+        """A schema with the decimal mark and the number of rows that the first batches show."""
+        with closing(self._parse_with_retry(schema)) as parsed:
+            first_two = list(islice(parsed, 2))
+        if not first_two:
+            return schema
+        first = first_two[0].rows
+        decimal = self.options.decimal or _decimal_in(first, schema.usual_decimals)
+        if len(first_two) == 1:
+            return replace(schema, decimal=decimal, n_rows=len(first))
+        return replace(schema, decimal=decimal, n_rows=first_two[1].estimate, is_exact=False)
+
     def _body(self) -> Iterator[pa.Table]:
-        if self._lines_above is None and not self._read_head():
+        """The rows below the header, checked for stray quotation marks."""
+        if not self.schema.n_rows:
             return
-        n_rows = n_checked = 0
-        with closing(self._records(self._lines_above)) as checked:
-            for batch in self._parse_with_retry():
-                if self.decimal is None and not n_rows:
-                    self.decimal = self._decimal_in(batch)
+        n_rows = 0
+        n_checked = 0
+        with closing(self._records(self.schema)) as checked:
+            for batch, _ in self._parse_with_retry(self.schema):
                 n_rows += len(batch)
                 if _has_line_break(batch):  # Arrow would let a stray quote swallow rows
                     n_checked += sum(1 for _ in islice(checked, n_rows - n_checked))
                 yield batch
-        self.n_rows, self.exact = n_rows, True
 
-    def _parse_with_retry(self) -> Iterator[pa.Table]:
+    def _parse_with_retry(self, schema: DelimitedSchema) -> Generator[_Parsed, None, None]:
         """Every row once. After a ragged row, or one that outgrows a block, it goes row by row."""
         n_rows = 0
         try:
-            for batch in filter(len, self._parse(skip=0, by_rows=False)):
-                n_rows += len(batch)
-                yield batch
+            for parsed in self._parse(schema, skip=0, by_rows=False):
+                n_rows += len(parsed.rows)
+                yield parsed
         except pa.ArrowInvalid:
-            yield from filter(len, self._parse(skip=n_rows, by_rows=True))
+            yield from self._parse(schema, skip=n_rows, by_rows=True)
 
-    def _parse(self, skip: int, *, by_rows: bool) -> Iterator[pa.Table]:
-        """The rows that are not blank, after the first `skip` of them."""
+    def _parse(self, schema: DelimitedSchema, skip: int, *, by_rows: bool) -> Iterator[_Parsed]:
+        """The rows that are not blank, after the first `skip` of them. No batch is empty."""
         # Arrow reads many blocks ahead, so they are small, but for one that ends with a long row.
-        usual = min(max(BATCH_BYTES // 8, 1024 * len(self.names)), BATCH_BYTES)
-        block_bytes = usual + _CHARACTER_BYTES * MOST_ROW_CHARACTERS * by_rows
-        with self.opened_as_text() as text:
-            pieces = self._whole_rows(text) if by_rows else self._lines(text, self._lines_above)
-            stream, n_rows = _Utf8(pieces, self._raw, usual), 0
-            batches = pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(column_names=self.names, block_size=block_bytes),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self._delimiter,
-                    newlines_in_values=True,
-                    invalid_row_handler=self._skip_if_blank,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(self.names, pa.string()), check_utf8=False
-                ),
-            )
-            for block, batch in enumerate(batches):
+        usual = min(max(BATCH_BYTES // 8, 1024 * len(schema.names)), BATCH_BYTES)
+        block_bytes = usual + _CHARACTER_BYTES * MOST_ROW_CHARACTERS if by_rows else usual
+        with self.opened_as_text(schema.encoding) as (text, raw):
+            pieces = self._whole_rows(text, schema) if by_rows else self._lines(text, schema)
+            stream = _Utf8(pieces, raw, usual)
+            n_rows = 0
+            for block, batch in enumerate(_open_csv(stream, schema, block_bytes)):
                 table = _without_blank_rows(pa.table(batch))
-                first, n_rows = max(skip - n_rows, 0), n_rows + len(table)
+                wanted = table[max(skip - n_rows, 0) :]
+                n_rows += len(table)
                 n_bytes, position = stream.progress
                 share_parsed = stream.ends[min(block, len(stream.ends) - 1)] / n_bytes
-                self.estimate_rows(round(n_rows / share_parsed), position)
-                yield table[first:]
+                estimate = self.estimate_rows(round(n_rows / share_parsed), position)
+                if len(wanted):
+                    yield _Parsed(wanted, estimate)
 
-    def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
-        """What Arrow is to do with a row that has too few or too many cells."""
-        cells = next(csv.reader([row.text], delimiter=self._delimiter), [])
-        return "skip" if is_blank(cells) else "error"
-
-    def _decimal_in(self, batch: pa.Table) -> str | None:
-        head = batch[: max(_DECIMAL_CELLS // batch.num_columns, 5)].columns[:HEAD_ROWS]
-        return numbers.decimal_shown(map(values.plain, head), self.usual_decimals)
-
-    def _whole_rows(self, text: IO[str]) -> Iterator[str]:
+    def _whole_rows(self, text: IO[str], schema: DelimitedSchema) -> Iterator[str]:
         """Each row as it is written. Raises InputError for the first that is ragged."""
-        for (line, _, cells), written in self._written(text, self._lines_above):
-            if len(cells) != len(self.names):
+        for (line, _, cells), written in self._written(text, schema):
+            if len(cells) != len(schema.names):
                 raise self.error(
                     f"it has {count(len(cells), 'field')}, where the table has "
-                    f"{len(self.names):,}. Mend the line, or give --delimiter or --skip-rows.",
+                    f"{len(schema.names):,}, with {schema.delimiter!r} as the separator. "
+                    "Mend the line, or give --delimiter or --skip-rows.",
                     f"line {line:,}",
                 )
             if len(written) > MOST_ROW_CHARACTERS:
@@ -119,45 +157,12 @@ class DelimitedReader(GridReader):
             yield written
 
     def _too_long(self, place: str = "") -> Exception:
+        """The error for a row that is past the limit."""
         return self.error(f"a row has over {MOST_ROW_CHARACTERS:,} characters, the limit.", place)
 
-    def _read_head(self) -> bool:
-        """Find the delimiter and the header. Returns whether there is any row below that."""
-        with self.opened_as_text() as text:
-            sample = text.read(_SNIFFED_CHARACTERS)
-        named = _SEPARATOR_LINE.match(sample)
-        self._delimiter = d = self.options.delimiter or (named[1] if named else self._sniff(sample))
-        # Those who write a decimal comma separate by semicolons, and programs write points.
-        self.usual_decimals = {",": ".,", ";": ""}.get(d, ".")
-        lines = _NO_EVIDENCE.sub("x", sample).strip().splitlines()
-        ends = "\n".join(lines[:1] + lines[-6:-1])
-        tight = re.search(f"{re.escape(d)}[^ \n]", ends)
-        self._padded = d == " " or (d != "\t" and f"{d} " in ends and not tight)
-        with closing(self._records(self.options.skip_rows or bool(named))) as records:
-            head = list(islice(records, HEAD_ROWS))
-        if head:
-            self._lines_above = self.find_header(head)
-        return bool(head) and head[-1].line > (self._lines_above or 0)
-
-    def _sniff(self, sample: str) -> str:
-        lines = [line for line in _NO_EVIDENCE.sub("x", sample).splitlines() if line.strip()]
-        is_cut_short = len(lines) > 2 and len(sample) == _SNIFFED_CHARACTERS
-        heading, *below = lines[: min(_SNIFFED_LINES, len(lines) - is_cut_short)] or [""]
-        if below and not re.search(r"[,;\t|]", heading) and all(map(_LONE_NUMBER.fullmatch, below)):
-            return ";"  # one column, whose commas are within its numbers
-        suffixes = set(urls.name_of(self.file.url).lower().split(".")[1:])
-        possible = [*",;\t|", *([] if {"csv", "tsv"} & suffixes else " ")]
-        usual, lines = "\t" if "tsv" in suffixes else ",", [heading, *below]
-        # In a table of one column, the sniffer would take one stray mark for the delimiter.
-        common = [mark for mark in possible if 2 * sum(mark in one for one in lines) >= len(lines)]
-        if len(common) < 2:
-            return common[0] if common else usual
-        dialect = clevercsv.Sniffer().sniff("\n".join(lines), common)
-        return (dialect and dialect.delimiter) or usual
-
-    def _lines(self, text: IO[str], skip: int | None) -> Iterator[str]:
-        """The text below `skip` lines, without padding, in pieces that end with a line end."""
-        for _ in range(skip or 0):
+    def _lines(self, text: IO[str], schema: DelimitedSchema) -> Iterator[str]:
+        """The text below `lines_above`, without padding, in pieces that end with a line end."""
+        for _ in range(schema.lines_above):
             text.readline()
         in_quotes = False
         while lines := text.read(2**16) + (last := text.readline(MOST_ROW_CHARACTERS)):
@@ -165,50 +170,81 @@ class DelimitedReader(GridReader):
                 raise self._too_long()
             if not lines.endswith(("\r", "\n")):
                 lines += "\n"
-            if self._padded:
-                lines, in_quotes = _without_padding(lines, self._delimiter, in_quotes)
+            if schema.is_padded:
+                lines, in_quotes = _without_padding(lines, schema.delimiter, in_quotes)
             yield lines
 
-    def _records(self, skip: int | None) -> Generator[Record, None, None]:
-        """The rows that are not blank, with their lines."""
-        with self.opened_as_text() as text:
-            yield from (record for record, _ in self._written(text, skip))
+    def _records(self, schema: DelimitedSchema) -> Generator[Record, None, None]:
+        """The rows below `lines_above` that are not blank, with their line numbers."""
+        with self.opened_as_text(schema.encoding) as (text, _):
+            yield from (record for record, _ in self._written(text, schema))
 
-    def _written(self, text: IO[str], skip: int | None) -> Iterator[tuple[Record, str]]:
-        """Those rows, each with its text. Refuses a quotation that never ends."""
+    def _written(self, text: IO[str], schema: DelimitedSchema) -> Iterator[tuple[Record, str]]:
+        """The rows that are not blank, each with its text. Refuses a quotation that never ends."""
         csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_CHARACTERS))
-        well_quoted = _well_quoted(self._delimiter)
+        well_quoted = _well_quoted(schema.delimiter)
         lines, again = tee(
-            line for some in self._lines(text, skip) for line in io.StringIO(some, newline="")
+            line for some in self._lines(text, schema) for line in io.StringIO(some, newline="")
         )
-        first = (skip or 0) + 1
+        first = schema.lines_above + 1
         try:
-            for cells in (reader := csv.reader(lines, delimiter=self._delimiter)):
-                last = (skip or 0) + reader.line_num
+            for cells in (reader := csv.reader(lines, delimiter=schema.delimiter)):
+                last = schema.lines_above + reader.line_num
                 if not well_quoted.fullmatch(written := "".join(islice(again, last - first + 1))):
                     raise csv.Error
                 if not is_blank(cells):
                     yield Record(first, last, cells), written
                 first = last + 1
         except csv.Error as error:
-            within = f" within {MOST_ROW_CHARACTERS:,} characters" * ("limit" in str(error))
+            within = f" within {MOST_ROW_CHARACTERS:,} characters" if "limit" in str(error) else ""
             message = f"a quotation mark opens a field here, and none closes it{within}."
             raise self.error(message, f"line {first:,}") from None
+
+
+def _open_csv(stream: "_Utf8", schema: DelimitedSchema, block_bytes: int) -> Any:
+    """Arrow's reader of rows without a header, which gives every cell as text."""
+
+    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
+        """Tell Arrow to skip a row with too few or too many cells if it is blank."""
+        cells = next(csv.reader([row.text], delimiter=schema.delimiter), [])
+        return "skip" if is_blank(cells) else "error"
+
+    return pyarrow.csv.open_csv(
+        stream,
+        pyarrow.csv.ReadOptions(column_names=schema.names, block_size=block_bytes),
+        pyarrow.csv.ParseOptions(
+            delimiter=schema.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(schema.names, pa.string()), check_utf8=False
+        ),
+    )
+
+
+def _decimal_in(batch: pa.Table, usual: str) -> str | None:
+    """The decimal mark that the first cells of a batch show, if they show one."""
+    head = batch[: max(_DECIMAL_CELLS // batch.num_columns, 5)].columns[:HEAD_ROWS]
+    return numbers.decimal_shown(map(values.plain, head), usual)
 
 
 class _Utf8(io.RawIOBase):
     """Pieces of text as a stream of bytes, for Arrow to read in blocks."""
 
     def __init__(self, pieces: Iterator[str], raw: IO[bytes], usual: int) -> None:
-        self._pieces, self._raw, self._buffer = pieces, raw, bytearray()
+        """Wrap pieces of text that are being read from the file `raw`."""
+        self._pieces = pieces
+        self._raw = raw
+        self._buffer = bytearray()
         self._usual = usual  # a block ends with the piece that takes it past so many bytes
         self.ends: list[int] = []  # of the blocks so far
         self.progress = 0, 0  # in the text and in the file, as one value for another thread
 
     def readable(self) -> bool:
+        """Always true."""
         return True
 
     def read(self, size: int = -1) -> bytes:
+        """The next block, of at most `size` bytes."""
         while len(self._buffer) <= self._usual and (piece := next(self._pieces, "").encode()):
             self._buffer += piece
             self.progress = self.progress[0] + len(piece), self._raw.tell()
@@ -246,11 +282,13 @@ def _without_padding(lines: str, delimiter: str, in_quotes: bool) -> tuple[str, 
 
 
 def _has_line_break(batch: pa.Table) -> bool:
+    """Whether any cell of a batch holds a line break."""
     texts = (chunk.buffers()[2].to_pybytes() for one in batch.columns for chunk in one.chunks)
     return any(b"\n" in text or b"\r" in text for text in texts)
 
 
 def _without_blank_rows(batch: pa.Table) -> pa.Table:
+    """A batch without the rows whose cells are all empty or spaces."""
     blank = pa.scalar(True)
     for column in batch.itercolumns():
         blank = pc.and_(blank, pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)))

@@ -5,8 +5,9 @@ import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,8 @@ import pyarrow.compute as pc
 from swarmcluster.storage.readers import numbers
 from swarmcluster.storage.readers.names import distinct_names
 from swarmcluster.storage.readers.numbers import is_missing, is_number
-from swarmcluster.storage.readers.reader import Reader
+from swarmcluster.storage.readers.reader import Batches, Reader, ReadLog
+from swarmcluster.storage.readers.schema import FileSchema
 from swarmcluster.storage.wording import count
 
 HEAD_ROWS = 200
@@ -38,27 +40,45 @@ class Record(NamedTuple):
 
 
 def is_blank(cells: list[str]) -> bool:
+    """Whether a row's cells are all empty or spaces."""
     return not any(map(str.strip, cells))
 
 
-class GridReader(Reader):
-    """What CSV files and worksheets share."""
+@dataclass(frozen=True)
+class GridSchema(FileSchema):
+    """The schema of a table among cells, with its header."""
+
+    names: Sequence[str] = ()  # of the columns
+    lines_above: int = 0  # of the data
+
+
+Grid = TypeVar("Grid", bound=GridSchema)
+
+
+class GridReader(Reader[Grid]):
+    """The base of the readers of CSV files and worksheets: finds the header, and drops a total."""
 
     numbers_are_text = True
-    names: list[str]
 
     @abstractmethod
     def _body(self) -> Iterator[pa.Table]:
         """The rows below the header, as text, without the blank ones."""
 
-    def _batches(self) -> Iterator[pa.Table]:
-        last, n_rows = None, 0
+    def read(self, rows: range | None, log: ReadLog) -> Batches:
+        """Yield the rows below the header, but for a last one that holds totals."""
+        last = None
+        n_rows = 0
         for batch in filter(len, self._body()):
             if last is not None:
                 yield last
-            last, n_rows = batch, n_rows + len(batch)
-        if last is not None:
-            yield last[:-1] if self._is_total(last[-1:], n_rows - 1) else last
+            last = batch
+            n_rows += len(batch)
+        if last is None:
+            return
+        if self._is_total(last[-1:], n_rows - 1):
+            log.notice(self.file, "the last row holds totals, and was left out.")
+            last = last[:-1]
+        yield last
 
     def _is_total(self, row: pa.Table, n_above: int) -> bool:
         """Whether the last row holds a column's sum. "Total" alone could be a company's name."""
@@ -72,43 +92,48 @@ class GridReader(Reader):
                 sums[place] += self._sum(batch[place])
         # Those sums include the row itself. Cells are rounded, so the match is not exact.
         stated = {place: self._sum(row[place]) for place in places}
-        if found := any(
-            v and math.isclose(sums[p], 2 * v, rel_tol=1e-3) for p, v in stated.items()
-        ):
-            self.notice("the last row holds totals, and was left out.")
-        return found
+        return any(v and math.isclose(sums[p], 2 * v, rel_tol=1e-3) for p, v in stated.items())
 
     def _sum(self, text: pa.ChunkedArray) -> float:
+        """The sum of a column of text; NaN if a cell is no number."""
         try:
-            values = numbers.parse_numbers(text.combine_chunks(), self.decimal, ".,")
+            values = numbers.parse_numbers(text.combine_chunks(), self.schema.decimal, ".,")
         except numbers.BadValue:
             return math.nan
         return float(pc.sum(values).as_py() or 0)
 
-    def find_header(self, head: Sequence[Record]) -> int:
-        """Set `names`, and return how many lines lie above the data.
+    def with_header(self, schema: Grid, head: Sequence[Record]) -> Grid:
+        """A schema with the columns' names, and the number of lines above the data.
 
         `head` is the first records below `--skip-rows` that are not blank.
         """
         skip = self.options.skip_rows
         if not head:
-            return skip or 0
+            return replace(schema, lines_above=skip or 0)
         self.check_width(max(len(record.cells) for record in head))
         shape = _Shape([record.cells for record in head[len(head) // 2 :][-_BODY_ROWS:]])
         top = 0 if skip is not None else shape.top([record.cells for record in head])
+        notices = list(schema.notices)
         if top:
-            self.notice(f"skipped {count(head[top].line - 1, 'line')} above the table.")
-        first, below = head[top], head[top + 1 :]
-        if not self._is_header(first, below, shape):
-            self.names = distinct_names([""] * shape.width)
-            return first.line - 1
-        self.names = shape.names(first.cells)
-        if len(below) > 1 and shape.is_units(below[0].cells):
-            self.notice(f"line {below[0].line} was taken as units, and skipped.")
-            return below[0].last_line
-        return first.last_line
+            notices.append(f"skipped {count(head[top].line - 1, 'line')} above the table.")
+        first, *below = head[top:]
+        if self._is_header(first, below, shape):
+            names = shape.names(first.cells)
+            lines_above = first.last_line
+            if len(below) > 1 and shape.is_units(below[0].cells):
+                notices.append(f"line {below[0].line} was taken as units, and skipped.")
+                lines_above = below[0].last_line
+        else:
+            names = distinct_names([""] * shape.width)
+            lines_above = first.line - 1
+            if self.options.header is None:
+                notices.append(
+                    "it has no header, so its columns are called column_1, column_2 and so on."
+                )
+        return replace(schema, names=names, lines_above=lines_above, notices=notices)
 
     def _is_header(self, first: Record, below: Sequence[Record], shape: "_Shape") -> bool:
+        """Whether the table's first row names its columns. Raises InputError if that is unclear."""
         if self.options.header is not None:
             return self.options.header
         n_words, n_numbers = shape.count(first.cells)
@@ -122,7 +147,6 @@ class GridReader(Reader):
                 "the columns with --header or --no-header.",
                 f"line {first.line}",
             )
-        self.notice("it has no header, so its columns are called column_1, column_2 and so on.")
         return False
 
 
@@ -130,6 +154,7 @@ class _Shape:
     """What rows of data look like: how many cells they have, and which hold numbers."""
 
     def __init__(self, body: list[list[str]]) -> None:
+        """Find the usual width, and the filled and numeric columns, of some rows of data."""
         self.width = Counter(map(len, body)).most_common(1)[0][0]
         body = [cells for cells in body if len(cells) == self.width]
         columns = list(zip(*body, strict=True))
@@ -181,7 +206,7 @@ class _Shape:
     def names(self, cells: list[str]) -> list[str]:
         """The header's cells, made as many as the data's."""
         # NumPy writes its header as a comment.
-        cells = cells[cells[0] == "#" and len(cells) > self.width :]
+        cells = cells[1:] if cells[0] == "#" and len(cells) > self.width else list(cells)
         cells[0] = cells[0].removeprefix("# ")
         while len(cells) > self.width and not cells[-1].strip():
             cells.pop()
@@ -200,6 +225,7 @@ class _Shape:
         return 2 * given > len(self.filled) or given >= len(self.filled) - 1
 
     def _names_all(self, cells: list[str]) -> bool:
+        """Whether a row gives each filled column its own name. The first may lack one."""
         names = [cells[p].strip() if p < len(cells) else "" for p in self.filled]
         return all(names[1:]) and len(set(names)) == len(names)
 
@@ -208,6 +234,7 @@ def _counts_up(cells: list[str], below: list[list[str]]) -> bool:
     """Whether a row numbers its columns, as 0, 1, 2, years or wavelengths do."""
 
     def step(row: list[str]) -> tuple[float, float, int] | None:
+        """The first number, the step and the count, if a row's numbers are evenly spaced."""
         values = [float(cell) for cell in row if re.fullmatch(r"\s*\d+(\.\d+)?\s*", cell)]
         steps = {round(b - a, 6) for a, b in pairwise(values)}
         whole_row = len(values) == sum(map(is_number, row))

@@ -41,6 +41,7 @@ def check_not_in_lake(found: Sequence[str]) -> None:
 
 
 def _kind(folder: str) -> str | None:
+    """Which kind of table has its top in a folder, as in "a Delta"; None if there is none."""
     fs, path = files.filesystem(folder)
     for log, kind in _LOGS.items():
         if fs.exists(f"{path}/{log}"):

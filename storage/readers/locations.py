@@ -24,11 +24,11 @@ from swarmcluster.storage.readers.matrices import ZarrReader
 from swarmcluster.storage.readers.parquet import MAGIC, ParquetReader
 from swarmcluster.storage.readers.reader import (
     READERS,
+    AnyReader,
     InputFile,
-    Reader,
+    evenly_spaced,
     open_raw,
     read_error,
-    spread,
 )
 from swarmcluster.storage.wording import listed
 
@@ -36,14 +36,14 @@ _HIDDEN = (".", "_", "~$")  # as in .DS_Store, _SUCCESS and Excel's lock files
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # As Hive, Athena, Spark and pandas's manual name Parquet files.
 _MAY_BE_PARQUET = re.compile(r"[^.]*|.*\.c\d+|.*\.parquet\.\w+|.*\.snappy")
-_GLIMPSED_FILES = 32
+_SAMPLED_FILES = 32
 
 _Stamp = Callable[[dict[str, Any]], str]
 
 
 def open_readers(
     inputs: Sequence[str], options: InputOptions, text: str | None = None
-) -> tuple[list[Reader], list[str]]:
+) -> tuple[list[AnyReader], list[str]]:
     """A reader for each file, and notices about the files passed over.
 
     `text` is the column of documents that a stored run needs.
@@ -79,17 +79,17 @@ def find_files(
 
 
 def fingerprint(inputs: Sequence[str], format_version: int | None = None) -> str:
-    """A digest of the files' names, sizes and times of change, and a little of what is in them."""
+    """A hash of the files' names, sizes and times of change, and a little of what is in them."""
     stamp = stamps.stamp_in_version_1 if format_version == 1 else stamps.stamp
     found = find_files(inputs, stamp)[0]
     facts: list[Any] = [(file.url, file.size, file.stamp) for file in found]
     if format_version != 1:
         local = [file.url for file in found if files.is_local(file.url)]
-        facts += map(stamps.glimpse, spread(local, _GLIMPSED_FILES))
-    return stamps.digest(facts)
+        facts += map(stamps.hash_of_samples, evenly_spaced(local, _SAMPLED_FILES))
+    return stamps.hash_of(facts)
 
 
-def is_in_reach(reader: Reader) -> bool:
+def is_in_reach(reader: AnyReader) -> bool:
     """Whether this process finds a reader's file as it was where the reader was made."""
     file = reader.documents[-1] if isinstance(reader, DocumentReader) else reader.file
     try:
@@ -100,15 +100,18 @@ def is_in_reach(reader: Reader) -> bool:
 
 
 def _shared_start(paths: list[list[str]]) -> list[str]:
+    """The folder names with which all paths start."""
     levels = takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
     return [names[0] for names in levels]
 
 
 def _expand(url: str, stamp: _Stamp, notices: list[str]) -> Iterator[InputFile]:
+    """Yield the files that one path, folder, pattern or URL names."""
     fs, path = files.filesystem(url)
     # A name that exists is no pattern, though it may hold brackets.
     if _exists(fs, path):
-        located, root = {path: url}, None
+        located = {path: url}
+        root = None
     elif (mark := re.search(r"[*?[]", path)) and not urls.is_web(url):
         root = path[: path.rfind("/", 0, mark.start()) + 1]
         folder = urls.without(url, path.removeprefix(root))
@@ -136,13 +139,14 @@ def _expand(url: str, stamp: _Stamp, notices: list[str]) -> Iterator[InputFile]:
 def _folder(
     fs: Any, path: str, url: str, root: str, stamp: _Stamp, notices: list[str]
 ) -> Iterator[InputFile]:
+    """Yield a folder's data files at any depth, or the folder itself if it is a Zarr store."""
     start = f"{path.rstrip('/')}/" if path else ""  # the top of an archive has no name
     held = {name.removeprefix(start): info for name, info in fs.find(path, detail=True).items()}
     if any(mark in held for mark in ZarrReader.marks):
         facts = [(name, info["size"], stamp(info)) for name, info in sorted(held.items())]
         store = AnnDataZarrReader if AnnDataZarrReader.recognises(held) else ZarrReader
         size = sum(info["size"] for info in held.values())
-        yield InputFile(url, url, store, size, stamps.digest(facts))
+        yield InputFile(url, url, store, size, stamps.hash_of(facts))
         return
     # A run that is kept beside its input is no part of it.
     stores = {posixpath.dirname(n) + "/" for n in held if posixpath.basename(n) in ZarrReader.marks}
@@ -164,10 +168,11 @@ def _folder(
         yield _file(urls.inside(url, name), reader, info, (start + name).removeprefix(root), stamp)
 
 
-def _data_files(readers: dict[str, type[Reader]]) -> dict[str, type[Reader]]:
-    """Those to read: the .txt files if they outnumber the tables by two, or else the tables.
+def _data_files(readers: dict[str, type[AnyReader]]) -> dict[str, type[AnyReader]]:
+    """The files of a folder that are data: FCS files, or else the tables or the .txt files.
 
-    Tables beside FCS files describe the panel or the donors.
+    The .txt files are taken if they outnumber the tables by two. Tables beside FCS files only
+    describe the panel or the donors.
     """
     if recordings := {name: one for name, one in readers.items() if one is FcsReader}:
         return {**recordings}
@@ -177,15 +182,15 @@ def _data_files(readers: dict[str, type[Reader]]) -> dict[str, type[Reader]]:
     return {**texts} if len(texts) > len(tables) + 1 or not tables else tables
 
 
-def _file(url: str, reader: type[Reader], info: Any, path: str, stamp: _Stamp) -> InputFile:
-    """The key=value folders in `path` become columns."""
+def _file(url: str, reader: type[AnyReader], info: Any, path: str, stamp: _Stamp) -> InputFile:
+    """Describe one file. The key=value folders in `path` become its partition."""
     pairs = [folder.partition("=") for folder in path.split("/")[:-1] if "=" in folder[1:]]
     partition = {unquote(k): None if v == _HIVE_NULL else unquote(v) for k, _, v in pairs}
     return InputFile(url, url, reader, info["size"] or 0, stamp(info), partition)
 
 
 def _exists(fs: Any, path: str) -> bool:
-    """Unlike `fs.exists`, this does not take a refusal or a broken connection for absence."""
+    """Whether a path exists. Unlike `fs.exists`, it raises a refusal or a broken connection."""
     try:
         return not path or bool(fs.info(path))
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -196,6 +201,7 @@ def _exists(fs: Any, path: str) -> bool:
 
 
 def _info(fs: Any, path: str) -> Any:
+    """A file's size, type and times, with a symbolic link followed."""
     info = fs.info(path)
     return fs.info(os.path.realpath(path)) if info.get("islink") else info
 
@@ -206,8 +212,8 @@ def _suffix(url: str) -> str:
     return posixpath.splitext(stem)[1] if urls.compression(url) else suffix
 
 
-def _reader_of(url: str, size: int) -> type[Reader]:
-    """A file is taken as CSV unless its name or its start says that it is something else."""
+def _reader_of(url: str, size: int) -> type[AnyReader]:
+    """The reader for a file, by its suffix or its first bytes. One with no suffix is CSV."""
     if _suffix(url) in READERS:
         return READERS[_suffix(url)]
     if _is_parquet(url, size):
@@ -218,7 +224,10 @@ def _reader_of(url: str, size: int) -> type[Reader]:
 
 
 def _is_parquet(url: str, size: int) -> bool:
-    """A heading could start with the same letters, but not with a control character after them."""
+    """Whether a file starts with Parquet's magic letters and then a byte that is not text.
+
+    A CSV heading could start with the same letters.
+    """
     if not size and not urls.is_web(url):  # as a pipe, or an object store's mark for a folder
         return False
     with open_raw(url, size, read_ahead=False, seeks=False) as stream:
@@ -227,9 +236,11 @@ def _is_parquet(url: str, size: int) -> bool:
 
 
 def _known_formats() -> str:
+    """A sentence that lists the formats that can be read."""
     usual = sorted({reader.suffixes[0] for reader in READERS.values()})
     return f"These are read: {', '.join(usual)} and Zarr stores."
 
 
 def _is_shown(relative: str) -> bool:
+    """Whether no part of a relative path is hidden, as `.git` and `_SUCCESS` are."""
     return not any(part.startswith(_HIDDEN) and "=" not in part for part in relative.split("/"))

@@ -23,7 +23,8 @@ def name_key(name: str) -> str:
 
 def match_names(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
     """For each name that has one, its counterpart among `known`. An exact match comes first."""
-    names, known = list(names), dict.fromkeys(known)
+    names = list(names)
+    known = dict.fromkeys(known)
     matched = {name: name for name in names if name in known}
     if len(matched) < len(names):
         free = {name_key(name): name for name in reversed(known) if name not in matched}

@@ -29,6 +29,7 @@ _REWRITES = (
 
 
 def _pattern(decimal: str, group: str) -> str:
+    """A regular expression for a number with this decimal mark and this thousands separator."""
     indian = rf"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}" if group == "," else "0"
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+|{indian}"
     digits = rf"(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
@@ -42,10 +43,12 @@ _MISSING = pa.array(sorted(MISSING))
 
 
 class BadValue(Exception):
-    """A value cannot be used. The caller knows the file and the column."""
+    """The error for a value that cannot be used. The caller adds the file and the column."""
 
     def __init__(self, row: int, problem: str) -> None:
-        self.row, self.problem = row, problem
+        """Name the value's row within its array, and say what is wrong with it."""
+        self.row = row
+        self.problem = problem
 
 
 def is_missing(cell: str) -> bool:
@@ -87,8 +90,9 @@ def decimal_shown(columns: Iterable[Any], usual: str) -> str | None:
         for mark, other in (".,", ",."):
             votes[mark] += _count(pc.and_not(fits[mark], fits[other]))
             # 987 beside 1,234 is a hint: someone who writes three decimals writes 987,000.
-            if other not in usual and _count(_matches(plain, _grouped(other))):
-                votes[mark] += 1e-6 * bool(_count(_matches(plain, "^-?[1-9][0-9]{2}$")))
+            has_grouped = other not in usual and _count(_matches(plain, _grouped(other)))
+            if has_grouped and _count(_matches(plain, "^-?[1-9][0-9]{2}$")):
+                votes[mark] += 1e-6
     return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
 
 
@@ -137,6 +141,7 @@ def quoted(value: Any) -> str:
 
 
 def _cast(text: Any) -> Any:
+    """Text as float64 by Arrow's own parser; None if any cell is not a plain number."""
     try:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -144,7 +149,7 @@ def _cast(text: Any) -> Any:
 
 
 def _plain(text: Any) -> Any:
-    """Without currency signs, full-width digits and the other ways of writing a minus."""
+    """Text in lower case, without currency signs, full-width digits and unusual minus signs."""
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pc.utf8_normalize(text, "NFKC")
     text = pc.ascii_lower(text)
@@ -155,12 +160,15 @@ def _plain(text: Any) -> Any:
 
 
 def _grouped(mark: str) -> str:
+    """A regular expression for a number like 1,234, whose mark may be decimal or not."""
     return f"^-?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$"
 
 
 def _matches(text: Any, pattern: str) -> Any:
+    """For each cell, whether it matches a regular expression."""
     return pc.match_substring_regex(text, pattern)
 
 
 def _count(mask: Any) -> int:
+    """How many of an array of booleans are true."""
     return int(pc.sum(mask).as_py() or 0)

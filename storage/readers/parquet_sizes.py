@@ -12,9 +12,11 @@ import pyarrow.parquet
 from swarmcluster.storage.readers.reader import MOST_ROW_CHARACTERS
 
 # A row group whose text and lists take more is read a few rows at a time, as they may lie together.
-_MOST_UNEVEN_BYTES, _FEW_ROWS = 2**26, 256
+_MOST_VARIABLE_BYTES = 2**26
+_FEW_ROWS = 256
 _MOST_COUNTED_BYTES = 2**23
-_PEEKED_BYTES, _SHORT_BYTES = 2**16, 256
+_PEEKED_BYTES = 2**16
+_SHORT_BYTES = 256
 _BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # the others take 8, or have a length
 _OFFSET_BYTES = 4
 _MOST_FRAMING = 2  # a page may hold a value again in its statistics
@@ -22,23 +24,26 @@ _TEXT = "BYTE_ARRAY"
 
 
 class Sizes(NamedTuple):
-    """Of some columns in one row group."""
+    """The size of a row of some columns in one row group, and how many may be read at once."""
 
     row_bytes: int  # no batch takes much more for each of its rows, if it has up to
     most_rows: int  # so many
 
 
-class Gauge:
-    """Measures the leaf `columns` of an open file."""
+class SizeEstimator:
+    """Estimates what some leaf columns of an open file take in memory."""
 
     def __init__(self, stream: Any, metadata: Any, columns: list[int]) -> None:
-        self._metadata, self._even_bytes, self._leaves = metadata, 0, {}
+        """Sort the leaf `columns` into those of fixed and of variable length."""
+        self._metadata = metadata
+        self._fixed_bytes = 0
+        self._leaves = {}
         for place in columns:
             leaf = metadata.schema.column(place)
             if leaf.physical_type == _TEXT or leaf.max_repetition_level:
                 self._leaves[place] = leaf
             else:
-                self._even_bytes += _value_bytes(leaf)
+                self._fixed_bytes += _value_bytes(leaf)
         self._coded = pyarrow.parquet.ParquetFile(
             stream,
             metadata=metadata,
@@ -50,11 +55,13 @@ class Gauge:
     def sizes(self, number: int) -> Sizes:
         """What a batch of one row group can take."""
         group = self._metadata.row_group(number)
-        row_bytes, uneven, most_rows = self._even_bytes, 0, 2**62
+        row_bytes = self._fixed_bytes
+        variable = 0
+        most_rows = 2**62
         for place, leaf in self._leaves.items():
             chunk = group.column(place)
             if leaf.physical_type == _TEXT:
-                uneven += (size := chunk.total_uncompressed_size)
+                variable += (size := chunk.total_uncompressed_size)
                 if size > _MOST_FRAMING * MOST_ROW_CHARACTERS * group.num_rows:
                     raise ValueError(f"a row has over {MOST_ROW_CHARACTERS:,} bytes, the limit.")
                 longest = size
@@ -65,13 +72,15 @@ class Gauge:
                     most_rows = _FEW_ROWS
             else:
                 size = chunk.num_values * _value_bytes(leaf)
-                uneven += size * bool(chunk.num_values % group.num_rows)
+                if chunk.num_values % group.num_rows:  # so its lists differ in length
+                    variable += size
             row_bytes += size // group.num_rows
-        return Sizes(row_bytes, _FEW_ROWS if uneven > _MOST_UNEVEN_BYTES else most_rows)
+        return Sizes(row_bytes, _FEW_ROWS if variable > _MOST_VARIABLE_BYTES else most_rows)
 
-    def uneven_bytes(self, number: int, skipped: frozenset[str]) -> int:
+    def variable_length_bytes(self, number: int, skipped: frozenset[str]) -> int:
         """What the text and lists of a row group take, but for some top-level columns."""
-        group, total = self._metadata.row_group(number), 0
+        group = self._metadata.row_group(number)
+        total = 0
         for place, leaf in self._leaves.items():
             chunk = group.column(place)
             if leaf.path in skipped or leaf.path.partition(".")[0] in skipped:
@@ -83,6 +92,7 @@ class Gauge:
         return total
 
     def _text_bytes(self, number: int, place: int) -> int:
+        """The bytes of one leaf's text in a row group, counting each repeat of a value."""
         chunk = self._metadata.row_group(number).column(place)
         stored = int(chunk.total_uncompressed_size)
         if stored > _MOST_COUNTED_BYTES:  # the values hardly repeat, or the rows are very many
@@ -93,7 +103,7 @@ class Gauge:
         return max(stored, sum(counted))
 
     def _dictionary_lengths(self, number: int, place: int) -> Any:
-        """Reading one row reads the whole dictionary."""
+        """The length of each value in a leaf's dictionary, which reading one row brings along."""
         firsts = map(_lengths, self._coded_values(number, place, 1))
         return next(firsts, pa.array([0]))
 
@@ -111,8 +121,10 @@ class Gauge:
 
 
 def _value_bytes(leaf: Any) -> int:
+    """The bytes of one value of a leaf of fixed length."""
     return int(max(leaf.length, _BYTES.get(leaf.physical_type, 8)))
 
 
 def _lengths(coded: Any) -> Any:
+    """The length of each value in a dictionary array's dictionary."""
     return pc.binary_length(coded.dictionary)

@@ -1,4 +1,4 @@
-"""What a file says about its own columns."""
+"""What a reader finds out about a file by inspecting it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +8,19 @@ from swarmcluster.storage.errors import InputError
 
 @dataclass(frozen=True)
 class FileSchema:
-    """The facts about a file's columns that its format or its header gives."""
+    """The facts about a file that its format, its header or its first rows give.
+
+    A format that needs more of them to read its rows adds fields in a subclass.
+    """
 
     name: str  # of the file, for messages
+
+    # Its size.
+    n_rows: int = 0
+    is_exact: bool = True  # otherwise `n_rows` is an estimate
+    held_bytes: int = 0  # the memory that reading takes beside its batches
+
+    # Its columns.
     partition_keys: Sequence[str] = ()  # the columns that come from key=value folders
     fixed_columns: bool = True  # otherwise a column that a batch lacks is empty there
     is_nested: bool = False  # whether `outer.inner` is a part of a column `outer`
@@ -22,9 +32,19 @@ class FileSchema:
     reasons: Mapping[str, str | None] = field(default_factory=dict)
     categories: Sequence[str] = ()  # also if their values look like numbers
     unread: Sequence[str] = ()  # columns that are read only if `--columns` names them
+    excluded: Sequence[str] = ()  # columns that are not even decoded, because of `--exclude`
+    float64_columns: Sequence[str] = ()  # those whose declared type float32 cannot hold
+
+    # Its values.
+    encoding: str = "utf-8"
+    encoding_is_guess: bool = False
+    decimal: str | None = None  # the decimal mark that its first rows show
+    usual_decimals: str = "."  # the marks that are taken as decimal when nothing says otherwise
     steps: Sequence[str] = ()  # what was done to the values, for the summary
     cofactor: float | None = None  # of the arcsinh that suits a cytometer; 0 for none
     basis: str | None = None  # equal in files whose values can surely be compared
+
+    notices: Sequence[str] = ()  # for the user, without the file's name
 
     def error(self, message: str) -> InputError:
         """An error that starts with the file's name."""

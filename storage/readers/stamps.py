@@ -9,11 +9,15 @@ from typing import Any
 _TIMES = ("mtime", "LastModified", "last_modified", "Last-Modified", "modify", "modificationTime")
 _TAGS = ("ETag", "etag", "generation", "CRC")
 _IN_VERSION_1 = ("mtime", "created", "ETag", "etag", "LastModified", "last_modified", "generation")
-_PIECES, _PIECE_BYTES = 16, 2**16
+_PIECES = 16
+_PIECE_BYTES = 2**16
 
 
 def stamp(info: dict[str, Any]) -> str:
-    """A local file's "created" is no evidence, since it moves with its owner and its mode too."""
+    """A file's times of change and tags, as text that changes when its content does.
+
+    A local file's "created" is no evidence, since it moves with its owner and its mode too.
+    """
     keys = [key for key in (*_TIMES, *_TAGS) if key in info] or ["created"]
     return " ".join(str(info.get(key, "")) for key in keys)
 
@@ -23,8 +27,11 @@ def stamp_in_version_1(info: dict[str, Any]) -> str:
     return " ".join(str(info[key]) for key in _IN_VERSION_1 if key in info)
 
 
-def glimpse(path: str) -> str:
-    """A digest of a megabyte from all over a local file. Archives and copies keep its time."""
+def hash_of_samples(path: str) -> str:
+    """A hash of a megabyte from all over a local file.
+
+    It shows a change that keeps the file's time, as archives and copies can.
+    """
     found = hashlib.sha256()
     with suppress(OSError), open(path, "rb") as file:  # reading it will tell what is wrong
         last = max(os.path.getsize(path) - _PIECE_BYTES, 0)
@@ -34,6 +41,6 @@ def glimpse(path: str) -> str:
     return found.hexdigest()
 
 
-def digest(value: Any) -> str:
-    """A digest of plain values."""
+def hash_of(value: Any) -> str:
+    """A hash of plain values."""
     return hashlib.sha256(ascii(value).encode()).hexdigest()

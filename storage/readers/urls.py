@@ -27,7 +27,7 @@ def own_part(url: str) -> str:
 
 
 def is_web(url: str) -> bool:
-    """Whether it is a web server's file. Those have no folders or patterns."""
+    """Whether a URL is HTTP or HTTPS. Those have no folders or patterns."""
     return url.startswith(("http://", "https://"))
 
 
@@ -43,7 +43,7 @@ def inside(url: str, name: str) -> str:
 
 
 def without(url: str, ending: str) -> str:
-    """The URL of the folder that a path ending so goes through."""
+    """A URL without the `ending` of its own path."""
     before, own, after = _split(url)
     return before + own.removesuffix(ending) + after
 

@@ -19,25 +19,36 @@ _BRACKETED = r"(?s)^\[.*\]$"
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Whether a type is one of Arrow's strings."""
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_list(kind: pa.DataType) -> bool:
+    """Whether a type is one of Arrow's lists."""
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def is_numeric(kind: pa.DataType) -> bool:
+    """Whether a type is a float, an integer, a boolean or a decimal."""
     tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
     return any(test(kind) for test in tests)
 
 
 def fits_float32(kind: pa.DataType) -> bool:
     """Whether float32 holds every value of a type, or of the members of its lists."""
+    if isinstance(kind, pa.FixedShapeTensorType):
+        return fits_float32(kind.storage_type)
     if is_list(kind):
         return fits_float32(kind.value_type)
     if pa.types.is_struct(kind):
         return fits_float32(kind.field("value").type)
     return kind in (pa.float32(), pa.null()) or (is_numeric(kind) and kind.bit_width <= 16)
+
+
+def needs_float64(kind: pa.DataType) -> bool:
+    """Whether a type is of numbers, or lists of numbers, that float32 cannot all hold."""
+    members = kind.value_type if is_list(kind) else kind
+    return is_numeric(members) and not fits_float32(members)
 
 
 def is_sparse(kind: pa.DataType) -> bool:
@@ -46,7 +57,7 @@ def is_sparse(kind: pa.DataType) -> bool:
 
 
 def plain(column: Any) -> pa.Array:
-    """One array, with no dictionary and one type for all text."""
+    """A column as one array, with no dictionary and one type for all text."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_dictionary(column.type):
@@ -70,6 +81,7 @@ def as_text(column: Any) -> pa.Array:
 
 
 def _value_as_text(value: Any) -> str:
+    """One Python value as text: a list or a dictionary as JSON, and bytes in hexadecimal."""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=_value_as_text)
     return value.hex() if isinstance(value, bytes) else str(value)
@@ -94,7 +106,7 @@ def as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def joined(columns: Sequence[pa.Array]) -> pa.Array:
-    """Arrays of perhaps different types, one after the other."""
+    """Concatenate arrays, in their common type if they differ."""
     if len(columns) == 1:
         return columns[0]
     kind = common_type([column.type for column in columns])
@@ -163,9 +175,11 @@ def to_classes(
             column = pc.split_pattern(column, separator)
     if is_list(column.type):
         counts = pc.list_value_length(column).fill_null(0).to_numpy()
-        rows, names = np.repeat(np.arange(len(column)), counts), as_text(column.flatten())
+        rows = np.repeat(np.arange(len(column)), counts)
+        names = as_text(column.flatten())
     else:
-        rows, names = np.arange(len(column)), column
+        rows = np.arange(len(column))
+        names = column
     names = pc.utf8_trim_whitespace(names).fill_null("")
     named = pc.invert(pc.is_in(pc.ascii_lower(names), pa.array(_NO_CLASS - {*words})))
     return rows[named.to_numpy(zero_copy_only=False)], names.filter(named)

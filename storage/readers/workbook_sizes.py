@@ -16,7 +16,7 @@ _TEXT = re.compile(rb"<(?:\w+:)?si\b(?:[^>]*/>|.*?</(?:\w+:)?si>)", re.S)
 
 
 class SheetSize(NamedTuple):
-    """Of the rectangle from A1 to the last row and column with a value."""
+    """The size of a sheet's rectangle, from A1 to the last row and column with a value."""
 
     corner: str
     n_cells: int
@@ -32,7 +32,9 @@ def measure_sheets(archive: zipfile.ZipFile) -> Iterator[SheetSize]:
     for name in names:
         if "worksheets/" not in name or not name.endswith(".xml"):
             continue
-        letters, n_rows, text_bytes = b"A", 0, 0
+        letters = b"A"
+        n_rows = 0
+        text_bytes = 0
         for piece in _pieces(archive, name, b"c>"):
             if places := _PLACE.findall(piece):
                 columns, rows = map(set, zip(*places, strict=True))
@@ -52,7 +54,8 @@ def _pieces(archive: zipfile.ZipFile, name: str, tag: bytes) -> Iterator[bytes]:
             rest += more
             ends = re.finditer(rb"</(?:\w+:)?" + tag, rest[(start := len(rest) - len(more) // 8) :])
             cut = max((start + end.end() for end in ends), default=0)
-            cut = cut or len(rest) * (len(rest) > 4 * _PIECE_BYTES)
+            if not cut and len(rest) > 4 * _PIECE_BYTES:
+                cut = len(rest)
             yield rest[:cut]
             rest = rest[cut:]
     yield rest

@@ -5,10 +5,10 @@ import json
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,21 +17,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.numbers import without_missing
-from swarmcluster.storage.readers.reader import Reader
+from swarmcluster.storage.readers.reader import AnyReader
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.workspace import StoreWorkspace
 from swarmcluster.storage.table import stored as table
 from swarmcluster.storage.table.layout import Layout, LayoutRules
-from swarmcluster.storage.table.portion_tasks import Ingestion, Joining, Outcome, OutOfReach, Read
+from swarmcluster.storage.table.portion_tasks import (
+    IngestPass,
+    JoinJob,
+    Outcome,
+    OutOfReach,
+    ReadAgain,
+    TaskRecord,
+)
 from swarmcluster.storage.table.portions import Portion, divide
 from swarmcluster.storage.table.reading import SAMPLE_ROWS, FirstLook
-from swarmcluster.storage.table.sizes import NeedsShorterBlocks
 from swarmcluster.storage.table.stored import Table, TableRecord
 from swarmcluster.storage.table.tally import MOST_CLASSES, Tally, check_levels
-from swarmcluster.storage.table.writer import BadCell, BlockWriter, NeedsFloat64
+from swarmcluster.storage.table.writer import BadCell, BlockWriter
 from swarmcluster.storage.wording import listed
 
 _REDUCED_WIDTH = 128  # about what text and sparse rows become
@@ -39,18 +46,20 @@ _MOST_NOTICES = 8  # a thousand files may each have the same one
 _WORK = "work"  # the folder of the fragments and checkpoints, within the unfinished table
 _FIRST_WAVE = 64  # of tasks. Each further wave is twice as large, and a fault ends the reading
 _BLOCKS_A_JOIN = 8
+_ID_BYTES = 16
 _FEW_CLASSES = 0.05  # for each of the first rows
 
 
 def _one_by_one(
     step: str, function: Callable[[Any], Outcome], items: Sequence[Any]
 ) -> list[Outcome]:
+    """Run a step's tasks in this thread, in order."""
     return [function(item) for item in items]
 
 
 @dataclass(frozen=True)
 class Workers:
-    """Who reads the input."""
+    """How an ingest runs its tasks and reports its progress."""
 
     map: Callable[[str, Callable[[Any], Outcome], Sequence[Any]], list[Outcome]] = _one_by_one
     are_remote: bool = False  # in other processes, which may not see the input
@@ -66,31 +75,60 @@ class Probe:
     exact: bool  # otherwise `n_rows` is estimated from the files' sizes
     width: int  # of a row once categories are encoded; 0 for text
     table_bytes: int
-    load_bytes: int  # the part of those that is not features
+    non_feature_bytes: int  # the part of those that is not dense features
     n_classes: int  # of the truth; an estimate
     look: FirstLook
+
+
+@dataclass(frozen=True)
+class _Corrections:
+    """What earlier passes have found in later rows, which overrules the first ones."""
+
+    dtype: str | None = None
+    block_rows: int | None = None
+    late: dict[str, pa.Array] = field(default_factory=dict)  # samples of columns that began empty
+
+    def updated(self, change: ReadAgain) -> "_Corrections":
+        """These corrections, with the one that a task calls for."""
+        dtype = change.dtype or self.dtype
+        return replace(self, dtype=dtype, block_rows=change.block_rows or self.block_rows)
 
 
 def probe(inputs: Sequence[str], rules: LayoutRules) -> Probe:
     """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
     look = FirstLook(inputs, rules)
     layout = look.layout(look.sample)
-    writer = _writer("", look.sample, layout, SAMPLE_ROWS)
+    writer = _writer("", look.sample, layout, SAMPLE_ROWS, _dtype(layout, look.sample, look))
     try:
         for part in look.parts(layout):
             writer.parsed(part)
     except BadCell as bad:
         raise bad.explained() from None
-    load = look.load_bytes(layout)
-    row_bytes = layout.width * np.dtype(writer.dtype).itemsize * (not layout.sparse)
-    numbers = bool(layout.weight) + len(layout.described_numbers)
-    size = load + look.n_rows * (row_bytes + 16 * bool(layout.id) + 8 * numbers)
-    width = _encoded_width(layout, look.sample)
-    return Probe(layout, look.n_rows, look.exact, width, size, load, _n_classes(layout, look), look)
+    row_bytes = 8 * len(layout.described_numbers)
+    if not layout.sparse:
+        row_bytes += layout.width * np.dtype(writer.dtype).itemsize
+    if layout.id:
+        row_bytes += _ID_BYTES
+    if layout.weight:
+        row_bytes += 8
+    non_feature_bytes = look.non_feature_bytes(layout)
+    return Probe(
+        layout=layout,
+        n_rows=look.n_rows,
+        exact=look.exact,
+        width=_encoded_width(layout, look.sample),
+        table_bytes=non_feature_bytes + look.n_rows * row_bytes,
+        non_feature_bytes=non_feature_bytes,
+        n_classes=_n_classes(layout, look),
+        look=look,
+    )
 
 
 def _n_classes(layout: Layout, look: FirstLook) -> int:
-    """If many of the first rows bring a new class, the other rows are taken to do the same."""
+    """Estimate the number of true classes.
+
+    If many of the first rows bring a new class, the other rows are taken to do the same.
+    """
     if (column := look.sample.get(layout.truth or "")) is None:
         return 0
     seen = len(pc.unique(values.to_classes(column, layout.truth_separator)[1]))
@@ -113,84 +151,124 @@ def ingest(
     that, by having finer numbers, by filling a column that began empty or by being far longer, the
     input is read again.
     """
-    look, workers = look or FirstLook(inputs, rules), workers or Workers()
-    portions, late, dtype, shortened = divide(look.readers), dict[str, pa.Array](), None, None
-    while True:
-        sample = look.sample | late
-        layout = look.layout(sample)
-        if isinstance(block_rows := rows_per_block, int):
-            may_shorten = False
-        else:
-            fitting = shortened or look.fitting_rows(layout)
-            block_rows, may_shorten = min(block_rows(_block_width(layout, sample)), fitting), True
-        writer = _writer(url, sample, layout, block_rows, dtype)
-        workspace = StoreWorkspace(f"{url}/{_WORK}", str(writer.stamp))
-        first = look.first.anew()
-        first.sparse_width = look.first.sparse_width
-        ingestion = Ingestion(writer, workspace, [*look.sample], first, may_shorten)
-        try:
-            tally, done = _read_all(ingestion, portions, look, workers)
-        except NeedsFloat64:
-            dtype = "float64"
-        except NeedsShorterBlocks as shorter:
-            shortened = shorter.n_rows
-        else:
-            is_new = not late and bool(late := tally.filled_late())
-            revised = look.layout(sample | late) if is_new else layout
-            if revised.features == layout.features:
-                _finish(look, writer, tally, portions, done)
-                files.remove(f"{url}/{_WORK}")
-                return Table(url)
+    look = look or FirstLook(inputs, rules)
+    portions = divide(look.readers)
+    run_pass = partial(_run_pass, url, look, portions, rows_per_block, workers or Workers())
+    result = run_pass(_Corrections())
+    # This ends, since blocks only get shorter and the other corrections are made once each.
+    while isinstance(result, _Corrections):
         files.remove(url)
-        portions = [one._replace(readers=[r.anew(r.rows) for r in one.readers]) for one in portions]
+        result = run_pass(result)
+    return result
 
 
-def _read_all(
-    ingestion: Ingestion, portions: list[Portion], look: FirstLook, workers: Workers
-) -> tuple[Tally, list[Read]]:
-    """Write every block. Returns the tally of all, and what each portion's task did."""
+def _run_pass(
+    url: str,
+    look: FirstLook,
+    portions: list[Portion],
+    rows_per_block: Callable[[int], int] | int,
+    workers: Workers,
+    corrections: _Corrections,
+) -> Table | _Corrections:
+    """Read the input once. Returns the finished table, or the corrections for another pass."""
+    sample = look.sample | corrections.late
+    layout = look.layout(sample)
+    if isinstance(rows_per_block, int):
+        block_rows = rows_per_block
+    else:
+        fitting = corrections.block_rows or look.fitting_rows(layout)
+        block_rows = min(rows_per_block(_block_width(layout, sample)), fitting)
+    dtype = corrections.dtype or _dtype(layout, sample, look)
+    writer = _writer(url, sample, layout, block_rows, dtype)
+    workspace = StoreWorkspace(f"{url}/{_WORK}", str(writer.stamp))
+    may_shorten = not isinstance(rows_per_block, int)
+    tasks = IngestPass(writer, workspace, [*look.sample], look.schema, may_shorten)
+
+    read = _read_portions(tasks, portions, look.n_rows, workers)
+    if isinstance(read, ReadAgain):
+        return corrections.updated(read)
+    joined = _join_fragments(tasks, read, look.readers, workers)
+    if isinstance(joined, ReadAgain):
+        return corrections.updated(joined)
+    tally = _merged_tally(layout, read + joined)
+    late = {} if corrections.late else tally.filled_late()
+    if late and look.layout(sample | late).features != layout.features:
+        return replace(corrections, late=late)
+
+    _finish(look, writer, tally, portions, read)
+    files.remove(f"{url}/{_WORK}")
+    return Table(url)
+
+
+def _read_portions(
+    tasks: IngestPass, portions: list[Portion], expected_rows: int, workers: Workers
+) -> list[TaskRecord] | ReadAgain:
+    """Read every portion, or as many as it takes to meet rows that do not fit the table."""
 
     def show(n_rows: int) -> None:
-        workers.progress("reading rows", n_rows, max(look.n_rows, n_rows))
+        """Report the rows that have been written."""
+        workers.progress("reading rows", n_rows, max(expected_rows, n_rows))
 
-    done: list[Read] = []
     if len(portions) == 1 and not workers.are_remote:
-        done.append(_checked(ingestion.read(portions[0], show)))
+        only = _records([tasks.read(portions[0], show)])
         workers.progress("reading rows", 1, 1)
-    while wave := portions[len(done) :][: _FIRST_WAVE + len(done)]:
-        read = ingestion.read_if_in_reach if workers.are_remote else ingestion.read
-        for portion, found in zip(wave, workers.map("reading files", read, wave), strict=True):
-            if isinstance(found, OutOfReach):
-                workers.progress(
-                    "reading here what the workers cannot see", len(done), len(portions)
-                )
-                found = ingestion.read(portion)
-            done.append(_checked(found))
-    layout, size = ingestion.writer.layout, ingestion.writer.block_rows
-    joinings = list(_joinings(done, look.readers, size))
-    joined = map(
-        _checked, workers.map("joining blocks", ingestion.join, joinings) if joinings else []
-    )
+        return only
+    return _records(_in_waves(tasks, portions, workers))
+
+
+def _in_waves(tasks: IngestPass, portions: list[Portion], workers: Workers) -> Iterator[Outcome]:
+    """Yield each portion's outcome. A wave of tasks starts only when its outcomes are asked for."""
+    read = tasks.read_if_in_reach if workers.are_remote else tasks.read
+    n_done = 0
+    while wave := portions[n_done:][: _FIRST_WAVE + n_done]:
+        for portion, outcome in zip(wave, workers.map("reading files", read, wave), strict=True):
+            if isinstance(outcome, OutOfReach):
+                workers.progress("reading here what the workers cannot see", n_done, len(portions))
+                outcome = tasks.read(portion)
+            yield outcome
+            n_done += 1
+
+
+def _join_fragments(
+    tasks: IngestPass, read: list[TaskRecord], readers: list[AnyReader], workers: Workers
+) -> list[TaskRecord] | ReadAgain:
+    """Write the blocks that the portions have left in fragments."""
+    jobs = list(_join_jobs(read, readers, tasks.writer.block_rows))
+    return _records(workers.map("joining blocks", tasks.join, jobs)) if jobs else []
+
+
+def _records(outcomes: Iterable[Outcome]) -> list[TaskRecord] | ReadAgain:
+    """The tasks' records, or the first call for another pass. A fault before that is raised."""
+    records = []
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            raise outcome
+        if isinstance(outcome, ReadAgain):
+            return outcome
+        assert not isinstance(outcome, OutOfReach)
+        records.append(outcome)
+    return records
+
+
+def _merged_tally(layout: Layout, records: list[TaskRecord]) -> Tally:
+    """The tallies of all tasks as one, merged in the order of their blocks."""
     tally = Tally(layout)
-    for one in sorted((one["tally"] for one in chain(done, joined)), key=lambda one: one["counts"]):
+    for one in sorted((record["tally"] for record in records), key=lambda one: one["counts"]):
         tally.extend(Tally.from_nested(layout, one))
-    return tally, done
+    return tally
 
 
-def _checked(outcome: Outcome) -> Read:
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
-
-
-def _joinings(done: list[Read], readers: list[Reader], block_rows: int) -> Iterator[Joining]:
+def _join_jobs(
+    done: list[TaskRecord], readers: list[AnyReader], block_rows: int
+) -> Iterator[JoinJob]:
     """The blocks that are still in fragments, a few consecutive ones at a time."""
     holders: dict[int, dict[int, Any]] = {}  # by block, its fragments by their places
     for start, read in zip(
         accumulate((sum(one["rows_read"]) for one in done), initial=0), done, strict=False
     ):
         for fragment in read["fragments"]:
-            at, n_rows = start + fragment["start"], sum(o["n_rows"] for o in fragment["origins"])
+            at = start + fragment["start"]
+            n_rows = sum(o["n_rows"] for o in fragment["origins"])
             for block in range(at // block_rows, (at + n_rows - 1) // block_rows + 1):
                 holders.setdefault(block, {})[at] = fragment
     runs: list[list[int]] = []
@@ -201,28 +279,36 @@ def _joinings(done: list[Read], readers: list[Reader], block_rows: int) -> Itera
     for blocks in runs:
         fragments = {at: one for block in blocks for at, one in holders[block].items()}
         needed = {origin["file"] for one in fragments.values() for origin in one["origins"]}
-        sources = {file: readers[file].anew() for file in needed}
-        yield Joining(range(blocks[0], blocks[-1] + 1), list(fragments.items()), sources)
+        sources = {file: readers[file] for file in needed}
+        yield JoinJob(range(blocks[0], blocks[-1] + 1), list(fragments.items()), sources)
+
+
+def _dtype(layout: Layout, sample: dict[str, pa.Array], look: FirstLook) -> str:
+    """float32 if that holds the features' types in the sample and in the files inspected so far."""
+    types = [sample[name].type for name in layout.numeric if name in sample]
+    schemas = (reader.schema for reader in look.readers if reader.is_inspected)
+    fits = all(map(values.fits_float32, types)) and all(
+        layout.numeric.isdisjoint(schema.float64_columns) for schema in schemas if schema.n_rows
+    )
+    return "float32" if fits else "float64"
 
 
 def _writer(
-    url: str,
-    sample: dict[str, pa.Array],
-    layout: Layout,
-    block_rows: int,
-    dtype: str | None = None,
+    url: str, sample: dict[str, pa.Array], layout: Layout, block_rows: int, dtype: str
 ) -> BlockWriter:
-    types = [sample[f.name].type for f in layout.features if f.width and f.name in sample]
-    dtype = dtype or ("float32" if all(map(values.fits_float32, types)) else "float64")
+    """The writer of a table's blocks."""
     used = set(layout.needed)
-    judged = frozenset(name for name in sample if name in used or _has_values(sample[name]))
+    sampled = frozenset(name for name in sample if name in used or _has_values(sample[name]))
     # It is the same when an interrupted attempt goes on, but not when the input is read anew.
     stamp = 1 + zlib.crc32(json.dumps([dtype, block_rows, layout.to_json()]).encode())
-    return BlockWriter(url, layout, dtype, block_rows, judged, stamp)
+    return BlockWriter(url, layout, dtype, block_rows, sampled, stamp)
 
 
 def _block_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
-    """It follows from the values alone, so that every format gives the same blocks."""
+    """The width that sets a block's rows, with text and sparse rows by their mean length.
+
+    It follows from the values alone, so that every format gives the same blocks.
+    """
     width = _encoded_width(layout, sample)
     if layout.sparse:
         length = pc.mean(pc.list_value_length(sample[layout.features[0].name][:256])).as_py()
@@ -234,11 +320,13 @@ def _block_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
 
 
 def _has_values(column: pa.Array) -> bool:
+    """Whether a column has any value that is not missing."""
     column = without_missing(column) if values.is_text(column.type) else column
     return not pc.all(pc.is_null(column, nan_is_null=True)).as_py()
 
 
 def _encoded_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
+    """The width of a row once each category of the sample has a column for each value."""
     width = layout.width + sum(feature.form == "raw" for feature in layout.features)
     for name in layout.categories:
         count = len(pc.unique(values.to_classes(sample[name])[1])) if name in sample else 1
@@ -248,10 +336,15 @@ def _encoded_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
 
 
 def _finish(
-    look: FirstLook, writer: BlockWriter, tally: Tally, portions: list[Portion], done: list[Read]
+    look: FirstLook,
+    writer: BlockWriter,
+    tally: Tally,
+    portions: list[Portion],
+    done: list[TaskRecord],
 ) -> None:
     """Describe the arrays, and write the record that makes them a table."""
-    url, layout = writer.url, writer.layout
+    url = writer.url
+    layout = writer.layout
     if layout.width and not layout.sparse:
         writer.array(table.FEATURES, tally.n_rows).describe([table.ROW, "feature"])
     if layout.described_numbers:
@@ -261,18 +354,18 @@ def _finish(
             writer.array(name, tally.n_rows).describe([table.ROW])
     for place, levels in enumerate(tally.levels.values()):
         arrays.write_array(f"{url}/{table.LEVELS}/{place}", np.array(sorted(levels or []), object))
-    groups = {pack: any(sizes) for pack, sizes in tally.packs.items()}
+    groups = {family: any(sizes) for family, sizes in tally.family_bytes.items()}
     groups |= {table.LEVELS: bool(tally.levels), table.SPARSE: layout.sparse}
     for group in filter(groups.get, groups):
         arrays.create_group(f"{url}/{group}")
     source_rows: Counter[int] = Counter()
     for portion, read in zip(portions, done, strict=True):
-        for file, n_rows in zip(portion.files, read["rows_read"], strict=True):
-            source_rows[file] += n_rows
+        for section, n_rows in zip(portion.sections, read["rows_read"], strict=True):
+            source_rows[section.file] += n_rows
     said = list(dict.fromkeys(notice for read in done for notice in read["notices"]))
-    more = [f"{len(said) - _MOST_NOTICES:,} more notices about files are not shown."]
-    said = said[:_MOST_NOTICES] + more * (len(said) > _MOST_NOTICES)
-    hidden = partial(_without_excluded_keys, look.first.options.exclude)
+    if (n_more := len(said) - _MOST_NOTICES) > 0:
+        said = [*said[:_MOST_NOTICES], f"{n_more:,} more notices about files are not shown."]
+    hidden = partial(_without_excluded_keys, look.rules.options.exclude)
     record = TableRecord(
         layout=look.rules.with_late_columns(layout, tally.late).to_json(),
         n_rows=tally.n_rows,
@@ -284,7 +377,7 @@ def _finish(
         notices=[*map(hidden, look.notices + said), *_id_notices(layout, look.sample)],
         schema=base64.b64encode(pa.schema(tally.types).serialize()).decode(),
         parsed=sorted(tally.parsed),
-        packs=tally.packs,
+        packs=tally.family_bytes,
         levelled=list(tally.levels),
         truth_is_list=tally.several_classes,
     )
@@ -295,12 +388,14 @@ def _without_excluded_keys(exclude: list[str], text: str) -> str:
     """Paths with `key=*` for the folders that hold an excluded column's values."""
 
     def shown(folder: re.Match[str]) -> str:
+        """A key=value folder, with its value hidden if the key is excluded."""
         return f"{folder[1]}=*/" if match_names([unquote(folder[1])], exclude) else folder[0]
 
     return re.sub(r"([^/=]+)=[^/]*/", shown, text)
 
 
 def _id_notices(layout: Layout, sample: dict[str, pa.Array]) -> list[str]:
+    """A notice if IDs repeat among the first rows; otherwise none."""
     if layout.id is None:
         return []
     counts = pc.value_counts(values.as_text(sample[layout.id]).fill_null(""))

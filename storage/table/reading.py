@@ -1,17 +1,20 @@
 """All input files as one stream of rows, with their columns matched by name."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 
 import pyarrow as pa
 
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.decoding import advising_on_encoding, with_encoding_advice
 from swarmcluster.storage.readers.locations import open_readers
 from swarmcluster.storage.readers.names import match_names
-from swarmcluster.storage.readers.reader import Reader, spread
+from swarmcluster.storage.readers.reader import AnyReader, ReadLog, evenly_spaced
+from swarmcluster.storage.readers.schema import FileSchema
 from swarmcluster.storage.table import sizes
 from swarmcluster.storage.table.layout import Layout, LayoutRules
+from swarmcluster.storage.table.portions import Section, whole_files
 from swarmcluster.storage.table.writer import Part
 from swarmcluster.storage.wording import listed
 
@@ -23,61 +26,58 @@ _MEASURED_FILES = 8
 
 
 class Reading:
-    """One pass over some readers' rows. `names` are the columns that earlier files have."""
+    """One pass over the rows of some sections, which `parts` yields."""
 
-    def __init__(self, readers: list[Reader], names: Sequence[str] = ()) -> None:
-        self.readers, self.names = readers, dict.fromkeys(names)
-        self.rows_read: list[int] = []  # for each file that has been opened
+    def __init__(self, sections: list[Section], names: Sequence[str] = ()) -> None:
+        """Start a pass. `names` are the columns that earlier files have."""
+        self.sections = sections
+        self.names = dict.fromkeys(names)
+        self.log = ReadLog()
+        self.rows_read: list[int] = []  # for each section that has been opened
         self.parts = self._parts()
+        self._n_finished = 0
 
     def close(self) -> None:
+        """End the pass, and close the file that is open."""
         self.parts.close()
 
     def estimate_rows(self) -> tuple[int, bool]:
         """The number of rows in all files, from those opened so far, and whether it is exact."""
-        opened = self.readers[: len(self.rows_read)]
-        n_rows = sum(max(s.n_rows, n) for s, n in zip(opened, self.rows_read, strict=True))
-        share = sum(s.file.size + 1 for s in opened) / sum(s.file.size + 1 for s in self.readers)
-        return round(n_rows / share), share == 1 and all(reader.exact for reader in opened)
-
-    def blocks(
-        self, layout: Layout, first: Reader, block_rows: int, room: int, *, may_shorten: bool
-    ) -> Iterator[list[Part]]:
-        """All rows in blocks of one length, but for the first, of `room`."""
-        block: list[Part] = []
-        n_rows = load = 0
-        for part in self.parts:
-            reader, start, rows = _fitted_to(layout, part, first)
-            while taken := min(room, len(rows)):
-                block.append(Part(reader, start, rows.slice(0, taken)))
-                start, rows, room = start + taken, rows.slice(taken), room - taken
-                if may_shorten:
-                    n_rows, load = n_rows + taken, load + sizes.load_of(block[-1].rows, layout)
-                    sizes.check_load(n_rows, load)
-                if not room:
-                    yield block
-                    block, room, n_rows, load = [], block_rows, 0, 0
-        if block:
-            yield block
+        readers = [section.reader for section in self.sections]
+        opened = readers[: len(self.rows_read)]
+        n_rows = sum(self.rows_read[: self._n_finished])
+        is_exact = len(opened) == len(readers)
+        if self._n_finished < len(opened):
+            n_rows += max(opened[-1].schema.n_rows, self.rows_read[-1])
+            is_exact &= opened[-1].schema.is_exact
+        return round(n_rows / _share_of_bytes(opened, readers)), is_exact
 
     def _parts(self) -> Generator[Part, None, None]:
-        for reader in self.readers:
+        """Yield each section's batches, with their columns named as in the earlier files."""
+        for reader, _, rows in self.sections:
             self.rows_read.append(0)
-            for batch in reader.batches():
-                names = batch.column_names
-                matched = match_names(names, self.names)
-                if (renamed := [matched.get(name, name) for name in names]) != names:
-                    batch = batch.rename_columns(renamed)
-                self.names.update(dict.fromkeys(renamed))
-                self.rows_read[-1] += len(batch)
-                skipped = reader.rows.start if reader.rows else 0
-                yield Part(reader, skipped + self.rows_read[-1] - len(batch), _spelt_out(batch))
+            decimal = reader.options.decimal or reader.schema.decimal
+            with closing(reader.batches(rows, self.log)) as batches:
+                for batch in batches:
+                    start = self.rows_read[-1] + (rows.start if rows else 0)
+                    self.rows_read[-1] += len(batch)
+                    batch = _decoded(self._renamed(batch))
+                    yield Part(reader, start, batch, decimal, reader.schema.usual_decimals)
+            self._n_finished += 1
             if not self.rows_read[-1]:
-                reader.notice("it has no rows.")
+                self.log.notice(reader.file, "it has no rows.")
+
+    def _renamed(self, batch: pa.Table) -> pa.Table:
+        """A batch whose columns are spelt as they first were. New names are added to `names`."""
+        names = batch.column_names
+        matched = match_names(names, self.names)
+        renamed = [matched.get(name, name) for name in names]
+        self.names.update(dict.fromkeys(renamed))
+        return batch if renamed == names else batch.rename_columns(renamed)
 
 
-def _spelt_out(batch: pa.Table) -> pa.Table:
-    """Without the columns whose rows share their bytes, which would hide what those take."""
+def _decoded(batch: pa.Table) -> pa.Table:
+    """A batch with its dictionaries and string views decoded, so that its size can be measured."""
     for place, kind in enumerate(batch.schema.types):
         if pa.types.is_dictionary(kind) or pa.types.is_string_view(kind):
             batch = batch.set_column(place, batch.field(place).name, values.plain(batch[place]))
@@ -88,98 +88,129 @@ class FirstLook:
     """The input's files, and its first rows as a `sample` of each column."""
 
     def __init__(self, inputs: Sequence[str], rules: LayoutRules) -> None:
+        """Find the files, and read their first rows."""
         self.rules = rules
-        options, like = rules.options, rules.like
-        if like and (like.basis or like.sparse):  # of several matrices, the one that was fitted
-            options = options.model_copy(update={"columns": [f.name for f in like.features]})
-        text = like.text if like and like.by_words else None
-        self.readers, self.notices = open_readers(inputs, options, text)
+        self.readers, self.notices = _readers_for(inputs, rules)
         self._parts: list[Part] = []
-        n_rows = size = 0
-        with closing(Reading(self.readers)) as reading:
+        n_rows = 0
+        size = 0
+        with closing(Reading(whole_files(self.readers))) as reading:
             for part in reading.parts:
-                self._parts.append(part._replace(rows=part.rows[: SAMPLE_ROWS - n_rows]))
-                n_rows, size = n_rows + len(part.rows), size + part.rows.nbytes
+                self._parts.append(part.slice(0, SAMPLE_ROWS - n_rows))
+                n_rows += len(part.rows)
+                size += part.rows.nbytes
                 if n_rows >= SAMPLE_ROWS or size >= _SAMPLE_BYTES:
                     break
             self.n_rows, self.exact = reading.estimate_rows()
         if not self._parts:
             names = listed(reader.file.name for reader in self.readers)
             raise InputError(f"There are no rows of data in {names}.")
-        self.first = self._parts[0].reader
+        self.schema = self._parts[0].reader.schema  # of the first file that has rows
         self.held_bytes = _held_bytes(self.readers)
+        self._excluded = list(reading.log.excluded)
         pieces: dict[str, list[pa.Array]] = {name: [] for name in reading.names}
-        for _, _, rows in self._parts:
-            for name, column in zip(rows.column_names, rows.columns, strict=True):
+        for part in self._parts:
+            for name, column in zip(part.rows.column_names, part.rows.columns, strict=True):
                 pieces[name].append(values.plain(column))
         self.sample = {name: values.joined(held) for name, held in pieces.items()}
 
     def layout(self, sample: dict[str, pa.Array]) -> Layout:
         """The columns' roles, given this or a fuller sample."""
-        excluded = dict.fromkeys(name for reader in self.readers for name in reader.excluded)
-        return self.rules.layout(sample, [*excluded], self.first.schema)
+        with advising_on_encoding(self.schema):
+            return self.rules.layout(sample, self._excluded, self.schema)
 
     def fitting_rows(self, layout: Layout) -> int:
-        """The rows of a block, as far as the load of these first ones bounds them."""
-        parts = [part.rows for part in self.parts(layout)]
-        load = sum(sizes.load_of(rows, layout) for rows in parts)
-        return sizes.fitting_rows(sum(map(len, parts)), load)
+        """The most rows of a block, to judge by the non-feature bytes of these first ones."""
+        size = sizes.BlockSize(layout)
+        for part in self.parts(layout):
+            size.add(part.rows)
+        return size.fitting_rows
 
-    def load_bytes(self, layout: Layout) -> int:
-        """What all rows take beside their dense features, by these and by what files tell."""
+    def non_feature_bytes(self, layout: Layout) -> int:
+        """Estimate what all rows take beside their dense features, from these and the files."""
         dense = frozenset() if layout.sparse else layout.numeric
-        kept = [column for name, column in self.sample.items() if name not in dense]
-        uneven = [c for c in kept if not (pa.types.is_primitive(c.type) and c.null_count < len(c))]
-        uneven_bytes: float
-        even_bytes, uneven_bytes = (
-            self.n_rows * sum(one.nbytes / len(one) for one in some) for some in (kept, uneven)
-        )
-        even_bytes -= uneven_bytes
-        if uneven:
-            measured = spread(sorted(self.readers, key=lambda one: one.file.size), _MEASURED_FILES)
-            told = 0
-            for reader in measured:
-                with suppress(InputError), reader.explained():  # reading meets it, in its turn
-                    told += reader.anew().uneven_bytes(dense)
-            share = sum(r.file.size + 1 for r in measured) / sum(
-                r.file.size + 1 for r in self.readers
-            )
-            uneven_bytes = max(uneven_bytes, told / share)
-        return round(even_bytes + uneven_bytes)
+        fixed = 0.0
+        variable = 0.0
+        is_all_fixed = True
+        for name, column in self.sample.items():
+            if name in dense:
+                continue
+            n_bytes = self.n_rows * column.nbytes / len(column)
+            if pa.types.is_primitive(column.type) and column.null_count < len(column):
+                fixed += n_bytes
+            else:
+                variable += n_bytes
+                is_all_fixed = False
+        if not is_all_fixed:
+            variable = max(variable, _variable_length_bytes(self.readers, dense))
+        return round(fixed + variable)
 
     def parts(self, layout: Layout) -> list[Part]:
         """The sample's rows, as parts with all the columns that a layout needs."""
-        return [_fitted_to(layout, part, self.first) for part in self._parts]
+        return [fitted_to(layout, part, self.schema, ReadLog()) for part in self._parts]
 
 
-def _held_bytes(readers: list[Reader]) -> int:
-    """The most that a reader holds, judging the files that are not opened by their sizes."""
-    ratio = max(reader.held_bytes / max(reader.file.size, 1) for reader in readers)
-    kinds = {type(reader) for reader in readers if reader.held_bytes}
-    return round(ratio * max((one.file.size for one in readers if type(one) in kinds), default=0))
+def _readers_for(inputs: Sequence[str], rules: LayoutRules) -> tuple[list[AnyReader], list[str]]:
+    """The input's readers and notices about its files. A stored run's columns steer the readers."""
+    options = rules.options
+    like = rules.like
+    if like is None:
+        return open_readers(inputs, options)
+    if like.basis or like.sparse:  # of several matrices, the one that was fitted
+        options = options.model_copy(update={"columns": [f.name for f in like.features]})
+    options = options.model_copy(update={"text": like.text})  # it bears on the encoding
+    return open_readers(inputs, options, like.text if like.by_words else None)
 
 
-def _fitted_to(layout: Layout, part: Part, first: Reader) -> Part:
-    """A part with all of a layout's columns. Refuses one that does not go with it."""
-    reader, rows = part.reader, part.rows
-    if reader.sparse_width != first.sparse_width:
-        raise reader.error(f"its rows are not of the width and kind of {first.file.name}'s.")
-    if reader.basis and layout.basis and reader.basis != layout.basis:
-        reader.on_other_basis()
+def _share_of_bytes(some: list[AnyReader], readers: list[AnyReader]) -> float:
+    """The share of all files' bytes that some of them have. An empty file counts as one byte."""
+    return sum(one.file.size + 1 for one in some) / sum(one.file.size + 1 for one in readers)
+
+
+def _variable_length_bytes(readers: list[AnyReader], features: frozenset[str]) -> float:
+    """Estimate the bytes of all files' text and lists from a few files of different sizes."""
+    measured = evenly_spaced(sorted(readers, key=lambda one: one.file.size), _MEASURED_FILES)
+    n_bytes = 0
+    for reader in measured:
+        with suppress(InputError), reader.explained():  # reading meets the fault in its turn
+            n_bytes += reader.variable_length_bytes(features)
+    return n_bytes / _share_of_bytes(measured, readers)
+
+
+def _held_bytes(readers: list[AnyReader]) -> int:
+    """The most that a reader holds, judging the files that are not inspected by their sizes."""
+    holding = [reader for reader in readers if reader.is_inspected and reader.schema.held_bytes]
+    if not holding:
+        return 0
+    ratio = max(reader.schema.held_bytes / max(reader.file.size, 1) for reader in holding)
+    formats = set(map(type, holding))
+    return round(ratio * max(one.file.size for one in readers if type(one) in formats))
+
+
+def fitted_to(layout: Layout, part: Part, first: FileSchema, log: ReadLog) -> Part:
+    """A part with all of a layout's columns. Refuses one that does not go with the `first` file."""
+    reader = part.reader
+    schema = reader.schema
+    rows = part.rows
+    if schema.sparse_width != first.sparse_width:
+        raise reader.error(f"its rows are not of the width and kind of {first.name}'s.")
+    if schema.basis and layout.basis and schema.basis != layout.basis:
+        log.notice(reader.file, reader.other_basis_notice())
     present = set(rows.column_names)
     lacking = [name for name in dict.fromkeys(layout.needed) if name not in present]
     required = [name for name in lacking if layout.chosen or name not in layout.categories]
-    if required and reader.fixed_columns:
-        raise reader.error(
+    if required and schema.fixed_columns:
+        error = reader.error(
             f"it lacks {listed(map(repr, required))}, which other files have. "
             "Add it there, or leave it out everywhere with --exclude."
         )
+        raise with_encoding_advice(error, first)
     if lacking:
         empty = [pa.nulls(len(rows))] * len(lacking)
         rows = pa.table([*rows.columns, *empty], [*rows.column_names, *lacking])
     if (row := sizes.overlong_row(rows, layout)) is not None:
         raise reader.error(
-            f"it takes over {sizes.MOST_LOAD:,} bytes, the limit for a row. "
+            f"it takes over {sizes.MOST_NON_FEATURE_BYTES:,} bytes, the limit for a row. "
             "Shorten it, or leave its longest column out with --exclude.",
             reader.where(part.start + row),
         )

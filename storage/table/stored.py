@@ -5,7 +5,8 @@
     levels/<n>              the classes of the truth and of each categorical column
     text/, classes/, other/ for each block, an Arrow IPC stream of the remaining columns, as bytes
 
-A column that the arrays hold exactly is not stored a second time.
+Each of the last three holds a *family* of columns, which are stored and read together. A column
+that the arrays hold exactly is not stored a second time.
 """
 
 import base64
@@ -23,9 +24,16 @@ from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
 from swarmcluster.storage.table.layout import EXCLUDED, Layout
 
-FEATURES, SPARSE, WEIGHT, ID, LEVELS = "features", "sparse", "weight", "id", "levels"
+FEATURES = "features"
+SPARSE = "sparse"
+WEIGHT = "weight"
+ID = "id"
+LEVELS = "levels"
 DESCRIBED = "described"
-PACKS = TEXT, CLASSES, OTHER = "text", "classes", "other"
+TEXT = "text"
+CLASSES = "classes"
+OTHER = "other"
+FAMILIES = (TEXT, CLASSES, OTHER)
 ROW = "row"
 
 
@@ -46,39 +54,45 @@ class TableRecord(TypedDict):
     notices: list[str]
     schema: str  # of the input, as Arrow serialises it, in base64
     parsed: list[str]  # the features that were text in their file
-    packs: dict[str, list[int]]  # the bytes of each pack in each block; 0 if it is not written
+    packs: dict[str, list[int]]  # the bytes of each family in each block; 0 if it is not written
     levelled: list[str]  # the columns that have levels, in the order of levels/<n>
     truth_is_list: bool  # whether any row has several classes
 
 
-def pack_of(name: str, layout: Layout) -> str:
-    """The pack that holds a column. Passes read text and classes; only exports read the rest."""
+def family_of(name: str, layout: Layout) -> str:
+    """The family that holds a column. Passes read text and classes; only exports read the rest."""
     if name == layout.text:
         return TEXT
     return CLASSES if name in layout.levelled else OTHER
 
 
 class Table:
-    """What `ingest` wrote. A column comes as a reader for each block."""
+    """A table that `ingest` has stored. A column comes as a reader for each block."""
 
     def __init__(self, url: str) -> None:
+        """Open the table at `url`, reading only its record."""
         self.url = url
         self._record = record = cast(TableRecord, arrays.read_attributes(url))
         self.layout = Layout.from_json(record["layout"])
-        self.n_rows, self.block_rows = record["n_rows"], record["block_rows"]
-        self.sources, self.notices = record["sources"], record["notices"]
-        self.dtype, self.truth_is_list = record["dtype"], record["truth_is_list"]
-        self.width, self.sparse = self.layout.width, self.layout.sparse
+        self.n_rows = record["n_rows"]
+        self.block_rows = record["block_rows"]
+        self.sources = record["sources"]
+        self.notices = record["notices"]
+        self.dtype = record["dtype"]
+        self.truth_is_list = record["truth_is_list"]
+        self.width = self.layout.width
+        self.sparse = self.layout.sparse
         self.id_name = self.layout.id or ROW
         self.starts = range(0, self.n_rows, self.block_rows)
         self.sizes = [min(self.block_rows, self.n_rows - start) for start in self.starts]
+        self._family_bytes = record["packs"]
         self._stamp = record.get("stamp", 0)
         self._blocks = range(len(self.sizes))
 
     @property
-    def load(self) -> int:
+    def non_feature_bytes(self) -> int:
         """The bytes of the columns that are not stored as numbers."""
-        return sum(map(sum, self._record["packs"].values()))
+        return sum(map(sum, self._family_bytes.values()))
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -110,23 +124,25 @@ class Table:
 
     @cached_property
     def weights(self) -> list[BlockReader] | None:
+        """The rows' weights; None if there is no weight column."""
         return self._chunks(WEIGHT) if self.layout.weight else None
 
     @cached_property
     def texts(self) -> list[BlockReader] | None:
-        """Arrays of strings; "" where a document is missing."""
+        """The documents, as arrays of strings with "" for a missing one."""
         if not (name := self.layout.text):
             return None
-        return [partial(_strings, self._pack(TEXT, block), name) for block in self._blocks]
+        return [partial(_strings, self._family_array(TEXT, block), name) for block in self._blocks]
 
     @cached_property
     def truth(self) -> list[BlockReader] | None:
-        """int32 (n, m) indices into `classes`, padded with −1."""
+        """The true classes, as int32 (n, m) indices into `classes`, padded with −1."""
         name = self.layout.truth
         return self._coded(name, self.layout.truth_separator) if name else None
 
     @property
     def classes(self) -> list[str]:
+        """The distinct true classes, in order."""
         return self.levels(self.layout.truth) if self.layout.truth else []
 
     def levels(self, name: str) -> list[str]:
@@ -139,7 +155,9 @@ class Table:
 
     def raw(self, name: str) -> list[BlockReader]:
         """A feature of the form "raw", as Arrow arrays of the values that were read."""
-        return [partial(_arrow_column, self._pack(OTHER, block), name) for block in self._blocks]
+        return [
+            partial(_arrow_column, self._family_array(OTHER, block), name) for block in self._blocks
+        ]
 
     def source_of(self, positions: Any) -> Array:
         """For each row position, the index of its file in `sources`."""
@@ -157,6 +175,7 @@ class Table:
 
     @cached_property
     def _source_bounds(self) -> Array:
+        """The row at which each file starts, and then the number of rows."""
         return np.cumsum([0, *self._record["source_rows"]])
 
     def ids_at(self, positions: Any) -> list[str]:
@@ -165,12 +184,12 @@ class Table:
 
     def read(self, block: int, names: Sequence[str]) -> pa.Table:
         """Input columns for one block, as they were read."""
-        packs = {pack_of(name, self.layout) for name in names}
+        families = {family_of(name, self.layout) for name in names}
         held = {
             name: column
-            for pack in packs
-            if self._record["packs"][pack][block]
-            for name, column in _unpack(self._pack(pack, block)).items()
+            for family in families
+            if self._family_bytes[family][block]
+            for name, column in _columns_in(self._family_array(family, block)).items()
         }
         wanted = [name for name in names if name not in held]
         held |= self._from_arrays(block, set(wanted))
@@ -195,16 +214,19 @@ class Table:
         for block in self._blocks:
             if self.sparse:
                 arrays.open_sparse(f"{self.url}/{SPARSE}/{block}")
-            for pack, sizes in self._record["packs"].items():
+            for family, sizes in self._family_bytes.items():
                 if sizes[block]:
-                    arrays.open_array(self._pack(pack, block).url)
+                    arrays.open_array(self._family_array(family, block).url)
 
     def _from_arrays(self, block: int, names: set[str]) -> dict[str, pa.Array]:
-        made, start = {}, self.starts[block]
+        """Those of some input columns that one block's IDs and features hold exactly."""
+        made = {}
+        start = self.starts[block]
         if self.ids is not None and self.id_name in names:
             made[self.id_name] = pa.array(self.ids[start : start + self.block_rows], pa.string())
         if self.features and not self.sparse and names & {f.name for f in self.layout.features}:
-            x, at = self.features[block](), 0
+            x = self.features[block]()
+            at = 0
             for name, form, width in self.layout.features:
                 if name in names and width:
                     as_nan = name not in self._record["parsed"]
@@ -214,46 +236,61 @@ class Table:
         return made
 
     def _chunks(self, name: str) -> list[BlockReader]:
-        array, step = arrays.open_array(f"{self.url}/{name}"), self.block_rows
+        """A reader for each block of one of the table's arrays."""
+        array = arrays.open_array(f"{self.url}/{name}")
+        step = self.block_rows
         array = replace(array, stamp=self._stamp)
         return [partial(array.__getitem__, slice(start, start + step)) for start in self.starts]
 
     def _coded(self, name: str, separator: str | None) -> list[BlockReader]:
-        pack, levels = pack_of(name, self.layout), self._levels(name)
-        return [partial(_codes, self._pack(pack, b), name, separator, levels) for b in self._blocks]
+        """A reader for each block of a column, as indices into its levels."""
+        family = family_of(name, self.layout)
+        levels = self._levels(name)
+        return [
+            partial(_codes, self._family_array(family, b), name, separator, levels)
+            for b in self._blocks
+        ]
 
     def _levels(self, name: str) -> StoredArray:
+        """The stored array of a column's distinct values."""
         url = f"{self.url}/{LEVELS}/{self._record['levelled'].index(name)}"
         return replace(arrays.open_array(url), stamp=self._stamp)
 
-    def _pack(self, pack: str, block: int) -> StoredArray:
-        size = self._record["packs"][pack][block]
-        return StoredArray(f"{self.url}/{pack}/{block}", (size,), "uint8", size, self._stamp)
+    def _family_array(self, family: str, block: int) -> StoredArray:
+        """The stored bytes of one family of columns in one block."""
+        size = self._family_bytes[family][block]
+        return StoredArray(f"{self.url}/{family}/{block}", (size,), "uint8", size, self._stamp)
 
 
 def _sparse(url: str) -> Any:
+    """Read a whole CSR block."""
     return arrays.open_sparse(url)[:]
 
 
-def _unpack(pack: StoredArray) -> dict[str, pa.Array]:
-    batch = pa.ipc.open_stream(pa.py_buffer(pack[:])).read_next_batch()
+def _columns_in(family: StoredArray) -> dict[str, pa.Array]:
+    """Read the columns of one family in one block."""
+    batch = pa.ipc.open_stream(pa.py_buffer(family[:])).read_next_batch()
     return dict(zip(batch.schema.names, batch.columns, strict=True))
 
 
-def _arrow_column(pack: StoredArray, name: str) -> pa.Array:
-    return _unpack(pack)[name]
+def _arrow_column(family: StoredArray, name: str) -> pa.Array:
+    """Read one column of a family."""
+    return _columns_in(family)[name]
 
 
-def _strings(pack: StoredArray, name: str) -> Array:
-    text = values.as_text(_unpack(pack)[name]).fill_null("")
+def _strings(family: StoredArray, name: str) -> Array:
+    """Read one column of a family as NumPy strings, with "" for a missing one."""
+    text = values.as_text(_columns_in(family)[name]).fill_null("")
     return text.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
 
 
-def _codes(pack: StoredArray, name: str, separator: str | None, levels: StoredArray) -> Array:
-    column = _unpack(pack)[name]
+def _codes(family: StoredArray, name: str, separator: str | None, levels: StoredArray) -> Array:
+    """Read one column of a family as int32 (n, m) indices into `levels`, padded with −1."""
+    column = _columns_in(family)[name]
     rows, classes = values.to_classes(column, separator)
     found = _places_in(levels, classes)
-    rows, found = rows[found >= 0], found[found >= 0]  # the others are words for a gap
+    rows = rows[found >= 0]
+    found = found[found >= 0]  # the others are words for a gap
     places = np.arange(len(rows)) - np.searchsorted(rows, rows)
     codes = np.full((len(column), places.max(initial=0) + 1), -1, np.int32)
     codes[rows, places] = found

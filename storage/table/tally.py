@@ -10,7 +10,7 @@ from swarmcluster.storage.readers import values
 from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.table import reading, sizes
 from swarmcluster.storage.table.layout import Layout
-from swarmcluster.storage.table.stored import PACKS
+from swarmcluster.storage.table.stored import FAMILIES
 from swarmcluster.storage.table.writer import Written, as_bytes
 
 MOST_CATEGORIES = 1_000  # each becomes a column
@@ -23,15 +23,14 @@ class Tally:
     """The results of consecutive blocks, from `first_block` on."""
 
     def __init__(self, layout: Layout, first_block: int = 0) -> None:
-        self.layout, self.first_block, self.n_rows, self.several_classes = (
-            layout,
-            first_block,
-            0,
-            False,
-        )
+        """Start with no blocks."""
+        self.layout = layout
+        self.first_block = first_block
+        self.n_rows = 0
+        self.several_classes = False
         self.types: dict[str, pa.DataType] = {}
         self.parsed: set[str] = set()
-        self.packs: dict[str, list[int]] = {pack: [] for pack in PACKS}
+        self.family_bytes: dict[str, list[int]] = {family: [] for family in FAMILIES}
         # None for a column that was only guessed to be a category, and has too many values.
         self.levels: dict[str, set[str] | None] = {}
         self._level_characters: Counter[str] = Counter()
@@ -41,9 +40,12 @@ class Tally:
     def add(self, block: Written) -> None:
         """Take in the next block."""
         one = Tally(self.layout)
-        one.n_rows, one.several_classes = block.n_rows, block.several_classes
-        one.types, one.parsed, one.late = block.types, block.parsed, block.late
-        one.packs = {pack: [size] for pack, size in block.packs.items()}
+        one.n_rows = block.n_rows
+        one.several_classes = block.several_classes
+        one.types = block.types
+        one.parsed = block.parsed
+        one.late = block.late
+        one.family_bytes = {family: [size] for family, size in block.family_bytes.items()}
         one.levels = {name: set(found.to_pylist()) for name, found in block.levels.items()}
         one.n_late = Counter({name: len(column) for name, column in block.late.items()})
         self.extend(one)
@@ -55,8 +57,8 @@ class Tally:
         self.parsed |= other.parsed
         for name, kind in other.types.items():
             self.types[name] = values.common_type([self.types.get(name, kind), kind])
-        for pack, lengths in other.packs.items():
-            self.packs[pack] += lengths
+        for family, lengths in other.family_bytes.items():
+            self.family_bytes[family] += lengths
         for name, found in other.levels.items():
             self._add_levels(name, found)
         for name, column in other.late.items():
@@ -67,6 +69,11 @@ class Tally:
         self.n_late += other.n_late
 
     def _add_levels(self, name: str, found: set[str] | None) -> None:
+        """Take in more distinct values of a column.
+
+        Past the limits, that is an InputError if the user named the column. Otherwise its values
+        are no longer kept.
+        """
         if found is None or (levels := self.levels.setdefault(name, set())) is None:
             self.levels[name] = None
             return
@@ -93,7 +100,7 @@ class Tally:
             "counts": [self.first_block, self.n_rows, self.several_classes],
             "types": as_bytes(pa.schema(self.types).empty_table()),
             "parsed": sorted(self.parsed),
-            "packs": self.packs,
+            "family_bytes": self.family_bytes,
             "levels": {n: None if its is None else sorted(its) for n, its in self.levels.items()},
             "late": {name: as_bytes(pa.table({"": column})) for name, column in self.late.items()},
             "n_late": dict(self.n_late),
@@ -101,10 +108,13 @@ class Tally:
 
     @classmethod
     def from_nested(cls, layout: Layout, saved: dict[str, Any]) -> Self:
-        tally, schema = cls(layout), from_bytes(saved["types"]).schema
+        """The tally that `to_nested` saved."""
+        tally = cls(layout)
+        schema = from_bytes(saved["types"]).schema
         tally.first_block, tally.n_rows, tally.several_classes = saved["counts"]
         tally.types = dict(zip(schema.names, schema.types, strict=True))
-        tally.parsed, tally.packs = set(saved["parsed"]), saved["packs"]
+        tally.parsed = set(saved["parsed"])
+        tally.family_bytes = saved["family_bytes"]
         tally.levels = {n: None if its is None else set(its) for n, its in saved["levels"].items()}
         tally.late = {n: from_bytes(one)[0].combine_chunks() for n, one in saved["late"].items()}
         tally.n_late = Counter(saved["n_late"])

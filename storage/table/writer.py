@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.numbers import BadValue, are_numbers, quoted, without_missing
-from swarmcluster.storage.readers.reader import Reader
+from swarmcluster.storage.readers.reader import AnyReader
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
 from swarmcluster.storage.table import stored as table
@@ -25,22 +25,29 @@ _GROUP_CELLS = 2**14  # short columns are converted together, since each call to
 class Part(NamedTuple):
     """Consecutive rows of one file."""
 
-    reader: Reader
+    reader: AnyReader
     start: int  # within the file
     rows: pa.Table
+    decimal: str | None  # the decimal mark, where the user or the file has given it
+    usual_decimals: str  # the marks that are taken as decimal when nothing says otherwise
 
-
-class NeedsFloat64(Exception):
-    """A later file, or batch, has finer numbers than the first."""
+    def slice(self, offset: int, length: int) -> "Part":
+        """Up to `length` of the rows, from `offset` on."""
+        return self._replace(start=self.start + offset, rows=self.rows.slice(offset, length))
 
 
 class BadCell(Exception):
-    """A value that cannot be used. Its line is slow to find, so `explained` does that on demand."""
+    """The error for a value that cannot be used. `explained` finds its line, which is slow."""
 
-    def __init__(self, reader: Reader, row: int, column: str, problem: str) -> None:
-        self.reader, self.row, self.column, self.problem = reader, row, column, problem
+    def __init__(self, reader: AnyReader, row: int, column: str, problem: str) -> None:
+        """Name the value's file, row and column, and say what is wrong with it."""
+        self.reader = reader
+        self.row = row
+        self.column = column
+        self.problem = problem
 
     def explained(self) -> Exception:
+        """The InputError that gives the value's place as its format counts it."""
         place = f"{self.reader.where(self.row)}, column {self.column!r}"
         return self.reader.error(self.problem, place)
 
@@ -52,7 +59,7 @@ class Written:
     n_rows: int
     types: dict[str, pa.DataType] = field(default_factory=dict)
     parsed: set[str] = field(default_factory=set)  # features that were text in their file
-    packs: dict[str, int] = field(default_factory=dict)  # bytes
+    family_bytes: dict[str, int] = field(default_factory=dict)
     levels: dict[str, pa.Array] = field(default_factory=dict)
     several_classes: bool = False
     late: dict[str, pa.Array] = field(default_factory=dict)  # values of columns that began empty
@@ -60,16 +67,25 @@ class Written:
 
 @dataclass(frozen=True)
 class BlockWriter:
-    """Writes whole chunks, so that any number of threads can work at once."""
+    """Converts and stores a table's blocks. They share no chunk, so threads can work at once."""
 
     url: str
     layout: Layout
     dtype: str
     block_rows: int
-    judged: frozenset[str]  # the columns whose kind the sample has shown
+    sampled: frozenset[str]  # the columns whose kind the sample has shown
     stamp: int  # of its arrays
 
+    def holds_exactly(self, part: Part) -> bool:
+        """Whether the table's float type holds every value of the types of a part's features."""
+        if self.dtype == "float64":
+            return True
+        fields = zip(part.rows.column_names, part.rows.schema.types, strict=True)
+        types = {kind for name, kind in fields if name in self.layout.numeric}
+        return all(map(values.fits_float32, types))
+
     def write(self, block: int, parts: Sequence[Part]) -> Written:
+        """Store the parts of one block, and return what the table's record needs to know."""
         layout = self.layout
         written = Written(sum(len(part.rows) for part in parts))
         columns = [_columns(part) for part in parts]
@@ -97,18 +113,20 @@ class BlockWriter:
             is_exact = values.is_text(ids.type) and not ids.null_count
             if is_exact and layout.needed.count(layout.id) == 1:
                 del kept[layout.id]
-        for pack in table.PACKS:
-            held = {name: one for name, one in kept.items() if table.pack_of(name, layout) == pack}
-            written.packs[pack] = self._pack(pack, block, held) if held else 0
+        for family in table.FAMILIES:
+            held = {n: one for n, one in kept.items() if table.family_of(n, layout) == family}
+            written.family_bytes[family] = self._write_family(family, block, held) if held else 0
         return written
 
     def parsed(self, part: Part) -> pa.Table:
         """A part's rows, with numbers for its features' text. Raises what `write` would."""
-        columns, layout = _columns(part), self.layout
+        columns = _columns(part)
+        layout = self.layout
         if layout.weight:
             _weights(part, columns, layout.weight)
         if layout.width and not layout.sparse:
-            x, at = self._dense(part, columns), 0
+            x = self._dense(part, columns)
+            at = 0
             for name, form, width in layout.features if part.reader.numbers_are_text else []:
                 if width:
                     flat = pa.array(x[:, at : (at := at + width)].ravel(), pa.float64())
@@ -131,10 +149,12 @@ class BlockWriter:
         )
 
     def _put(self, name: str, block: int, rows: Any) -> None:
+        """Write one block of one of the table's arrays."""
         start = block * self.block_rows
         self.array(name, start + len(rows)).write(start, rows)
 
     def _put_ids(self, block: int, ids: pa.Array) -> None:
+        """Write one block of IDs, padded to a whole chunk."""
         array = self.array(table.ID, block * self.block_rows + len(ids))
         if n_spare := array.chunk_rows - len(ids):
             ids = pa.concat_arrays([ids, pa.repeat("", n_spare)])
@@ -149,9 +169,6 @@ class BlockWriter:
     ) -> set[str]:
         """Write a block's features, and return the columns that can be rebuilt from them."""
         numeric = [feature.name for feature in self.layout.features if feature.width]
-        types = {one[name].type for one in columns for name in numeric}
-        if self.dtype == "float32" and not all(map(values.fits_float32, types)):
-            raise NeedsFloat64
         if self.layout.sparse:
             matrix = _sparse(values.joined([one.pop(numeric[0]) for one in columns]), self.layout)
             arrays.write_sparse(f"{self.url}/{table.SPARSE}/{block}", matrix.astype(self.dtype))
@@ -177,7 +194,9 @@ class BlockWriter:
 
         Those not `needed` become empty arrays, since only their type is recorded.
         """
-        at, number, vector = 0, pa.array([], pa.float64()), pa.array([], pa.list_(pa.float64()))
+        at = 0
+        number = pa.array([], pa.float64())
+        vector = pa.array([], pa.list_(pa.float64()))
         for name, form, width in self.layout.features:
             if width and name in needed:
                 rows = x[:, at] if form == "number" else list(x[:, at : at + width])
@@ -187,7 +206,9 @@ class BlockWriter:
             at += width
 
     def _dense(self, part: Part, columns: dict[str, pa.Array]) -> Array:
-        n, features = len(part.rows), [f for f in self.layout.features if f.width]
+        """A part's numbers and vectors side by side, as (n, width)."""
+        n = len(part.rows)
+        features = [f for f in self.layout.features if f.width]
         made: list[Array] = []  # (n, some columns) each
         group: list[str] = []
         for place, (name, form, width) in enumerate(features):
@@ -204,20 +225,22 @@ class BlockWriter:
         return _side_by_side(made, self.dtype)
 
     def _record_levels_and_late(self, kept: dict[str, pa.Array], written: Written) -> None:
+        """Note a block's distinct classes, and its values in columns that began empty."""
         layout = self.layout
         for name in layout.levelled:
             separator = layout.truth_separator if name == layout.truth else None
             rows, classes = values.to_classes(kept[name], separator, layout.words.get(name, []))
             written.levels[name] = pc.unique(classes)
             written.several_classes |= name == layout.truth and bool((np.diff(rows) == 0).any())
-        for name in kept.keys() - self.judged:
+        for name in kept.keys() - self.sampled:
             column = without_missing(kept[name]) if values.is_text(kept[name].type) else kept[name]
             written.late[name] = column.filter(pc.invert(pc.is_null(column, nan_is_null=True)))
 
-    def _pack(self, pack: str, block: int, columns: dict[str, pa.Array]) -> int:
+    def _write_family(self, family: str, block: int, columns: dict[str, pa.Array]) -> int:
+        """Store one block of a family of columns, and return its bytes."""
         data = as_bytes(pa.table(columns))
         array = StoredArray(
-            f"{self.url}/{pack}/{block}", data.shape, "uint8", len(data), self.stamp
+            f"{self.url}/{family}/{block}", data.shape, "uint8", len(data), self.stamp
         )
         array.write(0, data)
         array.describe([f"byte_{block}"])
@@ -228,6 +251,7 @@ def as_bytes(rows: pa.Table) -> Array:
     """A table in Arrow's stream format, as uint8. It is measured first, so that no buffer grows."""
 
     def write(sink: Any) -> Any:
+        """Write the rows into a sink, and return that."""
         with pa.ipc.new_stream(sink, rows.schema) as stream:
             stream.write_table(rows)
         return sink
@@ -238,6 +262,7 @@ def as_bytes(rows: pa.Table) -> Array:
 
 
 def _columns(part: Part) -> dict[str, pa.Array]:
+    """A part's columns by name, each as one plain array."""
     return dict(zip(part.rows.column_names, map(values.plain, part.rows.columns), strict=True))
 
 
@@ -252,12 +277,14 @@ def _locating_faults(part: Part, names: Sequence[str]) -> Iterator[None]:
 
 
 def _numbers(part: Part, columns: dict[str, pa.Array], names: Sequence[str]) -> Array:
+    """Some columns of one type as numbers, one column after the other."""
     cells = pa.concat_arrays([columns[name] for name in names]) if names[1:] else columns[names[0]]
     with _locating_faults(part, names):
-        return values.to_numbers(cells, part.reader.decimal, part.reader.usual_decimals)
+        return values.to_numbers(cells, part.decimal, part.usual_decimals)
 
 
 def _weights(part: Part, columns: dict[str, pa.Array], name: str) -> Array:
+    """A part's weights. Raises BadCell for one that is negative or infinite."""
     weights = _numbers(part, columns, [name])
     if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
         row = int(bad[0])
@@ -267,7 +294,7 @@ def _weights(part: Part, columns: dict[str, pa.Array], name: str) -> Array:
 
 
 def _described(part: Part, columns: dict[str, pa.Array], layout: Layout) -> Array:
-    """A column that is only described stops no run: a cell that is no number is missing."""
+    """A part's described numbers side by side. A cell that is no number is NaN, not an error."""
     made = np.full((len(part.rows), len(layout.described_numbers)), np.nan)
     for place, name in enumerate(layout.described_numbers):
         if (cells := columns.get(name)) is None:
@@ -275,13 +302,12 @@ def _described(part: Part, columns: dict[str, pa.Array], layout: Layout) -> Arra
         if values.is_text(cells.type):
             cells = pc.if_else(are_numbers(cells), cells, None)
         with suppress(BadValue):
-            made[:, place] = values.to_numbers(
-                cells, part.reader.decimal, part.reader.usual_decimals
-            )
+            made[:, place] = values.to_numbers(cells, part.decimal, part.usual_decimals)
     return made
 
 
 def _side_by_side(parts: list[Array], dtype: str) -> Array:
+    """Join arrays of the same rows into one C-ordered array, a few rows at a time."""
     if len(parts) == 1:
         return np.ascontiguousarray(parts[0], dtype)
     x = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), dtype)
@@ -300,12 +326,14 @@ def _vlen_utf8(texts: pa.Array) -> Array:
         [numbers.view(pa.binary(4)).cast(pa.binary()), texts.view(pa.binary())]
     )
     order = np.zeros(2 * n + 1, np.int32)
-    order[1::2], order[2::2] = np.arange(1, n + 1), np.arange(n + 1, 2 * n + 1)
+    order[1::2] = np.arange(1, n + 1)
+    order[2::2] = np.arange(n + 1, 2 * n + 1)
     _, ends, data = parts.take(order).buffers()
     return np.frombuffer(data, np.uint8, np.frombuffer(ends, np.int32)[len(order)])
 
 
 def _sparse(lists: pa.Array, layout: Layout) -> Any:
+    """A column of lists of index and value as a CSR matrix."""
     import scipy.sparse
 
     indices, data = (one.to_numpy(zero_copy_only=False) for one in lists.flatten().flatten())

@@ -62,3 +62,8 @@ def test_a_late_fault_names_its_line_and_leaves_no_file_open(last, message, rows
         rows_of("x,t\n" + '1,"a\nb"\n' * 1000 + last)
     assert f"line 2,002: {message}" in str(caught.value)
     assert str(tmp_path / "in.csv") not in [file.path for file in psutil.Process().open_files()]
+
+
+def test_a_stray_mark_that_is_taken_for_the_separator_is_named(rows_of):
+    with pytest.raises(InputError, match=r"line 3: .* with ';' as the separator.*--delimiter"):
+        rows_of("text\na\nb;c\nd\ne\n")

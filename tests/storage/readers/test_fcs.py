@@ -29,7 +29,7 @@ QUICK = {"method": "fuzzy", "k": 3}
 
 def read(path):
     [reader], _ = open_readers([str(path)], InputOptions())
-    return pa.concat_tables(reader.batches()).to_pandas(), reader
+    return pa.concat_tables(reader.batches()).to_pandas(), reader.schema
 
 
 def cells(n=300, seed=0):
@@ -51,8 +51,8 @@ def test_events_are_compensated_across_batches(order, end_off_by, monkeypatch):
     write_fcs("a.fcs", x @ SPILL, PANEL, order=order, end_off_by=end_off_by, SPILLOVER=matrix)
     Path("a.fcs.gz").write_bytes(gzip.compress(Path("a.fcs").read_bytes()))
     for name in ("a.fcs", "a.fcs.gz"):
-        frame, reader = read(name)
-        assert (list(frame), reader.notices) == (MARKERS, [])
+        frame, schema = read(name)
+        assert (list(frame), schema.notices) == (MARKERS, [])
         np.testing.assert_allclose(frame, x, atol=0.01)
 
 
@@ -61,9 +61,9 @@ def test_whole_numbers_are_masked_and_made_linear(order):
     x = [[70_000, 512 + 2**15, 200], [3, 256, 100]]
     scales = {"P2R": 1024, "P2E": "4,0", "P3R": 256, "P3G": 4}
     write_fcs("a.fcs", x, ["Time", "FL1-H", "FL2-H"], bits=[24, 16, 8], order=order, **scales)
-    frame, reader = read("a.fcs")
+    frame, schema = read("a.fcs")
     np.testing.assert_allclose(frame, [[70_000, 100, 50], [3, 10, 25]], rtol=1e-6)
-    assert reader.cofactor == 9.4
+    assert schema.cofactor == 9.4
 
 
 def test_a_flow_panel_keeps_only_its_markers():
@@ -123,8 +123,8 @@ def test_what_is_compensated_already_is_not_compensated_again():
     np.testing.assert_allclose(read("a.fcs")[0], np.arcsinh(x / 150), atol=1e-5)
     both = [*PANEL, *(f"FJComp-{one}" for one in PANEL)]
     write_fcs("b.fcs", np.hstack([x @ SPILL, x]), both, SPILLOVER=matrix)
-    frame, reader = read("b.fcs")
-    assert [name for name, why in reader.reasons.items() if why is None] == MARKERS
+    frame, schema = read("b.fcs")
+    assert [name for name, why in schema.reasons.items() if why is None] == MARKERS
     np.testing.assert_allclose(frame[MARKERS], x, atol=0.01)
 
 
@@ -137,8 +137,8 @@ def test_what_is_compensated_already_is_not_compensated_again():
     ],
 )
 def test_a_matrix_that_cannot_be_used_gets_a_notice(matrix, fault):
-    frame, reader = read(write_fcs("a.fcs", cells()[0], PANEL, SPILLOVER=matrix))
-    assert fault in reader.notices[0]
+    frame, schema = read(write_fcs("a.fcs", cells()[0], PANEL, SPILLOVER=matrix))
+    assert fault in schema.notices[0]
     np.testing.assert_allclose(frame, cells()[0], rtol=1e-6)
 
 

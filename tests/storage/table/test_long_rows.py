@@ -45,7 +45,7 @@ def largest_batch(path):
 @pytest.mark.parametrize("n_files", [1, 20])
 @pytest.mark.parametrize("suffix", SAVE)
 def test_late_long_rows_get_shorter_blocks(suffix, n_files, read, small_batches, monkeypatch):
-    monkeypatch.setattr(sizes, "MOST_LOAD", 40_000)
+    monkeypatch.setattr(sizes, "MOST_NON_FEATURE_BYTES", 40_000)
     for number, rows in enumerate(np.array_split(np.arange(500), n_files)):
         SAVE[suffix](LATE.iloc[rows], f"in/{number:02}.{suffix}")
     table = read("in", block_rows=256)
@@ -58,7 +58,7 @@ def test_late_long_rows_get_shorter_blocks(suffix, n_files, read, small_batches,
 
 @pytest.mark.parametrize("suffix", SAVE)
 def test_a_row_past_the_limit_is_refused_unless_its_column_is_excluded(suffix, read, monkeypatch):
-    monkeypatch.setattr(sizes, "MOST_LOAD", 900)
+    monkeypatch.setattr(sizes, "MOST_NON_FEATURE_BYTES", 900)
     SAVE[suffix](LATE, f"in/a.{suffix}")
     with pytest.raises(InputError, match=r"(row 301|line 30[12]): it takes over 900 bytes"):
         read("in")

@@ -123,6 +123,22 @@ def test_finished_portions_are_not_read_again():
     assert_same(read("table", exclude="bonus"), expected)
 
 
+@pytest.mark.parametrize(("suffix", "n_passes"), [("parquet", 1), ("csv", 2)])
+def test_finer_numbers_take_a_second_pass_unless_a_schema_declares_them(suffix, n_passes):
+    fine = pd.DataFrame({"x": np.arange(300) / 7})
+    fine.astype("float32").to_parquet("in/a.parquet")
+    getattr(fine, f"to_{suffix}")(f"in/b.{suffix}", index=False)
+    steps = []
+
+    def counting(step, function, items):
+        steps.append(step)
+        return [*map(function, items)]
+
+    table = read("table", Workers(counting))
+    assert (table.dtype, steps.count("reading files")) == ("float64", n_passes)
+    assert table.features[-1]()[-1, 0] == 299 / 7
+
+
 def test_workers_read_what_they_can_see_and_this_process_the_rest(on_workers, monkeypatch):
     files("csv")
     os.rename("in/6.csv", "6.csv")
@@ -131,7 +147,7 @@ def test_workers_read_what_they_can_see_and_this_process_the_rest(on_workers, mo
     reader = type(open_readers(inputs, InputOptions())[0][0])
     batches = reader.batches
     monkeypatch.setattr(
-        reader, "batches", lambda self: opened.append(self.file.url[-5:]) or batches(self)
+        reader, "batches", lambda self, *a: opened.append(self.file.url[-5:]) or batches(self, *a)
     )
     with on_workers():
         table = ingest(
