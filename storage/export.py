@@ -20,18 +20,20 @@ from swarmcluster.storage.readers import values
 from swarmcluster.storage.replacing import replacing
 from swarmcluster.storage.wording import count
 
-STANDARD_OUTPUT, ANNDATA = "-", ".h5ad"
+STANDARD_OUTPUT = "-"
+ANNDATA = ".h5ad"
 MARK = "swarmcluster_export"
 """The key that marks an export, in the formats that have metadata."""
 
 # A spreadsheet runs a cell that starts so, even after spaces, unless it is only a signed number.
 _FORMULA = r"^(?:[\t\r]|[\s\p{Z}]*[-+=@＝＋－＠])"  # noqa: RUF001
 _SIGNED_NUMBER = r"^ *[-+](?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
-_ROW_GROUP_BYTES, _LONGEST_HEADING = 2**25, 2**24
+_ROW_GROUP_BYTES = 2**25
+_LONGEST_HEADING = 2**24
 
 
 class Heading(NamedTuple):
-    """The top of a table's file."""
+    """The column names of a table's file, and whether it is one of our exports."""
 
     names: list[str]
     is_ours: bool  # whether it is just as `write_tables` writes it
@@ -49,7 +51,7 @@ def check_target(file: str) -> None:
 
 
 def heading_of(file: str, stream: IO[bytes]) -> Heading:
-    """Of an existing CSV or Parquet file. It has no names if it cannot be read as one."""
+    """The heading of an existing CSV or Parquet file; without names if it cannot be read."""
     with suppress(pa.ArrowException, csv.Error, ValueError):
         if file.lower().endswith(".parquet"):
             footer = pyarrow.parquet.read_metadata(stream)
@@ -64,7 +66,10 @@ def heading_of(file: str, stream: IO[bytes]) -> Heading:
 
 
 def _mark(names: list[str], n_rows: int) -> str:
-    """Other programs pass a Parquet file's metadata on, so it must vouch for the content."""
+    """The metadata that marks an export: its columns and its number of rows.
+
+    Other programs pass a Parquet file's metadata on, so the mark must vouch for the content.
+    """
     return json.dumps({"columns": names, "rows": n_rows})
 
 
@@ -93,6 +98,7 @@ def write_tables(
 
 
 def _write_parquet(stream: IO[bytes], tables: Iterable[pa.Table]) -> None:
+    """Write tables as one Parquet file, in row groups of about 32 MB, marked as an export."""
     first = next(tables := iter(tables))
     with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
         held: list[pa.Table] = []
@@ -109,14 +115,16 @@ def _write_parquet(stream: IO[bytes], tables: Iterable[pa.Table]) -> None:
 
 
 def _write_csv(stream: IO[bytes], tables: Iterable[pa.Table], *, escape: bool) -> int:
-    """Returns how many cells were escaped. Text is quoted, so that no separator splits it."""
+    """Write tables as one CSV file with quoted text, and return how many cells were escaped."""
     n_escaped = 0
     for place, table in enumerate(tables):
         names, n_in_names = _cells(pa.array(table.column_names, pa.string()), escape)
         columns, counts = zip(*(_cells(column, escape) for column in table.columns), strict=True)
         options = pyarrow.csv.WriteOptions(include_header=not place)
         pyarrow.csv.write_csv(pa.table(list(columns), names.to_pylist()), stream, options)
-        n_escaped += sum(counts) + n_in_names * (not place)
+        n_escaped += sum(counts)
+        if not place:
+            n_escaped += n_in_names
     return n_escaped
 
 

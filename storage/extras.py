@@ -7,7 +7,7 @@ from swarmcluster.storage.errors import InputError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
-    """A module, or an InputError that says how to install it."""
+    """Import a module of an extra, or raise an InputError that says how to install it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

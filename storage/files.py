@@ -45,7 +45,10 @@ def is_same(a: str, b: str) -> bool:
 
 
 def filesystem(url: str) -> tuple[Any, str]:
-    """The fsspec file system and the path within it. Other processes write here too: no caching."""
+    """The fsspec file system and the path within it.
+
+    Its listings are not cached, since other processes write here too.
+    """
     import fsspec
 
     try:
@@ -192,7 +195,8 @@ def remove_each(url: str, inside: Collection[str]) -> None:
             remove(f"{url}/{name}")
         return
     with explained("delete", url):
-        (fs, path), folders = filesystem(url), tuple(f"{name}/" for name in inside)
+        (fs, path) = filesystem(url)
+        folders = tuple(f"{name}/" for name in inside)
         _delete(
             fs,
             [one for one in _found(fs, path) if f"{one[len(path) + 1 :]}/".startswith(folders)],
@@ -209,7 +213,8 @@ def move(source: str, target: str) -> None:
             return
         from fsspec import AbstractFileSystem
 
-        (fs, old), (_, new) = filesystem(source), filesystem(target)
+        (fs, old) = filesystem(source)
+        (_, new) = filesystem(target)
         # fsspec's own `mv` takes brackets for a pattern. SFTP and the like have a true rename.
         if fs.async_impl or type(fs).mv is AbstractFileSystem.mv:
             fs.cp_file(old, new)
@@ -219,6 +224,7 @@ def move(source: str, target: str) -> None:
 
 
 def _is_s3(fs: Any) -> bool:
+    """Whether a file system is s3fs."""
     return hasattr(fs, "call_s3")
 
 
@@ -235,13 +241,17 @@ def _found(fs: Any, path: str) -> dict[str, int]:
 
 
 def _delete(fs: Any, paths: list[str], url: str) -> None:
-    """fsspec's `rm` takes brackets for a pattern, even in a list, and s3fs's ignores refusals."""
+    """Delete files by their exact paths, and raise if any is refused.
+
+    fsspec's `rm` takes brackets for a pattern, even in a list, and s3fs's ignores refusals.
+    """
     if not _is_s3(fs):
         list(each(url, fs.rm_file, paths))
         return
     for start in range(0, len(paths), _DELETED_AT_ONCE):
         keys = [{"Key": path.partition("/")[2]} for path in paths[start:][:_DELETED_AT_ONCE]]
-        bucket, wanted = paths[0].partition("/")[0], {"Objects": keys, "Quiet": True}
+        bucket = paths[0].partition("/")[0]
+        wanted = {"Objects": keys, "Quiet": True}
         for refusal in fs.call_s3("delete_objects", Bucket=bucket, Delete=wanted).get("Errors", []):
             raise PermissionError(f"{refusal.get('Message') or refusal['Code']} ({refusal['Key']})")
 
@@ -263,6 +273,7 @@ def copy(source: str, target: str) -> None:
     """Copy a folder, perhaps to another file system, holding only a few files at a time."""
 
     def copy_file(name: str) -> None:
+        """Copy one file, named by its path within the folder."""
         if (data := get(f"{source}/{name}")) is None:
             raise DamageError(f"{source}/{name}")
         put(f"{target}/{name}", data)
@@ -282,6 +293,7 @@ def flush(url: str, only: Sequence[str] | None = None) -> None:
 
 
 def _sync(path: str) -> None:
+    """Make the system write a file or a folder's entries to the disk."""
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)
         try:

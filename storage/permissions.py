@@ -16,17 +16,20 @@ from swarmcluster.storage import files
 TEMPORARY = "swarmcluster-"
 """How our folders in `TMPDIR` start. They are private, whoever may read what they hold."""
 
-_ALL, _GROUP, _OWNER = 0o777, 0o770, 0o700
+_ALL = 0o777
+_GROUP = 0o770
+_OWNER = 0o700
 
 
 @dataclass(frozen=True)
 class Permissions:
-    """Everyone, the owner and one `group`, or the owner alone: the permissions that it may have."""
+    """Who may read new files: everyone, the owner and one `group`, or the owner alone."""
 
     bits: int = _ALL
     group: int | None = None
 
     def __and__(self, other: "Permissions") -> "Permissions":
+        """The permissions of those whom both admit."""
         if self == other or other == EVERYONE:
             return self
         return other if self == EVERYONE else OWNER
@@ -54,12 +57,14 @@ class Permissions:
             fewer._set(url, os.stat(url).st_mode)
 
     def _set(self, path: str, mode: int) -> None:
+        """Give a path the group, and those bits of `mode` that these permissions allow."""
         bits = self.bits if self.group is None or self._gave_group(path) else _OWNER
-        passes_group_on = stat.S_ISGID * (bits == _GROUP and os.path.isdir(path))
+        passes_group_on = stat.S_ISGID if bits == _GROUP and os.path.isdir(path) else 0
         with suppress(OSError):  # it is another user's, or the disk has no permissions
             os.chmod(path, mode & bits | passes_group_on)
 
     def _gave_group(self, path: str) -> bool:
+        """Try to give a path the group, and return whether its group bits are then safe to set."""
         assert self.group is not None
         try:
             os.chown(path, -1, self.group)
@@ -68,15 +73,17 @@ class Permissions:
         return not _has_access_list(path)
 
 
-EVERYONE, OWNER = Permissions(), Permissions(_OWNER)
+EVERYONE = Permissions()
+OWNER = Permissions(_OWNER)
 
 
 def permissions_of(sources: Iterable[str], target: str) -> Permissions:
-    """Those who can read all of the sources, which are files or folders.
+    """The permissions of those who can read all of the sources, which are files or folders.
 
     The folders above a source guard it too, unless they also guard `target`. URLs set no limit.
     """
-    found, passed = EVERYONE, set(Path(os.path.realpath(target)).parents)
+    found = EVERYONE
+    passed = set(Path(os.path.realpath(target)).parents)
     temporary = Path(os.path.realpath(tempfile.gettempdir()))
     for source in map(os.path.realpath, filter(files.is_local, sources)):
         above = set(Path(source).parents) - passed
@@ -89,11 +96,13 @@ def permissions_of(sources: Iterable[str], target: str) -> Permissions:
 
 
 def _inside(path: str) -> Iterator[str]:
+    """The paths of all files and folders under a path."""
     for folder, folders, names in os.walk(path):
         yield from (os.path.join(folder, name) for name in (*folders, *names))
 
 
 def _of_one(path: str) -> Permissions:
+    """Who may read one file or enter one folder; everyone if it is not there."""
     try:
         found = os.stat(path)
     except OSError:
@@ -108,7 +117,7 @@ def _of_one(path: str) -> Permissions:
 
 
 def _has_access_list(path: str) -> bool:
-    """The group's bits then say nothing about who may read."""
+    """Whether a path has an ACL, so that its group bits say nothing about who may read."""
     with suppress(AttributeError, OSError):  # only Linux has the call
         return "system.posix_acl_access" in os.listxattr(path)
     return False

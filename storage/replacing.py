@@ -15,7 +15,7 @@ from swarmcluster.storage.permissions import TEMPORARY, Permissions, permissions
 
 @contextmanager
 def present(url: str) -> Iterator[IO[bytes] | None]:
-    """The file that would be replaced, opened; None if there is none, or it is empty."""
+    """Open the file that would be replaced; None if there is none, or it is empty."""
     with files.explained("read", url):
         if not files.is_local(url):
             fs, path = files.filesystem(url)
@@ -40,7 +40,7 @@ def replacing(url: str, permissions: Permissions) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def replacing_file(url: str, permissions: Permissions) -> Iterator[str]:
-    """Likewise a local path, of an empty file that must be written in place."""
+    """Yield the local path of an empty file, whose content replaces `url` if nothing goes wrong."""
     if files.is_local(url):
         with _draft_of(url, permissions) as draft:
             yield draft
@@ -55,6 +55,7 @@ def replacing_file(url: str, permissions: Permissions) -> Iterator[str]:
 
 
 def _open(url: str, mode: str) -> IO[bytes]:
+    """Open a local or remote file. For writing, a remote one's folder is made."""
     if files.is_local(url):
         return open(url, mode)
     fs, path = files.filesystem(url)
@@ -65,6 +66,7 @@ def _open(url: str, mode: str) -> IO[bytes]:
 
 @contextmanager
 def _draft_of(url: str, permissions: Permissions) -> Iterator[str]:
+    """Yield the URL of a draft that replaces `url` at the end, or is removed after an error."""
     with files.explained("write", url):
         target = os.path.realpath(url) if files.is_local(url) else url
         folder, _, name = target.rpartition("/")

@@ -5,7 +5,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_AT_ONCE, _MOST_BYTES = 32, 2**24
+_AT_ONCE = 32
+_MOST_BYTES = 2**24
 
 _Pending = dict[str, tuple[Future[None], int]]
 _current: ContextVar[tuple[ThreadPoolExecutor, _Pending] | None] = ContextVar(
@@ -15,7 +16,10 @@ _current: ContextVar[tuple[ThreadPoolExecutor, _Pending] | None] = ContextVar(
 
 @contextmanager
 def writing_behind() -> Iterator[None]:
-    """What this thread writes inside is stored by the end, which raises any failure."""
+    """Send this thread's chunk writes to background threads.
+
+    On leaving, it waits for all of them and raises any failure.
+    """
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         token = _current.set((pool, {}))
         try:

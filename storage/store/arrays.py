@@ -42,6 +42,7 @@ class StoredArray:
     stamp: int = field(default=0, compare=False)
 
     def __len__(self) -> int:
+        """The number of rows."""
         return self.shape[0]
 
     def __getitem__(self, rows: slice, /) -> Array:
@@ -77,6 +78,7 @@ class StoredArray:
             raise ValueError(f"Shape {values.shape} at row {start} is not whole chunks of {self}.")
 
         def write_chunk(at: int) -> None:
+            """Write the chunk that starts at this row of the values."""
             data = self._encode(values[at : at + self.chunk_rows])
             self.write_encoded((start + at) // self.chunk_rows, data)
 
@@ -124,16 +126,19 @@ class StoredArray:
 
     @property
     def _is_cached(self) -> bool:
-        """A disk has the system's own cache."""
+        """Whether its chunks go through the cache. Those on a disk have the system's own."""
         return bool(self.stamp) and CACHE.is_on and not files.is_local(self.url)
 
     def _empty(self, n_rows: int) -> Array:
+        """An uninitialised array for so many rows."""
         return np.empty((n_rows, *self.shape[1:]), object if self.dtype == STRING else self.dtype)
 
     def _chunk_url(self, number: int) -> str:
+        """The URL of a chunk's file."""
         return f"{self.url}/c.{number}" + ".0" * (len(self.shape) - 1)
 
     def _encode(self, values: Array) -> Any:
+        """One chunk's rows as bytes, padded to the full length."""
         if len(values) < self.chunk_rows:
             padding = self._empty(self.chunk_rows - len(values))
             padding[...] = "" if self.dtype == STRING else 0
@@ -143,6 +148,7 @@ class StoredArray:
         return values.reshape(-1).view(np.uint8)
 
     def _chunks(self, numbers: Sequence[int]) -> Any:
+        """Yield the number and the checked values of each chunk, from the cache or the store."""
         urls = [self._chunk_url(number) for number in numbers]
         held = {url: CACHE.get((url, self.stamp)) for url in urls}
         if lacking := [url for url in urls if held[url] is None]:
@@ -173,31 +179,36 @@ class StoredRange:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the range's rows."""
         return (self.stop - self.start, *self.array.shape[1:])
 
     def __getitem__(self, rows: slice, /) -> Array:
+        """Read some rows, counted from the range's start."""
         start, stop, _ = rows.indices(self.stop - self.start)
         return self.array[self.start + start : self.start + stop]
 
 
 def _checksum(data: Array) -> bytes:
+    """The CRC32C of some bytes, as Zarr appends it to a chunk."""
     return int(google_crc32c.value(data)).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def _text_codec() -> Any:
+    """The codec of Zarr's strings of variable length."""
     from numcodecs import VLenUTF8
 
     return VLenUTF8()
 
 
 def _dtype_name(dtype: Any) -> str:
+    """NumPy's name for a type, or STRING for any kind of text."""
     return STRING if np.dtype(dtype).kind in "OUT" else str(np.dtype(dtype).name)
 
 
 def create_array(
     url: str, shape: Sequence[int], dtype: Any, chunk_rows: int, dims: Sequence[str] | None = None
 ) -> StoredArray:
-    """An array whose chunks tasks will write. Until they have, reading them is an error."""
+    """Describe an array whose chunks tasks will write. Until they have, reading is an error."""
     shape = tuple(map(int, shape))
     array = StoredArray(url, shape, _dtype_name(dtype), max(min(chunk_rows, shape[0]), 1))
     array.describe(dims)
@@ -251,6 +262,7 @@ class StoredSparse:
     indptr: StoredArray
 
     def __getitem__(self, rows: slice, /) -> Any:
+        """Read a range of rows as a SciPy matrix."""
         import scipy.sparse
 
         start, stop, _ = rows.indices(self.shape[0])
@@ -290,13 +302,17 @@ def read_attributes(url: str) -> dict[str, Any]:
 
 
 class _Attributes(dict[str, Any]):
+    """The attributes of the group or array at `url`, where a missing key means damage."""
+
     url: str
 
     def __missing__(self, key: str) -> Any:
+        """Raise DamageError."""
         raise DamageError(f"{self.url}/{METADATA}", f"damaged: it lacks {key!r}")
 
 
 def _metadata(url: str) -> dict[str, Any]:
+    """The content of a group's or an array's zarr.json. Raises DamageError if it has none."""
     metadata = files.get_json(f"{url}/{METADATA}")
     if not isinstance(metadata, dict):
         raise DamageError(f"{url}/{METADATA}")

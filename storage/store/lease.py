@@ -22,21 +22,25 @@ from swarmcluster.storage.store.arrays import METADATA, create_group, read_attri
 PREFIX = "lease-"
 
 # Long enough to outlast a stalled machine or a skewed clock, and renewed many times over.
-_SECONDS, _RENEWALS = 300.0, 10
+_SECONDS = 300.0
+_RENEWALS = 10
 # Two that start together may both step back, so each tries again after a random pause.
-_TRIES, _LONGEST_PAUSE = 5, 0.2
+_TRIES = 5
+_LONGEST_PAUSE = 0.2
 
 
 class Lease:
     """The right to write under a URL, renewed by a thread for as long as it is held."""
 
     def __init__(self, url: str) -> None:
+        """Prepare a claim on a URL, which entering the lease puts down."""
         self.url = url
         self._name = f"{PREFIX}{secrets.token_hex(8)}"
         self._released = threading.Event()
         self._renewer = threading.Thread(target=self._renew, daemon=True)
 
     def __enter__(self) -> Self:
+        """Take the lease, or raise StoreError if another writer holds it."""
         for _ in range(_TRIES):
             try:
                 self._claim()
@@ -57,12 +61,13 @@ class Lease:
         )
 
     def __exit__(self, *_: object) -> None:
+        """Stop renewing the claim, and remove it."""
         self._released.set()
         self._renewer.join()
         self._withdraw()
 
     def is_held(self) -> bool:
-        """False once another writer has found the claim expired and removed it."""
+        """Whether the claim is still there. Another writer removes it once it has expired."""
         return files.get(f"{self.url}/{self._name}/{METADATA}") is not None
 
     def check(self) -> None:
@@ -71,6 +76,7 @@ class Lease:
             raise StoreError(f"Another writer took over {self.url} while this one was stalled.")
 
     def _claim(self, seconds: float = _SECONDS) -> None:
+        """Write this process's claim, to expire after so many seconds."""
         claim = {
             "host": socket.gethostname(),
             "processes": _pid_namespace(),
@@ -81,6 +87,7 @@ class Lease:
         create_group(f"{self.url}/{self._name}", claim)
 
     def _withdraw(self) -> None:
+        """Remove the claim or, failing that, make it expire now."""
         try:
             files.remove(f"{self.url}/{self._name}")
         except StoreError:
@@ -88,7 +95,7 @@ class Lease:
                 self._claim(seconds=0)
 
     def _check_deleting(self) -> None:
-        """A store that lets a job write but not delete must stop it now, and not at its end."""
+        """Raise StoreError if a remote store refuses to delete, so that the job stops early."""
         if files.is_local(self.url):
             return
         files.put(probe := f"{self.url}/{self._name}/probe", b"")
@@ -100,6 +107,7 @@ class Lease:
             ) from error
 
     def _renew(self) -> None:
+        """Write the claim again at intervals, until the lease is released."""
         while not self._released.wait(_SECONDS / _RENEWALS):
             with suppress(StoreError):  # a passing fault: the next renewal is in time
                 if self.is_held():
@@ -120,7 +128,10 @@ class Lease:
 
 
 def _pid_namespace() -> str:
-    """Containers can share a host name without seeing each other's processes."""
+    """The name of this process's PID namespace; "" where there is none.
+
+    Containers can share a host name without seeing each other's processes.
+    """
     try:
         return os.readlink("/proc/self/ns/pid")
     except OSError:
@@ -128,6 +139,7 @@ def _pid_namespace() -> str:
 
 
 def _is_live(claim: dict[str, Any]) -> bool:
+    """Whether a claim has not expired, and its process is not known to be dead."""
     if (claim["host"], claim["processes"]) == (socket.gethostname(), _pid_namespace()):
         try:
             process = psutil.Process(claim["pid"])

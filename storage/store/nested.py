@@ -26,12 +26,13 @@ from swarmcluster.storage.store.arrays import Array, StoredArray, StoredRange, S
 PIECES = "pieces"
 """The folder of a home that holds what handles point to, as `name/block`."""
 
-_INLINE_BYTES, _INLINE_TOTAL = 2**19, 2**20  # of one array, and of all in an outline
+_INLINE_BYTES = 2**19  # of one array
+_INLINE_TOTAL = 2**20  # of all in an outline
 _KIND = "$"  # marks a dictionary that stands for something that JSON lacks
 
 
 class Outline(TypedDict):
-    """A saved value's attributes."""
+    """A saved value's attributes: its JSON tree, with a checksum and what it refers to."""
 
     tree: Any  # the value as JSON, with its small arrays
     checksum: int
@@ -78,18 +79,25 @@ def pieces_in(tree: Any, home: str) -> Iterator[StoredArray]:
 
 
 def _checksum(outline: Any) -> int:
+    """The CRC32 of a value's JSON."""
     return zlib.crc32(json.dumps(outline).encode())
 
 
 class _Writer:
+    """Turns a nested value into a JSON tree, and collects the writes of its large arrays."""
+
     def __init__(self, url: str, home: str, old: Callable[[], list[str]]) -> None:
-        self.url, self.home, self.old = url, home, old
+        """Prepare to write at `url`. `old` lists the arrays of the value that is replaced."""
+        self.url = url
+        self.home = home
+        self.old = old
         self.room = _INLINE_TOTAL
         self.pieces: set[str] = set()
         self.taken: set[str] = set()
         self.writes: list[Callable[[], object]] = []  # gathered, so that they can be made together
 
     def encode(self, value: Any, path: str) -> Any:
+        """The JSON for a value at a dotted `path`. Large arrays are queued in `writes`."""
         if isinstance(value, np.number | np.bool_):
             return {_KIND: "scalar", "dtype": value.dtype.name, "value": repr(value.item())}
         if isinstance(value, float) and not math.isfinite(value):
@@ -116,7 +124,8 @@ class _Writer:
             self.writes.append(partial(arrays.write_sparse, f"{self.url}/{name}", value))
             return {_KIND: "sparse", "at": name}
         if isinstance(value, np.ndarray):
-            name, values = self._name(path), np.atleast_1d(value)
+            name = self._name(path)
+            values = np.atleast_1d(value)
             self.writes.append(partial(arrays.write_array, f"{self.url}/{name}", values))
             return {_KIND: "array", "at": name, "shape": value.shape}
         if hasattr(value, "shape") and hasattr(value, "__getitem__"):  # a piece of another kind
@@ -124,7 +133,7 @@ class _Writer:
         raise TypeError(f"{path[1:]} is a {type(value).__name__}, which cannot be stored.")
 
     def _inline(self, value: Array) -> dict[str, Any] | None:
-        """A small array within the outline, where it costs no requests of its own."""
+        """The JSON that holds a small array itself, which saves requests; None for other arrays."""
         if value.dtype.kind not in "biuf" or value.nbytes > min(_INLINE_BYTES, self.room):
             return None
         self.room -= value.nbytes
@@ -132,6 +141,7 @@ class _Writer:
         return {_KIND: "inline", "dtype": value.dtype.name, "shape": value.shape, "data": data}
 
     def _name(self, path: str) -> str:
+        """A file name for the array at a dotted path, which no other array here has."""
         # Keys may be users' text, and some file systems ignore case.
         name = re.sub(r"[^a-z0-9_.]", "_", path.lower())[:80].strip("._") or "values"
         if name in self.taken or name == arrays.METADATA:
@@ -154,13 +164,15 @@ class _Writer:
 
 
 def _decode(outline: Any, url: str, home: str) -> Any:
+    """The value that a JSON tree stands for, with its arrays read."""
     if isinstance(outline, list):
         return [_decode(item, url, home) for item in outline]
     if not isinstance(outline, dict):
         return outline
     match outline.get(_KIND):
         case "scalar":
-            text, dtype = outline["value"], np.dtype(outline["dtype"])
+            text = outline["value"]
+            dtype = np.dtype(outline["dtype"])
             return dtype.type(text == "True" if dtype.kind == "b" else text)
         case "float":
             return float(outline["value"])

@@ -27,9 +27,11 @@ from swarmcluster.storage.store.migrations.steps import (
 )
 from swarmcluster.storage.store.workspace import CHECKPOINTS, StoreWorkspace, clear_workspaces
 
-RUN, SERIES = "run", "series"
+RUN = "run"
+SERIES = "series"
 
-TABLE, ROWS = "table", "rows"
+TABLE = "table"
+ROWS = "rows"
 _NOT_NESTED = (TABLE, ROWS, nested.PIECES, CHECKPOINTS)
 _MARK = "swarmcluster"
 _GENERATION = re.compile(r"g-[0-9a-f]{12}")
@@ -53,7 +55,7 @@ class Generation:
 
     @property
     def name(self) -> str:
-        """Unique to this attempt, and kept when the run is moved."""
+        """The name of its folder, which is unique, and kept when the run is moved."""
         return self.url.rpartition("/")[2]
 
     def record(self) -> dict[str, Any]:
@@ -87,6 +89,7 @@ class Generation:
         return migrate_part(name, value, self.record, self.format_version)
 
     def _outline(self, name: str) -> nested.Outline:
+        """A part's outline, read once. Raises DamageError if the part is missing."""
         if name not in self._outlines:
             if (outline := nested.read_outline(f"{self.url}/{name}")) is None:
                 raise DamageError(f"{self.url}/{name}/{arrays.METADATA}")
@@ -117,6 +120,7 @@ class Generation:
         return False
 
     def _part_outlines(self) -> list[nested.Outline]:
+        """The outlines of all parts that are nested values."""
         names = [name for name in files.names(self.url) if "." not in name]
         return [self._outline(name) for name in names if name not in _NOT_NESTED]
 
@@ -143,7 +147,10 @@ def read_root(url: str) -> dict[str, Any] | None:
 
 
 def _stored_root(url: str) -> dict[str, Any] | None:
-    """None if there is no root or it is not ours, and {} if it is blank, as after a power cut."""
+    """The root's attributes as they are stored.
+
+    None if there is no root or it is not ours, and {} if it is blank, as after a power cut.
+    """
     if files.is_local(url) and os.path.isdir(f"{url}/{arrays.METADATA}"):
         return None
     try:
@@ -157,7 +164,7 @@ def _stored_root(url: str) -> dict[str, Any] | None:
 
 
 def _recovered_root(url: str) -> dict[str, Any] | None:
-    """What a blank root said, to judge by what lies beside it."""
+    """Rebuild the attributes of a blank root from the generations or runs beside it."""
     names = [name for name in files.names(url) if name != arrays.METADATA]
     root = {_MARK: RUN, "format_version": FORMAT_VERSION, "current": None}
     if dated := [name for name in names if DATED.fullmatch(name)]:
@@ -190,7 +197,7 @@ def published(url: str) -> Generation | None:
 
 
 def open_generation(url: str) -> Generation:
-    """`published`, with an error that says why there is none."""
+    """The published generation at `url`. Raises an InputError that says why there is none."""
     if (generation := published(url)) is not None:
         return generation
     if read_root(url) is None:
@@ -209,6 +216,7 @@ def unfinished(url: str, key: str) -> Generation | None:
 
 
 def _generations(url: str) -> list[Generation]:
+    """All generations in a run's folder, whole or not."""
     return [Generation(f"{url}/{name}") for name in files.names(url) if _GENERATION.fullmatch(name)]
 
 
@@ -225,11 +233,13 @@ def check_output(url: str, kind: str = RUN) -> None:
 
 
 def _is_free(url: str) -> bool:
+    """Whether a folder holds nothing but what a killed writer may leave."""
     held = [name for name in files.names(url) if not _is_leftover(name)]
     return not held or (held == [arrays.METADATA] and _stored_root(url) == {})
 
 
 def _is_file(url: str) -> bool:
+    """Whether a URL is a file, and so cannot be a run's folder."""
     if files.is_local(url):
         return os.path.lexists(url) and not os.path.isdir(url)
     with files.explained("read", url):
@@ -244,7 +254,7 @@ def _is_leftover(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Writer:
-    """A run or a series, held under its lease."""
+    """Begins, publishes and drops the generations of a run or a series, under its lease."""
 
     url: str
     kind: str
@@ -252,14 +262,14 @@ class Writer:
     permissions: Permissions
 
     def begin(self, record: Mapping[str, Any]) -> Generation:
-        """A new generation with this record."""
+        """Make a new generation with this record."""
         generation = Generation(f"{self.url}/g-{secrets.token_hex(6)}")
         self.enter(generation)
         arrays.create_group(generation.url, record)
         return generation
 
     def enter(self, generation: Generation) -> None:
-        """Keep a new or an interrupted generation to the writer's permissions."""
+        """Make a generation's folder if it is new, and limit it to the writer's permissions."""
         self.permissions.make_folder(generation.url)
         self.permissions.restrict(generation.url)
 

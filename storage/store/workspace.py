@@ -20,7 +20,10 @@ _SMALL_BYTES = 2**19
 
 @dataclass(frozen=True)
 class StoreWorkspace:
-    """Blocks may differ in length, and those of two tasks share no chunk."""
+    """Keeps named blocks and checkpoints in a generation.
+
+    Blocks may differ in length, and those of two tasks share no chunk.
+    """
 
     home: str  # a generation
     scope: str = ""  # a prefix that keeps apart stages that use the same names
@@ -33,7 +36,10 @@ class StoreWorkspace:
         return arrays.write_chunks(url, values)
 
     def write_many(self, name: str, first: int, blocks: list[Any]) -> list[Any]:
-        """In an object store, where each costs a request, small blocks are one array."""
+        """Keep consecutive blocks from number `first` on, and return their handles.
+
+        In an object store, where each would cost a request, small blocks are one array.
+        """
         kinds = {(type(one), one.dtype, one.shape[1:]) for one in blocks}
         is_alike = len(kinds) == 1 < len(blocks) and isinstance(blocks[0], np.ndarray)
         if files.is_local(self.home) or not is_alike or blocks[0].nbytes > _SMALL_BYTES:
@@ -52,12 +58,13 @@ class StoreWorkspace:
         nested.save_nested(self._url(CHECKPOINTS, name), value, self.home)
 
     def load(self, name: str) -> Any:
-        """A checkpoint, or None."""
+        """Read a checkpoint; None if there is none."""
         url = self._url(CHECKPOINTS, name)
         outline = nested.read_outline(url)
         return None if outline is None else nested.decode(outline, url, self.home)
 
     def _url(self, folder: str, name: str) -> str:
+        """The URL of a name of this scope, in the folder of blocks or of checkpoints."""
         plain = quote(f"{self.scope}.{name}" if self.scope else name, safe="").replace("%", "_")
         return f"{self.home}/{folder}/{plain}"
 
