@@ -22,7 +22,7 @@ import zarr
 from benchmarks.common import blobs, parser, print_table, race
 from benchmarks.processes import command
 from swarmcluster.clustering.core.rows import rows_per_block
-from swarmcluster.flows.columns.layout import ColumnRules
+from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.table.ingest import ingest
 

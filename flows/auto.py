@@ -16,10 +16,13 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import best_jaccard
 from swarmcluster.clustering.metrics.separation import Segmentation, Separation
 from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE
+from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.methods import FOR_CUTS, FOR_GROUPS, FOR_TOPICS
-from swarmcluster.flows.preparation.transform import needed_layout
-from swarmcluster.flows.record.declared import Choice, Finding, Transform
+from swarmcluster.flows.methods import FOR_CUTS, FOR_GROUPS, FOR_TOPICS, estimator_class
+from swarmcluster.flows.preparation.steps.compress import EvenOutSkew
+from swarmcluster.flows.preparation.steps.scale import scaling_of
+from swarmcluster.flows.preparation.transform import Transform
+from swarmcluster.flows.record.declared import Choice, Finding
 
 # Segments that people can use: a handful, none with most of the rows, and none too small to serve.
 _HANDFUL, _AT_MOST, _LARGEST, _SMALLEST, _ROWS_A_SEGMENT = range(3, 9), 10, 0.5, 0.02, 5
@@ -36,8 +39,8 @@ _ROUND, _SAME = 0.15, 0.85  # a silhouette that rings do not reach, and a Jaccar
 _ROWS, _MOST_ROWS, _VALUES = 5000, 2**15, 2**17
 
 
-class Kind(Enum):
-    """The kinds of rows, by how far a valley in their density can be trusted."""
+class RowType(Enum):
+    """What rows are made of, which says how far a valley in their density can be trusted."""
 
     VECTORS = auto()  # also pixels and panels of markers
     MEASUREMENTS = auto()  # a few, or places
@@ -51,22 +54,23 @@ class Chosen(NamedTuple):
     centres: Array | None = None
 
 
-def kind_of_rows(transform: Transform) -> Kind:
+def type_of_rows(transform: Transform) -> RowType:
     """Judge prepared rows by what they were made from."""
-    layout = needed_layout(transform)
-    if transform["encoder"] or any(one.form in ("vector", "sparse") for one in layout.features):
-        return Kind.VECTORS
-    if layout.categories or transform["weights"]:
-        return Kind.RECORDS
-    if layout.width >= MANY_ALIKE and transform["scaling"] == "none":
-        return Kind.VECTORS
-    is_skewed = transform["function"] != "none" and len(transform["cofactors"]) > 1
-    return Kind.RECORDS if is_skewed else Kind.MEASUREMENTS
+    encoding = transform.encoding
+    roles = set(encoding.roles.values())
+    if Role.VECTOR in roles:
+        return RowType.VECTORS
+    if Role.INDICATOR in roles or encoding.weights:
+        return RowType.RECORDS
+    if encoding.width >= MANY_ALIKE and scaling_of(transform) == "none":
+        return RowType.VECTORS
+    has_skewed_among_others = transform.step(EvenOutSkew) is not None and encoding.width > 1
+    return RowType.RECORDS if has_skewed_among_others else RowType.MEASUREMENTS
 
 
-def deciding_rows(width: int, kind: Kind = Kind.VECTORS) -> int:
-    """How many rows decide."""
-    return sample_size(width, _ROWS, _ROWS if kind is Kind.RECORDS else _MOST_ROWS, _VALUES)
+def deciding_rows(width: int, row_type: RowType = RowType.VECTORS) -> int:
+    """The size of the sample from which the method is chosen."""
+    return sample_size(width, _ROWS, _ROWS if row_type is RowType.RECORDS else _MOST_ROWS, _VALUES)
 
 
 def for_words(job: Job) -> Chosen:
@@ -74,7 +78,7 @@ def for_words(job: Job) -> Chosen:
     return Chosen(new_choice(FOR_TOPICS, job.k, "topics", "documents can share topics"))
 
 
-def for_rows(job: Job, x: Array, w: Array, kind: Kind, *, is_all: bool) -> Chosen:
+def for_rows(job: Job, x: Array, w: Array, row_type: RowType, *, is_all: bool) -> Chosen:
     """The choice for prepared rows, of which x with weights w are a sample, or all."""
     sample = Separation(x, w, job.seed)
     trial = SampleFit(job.new_estimator(FOR_GROUPS), x, w, n_clusters=None)
@@ -85,9 +89,9 @@ def for_rows(job: Job, x: Array, w: Array, kind: Kind, *, is_all: bool) -> Chose
 
     best_cut = cache(partial(_best_cut, sample, most))
     k, found = job.k, trial.estimator.n_clusters_
-    if are_groups(sample, trial.labels(), kind, best_cut):
-        if k is None or kind is Kind.VECTORS or np.min(k) <= found:
-            if k is None and kind is Kind.RECORDS and not is_all:
+    if are_groups(sample, trial.labels(), row_type, best_cut):
+        if k is None or row_type is RowType.VECTORS or np.min(k) <= found:
+            if k is None and row_type is RowType.RECORDS and not is_all:
                 k = found
             return Chosen(new_choice(FOR_GROUPS, k, "groups", "the rows fall into natural groups"))
         reason = f"the rows fall into only {found} natural groups, so they are cut further"
@@ -97,27 +101,31 @@ def for_rows(job: Job, x: Array, w: Array, kind: Kind, *, is_all: bool) -> Chose
         return Chosen(new_choice(FOR_GROUPS, None, None, "there are too few different rows to cut"))
     centres = None if k is not None else best_cut().centres
     choice = new_choice(FOR_CUTS, k if centres is None else len(centres), "cuts", reason)
-    if kind is Kind.RECORDS:  # a rare value of one column is no population
-        choice["parameters"] = {"keep_rare": False}
+    if row_type is RowType.RECORDS:
+        choice["parameters"] = estimator_class(FOR_CUTS).parameters_for["segments"]
     return Chosen(choice, centres)
 
 
 def are_groups(
-    sample: Separation, labels: Array, kind: Kind, best_cut: Callable[[], Segmentation]
+    sample: Separation, labels: Array, row_type: RowType, best_cut: Callable[[], Segmentation]
 ) -> bool:
     """Whether the ant method's clusters are the answer, rather than k-means' best cut."""
     largest, smallest = (shares := sample.shares(labels))[[0, -1]]
     if largest > 1 - _SMALLEST:
         return False
-    if kind is Kind.VECTORS or (kind is Kind.MEASUREMENTS and largest <= _NO_REMAINDER):
+    if row_type is RowType.VECTORS or (
+        row_type is RowType.MEASUREMENTS and largest <= _NO_REMAINDER
+    ):
         return True
     silhouette = sample.silhouette(labels)
-    is_usable = kind is not Kind.RECORDS or (len(shares) <= _AT_MOST and smallest >= _SMALLEST)
+    is_usable = row_type is not RowType.RECORDS or (
+        len(shares) <= _AT_MOST and smallest >= _SMALLEST
+    )
     if sample.explained(labels) >= _EXPLAINED and silhouette >= (
         _DISTINCT if is_usable else _APART
     ):
         return True
-    if kind is Kind.RECORDS:
+    if row_type is RowType.RECORDS:
         is_even = is_usable and largest <= _NO_REMAINDER
         return is_even and silhouette >= max(best_cut().silhouette, _DISTINCT)
     # One cluster holds most of the rows, and may be just what is left beside a few small groups.
@@ -141,11 +149,12 @@ def _best_cut(sample: Separation, most: int) -> Segmentation:
 
 
 def _misfit(cut: Segmentation) -> float:
+    """By what share of the rows a cut's largest segment is too large and its least too small."""
     return float(max(cut.shares[0] - _LARGEST, 0) + max(_SMALLEST - cut.shares[-1], 0))
 
 
 def new_choice(
-    method: str, k: int | tuple[int, int] | None, finding: Finding | None, reason: str
+    method: str, k: int | tuple[int, int] | None, finding: Finding | None = None, reason: str = ""
 ) -> Choice:
-    """A choice that owes nothing to a previous run."""
+    """Make a `Choice` with no parameters of its own and no settled clusters."""
     return Choice(method=method, k=k, parameters={}, finding=finding, reason=reason, settled=None)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from swarmcluster.flows.record.outputs import cluster_outputs, declaration_of
 from swarmcluster.flows.results.export_target import check_replaceable
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
@@ -35,11 +36,36 @@ def export(
     long: bool = False,
     overwrite: bool = False,
 ) -> list[str]:
-    """Write each row's ID, cluster, the method's outputs and some input columns; return notices.
+    """Write each row's ID, its cluster, its other outputs and some input columns to a file.
 
-    With `long`, there is a line of ID, cluster and weight for each membership. A .h5ad file is a
-    copy of the run's AnnData with the clusters in its `obs`. A file that is no earlier export is
-    replaced only with `overwrite`, and an input never.
+    Parameters
+    ----------
+    run : Run
+        The run to export.
+    file : str or path
+        A .csv or .parquet file, or "-" to print CSV. A .h5ad file is a copy of the run's AnnData
+        with the clusters in its `obs`.
+    columns : list of str
+        Input columns to carry along; "*" for all.
+    long : bool
+        Write a line of ID, cluster and weight for each membership instead.
+    overwrite : bool
+        Also replace a file that is no earlier export. An input is never replaced.
+
+    Returns
+    -------
+    list of str
+        Notices for the user.
+
+    Examples
+    --------
+    >>> import pandas as pd, swarmcluster
+    >>> from swarmcluster.flows.export import export
+    >>> run = swarmcluster.cluster(pd.DataFrame({"x": [0.1, 0.2, 9.1, 9.2]}), method="bee", k=2)
+    >>> export(run, "clusters.csv", columns=["x"])
+    []
+    >>> list(pd.read_csv("clusters.csv"))
+    ['row', 'cluster', 'distance', 'x']
     """
     permissions = _checked(run, file := os.fspath(file), overwrite)
     if file.lower().endswith(ANNDATA):
@@ -61,7 +87,32 @@ def as_frame(run: StoredRun, columns: Sequence[str]) -> "pd.DataFrame":
 def export_profiles(
     run: StoredRun, file: str | os.PathLike[str], *, overwrite: bool = False
 ) -> list[str]:
-    """Write a line for each cluster, in the input's units; return notices."""
+    """Write a line for each cluster, with its size and its means in the input's units.
+
+    Parameters
+    ----------
+    run : Run
+        The run to export.
+    file : str or path
+        A .csv or .parquet file, or "-" to print CSV.
+    overwrite : bool
+        Also replace a file that is no earlier export.
+
+    Returns
+    -------
+    list of str
+        Notices for the user.
+
+    Examples
+    --------
+    >>> import pandas as pd, swarmcluster
+    >>> from swarmcluster.flows.export import export_profiles
+    >>> run = swarmcluster.cluster(pd.DataFrame({"x": [0.1, 0.2, 9.1, 9.2]}), method="bee", k=2)
+    >>> export_profiles(run, "profiles.csv")
+    []
+    >>> len(pd.read_csv("profiles.csv"))
+    2
+    """
     permissions = _checked(run, file := os.fspath(file), overwrite)
     return write_tables(
         file, [pa.Table.from_pandas(run.profiles, preserve_index=False)], permissions
@@ -78,12 +129,14 @@ def _checked(run: StoredRun, file: str, overwrite: bool) -> Permissions:
 
 
 def _headings(run: StoredRun) -> list[list[str]]:
+    """The headings of each form that an export of this run can take."""
     names = _input_columns(run.table, ALL_COLUMNS)
     tables = [next(_blocks(run, names, long)).column_names for long in (False, True)]
     return [*tables, list(run.profiles)]
 
 
 def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
+    """Resolve the input columns that the user asks for, without the ID, which always comes."""
     known = table.schema.names
     names: list[str] = []
     for name in [asked] if isinstance(asked, str) else asked:
@@ -95,6 +148,7 @@ def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
 
 
 def _blocks(run: StoredRun, names: list[str], long: bool) -> Iterator[pa.Table]:
+    """The exported table, block by block: the ID, the outputs and the named input columns."""
     table, sources = run.table, pa.array(run.table.sources)
     chunk_rows = run.outputs["labels"].chunk_rows  # a whole number of blocks
     for block, (start, size) in enumerate(zip(table.starts, table.sizes, strict=True)):
@@ -136,17 +190,22 @@ def _free_name(name: str, taken: set[str]) -> str:
 
 
 def _wide(outputs: dict[str, Array]) -> _Columns:
+    """A block's outputs as columns: the cluster, those with one for each rank, then the rest."""
     labels = outputs.pop("labels")
-    made = {"cluster": pa.array(labels)}
-    if "member_of" in outputs:
-        clusters, weights = outputs.pop("member_of"), outputs.pop("membership")
-        for rank in range(clusters.shape[1]):
-            unused = clusters[:, rank] < 0
-            made[f"cluster_{rank + 1}"] = pa.array(clusters[:, rank], mask=unused)
-            made[f"weight_{rank + 1}"] = pa.array(weights[:, rank], mask=unused)
+    made = {_heading("labels"): pa.array(labels)}
+    ranked = {name: outputs.pop(name) for name in list(outputs) if outputs[name].ndim == 2}
+    for clusters in cluster_outputs(ranked).values():
+        for rank, unused in enumerate((clusters < 0).T):
+            for name, values in ranked.items():
+                made[f"{_heading(name)}_{rank + 1}"] = pa.array(values[:, rank], mask=unused)
     # A row that was set aside has no distance, and a 0 would read as the most typical of all.
-    set_aside = labels < -1
-    return made | {name: pa.array(values, mask=set_aside) for name, values in outputs.items()}
+    set_aside = labels == declaration_of("labels").fill
+    return made | {_heading(name): pa.array(one, mask=set_aside) for name, one in outputs.items()}
+
+
+def _heading(output: str) -> str:
+    """What an export calls an output."""
+    return declaration_of(output).heading or output
 
 
 def _long(outputs: dict[str, Array]) -> tuple[Array, _Columns]:

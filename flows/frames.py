@@ -18,14 +18,14 @@ from swarmcluster.storage.readers.annotated import PCA, X, using_anndata
 from swarmcluster.storage.readers.names import distinct_names, excluded_among
 
 
-class Spooled(NamedTuple):
+class Files(NamedTuple):
     """Where the data is, and the index that its rows had, if any."""
 
     inputs: Any
     row_index: pd.Index | None = None
 
 
-def spool(data: Any, folder: str, columns: Any = None, exclude: Any = None) -> Spooled:
+def as_files(data: Any, folder: str, columns: Any = None, exclude: Any = None) -> Files:
     """Write a frame, a table, an array or an AnnData into `folder`. Paths stay as they are.
 
     `columns` and `exclude` are the job's settings. The first may ask for an AnnData's X.
@@ -33,32 +33,35 @@ def spool(data: Any, folder: str, columns: Any = None, exclude: Any = None) -> S
     options = InputOptions.model_validate({"columns": columns, "exclude": exclude or []})
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(one, str | os.PathLike) for one in paths):
-        return Spooled(data)
+        return Files(data)
     if _is(data, "anndata", "AnnData"):
-        return Spooled(_spool_anndata(data, folder, options), data.obs_names)
+        return Files(_write_anndata(data, folder, options), data.obs_names)
     if scipy.sparse.issparse(data):
         scipy.sparse.save_npz(path := f"{folder}/array.npz", data.tocsr(), compressed=False)
-        return Spooled(path)
+        return Files(path)
     if isinstance(data, pd.Series) or _is(data, "polars", "Series"):
         data = data.to_frame()
     if _is(data, "polars", "LazyFrame"):
         data = data.collect()
     if isinstance(data, pd.DataFrame) or hasattr(data, "map_partitions"):
         frames = [data] if isinstance(data, pd.DataFrame) else _partitions(data)
-        return _spool_frames(frames, folder, options.exclude)
+        return _write_frames(frames, folder, options.exclude)
     if hasattr(data, "__arrow_c_stream__"):
-        _write(pa.table(data), path := f"{folder}/frame.parquet", options.exclude)
-        return Spooled(path)
-    return Spooled(_spool_array(data, folder))
+        _write_table(pa.table(data), path := f"{folder}/frame.parquet", options.exclude)
+        return Files(path)
+    return Files(_write_array(data, folder))
 
 
 def _is(data: Any, module: str, name: str) -> bool:
-    """An instance cannot exist unless its library has been imported."""
+    """Whether data is of a library's class, without importing that library."""
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
 
 
-def _spool_anndata(data: Any, folder: str, options: InputOptions) -> str:
-    """Only what can be read. AnnData's own writing would turn the caller's text into categories."""
+def _write_anndata(data: Any, folder: str, options: InputOptions) -> str:
+    """Write the parts of an AnnData that can be read, and return the file's path.
+
+    AnnData's own writing would turn the caller's text into categories.
+    """
     h5py, path = import_extra("h5py", "bio", "AnnData"), f"{folder}/cells.h5ad"
     named = options.columns or []
     with using_anndata() as anndata, h5py.File(path, "w") as root:
@@ -82,29 +85,30 @@ def _spool_anndata(data: Any, folder: str, options: InputOptions) -> str:
 
 
 def _as_obs(column: pd.Series) -> Any:
-    """Numbers as NumPy's, and all else as categories of text, which can have gaps."""
+    """Convert a column of `obs` for writing: numbers to NumPy's, and all else to categories."""
     if not pd.api.types.is_numeric_dtype(column):
         return pd.Categorical(column.astype(object).map(str, na_action="ignore").astype(object))
     return column.to_numpy(float, na_value=np.nan) if column.hasnans else np.array(column.tolist())
 
 
 def _partitions(frame: Any) -> Iterator[pd.DataFrame]:
+    """Compute a Dask frame's partitions, one at a time."""
     return (partition.compute() for partition in frame.to_delayed())
 
 
-def _spool_frames(frames: Iterable[pd.DataFrame], folder: str, exclude: list[str]) -> Spooled:
-    """A file for each frame, since their columns' types may differ."""
+def _write_frames(frames: Iterable[pd.DataFrame], folder: str, exclude: list[str]) -> Files:
+    """Write each frame as a Parquet file of its own, since their columns' types may differ."""
     paths: list[str] = []
     indexes = []
     for frame in frames:
-        paths.append(f"{folder}/frame{f'-{len(paths)}' * bool(paths)}.parquet")
-        _write(_as_arrow(frame), paths[-1], exclude)
+        paths.append(f"{folder}/frame-{len(paths)}.parquet" if paths else f"{folder}/frame.parquet")
+        _write_table(_as_arrow(frame), paths[-1], exclude)
         indexes.append(frame.index)
-    return Spooled(paths, indexes[0].append(indexes[1:]))
+    return Files(paths, indexes[0].append(indexes[1:]))
 
 
-def _write(table: pa.Table, path: str, exclude: list[str]) -> None:
-    """Of an excluded column, only the name reaches the disk."""
+def _write_table(table: pa.Table, path: str, exclude: list[str]) -> None:
+    """Write a table as Parquet. Of an excluded column, only the name reaches the disk."""
     hidden = excluded_among(table.column_names, exclude, nested=True)
     for place, name in enumerate(table.column_names):
         if name in hidden:
@@ -113,7 +117,7 @@ def _write(table: pa.Table, path: str, exclude: list[str]) -> None:
 
 
 def _as_arrow(frame: pd.DataFrame) -> pa.Table:
-    """A named index is kept, since it may hold the IDs."""
+    """Convert a frame to Arrow. A named index is kept, since it may hold the IDs."""
     frame = frame.set_axis(distinct_names(map(str, frame.columns.to_flat_index())), axis=1)
     for name, column in frame.items():
         if isinstance(column.dtype, pd.SparseDtype):
@@ -125,6 +129,7 @@ def _as_arrow(frame: pd.DataFrame) -> pa.Table:
 
 
 def _is_of_one_type(column: pd.Series) -> bool:
+    """Whether Arrow can hold a column of Python objects as it is."""
     try:
         pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):
@@ -132,7 +137,8 @@ def _is_of_one_type(column: pd.Series) -> bool:
     return True
 
 
-def _spool_array(data: Any, folder: str) -> str:
+def _write_array(data: Any, folder: str) -> str:
+    """Write anything like an array of numbers as a .npy file, and return its path."""
     if hasattr(data, "chunks") and not hasattr(data, "dims"):  # Dask or Zarr: never whole in memory
         import dask.array
 
@@ -143,7 +149,8 @@ def _spool_array(data: Any, folder: str) -> str:
         start = 0
         for block in lazy.rechunk(("auto", *lazy.shape[1:])).to_delayed().ravel():
             rows = block.compute()
-            target[start : (start := start + len(rows))] = rows
+            target[start : start + len(rows)] = rows
+            start += len(rows)
         target.flush()
         return path
     try:

@@ -24,6 +24,8 @@ _NO_BEARING_ON_LABELS = {
     *("output", "overwrite", "scheduler", "workers", "memory_limit", "wait_for_workers"),
     *("name", "cron", "timezone", "keep"),
 }
+COLUMN_SETTINGS = frozenset({"columns", "exclude", "describe", "kinds", "text", "weight"})
+"""The settings that say which columns are clustered, and as what."""
 _SETTING_OF_PARAMETER = {"n_clusters": "k", "metric": "metric", "random_state": "seed"}
 # A password, which may hold a slash, unlike a port; or a token in the place of a web user.
 _SECRET_BEFORE_HOST = re.compile(r"[\w+]+://[^/:]*:(?!\d*/)[^@]+@|https?://[^/?#]*@", re.I)
@@ -45,32 +47,91 @@ class PrepareOptions(BaseModel):
 
 
 class Job(InputOptions, PrepareOptions):
-    """What to cluster, how, and where. Each field is the flag of the same name."""
+    """What to cluster, how, and where. Each setting is also a flag, and a key of a job file.
+
+    Parameters
+    ----------
+    inputs : str or list of str
+        Files, folders, globs or URLs.
+    output : str
+        The folder or URL of the run.
+    model : str
+        A stored run. The job then applies it, and fits nothing.
+    method : str
+        "auto", the default, or "ant", "bee", "fuzzy", "som" or "overlap".
+    k : int, (int, int) or str
+        The number of clusters, or a range such as "4..12". By default it is found.
+    metric : str
+        "euclidean", "cosine" or "haversine". By default it is cosine for text, haversine for a
+        place, and otherwise the method's own.
+    seed : int
+        0 by default.
+    set : dict
+        Parameters of the method's estimator.
+    previous : str
+        A run whose clusters, numbers and names are continued.
+    id, text, weight, truth : str
+        The columns of the IDs, of the documents, of the rows' weights and of known classes.
+    columns, exclude, describe : list of str
+        The only columns to cluster; those never to store; those to profile but not to cluster.
+    kinds : dict
+        What to take a column for, by its name: "number", "category" or "vector".
+    embed, prompt : str
+        A sentence model's name or folder, and the text to put before each document.
+    impute : bool
+        True fills every gap with a median, and False none. By default, rows with few are filled.
+    transform, cofactor : str, float
+        "auto", "none", "log1p" or "arcsinh", which is of x / cofactor: an FCS file's own, or 5.
+    scale : str
+        "auto", "none", "standard" or "robust".
+    components : int
+        Reduce the rows to so many dimensions first.
+    delimiter, decimal, encoding, sheet : str
+        A file's separator, decimal mark and encoding, and a workbook's sheet. Found by default.
+    header, skip_rows : bool, int
+        Whether there is a row of names, and how many rows stand above the table. Likewise.
+    overwrite : bool
+        Replace a run at the output.
+    scheduler : str
+        "threads", "processes" or a Dask address. By default the active client, or else threads.
+    workers, memory_limit : int, int or str
+        The number of local threads or processes, and each process's memory, such as "2GB".
+    wait_for_workers : float or str
+        How long a cluster may have no worker: seconds, or a time such as "10m", the default.
+    name, cron, timezone, keep : str, str, str, int
+        A schedule: its Prefect deployment, its times, their zone, and how many runs it keeps.
+
+    Examples
+    --------
+    >>> from swarmcluster.flows import Job
+    >>> job = Job(inputs="table.csv", output="run.zarr", k="4..12", memory_limit="2GB")
+    >>> job.k, job.memory_limit
+    ((4, 12), 2000000000)
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     inputs: list[str] = Field(min_length=1)
     output: str
-    model: str | None = None  # a stored run: the job then applies it, and fits nothing
+    model: str | None = None
 
     method: str = AUTO
     k: int | tuple[int, int] | None = None
-    # None: cosine for text, haversine for places, or the method's own
     metric: Literal["euclidean", "cosine", "haversine"] | None = None
     seed: int = Field(0, ge=0, lt=2**32)
-    set: dict[str, Any] = Field(default_factory=dict)  # the estimator's parameters
+    set: dict[str, Any] = Field(default_factory=dict)
     previous: str | None = None
 
     overwrite: bool = False
-    scheduler: str | None = None  # None: the active Dask client, or else threads
+    scheduler: str | None = None
     workers: int | None = Field(None, ge=1)
-    memory_limit: int | None = Field(None, gt=0)  # bytes for each process
-    wait_for_workers: float = Field(600.0, gt=0, allow_inf_nan=False)  # seconds without any
+    memory_limit: int | None = Field(None, gt=0)
+    wait_for_workers: float = Field(600.0, gt=0, allow_inf_nan=False)
 
-    name: str | None = None  # of the Prefect deployment; a job file's own name by default
+    name: str | None = None
     cron: str | None = None
     timezone: str = "UTC"
-    keep: int | None = Field(None, ge=1, strict=True)  # dated runs; None: all
+    keep: int | None = Field(None, ge=1, strict=True)
 
     @classmethod
     def of(cls, **settings: Any) -> Self:
@@ -94,12 +155,13 @@ class Job(InputOptions, PrepareOptions):
             settings[name] = _beside(path, settings[name])
         if isinstance(model := settings.get("embed"), str) and (path.parent / model).is_dir():
             settings["embed"] = files.absolute(path.parent / model)
-        if isinstance(settings.get("set"), dict):
-            overrides["set"] = settings["set"] | overrides.get("set", {})
+        for name in ("set", "kinds"):  # flags add to these tables
+            if isinstance(settings.get(name), dict):
+                overrides[name] = settings[name] | overrides.get(name, {})
         return cls.of(**{"name": path.stem} | settings | overrides)
 
     def settings(self) -> dict[str, Any]:
-        """All that the result depends on, as JSON."""
+        """The settings that the result depends on, as JSON."""
         return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS)
 
     def new_estimator(self, method: str) -> "Clusterer":
@@ -115,7 +177,7 @@ class Job(InputOptions, PrepareOptions):
         return estimator
 
     def estimators(self) -> list["Clusterer"]:
-        """Those that the job may fit: one, unless the method is still to be chosen."""
+        """The estimators that the job may fit: one, unless the method is still to be chosen."""
         if self.method != AUTO:
             return [self.new_estimator(self.method)]
         return [self.new_estimator(method) for method in (FOR_GROUPS, FOR_CUTS)]
@@ -132,7 +194,7 @@ class Job(InputOptions, PrepareOptions):
     @model_validator(mode="before")
     @classmethod
     def _move_parameters_to_settings(cls, given: Any) -> Any:
-        """Three of the estimator's parameters have a setting of their own, and move there.
+        """Move k, the metric and the seed from `set` to the settings that they have.
 
         Parameters without a method are the ant method's.
         """
@@ -150,6 +212,7 @@ class Job(InputOptions, PrepareOptions):
 
     @model_validator(mode="after")
     def _keep_needs_a_schedule(self) -> Self:
+        """Refuse `keep` without `cron`."""
         if self.keep is not None and self.cron is None:
             raise ValueError("keep counts the dated runs of a schedule, so it needs a cron line")
         return self
@@ -158,16 +221,19 @@ class Job(InputOptions, PrepareOptions):
     @field_validator("inputs", mode="before", json_schema_input_type=list[str] | str)
     @classmethod
     def _several_locations(cls, given: Any) -> Any:
+        """Take one input or several, as absolute paths or URLs."""
         return [_location(one) for one in (given if isinstance(given, list | tuple) else [given])]
 
     @field_validator("output", "previous", "model", mode="before")
     @classmethod
     def _one_location(cls, given: Any) -> Any:
+        """Take a location as an absolute path or URL."""
         return _location(given)
 
     @field_validator("method")
     @classmethod
     def _known_method(cls, given: str) -> str:
+        """Refuse a name that is not in the table of methods."""
         if given not in (AUTO, *METHODS):
             raise ValueError(f"choose one of {', '.join([AUTO, *METHODS])}, not {given!r}")
         return given
@@ -175,6 +241,7 @@ class Job(InputOptions, PrepareOptions):
     @field_validator("k", mode="before", json_schema_input_type=int | str | list[int] | None)
     @classmethod
     def _count_or_range(cls, given: Any) -> Any:
+        """Take k as a number, a pair or text such as "2..10"."""
         if given is None:
             return None
         text = "..".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
@@ -186,6 +253,7 @@ class Job(InputOptions, PrepareOptions):
     @field_validator("set", mode="before")
     @classmethod
     def _plain_values(cls, given: Any) -> Any:
+        """Turn NumPy values among the parameters into lists and numbers."""
         if isinstance(given, dict):
             return {k: v.tolist() if hasattr(v, "tolist") else v for k, v in given.items()}
         return given
@@ -193,6 +261,7 @@ class Job(InputOptions, PrepareOptions):
     @field_validator("memory_limit", mode="before", json_schema_input_type=int | str | None)
     @classmethod
     def _size(cls, given: Any) -> Any:
+        """Take a size such as "2GB" as bytes."""
         from dask.utils import parse_bytes
 
         try:
@@ -203,6 +272,7 @@ class Job(InputOptions, PrepareOptions):
     @field_validator("wait_for_workers", mode="before", json_schema_input_type=float | str)
     @classmethod
     def _duration(cls, given: Any) -> Any:
+        """Take a time such as "30m" as seconds."""
         from dask.utils import parse_timedelta
 
         try:
@@ -213,6 +283,7 @@ class Job(InputOptions, PrepareOptions):
     @field_validator("scheduler")
     @classmethod
     def _known_scheduler(cls, given: str | None) -> str | None:
+        """Refuse a scheduler that is neither a local one nor an address."""
         if given not in (None, "threads", "processes") and not re.search(r":\d+$", given or ""):
             raise ValueError(
                 f"choose threads, processes or an address like tcp://host:8786, not {given!r}"
@@ -227,6 +298,7 @@ def suggestion(name: str, known: Collection[str]) -> str:
 
 
 def _location(given: Any) -> Any:
+    """Make a path absolute. Refuses an empty one, and a URL that holds a secret."""
     if not isinstance(given, str | os.PathLike):
         return given
     if not os.fspath(given).strip():
@@ -242,6 +314,7 @@ def _location(given: Any) -> Any:
 
 
 def _beside(job_file: Path, location: Any) -> Any:
+    """Resolve a job file's relative paths from that file's folder."""
     if isinstance(location, list):
         return [_beside(job_file, one) for one in location]
     if isinstance(location, str) and location.strip() and files.is_local(location):
@@ -250,6 +323,7 @@ def _beside(job_file: Path, location: Any) -> Any:
 
 
 def _explain(fault: Any) -> str:
+    """Put one of pydantic's validation errors in the user's words."""
     message = fault["msg"].removeprefix("Value error, ")
     if not fault["loc"]:
         return f"{message}."

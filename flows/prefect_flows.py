@@ -15,15 +15,15 @@ from prefect.cache_policies import NO_CACHE
 from prefect.states import Failed
 
 from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.flows.dispatch import carry_out
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.pipeline import carry_out
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.results.summary import metric_rows
 from swarmcluster.flows.run import Run
 from swarmcluster.flows.runtime.notices import log
 from swarmcluster.flows.scheduled import failures
 from swarmcluster.flows.scheduled.progress import progress_bar
-from swarmcluster.flows.stage_table import run_stage
+from swarmcluster.flows.stages.stage import Stage, run_stage
 from swarmcluster.storage.errors import DamageError, InputError, NoWorkerError
 from swarmcluster.storage.store.runs import Generation
 
@@ -32,7 +32,24 @@ RETRY_DELAYS = [5.0, 30.0, 120.0]  # seconds
 
 @flow(name="cluster", persist_result=False)
 def cluster_flow(job: Job) -> str:
-    """Cluster a job's input, and return where the run is."""
+    """Cluster a job's input as a Prefect flow, with a task for each stage.
+
+    Parameters
+    ----------
+    job : Job
+        What to cluster. With a `cron` line, the run is added to the series at its output.
+
+    Returns
+    -------
+    str
+        Where the run is.
+
+    Examples
+    --------
+    >>> from swarmcluster.flows import cluster_flow
+    >>> cluster_flow.name, list(cluster_flow.parameters.properties)
+    ('cluster', ['job'])
+    """
     if job.model is not None:
         raise InputError("This job names a model, so it belongs to predict_flow.")
     return _run(job)
@@ -40,7 +57,24 @@ def cluster_flow(job: Job) -> str:
 
 @flow(name="predict", persist_result=False)
 def predict_flow(job: Job) -> str:
-    """Apply the run that the job names as its `model`, and return where the new run is."""
+    """Give a job's input the clusters of a stored run, as a Prefect flow.
+
+    Parameters
+    ----------
+    job : Job
+        The input and output, and as its `model` the run to apply.
+
+    Returns
+    -------
+    str
+        Where the new run is.
+
+    Examples
+    --------
+    >>> from swarmcluster.flows import predict_flow
+    >>> predict_flow.name, list(predict_flow.parameters.properties)
+    ('predict', ['job'])
+    """
     if job.model is None:
         raise InputError("A prediction needs `model`, the run to apply.")
     return _run(job)
@@ -52,6 +86,7 @@ def flow_for(job: Job) -> Any:
 
 
 def _run(job: Job) -> str:
+    """Carry a job out in a flow, send its notices and metrics to Prefect, and return its URL."""
     handler = _ToPrefect()
     log.setLevel(log.level or logging.INFO)
     log.addHandler(handler)
@@ -73,20 +108,22 @@ def _run(job: Job) -> str:
     return run.url
 
 
-def _as_task(name: str, plan: Plan, generation: Generation) -> None:
+def _as_task(stage: Stage, plan: Plan, generation: Generation) -> None:
+    """Run one stage as a Prefect task, which is retried if its fault may pass."""
     refusals: list[Exception] = []
 
     def work() -> Any:
+        """Run the stage. Bad input fails the task without a retry."""
         try:
-            with progress_bar(name):
-                run_stage(name, plan, generation)
+            with progress_bar(stage.name):
+                run_stage(stage, plan, generation)
         except (InputError, DataError) as error:
             refusals.append(error)  # past Prefect, which would record its text
             return Failed(message="The input was refused.")
         return None
 
     task(
-        name=name,
+        name=stage.name,
         retries=len(RETRY_DELAYS),
         retry_delay_seconds=RETRY_DELAYS,
         retry_condition_fn=_should_retry,
@@ -98,6 +135,7 @@ def _as_task(name: str, plan: Plan, generation: Generation) -> None:
 
 
 def _should_retry(_task: Any, _task_run: Any, state: Any) -> bool:
+    """Whether a failed task is worth another try: not after damage, or a long lack of workers."""
     error = state.data
     return isinstance(error, Exception) and not isinstance(error, DamageError | NoWorkerError)
 
@@ -110,4 +148,5 @@ class _ToPrefect(logging.Handler):
         self._logger = get_run_logger()
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Pass one notice on to Prefect."""
         self._logger.log(record.levelno, "%s", record.getMessage())

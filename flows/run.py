@@ -1,16 +1,16 @@
-"""`Run`, a result that can be edited, applied and saved, and the functions that give one."""
+"""`Run`, a result that can be applied, edited and saved, and the functions that give one."""
 
 import os
 import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from swarmcluster.flows.edits.request import Request
-from swarmcluster.flows.job import Job
+from swarmcluster.flows.job import Job, suggestion
 from swarmcluster.flows.results.views import RunViews
 from swarmcluster.flows.runtime.notices import log
+from swarmcluster.flows.verbs.table import VERBS, verb_module
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.permissions import TEMPORARY
@@ -20,40 +20,177 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _Location = str | os.PathLike[str]
+_Names = Sequence[str] | str
 
 
 def open_run(location: _Location) -> "Run":
-    """The run at a path or URL, or the latest run of a schedule's folder."""
+    """Open a stored run. Nothing of it is read until it is asked for.
+
+    Parameters
+    ----------
+    location : str or path
+        A run's folder or URL. A schedule's folder stands for its latest run.
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> import swarmcluster
+    >>> _ = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], k=2, output="run.zarr")
+    >>> swarmcluster.open_run("run.zarr").metrics["n_clusters"]
+    2
+    """
     return Run(runs.open_generation(files.absolute(location)))
 
 
 def run_job(job: Job) -> "Run":
-    """Fit or predict. A job with a `cron` line adds a dated run to the series at its output."""
-    from swarmcluster.flows.pipeline import carry_out
+    """Carry out a job as the command does: fit, or predict if it names a `model`.
+
+    Parameters
+    ----------
+    job : Job
+        With a `cron` line, the run is added to the series at the job's output.
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from swarmcluster.flows import Job, run_job
+    >>> pd.DataFrame({"x": [0.1, 0.2, 9.1, 9.2]}).to_csv("table.csv", index=False)
+    >>> run_job(Job(inputs="table.csv", output="run.zarr", method="bee", k=2)).method
+    'bee'
+    """
+    from swarmcluster.flows.dispatch import carry_out
 
     return Run(carry_out(job))
 
 
-def cluster(data: Any, **settings: Any) -> "Run":
-    """Cluster a frame, an Arrow table, an array, an AnnData or a path, with any `Job` settings.
+def apply_verb(verb: str, run: "Run", **options: Any) -> runs.Generation:
+    """Make a new run from a stored one, by a verb with its options and the job's `output`."""
+    from swarmcluster.flows.pipeline import run_plan
 
-    Unless `output` is given, the run is temporary, and is deleted with the last reference to it.
-    `previous` may be a `Run`.
+    known = [name for name, one in VERBS.items() if one.help]
+    if verb not in known:
+        raise InputError(f"A run has no verb {verb!r}. {suggestion(verb, known)}")
+    return run_plan(verb_module(verb).plan(run._parts, **options))
+
+
+def cluster(
+    data: Any,
+    *,
+    output: _Location | None = None,
+    method: str | None = None,
+    k: int | str | Sequence[int] | None = None,
+    metric: Literal["euclidean", "cosine", "haversine"] | None = None,
+    seed: int | None = None,
+    set: Mapping[str, Any] | None = None,
+    previous: "Run | _Location | None" = None,
+    model: "Run | _Location | None" = None,
+    id: str | None = None,
+    columns: _Names | None = None,
+    exclude: _Names | None = None,
+    describe: _Names | None = None,
+    kinds: Mapping[str, str] | None = None,
+    text: str | None = None,
+    embed: str | None = None,
+    prompt: str | None = None,
+    weight: str | None = None,
+    truth: str | None = None,
+    impute: bool | None = None,
+    transform: Literal["auto", "none", "log1p", "arcsinh"] | None = None,
+    cofactor: float | None = None,
+    scale: Literal["auto", "none", "standard", "robust"] | None = None,
+    components: int | None = None,
+    delimiter: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    sheet: str | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    memory_limit: int | str | None = None,
+    wait_for_workers: float | str | None = None,
+    overwrite: bool | None = None,
+    name: str | None = None,
+    cron: str | None = None,
+    timezone: str | None = None,
+    keep: int | None = None,
+) -> "Run":
+    """Cluster a table, vectors or documents. A setting that is None takes its default.
+
+    Parameters
+    ----------
+    data : frame, table, array, AnnData, path or list of paths
+        A pandas, polars or Dask frame, an Arrow table, or a NumPy, sparse, Dask or Zarr array.
+    output : str or path
+        Where to store the run. Without it, the run is deleted with the last reference to it.
+    method : str
+        "auto", the default, or "ant", "bee", "fuzzy", "som" or "overlap".
+    k : int or (int, int)
+        The number of clusters, or a range to choose it from. By default it is found.
+    metric : str
+        "euclidean", "cosine" or "haversine". By default it follows from the data and the method.
+    seed : int
+        0 by default.
+    set : dict
+        Parameters of the method's estimator.
+    previous : Run or path
+        Continue this run's clusters, numbers and names.
+    model : Run or path
+        Apply this run and fit nothing, as `Run.predict` does.
+    id, text, weight, truth : str
+        The columns of the IDs, of the documents, of the rows' weights and of known classes.
+    columns, exclude, describe : list of str
+        The only columns to cluster; those never to store; those to profile but not to cluster.
+    kinds : dict
+        What to take a column for, by its name: "number", "category" or "vector".
+    embed, prompt : str
+        A sentence model's name or folder, and the text to put before each document.
+    impute, transform, cofactor, scale, components : optional
+        How values are filled, transformed, scaled and reduced, as for `Job`.
+    delimiter, decimal, encoding, header, skip_rows, sheet : optional
+        How files are read, as for `Job`.
+    scheduler, workers, memory_limit, wait_for_workers : optional
+        Where the work is done, as for `Job`.
+    overwrite : bool
+        Replace a run at the output.
+    name, cron, timezone, keep : optional
+        With `cron`, the run is added to the series at the output, as for `Job`.
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> import pandas as pd, swarmcluster
+    >>> shops = pd.DataFrame({"sales": [1.5, 1.7, 80.2, 80.9], "store": [7, 7, 12, 12]})
+    >>> run = swarmcluster.cluster(shops, k=2, kinds={"store": "category"})
+    >>> run.metrics["sizes"]
+    {'0': 2, '1': 2}
     """
+    arguments = dict(locals())
     from swarmcluster.clustering.core.fit_warnings import warn_of
-    from swarmcluster.flows.frames import spool
-    from swarmcluster.flows.pipeline import carry_out
+    from swarmcluster.flows.dispatch import carry_out
+    from swarmcluster.flows.frames import as_files
 
-    given = {name: one.url if isinstance(one, Run) else one for name, one in settings.items()}
-    if "inputs" in given:
-        raise InputError("The data is the first argument. Leave out inputs.")
+    settings = {
+        setting: value.url if isinstance(value, Run) else value
+        for setting, value in arguments.items()
+        if value is not None and setting not in ("data", "output")
+    }
     with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
-        inputs, index = spool(data, folder, given.get("columns"), given.get("exclude"))
-        output = given.pop("output", None)
+        inputs, index = as_files(data, folder, columns, exclude)
         run = _made(
-            lambda url: carry_out(Job.of(inputs=inputs, output=url, **given)), output, index
+            lambda url: carry_out(Job.of(inputs=inputs, output=url, **settings)), output, index
         )
-    run._model = settings.get("model")
+    run._model = model
     warnings = run.estimator.warning_notices() if run.kind == "fit" else []
     for notice in run.notices:
         if notice not in warnings:
@@ -80,14 +217,48 @@ def _made(
 
 
 def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # and not a process that was forked from it
+    """Delete a temporary run's folder, unless this process was only forked from its owner."""
+    if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)
 
 
 class Run(RunViews):
-    """The result of a job. It never changes: an edit or a prediction gives a new one.
+    """The result of a job, as `cluster`, `run_job` and `open_run` give it.
 
-    Those take the settings for resources and for the `output`, and are temporary without one.
+    It never changes: a prediction, a recut or an edit gives a new run. Values for each row are in
+    input order, with −1 for noise and −2 for a row that was set aside.
+
+    Attributes
+    ----------
+    labels, ids : ndarray
+        Each row's cluster, and its ID or position.
+    outputs : dict
+        Each of the values for a row, such as "distance", as an array that is read by slice.
+    names, titles, stability : dict
+        By cluster number: the name that it was given, its title, and how well it comes back.
+    edits : list of dict
+        The merges and splits in order, as the numbers that each went `from` and `to`.
+    metrics, topics, changes : dict or None
+        Counts and measures of quality; keywords of documents; differences from the previous run.
+    profiles : DataFrame
+        What sets each cluster apart, in the input's units.
+    method, reason, verdict, notices : str, str, Verdict, list of str
+        What was fitted, why, how far it can be trusted, and what else the user should know.
+    estimator, numbers : Clusterer, ndarray
+        The fitted estimator, which takes transformed rows, and the number for each of its labels.
+    table, preparation, transform : Table, dict, dict
+        The input as it was read, a summary of what was done to it, and the stored transform.
+    job, record : Job, dict
+        The settings; the fingerprint, the versions and each stage's seconds.
+
+    Examples
+    --------
+    >>> import swarmcluster
+    >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+    >>> run
+    <Run: bee, 4 rows, 2 clusters>
+    >>> len(run.labels), run.outputs["distance"][:2].shape
+    (4, (2,))
     """
 
     def __init__(self, generation: runs.Generation, index: "pd.Index | None" = None) -> None:
@@ -96,7 +267,24 @@ class Run(RunViews):
         self._model: object = None  # held, so that a temporary model outlasts its predictions
 
     def to_pandas(self, columns: Sequence[str] = ()) -> "pd.DataFrame":
-        """The export's table, with some input `columns`, on the given frame's index."""
+        """Give each row's ID, cluster and other outputs as a frame, on the clustered one's index.
+
+        Parameters
+        ----------
+        columns : list of str
+            Input columns to carry along; "*" for all.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> list(run.to_pandas())
+        ['row', 'cluster', 'distance']
+        """
         from swarmcluster.flows.export import as_frame
 
         frame = as_frame(self, columns)
@@ -106,42 +294,218 @@ class Run(RunViews):
             self._index
         )
 
+    def export(
+        self,
+        file: _Location,
+        *,
+        columns: Sequence[str] = (),
+        long: bool = False,
+        profiles: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        """Write each row's cluster to a file, as the command `export` does.
+
+        Parameters
+        ----------
+        file : str or path
+            A .csv, .parquet or .h5ad file or URL, or "-" to print CSV.
+        columns : list of str
+            Input columns to carry along; "*" for all.
+        long : bool
+            Write a line for each membership instead.
+        profiles : bool
+            Write a line for each cluster instead.
+        overwrite : bool
+            Also replace a file that is no earlier export.
+
+        Examples
+        --------
+        >>> import pandas as pd, swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> run.export("clusters.parquet")
+        >>> pd.read_parquet("clusters.parquet").shape
+        (4, 3)
+        """
+        from swarmcluster.flows.export import export, export_profiles
+
+        if not profiles:
+            notices = export(self, file, columns=columns, long=long, overwrite=overwrite)
+        elif len(columns) or long:
+            raise InputError("--profiles goes with neither --columns nor --long.")
+        else:
+            notices = export_profiles(self, file, overwrite=overwrite)
+        for notice in notices:
+            log.warning("%s", notice)
+
     def predict(self, data: Any, **settings: Any) -> "Run":
-        """Give raw rows the clusters of this run. Columns are matched by name."""
+        """Give raw rows the clusters of this run. Columns are matched by name.
+
+        Parameters
+        ----------
+        data : frame, table, array, AnnData, path or list of paths
+            The new rows.
+        **settings : optional
+            Those of `cluster` for the output, the ID, the truth, reading files and the resources.
+
+        Returns
+        -------
+        Run
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> bool(run.predict([[9.15]]).labels[0] == run.labels[3])
+        True
+        """
         return cluster(data, model=self, **settings)
 
+    def recut(self, k: int, **settings: Any) -> "Run":
+        """Divide the run's rows into another number of clusters, which are numbered afresh.
+
+        Parameters
+        ----------
+        k : int
+            The number of clusters.
+        **settings : optional
+            Those of `cluster` for the output and the resources.
+
+        Returns
+        -------
+        Run
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [5.1], [9.2]], method="bee", k=2)
+        >>> run.recut(3)
+        <Run: bee, 4 rows, 3 clusters>
+        """
+        return self.apply("recut", k=k, **settings)
+
     def rename(self, names: Mapping[int, str], **settings: Any) -> "Run":
-        """Name clusters by their numbers. An empty name takes one away."""
-        return self._edited(Request.of(names=dict(names).items()), settings)
+        """Name clusters.
+
+        Parameters
+        ----------
+        names : dict
+            A name for some cluster numbers. An empty name takes one away.
+        **settings : optional
+            Those of `cluster` for the output and the resources.
+
+        Returns
+        -------
+        Run
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> run.rename({0: "Core"}).names
+        {0: 'Core'}
+        """
+        return self.apply("edit", name=dict(names).items(), **settings)
 
     def merge(self, clusters: Iterable[int], **settings: Any) -> "Run":
-        """Join clusters under the lowest of their numbers."""
-        return self._edited(Request.of(merges=[clusters]), settings)
+        """Join clusters under the lowest of their numbers.
+
+        Parameters
+        ----------
+        clusters : list of int
+            Two or more cluster numbers.
+        **settings : optional
+            Those of `cluster` for the output and the resources.
+
+        Returns
+        -------
+        Run
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [5.1], [9.2]], method="bee", k=3)
+        >>> run.merge([1, 2]).edits
+        [{'from': [1, 2], 'to': [1]}]
+        """
+        return self.apply("edit", merge=[clusters], **settings)
 
     def split(self, cluster: int, k: int | None = None, **settings: Any) -> "Run":
-        """Divide a cluster in k, or into its natural groups. The largest part keeps its number."""
-        return self._edited(Request.of(splits=[(cluster, k)]), settings)
+        """Divide one cluster. The largest part keeps its number.
+
+        Parameters
+        ----------
+        cluster : int
+            Its number.
+        k : int
+            The number of parts. By default they are its natural groups, or else two.
+        **settings : optional
+            Those of `cluster` for the output and the resources.
+
+        Returns
+        -------
+        Run
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> run.split(0, k=2).edits
+        [{'from': [0], 'to': [0, 2]}]
+        """
+        return self.apply("edit", split=[(cluster, k)], **settings)
+
+    def apply(self, verb: str, *, output: _Location | None = None, **options: Any) -> "Run":
+        """Make a new run from this one by a verb, as the command of that name does.
+
+        Parameters
+        ----------
+        verb : str
+            "recut" or "edit".
+        output : str or path
+            Where to store the new run. Without it, that is temporary.
+        **options : optional
+            The command's flags, and the settings of `cluster` for the resources.
+
+        Returns
+        -------
+        Run
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [5.1], [9.2]], method="bee", k=3)
+        >>> run.apply("edit", merge=[(1, 2)], name=[(1, "Rest")]).names
+        {1: 'Rest'}
+        """
+        return _made(lambda url: apply_verb(verb, self, output=url, **options), output, self._index)
 
     def save(self, location: _Location, *, overwrite: bool = False) -> "Run":
-        """Copy the run to a path or URL, and return it as it is there."""
+        """Copy the run to a path or URL.
+
+        Parameters
+        ----------
+        location : str or path
+            Where to.
+        overwrite : bool
+            Replace a run that is there.
+
+        Returns
+        -------
+        Run
+            The copy.
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> run.save("kept.zarr").url.endswith("kept.zarr")
+        True
+        """
         url = files.absolute(location)
         origin, there = self._parts.origin, runs.published(url)
         if origin and there and there.name == origin["generation"]:
             raise InputError(f"{url} holds this prediction's model. Name another place.")
-        copied = runs.copy_run(
-            self._parts.generation, url, self.permissions(url), overwrite=overwrite
-        )
-        saved = Run(copied, self._index)
+        generation, permissions = self._parts.generation, self.permissions(url)
+        saved = Run(runs.copy_run(generation, url, permissions, overwrite=overwrite), self._index)
         saved._model = self._model
         return saved
-
-    def _edited(self, request: Request, settings: dict[str, Any]) -> "Run":
-        from swarmcluster.flows.pipeline import run_plan
-        from swarmcluster.flows.plan import plan_edit
-
-        output, generation = settings.pop("output", None), self._parts.generation
-        return _made(
-            lambda url: run_plan(plan_edit(generation, request, output=url, **settings)),
-            output,
-            self._index,
-        )

@@ -15,6 +15,7 @@ class InputOptions(BaseModel):
     columns: list[str] | None = None
     exclude: list[str] = Field(default_factory=list)
     describe: list[str] = Field(default_factory=list)
+    kinds: dict[str, str] = Field(default_factory=dict)  # by column; its flag is --kind
     text: str | None = None
     weight: str | None = None
     truth: str | None = None

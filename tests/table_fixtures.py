@@ -4,11 +4,12 @@ from types import SimpleNamespace
 import pytest
 
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
-from swarmcluster.flows.columns.layout import ColumnRules
+from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.preparation.fit_transform import Fitted, fit_transform
 from swarmcluster.flows.preparation.rows import open_prepared, original_rows
-from swarmcluster.flows.stages.prepare import apply_transform
+from swarmcluster.flows.stages import prepare
+from swarmcluster.flows.columns.encoder import Training
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.table.ingest import ingest
 
@@ -38,11 +39,21 @@ def ready():
 
     def ready(table, stored=None, **options):
         workspace, settings = MemoryWorkspace(), Job.of(inputs="in", output="out", **options)
-        fitted = Fitted.stored(stored) if stored else fit_transform(table, workspace, settings)
-        blocks, preparation = apply_transform(table, fitted, workspace)
-        prepared = open_prepared(table, fitted.transform, blocks)
-        original = original_rows(table, fitted.transform, prepared.selection)
-        found = {"transform": fitted.transform, "original": original, "copied": bool(blocks["x"])}
+        if stored is None:
+            fitted = fit_transform(Training(table, settings, workspace))
+        else:
+            fitted = Fitted(stored)
+        parts = SimpleNamespace(
+            table=table, generation=SimpleNamespace(workspace=lambda _: workspace)
+        )
+        if stored is None:
+            preparation = prepare.apply_new(parts, fitted)
+        else:
+            preparation = prepare.apply_known(parts, fitted)
+        transform, blocks = fitted.transform, parts.prepared
+        prepared = open_prepared(table, transform.offset, blocks)
+        original = original_rows(table, transform, prepared.selection)
+        found = {"transform": transform, "original": original, "copied": bool(blocks["x"])}
         return SimpleNamespace(**prepared._asdict(), **preparation, **found)
 
     return ready

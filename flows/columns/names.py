@@ -1,7 +1,44 @@
-"""What a column's name says about it."""
+"""All the rules about what a column's name says. Each takes the name as the input spells it."""
 
 import re
+from functools import lru_cache
 
+# At anything but letters and digits, and at the humps of "monthlyCharges" and "TVChannels".
+_BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+
+# These patterns match a whole name, as lower-case words with single spaces between them.
+_INDEX = re.compile(r"unnamed( 0)+( \d+)?|index( level \d+)?|level 0|idx|row ?(num|number|no)?")
+_ID = re.compile(r"(.* )?(id|uuid|guid|identifier)|id .*|(row|user|cust|customer|item|doc)id")
+_SERIAL = re.compile(r"(.* )?(no|nr|num|number|key|code|index|serial|ref|sku)|.*(id|번호|番号)")
+_WORD_IN_ID = re.compile(r".*(pa|ac|b|lip|flu|val|gr)id")  # "paid" and "acid" end in id too
+_POSTAL_OR_PHONE = re.compile(
+    r"(.* )?(zip|(zip|post|postal|bar) ?code|plz|phone( no| number)?|ssn|isbn|ean)"
+)
+_LABEL = re.compile(r"(true )?(labels?|class|target|cluster|truth)")
+_DATE = re.compile(r"(?!.* (to|since|from|until|by|per) )(.* )?(date|datetime|timestamp)")
+_PERIOD_OR_CODE = re.compile(
+    r"(.* )?(code|batch|month|week|weekday|day|hour|minute|second|quarter)"
+)
+_RATE = re.compile(r".* (per|a|each|last|this|next) .*")
+_QUANTITY = re.compile(
+    r".* (to|since|from|until|by|per|a|each|on|at|in) .*|(.* )?(price|cost|amount|sales|revenue"
+    r"|income|salary|spend|spent|total|sum|mean|avg|average|count|steps|views|visits)( .*)?"
+)
+_CLOCK = re.compile(r"(.* )?(time|clock|elapsed|frame|tick|seq|sequence|counter)( .*)?")
+_COUNTER = re.compile(r"(event|cell) (length|number|count)")
+
+# These match one word of a name.
+_LATITUDE = re.compile(
+    r"\blat(?=\d*\b)|latitud(e|ine)?|\bbreite(ngrad)?\b|breedtegraad|широта|enlem|纬度|緯度|위도"
+)
+_LONGITUDE = re.compile(
+    r"\b(lon|long|lng)(?=\d*\b)|longt?itud(e|ine)?|\b(länge(ngrad)?|laenge)\b|lengtegraad"
+    r"|долгота|boylam|经度|經度|経度|경도"
+)
+_TIME_WORDS = {
+    *("date", "datetime", "timestamp", "time", "ts", "day", "dob", "at", "on", "datum"),
+    *("created", "updated", "modified", "joined", "born", "birthday", "since"),
+}
 # Values alone cannot tell spend from age or a marker's intensity, so an amount is known by name.
 _AMOUNT_WORDS = """
     amount arr balance bookings charge charges claims clicks clv cost costs deposits donations
@@ -17,16 +54,109 @@ _DERIVED_WORDS = """
     std tier time type unit week weeks year years z zscore
 """
 _AMOUNTS, _DERIVED = set(_AMOUNT_WORDS.split()), set(_DERIVED_WORDS.split())
-# At anything but letters and digits, and at the humps of "monthlyCharges" and "TVChannels".
-_BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 
 
 def words(name: str) -> list[str]:
-    """The words of a name, in their own case."""
+    """Split a name into its words, in their own case, for showing it."""
     return [word for word in _BETWEEN_WORDS.split(name) if word]
+
+
+@lru_cache(maxsize=1)  # the rules are tried on one name after another
+def normalised(name: str) -> str:
+    """Write a name as lower-case words with single spaces between them, for matching it."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _matches(pattern: re.Pattern[str], name: str) -> bool:
+    """Whether a pattern matches the whole of a normalised name."""
+    return pattern.fullmatch(normalised(name)) is not None
+
+
+def is_index(name: str) -> bool:
+    """Whether it is a name that programs give to a saved row index, such as "Unnamed: 0"."""
+    return _matches(_INDEX, name)
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether it is the name that pandas gives to a column without a heading."""
+    return normalised(name).startswith("unnamed")
+
+
+def is_id(name: str) -> bool:
+    """Whether it says outright that the column identifies something, as "customer_id" does."""
+    return _matches(_ID, name)
+
+
+def ends_as_serial(name: str) -> bool:
+    """Whether it ends as the name of a serial number does: in "no", "key" or "id"."""
+    return _matches(_SERIAL, name)
+
+
+def is_serial(name: str) -> bool:
+    """Whether it ends as the name of a serial number does, and not in a word such as "paid"."""
+    return ends_as_serial(name) and not _matches(_WORD_IN_ID, name)
+
+
+def is_postal_or_phone(name: str) -> bool:
+    """Whether it names digits that are no number, such as a postcode, a phone or an ISBN."""
+    return _matches(_POSTAL_OR_PHONE, name)
+
+
+def is_label(name: str) -> bool:
+    """Whether it names a known class, such as "label" or "target"."""
+    return _matches(_LABEL, name)
+
+
+def is_date(name: str) -> bool:
+    """Whether it surely names a date: "order date" does, but not "spend to date"."""
+    return _matches(_DATE, name)
+
+
+def may_be_date(name: str) -> bool:
+    """Whether it starts or ends with a word that dates often have, such as "created" or "at"."""
+    said = normalised(name).split()
+    return bool(_TIME_WORDS & {*said[:1], *said[-1:]})
+
+
+def is_quantity(name: str) -> bool:
+    """Whether it names something that is measured or counted, such as "time on site"."""
+    return _matches(_QUANTITY, name)
+
+
+def is_period_or_code(name: str) -> bool:
+    """Whether it names a period or a code, as "hour" does but not the rate "visits per day"."""
+    return _matches(_PERIOD_OR_CODE, name) and not _matches(_RATE, name)
+
+
+def is_clock(name: str) -> bool:
+    """Whether it names a running time or sequence, such as "Time" or "frame"."""
+    return _matches(_CLOCK, name)
+
+
+def is_counter(name: str) -> bool:
+    """Whether it names a cytometer's own bookkeeping, such as "Event_length"."""
+    return _matches(_COUNTER, name)
 
 
 def is_amount(name: str) -> bool:
     """Whether it names something that adds up over rows, such as spend or orders."""
     said = {word.lower() for word in words(name)}
     return bool(said & _AMOUNTS) and not said & _DERIVED and "%" not in name
+
+
+def place_pairs(names: list[str]) -> list[list[str]]:
+    """The pairs of names that differ only as "pickup lat" and "pickup lon" do, latitude first."""
+    latitudes = _by_remainder(_LATITUDE, names)
+    longitudes = _by_remainder(_LONGITUDE, names)
+    pairs = [[name, longitudes[rest]] for rest, name in latitudes.items() if rest in longitudes]
+    return [pair for pair in pairs if pair[0] != pair[1]]
+
+
+def _by_remainder(word: re.Pattern[str], names: list[str]) -> dict[str, str]:
+    """The names that hold a word, by what is left of them without it."""
+    found = {}
+    for name in names:
+        rest, n_taken = word.subn("", normalised(name), count=1)
+        if n_taken:
+            found[rest] = name
+    return found

@@ -1,1 +1,1 @@
-"""The stage that measures and describes the clusters."""
+"""What the score stage finds out about the clusters beside their metrics."""

@@ -14,8 +14,8 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.moments import Moments
 from swarmcluster.clustering.metrics.profiles import moments_with_gaps, weights_by_code
 from swarmcluster.flows.columns.names import is_amount
-from swarmcluster.flows.preparation.transform import needed_layout
-from swarmcluster.flows.record.declared import Amounts, Described, Transform
+from swarmcluster.flows.preparation.transform import Transform
+from swarmcluster.flows.record.declared import Amounts, Described
 from swarmcluster.flows.runtime.notices import log
 from swarmcluster.storage.table.layout import Feature
 from swarmcluster.storage.table.stored import Table
@@ -27,13 +27,15 @@ _MOST_NEGATIVE = 0.05
 
 
 class Breakdown(NamedTuple):
+    """The parts of `Scores` of the same names."""
+
     described: Described | None
     amounts: Amounts | None
     files: Array | None
 
 
 class _Sums(NamedTuple):
-    """Each has a row for every cluster, and then one for noise."""
+    """Sums over some blocks. Each has a row for every cluster, and then one for noise."""
 
     mass: Array
     numbers: tuple[Moments, ...]
@@ -45,7 +47,7 @@ class _Sums(NamedTuple):
 def break_down(
     table: Table, transform: Transform, selection: Selection, labels: Any, k: int
 ) -> Breakdown:
-    """One pass over the selected rows, which have these `labels`; none if there is no need."""
+    """Profile the unclustered columns, amounts and files of the selected rows, by `labels`."""
     described = _fitting(table, [*table.layout.described, *_dropped(table, transform)], k)
     levels = {name: table.levels(name) for name, kind, _ in described if kind == "category"}
     held = _places_of_numbers(table)
@@ -82,7 +84,7 @@ def break_down(
 
 def _dropped(table: Table, transform: Transform) -> list[Feature]:
     """The features that the preparation left out."""
-    needed, features = set(needed_layout(transform).features), table.layout.features
+    needed, features = set(transform.encoding.layout.features), table.layout.features
     # A prediction's table has just the needed features, though it may spell their names otherwise.
     if len(needed) == len(features):
         return []
@@ -90,7 +92,7 @@ def _dropped(table: Table, transform: Transform) -> list[Feature]:
 
 
 def _fitting(table: Table, columns: list[Feature], k: int) -> list[Feature]:
-    """The columns, with the widths of their profiles, for as long as there is room."""
+    """The columns whose profiles fit in memory for k clusters, with those profiles' widths."""
     kept, too_wide, room = [], [], MOST_CELLS // k
     for column in columns:
         width = 1 if column.form == "number" else len(table.levels(column.name))
@@ -116,7 +118,7 @@ def _places_of_numbers(table: Table) -> dict[str, tuple[str, int]]:
 
 
 def _files_of_block(table: Table, block: int) -> Any:
-    """A reader of each row's file. It holds only the bounds, to stay small."""
+    """A small function that gives the number of each row's file, for one block."""
     start = table.starts[block]
     return partial(np.repeat, *table.sources_between(start, start + table.sizes[block]))
 
@@ -124,6 +126,7 @@ def _files_of_block(table: Table, block: int) -> Any:
 def _sums(
     block: Block, k: int, places: list[tuple[str, int]], widths: list[int], n_files: int
 ) -> _Sums:
+    """Sum one block's numbers, categories and files by cluster."""
     given, w = block.columns, block.w
     labels = np.where(given["labels"] < 0, k, given["labels"])
     values = [given[array][:, j] for array, j in places]
@@ -146,6 +149,7 @@ def _sums(
 def _described(
     features: list[Feature], numbers: list[str], levels: dict[str, list[str]], sums: _Sums
 ) -> Described:
+    """Turn the sums into each cluster's means and deviations of the described columns."""
     moments = dict(zip(numbers, sums.numbers, strict=True))
     weights = dict(zip(levels, sums.categories, strict=True))
     columns, means, variances, known = [], [], [], []
@@ -171,6 +175,7 @@ def _described(
 
 
 def _amounts(numbers: list[str], sums: _Sums) -> Amounts | None:
+    """Turn the sums into each cluster's share of the columns that add up; None if none does."""
     shares = {}
     for name, found, negative in zip(numbers, sums.numbers, sums.negative, strict=True):
         totals = found.mass * found.means[:, 0]

@@ -17,13 +17,14 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.counts import count_rows
 from swarmcluster.clustering.text.keywords import Keywords
 from swarmcluster.clustering.text.tfidf import Vocabulary, tfidf
+from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.declared import (
     BroaderTopic,
     Topic,
     Topics,
-    Transform,
     TypicalDocument,
 )
+from swarmcluster.flows.record.outputs import cluster_outputs
 from swarmcluster.storage.table.stored import Table
 
 # Keywords come from a sample of each cluster: this many documents, or a share of the total.
@@ -34,12 +35,16 @@ _SHOWN, _SHOWN_CHARACTERS = 3, 200  # typical documents
 
 
 class _Example(NamedTuple):
+    """The opening of one document, which may be shown or quoted."""
+
     rank: float  # the lowest are kept
     position: int
     text: str
 
 
 class _TermSums(NamedTuple):
+    """What some blocks tell about each cluster's words."""
+
     terms: Any  # CSR (clusters, columns): Σ weight · TF-IDF over the documents that were read
     mass: Array  # their weight
     typical: dict[int, list[_Example]]  # ranked by their distance from the cluster's mean
@@ -58,12 +63,11 @@ def describe_topics(
 
     `outputs` are the model's for the prepared rows, and `numbers` the run's for its labels.
     """
-    embedding = transform["embedding"]
-    vocabulary = transform["vocabulary"] if embedding is None else embedding["vocabulary"]
+    vocabulary = transform.vocabulary
     if not table.texts or vocabulary is None:
         return None
     k = len(numbers)
-    rows = prepared.rows.attach(**{n: outputs[n] for n in ("labels", "member_of") if n in outputs})
+    rows = prepared.rows.attach(**cluster_outputs(outputs))
     (means, mass), counts = cluster_means(rows, k), count_rows(rows, k)
     sizes = counts.sizes[:k]
     chance = np.clip(_READ_IN_ALL // k, _FEWEST_READ, _MOST_READ) / np.maximum(sizes, 1)
@@ -115,6 +119,7 @@ def describe_topics(
 def _sum_terms(
     block: Block, vocabulary: Vocabulary, means: Array, chance: Array, n_characters: int
 ) -> _TermSums:
+    """Sum the TF-IDF of a block's sampled documents by cluster, and pick its examples."""
     labels, texts = block.columns["labels"], block.columns["text"]
     draws = block_rng(0, block.number).random(len(labels))
     drawn = np.flatnonzero((labels >= 0) & (draws < chance[labels]))
@@ -138,6 +143,7 @@ def _ranked(block: Block, ranks: Array) -> Iterator[tuple[int, Iterator[_Example
     labels, texts = block.columns["labels"], block.columns["text"]
 
     def example(i: int) -> _Example:
+        """The block's document i as an example."""
         return _Example(float(ranks[i]), block.start + i, (texts[i] or "")[:_OPENING_CHARACTERS])
 
     order = np.lexsort((ranks, labels))
@@ -147,6 +153,7 @@ def _ranked(block: Block, ranks: Array) -> Iterator[tuple[int, Iterator[_Example
 
 
 def _merge(n_characters: int, a: _TermSums, b: _TermSums) -> _TermSums:
+    """Add two sets of sums, and keep the best examples of both."""
     typical, quoted = a.typical | b.typical, a.quoted | b.quoted
     for label in a.typical.keys() & b.typical.keys():
         typical[label] = _first_distinct(heapq.merge(a.typical[label], b.typical[label]))
@@ -156,7 +163,7 @@ def _merge(n_characters: int, a: _TermSums, b: _TermSums) -> _TermSums:
 
 
 def _first_distinct(examples: Iterable[_Example]) -> list[_Example]:
-    """The first few that are no copies of an earlier one."""
+    """The first few examples whose text is no copy of an earlier one's."""
     kept: dict[str, _Example] = {}
     for one in examples:
         kept.setdefault(one.text, one)
@@ -166,7 +173,7 @@ def _first_distinct(examples: Iterable[_Example]) -> list[_Example]:
 
 
 def _first_characters(examples: Iterable[_Example], n_characters: int) -> list[_Example]:
-    """As many of the first as it takes to have so many characters."""
+    """As many of the first examples as it takes to have so many characters."""
     kept = []
     for one in examples:
         kept.append(one)
@@ -200,6 +207,7 @@ class _Describer:
 def _typical(
     table: Table, selection: Selection, examples: dict[int, list[_Example]]
 ) -> dict[int, list[TypicalDocument]]:
+    """Give each cluster's examples their rows and IDs in the table, and shorten them."""
     shown = [(label, one) for label, some in examples.items() for one in some]
     places = selection.given_positions(np.array([one.position for _, one in shown], np.int64))
     typical: dict[int, list[TypicalDocument]] = {}

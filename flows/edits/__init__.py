@@ -1,1 +1,1 @@
-"""How merges and splits change the clusters that a model gives."""
+"""Merges, splits and names: what is asked for, how it is done, and how a refit repeats it."""

@@ -23,20 +23,21 @@ class Request:
     @classmethod
     def of(
         cls,
-        merges: Iterable[Iterable[Any]] = (),
-        splits: Iterable[tuple[Any, Any]] = (),
-        names: Iterable[tuple[Any, Any]] = (),
+        merges: Iterable[Any] = (),
+        splits: Iterable[Any] = (),
+        names: Iterable[Any] = (),
     ) -> "Request":
-        """A request from whole numbers or their digits, or an InputError."""
-        request = cls(
-            [sorted(set(map(_whole, clusters))) for clusters in merges],
-            [(_whole(cluster), None if k is None else _whole(k)) for cluster, k in splits],
-        )
+        """Make a request, or raise InputError.
+
+        A merge is some numbers, a split a number and k, and a name a number and its text. Each may
+        also be written as its flag takes it: "1,2", "3=2" or "3", and "4=Students".
+        """
+        request = cls([*map(_merge, merges)], [*map(_split, splits)])
         if any(len(clusters) < 2 for clusters in request.merges):
             raise InputError("A merge takes two or more different clusters.")
         if any(k is not None and not 2 <= k <= _MOST_PARTS for _, k in request.splits):
             raise InputError(f"A cluster can be split into 2 to {_MOST_PARTS:,} parts.")
-        for cluster, name in names:
+        for cluster, name in map(_name, names):
             if not isinstance(name, str) or len(name) > _LONGEST_NAME:
                 raise InputError(f"A name is text of up to {_LONGEST_NAME} characters.")
             if request.names.setdefault(_whole(cluster), name.strip()) != name.strip():
@@ -56,11 +57,12 @@ class Request:
             check_known([cluster], known)
             if k is None:
                 return  # the numbers that follow are not known yet
-            known |= set(range(next_number, next_number := next_number + k - 1))
+            known |= set(range(next_number, next_number + k - 1))
+            next_number += k - 1
         self.renamed(names, known)
 
     def renamed(self, names: Mapping[int, str], numbers: Collection[int]) -> dict[int, str]:
-        """The clusters' names with the new ones."""
+        """Add the request's names to the clusters' own. Refuses one name for two clusters."""
         check_known(self.names, numbers)
         named = {number: name for number, name in ({**names} | self.names).items() if name}
         first: dict[str, int] = {}
@@ -86,7 +88,30 @@ def check_known(clusters: Iterable[int], numbers: Collection[int]) -> None:
             )
 
 
+def _merge(given: Any) -> list[int]:
+    """The rising, distinct numbers of one merge."""
+    return sorted(set(map(_whole, given.split(",") if isinstance(given, str) else given)))
+
+
+def _split(given: Any) -> tuple[int, int | None]:
+    """The cluster of one split, and its number of parts if that is given."""
+    if isinstance(given, str):
+        cluster, equals, k = given.partition("=")
+        return _whole(cluster), _whole(k) if equals else None
+    return _whole(given[0]), None if given[1] is None else _whole(given[1])
+
+
+def _name(given: Any) -> Any:
+    """The cluster of one name, and its text."""
+    if not isinstance(given, str):
+        return given
+    if "=" not in given:
+        raise InputError(f"--name takes N=TEXT, not {given!r}.")
+    return given.split("=", 1)
+
+
 def _whole(value: Any) -> int:
+    """A whole number, or its digits, as an int."""
     try:
         return int(value) if isinstance(value, str) else operator.index(value)
     except (TypeError, ValueError):

@@ -1,1 +1,1 @@
-"""The stages from input files to rows that a method can take."""
+"""From encoded rows to the rows that are clustered: filling gaps, then a list of steps."""

@@ -1,156 +1,137 @@
-"""Learn a transform from a table, step by step, each step from the rows that the last one gives."""
+"""Learn a transform from a table: its encoders, then each step from what the last one gives.
 
-from dataclasses import replace
-from functools import partial
-from typing import Literal, NamedTuple
+What the user has set is done as set, and the rest is our choice.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.inputs import has_direction
+from swarmcluster.clustering.core.inputs import choose_offset
 from swarmcluster.clustering.core.rows import Block, Rows
-from swarmcluster.clustering.core.workspace import Workspace
-from swarmcluster.clustering.preprocessing.pca import fit_pca
-from swarmcluster.clustering.preprocessing.sparse import fit_reduction
-from swarmcluster.clustering.text.embedding import fit_embedding
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.text.tfidf import Vocabulary, fit_vocabulary
-from swarmcluster.flows.columns.infer import level_key
-from swarmcluster.flows.embedder.declared import Embedder
+from swarmcluster.flows.columns.encoder import Content, Training
+from swarmcluster.flows.columns.encoding import Encoding
+from swarmcluster.flows.columns.inference.whole_table import count_gaps, infer_columns
+from swarmcluster.flows.columns.sample import Sample, evenly_spaced
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.preparation.fit_dense import fit_dense
-from swarmcluster.flows.preparation.transform import (
-    as_directions,
-    encoded_rows,
-    to_coordinates,
-    usable,
-    usable_rows,
-)
-from swarmcluster.flows.record.declared import Transform
+from swarmcluster.flows.preparation.filling import Filling
+from swarmcluster.flows.preparation.fitting import Fitting, TableFitting
+from swarmcluster.flows.preparation.options import check_options
+from swarmcluster.flows.preparation.step import Phase
+from swarmcluster.flows.preparation.steps.table import STEPS
+from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import Table
+from swarmcluster.storage.wording import listed
 
-_COFACTOR = 5.0  # usual in mass cytometry
+_OFFSET_ROWS, _PROTOTYPE_ROWS = 1024, 4096
+_FEWEST_WHOLE_ROWS = 64  # to take prototypes from; with fewer, rows filled with medians help out
+_USUAL = 0.01, 0.99
 
 
-class Fitted(NamedTuple):
+@dataclass(frozen=True)
+class Fitted:
     """A transform, and what fitting it showed of the table."""
 
     transform: Transform
-    left_out: dict[str, str]  # columns, with the reason for each
-    largest: float | None  # the largest magnitude in the table, if all its values are finite
-    origin: Literal["new", "kept", "stored"] = "new"  # a refit keeps one; a prediction's is stored
-
-    @classmethod
-    def stored(cls, transform: Transform) -> "Fitted":
-        """A transform that was fitted to another table."""
-        return cls(transform, {}, None, "stored")
+    left_out: dict[str, str] = field(default_factory=dict)  # columns, with the reason for each
+    largest: float | None = None  # magnitude in the table, if all its values are known to be finite
 
 
-def fit_transform(
-    table: Table, workspace: Workspace, job: Job, encoder: Embedder | None = None
-) -> Fitted:
-    """The transform that the job asks for, with our own choices for what it leaves open."""
-    layout = table.layout
-    check_options(layout, job, encoder)
-    if layout.is_cytometry:
-        job = _for_markers(job, layout)
-    transform = Transform(
-        layout=replace(layout, left_out={}, described=[]).to_json(),
-        levels=[_one_spelling_each(table.levels(name)) for name in layout.categories],
-        fill=None,
-        most_gaps=0.0,
-        function="none" if job.transform == "auto" else job.transform,
-        cofactors=np.array([(job.cofactor or _COFACTOR) if job.transform == "arcsinh" else 1.0]),
-        fences=None,
-        scaling="none",
-        weights={},
-        centre=None,
-        spread=None,
-        places=[],
-        place_scales=[],
-        components=None,
-        reduction=None,
-        embedding=None,
-        encoder=encoder,
-        vocabulary=keyword_vocabulary(table, encoder),
-        metric=job.metric or ("cosine" if layout.text else job.usual_metric()),
-        offset=np.zeros(0),
-        usual=None,
-    )
-    if layout.features and not table.sparse:
-        return Fitted(transform, *fit_dense(table, transform, job))
-    if encoder is not None:
-        if job.components:
-            rows = usable_rows(table, transform).viewed(_without_empty_documents)
-            transform["components"] = fit_pca(
-                as_directions(transform, rows), job.components, job.seed
-            )
-        transform["offset"] = np.zeros(job.components or encoder["width"])
-        return Fitted(transform, {}, None)
-    if layout.by_words:
-        texts = encoded_rows(table, transform).viewed(partial(usable, transform))
-        embedding = fit_embedding(texts, workspace, job.components, job.seed)
-        transform["embedding"], reduction = embedding, embedding["reduction"]
+def fit_transform(training: Training) -> Fitted:
+    """Fit the transform that the job asks for."""
+    table = training.table
+    check_options(table.layout, training.job, training.embedder)
+    job = _for_markers(training.job, table.layout) if table.layout.is_cytometry else training.job
+    metric = job.metric or ("cosine" if table.layout.text else job.usual_metric())
+    encoding = Encoding.fit(training)
+    if encoding.content is Content.TABLE:
+        fitted = _fit_table(table, encoding, metric, job)
     else:
-        transform["fill"] = np.zeros((1, 1)) if job.impute else None
-        rows = usable_rows(table, transform, to_coordinates)
-        transform["reduction"] = reduction = fit_reduction(rows, job.components, job.seed)
-    transform["offset"] = np.zeros(reduction["basis"].shape[1])
-    return Fitted(transform, {}, None)
+        is_filled = job.impute and encoding.content is Content.SPARSE
+        transform = Transform(encoding, metric, Filling.with_zeros() if is_filled else None)
+        transform = _fit_steps(Fitting(table, job, transform), list(Phase))
+        fitted = Fitted(replace(transform, offset=np.zeros(transform.width)))
+    keywords = keyword_vocabulary(table, encoding)
+    return replace(fitted, transform=replace(fitted.transform, keywords=keywords))
+
+
+def keyword_vocabulary(table: Table, encoding: Encoding) -> Vocabulary | None:
+    """Fit the terms of a text that is embedded, or that stands beside dense features."""
+    if not table.texts or encoding.content not in (Content.TABLE, Content.EMBEDDED):
+        return None
+    return fit_vocabulary(Rows.without_features(table.sizes, text=table.texts))
+
+
+def usual_range(x: Array) -> Array:
+    """The values (2, d) between which nearly all of the finite rows x (n, d) lie."""
+    return np.quantile(x.astype(np.float64), _USUAL, axis=0, method="nearest")
+
+
+def _fit_table(table: Table, encoding: Encoding, metric: str, job: Job) -> Fitted:
+    """Fit the transform of a dense table: which columns count, the filling, and the steps."""
+    inferred = infer_columns(table, encoding, metric, job)
+    sample, transform = inferred.sample, Transform(inferred.encoding, inferred.metric)
+    if job.impute is not False and transform.metric != "haversine":
+        filling = Filling.with_medians(transform.encoding, sample, always=bool(job.impute))
+        transform = replace(transform, filling=filling)
+    usable = _usable_sample(table, transform, sample)
+    fitting = TableFitting(table, job, transform, sample, usable)
+
+    # Rows are alike by their scaled columns, and components are of the rows as they will be filled.
+    transform = _fit_steps(fitting, [phase for phase in Phase if phase < Phase.REDUCE])
+    if transform.filling is not None and not job.impute:
+        x = _whole_rows(sample, usable)
+        filling = transform.filling.with_prototypes(x, transform.coordinates(x))
+        fitting.transform = replace(transform, filling=filling)
+    transform = _fit_steps(fitting, [Phase.REDUCE])
+
+    few = evenly_spaced(usable.x, _OFFSET_ROWS)
+    offset = choose_offset(transform.coordinates(few), transform.metric)
+    transform = replace(transform, offset=offset, usual=usual_range(few))
+    return Fitted(transform, inferred.left_out, sample.largest)
+
+
+def _fit_steps(fitting: Fitting, phases: Collection[Phase]) -> Transform:
+    """Add the steps of some phases that the rows need to the fitting's transform, and return it."""
+    for step_type in STEPS.values():
+        is_due = step_type.phase in phases and fitting.encoding.content in step_type.applies_to
+        if is_due and (step := step_type.fit(fitting)) is not None:
+            fitting.transform = fitting.transform.with_step(step)
+    return fitting.transform
 
 
 def _for_markers(job: Job, layout: Layout) -> Job:
-    """The job with what it leaves open settled: the instrument's arcsinh, and no scaling."""
+    """Settle what a job leaves open for a cytometer's file: its own arcsinh, and no scaling."""
     cofactor = job.cofactor or layout.cofactor
     settled = {"transform": "arcsinh" if cofactor else "none", "scale": "none"}
     changes = {name: one for name, one in settled.items() if getattr(job, name) == "auto"}
     return job.model_copy(update=changes | {"cofactor": cofactor or None})
 
 
-def _without_empty_documents(block: Block) -> Block:
-    return block._replace(w=block.w * has_direction(block.x))
-
-
-def keyword_vocabulary(table: Table, encoder: Embedder | None = None) -> Vocabulary | None:
-    """The terms of a text that is embedded, or stands beside dense features."""
-    if not table.texts or (table.layout.by_words and encoder is None) or table.sparse:
-        return None
-    return fit_vocabulary(Rows.without_features(table.sizes, text=table.texts))
-
-
-def _one_spelling_each(levels: list[str]) -> list[str]:
-    spellings = {level_key(level): level for level in reversed(levels)}
-    return [spellings[key] for key in sorted(spellings)]
-
-
-def check_options(layout: Layout, options: Job, encoder: Embedder | None) -> None:
-    """Raise DataError for options that do not go with this kind of input."""
-    if encoder is not None:
-        _check_with_encoder(layout, options, encoder)
-    if layout.by_words and options.transform in ("log1p", "arcsinh"):
-        raise DataError("--transform is for numbers. Words are weighed by TF-IDF.")
-    if (layout.by_words or layout.sparse) and options.scale in ("standard", "robust"):
+def _usable_sample(table: Table, transform: Transform, sample: Sample) -> Sample:
+    """The sample's rows that will not be set aside, filled. Raises DataError if there is none."""
+    _, _, x, w, _ = transform.usable(Block(0, 0, sample.x, sample.w, {}))
+    if w.any():
+        return sample._replace(x=x[w > 0], w=w[w > 0])
+    counts = {name: n for name, n in count_gaps(table, transform.encoding, sample).items() if n}
+    if not counts or (transform.filling is not None and transform.filling.most_gaps == 1):
         raise DataError(
-            f"--scale {options.scale} would make sparse rows dense, and raise their rarest "
-            "columns the most. Leave it out."
+            "There is nothing to cluster: every row, or nearly, has a missing or infinite value or "
+            "a weight of zero."
         )
-    if options.metric == "haversine" and (layout.by_words or layout.sparse or options.components):
-        raise DataError("--metric haversine is for a latitude and a longitude, as they are.")
-    if layout.width and not layout.categories and (options.components or 0) > layout.width:
-        raise DataError(
-            f"--components is {options.components}, but there are only {layout.width} columns."
-        )
+    worst = sorted(counts, key=lambda name: -counts[name])
+    raise DataError(
+        f"Every row, or nearly, has missing values: in {listed(map(repr, worst))}. "
+        "Fill them with --impute, or leave columns out with --exclude."
+    )
 
 
-def _check_with_encoder(layout: Layout, options: Job, encoder: Embedder) -> None:
-    if layout.text is None:
-        raise DataError("--embed needs documents. Name their column with --text.")
-    if options.transform in ("log1p", "arcsinh") or options.scale in ("standard", "robust"):
-        raise DataError(
-            "--embed uses the model's vectors as they are. Leave out --transform and --scale."
-        )
-    if (options.components or 0) > encoder["width"]:
-        raise DataError(
-            f"--components is {options.components}, but the model's vectors have only "
-            f"{encoder['width']} values."
-        )
+def _whole_rows(sample: Sample, usable: Sample) -> Array:
+    """Some rows that have no gap, or, if those are too few, some that have been filled."""
+    x = sample.x[np.isfinite(sample.x).all(axis=1)]
+    return evenly_spaced(x if len(x) >= _FEWEST_WHOLE_ROWS else usable.x, _PROTOTYPE_ROWS)

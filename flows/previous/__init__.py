@@ -1,1 +1,1 @@
-"""The stages that relate a run to the one before it."""
+"""How a refit relates its clusters to those of the previous run."""

@@ -12,12 +12,15 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import match, overlaps
 from swarmcluster.clustering.metrics.moments import cluster_moments
 from swarmcluster.flows.preparation.rows import prepared_rows
+from swarmcluster.flows.previous.as_before import prepared_as_before
 from swarmcluster.flows.previous.id_join import join_by_id
-from swarmcluster.flows.record.declared import PREVIOUS_CLUSTER, SharedIds
+from swarmcluster.flows.record.declared import SharedIds
 from swarmcluster.flows.record.parts import Parts
-from swarmcluster.flows.stages.previous import prepared_as_before
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
+from swarmcluster.storage.store.nested import PIECES
+
+_PREVIOUS_CLUSTERS = f"{PIECES}/previous-clusters/0"  # a piece, so that publishing deletes it
 
 
 def start_warm(estimator: Clusterer, before: Parts, parts: Parts) -> None:
@@ -48,12 +51,10 @@ def carry_numbers(before: Parts, parts: Parts, labels: list[Piece]) -> tuple[Arr
     are those from before them, and IDs, which know only the edited clusters, are of no help.
     """
     old_numbers, next_number = before.numbering["numbers"], before.numbering["next_number"]
-    k, evidence = parts.estimator.n_clusters_, []
+    k, evidence = parts.labelled["n_clusters"], []
     if (old := _previous_labels(before, parts)) is not None:
-        old_numbers, new = (
-            before.unedited["numbers"],
-            prepared_rows(parts).selection.expand(labels, SET_ASIDE),
-        )
+        old_numbers = before.unedited["numbers"]
+        new = prepared_rows(parts).selection.expand(labels, SET_ASIDE)
         rows = Rows.without_features(parts.table.sizes, old=old, new=new)
         evidence.append(overlaps(rows, (len(old_numbers), k)))
     if (old is None or before.edits is None) and (shared := share_ids(before, parts, labels, k)):
@@ -71,7 +72,7 @@ def share_ids(before: Parts, parts: Parts, labels: list[Piece], k: int) -> Share
 
 
 def as_today(before: Parts, parts: Parts, labels: list[Piece]) -> list[Readable]:
-    """Labels for the rows that the previous transform keeps, for those that this run's does."""
+    """Line up labels of the rows that the previous transform keeps with this run's rows."""
     return prepared_rows(parts).selection.select(_for_the_table(before, parts, labels))
 
 
@@ -82,6 +83,7 @@ def _previous_labels(before: Parts, parts: Parts) -> list[Readable] | None:
 
 
 def _for_the_table(before: Parts, parts: Parts, labels: list[Piece]) -> list[Readable]:
+    """Spread labels of the rows that the previous transform keeps over the whole table."""
     assert parts.previous_labels is not None
     return prepared_as_before(before, parts, parts.previous_labels).selection.expand(
         labels, SET_ASIDE
@@ -89,19 +91,21 @@ def _for_the_table(before: Parts, parts: Parts, labels: list[Piece]) -> list[Rea
 
 
 def _join(before: Parts, parts: Parts, labels: list[Readable], k: int) -> SharedIds:
-    table, old_labels = parts.table, _blocks(before, before.outputs["labels"])
+    """Join this run's rows, which have these labels, with the previous run's by their IDs."""
+    table, old_labels = parts.table, in_blocks(before, before.outputs["labels"])
     old, new = (
-        Rows.without_features(run.table.sizes, ids=_blocks(run, run.table.ids), labels=its_labels)
+        Rows.without_features(run.table.sizes, ids=in_blocks(run, run.table.ids), labels=its_labels)
         for run, its_labels in ((before, old_labels), (parts, labels))
     )
     shape = before.numbering["next_number"], k
-    url = f"{parts.rows_url}/{PREVIOUS_CLUSTER}"
+    url = f"{parts.generation.url}/{_PREVIOUS_CLUSTERS}"
     target = arrays.create_array(url, (table.n_rows,), np.int32, table.block_rows, ["row"])
     pairs, dropped, added = join_by_id(old, new, shape, target, parts.generation.workspace())
     by_label = pairs[np.append(0, before.numbering["numbers"] + 1)]  # the join saw stable numbers
-    return SharedIds(pairs=by_label, dropped=dropped, added=added)
+    return SharedIds(pairs=by_label, dropped=dropped, added=added, previous_clusters=target)
 
 
-def _blocks(run: Parts, array: StoredArray | None) -> list[Readable]:
+def in_blocks(run: Parts, array: StoredArray | None) -> list[Readable]:
+    """An array with a value for each row of a run, in the blocks of its table."""
     bounds = itertools.pairwise([*run.table.starts, run.table.n_rows])
     return [Window(array, start, stop) for start, stop in bounds]

@@ -68,6 +68,7 @@ def join_by_id(
 
 
 def _send_ids(rows: Rows, n_buckets: int, workspace: Workspace, name: str) -> list[Inbox]:
+    """Shuffle one run's hashed IDs, labels and positions into buckets; return their inboxes."""
     numbers, step = range(len(rows.sizes)), max(IDS_A_TASK // max(rows.sizes), 1)
     groups = [numbers[at : at + step] for at in numbers[::step]]
     sent = run_tasks("hashing IDs", rows.tasks(_hash, groups, n_buckets, workspace, name))
@@ -75,6 +76,7 @@ def _send_ids(rows: Rows, n_buckets: int, workspace: Workspace, name: str) -> li
 
 
 def _hash(blocks: Iterator[Block], n_buckets: int, workspace: Workspace, name: str) -> Outbox:
+    """Hash the IDs of some blocks, and write their entries sorted by bucket."""
     parts = []
     for block in blocks:
         hashes = pandas.util.hash_array(block.columns["ids"], categorize=False).view(np.int64)
@@ -108,6 +110,7 @@ def _join(
 
 
 def _write(arrived: Inbox, start: int, span: int, target: StoredArray) -> None:
+    """Write the old labels of one span of new rows, with −2 for an ID that was not found."""
     found = arrived.read("entries")
     labels = np.full(min(span, len(target) - start), SET_ASIDE)
     labels[found[:, _POSITION] - start] = found[:, _LABEL]

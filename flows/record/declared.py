@@ -1,7 +1,7 @@
-"""All that a run stores beside its table and its rows' outputs: format version 2.
+"""All that a run stores beside its table and its rows' outputs: format version 3.
 
 A change here, or to a method's `Model`, changes the format. It then needs a step in
-`storage/store/migrations.py`.
+`storage/store/migrations`.
 """
 
 from __future__ import annotations
@@ -15,29 +15,21 @@ from typing import (
     final,
 )
 
-from swarmcluster.flows.embedder.declared import Embedder
 from swarmcluster.flows.record.origin import Origin
-from swarmcluster.storage.store.arrays import Array
+from swarmcluster.storage.store.arrays import Array, StoredArray
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.workspace import Piece
-    from swarmcluster.clustering.preprocessing.pca import Components
-    from swarmcluster.clustering.preprocessing.sparse import Reduction
-    from swarmcluster.clustering.text.embedding import Embedding
     from swarmcluster.clustering.text.tfidf import Vocabulary
 
-Kind = Literal["fit", "predict", "recut", "edit"]
 Finding = Literal["groups", "cuts", "topics"]
-
-PREVIOUS_CLUSTER = "previous_cluster"
-"""The output that holds each ID's cluster in the previous run."""
 
 
 class Record(TypedDict):
     """How a run was made. It is the generation's own attributes."""
 
     key: str  # a hash of all that the result depends on
-    kind: Kind
+    kind: str  # the verb that made it; a refit is a "fit"
     fitted_rows: bool  # whether its rows are the ones that its model was fitted to
     settings: dict[str, Any]  # a `Job`'s
     fingerprint: str  # of the input
@@ -47,34 +39,30 @@ class Record(TypedDict):
     origin: NotRequired[Origin]  # in a prediction; those of version 1 hold their model instead
 
 
-class Transform(TypedDict):
-    """From a table to the rows that the model knows. A step that is not taken is None."""
+class StoredObject(TypedDict):
+    """An encoder or a step: its key in `KINDS` or `STEPS`, and the fields of its dataclass."""
+
+    name: str
+    fields: dict[str, Any]
+
+
+class StoredTransform(TypedDict):
+    """What turns a table into the rows that the model knows: a `Transform` as plain values."""
 
     layout: dict[str, Any]  # the columns that it needs: a `Layout` as JSON
-    levels: list[list[str]]  # of each categorical column
-    # The arrays from here to `spread` have a value for each encoded column.
-    fill: Array | None  # rows to take missing values from; a row with gaps takes the nearest
-    most_gaps: float  # a row that lacks a larger share of its features is set aside
-    function: str
-    cofactors: Array  # or one for all. The function is of x / cofactor, and 0 spares a column
-    fences: Array | None  # as `pull_in` takes them
-    scaling: str
-    weights: dict[str, float]  # of the columns that are no measurements; they are part of `spread`
-    centre: Array | None
-    spread: Array | None
-    places: list[list[str]]  # each latitude and longitude
-    place_scales: list[float]
-    components: Components | None
-    reduction: Reduction | None  # of wide sparse rows
-    embedding: Embedding | None  # of text
-    encoder: Embedder | None  # of text, under `--embed`; there is then no `embedding`
-    vocabulary: Vocabulary | None  # of text that is not clustered, but gives keywords
+    encoders: list[StoredObject]
+    weights: dict[str, float]  # of the columns that are no measurements
     metric: str
+    filling: dict[str, Any] | None  # the fields of a `Filling`
+    steps: list[StoredObject]
     offset: Array
-    usual: Array | None  # (2, encoded columns): the range that held nearly all of the fit's values
+    usual: Array | None
+    keywords: Vocabulary | None
 
 
 class PreparationSummary(TypedDict):
+    """The columns that were used and left out, and what was done to them."""
+
     columns: list[str]
     left_out: dict[str, str]  # with the reason for each
     scaling: str
@@ -119,15 +107,26 @@ class StoredModel(TypedDict):
 
 @final
 class Merge(TypedDict):
+    """An edit that joins clusters."""
+
     merged: list[int]  # rising; all get the first number
 
 
 @final
 class Split(TypedDict):
+    """An edit that divides a cluster by a model of its own."""
+
     cluster: int
     method: str
     model: StoredModel  # fitted to the cluster's prepared rows
     numbers: Array  # for each of its labels
+
+
+def numbers_of(edit: Merge | Split) -> dict[str, list[int]]:
+    """The cluster numbers that an edit went `from` and `to`."""
+    if "merged" in edit:
+        return {"from": list(edit["merged"]), "to": edit["merged"][:1]}
+    return {"from": [edit["cluster"]], "to": sorted(edit["numbers"].tolist())}
 
 
 class Edits(TypedDict):
@@ -138,15 +137,15 @@ class Edits(TypedDict):
 
 
 class Space(TypedDict):
-    """The part of a `Transform` that is needed to show results."""
+    """The part of a transform that is needed to show results."""
 
     metric: str
     places: list[list[str]]
     offset: Array
 
 
-class Digest(TypedDict):
-    """What results need of the transform, the model and the edits. It tells of no row."""
+class ModelSummary(TypedDict):
+    """What results need of the transform, the model and the edits, without any training row."""
 
     space: Space
     numbers: Array  # for each of the model's labels
@@ -172,7 +171,10 @@ class Numbering(TypedDict):
 
 
 class Metrics(TypedDict):
-    """JSON. A figure is None where it is undefined, and absent if it needs `--truth`."""
+    """A run's counts and measures, as JSON. A figure is None where it is undefined.
+
+    Those that need `--truth` are absent without it.
+    """
 
     n_rows: int
     n_clusters: int
@@ -203,7 +205,7 @@ class Profiles(TypedDict):
 
 
 class Described(Profiles):
-    """Likewise, the columns that were not clustered. Gaps are left out, and nothing is sampled."""
+    """The profiles of the columns that were not clustered, from all their known values."""
 
     known: Array  # (clusters, features): the weight of the rows that have a value
 
@@ -232,7 +234,7 @@ class MapSample(TypedDict):
 
 
 class Scores(TypedDict):
-    """Arrays are indexed by the model's labels."""
+    """All that the score stage finds. Arrays are indexed by label."""
 
     metrics: Metrics
     numbers: Array
@@ -253,12 +255,16 @@ class Scores(TypedDict):
 
 
 class TypicalDocument(TypedDict):
+    """The opening of a document near its cluster's centre."""
+
     row: int
     id: str
     text: str
 
 
 class Topic(TypedDict):
+    """What one cluster of documents is about."""
+
     cluster: int
     size: int
     members: int
@@ -268,6 +274,8 @@ class Topic(TypedDict):
 
 
 class BroaderTopic(TypedDict):
+    """A node of the tree above the clusters of documents."""
+
     node: int  # its place in the tree
     children: list[dict[str, int]]  # each is {"cluster": number} or {"node": place}
     clusters: list[int]
@@ -278,13 +286,15 @@ class BroaderTopic(TypedDict):
 
 
 class Topics(TypedDict):
-    """JSON, by cluster number."""
+    """The keywords and typical documents of all clusters, and the tree above, as JSON."""
 
     topics: list[Topic]
     tree: list[BroaderTopic]  # bottom-up
 
 
 class Drift(TypedDict):
+    """A cluster that has moved since the previous run."""
+
     cluster: int
     shift: float  # of its mean, as a share of its previous radius
 
@@ -293,6 +303,8 @@ Transition = TypedDict("Transition", {"from": int, "to": int, "count": int})
 
 
 class IdChanges(TypedDict):
+    """How many IDs two runs share, and how many changed their cluster."""
+
     shared: int
     moved: int
     added: int
@@ -301,7 +313,7 @@ class IdChanges(TypedDict):
 
 
 class Changes(TypedDict):
-    """JSON, by cluster number: the differences from the previous run."""
+    """The differences from the previous run, by cluster number, as JSON."""
 
     previous: str
     appeared: list[int]
@@ -322,15 +334,31 @@ class PreparedBlocks(TypedDict):
     filled: list[Piece | None]  # likewise
 
 
+class Labelled(TypedDict):
+    """What the model says about the prepared rows."""
+
+    outputs: dict[str, list[Piece]]
+    n_clusters: int
+    notices: list[str]
+
+
+class Numbered(TypedDict):
+    """The same after all edits, with the part of the `Numbering` that is known by then."""
+
+    outputs: dict[str, list[Piece]]
+    numbers: Array
+    next_number: int
+    names: dict[str, str]
+    notices: list[str]
+
+
 class PreviousLabels(TypedDict):
     """This run's rows as the previous run prepares and labels them."""
 
     table: str  # its path within the generation
     prepared: PreparedBlocks
     labels: list[Piece]  # of its model, without edits; −1 for a far row
-    parts: list[
-        list[Piece] | None
-    ]  # for each of its edits that is a split: as `Editing.apply` gives
+    parts: list[list[Piece] | None]  # for each of its edits, what `Editing.apply` gives
 
 
 class SharedIds(TypedDict):
@@ -339,3 +367,4 @@ class SharedIds(TypedDict):
     pairs: Any  # `count_pairs` of the two models' labels
     dropped: int
     added: int
+    previous_clusters: StoredArray  # for each row of the table

@@ -12,14 +12,18 @@ from typing import (
     cast,
 )
 
+from swarmcluster.flows.embedder.model import Embedder
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import estimator_class
 from swarmcluster.flows.record.declared import (
     Changes,
     Choice,
-    Digest,
     Edits,
     FitCost,
+    Labelled,
+    Merge,
+    ModelSummary,
+    Numbered,
     Numbering,
     Preparation,
     PreparedBlocks,
@@ -29,20 +33,20 @@ from swarmcluster.flows.record.declared import (
     Shapes,
     SharedIds,
     Space,
+    Split,
     StoredModel,
+    StoredTransform,
     Topics,
-    Transform,
+    numbers_of,
 )
 from swarmcluster.flows.record.origin import Origin, find_model
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
-from swarmcluster.storage.store.earlier_defaults import settings_in_version
+from swarmcluster.storage.store.migrations.earlier_defaults import settings_in_version
 from swarmcluster.storage.store.runs import ROWS, TABLE, Generation
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.estimator import Clusterer
-    from swarmcluster.clustering.core.rows import Columns
-    from swarmcluster.clustering.core.workspace import Piece
     from swarmcluster.storage.table.stored import Table
 
 T = TypeVar("T")
@@ -64,9 +68,11 @@ class _Part(Generic[T]):
         self.save(parts, value)
 
     def load(self, parts: Parts) -> Any:
+        """Read the part from the store."""
         return parts.generation.load(self.name)
 
     def save(self, parts: Parts, value: T) -> None:
+        """Write the part to the store."""
         parts.generation.save(self.name, value)
 
 
@@ -100,7 +106,7 @@ class _OfTheModel(_Part[T]):
 class Parts:
     """The parts of one generation. Reading an attribute loads it, and assigning to it stores it."""
 
-    transform: _Part[Transform] = _OfTheModel()
+    transform: _Part[StoredTransform] = _OfTheModel()
     preparation: _Part[Preparation] = _Part()
     choice: _Part[Choice] = _Part()
     model: _Part[StoredModel] = _OfTheModel()
@@ -111,12 +117,12 @@ class Parts:
     stability: _Part[Array | None] = _Part()  # by label; NaN where no refit could tell
     topics: _Part[Topics | None] = _Part()
     changes: _Part[Changes] = _Part()  # only with a previous run
-    digest: _Part[Digest] = _Part()  # only with an `origin`
+    model_summary: _Part[ModelSummary] = _Part()  # only with an `origin`
 
     prepared: _Checkpoint[PreparedBlocks] = _Checkpoint()
     first_centres: _Checkpoint[Array | None] = _Checkpoint()
-    prepared_outputs: _Checkpoint[Columns] = _Checkpoint()  # by the labels of `numbering`
-    unedited_labels: _Checkpoint[list[Piece]] = _Checkpoint()
+    labelled: _Checkpoint[Labelled] = _Checkpoint()
+    numbered: _Checkpoint[Numbered] = _Checkpoint()
     previous_labels: _Checkpoint[PreviousLabels | None] = _Checkpoint()
     shared_ids: _Checkpoint[SharedIds | None] = _Checkpoint()
 
@@ -127,14 +133,17 @@ class Parts:
 
     @cached_property
     def record(self) -> Record:
+        """How the run was made."""
         return cast(Record, self.generation.record())
 
     @cached_property
     def job(self) -> Job:
+        """The run's settings."""
         return Job.of(**self.record["settings"], output=self.url)
 
     @property
     def origin(self) -> Origin | None:
+        """Where its model is, if the run is a prediction."""
         return self.record.get("origin")
 
     @property
@@ -142,28 +151,44 @@ class Parts:
         """The run that holds the model: this one, unless it is a prediction."""
         return self if self.origin is None else Parts(find_model(self.origin, self.url))
 
-    def digested(self) -> Digest:
-        """The stored `digest`, or the same from the run's own model."""
+    def summarise_model(self) -> ModelSummary:
+        """What results need of the model: a prediction's stored summary, or else a new one."""
         if self.origin is not None:
-            return self.digest
+            return self.model_summary
         transform = self.transform
-        return Digest(
-            space=Space(
-                metric=transform["metric"], places=transform["places"], offset=transform["offset"]
-            ),
+        places = [fields["columns"] for fields in self._encoders("place")]
+        return ModelSummary(
+            space=Space(metric=transform["metric"], places=places, offset=transform["offset"]),
             numbers=self.unedited["numbers"],
-            edits=[
-                {"from": list(step["merged"]), "to": step["merged"][:1]}
-                if "merged" in step
-                else {"from": [step["cluster"]], "to": sorted(step["numbers"].tolist())}
-                for step in (self.edits["steps"] if self.edits else [])
-            ],
+            edits=[numbers_of(edit) for edit in self.edit_list],
         )
+
+    @property
+    def embedder(self) -> Embedder | None:
+        """The model that embedded the run's documents, if one did."""
+        return next((fields["embedder"] for fields in self._encoders("embedded")), None)
+
+    @property
+    def is_from_words(self) -> bool:
+        """Whether the rows are components of TF-IDF. An embedder's are vectors like any others."""
+        return bool(self._encoders("words"))
+
+    def _encoders(self, kind: str) -> list[dict[str, Any]]:
+        """The stored fields of the transform's encoders of one kind."""
+        return [one["fields"] for one in self.transform["encoders"] if one["name"] == kind]
+
+    @property
+    def edit_list(self) -> list[Merge | Split]:
+        """The run's merges and splits, in their order."""
+        return [] if self.edits is None else self.edits["steps"]
 
     def declared(self) -> list[str]:
         """The names of the parts that this run stores once it is published."""
         left_out = _Checkpoint | _OfTheModel if self.origin else _Checkpoint
-        has = {"changes": "compare" in self.record["stages"], "digest": self.origin is not None}
+        has = {
+            "changes": "compare" in self.record["stages"],
+            "model_summary": self.origin is not None,
+        }
         return [
             name
             for name, part in vars(Parts).items()
@@ -184,6 +209,7 @@ class Parts:
 
     @cached_property
     def table(self) -> Table:
+        """The input as it was read."""
         from swarmcluster.storage.table.stored import Table
 
         return Table(self.table_url)

@@ -19,7 +19,7 @@ def files_at(inputs: Iterable[str]) -> Iterator[str]:
 
 
 def permissions_for(target: str, inputs: Iterable[str], *runs: Generation | None) -> Permissions:
-    """Who may read what is made from these inputs and runs."""
+    """Who may read a `target` that is made from these inputs and runs."""
     if not files.is_local(target):
         return EVERYONE
     sources = [run.url for run in runs if run]

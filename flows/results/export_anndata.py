@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from swarmcluster.flows.columns.layout import ColumnRules
+from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError

@@ -9,14 +9,13 @@ import numpy as np
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.record.declared import (
     Changes,
-    Digest,
-    Kind,
+    ModelSummary,
     PreparationSummary,
     Record,
     Scores,
     Space,
+    StoredTransform,
     Topics,
-    Transform,
 )
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.results.profiles import profile_frame
@@ -34,8 +33,9 @@ if TYPE_CHECKING:
 
 
 class StoredRun:
-    """Values for each row are in input order, and name clusters by their stable numbers.
+    """A finished run's settings and results, as properties.
 
+    Values for each row are in input order, and name clusters by their stable numbers.
     −1 is noise, and −2 a row that was set aside.
     """
 
@@ -43,7 +43,7 @@ class StoredRun:
         self._parts = Parts(generation)
 
     def permissions(self, target: str) -> "Permissions":
-        """Who may read a file that is made from it."""
+        """Who may read a file at `target` that is made from the run."""
         from swarmcluster.flows.record.permissions import permissions_of_run
 
         return permissions_of_run(self._parts, target)
@@ -52,7 +52,7 @@ class StoredRun:
 
     @property
     def url(self) -> str:
-        """Where it is."""
+        """The run's absolute path or URL."""
         return self._parts.url
 
     @property
@@ -61,13 +61,13 @@ class StoredRun:
         return self._parts.record
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> str:
         """Which command made it: "fit", "predict", "recut" or "edit"."""
         return self.record["kind"]
 
     @property
     def job(self) -> Job:
-        """Its settings."""
+        """The settings that the run was made with."""
         return self._parts.job
 
     @property
@@ -91,7 +91,7 @@ class StoredRun:
         return self._parts.preparation["summary"]
 
     @property
-    def transform(self) -> Transform:
+    def transform(self) -> StoredTransform:
         """What turns a table into the rows that the model knows."""
         return self._parts.transform
 
@@ -108,7 +108,7 @@ class StoredRun:
 
     @property
     def has_model(self) -> bool:
-        """False for a prediction whose model is gone. It has no `transform` or `estimator`."""
+        """Whether it has a `transform` and an `estimator`. A prediction's model may be gone."""
         return self.fitted_run() is not None
 
     def fitted_run(self) -> "StoredRun | None":
@@ -120,11 +120,12 @@ class StoredRun:
     @property
     def space(self) -> Space:
         """The transform's `metric`, `places` and `offset`."""
-        return self._digest["space"]
+        return self._model_summary["space"]
 
     @cached_property
-    def _digest(self) -> Digest:
-        return self._parts.digested()
+    def _model_summary(self) -> ModelSummary:
+        """What results need of the model, which a prediction has even if its model is gone."""
+        return self._parts.summarise_model()
 
     # What it found.
 
@@ -146,7 +147,7 @@ class StoredRun:
     @property
     def numbers(self) -> Array:
         """The stable number for each of the estimator's labels, before any merge or split."""
-        return self._digest["numbers"]
+        return self._model_summary["numbers"]
 
     @property
     def names(self) -> dict[int, str]:
@@ -165,7 +166,7 @@ class StoredRun:
     @property
     def edits(self) -> list[dict[str, list[int]]]:
         """Its merges and splits in order, as the numbers that each went `from` and `to`."""
-        return self._digest["edits"]
+        return self._model_summary["edits"]
 
     @property
     def scores(self) -> Scores:

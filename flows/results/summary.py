@@ -17,7 +17,7 @@ _MOST_CLUSTERS, _MOST_COLUMNS, _KEYWORDS, _LINE = 20, 30, 6, 100
 
 
 def run_as_json(run: StoredRun) -> dict[str, Any]:
-    """All that the text says, for programs."""
+    """A run's summary as JSON, with all that the text says."""
     return {
         "run": run.url,
         "kind": run.kind,
@@ -53,7 +53,7 @@ def metric_rows(run: StoredRun) -> list[tuple[str, Any]]:
 
 
 def run_as_text(run: StoredRun) -> str:
-    """What was clustered, what was found, and how good it is."""
+    """A run's summary as text: what was clustered, what was found, and how good it is."""
     own_lines = run.method_lines()  # first, so that the model is gone before the scores are read
     metrics, preparation = run.metrics, run.preparation
     apart = {"noise": metrics["noise"], "set aside": metrics["set_aside"]}
@@ -88,29 +88,34 @@ def run_as_text(run: StoredRun) -> str:
 
 
 def _sizes(run: StoredRun) -> list[str]:
+    """The lines of the table of the largest clusters: their sizes, stability and titles."""
     sizes = sorted(run.metrics["sizes"].items(), key=lambda item: (-item[1], int(item[0])))
     stability = {str(number): f"{value:.2f}" for number, value in run.stability.items()}
     topics = run.topics["topics"] if run.topics else []
     keywords = {one["cluster"]: one["keywords"][:_KEYWORDS] for one in topics}
-    rows = [("Cluster", "Rows", "Share", "Stability" * bool(stability), "Title", "")]
+    rows = [("Cluster", "Rows", "Share", "Stability" if stability else "", "Title", "")]
     for number, size in sizes[:_MOST_CLUSTERS]:
         figures = f"{size:,}", _share(size / run.metrics["n_rows"]), stability.get(number, "")
         title = run.titles[int(number)]
         said = title.lower().split(", ")
         further = [word for word in keywords.get(int(number), []) if word.lower() not in said]
         rows.append((number, *figures, title, ", ".join(further)))
-    rows[0] = (*rows[0][:-1], "More keywords" * any(row[-1] for row in rows))
-    more = len(sizes) - _MOST_CLUSTERS
-    return _aligned(rows, ">>>><<") + [f"and {more:,} smaller clusters"] * (more > 0)
+    if any(row[-1] for row in rows):
+        rows[0] = (*rows[0][:-1], "More keywords")
+    lines = _aligned(rows, ">>>><<")
+    if len(sizes) > _MOST_CLUSTERS:
+        lines.append(f"and {len(sizes) - _MOST_CLUSTERS:,} smaller clusters")
+    return lines
 
 
 def _share(share: float) -> str:
-    """One decimal, or more where that would round to nothing."""
+    """Write a share as a percentage with one decimal, or more where that would round to nothing."""
     text = f"{share:.1%}"
     return percent(share) if text == "0.0%" else text
 
 
 def _changes(changes: Changes | None) -> dict[str, str]:
+    """The summary's lines about the previous run, by heading."""
     if changes is None:
         return {}
     ids = changes["ids"]
@@ -123,7 +128,7 @@ def _changes(changes: Changes | None) -> dict[str, str]:
 
 
 def budget_as_json(budget: Budget) -> dict[str, Any]:
-    """The estimates, in bytes."""
+    """A dry run's estimates of memory and disk, in bytes, as JSON."""
     stages = {
         name: {
             "driver_memory": budget.driver_memory(name),
@@ -145,7 +150,7 @@ def budget_as_json(budget: Budget) -> dict[str, Any]:
 
 
 def budget_as_text(budget: Budget) -> str:
-    """The stages, and upper estimates of what each needs."""
+    """A dry run's table of the stages, with upper estimates of what each needs."""
     figures = budget_as_json(budget)
     columns = {"driver_memory": "Memory here", "worker_memory": "In each worker", "disk": "Disk"}
     if budget.shared:
@@ -155,12 +160,13 @@ def budget_as_text(budget: Budget) -> str:
         for name, stage in [*figures["stages"].items(), ("at most", figures)]
     ]
     work, kind = budget.work, "thread" if budget.shared else "worker"
-    size = f"{'About ' * (not work.exact)}{work.n_rows:,} rows"
+    size = f"{work.n_rows:,} rows" if work.exact else f"About {work.n_rows:,} rows"
     heading = f"{size}, on {count(budget.workers, kind)}. Nothing was written."
     return "\n".join([heading, "", *_aligned(rows, "<" + ">" * len(columns))])
 
 
 def _aligned(rows: Iterable[tuple[str, ...]], sides: str) -> list[str]:
+    """Lay rows of cells out as lines. `sides` has < or > for each column's alignment."""
     rows = [tuple(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     cells = (zip(row, sides, widths, strict=True) for row in rows)

@@ -20,11 +20,24 @@ class RunViews(StoredRun):
         return f"<Run{where}: {self.method}, {n_rows:,} rows, {n_clusters:,} clusters>"
 
     def to_xarray(self) -> Any:
-        """The outputs as a lazy xarray Dataset along `row`, with the IDs as a coordinate."""
+        """Give the outputs as a lazy xarray Dataset along `row`, with any IDs as a coordinate.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> list(run.to_xarray())
+        ['labels', 'distance']
+        """
         import dask.array
         import xarray
 
         def lazy(array: StoredArray) -> Any:
+            """A stored array as an xarray variable whose chunks Dask reads."""
             meta = np.empty((0,) * len(array.shape), array[:0].dtype)
             chunk_shape = array.chunk_rows, *array.shape[1:]
             chunks = dask.array.core.normalize_chunks(chunk_shape, array.shape)
@@ -37,28 +50,71 @@ class RunViews(StoredRun):
         return dataset.load() if self.is_temporary else dataset
 
     def report(self, location: str | os.PathLike[str]) -> None:
-        """Write the HTML report."""
+        """Write the report: one HTML file that works offline.
+
+        Parameters
+        ----------
+        location : str or path
+            The file or URL.
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> run.report("report.html")
+        """
         from swarmcluster.flows.results.report.page import write_report
 
         write_report(self, location)
 
     def plot(self, name: str) -> Any:
-        """One of the report's pictures, as a matplotlib Figure."""
+        """Draw one of the report's pictures.
+
+        Parameters
+        ----------
+        name : str
+            One of the keys of `plots`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> run.plot("sizes").savefig("sizes.png")
+        """
         from swarmcluster.flows.results.report.pictures import plot
 
         return plot(self, name)
 
     def plots(self) -> dict[str, Any]:
-        """All of the report's pictures, by name."""
+        """Draw all of the report's pictures.
+
+        Returns
+        -------
+        dict
+            A matplotlib Figure for each name.
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> "sizes" in run.plots()
+        True
+        """
         from swarmcluster.flows.results.report.pictures import plots
 
         return plots(self)
 
     def _repr_html_(self) -> str:
+        """The summary that a notebook shows."""
         from swarmcluster.flows.results.report.page import summary_html
 
         return summary_html(self)
 
 
 def _chunk(array: StoredArray, block_id: tuple[int, ...]) -> Array:
+    """Read one chunk of a stored array."""
     return array[block_id[0] * array.chunk_rows : (block_id[0] + 1) * array.chunk_rows]

@@ -1,4 +1,11 @@
-"""What a job will need, stage by stage, and whether the machines have it."""
+"""The one model of memory: what a job will need in each stage, and whether the machines have it.
+
+A process that runs tasks needs
+
+    INTERPRETER + the embedder, if any + threads × (one block + what the stage adds to a task).
+
+The submitting process also keeps track of the blocks, and holds what the stage adds there.
+"""
 
 import os
 import shutil
@@ -10,6 +17,7 @@ from dask.utils import format_bytes
 from distributed.system import MEMORY_LIMIT
 
 from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.flows.embedder.encode import model_bytes
 from swarmcluster.flows.runtime.workload import MB, Workload
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
@@ -17,7 +25,7 @@ from swarmcluster.storage.errors import InputError
 INTERPRETER = 345 * MB
 """Python with its libraries, and numba while it compiles, in each process."""
 
-
+_HANDLE_BYTES = 8 * 2**10  # of handles and tasks for each block
 # Of its usable memory, a process fills no more than this with its estimate and cached chunks. The
 # rest is for the allocator's slack. It also keeps a default worker below Dask's spilling, at 70%.
 _FILL = 0.85
@@ -25,7 +33,7 @@ _OF_THE_MACHINE = 0.5  # the same for a job's processes together, which are not 
 
 
 class WorkerSize(NamedTuple):
-    """What one of a cluster's workers has."""
+    """The threads and memory of one of a cluster's workers."""
 
     threads: int
     limit: int | None
@@ -48,20 +56,30 @@ class Budget:
     """Upper estimates for a plan, and the workers that will carry it out."""
 
     work: Workload
-    stages: dict[str, Cost]
+    stages: dict[str, Cost]  # what each adds
     workers: int
     threads: int  # tasks that one process runs at a time
     shared: bool  # whether tasks run in the submitting process
 
+    @property
+    def task_memory(self) -> int:
+        """The most that one task needs in any stage."""
+        return self.work.block_bytes + max(cost.task for cost in self.stages.values())
+
     def driver_memory(self, stage: str) -> int:
         """The submitting process's peak in a stage."""
-        cost = self.stages[stage]
-        tasks = self.threads * cost.task if self.shared else 0
-        return INTERPRETER + self.work.handle_bytes + cost.driver + tasks
+        own = _HANDLE_BYTES * self.work.n_blocks + self.stages[stage].driver
+        return own + (self._running_tasks(stage) if self.shared else INTERPRETER)
 
     def worker_memory(self, stage: str) -> int:
         """A worker process's peak in a stage; 0 if there is none."""
-        return 0 if self.shared else INTERPRETER + self.threads * self.stages[stage].task
+        return 0 if self.shared else self._running_tasks(stage)
+
+    def _running_tasks(self, stage: str) -> int:
+        """What a process needs to run a stage's tasks. An embedder stays in it once loaded."""
+        embedder = self.work.plan.embedder
+        held = INTERPRETER + (0 if embedder is None else model_bytes(embedder))
+        return held + self.threads * (self.work.block_bytes + self.stages[stage].task)
 
     @property
     def disk(self) -> int:
@@ -72,7 +90,7 @@ class Budget:
 
 
 def budget_of(work: Workload, stages: dict[str, Cost], cluster: list[WorkerSize] | None) -> Budget:
-    """A budget that fits, or an InputError."""
+    """Budget a plan for a cluster, or for as many local workers as fit. Refuses one that cannot."""
     job = work.plan.job
     machine = MEMORY_LIMIT  # a container's share, if this is one
     limit = job.memory_limit or machine
@@ -103,6 +121,7 @@ def check_memory(budget: Budget, cluster: list[WorkerSize] | None) -> None:
 
 
 def _check_memory(budget: Budget, driver_limit: int, worker: WorkerSize) -> None:
+    """Raise InputError, naming the stage, if this process or one such worker lacks the memory."""
     usable, reason = worker.usable(budget.work.plan.job.memory_limit), ""
     if worker.limit and worker.fraction < 1 and usable == worker.usable(None):
         reason = (
@@ -114,7 +133,7 @@ def _check_memory(budget: Budget, driver_limit: int, worker: WorkerSize) -> None
     ):
         stage = max(budget.stages, key=need)
         if limit is not None and need(stage) > limit:
-            fewer = ", or run fewer tasks at a time in one process" * (budget.threads > 1)
+            fewer = ", or run fewer tasks at a time in one process" if budget.threads > 1 else ""
             raise InputError(
                 f"This job cannot fit: its {stage} stage needs up to {format_bytes(need(stage))} "
                 f"in {who}, and the memory limit is {format_bytes(limit)}{why}. "

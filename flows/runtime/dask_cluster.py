@@ -24,7 +24,7 @@ _ASK_EVERY = 0.5  # seconds, while there is no first worker
 _RESUME = "Finished work is kept: run the same command again"
 
 
-class Cluster(Workers):
+class DaskCluster(Workers):
     """Workers that may be missing or paused for up to `wait` seconds at a time."""
 
     def __init__(self, client: Any, wait: float) -> None:
@@ -65,7 +65,7 @@ class Cluster(Workers):
         return {worker: one for worker, one in found.items() if not isinstance(one, OSError)}
 
     def sizes(self) -> list[WorkerSize]:
-        """What each worker has."""
+        """Ask each worker for its threads and memory."""
         found = self.ask(size_of)
         for worker, one in found.items():
             if isinstance(one, Exception):
@@ -73,12 +73,14 @@ class Cluster(Workers):
         return [WorkerSize(*one) for one in found.values()]
 
     def run(self, tasks: Sequence[Delayed], count: Callable[[int], None]) -> list[Any]:
+        """Compute tasks, with any loss of workers or of the scheduler put in the user's words."""
         with self.explained():
             results = super().run(tasks, count)
         self._stalled_since = None
         return results
 
     def poll(self) -> WorkerStatus:
+        """Ask which workers run. Warns of paused ones, and counts the time without any."""
         status = super().poll()
         if new := sorted(set(status.paused) - self._named):
             self._named.update(new)
@@ -91,6 +93,7 @@ class Cluster(Workers):
         return status
 
     def _keep_waiting(self, paused: list[str]) -> None:
+        """Report the wait for a worker, and raise NoWorkerError once it has lasted too long."""
         if self._stalled_since is None:
             self._stalled_since = time.monotonic()
             lack = "Tasks wait for a paused worker" if paused else "The cluster has no worker"
@@ -136,7 +139,7 @@ def check_version(place: str, theirs: object) -> None:
 
 
 def size_of(dask_worker: Any) -> WorkerSize:
-    """On a worker: what it has."""
+    """On a worker, find its threads, its memory limit and the share at which Dask stops it."""
     memory = dask_worker.memory_manager
     restart = dask_worker.nanny and dask.config.get("distributed.worker.memory.terminate")
     fraction = min(filter(None, [memory.memory_pause_fraction, restart, 1.0]))

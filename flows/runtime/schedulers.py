@@ -17,9 +17,9 @@ from swarmcluster.clustering.core.tasks import active_client, running_on
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.runtime.allocator import OBJECTS_BETWEEN_COLLECTIONS
 from swarmcluster.flows.runtime.budget import Budget, cache_room
-from swarmcluster.flows.runtime.dask_cluster import Cluster
+from swarmcluster.flows.runtime.dask_cluster import DaskCluster
 from swarmcluster.flows.runtime.notices import log
-from swarmcluster.flows.runtime.worker_setup import admitting
+from swarmcluster.flows.runtime.worker_setup import setting_up_workers
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.store.cache import limit_cache
@@ -39,17 +39,18 @@ _cache_sizes: list[int] = []  # one for each job under way
 
 
 @contextmanager
-def given_cluster(job: Job) -> Iterator[Cluster | None]:
+def given_cluster(job: Job) -> Iterator[DaskCluster | None]:
     """The checked cluster of the job's address or of the caller; None if the job runs here."""
     with ExitStack() as stack:
         if job.scheduler in (None, "threads", "processes"):
             client = None if job.scheduler else active_client()
         else:
             client = stack.enter_context(_connect(job))
-        yield client and stack.enter_context(Cluster(client, job.wait_for_workers).checked())
+        yield client and stack.enter_context(DaskCluster(client, job.wait_for_workers).checked())
 
 
 def _connect(job: Job) -> Any:
+    """Connect to the scheduler at the job's address, or raise InputError."""
     from distributed import Client
 
     logging.getLogger("distributed.client").addFilter(_is_not_our_hanging_up)
@@ -61,12 +62,14 @@ def _connect(job: Job) -> Any:
 
 
 def _is_not_our_hanging_up(record: logging.LogRecord) -> bool:
-    """A client that is closed while it seeks a lost scheduler logs that as a long traceback."""
+    """Filter out the traceback that a client logs if it is closed while it seeks its scheduler."""
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 @contextmanager
-def computing(budget: Budget, cluster: Cluster | None, generation: Generation) -> Iterator[None]:
+def computing(
+    budget: Budget, cluster: DaskCluster | None, generation: Generation
+) -> Iterator[None]:
     """Send the tasks inside to `cluster`, or else to threads or processes started here."""
     job, starts_here = budget.work.plan.job, cluster is None
     share = 1.0 if budget.shared else 1 / (min(budget.workers, CPU_COUNT) + 1)
@@ -82,20 +85,20 @@ def computing(budget: Budget, cluster: Cluster | None, generation: Generation) -
             client.run(gc.set_threshold, OBJECTS_BETWEEN_COLLECTIONS)
             client.run(_watch_compiler)  # which loads the libraries
             client.run(gc.freeze)
-            cluster = Cluster(client, job.wait_for_workers)
+            cluster = DaskCluster(client, job.wait_for_workers)
         if cluster is None:
             # A pool of our own, so that no task is still writing when a failed attempt is deleted.
             stack.enter_context(running_on(stack.enter_context(ThreadPoolExecutor(budget.workers))))
         else:
             each = 1 / (budget.workers + 1) if starts_here else None
-            guard = stack.enter_context(admitting(cluster, budget, generation, each))
+            guard = stack.enter_context(setting_up_workers(cluster, budget, generation, each))
             stack.enter_context(running_on(cluster, guard))
         yield
 
 
 @contextmanager
 def _caching(n_bytes: int) -> Iterator[None]:
-    """The cache is the whole process's, so the job with the least room sets its limit."""
+    """Limit this process's cache of chunks meanwhile. Of several jobs, the lowest limit holds."""
     try:
         with _one_job_at_a_time:
             _cache_sizes.append(n_bytes)
@@ -109,6 +112,7 @@ def _caching(n_bytes: int) -> Iterator[None]:
 
 @contextmanager
 def _local_processes(workers: int, memory_limit: int | None) -> Iterator[Any]:
+    """Start worker processes of one thread each on this machine, and yield their client."""
     from distributed import Client, LocalCluster
 
     # The settings are global, and are needed only now: a restarted worker gets a copy.
@@ -133,17 +137,20 @@ class _CompilerWatch(numba.core.event.Listener):  # type: ignore[misc]
         self._calls = iter([call])
 
     def on_start(self, event: Any) -> None:
+        """Call the function, unless that has been done."""
         for call in self._calls:
             call()
 
     def on_end(self, event: Any) -> None:
-        """Required of a listener."""
+        """Do nothing. A listener must have this method."""
 
 
 def _announce_compiling() -> None:
+    """Tell the user why this run starts slowly."""
     log.info("Compiling kernels for this machine. They are cached, so later runs start faster.")
 
 
 def _watch_compiler(dask_worker: Any) -> None:
+    """Have a worker tell the client when it first compiles a kernel."""
     watch = _CompilerWatch(lambda: dask_worker.log_event(_COMPILING, None))
     numba.core.event.register("numba:compile", watch)

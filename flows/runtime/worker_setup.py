@@ -1,4 +1,4 @@
-"""What a worker does before it works for a job: prove that it can, and size its cache of chunks.
+"""Set a worker up for a job: check its version and its access to the output, and size its cache.
 
 Each task carries this along, so it reaches late and restarted workers, and a job that is killed
 leaves nothing on the scheduler.
@@ -21,7 +21,7 @@ from distributed import get_worker
 from swarmcluster.clustering.core.tasks import Guard
 from swarmcluster.flows.runtime.allocator import release_freed_memory
 from swarmcluster.flows.runtime.budget import INTERPRETER, Budget, cache_room
-from swarmcluster.flows.runtime.dask_cluster import PACKAGE, Cluster, size_of
+from swarmcluster.flows.runtime.dask_cluster import PACKAGE, DaskCluster, size_of
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import DamageError, InputError, StoreError
 from swarmcluster.storage.store.cache import limit_cache
@@ -30,12 +30,12 @@ from swarmcluster.storage.write_behind import writing_behind
 
 _MALLOC_OPTIONS = {-1: 2**24, -3: 2**23 + 2**16}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 _LONG_TASK = 0.5  # seconds; beside so many, faulting a few blocks in again costs nothing
-_cache_sizes: dict[str, int] = {}  # by token, for the jobs that this process was admitted to
+_cache_sizes: dict[str, int] = {}  # by token, for the jobs that this process is set up for
 
 
 @dataclass(frozen=True)
-class Admission:
-    """What a job asks of each worker."""
+class WorkerSetup:
+    """All that a worker needs in order to be set up for one job."""
 
     token: str
     generation: Generation
@@ -44,8 +44,8 @@ class Admission:
     memory_limit: int | None
     share: float | None  # of the machine, if the job has started the workers
 
-    def admit(self, dask_worker: Any) -> None:
-        """Raise StoreError if this worker cannot work for the job."""
+    def set_up(self, dask_worker: Any) -> None:
+        """Check this worker once and size its cache. Raises StoreError if it cannot do the job."""
         if self.token not in _cache_sizes:
             if (theirs := importlib.metadata.version(PACKAGE)) != self.version:
                 raise StoreError(
@@ -57,14 +57,14 @@ class Admission:
         limit_cache(_cache_sizes[self.token])
 
     def free_cache(self) -> None:
-        """For good, since a cancelled task may still start."""
+        """Empty this worker's cache, and keep it off, since a cancelled task may still start."""
         _cache_sizes[self.token] = 0
         limit_cache(0)
 
     @contextmanager
     def guard(self) -> Iterator[None]:
-        """Around each task."""
-        self.admit(worker := get_worker())
+        """Wrap one task: set its worker up first, and return freed memory after a long one."""
+        self.set_up(worker := get_worker())
         started = time.monotonic()
         try:
             with writing_behind():
@@ -76,6 +76,7 @@ class Admission:
             release_freed_memory()
 
     def _probe(self, worker: Any) -> None:
+        """Raise StoreError unless this worker can read and write the output."""
         try:
             self.generation.record()
             # A name of its own, since some stores allow one write a second to a name.
@@ -87,6 +88,7 @@ class Admission:
             ) from None
 
     def _cache_size(self, worker: Any) -> int:
+        """The bytes of chunks that this worker may keep; none if the output is on a disk."""
         if files.is_local(self.generation.url):
             return 0
         size, share = size_of(worker), self.share
@@ -97,36 +99,40 @@ class Admission:
 
 
 def _keep_freed_blocks() -> None:
-    """Dask has glibc return all but 64 kB, and faulting a block in costs more than reading it."""
+    """Have glibc keep freed memory of a block's size for reuse.
+
+    Dask has it return all but 64 kB, and faulting a block in costs more than reading it.
+    """
     if platform.libc_ver()[0] == "glibc":
         for option, n_bytes in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, n_bytes)
 
 
 @contextmanager
-def admitting(
-    cluster: Cluster, budget: Budget, generation: Generation, share: float | None
+def setting_up_workers(
+    cluster: DaskCluster, budget: Budget, generation: Generation, share: float | None
 ) -> Iterator[Guard]:
-    """Admit the workers that are there, or raise InputError, and give the guard for the others."""
-    admission = Admission(
+    """Set up the present workers, or raise InputError. Yields the guard that sets up others."""
+    setup = WorkerSetup(
         secrets.token_hex(8),
         generation,
         importlib.metadata.version(PACKAGE),
-        max(cost.task for cost in budget.stages.values()),
+        budget.task_memory,
         budget.work.plan.job.memory_limit,
         share,
     )
 
     def free_caches(workers: list[str] | None = None) -> None:
+        """Empty the caches of these workers, or of all."""
         if not files.is_local(generation.url) and cluster.client.status == "running":
             with suppress(StoreError):
-                cluster.ask(admission.free_cache, only=workers)
+                cluster.ask(setup.free_cache, only=workers)
 
     cluster.on_pause = free_caches
     try:
-        for outcome in cluster.ask(admission.admit).values():
+        for outcome in cluster.ask(setup.set_up).values():
             if isinstance(outcome, StoreError):
                 raise InputError(str(outcome))
-        yield admission.guard
+        yield setup.guard
     finally:
         free_caches()

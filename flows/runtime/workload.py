@@ -1,7 +1,6 @@
-"""How much a plan has to cluster: the figures from which each stage works out its cost."""
+"""How much a plan has to cluster, and the sizes in bytes from which stages work out their costs."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,30 +11,36 @@ from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.passes import MOST_UNMERGED, block_groups
 from swarmcluster.clustering.core.rows import rows_per_block
-from swarmcluster.clustering.core.tasks import active_client
 from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS
 from swarmcluster.clustering.metrics.moments import n_summing_tasks
-from swarmcluster.flows.embedder.encode import model_bytes
+from swarmcluster.flows.embedder.model import Embedder
 from swarmcluster.flows.methods import AUTO, FOR_TOPICS, estimator_class
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.record.parts import Parts
-from swarmcluster.storage.table.sizes import MOST_LOAD
+from swarmcluster.storage.table.layout import Layout
+from swarmcluster.storage.table.sizes import MOST_NON_FEATURE_BYTES
 
 MB = 2**20
+NOTHING = Cost(0, 0, 0)
 SAMPLE_BYTES = 64 * MB  # what scaling and scoring collect in the submitting process
 COPIES_OF_A_BLOCK = 8  # in units of float32: the table's float64 values and what is made of them
+COPIES_OF_A_SAMPLE = 4  # likewise, of rows that are gathered to be fitted
 
 _REDUCED_WIDTH = 128  # an upper bound for text and wide sparse rows
 _REDUCING = 256 * MB  # their vocabulary and projection
-_HANDLE_BYTES = 8 * 2**10  # of handles and tasks for each block
-_USUAL_LOAD = 4 * MB
+_USUAL_NON_FEATURE_BYTES = 4 * MB  # of a block
 # Text is split into terms. Where it is reduced, that is done in the room for the reduction.
-_COPIES_OF_A_LOAD, _COPIES_OF_TEXT = 6, 24
+_COPIES_OF_NON_FEATURES, _COPIES_OF_TEXT = 6, 24
 _CLASS_BYTES, _FOUND_CLASS_BYTES = 120, 100  # for each class, and for each task that meets it
-_COUNTS_BYTES = 10 * MB  # of one task
 _LIKELY_CLUSTERS = 100  # when k is still to be found
 # For each cluster and column: a mean and a scatter, and what adding two of them takes besides.
 _MOMENT_BYTES, _ADDING_BYTES = 16, 8
+
+
+def in_turn(*costs: Cost) -> Cost:
+    """The cost of things done one after another: the most memory of any, and the disk of all."""
+    tasks, drivers, disks = zip(*costs, strict=True)
+    return Cost(max(tasks), max(drivers), sum(disks))
 
 
 def stored_output_bytes(run: Parts) -> int:
@@ -49,45 +54,41 @@ class Workload:
     """A plan with the size of its input."""
 
     plan: Plan
+    layout: Layout
     n_rows: int
     exact: bool  # whether `n_rows` was counted, or judged from the files' sizes
-    table_width: int
-    reduced: bool  # whether the rows are text or sparse
+    table_width: int  # with categories encoded; 0 for text
     table_bytes: int
-    load_bytes: int = 0  # the part of those that is no dense features
-    has_text: bool = False
+    non_feature_bytes: int  # the part of those that is no dense features, such as text
+    n_classes: int  # of the truth
+    embedder: Embedder | None  # whose vectors the rows are
     held_bytes: int = 0  # by the reader of a file that cannot be streamed
-    n_classes: int = 0  # of the truth
     n_clusters: int | None = None  # once they are found
+
+    # Counts.
+
+    @property
+    def is_reduced(self) -> bool:
+        """Whether the rows are made from text or from a sparse matrix."""
+        return self.layout.sparse or self.layout.by_words
 
     @property
     def dense_width(self) -> int:
-        """The columns of a row before `--components`."""
-        if self.plan.encoder is not None:
-            return self.plan.encoder["width"]
-        return _REDUCED_WIDTH if self.reduced else self.table_width
+        """The number of columns of a row before `--components`."""
+        if self.embedder is not None:
+            return self.embedder["width"]
+        return _REDUCED_WIDTH if self.is_reduced else self.table_width
 
     @property
     def width(self) -> int:
-        """The columns of a prepared row."""
+        """The number of columns of a prepared row."""
         return self.plan.job.components or self.dense_width
-
-    @property
-    def block_bytes(self) -> int:
-        """What a task needs to work on one block."""
-        n_rows = min(rows_per_block(self.dense_width), self.n_rows)
-        copies = _COPIES_OF_TEXT if self.has_text and not self.reduced else _COPIES_OF_A_LOAD
-        return COPIES_OF_A_BLOCK * 4 * self.dense_width * n_rows + copies * self.block_load
-
-    @property
-    def block_load(self) -> int:
-        """The most that a block holds beside its features. Unseen rows may be long."""
-        return min(self.load_bytes, MOST_LOAD) if self.exact or not self.load_bytes else MOST_LOAD
 
     @property
     def n_blocks(self) -> int:
         """About how many blocks the table has."""
-        return max(self.n_rows // rows_per_block(self.dense_width), self.load_bytes // _USUAL_LOAD)
+        by_features = self.n_rows // rows_per_block(self.dense_width)
+        return max(by_features, self.non_feature_bytes // _USUAL_NON_FEATURE_BYTES)
 
     @property
     def n_results(self) -> int:
@@ -97,13 +98,65 @@ class Workload:
     @property
     def likely_clusters(self) -> int:
         """The number of clusters, or a guess while it is not known."""
-        known = self.plan.model if self.plan.kind != "recut" else None
-        if self.n_clusters is None and known is not None:
-            return len(Parts(known).numbering["numbers"])
-        return self.n_clusters or int(np.max(self.plan.job.k or _LIKELY_CLUSTERS))
+        known = self.n_clusters or self.plan.n_clusters
+        return known or int(np.max(self.plan.job.k or _LIKELY_CLUSTERS))
+
+    @cached_property
+    def estimators(self) -> list[Clusterer]:
+        """The estimators that the job may fit to this input."""
+        job = self.plan.job
+        if job.method == AUTO and self.layout.by_words and self.embedder is None:
+            return [job.new_estimator(FOR_TOPICS)]
+        return job.estimators()
+
+    # What any stage needs.
+
+    @property
+    def non_feature_bytes_of_block(self) -> int:
+        """The most that a block holds beside its features. Rows that were not seen may be long."""
+        if self.exact or not self.non_feature_bytes:
+            return min(self.non_feature_bytes, MOST_NON_FEATURE_BYTES)
+        return MOST_NON_FEATURE_BYTES
+
+    @property
+    def block_bytes(self) -> int:
+        """What a task needs to work on one block. The budget counts it in every stage."""
+        n_rows = min(rows_per_block(self.dense_width), self.n_rows)
+        has_keywords = self.layout.text and not self.is_reduced
+        copies = _COPIES_OF_TEXT if has_keywords else _COPIES_OF_NON_FEATURES
+        features = COPIES_OF_A_BLOCK * 4 * self.dense_width * n_rows
+        return features + copies * self.non_feature_bytes_of_block
+
+    def beyond_block(self, n_bytes: int) -> int:
+        """What a task adds to `block_bytes` if it needs so many bytes in all."""
+        return max(n_bytes - self.block_bytes, 0)
+
+    # What several stages add.
+
+    @cached_property
+    def method(self) -> Cost:
+        """What the method adds: by its own estimate, or by the highest that `auto` may take.
+
+        Raises DataError if a method cannot take so many rows, or so few.
+        """
+        if self.plan.fits:
+            own = Cost(*map(max, zip(*map(self._cost_of_fit, self.estimators), strict=True)))
+        else:
+            source = self.plan.source
+            own, method = Cost(**source.cost), estimator_class(source.choice["method"])
+            n_new = 0 if self.plan.fitted_rows else self.n_rows
+            own = own._replace(task=own.task + method.labelling_bytes(n_new, self.width))
+        return own._replace(task=self.beyond_block(own.task))
+
+    @property
+    def output_bytes(self) -> int:
+        """The most that the method's outputs take for one row."""
+        if self.plan.fits:
+            return max(estimator.output_bytes for estimator in self.estimators)
+        return stored_output_bytes(self.plan.source)
 
     def moments_cost(self, k: int) -> Cost:
-        """What a pass for the moments of k clusters needs, beside a block."""
+        """What a pass adds that finds the means and radii of k clusters."""
         cells = k * self.dense_width
         adding = (_MOMENT_BYTES + _ADDING_BYTES) * cells
         if k <= MANY_CLUSTERS:
@@ -112,75 +165,19 @@ class Workload:
         return Cost(adding, adding, disk=n_tasks * _MOMENT_BYTES * cells)
 
     @property
-    def counting_bytes(self) -> int:
-        """What the submitting process needs for the tasks' counts of terms."""
-        counts = min(self.n_results * _COUNTS_BYTES, _COPIES_OF_A_LOAD * self.load_bytes)
-        return counts * self.has_text
-
-    @property
     def class_bytes(self) -> int:
-        """What the submitting process needs for the classes that the tasks find."""
+        """What the submitting process needs for the classes of `--truth` that the tasks find."""
         found = min(self.n_rows, MOST_UNMERGED * self.n_classes)
         return _FOUND_CLASS_BYTES * found + _CLASS_BYTES * self.n_classes
 
     @property
-    def handle_bytes(self) -> int:
-        """What the submitting process needs in any stage to keep track of the blocks."""
-        return _HANDLE_BYTES * self.n_blocks
-
-    @property
     def reduction_bytes(self) -> int:
         """What a process needs for the vocabulary, the projection or the covariance."""
-        covariance = 3 * 8 * self.dense_width**2 * bool(self.plan.job.components)
-        return _REDUCING * self.reduced + covariance
+        covariance = 3 * 8 * self.dense_width**2 if self.plan.job.components else 0
+        return covariance + (_REDUCING if self.is_reduced else 0)
 
-    @property
-    def encoder(self) -> Cost:
-        """The loaded model, in whichever processes run the tasks."""
-        plan = self.plan
-        size = model_bytes(plan.encoder) if plan.encoder and plan.embeds else 0
-        in_threads = plan.job.scheduler == "threads" or not (plan.job.scheduler or active_client())
-        return Cost(0, size, 0) if in_threads else Cost(size, 0, 0)
-
-    @cached_property
-    def fit(self) -> Cost:
-        """The method's own estimate, or the most of those that `auto` may take.
-
-        Raises DataError if a method cannot take so many rows, or so few.
-        """
-        if self.plan.model is not None and not self.plan.fits:
-            model = Parts(self.plan.model)
-            own, method = Cost(**model.cost), estimator_class(model.choice["method"])
-            n_new = self.n_rows * (self.plan.kind == "predict")
-            return own._replace(task=own.task + method.labelling_bytes(n_new, self.width))
-        return Cost(*map(max, zip(*map(self._cost_of, self._estimators), strict=True)))
-
-    @property
-    def output_bytes(self) -> int:
-        """The most that the method's outputs take for one row."""
-        if self.plan.model is not None and not self.plan.fits:
-            return stored_output_bytes(Parts(self.plan.model))
-        return max(estimator.output_bytes for estimator in self._estimators)
-
-    def sample_fit(self, n_rows: int) -> int:
-        """The memory of one task that fits a sample of so many rows by itself."""
-        costs = []
-        for estimator in self._estimators:
-            with suppress(DataError):  # it is then not fitted
-                costs.append(
-                    estimator.cost(int(min(n_rows, estimator.most_refit_rows)), self.width)
-                )
-        return max((max(cost.task, cost.driver) for cost in costs), default=0)
-
-    @cached_property
-    def _estimators(self) -> list[Clusterer]:
-        job = self.plan.job
-        if job.method == AUTO and self.table_width == 0 and self.plan.encoder is None:
-            return [job.new_estimator(FOR_TOPICS)]
-        return job.estimators()
-
-    def _cost_of(self, estimator: Clusterer) -> Cost:
-        # An estimate of the rows must not refuse a job that the true count would allow.
+    def _cost_of_fit(self, estimator: Clusterer) -> Cost:
+        """An estimator's own cost. If the rows are estimated, it may take half or twice as many."""
         n, refusals = self.n_rows, []
         for n_rows in [n] if self.exact else [n, n // 2, n * 2]:
             try:

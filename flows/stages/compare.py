@@ -2,26 +2,24 @@
 
 import numpy as np
 
-from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.moments import cluster_moments
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.rows import prepared_rows
+from swarmcluster.flows.previous.as_before import prepared_as_before
 from swarmcluster.flows.previous.settled import comparing_cost, is_drift, radii
 from swarmcluster.flows.record.declared import Changes, Drift, IdChanges, SharedIds
 from swarmcluster.flows.record.parts import Parts
-from swarmcluster.flows.runtime.workload import Workload
-from swarmcluster.flows.stages.previous import prepared_as_before
+from swarmcluster.flows.stages.stage import Stage
 
 _MOST_TRANSITIONS = 10_000  # pairs of clusters that are listed; all are counted
 
 
-def run(plan: Plan, parts: Parts) -> None:
+def _compare(plan: Plan, parts: Parts) -> None:
     """Store the `changes`: which clusters appeared, vanished or drifted, and how IDs moved."""
-    assert plan.previous is not None
-    before = Parts(plan.previous)
+    before = plan.before
     then, now = before.shapes, parts.shapes
     old, new = (set(one["numbers"][one["sizes"] > 0].tolist()) for one in (then, now))
     drifted, notices = [], []
@@ -43,15 +41,10 @@ def run(plan: Plan, parts: Parts) -> None:
     )
 
 
-def cost(work: Workload) -> Cost:
-    """One pass for the clusters' means."""
-    return comparing_cost(work)
-
-
 def _drifted(before: Parts, parts: Parts, as_before: Prepared) -> list[Drift]:
     """The clusters of both runs whose means have moved, in the previous run's coordinates."""
     then, now = before.shapes, parts.shapes
-    labels = prepared_rows(parts).selection.expand(parts.prepared_outputs["labels"], SET_ASIDE)
+    labels = prepared_rows(parts).selection.expand(parts.numbered["outputs"]["labels"], SET_ASIDE)
     rows = as_before.rows.attach(labels=as_before.selection.select(labels))
     workspace = parts.generation.workspace("compare")
     found = cluster_moments("averaging clusters", rows, len(now["numbers"]), workspace)
@@ -65,6 +58,7 @@ def _drifted(before: Parts, parts: Parts, as_before: Prepared) -> list[Drift]:
 
 
 def _id_changes(shared: SharedIds, old_numbers: Array, new_numbers: Array) -> IdChanges:
+    """Count the shared IDs, and list the largest moves between clusters."""
     pairs = shared["pairs"][1:, 1:].tocoo()
     old, new = old_numbers[pairs.row], new_numbers[pairs.col]
     moved = np.flatnonzero(old != new)
@@ -79,3 +73,6 @@ def _id_changes(shared: SharedIds, old_numbers: Array, new_numbers: Array) -> Id
             for at in largest
         ],
     )
+
+
+COMPARE = Stage("compare", _compare, comparing_cost)

@@ -1,4 +1,4 @@
-"""The embed stage: run the encoder on each document that has no vector yet."""
+"""The embed stage: run the embedder on each document that has no vector yet."""
 
 import hashlib
 from functools import partial
@@ -11,12 +11,13 @@ from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.tasks import map_items
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.embedder.declared import Embedder, is_same
 from swarmcluster.flows.embedder.encode import batch_bytes, encode
+from swarmcluster.flows.embedder.model import Embedder, is_same
 from swarmcluster.flows.embedder.vectors import create_vectors, open_vectors
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.workload import Workload
+from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.store.arrays import StoredArray
@@ -35,22 +36,49 @@ class _Chunk(NamedTuple):
     earlier: Array | None  # for each, a row of the previous run with the same text, or −1
 
 
-def run(plan: Plan, parts: Parts) -> None:
-    """Write the table's vectors. A chunk is there wholly or not at all, so a rerun skips it."""
-    table, encoder = parts.table, plan.encoder
-    assert encoder is not None
+def _embed_all(plan: Plan, parts: Parts) -> None:
+    """Write a vector for each of the table's documents."""
+    assert plan.embedder is not None
+    _write_vectors(parts.table, plan.embedder)
+
+
+def _embed_new(plan: Plan, parts: Parts) -> None:
+    """Do the same, but copy the vectors of the texts that the previous run has embedded alike."""
+    assert plan.embedder is not None
+    table, before = parts.table, plan.before
+    if is_same(before.embedder, plan.embedder):
+        known = open_vectors(before.table)
+        _write_vectors(table, plan.embedder, known, _same_texts(table, before.table))
+        return
+    if before.embedder and (before.table.ids is None or table.ids is None):
+        raise InputError(  # now, rather than after all the work
+            f"The previous run has another model, {before.embedder['name']}, and "
+            "shares no IDs with this one, so its clusters cannot be matched."
+        )
+    _write_vectors(table, plan.embedder)
+
+
+def _cost(work: Workload) -> Cost:
+    """What embedding adds: a batch in each task, the hashes of two runs, and the vectors."""
+    plan = work.plan
+    assert plan.embedder is not None
+    n_matched = work.n_rows + plan.before.table.n_rows if plan.previous else 0
+    return Cost(
+        task=batch_bytes(plan.embedder),
+        driver=_MATCHING_BYTES * n_matched,
+        disk=4 * work.n_rows * plan.embedder["width"],
+    )
+
+
+def _write_vectors(
+    table: Table, embedder: Embedder, known: StoredArray | None = None, same: Array | None = None
+) -> None:
+    """Write the chunks of vectors that no earlier attempt has written.
+
+    `same` gives, for each row, its place in the `known` vectors, or −1.
+    """
     assert table.texts is not None
-    known = same = None
-    if plan.previous is not None:
-        before = Parts(plan.previous)
-        if is_same(before.transform["encoder"], encoder):
-            known, same = open_vectors(before.table), _same_texts(table, before.table)
-        elif before.transform["encoder"] and (before.table.ids is None or table.ids is None):
-            raise InputError(  # now, rather than after all the work
-                f"The previous run has another model, {before.transform['encoder']['name']}, and "
-                "shares no IDs with this one, so its clusters cannot be matched."
-            )
-    vectors, chunks = create_vectors(table, encoder["width"]), []
+    vectors, chunks = create_vectors(table, embedder["width"]), []
     written, step = set(files.names(vectors.url)), vectors.chunk_rows
     for start, url in zip(range(0, table.n_rows, step), vectors.chunk_urls(), strict=True):
         if url.rpartition("/")[2] not in written:
@@ -58,33 +86,22 @@ def run(plan: Plan, parts: Parts) -> None:
             earlier = None if same is None else same[start : start + step]
             chunks.append(_Chunk(start, table.texts[block], slice(first, first + step), earlier))
     if chunks:
-        map_items(
-            "embedding documents", partial(_embed, encoder, vectors, known), chunks, _MOST_TASKS
-        )
+        write = partial(_write_chunk, embedder, vectors, known)
+        map_items("embedding documents", write, chunks, _MOST_TASKS)
 
 
-def cost(work: Workload) -> Cost:
-    """The vectors are kept as float32. The model itself counts in every stage."""
-    encoder, previous = work.plan.encoder, work.plan.previous
-    assert encoder is not None
-    n_matched = work.n_rows + Parts(previous).table.n_rows if previous else 0
-    return Cost(
-        task=work.block_bytes + batch_bytes(encoder),
-        driver=_MATCHING_BYTES * n_matched,
-        disk=4 * work.n_rows * encoder["width"],
-    )
-
-
-def _embed(
-    encoder: Embedder, vectors: StoredArray, known: StoredArray | None, chunk: _Chunk
+def _write_chunk(
+    embedder: Embedder, vectors: StoredArray, known: StoredArray | None, chunk: _Chunk
 ) -> None:
+    """Write one chunk of vectors, running the embedder on the texts that are not known."""
     texts = chunk.texts()[chunk.within]
-    x, is_new = np.empty((len(texts), encoder["width"]), np.float32), np.ones(len(texts), bool)
+    x = np.empty((len(texts), embedder["width"]), np.float32)
+    is_new = np.ones(len(texts), bool)
     if known is not None and chunk.earlier is not None:
         is_new = chunk.earlier < 0
         x[~is_new] = known.take(chunk.earlier[~is_new])
     if is_new.any():
-        x[is_new] = encode(texts[is_new], encoder)
+        x[is_new] = encode(texts[is_new], embedder)
     vectors.write(chunk.start, x)
 
 
@@ -97,12 +114,18 @@ def _same_texts(table: Table, before: Table) -> Array:
 
 
 def _hashes(table: Table) -> Array:
+    """A 64-bit hash of each of a table's texts."""
     texts = Rows.without_features(table.sizes, text=table.texts or [])
     return np.concatenate(reduce_blocks("finding known documents", texts, _hash))
 
 
 def _hash(block: Block) -> list[Array]:
+    """Hash the texts of one block."""
     digests = (
         hashlib.blake2b(one.encode(), digest_size=8).digest() for one in block.columns["text"]
     )
     return [np.frombuffer(b"".join(digests), np.uint64)]
+
+
+ALL = Stage("embed", _embed_all, _cost)
+ONLY_NEW = Stage("embed", _embed_new, _cost)

@@ -1,4 +1,4 @@
-"""The ingest stage: read the input into the run's `table`."""
+"""The ingest stage, which gives a run its `table`, and the measuring of the input before it."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,36 +8,44 @@ from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import rows_per_block
 from swarmcluster.clustering.core.tasks import active_client, map_items
-from swarmcluster.flows.columns.layout import ColumnRules
 from swarmcluster.flows.plan import Plan
-from swarmcluster.flows.preparation.fit_transform import check_options
-from swarmcluster.flows.preparation.transform import needed_layout
+from swarmcluster.flows.preparation.options import check_options
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.workload import COPIES_OF_A_BLOCK, MB, SAMPLE_BYTES, Workload
+from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.locations import fingerprint
-from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.table.ingest import Workers, ingest, probe
 from swarmcluster.storage.table.portion_tasks import Outcome
 from swarmcluster.storage.table.reading import FirstLook
 
 _LOOKS: dict[str, FirstLook] = {}  # the latest, by its plan's key, so that it is not fetched twice
 _BATCH_BYTES = 256 * MB  # the readers' batches, which do not grow with the input
-_COPIES_OF_A_LOAD = 4  # as read, joined and encoded, and the block before
+_COPIES_OF_NON_FEATURES = 4  # as read, joined and encoded, and the block before
 
 
-def run(plan: Plan, parts: Parts) -> None:
-    """Read the job's inputs. A recut or an edit copies its run's table."""
-    job = plan.job
-    if plan.model is not None and plan.kind != "predict":
-        files.copy(Parts(plan.model).table_url, parts.table_url)
-        return
-    block_rows = partial(_rows_per_block, plan)
-    look = _LOOKS.pop(plan.key(), None)
-    ingest(job.inputs, parts.table_url, _how_to_read(plan), block_rows, workers(), look)
-    if fingerprint(job.inputs) != plan.fingerprint:
-        raise InputError("The input changed while it was being read. Run the command again.")
+def measure_input(plan: Plan) -> Workload:
+    """Find how much a plan has to cluster. Refuses what is wrong with the input's first rows."""
+    if plan.rules is None:
+        return _measure_table(plan)
+    found = probe(plan.job.inputs, plan.rules)
+    _LOOKS.clear()
+    _LOOKS[plan.key()] = found.look
+    if plan.fits:
+        check_options(found.layout, plan.job, plan.embedder)
+    return Workload(
+        plan,
+        found.layout,
+        found.n_rows,
+        exact=found.exact,
+        table_width=found.width,
+        table_bytes=found.table_bytes,
+        non_feature_bytes=found.non_feature_bytes,
+        n_classes=found.n_classes,
+        embedder=plan.embedder,
+        held_bytes=found.look.held_bytes,
+    )
 
 
 def workers() -> Workers:
@@ -45,68 +53,60 @@ def workers() -> Workers:
     return Workers(_as_tasks, are_remote=active_client() is not None, progress=report)
 
 
-def _as_tasks(step: str, function: Callable[[Any], Outcome], items: Sequence[Any]) -> list[Outcome]:
-    return map_items(step, function, items, len(items))
-
-
-def cost(work: Workload) -> Cost:
-    """The submitting process reads the first rows, and what a cluster's workers cannot see."""
-    known = SAMPLE_BYTES + COPIES_OF_A_BLOCK * work.table_bytes if work.exact else _BATCH_BYTES
-    reading = min(_BATCH_BYTES, known) + _COPIES_OF_A_LOAD * work.block_load + work.held_bytes
-    may_read = work.plan.job.scheduler not in (None, "threads") or active_client() is not None
-    driver = (reading if may_read else SAMPLE_BYTES) + work.class_bytes
-    return Cost(reading, driver, disk=work.table_bytes)
-
-
-def measure_input(plan: Plan) -> Workload:
-    """The size of what `run` will read, from its first rows. Refuses what is wrong with them."""
-    if plan.model is not None and plan.kind != "predict":
-        table = Parts(plan.model).table
-        reduced = table.sparse or table.layout.by_words
-        return Workload(
-            plan,
-            table.n_rows,
-            exact=True,
-            table_width=table.width,
-            reduced=reduced,
-            table_bytes=files.size(table.url),
-            load_bytes=table.load,
-            has_text=bool(table.texts),
-            n_classes=len(table.classes),
-        )
-    found = probe(plan.job.inputs, _how_to_read(plan))
-    _LOOKS.clear()
-    _LOOKS[plan.key()] = found.look
-    if plan.model is None:
-        check_options(found.layout, plan.job, plan.encoder)
-    reduced = found.layout.sparse or found.layout.by_words
+def _measure_table(plan: Plan) -> Workload:
+    """The size of the stored table that a plan copies."""
+    source = plan.source
+    table = source.table
     return Workload(
         plan,
-        found.n_rows,
-        exact=found.exact,
-        table_width=found.width,
-        reduced=reduced,
-        table_bytes=found.table_bytes,
-        load_bytes=found.load_bytes,
-        has_text=bool(found.layout.text),
-        held_bytes=found.look.held_bytes,
-        n_classes=found.n_classes,
+        table.layout,
+        table.n_rows,
+        exact=True,
+        table_width=table.width,
+        table_bytes=files.size(table.url),
+        non_feature_bytes=table.non_feature_bytes,
+        n_classes=len(table.classes),
+        embedder=source.embedder,
     )
 
 
+def _read(plan: Plan, parts: Parts) -> None:
+    """Read the job's inputs into the table. Refuses input that changes meanwhile."""
+    assert plan.rules is not None
+    inputs, look = plan.job.inputs, _LOOKS.pop(plan.key(), None)
+    ingest(inputs, parts.table_url, plan.rules, partial(_rows_per_block, plan), workers(), look)
+    if fingerprint(inputs) != plan.fingerprint:
+        raise InputError("The input changed while it was being read. Run the command again.")
+
+
+def _copy(plan: Plan, parts: Parts) -> None:
+    """Copy the table of the run that the plan starts from."""
+    files.copy(plan.source.table_url, parts.table_url)
+
+
+def cost(work: Workload) -> Cost:
+    """What reading adds: batches in each task, and the first rows in the submitting process.
+
+    That process also reads what a cluster's workers cannot see.
+    """
+    batches = _BATCH_BYTES
+    if work.exact:
+        batches = min(batches, SAMPLE_BYTES + COPIES_OF_A_BLOCK * work.table_bytes)
+    reading = batches + _COPIES_OF_NON_FEATURES * work.non_feature_bytes_of_block + work.held_bytes
+    may_read = work.plan.job.scheduler not in (None, "threads") or active_client() is not None
+    driver = (reading if may_read else SAMPLE_BYTES) + work.class_bytes
+    return Cost(work.beyond_block(reading), driver, disk=work.table_bytes)
+
+
+def _as_tasks(step: str, function: Callable[[Any], Outcome], items: Sequence[Any]) -> list[Outcome]:
+    """Call a function on each item, in one task each."""
+    return map_items(step, function, items, len(items))
+
+
 def _rows_per_block(plan: Plan, width: int) -> int:
-    """A block of short texts is wider once it is embedded."""
-    return rows_per_block(max(width, plan.encoder["width"] if plan.encoder else 0))
+    """The rows of a block of this width, or of the embedder's if that is greater."""
+    return rows_per_block(max(width, plan.embedder["width"] if plan.embedder else 0))
 
 
-def _how_to_read(plan: Plan) -> ColumnRules:
-    """A prediction has its model's layout, and excludes what that did unless it is asked for."""
-    job = plan.job
-    if plan.model is None:
-        return ColumnRules(job)
-    like = needed_layout(Parts(plan.model).transform)
-    # Runs of version 1 could give an excluded column a role.
-    used = match_names(job.exclude, [*filter(None, [job.id, job.truth, like.id, like.text])])
-    exclude = [name for name in job.exclude if name not in used]
-    job = job.model_copy(update={"exclude": exclude, "weight": None})
-    return ColumnRules(job, like)
+READ = Stage("ingest", _read, cost)
+COPY = Stage("ingest", _copy, cost)

@@ -4,36 +4,36 @@ from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
-from sklearn.utils.extmath import randomized_svd
 
 from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.descriptions import BroaderCluster, Cost
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.core.rows import Columns
-from swarmcluster.clustering.core.sphere import to_places
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.agreement import Contingency
 from swarmcluster.clustering.metrics.cluster_stats import sampled_of_each
 from swarmcluster.clustering.metrics.counts import compare_with_truth
-from swarmcluster.clustering.metrics.geometry import Geometry, measure
-from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS, MOST_MEASURED, at_both_ends
+from swarmcluster.clustering.metrics.geometry import measure
+from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS, MOST_MEASURED
 from swarmcluster.clustering.metrics.profiles import profile, typical_rows
 from swarmcluster.flows.describe.breakdown import MOST_CELLS, break_down
+from swarmcluster.flows.describe.map_sample import map_sample
 from swarmcluster.flows.describe.topics import describe_topics
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.rows import original_rows, prepared_rows
-from swarmcluster.flows.preparation.transform import feature_names, needed_layout
+from swarmcluster.flows.preparation.stored import load_transform
+from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.declared import (
     CommonestClasses,
-    MapSample,
     Metrics,
     Profiles,
     Scores,
-    Transform,
 )
+from swarmcluster.flows.record.outputs import cluster_outputs
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.workload import MB, SAMPLE_BYTES, Workload
+from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.storage.table.stored import Table
 
 _TYPICAL_ROWS = 3
@@ -42,17 +42,14 @@ _SAMPLED_BYTES = 40  # of a sampled row, beside its features
 _SUM_BYTES = 32  # for each cluster and described value
 _STORED_BYTES = 32  # for each cluster and column: a centre, a mean, a deviation and a median
 _LIKELY_DESCRIBED = 1000  # values of described columns, and files
-# Half of the map's rows are shared out by size and half equally, so that small clusters show.
-# Rows that need no embedding cost nothing to draw, so a flat map gets more.
-_MAP_ROWS, _FLAT_MAP_ROWS, _FEWEST_ON_MAP = 1400, 5000, 8
-_MAP_DIMENSIONS, _MAPPED_CLUSTERS = 32, 500  # of the largest, and as many of the smallest
 
 
-def run(plan: Plan, parts: Parts) -> None:
+def _run(plan: Plan, parts: Parts) -> None:
     """Store `scores` and `topics`."""
     own_scores, broader = _ask_the_model(Parts(parts.generation))
     numbers = parts.numbering["numbers"]
-    given = parts.table, parts.transform, prepared_rows(parts), parts.prepared_outputs, numbers
+    transform, outputs = load_transform(parts.transform), parts.numbered["outputs"]
+    given = parts.table, transform, prepared_rows(parts), outputs, numbers
     scores = score(*given, plan.job.seed, parts.generation.workspace("score"))
     scores["metrics"]["method"] = own_scores
     parts.scores = scores
@@ -60,13 +57,13 @@ def run(plan: Plan, parts: Parts) -> None:
 
 
 def _ask_the_model(parts: Parts) -> tuple[dict[str, Any], list[BroaderCluster]]:
-    """The method's own figures and broader clusters. The model is not held any longer."""
+    """Get the method's own figures and broader clusters, and then let go of the model."""
     own_scores = parts.estimator.scores() if parts.record["fitted_rows"] else {}
     return own_scores, [] if parts.edits else parts.estimator.broader_clusters()
 
 
-def cost(work: Workload) -> Cost:
-    """A sample of each measured cluster, and sums for each cluster and column."""
+def _cost(work: Workload) -> Cost:
+    """What scoring adds: a sample of each measured cluster, and sums by cluster and column."""
     k = work.likely_clusters
     n_measured = k if k <= MANY_CLUSTERS else MOST_MEASURED
     sampled = min(n_measured * sampled_of_each(n_measured), work.n_rows)
@@ -77,8 +74,8 @@ def cost(work: Workload) -> Cost:
     stored = _STORED_BYTES * k * work.dense_width
     driver = SAMPLE_BYTES + scoring + sample + moments.driver + stored + work.class_bytes
     return Cost(
-        work.block_bytes + scoring + moments.task,
-        max(work.fit.driver, driver),
+        scoring + moments.task,
+        max(work.method.driver, driver),
         disk=MB + described + stored + moments.disk,
     )
 
@@ -97,10 +94,10 @@ def score(
     `outputs` are the model's for the prepared rows, and `numbers` the run's for its labels.
     """
     k, selection = len(numbers), prepared.selection
-    labels = {name: outputs[name] for name in ("labels", "member_of") if name in outputs}
+    labels = cluster_outputs(outputs)
     rows = prepared.rows.attach(**labels)
     geometry = measure(
-        rows, k, metric=transform["metric"], seed=seed, numbers=numbers, workspace=workspace
+        rows, k, metric=transform.metric, seed=seed, numbers=numbers, workspace=workspace
     )
     counts = geometry.counts
     typical = typical_rows(geometry, _TYPICAL_ROWS)
@@ -123,8 +120,8 @@ def score(
         found = profile(original.attach(labels=labels["labels"]), geometry.sample, k, workspace)
         in_units = found.sampled
         profiles = Profiles(
-            columns=feature_names(transform),
-            features=_features(transform),
+            columns=transform.encoding.names(),
+            features=[one for encoder in transform.encoding.encoders for one in encoder.profiled()],
             means=found.moments.means,
             sds=found.moments.deviations,
             medians=found.medians,
@@ -146,11 +143,12 @@ def score(
         amounts=amounts,
         files=files,
         classes=classes,
-        map=_map_sample(geometry, numbers, in_units, transform, seed),
+        map=map_sample(geometry, numbers, in_units, transform, seed),
     )
 
 
 def _counts(n_rows: int, sizes: Array, numbers: Array) -> dict[str, Any]:
+    """The counts of rows for `Metrics`. The last of the `sizes` is that of noise."""
     return {
         "n_rows": n_rows,
         "n_clusters": int(np.count_nonzero(sizes[:-1])),
@@ -160,15 +158,8 @@ def _counts(n_rows: int, sizes: Array, numbers: Array) -> dict[str, Any]:
     }
 
 
-def _features(transform: Transform) -> list[tuple[str, str, int]]:
-    """The name, kind and width of each input column, in the order of the original rows."""
-    layout = needed_layout(transform)
-    levels = zip(layout.categories, transform["levels"], strict=True)
-    numeric = [(name, kind, width) for name, kind, width in layout.features if width]
-    return numeric + [(name, "category", len(values)) for name, values in levels]
-
-
 def _commonest_classes(table: Contingency, names: list[str]) -> CommonestClasses:
+    """Find the class that each cluster has most of, and its share of the cluster."""
     by_cluster = scipy.sparse.csc_array(table.shared)
     shares = safe_divide(by_cluster.max(axis=0).toarray().ravel(), table.clusters)
     best = np.ravel(by_cluster.argmax(axis=0))
@@ -176,40 +167,4 @@ def _commonest_classes(table: Contingency, names: list[str]) -> CommonestClasses
     return CommonestClasses(names=found, shares=shares)
 
 
-def _map_sample(
-    geometry: Geometry, numbers: Array, in_units: Array | None, transform: Transform, seed: int
-) -> MapSample:
-    """Some rows of every cluster: in the user's own one or two columns, or principal components."""
-    sample, sizes = geometry.sample, geometry.counts.sizes
-    is_globe = transform["metric"] == "haversine"
-    budget = _FLAT_MAP_ROWS if sample.x.shape[1] <= 2 or is_globe else _MAP_ROWS
-    quota = budget / 2 * (sizes / sizes.sum() + 1 / np.count_nonzero(sizes))
-    mapped = at_both_ends(sizes[:-1], numbers, _MAPPED_CLUSTERS, _MAPPED_CLUSTERS)
-    is_mapped = np.isin(sample.labels, [*mapped, len(numbers)])
-    shown = is_mapped & (sample.ranks() < quota.clip(_FEWEST_ON_MAP)[sample.labels])
-    x, labels = sample.x[shown], sample.labels[shown]
-    plain = in_units is not None and _only_rescaled(in_units[shown], x)
-    if is_globe:
-        x, plain = _east_and_north(to_places(x + transform["offset"])), True
-    elif in_units is not None and plain:
-        x = in_units[shown]
-    elif x.shape[1] > 2:
-        x = x - x.mean(axis=0)
-        x = x @ randomized_svd(x, _MAP_DIMENSIONS, n_iter=1, random_state=seed)[2].T
-    return MapSample(points=x, labels=np.where(labels < len(sizes) - 1, labels, -1), plain=plain)
-
-
-def _east_and_north(places: Array) -> Array:
-    """Longitudes and latitudes, with the map's edge in the widest stretch that has no place."""
-    latitude, longitude = places.T
-    ordered = np.sort(longitude)
-    west = np.roll(ordered, -1)[np.diff(ordered, append=ordered[0] + 360).argmax()]
-    return np.column_stack([np.where(longitude < west, longitude + 360, longitude), latitude])
-
-
-def _only_rescaled(original: Array, prepared: Array) -> bool:
-    """Whether a plot of the original columns shows the rows as the method saw them."""
-    if original.shape != prepared.shape or original.shape[1] > 2:
-        return False
-    a, b = (safe_divide(x - x.min(axis=0), np.ptp(x, axis=0)) for x in (original, prepared))
-    return np.allclose(a, b, atol=0.01)
+SCORE = Stage("score", _run, _cost, grows_with_k=True)

@@ -23,6 +23,7 @@ from swarmcluster.storage.store.migrations.steps import (
     FORMAT_VERSION,
     migrate_part,
     migrate_record,
+    stored_name,
     version_of_finished,
 )
 from swarmcluster.storage.store.workspace import CHECKPOINTS, StoreWorkspace, clear_workspaces
@@ -82,10 +83,11 @@ class Generation:
         """The value that `save` kept, or `only` some members of a dictionary."""
         value = None
         if self.format_version >= ADDED_IN.get(name, 1):
-            outline = self._outline(name)
+            stored = stored_name(name, self.format_version)
+            outline = self._outline(stored)
             if only is not None:
                 outline = outline | {"tree": {key: outline["tree"][key] for key in only}}
-            value = nested.decode(outline, f"{self.url}/{name}", self.url)
+            value = nested.decode(outline, f"{self.url}/{stored}", self.url)
         return migrate_part(name, value, self.record, self.format_version)
 
     def _outline(self, name: str) -> nested.Outline:

@@ -51,6 +51,7 @@ class Layout:
     basis: str | None = None
     # The kind of each feature whose form does not say it. Storage only keeps these names.
     kinds: dict[str, str] = field(default_factory=dict)
+    given: list[str] = field(default_factory=list)  # the features whose kind the user has set
 
     @property
     def width(self) -> int:

@@ -16,8 +16,8 @@ from samples import blobs
 from swarmcluster import open_run
 from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.flows import Job, run_job
-from swarmcluster.flows import stage_table as stages
 from swarmcluster.flows.scheduled.settings import api_url
+from swarmcluster.flows.stages import stage as stages
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.store import runs
 

@@ -11,13 +11,12 @@ import typer
 from swarmcluster.cli import options as flags
 from swarmcluster.cli.terminal import terminal
 from swarmcluster.flows.runtime.notices import log, printable
+from swarmcluster.flows.verbs.table import VERBS, Verb
 from swarmcluster.storage.errors import InputError
 
 if TYPE_CHECKING:
     from swarmcluster.flows.job import Job
     from swarmcluster.flows.run import Run
-
-_OF_ANY_JOB = ("output", "scheduler", "workers", "memory_limit", "wait_for_workers", "overwrite")
 
 app = typer.Typer(
     help="Cluster tables, embeddings and documents, from a laptop to a cluster.",
@@ -62,6 +61,7 @@ def run(
     columns: flags.Columns = None,
     exclude: flags.Exclude = None,
     describe: flags.Describe = None,
+    kinds: flags.Kinds = None,
     text: flags.Text = None,
     embed: flags.Embed = None,
     prompt: flags.Prompt = None,
@@ -115,66 +115,25 @@ def predict(
     _run_job(**locals())
 
 
-@app.command()
-def recut(
-    model: flags.Stored,
-    k: Annotated[str, typer.Option("-k", metavar="N", help="The number of clusters.")],
-    output: flags.Output = None,
-    scheduler: flags.Scheduler = None,
-    workers: flags.Workers = None,
-    memory_limit: flags.MemoryLimit = None,
-    wait_for_workers: flags.WaitForWorkers = None,
-    overwrite: flags.Overwrite = None,
-    as_json: flags.Json = False,
-) -> None:
-    """Divide a stored run's rows into another number of clusters."""
-    settings = _given(locals())
-    del settings["as_json"]
-    with terminal():
-        from swarmcluster.flows.pipeline import run_plan
-        from swarmcluster.flows.plan import plan_recut
-        from swarmcluster.flows.run import Run
+def _add_verb(name: str, verb: Verb) -> None:
+    """Add the command for a verb that works on a stored run, with the verb's own flags."""
 
-        done = Run(run_plan(plan_recut(**settings)))
-    _show(done, as_json)
+    def command(stored: str, as_json: bool, **given: Any) -> None:
+        """Apply the verb to the stored run, and show the new run."""
+        with terminal():
+            from swarmcluster.flows.run import Run, apply_verb, open_run
+
+            done = Run(apply_verb(name, open_run(stored), **_given(given)))
+        _show(done, as_json)
+
+    command.__signature__ = flags.signature_of(verb)  # type: ignore[attr-defined]
+    command.__annotations__ = {}  # Typer would take these before the signature's
+    app.command(name, help=verb.help)(command)
 
 
-@app.command()
-def edit(
-    stored: flags.Stored,
-    output: flags.Output = None,
-    merge: flags.Merge = None,
-    split: flags.Split = None,
-    name: flags.Name = None,
-    scheduler: flags.Scheduler = None,
-    workers: flags.Workers = None,
-    memory_limit: flags.MemoryLimit = None,
-    wait_for_workers: flags.WaitForWorkers = None,
-    overwrite: flags.Overwrite = None,
-    as_json: flags.Json = False,
-) -> None:
-    """Merge, then split, then name a run's clusters, as a new run."""
-    settings = _given({key: one for key, one in locals().items() if key in _OF_ANY_JOB})
-    with terminal():
-        from swarmcluster.flows.edits.request import Request
-        from swarmcluster.flows.pipeline import run_plan
-        from swarmcluster.flows.plan import plan_edit
-        from swarmcluster.flows.run import Run
-        from swarmcluster.storage.files import absolute
-        from swarmcluster.storage.store.runs import open_generation
-
-        if wrong := [one for one in name or [] if "=" not in one]:
-            raise InputError(f"--name takes N=TEXT, not {wrong[0]!r}.")
-        request = Request.of(
-            merges=[one.split(",") for one in merge or []],
-            splits=[
-                (n, k if equals else None)
-                for n, equals, k in (one.partition("=") for one in split or [])
-            ],
-            names=[one.partition("=")[::2] for one in name or []],
-        )
-        done = Run(run_plan(plan_edit(open_generation(absolute(stored)), request, **settings)))
-    _show(done, as_json)
+for _name, _verb in VERBS.items():
+    if _verb.help:
+        _add_verb(_name, _verb)
 
 
 @app.command()
@@ -194,20 +153,11 @@ def export(
 ) -> None:
     """Write each row's cluster, in input order."""
     with terminal():
-        from swarmcluster.flows import export as exporting
         from swarmcluster.flows.run import open_run
 
-        if profiles and (columns or long):
-            raise InputError("--profiles goes with neither --columns nor --long.")
         names = [name.strip() for name in columns.split(",") if name.strip()]
-        if profiles:
-            notices = exporting.export_profiles(open_run(stored), file, overwrite=overwrite)
-        else:
-            notices = exporting.export(
-                open_run(stored), file, columns=names, long=long, overwrite=overwrite
-            )
-        for notice in notices:
-            log.warning("%s", notice)
+        opened = open_run(stored)
+        opened.export(file, columns=names, long=long, profiles=profiles, overwrite=overwrite)
 
 
 @app.command()
@@ -241,19 +191,22 @@ def serve(
 
 
 def _run_job(dry_run: bool, as_json: bool, job_file: str | None = None, **given: Any) -> None:
+    """Make a job from flags and a job file, and carry it out or show its budget."""
     with terminal():
         from swarmcluster.flows.job import Job
 
         settings = _given(given)
         if "set" in settings:
             settings["set"] = dict(map(_parameter, settings["set"]))
+        if "kinds" in settings:
+            settings["kinds"] = dict(map(_column_kind, settings["kinds"]))
         job = Job.of(**settings) if job_file is None else Job.from_file(job_file, **settings)
 
-        from swarmcluster.flows import pipeline
+        from swarmcluster.flows import dispatch
         from swarmcluster.flows.results import summary
 
         if dry_run:
-            budget = pipeline.dry_run(job)
+            budget = dispatch.dry_run(job)
             figures = json.dumps(summary.budget_as_json(budget), indent=1)
             print(figures if as_json else summary.budget_as_text(budget))
             return
@@ -262,11 +215,12 @@ def _run_job(dry_run: bool, as_json: bool, job_file: str | None = None, **given:
 
 
 def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    """The flags that the user has given, without those left at None."""
     return {name: value for name, value in settings.items() if value not in (None, [])}
 
 
 def _parameter(assignment: str) -> tuple[str, Any]:
-    """NAME=VALUE, the value as JSON or Python writes it, or else as text."""
+    """Parse NAME=VALUE. The value is read as JSON or Python writes it, or else as text."""
     name, equals, text = assignment.partition("=")
     if not equals:
         raise InputError(f"--set takes NAME=VALUE, not {assignment!r}.")
@@ -277,8 +231,19 @@ def _parameter(assignment: str) -> tuple[str, Any]:
         return name.strip(), words.get(text.strip().lower(), text.strip())
 
 
+def _column_kind(assignment: str) -> tuple[str, str]:
+    """Split COL=KIND into its two parts. The column's name may hold an equals sign."""
+    column, equals, kind = assignment.rpartition("=")
+    if not equals:
+        raise InputError(f"--kind takes COL=KIND, not {assignment!r}.")
+    return column.strip(), kind.strip().lower()
+
+
 def _run_directly_or_as_flow(job: "Job") -> "Run":
-    """Through the flow if a Prefect API is configured: a temporary server would take 15 seconds."""
+    """Carry a job out, through Prefect only if its API is configured.
+
+    A temporary server would take 15 seconds.
+    """
     from swarmcluster.flows.run import open_run, run_job
     from swarmcluster.flows.scheduled.settings import api_url
 
@@ -292,6 +257,7 @@ def _run_directly_or_as_flow(job: "Job") -> "Run":
 
 
 def _show(done: "Run", as_json: bool) -> None:
+    """Print a run's notices and its summary."""
     with terminal():
         from swarmcluster.flows.results import summary
         from swarmcluster.storage.files import to_json
@@ -302,4 +268,5 @@ def _show(done: "Run", as_json: bool) -> None:
 
 
 def _report_beside(done: "Run") -> str:
+    """The default place for a run's report."""
     return f"{done.url.removesuffix('.zarr')}.html"

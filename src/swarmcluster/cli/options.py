@@ -1,13 +1,16 @@
 """The flags. Each defaults to None, which leaves the job file's value or the job's default."""
 
+from inspect import Parameter, Signature
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from swarmcluster.flows.methods import METHODS
+from swarmcluster.flows.verbs.table import Verb
 
 
 def _flag(metavar: str | None, text: str, *names: str) -> Any:
+    """Make one of Typer's options."""
     return Option(*names, metavar=metavar, help=text, show_default=False)
 
 
@@ -32,14 +35,13 @@ Seed = Annotated[_Whole, _flag("N", "Default: 0.")]
 Set = Annotated[list[str] | None, _flag("NAME=VALUE", "A parameter of the estimator.")]
 Previous = Annotated[_Text, _flag("RUN", "Continue this run's clusters.")]
 
-Merge = Annotated[list[str] | None, _flag("A,B", "Join these under the lowest number.")]
-Split = Annotated[list[str] | None, _flag("N[=K]", "Divide a cluster, into K parts.")]
-Name = Annotated[list[str] | None, _flag("N=TEXT", "Name a cluster.")]
-
 Id = Annotated[_Text, _flag("COL", "The rows' IDs.")]
 Columns = Annotated[_Text, _flag("A,B", "Cluster only these.")]
 Exclude = Annotated[_Text, _flag("A,B", "Never store or show these.")]
 Describe = Annotated[_Text, _flag("A,B", "Profile these, but do not cluster them.")]
+Kinds = Annotated[
+    list[str] | None, _flag("COL=KIND", "Take a column as a number, category or vector.", "--kind")
+]
 Embed = Annotated[_Text, _flag("MODEL", "Embed the text: a model hub's name, or a folder.")]
 Prompt = Annotated[_Text, _flag("TEXT", "Put this before each text that is embedded.")]
 Text = Annotated[_Text, _flag("COL", "Cluster the documents in this column.")]
@@ -65,3 +67,30 @@ Scheduler = Annotated[_Text, _flag("WHICH", "threads (default), processes or an 
 Workers = Annotated[_Whole, _flag("N", "Threads or processes. Default: one a core.")]
 MemoryLimit = Annotated[_Text, _flag("SIZE", "For each process, such as 2GB.")]
 WaitForWorkers = Annotated[_Text, _flag("TIME", "How long a cluster may have none. Default: 10m.")]
+
+
+def signature_of(verb: Verb) -> Signature:
+    """The parameters of a verb's command: the stored run, its own flags and the usual ones."""
+    parameters = [_parameter("stored", Stored, Parameter.empty), _parameter("output", Output)]
+    for flag in verb.flags:
+        dashes = "-" if len(flag.name) == 1 else "--"
+        option = _flag(flag.metavar, flag.help, dashes + flag.name.replace("_", "-"))
+        annotation = (
+            Annotated[list[str] | None, option] if flag.repeats else Annotated[_Text, option]
+        )
+        default = Parameter.empty if flag.is_required else None
+        parameters.append(_parameter(flag.name, annotation, default))
+    parameters += [
+        _parameter("scheduler", Scheduler),
+        _parameter("workers", Workers),
+        _parameter("memory_limit", MemoryLimit),
+        _parameter("wait_for_workers", WaitForWorkers),
+        _parameter("overwrite", Overwrite),
+        _parameter("as_json", Json, False),
+    ]
+    return Signature(parameters)
+
+
+def _parameter(name: str, annotation: Any, default: Any = None) -> Parameter:
+    """Make a keyword parameter for a signature."""
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

@@ -46,7 +46,7 @@ def terminal() -> Iterator[None]:
 
 @contextmanager
 def checked_output() -> Iterator[None]:
-    """Around a whole command: one message if standard output, or any disk, takes no more."""
+    """Wrap a whole command, so that a full disk or a closed standard output gives one message."""
     if sys.stdout is None:  # it was closed
         sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a name's letters
@@ -68,16 +68,18 @@ def checked_output() -> Iterator[None]:
 
 
 class _Lines(logging.Handler):
-    """For a pipe or a file: a line now and then, so a quick run writes none."""
+    """Shows notices and progress in a pipe or a file: a line now and then."""
 
     def __init__(self) -> None:
         super().__init__()
         self._due: float | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Print a notice."""
         print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
     def show(self, progress: Progress) -> None:
+        """Print a line of progress, unless the last one was recent."""
         stage, step, done, total = progress
         now = time.monotonic()
         if self._due is not None and now >= self._due:
@@ -86,11 +88,11 @@ class _Lines(logging.Handler):
             self._due = now + _LINE_EVERY
 
     def finish(self) -> None:
-        """Lines need no clearing."""
+        """End the display. Lines need no clearing."""
 
 
 class _Bars(_Lines):
-    """For a terminal: one bar a stage, cleared at the end."""
+    """Shows notices and progress in a terminal: one bar a stage, cleared at the end."""
 
     def __init__(self) -> None:
         from rich import progress as bars
@@ -110,6 +112,7 @@ class _Bars(_Lines):
         self._bars: dict[str, Any] = {}
 
     def show(self, progress: Progress) -> None:
+        """Move a stage's bar on. A new stage gets a new bar, and fills the earlier ones."""
         stage, step, done, total = progress
         if stage not in self._bars:
             self._progress.start()
@@ -119,5 +122,6 @@ class _Bars(_Lines):
         self._progress.update(self._bars[stage], completed=done, total=total, step=printable(step))
 
     def finish(self) -> None:
+        """Clear the bars."""
         if self._bars:
             self._progress.stop()

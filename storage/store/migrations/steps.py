@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from swarmcluster.storage.store.migrations.embedder_of_version_2 import embedder_from_2
 from swarmcluster.storage.store.migrations.korean_of_version_1 import ignored_pattern
+from swarmcluster.storage.store.migrations.transform_of_version_2 import transform_from_2
 
 FORMAT_VERSION = 3
 ADDED_IN = {"choice": 2, "edits": 2, "stability": 2}
 """The version that first stored a part. For an earlier run, the part is migrated from None."""
 
+_PARTS_BEFORE_3 = {"model_summary": "digest"}
 _RENAMED_STAGES = {"recall": "previous", "borrow": "reuse"}
 # The function words of version 1 that look like the plural of a word that it kept.
 _NOT_PLURALS_IN_VERSION_1 = {"always", "does", "this", "thus", "themselves"}
@@ -69,6 +70,11 @@ def version_of_finished(record: dict[str, Any]) -> int:
     return 2 if record["versions"]["swarmcluster"].startswith("0.2.") else FORMAT_VERSION
 
 
+def stored_name(part: str, version: int) -> str:
+    """The name under which a format version stored a part."""
+    return _PARTS_BEFORE_3.get(part, part) if version < 3 else part
+
+
 def migrate_record(record: dict[str, Any], version: int) -> dict[str, Any]:
     """A generation's record in the current format."""
     if version < 2:
@@ -100,8 +106,8 @@ def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], ve
                         holder["vocabulary"] = _vocabulary_from_1(holder["vocabulary"])
     if version < 3 and name == "model":
         _fields_from_2(value["fields"])
-    if version < 3 and name == "transform" and value["encoder"] is not None:
-        value["encoder"] = embedder_from_2(value["encoder"])
+    if version < 3 and name == "transform":
+        value = transform_from_2(value)
     return value
 
 
@@ -126,6 +132,7 @@ def _fields_from_2(fields: dict[str, Any]) -> None:
 
 
 def _transform_from_1(transform: dict[str, Any]) -> dict[str, Any]:
+    """A transform of version 1 as version 2 would have stored it."""
     fill, cofactor = transform["fill"], transform.pop("cofactor")
     return transform | {
         "fill": None if fill is None else fill[None],
@@ -160,6 +167,7 @@ def _vocabulary_from_1(vocabulary: dict[str, Any]) -> dict[str, Any]:
 
 
 def _model_from_1(fields: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """A model of version 1, with the parameters that its job's settings and defaults gave it."""
     method = settings["method"]
     parameters = _DEFAULTS_OF_VERSION_1[method] | settings["set"]
     parameters |= {

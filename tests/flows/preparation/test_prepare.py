@@ -12,7 +12,8 @@ from swarmcluster.clustering.core import rows
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.passes import take_rows
 from swarmcluster.clustering.preprocessing.scaling import share_a_unit
-from swarmcluster.flows.preparation.transform import feature_names, needed_layout
+from swarmcluster.flows.preparation.steps.scale import Scale
+from swarmcluster.flows.preparation.stored import load_transform, stored_transform
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.store.runs import Generation
 
@@ -89,8 +90,8 @@ def test_a_weight_counts_as_copies(scale, read, ready):
     frame = customers()[FEATURES].assign(w=np.arange(300) % 3 + 1)
     weighted = ready(read(frame, weight="w"), scale=scale).transform
     copied = ready(read(frame.loc[frame.index.repeat(frame.w), FEATURES]), scale=scale).transform
-    for name in ("centre", "spread"):
-        np.testing.assert_allclose(weighted[name], copied[name])
+    np.testing.assert_allclose(weighted.step(Scale).centre, copied.step(Scale).centre)
+    np.testing.assert_allclose(weighted.step(Scale).spread, copied.step(Scale).spread)
 
 
 def test_rows_are_set_aside_and_found_again(read, ready):
@@ -127,7 +128,7 @@ def test_a_mostly_empty_column_costs_no_rows(read, ready):
     prepared = ready(table := read(frame))
     assert prepared.summary["left_out"]["bonus"] == "80% empty"
     np.testing.assert_array_equal(values(prepared.rows), values(ready(read(customers())).rows))
-    for again in (table, read(customers(), like=needed_layout(prepared.transform))):
+    for again in (table, read(customers(), like=prepared.transform.encoding.layout)):
         applied = ready(again, stored=prepared.transform)
         np.testing.assert_array_equal(values(applied.rows), values(prepared.rows))
     assert "filled in 240 rows" in ready(read(frame, columns="age,bonus")).notices[0]
@@ -140,9 +141,9 @@ def test_no_complete_row(read, ready):
 
 def test_categories_are_encoded_and_matched_by_name(read, ready):
     prepared = ready(read("x,plan\n10,b\n30,None\n20,\n", columns="plan,x"), impute=False)
-    assert feature_names(prepared.transform) == ["x", "plan=b", "plan=None"]
+    assert prepared.transform.encoding.names() == ["x", "plan=b", "plan=None"]
     assert values(prepared.rows).tolist() == [[-1, 1, 0], [1, 0, 1]]
-    new = read("Plan,X\nB,40\nc,20\n", like=needed_layout(prepared.transform))
+    new = read("Plan,X\nB,40\nc,20\n", like=prepared.transform.encoding.layout)
     applied = ready(new, stored=prepared.transform)
     assert values(applied.rows).tolist() == [[2, 1, 0], [0, 0, 0]]
     assert "never saw: 'c'" in applied.notices[0]
@@ -153,13 +154,13 @@ def test_a_stored_transform_gives_the_same_rows(tmp_path, read, ready):
     frame.loc[2, "income"] = np.nan
     options = {"impute": True, "transform": "log1p", "scale": "robust", "components": 3}
     fitted = ready(read(frame, columns=[*FEATURES, "name"]), **options)
-    Generation(str(tmp_path)).save("transform", fitted.transform)
-    stored = Generation(str(tmp_path)).load("transform")
+    Generation(str(tmp_path)).save("transform", stored_transform(fitted.transform))
+    stored = load_transform(Generation(str(tmp_path)).load("transform"))
     some = frame[frame.columns[::-1]][:5].rename(columns=str.upper)
-    applied = ready(read(some, like=needed_layout(stored)), stored=stored)
+    applied = ready(read(some, like=stored.encoding.layout), stored=stored)
     np.testing.assert_allclose(values(applied.rows), values(fitted.rows)[:5], atol=1e-6)
     with pytest.raises(InputError, match="lacks 'age', which the run was fitted on"):
-        read(frame.drop(columns="age"), like=needed_layout(stored))
+        read(frame.drop(columns="age"), like=stored.encoding.layout)
 
 
 @pytest.mark.parametrize("components", [None, 2])
@@ -216,4 +217,4 @@ def test_text_beside_an_embedding_is_kept_but_not_clustered(tmp_path, read, read
     pd.DataFrame({"v": list(x), "body": "oil prices"}).to_parquet(tmp_path / "in.parquet")
     prepared = ready(read(tmp_path / "in.parquet", text="body", columns="v"), metric="euclidean")
     np.testing.assert_array_equal(values(prepared.rows), x)
-    assert len(prepared.transform["vocabulary"]["terms"])
+    assert len(prepared.transform.vocabulary["terms"])

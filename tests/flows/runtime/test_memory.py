@@ -12,8 +12,8 @@ from benchmarks.processes import command as measured
 from swarmcluster import open_run
 from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.flows import Job, pipeline, run_job
+from swarmcluster.flows.dispatch import dry_run
 from swarmcluster.flows.methods import METHODS
-from swarmcluster.flows.pipeline import dry_run
 from swarmcluster.flows.results.summary import budget_as_json
 from swarmcluster.flows.runtime import workload
 from swarmcluster.flows.stages import score

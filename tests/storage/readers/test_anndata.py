@@ -13,7 +13,7 @@ import scipy.sparse
 from samples import same_partition
 
 from swarmcluster import cluster, open_run
-from swarmcluster.flows.columns.layout import ColumnRules
+from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.export import export
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions

@@ -14,7 +14,7 @@ from declared import departures_of_run
 from samples import same_partition
 
 from swarmcluster import cluster, open_run
-from swarmcluster.flows.columns.layout import ColumnRules
+from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.preparation.transform import rescaled
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from input_forms import clean, customers
 
-from swarmcluster.flows.columns.layout import ColumnRules
+from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.locations import fingerprint

@@ -14,7 +14,7 @@ import pytest
 import scipy.sparse
 
 from swarmcluster.clustering.text import terms
-from swarmcluster.flows.columns.layout import ColumnRules
+from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.locations import open_readers

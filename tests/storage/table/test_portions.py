@@ -10,7 +10,7 @@ import pytest
 import zarr
 from input_forms import FEATURES, customers
 
-from swarmcluster.flows.columns.layout import ColumnRules
+from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.stages.ingest import workers
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions

@@ -16,7 +16,7 @@ import scipy.sparse
 import xarray
 from input_forms import customers
 
-from swarmcluster.flows.columns.layout import ColumnRules
+from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.table.ingest import probe
 from swarmcluster.storage.table.stored import Table

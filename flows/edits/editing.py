@@ -14,9 +14,8 @@ from swarmcluster.clustering.core.workspace import Piece, Prefixed, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import renumber
 from swarmcluster.flows.record.declared import Merge, Split
+from swarmcluster.flows.record.outputs import cluster_outputs
 from swarmcluster.flows.record.parts import load_estimator
-
-CLUSTER_OUTPUTS = ("labels", "member_of")
 
 
 class Members(NamedTuple):
@@ -27,20 +26,20 @@ class Members(NamedTuple):
 
 
 class Editing:
-    """A model's `outputs` for prepared rows, as one step after another changes them."""
+    """A model's `outputs` for prepared rows, as one edit after another changes them."""
 
     def __init__(self, rows: Rows, outputs: Columns, numbers: Array, workspace: Workspace) -> None:
         self.rows, self.outputs, self.numbers = rows, dict(outputs), set(numbers.tolist())
         self._workspace, self._n_passes = workspace, 0
         self._change(partial(_renumbered, numbers))
 
-    def apply(self, step: Merge | Split) -> list[Piece] | None:
-        """Take one stored step. For a split, return each row's part, or −1 outside the cluster."""
-        if "merged" in step:
-            self.merge(step["merged"])
+    def apply(self, edit: Merge | Split) -> list[Piece] | None:
+        """Make one stored edit. For a split, return each row's part, or −1 outside the cluster."""
+        if "merged" in edit:
+            self.merge(edit["merged"])
             return None
-        estimator = load_estimator(step["method"], step["model"])
-        return self.split(step["cluster"], estimator, step["numbers"])
+        estimator = load_estimator(edit["method"], edit["model"])
+        return self.split(edit["cluster"], estimator, edit["numbers"])
 
     def merge(self, clusters: list[int]) -> None:
         """Give clusters the lowest of their numbers."""
@@ -80,13 +79,15 @@ class Editing:
         return self.outputs, numbers
 
     def new_workspace(self) -> Workspace:
-        """Room under a name that is the same in every attempt at this work."""
+        """A workspace for one more pass. Its name is the same in every attempt at this work."""
         self._n_passes += 1
         return Prefixed(self._workspace, f"edit{self._n_passes}")
 
     def _change(self, function: Any, **more: list[Readable]) -> None:
-        names = [name for name in (*CLUSTER_OUTPUTS, "membership") if name in self.outputs]
-        columns: dict[str, Any] = {name: self.outputs[name] for name in names} | more
+        """Rewrite the outputs that hold clusters, and their shares, by a function of a block."""
+        columns: dict[str, Any] = cluster_outputs(self.outputs) | more
+        if "membership" in self.outputs:
+            columns["membership"] = self.outputs["membership"]
         rows = Rows.without_features(self.rows.sizes, **columns)
         self.outputs |= map_blocks(
             "editing clusters", rows, self.new_workspace(), "outputs", function
@@ -94,17 +95,22 @@ class Editing:
 
 
 def _others(block: Block, cluster: int, workspace: Workspace) -> list[Piece | None]:
+    """Write the positions of a block's rows that are not in the cluster; None if all are."""
     inside = (block.columns["clusters"] == cluster).reshape(len(block.w), -1).any(axis=1)
     others = np.flatnonzero(~inside)
     return [workspace.write("others", block.number, others) if len(others) else None]
 
 
 def _renumbered(numbers: Array, block: Block) -> dict[str, Array]:
-    return {n: renumber(v, numbers) for n, v in block.columns.items() if n in CLUSTER_OUTPUTS}
+    """A block's outputs that hold clusters, with `numbers[c]` for each cluster c."""
+    return {name: renumber(one, numbers) for name, one in cluster_outputs(block.columns).items()}
 
 
 def _merged(table: Array, block: Block) -> dict[str, Array]:
-    """A row's shares in the merged clusters add up. Its main cluster stays the first."""
+    """Renumber a block's clusters by a table, and add up a row's shares in those that merge.
+
+    Its main cluster stays the first.
+    """
     outputs = _renumbered(table, block)
     if "member_of" not in outputs:
         return outputs
@@ -121,8 +127,8 @@ def _merged(table: Array, block: Block) -> dict[str, Array]:
 
 
 def _split(cluster: int, numbers: Array, block: Block) -> dict[str, Array]:
-    new = renumber(block.columns["parts"], numbers)
-    outputs = {name: block.columns[name] for name in CLUSTER_OUTPUTS if name in block.columns}
+    """Replace a cluster in a block's outputs by the number of each row's part."""
+    new, outputs = renumber(block.columns["parts"], numbers), cluster_outputs(block.columns)
     changed = {
         name: np.where(cluster == old.T, new, old.T).T.copy() for name, old in outputs.items()
     }

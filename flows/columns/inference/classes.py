@@ -43,7 +43,7 @@ def class_words(sample: dict[str, pa.Array], names: Sequence[str]) -> dict[str, 
 
 
 def _words_and_others(column: pa.Array) -> tuple[set[str], list[str]]:
-    """The doubtful words as a column writes them, and some of its other values."""
+    """The words such as NA that a column holds, as it spells them, and some of its other values."""
     if not values.is_text(column.type):
         return set(), []
     distinct = pc.utf8_trim_whitespace(pc.unique(column))
@@ -53,11 +53,13 @@ def _words_and_others(column: pa.Array) -> tuple[set[str], list[str]]:
 
 
 def _gaps_among_numbers(column: pa.Array) -> set[str]:
+    """The words such as NA in a column whose other values are numbers, in lower case."""
     words, others = _words_and_others(column)
     return {word.lower() for word in words} if all(map(numbers.is_number, others)) else set()
 
 
 def _among_codes(column: pa.Array) -> set[str]:
+    """The word "na" if a column has NA among codes like it, such as EU; otherwise nothing."""
     words, others = _words_and_others(column)
     is_coded = "NA" in words and len(others) > 1 and all(map(_CODE.fullmatch, others))
     return {"na"} if is_coded and 2 in map(len, others) else set()

@@ -1,20 +1,18 @@
-"""What the same command meant under an earlier format version, so that its run is recognised."""
+"""What a job's settings were called under an earlier format version, for comparing the two."""
 
 from typing import Any
 
-_ADDED_IN_2 = ("describe", "embed")
+_ADDED_IN = {"describe": 2, "embed": 2, "kinds": 3, "prompt": 3}
 
 
 def settings_in_version(settings: dict[str, Any], version: int) -> dict[str, Any]:
-    """A job's settings as that version recorded them."""
-    if version < 3:
-        settings = {name: one for name, one in settings.items() if one or name != "prompt"}
+    """A job's settings as that version would have recorded them."""
+    # A setting that it lacked makes the command another one only if it is given.
+    known = {n: one for n, one in settings.items() if one or _ADDED_IN.get(n, 1) <= version}
     if version >= 2:
-        return settings
+        return known
     method = "ant" if settings["method"] == "auto" else settings["method"]
     by_cosine = settings["text"] is not None or method == "overlap"
-    # A setting that it lacked makes the command another one only if it is given.
-    known = {name: one for name, one in settings.items() if one or name not in _ADDED_IN_2}
     return known | {
         "method": method,
         "metric": settings["metric"] or ("cosine" if by_cosine else "euclidean"),

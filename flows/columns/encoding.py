@@ -1,0 +1,171 @@
+"""A table's encoders side by side: from its stored columns to rows of numbers."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.flows.columns.encoder import (
+    COLUMNS,
+    Content,
+    Encoder,
+    Role,
+    Training,
+    side_by_side,
+)
+from swarmcluster.flows.columns.kinds import encoder_class
+from swarmcluster.flows.columns.place import Place
+from swarmcluster.storage.table.layout import Layout
+from swarmcluster.storage.table.stored import Table
+from swarmcluster.storage.wording import listed
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The encoders of the columns that are clustered, in the order of their encoded columns.
+
+    Numbers and vectors come first, in the table's order, then the other kinds, and places last.
+    """
+
+    layout: Layout  # what `ingest` must find in new files
+    encoders: list[Encoder]
+    # For each column that is no measurement, the share of a measurement's variance that it gets.
+    weights: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def fit(cls, training: Training) -> "Encoding":
+        """Fit an encoder to each of the table's features, or to its text if it has none."""
+        layout = replace(training.table.layout, left_out={}, described=[])
+        if layout.by_words:
+            kind = "words" if training.embedder is None else "embedded"
+            return cls(layout, [encoder_class(kind).fit([str(layout.text)], training)])
+        ordered = sorted(layout.features, key=lambda feature: feature.width == 0)
+        encoders = []
+        kinds = {feature.name: feature.form for feature in ordered} | layout.kinds
+        for kind, run in groupby(ordered, lambda feature: kinds[feature.name]):
+            names = [feature.name for feature in run]
+            groups = [names] if kind == "number" else [[name] for name in names]
+            encoders += [encoder_class(kind).fit(columns, training) for columns in groups]
+        return cls(layout, encoders)
+
+    @property
+    def content(self) -> Content:
+        """Whether the rows are a table, a sparse matrix or documents."""
+        return self.encoders[0].content
+
+    @cached_property
+    def spans(self) -> dict[str, range]:
+        """The encoded columns of each input column."""
+        return side_by_side({n: w for one in self.encoders for n, w in one.widths().items()})
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        """The role of each input column."""
+        return {name: encoder.role for encoder in self.encoders for name in encoder.columns}
+
+    @property
+    def width(self) -> int:
+        """The number of encoded columns."""
+        return sum(encoder.width for encoder in self.encoders)
+
+    @property
+    def places(self) -> list[list[str]]:
+        """The names of each latitude and longitude."""
+        return [encoder.columns for encoder in self.encoders if isinstance(encoder, Place)]
+
+    def columns_of(self, *roles: Role) -> list[int]:
+        """The encoded columns that have one of these roles."""
+        return [j for name, span in self.spans.items() if self.roles[name] in roles for j in span]
+
+    def measured_columns(self) -> list[int]:
+        """The encoded columns of the measurements that count in full."""
+        weighed = {j for name in self.weights for j in self.spans[name]}
+        return [j for j in self.columns_of(Role.MEASUREMENT) if j not in weighed]
+
+    def names(self) -> list[str]:
+        """A name for each encoded column."""
+        return [name for encoder in self.encoders for name in encoder.names()]
+
+    def describe(self) -> list[str]:
+        """What the encoders did, as phrases. Scaling tells of the columns that are weighed."""
+        columns: dict[str, list[str]] = {}
+        for encoder in self.encoders:
+            if (phrase := encoder.describe()) and encoder.columns[0] not in self.weights:
+                columns.setdefault(phrase, []).extend(encoder.columns)
+        return [phrase.replace(COLUMNS, listed(names)) for phrase, names in columns.items()]
+
+    def without(self, names: Collection[str]) -> "Encoding":
+        """The encoding with these input columns left out."""
+        features = [feature for feature in self.layout.features if feature.name not in names]
+        layout = replace(self.layout, features=features)
+        return replace(self, layout=layout, encoders=_without(self.encoders, names))
+
+    def with_places(self, pairs: list[list[str]]) -> "Encoding":
+        """The encoding with these pairs of numbers taken as places."""
+        others = _without(self.encoders, {name for pair in pairs for name in pair})
+        return replace(self, encoders=[*others, *map(Place, pairs)])
+
+    def rows(self, table: Table) -> Rows:
+        """A table's encoded rows, with NaN for gaps, and with its weights."""
+        sources: dict[str, Any] = {"w": table.weights} if table.weights else {}
+        readings = []
+        for encoder, columns in self._in_table(table):
+            source = encoder.source(table, columns)
+            sources[source.key] = source.blocks
+            readings.append(_Reading(encoder, source.key, source.pick))
+        return Rows(sources, table.sizes, self.width).viewed(partial(_encode, readings))
+
+    def is_identity(self, table: Table) -> bool:
+        """Whether the encoded rows are the table's own array of features."""
+        has_all = self.layout.features == table.layout.features
+        return has_all and all(encoder.is_identity for encoder in self.encoders)
+
+    def advice(self, table: Table) -> list[str]:
+        """The encoders' notices for the run that fits them."""
+        return [notice for encoder in self.encoders for notice in encoder.advice(table)]
+
+    def mismatches(self, table: Table) -> list[str]:
+        """Notices of the values in a later table that the encoders do not know."""
+        pairs = self._in_table(table)
+        return [notice for encoder, names in pairs for notice in encoder.mismatches(table, names)]
+
+    def _in_table(self, table: Table) -> Iterator[tuple[Encoder, list[str]]]:
+        """Each encoder, with the names that its columns have in a table."""
+        needed, held = self.layout.features, table.layout.features
+        spelt = {}
+        if not set(needed) <= set(held):  # a prediction's table has just these, under any names
+            spelt = {ours.name: its.name for ours, its in zip(needed, held, strict=True)}
+        for encoder in self.encoders:
+            yield encoder, [spelt.get(name, name) for name in encoder.columns]
+
+
+class _Reading(NamedTuple):
+    """An encoder, and where its values are in a block."""
+
+    encoder: Encoder
+    key: str
+    pick: Callable[[Any], Any] | None
+
+
+def _encode(readings: list[_Reading], block: Block) -> Block:
+    """Encode one block of a table's stored columns as its `x`."""
+    parts = []
+    for encoder, key, pick in readings:
+        values = block.columns[key]
+        parts.append(encoder.transform(values if pick is None else pick(values)))
+    for reading in readings:
+        block.columns.pop(reading.key, None)
+    return block._replace(x=parts[0] if len(parts) == 1 else np.hstack(parts))
+
+
+def _without(encoders: list[Encoder], names: Collection[str]) -> list[Encoder]:
+    """The encoders less these input columns, and less those that then have no column."""
+    kept = []
+    for encoder in encoders:
+        if columns := [name for name in encoder.columns if name not in names]:
+            kept.append(replace(encoder, columns=columns))
+    return kept

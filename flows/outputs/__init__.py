@@ -1,0 +1,1 @@
+"""How the outputs are made that no estimator gives, one a file. `record/outputs.py` lists them."""

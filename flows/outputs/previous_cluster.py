@@ -1,0 +1,12 @@
+"""The output `previous_cluster`: the cluster that a row's ID had in the previous run, or −2."""
+
+from swarmcluster.clustering.core.rows import Readable
+from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.previous.carry_over import in_blocks
+from swarmcluster.flows.record.parts import Parts
+
+
+def blocks(plan: Plan, parts: Parts) -> list[Readable] | None:
+    """The previous clusters for each block of the table. None unless two runs were joined by ID."""
+    shared = parts.shared_ids
+    return None if shared is None else in_blocks(parts, shared["previous_clusters"])

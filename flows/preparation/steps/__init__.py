@@ -1,0 +1,1 @@
+"""The steps that follow the encoders, one a file."""

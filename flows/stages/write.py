@@ -1,0 +1,132 @@
+"""The write stage: store each row's outputs under `rows`, in input order, and the `numbering`."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.gathered import Gathered
+from swarmcluster.clustering.core.inputs import SET_ASIDE
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Readable, Rows, read, rows_per_block
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics import far_rows
+from swarmcluster.clustering.metrics.matching import renumber
+from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.preparation.rows import prepared_rows
+from swarmcluster.flows.record import outputs
+from swarmcluster.flows.record.declared import Numbering
+from swarmcluster.flows.record.outputs import Output, declaration_of
+from swarmcluster.flows.record.parts import Parts
+from swarmcluster.flows.runtime.workload import Workload
+from swarmcluster.flows.stages.stage import Stage
+from swarmcluster.storage.store import arrays
+from swarmcluster.storage.store.arrays import StoredArray
+
+_BLOCKS_A_CHUNK = 8  # a block's outputs alone are not worth a request to an object store
+_COPIES_OF_A_CHUNK = 4  # as read, joined, renumbered and encoded
+
+
+def _write(plan: Plan, parts: Parts) -> None:
+    """Write the model's outputs and those that the table of outputs makes, in one pass."""
+    table, numbered = parts.table, parts.numbered
+    columns = _blocks_of_outputs(plan, parts)
+    targets = {name: _create(parts, name, read(blocks[0])) for name, blocks in columns.items()}
+    chunks = [slice(at, at + _BLOCKS_A_CHUNK) for at in range(0, len(table.sizes), _BLOCKS_A_CHUNK)]
+    rows = Rows.without_features(
+        [sum(table.sizes[chunk]) for chunk in chunks],
+        **{name: [partial(_joined, one[c]) for c in chunks] for name, one in columns.items()},
+    )
+    declared = {name: declaration_of(name) for name in targets}
+    stride = math.ceil(table.n_rows / far_rows.SAMPLE_ROWS)
+    distances, n_marked = reduce_blocks(
+        "writing rows", rows, _write_chunk, targets, declared, numbered["numbers"], stride
+    )
+    arrays.create_group(parts.rows_url, {"outputs": [*targets]})
+
+    n_rows = len(prepared_rows(parts).rows)
+    marked = [declared[name].notice.format(n=n, n_rows=n_rows) for name, n in n_marked.items() if n]
+    if plan.fitted_rows:
+        far_distance = far_rows.far_distance(distances.whole())
+    else:
+        far_distance = plan.source.numbering["far_distance"]
+    parts.numbering = Numbering(
+        numbers=numbered["numbers"],
+        next_number=numbered["next_number"],
+        names=numbered["names"],
+        far_distance=far_distance,
+        notices=numbered["notices"] + marked,
+    )
+
+
+def _cost(work: Workload) -> Cost:
+    """What writing adds: a few copies of a chunk of all outputs, and their disk."""
+    made = [output for output in outputs.OUTPUTS.values() if output.made_by]
+    row_bytes = work.output_bytes + sum(np.dtype(output.dtype).itemsize for output in made)
+    chunk_rows = min(_BLOCKS_A_CHUNK * rows_per_block(work.dense_width), work.n_rows)
+    task = work.beyond_block(_COPIES_OF_A_CHUNK * chunk_rows * row_bytes)
+    return Cost(task, 0, work.n_rows * row_bytes)
+
+
+def _blocks_of_outputs(plan: Plan, parts: Parts) -> dict[str, list[Readable]]:
+    """Each output that the run has, as a reader for each block of the table."""
+    found: dict[str, Any] = dict(parts.numbered["outputs"])
+    for name, output in outputs.OUTPUTS.items():
+        if output.made_by and (blocks := resolve_name(output.made_by)(plan, parts)) is not None:
+            found[name] = [_Sliceable(block) for block in blocks]
+    selection = prepared_rows(parts).selection
+    for name, blocks in found.items():
+        if (fill := declaration_of(name).fill) is not None:
+            found[name] = selection.expand(blocks, fill)
+    return found
+
+
+@dataclass(frozen=True)
+class _Sliceable:
+    """Lets a block be sliced as a stored piece is, even if it is a function."""
+
+    block: Readable
+
+    def __getitem__(self, rows: slice) -> Any:
+        return read(self.block)[rows]
+
+
+def _create(parts: Parts, name: str, first_block: Array) -> StoredArray:
+    """Create the empty array for an output."""
+    return arrays.create_array(
+        f"{parts.rows_url}/{name}",
+        (parts.table.n_rows, *first_block.shape[1:]),
+        declaration_of(name).dtype or first_block.dtype,
+        _BLOCKS_A_CHUNK * parts.table.block_rows,
+        ("row", "rank")[: first_block.ndim],
+    )
+
+
+def _joined(blocks: list[Readable]) -> Array:
+    """Read consecutive blocks as one array."""
+    return np.concatenate([read(block) for block in blocks])
+
+
+def _write_chunk(
+    chunk: Block,
+    targets: dict[str, StoredArray],
+    declared: dict[str, Output],
+    numbers: Array,
+    stride: int,
+) -> tuple[Gathered, Counter[str]]:
+    """Write one chunk of each output; return a sample of its distances, and its counts of marks."""
+    values = chunk.columns
+    for name, target in targets.items():
+        is_labels = declared[name].holds_clusters
+        target.write(chunk.start, renumber(values[name], numbers) if is_labels else values[name])
+    n_marked = Counter({n: np.count_nonzero(values[n]) for n in targets if declared[n].notice})
+    sample = values["distance"][values["labels"] != SET_ASIDE][::stride].copy()
+    return Gathered.of(sample), n_marked
+
+
+OUTPUTS = Stage("write", _write, _cost)

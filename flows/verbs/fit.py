@@ -1,0 +1,54 @@
+"""The verb fit: cluster an input from nothing."""
+
+from swarmcluster.flows.columns.inference.layout import ColumnRules
+from swarmcluster.flows.embedder.model import Embedder, embedder_for_refit
+from swarmcluster.flows.job import Job
+from swarmcluster.flows.methods import AUTO
+from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.stages import (
+    choose,
+    embed,
+    fit,
+    ingest,
+    label,
+    number,
+    prepare,
+    score,
+    stability,
+    write,
+)
+from swarmcluster.flows.stages.stage import Stage
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers.locations import fingerprint
+
+
+def plan(job: Job, earlier: Embedder | None = None) -> Plan:
+    """Check a job's parameters, and find its input and embedder, which may be an `earlier` one."""
+    job.check_params()
+    inputs, embedder = fingerprint(job.inputs), None
+    if job.embed is not None:
+        if job.columns is not None:
+            raise InputError(
+                "--embed clusters the text, and --columns other columns. Leave one out."
+            )
+        embedder = embedder_for_refit(earlier, job.embed, job.prompt)
+    elif job.prompt is not None:
+        raise InputError("--prompt goes before each text that is embedded, so it needs --embed.")
+    return Plan("fit", job, inputs, ColumnRules(job), embedder=embedder)
+
+
+def stages(plan: Plan) -> list[Stage]:
+    """The stages of a fit."""
+    return [
+        ingest.READ,
+        *([embed.ALL] if plan.embedder else []),
+        prepare.FIT,
+        choose.BY_THE_ROWS if plan.job.method == AUTO else choose.AS_GIVEN,
+        *fit.graph_if_any(plan.job),
+        fit.FIT,
+        label.FITTED_ROWS,
+        number.ANEW,
+        write.OUTPUTS,
+        score.SCORE,
+        stability.MEASURE,
+    ]

@@ -1,0 +1,109 @@
+"""The verb predict: give new rows the clusters of a stored run."""
+
+from swarmcluster.clustering.core.tasks import active_client
+from swarmcluster.flows.columns.inference.layout import ColumnRules
+from swarmcluster.flows.edits.editor import Editor, editing_cost
+from swarmcluster.flows.embedder.model import check_available
+from swarmcluster.flows.job import COLUMN_SETTINGS, Job, PrepareOptions
+from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.preparation.fit_transform import Fitted
+from swarmcluster.flows.preparation.stored import load_transform
+from swarmcluster.flows.record.parts import Parts
+from swarmcluster.flows.stages import embed, ingest, label, prepare, reuse, score, stability, write
+from swarmcluster.flows.stages.stage import Stage
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers.locations import fingerprint
+from swarmcluster.storage.readers.names import match_names
+from swarmcluster.storage.store.runs import open_generation
+from swarmcluster.storage.table.layout import Layout
+
+_SETTINGS_OF_THE_MODEL = {
+    *("method", "k", "metric", "seed", "set"),
+    *COLUMN_SETTINGS,
+    *PrepareOptions.model_fields,
+}
+
+
+def plan(job: Job, model: str) -> Plan:
+    """Plan to apply the run at `model` to a job's input, with that run's settings."""
+    fitted = Parts(open_generation(model)).fitted
+    if files.is_same(job.output, fitted.url) or (job.cron and files.is_same(job.output, model)):
+        raise InputError(
+            "A prediction needs its model, and cannot replace it. Name another output."
+        )
+    for name in sorted(_SETTINGS_OF_THE_MODEL | {"previous"}):
+        if getattr(job, name) != Job.model_fields[name].get_default(call_default_factory=True):
+            raise InputError(f"A prediction takes its settings from the model. Leave out {name}.")
+    job = job.model_copy(update={n: getattr(fitted.job, n) for n in _SETTINGS_OF_THE_MODEL})
+    if fitted.embedder is not None:
+        check_available(fitted.embedder)
+    return Plan(
+        "predict",
+        job,
+        fingerprint(job.inputs),
+        _rules(job, Layout.from_json(fitted.transform["layout"])),
+        model=fitted.generation,
+        embedder=fitted.embedder,
+        fits=False,
+        fitted_rows=False,
+        n_clusters=len(fitted.numbering["numbers"]),
+        refers_to_model=True,
+    )
+
+
+def stages(plan: Plan) -> list[Stage]:
+    """The stages of a prediction."""
+    scheduler = plan.job.scheduler
+    runs_here = scheduler in ("threads", "processes") or not (scheduler or active_client())
+    return [
+        ingest.READ,
+        *([embed.ALL] if plan.embedder else []),
+        Stage("prepare", _prepare, prepare.cost),
+        Stage("choose", _choose),
+        Stage("reuse", _refer) if runs_here else Stage("reuse", _refer_and_copy, reuse.cost),
+        label.NEW_ROWS,
+        Stage("number", _number, lambda work: editing_cost(work, plan.source)),
+        write.OUTPUTS,
+        score.SCORE,
+        stability.COPY,
+    ]
+
+
+def _rules(job: Job, like: Layout) -> ColumnRules:
+    """Read the model's columns, and exclude what it excluded, unless that now has a role."""
+    in_use = match_names(job.exclude, [*filter(None, [job.id, job.truth, like.id, like.text])])
+    exclude = [name for name in job.exclude if name not in in_use]
+    return ColumnRules(job.model_copy(update={"exclude": exclude, "weight": None}), like)
+
+
+def _prepare(plan: Plan, parts: Parts) -> None:
+    """Prepare the rows by the model's transform."""
+    transform = load_transform(plan.source.transform)
+    parts.preparation = prepare.apply_known(parts, Fitted(transform))
+
+
+def _choose(plan: Plan, parts: Parts) -> None:
+    """Store the model's `choice`, without the clusters' shapes, which come from training rows."""
+    parts.choice = plan.source.choice | {"settled": None}
+
+
+def _refer(plan: Plan, parts: Parts) -> None:
+    """Store what results need of the model. The model itself is read where it is."""
+    parts.model_summary = plan.source.summarise_model()
+    parts.cost = plan.source.cost
+
+
+def _refer_and_copy(plan: Plan, parts: Parts) -> None:
+    """Also keep a copy of the model until the run is published, for workers on other machines.
+
+    They are only sure to reach the output.
+    """
+    _refer(plan, parts)
+    reuse.COPY.run(plan, parts)
+    parts.edits = plan.source.edits
+
+
+def _number(plan: Plan, parts: Parts) -> None:
+    """Give the clusters the model's numbers and names, after its merges and splits."""
+    parts.numbered = Editor.after(parts, plan.source, parts.edit_list).finish()
