@@ -1,15 +1,16 @@
-"""What other packages know of each language: stop lists and stems. Codes are ISO 639-1.
+"""Each language's stop lists and stems. Codes are ISO 639-1.
 
-There are two kinds of list. NLTK's, which bm25s ships, hold only pronouns, articles and the like.
+There are two kinds of list. The strict ones, from NLTK, hold only pronouns, articles and the like.
 Those of Stopwords ISO cover more languages, but the larger ones also hold "interest" and "world".
 """
 
+import tomllib
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 
 import Stemmer
 import stopwordsiso
-from bm25s import stopwords
 
 from swarmcluster.clustering.text.terms import cleaned, script_of, terms_of
 
@@ -17,26 +18,15 @@ ENGLISH = "en"
 UNSPACED = ("ja", "ko", "th", "zh")
 """The languages with a list whose terms are fragments. Their scripts tell them from all others."""
 
+_STRICT_LISTS = Path(__file__).with_name("strict_stop_lists.toml")
 _STRICT = {
-    "da": stopwords.STOPWORDS_DANISH,
-    "de": stopwords.STOPWORDS_GERMAN,
-    "en": stopwords.STOPWORDS_EN_PLUS,
-    "es": stopwords.STOPWORDS_SPANISH,
-    "fr": stopwords.STOPWORDS_FRENCH,
-    "it": stopwords.STOPWORDS_ITALIAN,
-    "nl": stopwords.STOPWORDS_DUTCH,
-    "no": stopwords.STOPWORDS_NORWEGIAN,
-    "pt": stopwords.STOPWORDS_PORTUGUESE,
-    "ru": stopwords.STOPWORDS_RUSSIAN,
-    "sv": stopwords.STOPWORDS_SWEDISH,
-    "tr": stopwords.STOPWORDS_TURKISH,
-    "zh": stopwords.STOPWORDS_CHINESE,
+    code: words.split() for code, words in tomllib.loads(_STRICT_LISTS.read_text("utf-8")).items()
 }
 _MALAY = "ms"  # its list holds "bank" and "shares"; the Indonesian one serves both languages
 
 
 def spaced_languages() -> list[str]:
-    """The other languages with a list. English comes first, then those with a strict list."""
+    """The languages with a list that are written with spaces. English leads, then strict lists."""
     codes = stopwordsiso.langs() - {*UNSPACED, _MALAY}
     return sorted(codes, key=lambda code: (code != ENGLISH, code not in _STRICT, code))
 
@@ -70,6 +60,7 @@ def stems(words: list[str], code: str) -> list[str]:
 
 
 def _folded(words: Iterable[str], code: str) -> frozenset[str]:
+    """The words in the form that terms have: normalised and case-folded."""
     forms = [cleaned(word) for word in words]
     if code == "tr":  # its two letters i have capitals that do not fold back to them
         forms += [word.replace("i", "\u0130", 1).replace("\u0131", "I") for word in forms]
