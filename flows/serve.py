@@ -71,6 +71,7 @@ def _check_api() -> None:
 
 
 def _deployment(job: Job) -> Any:
+    """The Prefect deployment that runs a job on its schedule, or an InputError."""
     from prefect.client.schemas.schedules import CronSchedule
     from prefect.types.entrypoint import EntrypointType
     from pydantic import ValidationError

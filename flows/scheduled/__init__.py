@@ -1,1 +1,1 @@
-"""Jobs under Prefect: the flows, and serving them on a schedule."""
+"""What jobs need under Prefect: its settings, progress bars and the wording of failures."""

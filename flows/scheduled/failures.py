@@ -18,7 +18,11 @@ _IN_USE = "is being written by process"
 
 
 def final_state(error: Exception) -> Any:
-    """The flow run's state. Its error stays in this process, and is raised to a caller here."""
+    """The state that a user's error ends a flow run in, with a message that quotes no cell.
+
+    It is Cancelled if another run is writing the output, and otherwise Failed. The error itself
+    stays in this process, and is raised to a caller here.
+    """
     message = _CELL.sub(
         lambda cell: cell[1] + ("the weight" if cell[2] else "the value"), str(error)
     )
@@ -32,11 +36,15 @@ def without_values(notice: str, columns: Iterable[str]) -> str:
     return re.sub(rf"(?<!\w){_QUOTED}", lambda one: one[0] if one[0] in names else "…", notice)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _has_no_user_error(record: logging.LogRecord) -> bool:
+    """Whether a log record is anything but the traceback of a user's error."""
     return not (record.exc_info and isinstance(record.exc_info[1], FOR_THE_USER))
 
 
 def leave_out_tracebacks() -> None:
-    """Prefect logs one at each level that an error passes, with its whole text."""
+    """Keep the tracebacks of a user's errors out of Prefect's logs.
+
+    Prefect logs one at each level that an error passes, with its whole text.
+    """
     for name in ("task_runs", "flow_runs", "engine"):
-        logging.getLogger(f"prefect.{name}").addFilter(_is_news)
+        logging.getLogger(f"prefect.{name}").addFilter(_has_no_user_error)

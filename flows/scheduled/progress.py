@@ -16,15 +16,21 @@ _LAST_UPDATE = 2.0  # seconds that a stage waits for it: a server that is up nee
 
 @contextmanager
 def progress_bar(name: str) -> Iterator[None]:
-    """A thread sends the updates, since Prefect's client tries each for a minute or more."""
-    latest, ended = (0.0, name), threading.Event()
+    """Show the progress of the work inside as a Prefect artifact.
+
+    A thread sends the updates, since Prefect's client tries each for a minute or more.
+    """
+    latest = (0.0, name)
+    ended = threading.Event()
 
     def note(progress: Progress) -> None:
+        """Keep the latest percentage and its description."""
         nonlocal latest
         stage, step, done, total = progress
         latest = 100 * done / max(total, 1), f"{stage}: {step}, {done:,} of {total:,}"
 
     def send() -> None:
+        """Create the artifact, and update it until the work has ended."""
         artifact: Any = None
         is_last = False
         while not is_last:

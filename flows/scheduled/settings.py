@@ -1,30 +1,31 @@
-"""What must be known or set before Prefect is imported, which takes two seconds."""
+"""Ask Prefect for its API's address, and switch off its usage data before it is imported."""
 
 import os
-from pathlib import Path
+
+from swarmcluster.storage.errors import InputError
 
 
 def switch_off_analytics() -> None:
-    """Prefect sends usage data by default. A choice that the user has made stands."""
+    """Stop Prefect from sending usage data, unless the user has chosen otherwise."""
     os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
     os.environ.setdefault("DO_NOT_TRACK", "1")
 
 
 def api_url() -> str | None:
-    """The configured Prefect API, if any. Prefect is imported only if its files may name one."""
+    """The address of the Prefect API that is configured, or None.
+
+    PREFECT_API_URL overrules all of Prefect's files. Setting it, even to nothing, saves the half
+    second that importing Prefect takes.
+    """
     if "PREFECT_API_URL" in os.environ:
         return os.environ["PREFECT_API_URL"] or None
-    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
-    markers = {
-        os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml"): b"PREFECT_API_URL",
-        ".env": b"PREFECT_API_URL",
-        "prefect.toml": b"url",
-        "pyproject.toml": b"[tool.prefect",
-    }
-    readable = (path for path in markers if os.path.isfile(path) and os.access(path, os.R_OK))
-    if not any(markers[path] in Path(path).read_bytes() for path in readable):
-        return None
     switch_off_analytics()
-    from prefect.settings import get_current_settings
+    try:
+        from prefect.settings import Settings
 
-    return get_current_settings().api.url
+        return Settings().api.url
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Prefect cannot read its settings: {error}. Mend them, or set PREFECT_API_URL to "
+            "nothing to run without Prefect."
+        ) from None
