@@ -1,9 +1,10 @@
-"""A checkout works where its links are plain files, as from a zip download or on Windows."""
+"""A checkout installs where its links are plain files, and its tests need no PyTorch."""
 
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -20,3 +21,10 @@ def test_an_editable_install_needs_no_links(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "src")}  # as an editable install does
     found = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert Path(found.strip()) == tmp_path / "flows/job.py"
+
+
+def test_the_readmes_test_command_installs_no_pytorch():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert 'pip install -e ".[test]"' in (ROOT / "README.md").read_text(encoding="utf-8")
+    wanted = " ".join([*project["dependencies"], *project["optional-dependencies"]["test"]])
+    assert not any(name in wanted for name in ("torch", "transformers", "embed"))

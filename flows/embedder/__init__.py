@@ -1,1 +1,1 @@
-"""The encoder: the pretrained model that `--embed` names, which turns a text into a vector."""
+"""The embedder: the pretrained model that `--embed` names, which turns a text into a vector."""

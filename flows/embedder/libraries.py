@@ -1,23 +1,37 @@
-"""The libraries of the extra `embed`, imported only when a model is used."""
+"""Import the libraries of the extra `embed`, which take seconds, only when a model is used."""
 
 import os
 from typing import Any
 
 from swarmcluster.storage.extras import import_extra
 
-_MODULES = "huggingface_hub", "onnxruntime", "safetensors.numpy", "tokenizers"
-# The hub's client and ONNX Runtime send usage data unless these are set before they are imported.
-_NO_TELEMETRY = "HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY"
+_MODULES = ("sentence_transformers", "onnxruntime")
+# The libraries read these once, as they start. A choice that the user has made stands.
+_ENVIRONMENT = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_DEACTIVATE_ASYNC_LOAD": "1",  # no threads for loading weights
+    "TOKENIZERS_PARALLELISM": "false",  # nor for tokenizing
+    # oneDNN and PyTorch's wrapper of it keep code for each shape of batch: 200 MB, by default.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "32",
+    "LRU_CACHE_CAPACITY": "32",
+    "TRANSFORMERS_VERBOSITY": "error",  # it would list each weight that embedding does not need
+}
 
 
 def library(module: str) -> Any:
-    """One of them, or an InputError that says how to install it."""
-    for variable in _NO_TELEMETRY:
-        os.environ.setdefault(variable, "1")
+    """Import one of the extra's libraries, or raise an InputError that says how to install it."""
+    for variable, value in _ENVIRONMENT.items():
+        os.environ.setdefault(variable, value)
     return import_extra(module, "embed", "--embed")
 
 
 def check_installed() -> None:
-    """Raise InputError now for a library that a task would miss later."""
+    """Raise InputError unless the extra is installed."""
     for module in _MODULES:
         library(module)
+
+
+def cause_of(error: Exception) -> str:
+    """The first line of a library's error."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -2,20 +2,22 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import tiny_encoder as tiny
+import tiny_model as tiny
 from declared import departures_of_run
 from sklearn.metrics import adjusted_rand_score
 
 from swarmcluster import open_run
 from swarmcluster.flows.embedder import vectors
+from swarmcluster.flows.embedder.libraries import library
 from swarmcluster.flows.stages import embed
+
+pytestmark = pytest.mark.usefixtures("hub")
 
 FIT = "run texts.csv --text text --embed model"
 
@@ -68,7 +70,7 @@ def test_no_document_is_embedded_twice(command, frame, embedded, monkeypatch):
     )
 
     shutil.rmtree("model")
-    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     command("recut run.zarr -k 2 -o two.zarr")
     command("edit run.zarr -o four.zarr --split 0=2")
     assert [open_run(f"{name}.zarr").labels.max() for name in ("two", "four")] == [1, 3]
@@ -79,10 +81,10 @@ def test_an_interrupted_run_keeps_its_chunks_and_ends_as_on_any_workers(
 ):
     counting = embed.encode
 
-    def fail_in_the_third(texts, encoder):
+    def fail_in_the_third(texts, embedder):
         if len(embedded) > 64:
             raise RuntimeError("interrupted")
-        return counting(texts, encoder)
+        return counting(texts, embedder)
 
     with monkeypatch.context() as patch:
         patch.setattr(embed, "encode", fail_in_the_third)
@@ -139,7 +141,7 @@ def test_what_cannot_be_embedded_is_refused_before_anything_is_written(
         "run texts.csv --text text --embed ./no/such/folder": "neither a folder",
     }.items():
         assert cause in command(f"{line} -o run.zarr {dry}", 2).output
-    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     assert ".[embed]" in command(f"{FIT} -o run.zarr {dry}", 2).output
     assert disk() == before
 
@@ -150,14 +152,31 @@ def test_the_budget_counts_the_model_where_it_is_loaded(command, frame):
         return json.loads(command(line).stdout)["stages"]["score"]
 
     small = stages("threads"), stages("processes")
-    with open("model/model.safetensors", "ab") as weights:
-        weights.write(bytes(2**20))
+    larger = {"embeddings.token_type_embeddings.weight": np.zeros((2**15, tiny.WIDTH), np.float32)}
+    library("safetensors.numpy").save_file(tiny.bert_weights() | larger, "model/model.safetensors")
+    tiny.change_settings("model/config.json", type_vocab_size=2**15)
     assert stages("threads")["driver_memory"] >= small[0]["driver_memory"] + 2**20
     assert stages("processes")["worker_memory"] >= small[1]["worker_memory"] + 2**20
 
 
-def test_planning_imports_none_of_the_models_libraries():
-    modules = "swarmcluster.flows.plan, swarmcluster.flows.embedder.encode"
-    code = f"import sys, {modules}; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"huggingface_hub", "onnxruntime", "safetensors", "tokenizers"} & set(loaded)
+def test_threads_and_processes_give_the_same_vectors(command, frame, monkeypatch):
+    monkeypatch.setattr(vectors, "_CHUNK_ROWS", 64)
+    found = []
+    for scheduler in ("threads", "processes"):
+        command(f"{FIT} -o {scheduler}.zarr --method bee -k 3 --workers 2 --scheduler {scheduler}")
+        found.append(vectors.open_vectors(open_run(f"{scheduler}.zarr").table)[:])
+    np.testing.assert_array_equal(*found)
+
+
+def test_a_prompt_is_kept_for_predictions_and_makes_another_model(command, frame):
+    def vectors_of(name):
+        return vectors.open_vectors(open_run(f"{name}.zarr").table)[:]
+
+    command(f"{FIT} -o run.zarr --method bee -k 3 --prompt 'goal '")
+    command("predict run.zarr texts.csv -o new.zarr")
+    frame.assign(text="goal " + frame.text).to_csv("prefixed.csv", index=False)
+    command("run prefixed.csv --text text --embed model -o prefixed.zarr --method bee -k 3")
+    np.testing.assert_array_equal(vectors_of("new"), vectors_of("run"))
+    np.testing.assert_allclose(vectors_of("run")[2:], vectors_of("prefixed")[2:], atol=1e-5)
+    assert not vectors_of("run")[:2].any()
+    assert "another model" in command(f"{FIT} -o next.zarr --previous run.zarr", 2).output

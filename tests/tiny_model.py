@@ -7,9 +7,7 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnx
 from documents import ENGLISH
-from safetensors.numpy import save_file
 
 WIDTH, HEADS, LAYERS, MOST_TOKENS = 16, 2, 2, 12
 TOPICS = [words.split() for words in ENGLISH.values()]
@@ -54,23 +52,29 @@ def bert_weights(seed=0):
 
 def write_model(folder, *, graph=False, pooling="mean_tokens", last="Normalize", seed=0, **config):
     """A BERT, or with `graph` an ONNX model that only looks its tokens up."""
+    import onnx
+    from safetensors.numpy import save_file
+
     folder = Path(folder)
     modules = {"Transformer": "", "Pooling": "1_Pooling"} | ({last: "2"} if last else {})
     settings = {
         "config.json": {
             "model_type": "bert",
+            "vocab_size": len(VOCABULARY),
             "hidden_size": WIDTH,
+            "intermediate_size": 2 * WIDTH,
             "num_attention_heads": HEADS,
             "num_hidden_layers": LAYERS,
             "max_position_embeddings": 32,
         }
         | config,
         "modules.json": [
-            {"type": f"sentence_transformers.models.{kind}", "path": path}
+            {"name": kind, "type": f"sentence_transformers.models.{kind}", "path": path}
             for kind, path in modules.items()
         ],
         "1_Pooling/config.json": {
             "word_embedding_dimension": WIDTH,
+            "pooling_mode_mean_tokens": False,
             f"pooling_mode_{pooling}": True,
         },
         "sentence_bert_config.json": {"max_seq_length": MOST_TOKENS, "do_lower_case": True},
@@ -103,3 +107,10 @@ def write_model(folder, *, graph=False, pooling="mean_tokens", last="Normalize",
     else:
         save_file(bert_weights(seed), folder / "model.safetensors")
     return str(folder)
+
+
+def change_settings(file, **settings):
+    """Add to one of a model's JSON files, or make it."""
+    file = Path(file)
+    before = json.loads(file.read_text()) if file.exists() else {}
+    file.write_text(json.dumps(before | settings))
