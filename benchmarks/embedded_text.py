@@ -17,6 +17,7 @@ _PEER_RUNS = 3  # UMAP is not seeded
 
 
 def main() -> None:
+    """Cluster the texts both ways, and print how well each finds the true classes."""
     line = parser(__doc__, data=True)
     line.add_argument("--output", help="keep the run here, so that a repeat embeds nothing")
     given = line.parse_args()
