@@ -18,6 +18,7 @@ from benchmarks.common import Array, many_groups, parser, print_table, write_row
 from benchmarks.processes import MB, command
 from benchmarks.scale import cluster
 from swarmcluster import open_run
+from swarmcluster.flows.preparation.stored import load_transform
 
 CHECKED_ROWS, NEW_ROWS = 20_000, 1_000_000
 
@@ -41,8 +42,7 @@ def centres(data: Path, given: argparse.Namespace) -> None:
         """Compared in float64, in the coordinates that were clustered."""
         opened = open_run(url)
         model, x = opened.estimator, np.load(rows, mmap_mode="r")[:CHECKED_ROWS]
-        if opened.transform["spread"] is not None:
-            x = (x - opened.transform["centre"]) / opened.transform["spread"]
+        x = load_transform(opened.transform).coordinates(x)
         nearest = pairwise_distances_argmin(x.astype(float), model.cluster_centers_)
         return f"{np.mean(opened.labels[:CHECKED_ROWS] == nearest):.2%}"
 

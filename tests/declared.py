@@ -1,5 +1,6 @@
-"""Check a stored run against the types that `flows/declared.py` and the methods' models declare."""
+"""Check a stored run against the types that its parts, its steps and its model declare."""
 
+import dataclasses
 import numbers
 import types
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
@@ -7,15 +8,13 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 import numpy as np
 
 from swarmcluster.clustering.core.workspace import Piece
-from swarmcluster.clustering.preprocessing.pca import Components
-from swarmcluster.clustering.preprocessing.sparse import Reduction
-from swarmcluster.clustering.text.embedding import Embedding
 from swarmcluster.clustering.text.tfidf import Vocabulary
+from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.record import parts
 from swarmcluster.storage.store.runs import open_generation
 
 # `declared` imports these for the type checker only.
-LAZY = {one.__name__: one for one in (Components, Embedding, Reduction, Vocabulary)}
+LAZY = {"Vocabulary": Vocabulary, "Piece": Piece}
 PLAIN = {int: numbers.Integral, float: numbers.Real, bool: (bool, np.bool_)}
 
 
@@ -65,6 +64,11 @@ def departures_of_run(url):
     for name in stored.declared():
         (hint,) = get_args(eval(parts.Parts.__annotations__[name], vars(parts)))
         found += departures(getattr(stored, name), hint, name)
+    transform = load_transform(stored.transform)
+    for one in filter(None, [*transform.encoding.encoders, transform.filling, *transform.steps]):
+        hints = get_type_hints(type(one))
+        for field in dataclasses.fields(one):
+            found += departures(getattr(one, field.name), hints[field.name], field.name)
     model, estimator = stored.model, stored.estimator
     found += _of_fields(model["fields"], get_type_hints(estimator.model_type), "fields")
     return found + _of_fields(

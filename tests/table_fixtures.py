@@ -4,12 +4,12 @@ from types import SimpleNamespace
 import pytest
 
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
+from swarmcluster.flows.columns.encoder import Training
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.preparation.fit_transform import Fitted, fit_transform
 from swarmcluster.flows.preparation.rows import open_prepared, original_rows
 from swarmcluster.flows.stages import prepare
-from swarmcluster.flows.columns.encoder import Training
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.table.ingest import ingest
 

@@ -1,4 +1,4 @@
-"""The encoder's vector for each row. They lie with the table, which a recut or an edit copies."""
+"""The embedder's vector for each row. They lie with the table, which a recut or an edit copies."""
 
 from swarmcluster.clustering.core.rows import Window
 from swarmcluster.storage.store import arrays

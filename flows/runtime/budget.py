@@ -1,8 +1,8 @@
 """The one model of memory: what a job will need in each stage, and whether the machines have it.
 
-A process that runs tasks needs
+Each process needs
 
-    INTERPRETER + the embedder, if any + threads × (one block + what the stage adds to a task).
+    INTERPRETER + the embedder, if any + tasks × (one block + what the stage adds to a task).
 
 The submitting process also keeps track of the blocks, and holds what the stage adds there.
 """
@@ -69,17 +69,17 @@ class Budget:
     def driver_memory(self, stage: str) -> int:
         """The submitting process's peak in a stage."""
         own = _HANDLE_BYTES * self.work.n_blocks + self.stages[stage].driver
-        return own + (self._running_tasks(stage) if self.shared else INTERPRETER)
+        return own + self._process_memory(stage, self.threads if self.shared else 0)
 
     def worker_memory(self, stage: str) -> int:
         """A worker process's peak in a stage; 0 if there is none."""
-        return 0 if self.shared else self._running_tasks(stage)
+        return 0 if self.shared else self._process_memory(stage, self.threads)
 
-    def _running_tasks(self, stage: str) -> int:
-        """What a process needs to run a stage's tasks. An embedder stays in it once loaded."""
-        embedder = self.work.plan.embedder
+    def _process_memory(self, stage: str, n_tasks: int) -> int:
+        """What a process needs while it runs so many of a stage's tasks at a time."""
+        embedder = self.work.plan.embedder  # it stays in each process once it is loaded
         held = INTERPRETER + (0 if embedder is None else model_bytes(embedder))
-        return held + self.threads * (self.work.block_bytes + self.stages[stage].task)
+        return held + n_tasks * (self.work.block_bytes + self.stages[stage].task)
 
     @property
     def disk(self) -> int:

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from swarmcluster.clustering.core.progress import report
+from swarmcluster.flows.edits.editor import Editor, editing_cost
+from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.record.declared import Numbered
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.stages.stage import Stage
@@ -18,6 +21,13 @@ def from_zero(parts: Parts, notices: list[str]) -> None:
         names={},
         notices=labelled["notices"] + notices,
     )
+    report("numbering clusters", 1, 1)
 
 
+def _copy(plan: Plan, parts: Parts) -> None:
+    """Take the numbers and names of the run that the plan starts from, and apply its `edits`."""
+    parts.numbered = Editor.after(parts, plan.source, parts.edit_list).finish()
+
+
+COPY = Stage("number", _copy, lambda work: editing_cost(work, work.plan.source))
 ANEW = Stage("number", lambda plan, parts: from_zero(parts, []))

@@ -9,9 +9,11 @@ from swarmcluster.storage import files
 
 
 def _copy(plan: Plan, parts: Parts) -> None:
-    """Copy the `model` and its `cost`."""
-    parts.model = stored_model(plan.source.estimator)
-    parts.cost = plan.source.cost
+    """Copy the `model`, its `edits` and its `cost`."""
+    source = plan.source
+    parts.model = stored_model(source.estimator)
+    parts.edits = source.edits
+    parts.cost = source.cost
 
 
 def cost(work: Workload) -> Cost:

@@ -2,14 +2,23 @@
 
 from swarmcluster.clustering.core.tasks import active_client
 from swarmcluster.flows.columns.inference.layout import ColumnRules
-from swarmcluster.flows.edits.editor import Editor, editing_cost
 from swarmcluster.flows.embedder.model import check_available
 from swarmcluster.flows.job import COLUMN_SETTINGS, Job, PrepareOptions
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.fit_transform import Fitted
 from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.record.parts import Parts
-from swarmcluster.flows.stages import embed, ingest, label, prepare, reuse, score, stability, write
+from swarmcluster.flows.stages import (
+    embed,
+    ingest,
+    label,
+    number,
+    prepare,
+    reuse,
+    score,
+    stability,
+    write,
+)
 from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
@@ -63,7 +72,7 @@ def stages(plan: Plan) -> list[Stage]:
         Stage("choose", _choose),
         Stage("reuse", _refer) if runs_here else Stage("reuse", _refer_and_copy, reuse.cost),
         label.NEW_ROWS,
-        Stage("number", _number, lambda work: editing_cost(work, plan.source)),
+        number.COPY,
         write.OUTPUTS,
         score.SCORE,
         stability.COPY,
@@ -101,9 +110,3 @@ def _refer_and_copy(plan: Plan, parts: Parts) -> None:
     """
     _refer(plan, parts)
     reuse.COPY.run(plan, parts)
-    parts.edits = plan.source.edits
-
-
-def _number(plan: Plan, parts: Parts) -> None:
-    """Give the clusters the model's numbers and names, after its merges and splits."""
-    parts.numbered = Editor.after(parts, plan.source, parts.edit_list).finish()

@@ -14,7 +14,9 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 TABLE_ENCODINGS = (*_UNICODE, "cp1252", "cp949", "cp932", "gb18030")
 """A table has too few letters to tell single-byte code pages apart: given the choice, a detector
 takes a Western one with a few "é" or "£" for Baltic, Cyrillic or Thai."""
-PROSE_ENCODINGS = (*TABLE_ENCODINGS, "cp874", "koi8-r", *(f"cp125{last}" for last in "0134567"))
+TEXT_TABLE_ENCODINGS = (*TABLE_ENCODINGS, "cp874", "cp1251", "cp1253", "cp1255", "cp1256", "koi8-r")
+"""A column of prose shows its alphabet, but a few accents may still be of any Latin code page."""
+DOCUMENT_ENCODINGS = (*TEXT_TABLE_ENCODINGS, "cp1250", "cp1254", "cp1257")
 
 
 def detect_encoding(data: bytes, candidates: tuple[str, ...]) -> str:

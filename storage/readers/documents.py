@@ -134,6 +134,8 @@ class DocumentReader(Reader[FileSchema]):
             data = stream.read(MOST_ROW_CHARACTERS + 1)
         if len(data) > MOST_ROW_CHARACTERS:
             raise document.error(f"a document may have {MOST_ROW_CHARACTERS:,} bytes at most.")
-        encoding = self.options.encoding or decoding.detect_encoding(data, decoding.PROSE_ENCODINGS)
+        encoding = self.options.encoding or decoding.detect_encoding(
+            data, decoding.DOCUMENT_ENCODINGS
+        )
         with document.decoding_as(encoding):
             return data.decode(decoding.codec_for(encoding)), encoding

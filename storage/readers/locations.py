@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import string
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress, takewhile
 from typing import Any
@@ -38,8 +38,6 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _MAY_BE_PARQUET = re.compile(r"[^.]*|.*\.c\d+|.*\.parquet\.\w+|.*\.snappy")
 _SAMPLED_FILES = 32
 
-_Stamp = Callable[[dict[str, Any]], str]
-
 
 def open_readers(
     inputs: Sequence[str], options: InputOptions, text: str | None = None
@@ -55,15 +53,13 @@ def open_readers(
     return [file.reader(file, options) for file in found], notices
 
 
-def find_files(
-    inputs: Sequence[str], stamp: _Stamp = stamps.stamp
-) -> tuple[list[InputFile], list[str]]:
+def find_files(inputs: Sequence[str]) -> tuple[list[InputFile], list[str]]:
     """The files to read, each once and in a fixed order, and notices about those passed over."""
     found: dict[str, InputFile] = {}
     notices: list[str] = []
     for url in map(files.absolute, inputs):
         try:
-            for file in _expand(url, stamp, notices):
+            for file in _expand(url, notices):
                 found.setdefault(file.url, file)
         except InputError:
             raise
@@ -78,14 +74,12 @@ def find_files(
     return [replace(f, name=name) for f, name in zip(found.values(), names, strict=True)], notices
 
 
-def fingerprint(inputs: Sequence[str], format_version: int | None = None) -> str:
+def fingerprint(inputs: Sequence[str]) -> str:
     """A hash of the files' names, sizes and times of change, and a little of what is in them."""
-    stamp = stamps.stamp_in_version_1 if format_version == 1 else stamps.stamp
-    found = find_files(inputs, stamp)[0]
+    found = find_files(inputs)[0]
     facts: list[Any] = [(file.url, file.size, file.stamp) for file in found]
-    if format_version != 1:
-        local = [file.url for file in found if files.is_local(file.url)]
-        facts += map(stamps.hash_of_samples, evenly_spaced(local, _SAMPLED_FILES))
+    local = [file.url for file in found if files.is_local(file.url)]
+    facts += map(stamps.hash_of_samples, evenly_spaced(local, _SAMPLED_FILES))
     return stamps.hash_of(facts)
 
 
@@ -105,7 +99,7 @@ def _shared_start(paths: list[list[str]]) -> list[str]:
     return [names[0] for names in levels]
 
 
-def _expand(url: str, stamp: _Stamp, notices: list[str]) -> Iterator[InputFile]:
+def _expand(url: str, notices: list[str]) -> Iterator[InputFile]:
     """Yield the files that one path, folder, pattern or URL names."""
     fs, path = files.filesystem(url)
     # A name that exists is no pattern, though it may hold brackets.
@@ -128,22 +122,20 @@ def _expand(url: str, stamp: _Stamp, notices: list[str]) -> Iterator[InputFile]:
     for one, location in located.items():
         info = _info(fs, one)
         if info["type"] == "directory":
-            yield from _folder(fs, one, location, one if root is None else root, stamp, notices)
+            yield from _folder(fs, one, location, one if root is None else root, notices)
         elif info["type"] != "file":
             raise InputError(f"{location} is a pipe or a device. Save its content to a file first.")
         else:
             reader = _reader_of(location, info["size"] or 0)
-            yield _file(location, reader, info, one.removeprefix(root or ""), stamp)
+            yield _file(location, reader, info, one.removeprefix(root or ""))
 
 
-def _folder(
-    fs: Any, path: str, url: str, root: str, stamp: _Stamp, notices: list[str]
-) -> Iterator[InputFile]:
+def _folder(fs: Any, path: str, url: str, root: str, notices: list[str]) -> Iterator[InputFile]:
     """Yield a folder's data files at any depth, or the folder itself if it is a Zarr store."""
     start = f"{path.rstrip('/')}/" if path else ""  # the top of an archive has no name
     held = {name.removeprefix(start): info for name, info in fs.find(path, detail=True).items()}
     if any(mark in held for mark in ZarrReader.marks):
-        facts = [(name, info["size"], stamp(info)) for name, info in sorted(held.items())]
+        facts = [(name, info["size"], stamps.stamp(info)) for name, info in sorted(held.items())]
         store = AnnDataZarrReader if AnnDataZarrReader.recognises(held) else ZarrReader
         size = sum(info["size"] for info in held.values())
         yield InputFile(url, url, store, size, stamps.hash_of(facts))
@@ -165,7 +157,7 @@ def _folder(
         notices.append(f"{url}: passed over {listed(passed, 3)}.")
     for name, reader in chosen.items():
         info = _info(fs, start + name) if held[name].get("islink") else held[name]
-        yield _file(urls.inside(url, name), reader, info, (start + name).removeprefix(root), stamp)
+        yield _file(urls.inside(url, name), reader, info, (start + name).removeprefix(root))
 
 
 def _data_files(readers: dict[str, type[AnyReader]]) -> dict[str, type[AnyReader]]:
@@ -182,11 +174,11 @@ def _data_files(readers: dict[str, type[AnyReader]]) -> dict[str, type[AnyReader
     return {**texts} if len(texts) > len(tables) + 1 or not tables else tables
 
 
-def _file(url: str, reader: type[AnyReader], info: Any, path: str, stamp: _Stamp) -> InputFile:
+def _file(url: str, reader: type[AnyReader], info: Any, path: str) -> InputFile:
     """Describe one file. The key=value folders in `path` become its partition."""
     pairs = [folder.partition("=") for folder in path.split("/")[:-1] if "=" in folder[1:]]
     partition = {unquote(k): None if v == _HIVE_NULL else unquote(v) for k, _, v in pairs}
-    return InputFile(url, url, reader, info["size"] or 0, stamp(info), partition)
+    return InputFile(url, url, reader, info["size"] or 0, stamps.stamp(info), partition)
 
 
 def _exists(fs: Any, path: str) -> bool:

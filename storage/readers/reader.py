@@ -226,7 +226,9 @@ class Reader(ABC, Generic[Schema]):
             return replace(schema, encoding=self.options.encoding)
         with self.opened() as stream:
             start = stream.read(decoding.DETECTED_BYTES)
-        candidates = decoding.PROSE_ENCODINGS if self.options.text else decoding.TABLE_ENCODINGS
+        candidates = (
+            decoding.TEXT_TABLE_ENCODINGS if self.options.text else decoding.TABLE_ENCODINGS
+        )
         encoding = decoding.detect_encoding(start, candidates)
         if not decoding.is_code_page(encoding):
             return replace(schema, encoding=encoding)

@@ -8,7 +8,6 @@ from typing import Any
 # Each file system has its own words.
 _TIMES = ("mtime", "LastModified", "last_modified", "Last-Modified", "modify", "modificationTime")
 _TAGS = ("ETag", "etag", "generation", "CRC")
-_IN_VERSION_1 = ("mtime", "created", "ETag", "etag", "LastModified", "last_modified", "generation")
 _PIECES = 16
 _PIECE_BYTES = 2**16
 
@@ -20,11 +19,6 @@ def stamp(info: dict[str, Any]) -> str:
     """
     keys = [key for key in (*_TIMES, *_TAGS) if key in info] or ["created"]
     return " ".join(str(info.get(key, "")) for key in keys)
-
-
-def stamp_in_version_1(info: dict[str, Any]) -> str:
-    """The stamp in the fingerprints that runs of that format hold."""
-    return " ".join(str(info[key]) for key in _IN_VERSION_1 if key in info)
 
 
 def hash_of_samples(path: str) -> str:

@@ -139,6 +139,8 @@ def test_a_dry_run_writes_nothing(command, truth, disk):
         "choose",
         "fit",
         "label",
+        "number",
+        "write",
         "score",
         "stability",
     ]

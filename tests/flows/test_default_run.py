@@ -12,6 +12,10 @@ from swarmcluster.flows import Job, run_job
 from swarmcluster.storage.errors import InputError
 
 
+def step_of(run, name):
+    return next(step["fields"] for step in run.transform["steps"] if step["name"] == name)
+
+
 def run(frame, name="run", **settings):
     frame.to_csv(f"{name}.csv", index=False)
     return run_job(Job.of(inputs=f"{name}.csv", output=f"{name}.zarr", overwrite=True, **settings))
@@ -227,7 +231,7 @@ def test_a_place_among_many_measurements_is_one_feature():
     latitude[0] = 999
     found = run(groups(600)[0].assign(lat=latitude, lon=longitude))
     assert agree(found, truth)
-    assert found.preparation["steps"][-1] == "took lat and lon as a place"
+    assert found.preparation["steps"][0] == "took lat and lon as a place"
     assert found.outputs["filled"][:2].tolist() == [True, False]
 
 
@@ -285,7 +289,9 @@ def test_refits_hold_still_when_the_rows_hardly_change(frame):
             first.method,
             first.metrics["n_clusters"],
         )
-        np.testing.assert_array_equal(after.transform["spread"], first.transform["spread"])
+        np.testing.assert_array_equal(
+            step_of(after, "scale")["spread"], step_of(first, "scale")["spread"]
+        )
         before = after
 
 
@@ -298,8 +304,8 @@ def test_a_stray_does_not_upset_a_refit():
 def test_a_new_unit_calls_for_a_new_preparation():
     before = run(frame := customers(500))
     after = run(frame.assign(spend=100 * frame.spend), "cents", previous=before.url)
-    assert after.transform["cofactors"].max() == pytest.approx(
-        100 * before.transform["cofactors"].max()
+    assert step_of(after, "skew")["cofactors"].max() == pytest.approx(
+        100 * step_of(before, "skew")["cofactors"].max()
     )
     assert agree(after, before.labels, 0.9)
 

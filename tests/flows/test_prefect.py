@@ -17,7 +17,7 @@ from swarmcluster import open_run
 from swarmcluster.clustering.core.progress import watched_by
 from swarmcluster.flows import Job, run_job
 from swarmcluster.flows.scheduled.settings import api_url
-from swarmcluster.flows.stages import stage as stages
+from swarmcluster.flows.stages import fit as fit_stage
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.store import runs
 
@@ -73,7 +73,7 @@ def test_the_flows_give_the_direct_labels_and_show_their_work(ask, write_table, 
 def test_passing_faults_are_retried_and_bad_input_is_not(ask, truth, monkeypatch, fault, tries):
     from swarmcluster.flows import cluster_flow
 
-    fit, calls = stages.STAGES["fit"], []
+    fit, calls = fit_stage.FIT, []
 
     def fail_once(plan, run):
         calls.append(plan)
@@ -81,7 +81,7 @@ def test_passing_faults_are_retried_and_bad_input_is_not(ask, truth, monkeypatch
             raise fault("just this once")
         fit.run(plan, run)
 
-    monkeypatch.setitem(stages.STAGES, "fit", fit._replace(run=fail_once))
+    monkeypatch.setattr(fit_stage, "FIT", fit._replace(run=fail_once))
     monkeypatch.setattr("swarmcluster.flows.prefect_flows.RETRY_DELAYS", [0.0])
     job = Job(inputs="data.csv", output="a.zarr", method="bee", k=4)
     assert cluster_flow(job, return_state=True).is_completed() == (tries == 2)

@@ -101,6 +101,8 @@ def test_half_a_run_is_not_a_run_and_finished_stages_are_skipped(truth):
         open_run("a.zarr")
     assert stages_run(job.model_copy(update={"workers": 1})) == [
         "label",
+        "number",
+        "write",
         "score",
         "stability",
         "publish",

@@ -8,7 +8,11 @@ _ADDED_IN = {"describe": 2, "embed": 2, "kinds": 3, "prompt": 3}
 def settings_in_version(settings: dict[str, Any], version: int) -> dict[str, Any]:
     """A job's settings as that version would have recorded them."""
     # A setting that it lacked makes the command another one only if it is given.
-    known = {n: one for n, one in settings.items() if one or _ADDED_IN.get(n, 1) <= version}
+    known = {
+        name: value
+        for name, value in settings.items()
+        if value not in (None, [], {}) or _ADDED_IN.get(name, 1) <= version
+    }
     if version >= 2:
         return known
     method = "ant" if settings["method"] == "auto" else settings["method"]

@@ -12,6 +12,7 @@ from samples import blobs
 from swarmcluster import FuzzyCMeans, open_run
 from swarmcluster.flows.methods import METHODS, estimator_class
 from swarmcluster.flows.record.declared import Numbering
+from swarmcluster.flows.record.outputs import OUTPUTS
 from swarmcluster.storage.store.arrays import read_attributes
 from swarmcluster.storage.table.stored import TableRecord
 
@@ -55,3 +56,13 @@ def test_a_changed_default_leaves_a_stored_model_as_it_was(command, truth, monke
     monkeypatch.setitem(FuzzyCMeans.__init__.__kwdefaults__, "max_memberships", 1)
     command("predict run.zarr data.csv -o new.zarr")
     assert open_run("new.zarr").outputs["membership"].shape == (1200, 4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_method_gives_its_outputs_as_the_table_declares_them(method):
+    x = blobs(300)[0]
+    x[7] = 0  # which cosine sets aside
+    estimator = estimator_class(method)(n_clusters=3, metric="cosine").fit(x)
+    for name, values in estimator.predict_outputs(x).items():
+        assert values.dtype == OUTPUTS[name].dtype
+        assert (values[7] == OUTPUTS[name].fill).all()

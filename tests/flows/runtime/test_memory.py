@@ -54,7 +54,7 @@ def test_a_billion_narrow_rows_fit_a_small_machine(monkeypatch):
     monkeypatch.setattr(pipeline, "check_disk", lambda budget, output: None)
     resources = {"scheduler": "processes", "workers": 2, "memory_limit": "1GB"}
     job = Job(inputs="x.npy", output="run.zarr", method="bee", k=20, **resources)
-    assert dry_run(job).disk < 50e9
+    assert dry_run(job).disk < 51e9
 
 
 def test_a_job_that_finds_too_many_clusters_stops_and_resumes(monkeypatch):

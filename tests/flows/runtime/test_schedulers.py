@@ -192,7 +192,7 @@ def test_each_worker_probes_a_name_of_its_own(address):
 
 def test_every_process_caches_within_its_memory_until_the_job_ends(client, tmp_path):
     def limit():
-        return cache.CACHE._limit
+        return cache.CACHE._chunks.maxsize
 
     def limits():
         return [limit(), *client.run(limit).values()]

@@ -15,7 +15,7 @@ from samples import same_partition
 
 from swarmcluster import cluster, open_run
 from swarmcluster.flows.columns.inference.layout import ColumnRules
-from swarmcluster.flows.preparation.transform import rescaled
+from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.locations import open_readers
@@ -201,7 +201,8 @@ def test_a_folder_is_fitted_exported_refitted_and_predicted_alike(command):
 
     x[0, 0] = 1e18
     write_fcs("stray.fcs", x, PANEL)
-    assert cluster("stray.fcs", previous=run, **QUICK).transform["fences"] is None
+    steps = cluster("stray.fcs", previous=run, **QUICK).transform["steps"]
+    assert [step["name"] for step in steps] == ["compress"]
 
 
 @pytest.mark.parametrize(
@@ -218,7 +219,7 @@ def test_markers_are_transformed_once_and_as_asked(settings, expected):
     x = np.column_stack([cells()[0], np.random.default_rng(1).integers(2, size=300)])
     run = cluster(write_fcs("a.fcs", x, [*PANEL, "BV421-A=label"]), **settings, **QUICK)
     assert run.preparation["columns"] == [*MARKERS, "label"]
-    np.testing.assert_allclose(rescaled(run.transform, x), expected(x), atol=1e-4)
+    np.testing.assert_allclose(load_transform(run.transform).coordinates(x), expected(x), atol=1e-4)
 
 
 def test_a_channel_that_is_left_out_can_be_asked_for():

@@ -196,4 +196,4 @@ def test_the_fingerprint_follows_the_content_and_not_the_mode():
 def test_spellings_of_a_category_are_one_level(read, ready):
     spellings = ["Köln", "Ko\u0308ln", "KÖLN.", "\uff2böln", "\x1b[1mKöln\x1b[0m", "Köln\0", "Bonn"]
     frame = pd.DataFrame({"x": np.arange(70) / 7, "city": spellings * 10})
-    assert len(ready(read(frame, columns="x,city")).transform["levels"][0]) == 2
+    assert len(ready(read(frame, columns="x,city")).transform.encoding.spans["city"]) == 2

@@ -12,7 +12,7 @@ from input_forms import customers
 
 from swarmcluster import cluster
 from swarmcluster.flows.export import export
-from swarmcluster.flows.frames import spool
+from swarmcluster.flows.frames import as_files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.annotated import using_anndata
 
@@ -34,7 +34,7 @@ def leaks(*places):
 
 def test_a_frames_temporary_file_holds_no_excluded_value(tmp_path):
     for data in (PEOPLE, pa.table(PEOPLE)):
-        spool(data, str(tmp_path), exclude="SSN")
+        as_files(data, str(tmp_path), exclude="SSN")
         assert not leaks(tmp_path)
 
 
