@@ -121,6 +121,7 @@ def cluster(
     cron: str | None = None,
     timezone: str | None = None,
     keep: int | None = None,
+    **misspelt: object,
 ) -> "Run":
     """Cluster a table, vectors or documents. A setting that is None takes its default.
 
@@ -162,6 +163,8 @@ def cluster(
         Replace a run at the output.
     name, cron, timezone, keep : optional
         With `cron`, the run is added to the series at the output, as for `Job`.
+    **misspelt : object
+        Any other keyword is a ValueError that suggests the closest setting.
 
     Returns
     -------
@@ -180,10 +183,12 @@ def cluster(
     from swarmcluster.flows.dispatch import carry_out
     from swarmcluster.flows.frames import as_files
 
+    if "inputs" in misspelt:
+        raise InputError("The data is the first argument. Leave out inputs.")
     settings = {
         setting: value.url if isinstance(value, Run) else value
-        for setting, value in arguments.items()
-        if value is not None and setting not in ("data", "output")
+        for setting, value in (arguments | misspelt).items()
+        if value is not None and setting not in ("data", "output", "misspelt")
     }
     with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
         inputs, index = as_files(data, folder, columns, exclude)
@@ -404,7 +409,7 @@ class Run(RunViews):
         >>> run.rename({0: "Core"}).names
         {0: 'Core'}
         """
-        return self.apply("edit", name=dict(names).items(), **settings)
+        return self.apply("edit", name=dict(names), **settings)
 
     def merge(self, clusters: Iterable[int], **settings: Any) -> "Run":
         """Join clusters under the lowest of their numbers.
@@ -474,7 +479,7 @@ class Run(RunViews):
         --------
         >>> import swarmcluster
         >>> run = swarmcluster.cluster([[0.1], [0.2], [5.1], [9.2]], method="bee", k=3)
-        >>> run.apply("edit", merge=[(1, 2)], name=[(1, "Rest")]).names
+        >>> run.apply("edit", merge=[(1, 2)], name={1: "Rest"}).names
         {1: 'Rest'}
         """
         return _made(lambda url: apply_verb(verb, self, output=url, **options), output, self._index)

@@ -30,6 +30,7 @@ class InputOptions(BaseModel):
     @field_validator("columns", "exclude", "describe", mode="before")
     @classmethod
     def _names(cls, given: Any) -> Any:
+        """Split text such as "a, b" into names."""
         if isinstance(given, str):
             return [name.strip() for name in given.split(",") if name.strip()]
         return given
@@ -37,6 +38,7 @@ class InputOptions(BaseModel):
     @field_validator("delimiter")
     @classmethod
     def _one_character(cls, given: str | None) -> str | None:
+        """Take a separator as one character, or by the name tab or space."""
         if given is None:
             return None
         character = {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given)
@@ -47,6 +49,7 @@ class InputOptions(BaseModel):
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, given: str | None) -> str | None:
+        """Take an encoding by Python's own name for it, or refuse an unknown one."""
         try:
             return given and "".encode(given).decode(given) + codecs.lookup(given).name
         except LookupError:

@@ -56,4 +56,4 @@ def test_the_example_runs(path):
 
 def test_cluster_takes_every_setting_of_a_job():
     taken = set(inspect.signature(swarmcluster.cluster).parameters)
-    assert taken == Job.model_fields.keys() - {"inputs"} | {"data"}
+    assert taken == Job.model_fields.keys() - {"inputs"} | {"data", "misspelt"}

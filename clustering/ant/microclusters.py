@@ -72,7 +72,7 @@ class Microclusters(TypedDict):
 
 
 def micro_count(n_rows: int, most: int) -> int:
-    """How many micro-clusters stand in for so many rows: 250√rows, up to `most`."""
+    """The number of micro-clusters: 250√rows, but at most rows / 4, `most` and 4 million."""
     by_rows = min(_NODES_A_ROOT * math.isqrt(n_rows), n_rows // _FEWEST_ROWS)
     return max(min(by_rows, most, _MOST_NODES), 1)
 

@@ -146,7 +146,7 @@ class ColonyStarted(CentreClusterer):
         """
 
         def run_colony() -> list[Any]:
-            """Run the search, and give its centres and curve as a list for a checkpoint."""
+            """Run the bee colony for this k; return its centres and its curve of errors."""
             start = self._first_guess(sample, k, chosen)
             (colony,) = search(
                 sample, [k], self.seed_, shards=shards, patience=patience, start=start

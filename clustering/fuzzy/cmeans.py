@@ -52,7 +52,7 @@ def iterate(
     squared_memberships = []
 
     def totals(centres: Array) -> Totals:
-        """The fuzzy sums for these centres, in the form that Lloyd's loop takes."""
+        """Sum the rows by membership for these centres, and record the squared memberships."""
         sums, mass, objective, squares = sweep(centres)
         squared_memberships.append(squares)
         return Totals(sums, mass, objective)

@@ -14,6 +14,8 @@ from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import listed
 
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")  # colour codes, padding and marks
+# What a program adds to a whole number or a day that it writes as a float or as a time.
+_EMPTY_FRACTION = re.compile(r"^(-?\d+)\.0+$|^(\d{4}-\d\d-\d\d)[ t]00:00:00(?:\.0+)?$")
 _MISSING, _UNSEEN = -1, -2  # in place of a level's number
 
 
@@ -71,9 +73,10 @@ def level_key(level: str) -> str:
     """Reduce a level to what all its spellings have in common.
 
     They may differ in case, spacing, Unicode's forms, a final full stop and what does not show.
+    100 and 100.0 are one level too, and so are a day and its midnight.
     """
     shown = _INVISIBLE.sub("", unicodedata.normalize("NFKC", level))
-    return " ".join(shown.casefold().split()).removesuffix(".")
+    return _EMPTY_FRACTION.sub(r"\1\2", " ".join(shown.casefold().split()).removesuffix("."))
 
 
 def _recoded(numbers: Array, codes: Array) -> Array:

@@ -121,7 +121,7 @@ class Editor:
 
 
 def editing_cost(work: Workload, before: Parts, request: Request | None = None) -> Cost:
-    """What it adds to make a run's edits again, and those of a request.
+    """Estimate the bytes for making a run's edits again, and those of a request.
 
     Each edit writes the outputs again, and a split also copies its cluster's rows and fits them.
     """

@@ -23,21 +23,21 @@ class Request:
     @classmethod
     def of(
         cls,
-        merges: Iterable[Any] = (),
-        splits: Iterable[Any] = (),
-        names: Iterable[Any] = (),
+        merges: Any = (),
+        splits: Any = (),
+        names: Any = (),
     ) -> "Request":
-        """Make a request, or raise InputError.
+        """Make a request from a list of each kind of edit, or raise InputError.
 
-        A merge is some numbers, a split a number and k, and a name a number and its text. Each may
-        also be written as its flag takes it: "1,2", "3=2" or "3", and "4=Students".
+        A merge is some numbers, a split a number or a number and k, and a name a number and its
+        text. Each may also be written as its flag takes it: "1,2", "3" or "3=2", and "4=Students".
         """
-        request = cls([*map(_merge, merges)], [*map(_split, splits)])
+        request = cls([*map(_merge, _listed(merges))], [*map(_split, _listed(splits))])
         if any(len(clusters) < 2 for clusters in request.merges):
             raise InputError("A merge takes two or more different clusters.")
         if any(k is not None and not 2 <= k <= _MOST_PARTS for _, k in request.splits):
             raise InputError(f"A cluster can be split into 2 to {_MOST_PARTS:,} parts.")
-        for cluster, name in map(_name, names):
+        for cluster, name in map(_name, _listed(names)):
             if not isinstance(name, str) or len(name) > _LONGEST_NAME:
                 raise InputError(f"A name is text of up to {_LONGEST_NAME} characters.")
             if request.names.setdefault(_whole(cluster), name.strip()) != name.strip():
@@ -88,26 +88,32 @@ def check_known(clusters: Iterable[int], numbers: Collection[int]) -> None:
             )
 
 
+def _listed(given: Any) -> list[Any]:
+    """The edits of one kind as a list. One text or number is one edit; a dictionary has pairs."""
+    if isinstance(given, Mapping):
+        return list(given.items())
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def _merge(given: Any) -> list[int]:
     """The rising, distinct numbers of one merge."""
-    return sorted(set(map(_whole, given.split(",") if isinstance(given, str) else given)))
+    return sorted(set(map(_whole, given.split(",") if isinstance(given, str) else _listed(given))))
 
 
 def _split(given: Any) -> tuple[int, int | None]:
     """The cluster of one split, and its number of parts if that is given."""
-    if isinstance(given, str):
-        cluster, equals, k = given.partition("=")
-        return _whole(cluster), _whole(k) if equals else None
-    return _whole(given[0]), None if given[1] is None else _whole(given[1])
+    parts = given.split("=", 1) if isinstance(given, str) else _listed(given)
+    if len(parts) not in (1, 2):
+        raise InputError(f"A split takes a cluster, and perhaps its parts, not {given!r}.")
+    return _whole(parts[0]), None if len(parts) == 1 or parts[1] is None else _whole(parts[1])
 
 
-def _name(given: Any) -> Any:
+def _name(given: Any) -> list[Any]:
     """The cluster of one name, and its text."""
-    if not isinstance(given, str):
-        return given
-    if "=" not in given:
+    parts = given.split("=", 1) if isinstance(given, str) else _listed(given)
+    if len(parts) != 2:
         raise InputError(f"--name takes N=TEXT, not {given!r}.")
-    return given.split("=", 1)
+    return parts
 
 
 def _whole(value: Any) -> int:

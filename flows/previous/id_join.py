@@ -36,7 +36,7 @@ class Joined(NamedTuple):
 
 
 def join_cost(n_rows: int) -> Cost:
-    """What the join needs, if neither run has more rows than this."""
+    """Estimate the bytes for the join, if neither run has more rows than this."""
     return Cost(_ID_BYTES * min(n_rows, IDS_A_TASK), 0, _DISK_BYTES * n_rows)
 
 

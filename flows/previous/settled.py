@@ -39,7 +39,7 @@ def radii(spreads: Array) -> Array:
 
 
 def comparing_cost(work: Workload) -> Cost:
-    """What it adds to measure the clusters, and to compare their centres with the previous ones."""
+    """Estimate the bytes for measuring the clusters and comparing them with the previous ones."""
     k = max(work.likely_clusters, len(work.plan.before.numbering["numbers"]))
     moments = work.moments_cost(k)
     return moments._replace(driver=moments.driver + _CENTRES_BYTES * k * work.dense_width)

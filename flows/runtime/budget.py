@@ -76,7 +76,7 @@ class Budget:
         return 0 if self.shared else self._process_memory(stage, self.threads)
 
     def _process_memory(self, stage: str, n_tasks: int) -> int:
-        """What a process needs while it runs so many of a stage's tasks at a time."""
+        """The bytes that a process needs while it runs so many of a stage's tasks at a time."""
         embedder = self.work.plan.embedder  # it stays in each process once it is loaded
         held = INTERPRETER + (0 if embedder is None else model_bytes(embedder))
         return held + n_tasks * (self.work.block_bytes + self.stages[stage].task)

@@ -44,7 +44,7 @@ def in_turn(*costs: Cost) -> Cost:
 
 
 def stored_output_bytes(run: Parts) -> int:
-    """What the outputs of one row take in a finished run."""
+    """The bytes that the outputs of one row take in a finished run."""
     outputs = run.outputs.values()
     return sum(np.dtype(one.dtype).itemsize * math.prod(one.shape[1:]) for one in outputs)
 
@@ -120,7 +120,7 @@ class Workload:
 
     @property
     def block_bytes(self) -> int:
-        """What a task needs to work on one block. The budget counts it in every stage."""
+        """The bytes that a task needs for one block. The budget counts them in every stage."""
         n_rows = min(rows_per_block(self.dense_width), self.n_rows)
         has_keywords = self.layout.text and not self.is_reduced
         copies = _COPIES_OF_TEXT if has_keywords else _COPIES_OF_NON_FEATURES
@@ -128,14 +128,14 @@ class Workload:
         return features + copies * self.non_feature_bytes_of_block
 
     def beyond_block(self, n_bytes: int) -> int:
-        """What a task adds to `block_bytes` if it needs so many bytes in all."""
+        """By how much a task's total of bytes exceeds `block_bytes`; 0 if it does not."""
         return max(n_bytes - self.block_bytes, 0)
 
     # What several stages add.
 
     @cached_property
     def method(self) -> Cost:
-        """What the method adds: by its own estimate, or by the highest that `auto` may take.
+        """The bytes that the method needs beyond a block; under `auto`, the costliest method.
 
         Raises DataError if a method cannot take so many rows, or so few.
         """
@@ -156,7 +156,7 @@ class Workload:
         return stored_output_bytes(self.plan.source)
 
     def moments_cost(self, k: int) -> Cost:
-        """What a pass adds that finds the means and radii of k clusters."""
+        """Estimate the bytes for a pass that finds the means and radii of k clusters."""
         cells = k * self.dense_width
         adding = (_MOMENT_BYTES + _ADDING_BYTES) * cells
         if k <= MANY_CLUSTERS:
@@ -166,13 +166,13 @@ class Workload:
 
     @property
     def class_bytes(self) -> int:
-        """What the submitting process needs for the classes of `--truth` that the tasks find."""
+        """The bytes that the submitting process needs for the classes of `--truth`."""
         found = min(self.n_rows, MOST_UNMERGED * self.n_classes)
         return _FOUND_CLASS_BYTES * found + _CLASS_BYTES * self.n_classes
 
     @property
     def reduction_bytes(self) -> int:
-        """What a process needs for the vocabulary, the projection or the covariance."""
+        """The bytes that a process needs for the vocabulary, the projection or the covariance."""
         covariance = 3 * 8 * self.dense_width**2 if self.plan.job.components else 0
         return covariance + (_REDUCING if self.is_reduced else 0)
 

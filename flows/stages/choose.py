@@ -42,7 +42,7 @@ def _by_the_rows(plan: Plan, parts: Parts) -> None:
 
 
 def _cost(work: Workload) -> Cost:
-    """What choosing by the rows adds: a whole fit of the sample, in the submitting process."""
+    """Estimate the bytes for a whole fit of the sample, in the submitting process."""
     n_rows = max(min(auto.deciding_rows(work.width), work.n_rows), 1)
     estimator = work.plan.job.new_estimator(FOR_GROUPS).set_params(n_clusters=None)
     trial = estimator.cost(n_rows, work.width)

@@ -43,7 +43,7 @@ def _embed_all(plan: Plan, parts: Parts) -> None:
 
 
 def _embed_new(plan: Plan, parts: Parts) -> None:
-    """Do the same, but copy the vectors of the texts that the previous run has embedded alike."""
+    """Write each document's vector, copying the previous run's where text and model are equal."""
     assert plan.embedder is not None
     table, before = parts.table, plan.before
     if is_same(before.embedder, plan.embedder):
@@ -59,7 +59,7 @@ def _embed_new(plan: Plan, parts: Parts) -> None:
 
 
 def _cost(work: Workload) -> Cost:
-    """What embedding adds: a batch in each task, the hashes of two runs, and the vectors."""
+    """Estimate the bytes for a batch in each task, the hashes of two runs, and the vectors."""
     plan = work.plan
     assert plan.embedder is not None
     n_matched = work.n_rows + plan.before.table.n_rows if plan.previous else 0

@@ -44,7 +44,7 @@ def store_model(estimator: Clusterer, parts: Parts) -> None:
 
 
 def cost(work: Workload) -> Cost:
-    """What a fit adds, which is the method's own estimate."""
+    """Estimate the bytes for a fit, as the method itself does."""
     return work.method
 
 

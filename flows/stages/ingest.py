@@ -85,7 +85,7 @@ def _copy(plan: Plan, parts: Parts) -> None:
 
 
 def cost(work: Workload) -> Cost:
-    """What reading adds: batches in each task, and the first rows in the submitting process.
+    """Estimate the bytes for batches in each task, and the first rows in the submitting process.
 
     That process also reads what a cluster's workers cannot see.
     """

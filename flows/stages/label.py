@@ -24,7 +24,7 @@ def _new_rows(plan: Plan, parts: Parts) -> None:
 
 
 def _cost(work: Workload) -> Cost:
-    """What labelling adds: no more memory than the fit, and the outputs if no fit counts them."""
+    """Estimate the bytes for labelling: the fit's memory, and the outputs if no fit counts them."""
     return work.method._replace(disk=0 if work.plan.fits else work.n_rows * work.output_bytes)
 
 

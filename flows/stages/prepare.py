@@ -53,7 +53,7 @@ def check_new_rows(transform: Transform, applied: Applied) -> None:
 
 
 def cost(work: Workload) -> Cost:
-    """What preparing adds: a sample, a reduction, counts of terms, and the rows as float32."""
+    """Estimate the bytes for a sample, a reduction, counts of terms, and the rows as float32."""
     counts = 0
     if work.layout.text:
         counts = min(work.n_results * _COUNTS_BYTES, _COUNTS_OF_TEXT * work.non_feature_bytes)

@@ -59,7 +59,7 @@ def _label(plan: Plan, parts: Parts) -> None:
 
 
 def _cost(work: Workload) -> Cost:
-    """What it adds: perhaps reading the input again, preparing it, and then the previous model."""
+    """Estimate the bytes for reading and preparing the input again, then for the old model."""
     before = work.plan.before
     model = Cost(**before.cost)
     # The outputs, and the labels again: without far rows, and in each edit.

@@ -17,7 +17,7 @@ def _copy(plan: Plan, parts: Parts) -> None:
 
 
 def cost(work: Workload) -> Cost:
-    """What copying a model adds: the memory of its fit, and at most its whole run's disk."""
+    """Estimate the bytes for copying a model: the memory of its fit, and its run's disk."""
     return work.method._replace(disk=files.size(work.plan.source.generation.url))
 
 

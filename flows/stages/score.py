@@ -63,7 +63,7 @@ def _ask_the_model(parts: Parts) -> tuple[dict[str, Any], list[BroaderCluster]]:
 
 
 def _cost(work: Workload) -> Cost:
-    """What scoring adds: a sample of each measured cluster, and sums by cluster and column."""
+    """Estimate the bytes for scoring: a sample of each cluster, and sums by cluster and column."""
     k = work.likely_clusters
     n_measured = k if k <= MANY_CLUSTERS else MOST_MEASURED
     sampled = min(n_measured * sampled_of_each(n_measured), work.n_rows)

@@ -71,7 +71,7 @@ def _of_the_model(plan: Plan, parts: Parts) -> Array | None:
 
 
 def _cost(work: Workload) -> Cost:
-    """What measuring adds: the model and the sample, and in each task a whole fit of the sample."""
+    """Estimate the bytes for the model and the sample, and in each task for a fit of that."""
     k = min(int(np.max(work.plan.job.k or MOST_CLUSTERS)), MOST_CLUSTERS)
     n_rows = sample_size(work.width, _ROWS, _MOST_ROWS, _VALUES) + _ROWS_EACH * k
     n_rows = max(min(n_rows, work.n_rows), 1)

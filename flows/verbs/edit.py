@@ -1,6 +1,5 @@
 """The verb edit: merge, split and name a stored run's clusters, as a new run."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -18,9 +17,9 @@ from swarmcluster.storage.errors import InputError
 
 def plan(
     run: Parts,
-    merge: Iterable[Any] = (),
-    split: Iterable[Any] = (),
-    name: Iterable[Any] = (),
+    merge: Any = (),
+    split: Any = (),
+    name: Any = (),
     **settings: Any,
 ) -> Plan:
     """Plan the edits, which are given as `Request.of` takes them, and refuse what must fail."""

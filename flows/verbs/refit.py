@@ -112,7 +112,7 @@ def _number(plan: Plan, parts: Parts) -> None:
 
 
 def _numbering_cost(work: Workload) -> Cost:
-    """What `_number` adds: the repeated edits, and then the join if there are IDs."""
+    """Estimate the bytes for repeating the edits, and then for joining any IDs."""
     before = work.plan.before
     editing = editing_cost(work, before)
     if before.table.ids is None:

@@ -19,13 +19,13 @@ def sniff_separator(sample: str, file_name: str) -> str:
         return ";"
     suffixes = set(file_name.lower().split(".")[1:])
     marks = ",;\t|" if {"csv", "tsv"} & suffixes else ",;\t| "
-    # Offered every mark, the sniffer would split a table of one column at a single stray one.
-    first_middle_last = "".join(lines[:1] + lines[len(lines) // 2 :][:1] + lines[-1:])
-    candidates = [mark for mark in marks if mark in first_middle_last]
+    # Every row has the separator. Offered all marks, the sniffer would split at a stray one.
+    two_rows = lines[2 * len(lines) // 3 :][:2]  # below any title
+    candidates = [mark for mark in marks if all(mark in row for row in two_rows)]
+    if not lines or not candidates:
+        return "\t" if "tsv" in suffixes else ","
     dialect = clevercsv.Sniffer().sniff("\n".join(lines), candidates)
-    if dialect and dialect.delimiter:
-        return str(dialect.delimiter)
-    return "\t" if "tsv" in suffixes else ","
+    return str((dialect and dialect.delimiter) or candidates[0])
 
 
 def is_padded(sample: str, separator: str) -> bool:

@@ -47,9 +47,9 @@ class StoredArray:
 
     def __getitem__(self, rows: slice, /) -> Array:
         """A range of rows, as a new array. Only the chunks that hold them are read."""
-        start, stop, step = rows.indices(len(self))
-        if step != 1:
-            raise IndexError("Only consecutive rows can be sliced; use take().")
+        if not isinstance(rows, slice) or rows.step not in (None, 1):
+            raise IndexError("Read consecutive rows by a slice, such as [:], or others by take().")
+        start, stop, _ = rows.indices(len(self))
         values = self._empty(max(stop - start, 0))
         numbers = range(start // self.chunk_rows, -(-stop // self.chunk_rows))
         for number, chunk in self._chunks(numbers if values.size else []):

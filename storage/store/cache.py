@@ -52,5 +52,5 @@ CACHE = ChunkCache()
 
 
 def limit_cache(n_bytes: int) -> None:
-    """Set this process's budget. A worker can be sent this function."""
+    """Limit this process's cache of chunks to so many bytes. A worker can be sent this function."""
     CACHE.set_limit(n_bytes)

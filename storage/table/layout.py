@@ -45,7 +45,7 @@ class Layout:
     chosen: bool = False  # the user named the features
     # Numbers and categories that are profiled, but no features. Those of `--describe` come first.
     described: list[Feature] = field(default_factory=list)
-    # As the `Reader` of the first file has them. A prediction has the fitted run's basis.
+    # As the `FileSchema` of the first file has them. A prediction has the fitted run's basis.
     steps: list[str] = field(default_factory=list)
     cofactor: float | None = None
     basis: str | None = None
@@ -70,18 +70,22 @@ class Layout:
 
     @property
     def sparse(self) -> bool:
+        """Whether the features are the rows of a sparse matrix."""
         return any(feature.form == "sparse" for feature in self.features)
 
     @cached_property
     def numeric(self) -> frozenset[str]:
+        """The names of the features that are kept as numbers."""
         return frozenset(feature.name for feature in self.features if feature.width)
 
     @cached_property
     def categories(self) -> list[str]:
+        """The names of the features that are categories."""
         return [feature.name for feature in self.features if feature.form == "category"]
 
     @cached_property
     def described_numbers(self) -> list[str]:
+        """The names of the described columns that are numbers."""
         return [column.name for column in self.described if column.form == "number"]
 
     @cached_property
@@ -97,10 +101,12 @@ class Layout:
         return [*filter(None, roles), *(feature.name for feature in self.features)]
 
     def to_json(self) -> dict[str, Any]:
+        """The layout as plain values."""
         return asdict(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Make the layout that `to_json` gave these values for."""
         layout = cls(**stored)
         features, described = (
             [Feature(*one) for one in its] for its in (layout.features, layout.described)
@@ -117,7 +123,7 @@ class LayoutRules(Protocol):
 
     @property
     def like(self) -> Layout | None:
-        """A stored run's layout, whose features the input must have."""
+        """The stored layout whose features the input must have, or None in a fit."""
 
     def layout(
         self, sample: dict[str, pa.Array], excluded: Sequence[str], schema: FileSchema

@@ -262,7 +262,7 @@ def as_bytes(rows: pa.Table) -> Array:
 
 
 def _columns(part: Part) -> dict[str, pa.Array]:
-    """A part's columns by name, each as one plain array."""
+    """A part's columns by name, each as one Arrow array that is not chunked or encoded."""
     return dict(zip(part.rows.column_names, map(values.plain, part.rows.columns), strict=True))
 
 

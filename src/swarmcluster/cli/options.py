@@ -40,7 +40,8 @@ Columns = Annotated[_Text, _flag("A,B", "Cluster only these.")]
 Exclude = Annotated[_Text, _flag("A,B", "Never store or show these.")]
 Describe = Annotated[_Text, _flag("A,B", "Profile these, but do not cluster them.")]
 Kinds = Annotated[
-    list[str] | None, _flag("COL=KIND", "Take a column as a number, category or vector.", "--kind")
+    list[str] | None,
+    _flag("COL=KIND", "Take a column as a kind, such as number or category.", "--kind"),
 ]
 Embed = Annotated[_Text, _flag("MODEL", "Embed the text: a model hub's name, or a folder.")]
 Prompt = Annotated[_Text, _flag("TEXT", "Put this before each text that is embedded.")]

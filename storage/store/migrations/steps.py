@@ -106,6 +106,9 @@ def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], ve
                         holder["vocabulary"] = _vocabulary_from_1(holder["vocabulary"])
     if version < 3 and name == "model":
         _fields_from_2(value["fields"])
+    if version < 3 and name == "edits" and value is not None:
+        for split in (edit for edit in value["steps"] if "model" in edit):
+            _fields_from_2(split["model"]["fields"])
     if version < 3 and name == "transform":
         value = transform_from_2(value)
     return value

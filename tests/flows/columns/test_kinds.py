@@ -101,3 +101,12 @@ def test_a_category_past_the_limit_is_refused(start):
     frame = pd.DataFrame({"code": codes, "x": np.sin(np.arange(7000))})
     with pytest.raises(ValueError, match="1,000"):
         cluster(frame, kinds={"code": "category"}, **QUICK)
+
+
+def test_a_code_or_a_day_is_one_level_however_a_program_writes_it(shops):
+    frame = shops[["store", "sales"]].assign(day=pd.to_datetime(shops["rating"], unit="D"))
+    run = cluster(frame, kinds={"store": "category", "day": "category"}, **QUICK)
+    frame.astype({"store": float}).to_csv("new.csv", index=False)
+    again = run.predict("new.csv")
+    assert again.notices == []
+    np.testing.assert_array_equal(again.labels, run.labels)

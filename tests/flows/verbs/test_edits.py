@@ -10,7 +10,9 @@ from sklearn.datasets import make_moons
 
 import swarmcluster
 from swarmcluster.clustering.core.estimator import Clusterer
+from swarmcluster.flows.edits.request import Request
 from swarmcluster.flows.methods import METHODS
+from swarmcluster.storage.errors import InputError
 
 
 def table(n=1200, seed=0):
@@ -131,3 +133,13 @@ def test_a_bad_edit_changes_nothing(edit, cause, command, truth, disk):
     before = disk()
     assert cause in command(f"edit a.zarr -o b.zarr {edit}", code=2).stderr
     assert disk() == before
+
+
+def test_an_edit_is_read_alike_in_each_of_its_forms():
+    expected = Request([[0, 1]], [(10, None)], {2: "a=b"})
+    assert Request.of("0,1", "10", "2=a=b") == expected
+    assert Request.of([(1, 0)], 10, {2: "a=b"}) == expected
+    assert Request.of(["0,1"], [(10, None)], [(2, "a=b")]) == expected
+    for wrong in ({"merges": (0, 1)}, {"splits": [(1, 2, 3)]}, {"names": [3]}):
+        with pytest.raises(InputError):
+            Request.of(**wrong)

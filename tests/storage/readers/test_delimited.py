@@ -10,6 +10,7 @@ import pytest
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.locations import open_readers
+from swarmcluster.storage.readers.separators import sniff_separator
 
 
 @pytest.fixture
@@ -66,4 +67,16 @@ def test_a_late_fault_names_its_line_and_leaves_no_file_open(last, message, rows
 
 def test_a_stray_mark_that_is_taken_for_the_separator_is_named(rows_of):
     with pytest.raises(InputError, match=r"line 3: .* with ';' as the separator.*--delimiter"):
-        rows_of("text\na\nb;c\nd\ne\n")
+        rows_of("text\na\nb;c\n")
+
+
+@pytest.mark.parametrize(
+    ("lines", "name", "separator"),
+    [
+        (["text", *["nice food"] * 29, "good; cheap"], "a.csv", ","),
+        (["text", *["slow service"] * 14, "bad, dear", *["bad wine"] * 14], "a.tsv", "\t"),
+        (["h0, kg;h1, kg", *["5% [a];$5 (net)"] * 30], "a.csv", ";"),
+    ],
+)
+def test_a_mark_in_a_few_lines_is_no_separator(lines, name, separator):
+    assert sniff_separator("\n".join(lines), name) == separator

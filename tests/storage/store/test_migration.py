@@ -86,10 +86,21 @@ def test_a_refit_keeps_the_transform_of_version_2(prepared_by_version_2, command
     np.testing.assert_array_equal(after.labels, before.labels)
 
 
+def test_the_splits_of_version_2_hold_in_a_refit_and_an_edit(prepared_by_version_2, command):
+    edited = open_run("edited.zarr")
+    command("run data.csv -o next.zarr --method bee -k 3 --previous edited.zarr")
+    assert open_run("next.zarr").edits == edited.edits
+    np.testing.assert_array_equal(edited.rename({0: "Core"}).labels, edited.labels)
+
+
 def test_a_prediction_of_version_2_opens_without_its_model(prepared_by_version_2, command):
     shutil.rmtree("edited.zarr")
     run = open_run("prediction.zarr")
-    assert run.edits == [{"from": [0, 1], "to": [0]}]
+    assert run.edits == [
+        {"from": [0, 1], "to": [0]},
+        {"from": [0], "to": [0, 3]},
+        {"from": [2], "to": [2, 4]},
+    ]
     np.testing.assert_array_equal(run.to_pandas()["cluster"], prepared_by_version_2["edited"])
     command("report prediction.zarr")
 
