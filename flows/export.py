@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from swarmcluster.flows.record.outputs import cluster_outputs, declaration_of
+from swarmcluster.flows.record.outputs import LEVELS, cluster_outputs, declaration_of
 from swarmcluster.flows.results.export_target import check_replaceable
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
@@ -48,7 +48,7 @@ def export(
     columns : list of str
         Input columns to carry along; "*" for all.
     long : bool
-        Write a line of ID, cluster and weight for each membership instead.
+        Write a line of ID, cluster and weight for each membership instead, without the levels.
     overwrite : bool
         Also replace a file that is no earlier export. An input is never replaced.
 
@@ -190,9 +190,10 @@ def _free_name(name: str, taken: set[str]) -> str:
 
 
 def _wide(outputs: dict[str, Array]) -> _Columns:
-    """A block's outputs as columns: the cluster, those with one for each rank, then the rest."""
+    """A block's outputs as columns: the cluster, its levels, those by rank, then the rest."""
     labels = outputs.pop("labels")
     made = {_heading("labels"): pa.array(labels)}
+    made |= {name: pa.array(outputs.pop(name)) for name in LEVELS if name in outputs}
     ranked = {name: outputs.pop(name) for name in list(outputs) if outputs[name].ndim == 2}
     for clusters in cluster_outputs(ranked).values():
         for rank, unused in enumerate((clusters < 0).T):

@@ -241,6 +241,9 @@ class Run(RunViews):
         Each of the values for a row, such as "distance", as an array that is read by slice.
     names, titles, stability : dict
         By cluster number: the name that it was given, its title, and how well it comes back.
+    families : dict
+        By number in `cluster_coarse`, largest first: each family's `title`, its `rows`, and the
+        numbers of its `clusters`. It is empty without a hierarchy, or with under eight clusters.
     edits : list of dict
         The merges and splits in order, as the numbers that each went `from` and `to`.
     metrics, topics, changes : dict or None

@@ -26,6 +26,7 @@ from swarmcluster.clustering.core.inputs import (
     prepare,
     to_caller,
 )
+from swarmcluster.clustering.core.levels import COARSE, FINE, distinct_levels
 from swarmcluster.clustering.core.passes import map_blocks, sample_rows
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.core.rows import Columns, Readable, Rows
@@ -61,6 +62,9 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     - `distance`: float32 (n,), to the nearest thing that the model knows, such as a centre;
     - `member_of` and `membership`, if clusters overlap: int32 and float32 (n, m), the strongest
       first, padded with −1 and 0;
+    - `cluster_coarse` and `cluster_fine`, if the model has `level_parents`: int32 (n,), counted
+      from 0, and −1 for noise. Each fine cluster lies in one cluster, and each of those in one
+      coarse cluster. Either level may equal `labels`. `fit` makes the one attribute `levels_`;
     - any others of the method's own, with one value a row.
     """
 
@@ -74,7 +78,12 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     parameters_for: ClassVar[dict[str, dict[str, Any]]] = {}
     start_parameters: ClassVar[tuple[str, ...]] = ()  # those that give a start, and so fix k
     # What a row that was set aside has in an output; zero in any output not named here.
-    output_fills: ClassVar[dict[str, int]] = {"labels": SET_ASIDE, "member_of": NOISE}
+    output_fills: ClassVar[dict[str, int]] = {
+        "labels": SET_ASIDE,
+        COARSE: SET_ASIDE,
+        FINE: SET_ASIDE,
+        "member_of": NOISE,
+    }
 
     metric: str
     random_state: Any
@@ -115,6 +124,10 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Change the fitted model to another number of clusters, without the data."""
         raise DataError(f"{type(self).__name__} keeps no hierarchy to cut again. Fit it anew.")
 
+    def level_parents(self) -> tuple[Array, Array] | None:
+        """The coarse label of each label, and the label of each fine label; None without levels."""
+        return None
+
     def start_from(self, centres: Array) -> None:
         """Make the next fit start from an earlier fit's centres, if the method can.
 
@@ -137,8 +150,9 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @property
     def output_bytes(self) -> int:
-        """The most bytes of one row's outputs: four numbers, and two for each membership."""
-        return 4 * (4 + 2 * int(getattr(self, "max_memberships", 0)))
+        """The most bytes of one row's outputs: four numbers, any levels, and two a membership."""
+        n_levels = 2 if self.can_recut else 0
+        return 4 * (4 + n_levels + 2 * int(getattr(self, "max_memberships", 0)))
 
     def scores(self) -> dict[str, Any]:
         """The figures that the method reports about its fit, by name, in types that JSON holds."""
@@ -200,6 +214,9 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, and set `labels_` and the other fitted attributes.
 
+        `levels_`, of shape (n_samples, 1 to 3), has each row's cluster at nested levels, from
+        coarse to fine. One column is `labels_`, and it is the only one without a hierarchy.
+
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
@@ -225,9 +242,11 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         given = self._prepare(X, sample_weight, fitting=True)
         workspace = MemoryWorkspace()
         self.fit_rows(given.rows, workspace, given.offset)
-        outputs = self.label_fitted_rows(given.rows, workspace)
+        outputs = self._for_caller(self.label_fitted_rows(given.rows, workspace), given, is_lazy(X))
+        outputs["levels"] = distinct_levels(outputs, self.level_parents())
+        outputs = {name: values for name, values in outputs.items() if name not in (COARSE, FINE)}
         self._row_attributes = [f"{name}_" for name in outputs]
-        for name, values in self._for_caller(outputs, given, is_lazy(X)).items():
+        for name, values in outputs.items():
             setattr(self, f"{name}_", values)
         if self.metric == "euclidean":
             warn_of_scales(given.rows)
@@ -267,7 +286,8 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         Returns
         -------
         outputs : dict of ndarray or of Dask array
-            `labels`, `distance` and the method's own outputs, such as `membership`.
+            `labels`, `distance` and the method's own outputs, such as `membership`. A method with
+            a hierarchy adds `cluster_coarse` and `cluster_fine`.
 
         Examples
         --------
@@ -347,7 +367,7 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         Returns
         -------
         estimator : object
-            The copy. It has no `labels_`; its `predict` gives the labels.
+            The copy. It has no `labels_` or `levels_`; its `predict` gives the labels.
 
         Examples
         --------

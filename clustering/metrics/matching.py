@@ -36,6 +36,15 @@ def _count_block(block: Block, shape: tuple[int, int]) -> Any:
     return count_pairs(block.columns["old"], block.columns["new"], shape)
 
 
+def regrouped(counts: Any, old_groups: Array, new_groups: Array) -> Any:
+    """Add up a table of `count_pairs` by groups, given each old and each new label's group."""
+    pairs = counts.tocoo()
+    old = np.append(0, old_groups + 1)
+    new = np.append(0, new_groups + 1)
+    at = old[pairs.row], new[pairs.col]
+    return scipy.sparse.csr_array((pairs.data, at), shape=(old.max() + 1, new.max() + 1))
+
+
 def match(tables: list[Any], old_numbers: Array, next_number: int, n_clusters: int) -> Array:
     """Give each new cluster the number of the old one that it overlaps most, or a new number.
 

@@ -19,8 +19,9 @@ from swarmcluster.clustering.core.passes import map_blocks, materialise, take_ro
 from swarmcluster.clustering.core.rows import Columns, Rows
 from swarmcluster.clustering.core.tasks import one_blas_thread, run_tasks, task
 from swarmcluster.clustering.core.workspace import Workspace, checkpointed
+from swarmcluster.clustering.kernels.distances import nearest
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.overlap import centres, growth, hierarchy, leaves
+from swarmcluster.clustering.overlap import centres, growth, hierarchy, leaves, levels
 from swarmcluster.clustering.overlap.hierarchy import LINKAGES, Hierarchy
 from swarmcluster.clustering.overlap.hierarchy_kernels import Rule
 from swarmcluster.clustering.overlap.labels import (
@@ -53,6 +54,7 @@ class OverlapModel(CentreModel):
     hierarchy_: Hierarchy
     cluster_weights_: Array
     least_share_: float  # the share of a further cluster that a row needs to join it
+    other_cuts_: levels.OtherCuts | None  # None before format version 3
 
 
 @dataclass(eq=False, repr=False)
@@ -98,6 +100,8 @@ class OverlapClustering(OverlapModel, CentreClusterer):
     ----------
     labels_ : ndarray of shape (n_samples,)
         Each row's main cluster; −1 for noise, and −2 for a zero row under cosine.
+    levels_ : ndarray of shape (n_samples, 1 to 3)
+        Each row's main cluster at nested levels, from coarse to fine. One column is `labels_`.
     distance_ : ndarray of shape (n_samples,)
         Each row's distance to that cluster's mean, or to its direction under cosine.
     member_of_ : ndarray of shape (n_samples, n_kept)
@@ -212,8 +216,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
 
     def _cut(self, k: int) -> tuple[Hierarchy, Array, Array]:
         """The hierarchy that gives the tightest k clusters, with their means and weights."""
-        x = self._space.place(self.leaves_) if scipy.sparse.issparse(self.leaves_) else self.leaves_
-        w = self.leaf_weights_
+        x, w = self._dense_leaves
         return growth.tightest_cut(self.hierarchies_, x, w, k, self._sample, self._settings)
 
     def _means_of_cuts(self, ks: list[int]) -> list[Array]:
@@ -225,6 +228,27 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         self.hierarchy_, means, self.cluster_weights_ = self._cut(k)
         self._keep_centres(means, least)
         self.least_share_ = least_joining_share(self._sample, self._topics)
+        self.other_cuts_ = self._cut_above_and_below()
+
+    def _cut_above_and_below(self) -> levels.OtherCuts:
+        """Find the coarse and the fine clusters around the stored ones."""
+        k = self.n_clusters_
+        if self._on_rows:
+            sample = self._dense_leaves
+            labels = hierarchy.partition(self.hierarchy_["merges"], k)
+        else:
+            sample = self._sample
+            labels = nearest(sample.x, centres.as_points(self.centres_, self._cosine))[0]
+        parents, points = levels.fine_points(
+            self.hierarchy_, self._dense_leaves, sample, labels, k, self._cosine
+        )
+        coarse = levels.coarse_labels(self.hierarchy_, k)
+        return levels.OtherCuts(coarse=coarse, parents=parents, points=points)
+
+    def level_parents(self) -> tuple[Array, Array] | None:
+        """The coarse label of each label, and the label of each fine label."""
+        cuts = self.other_cuts_
+        return None if cuts is None else (cuts["coarse"], cuts["parents"])
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
         """Cut again into `n_clusters`, placing more micro-clusters if there are too few."""
@@ -247,11 +271,12 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         """Give each row its clusters, by its nearest leaf if those are rows, else by the means."""
         means = as_centres(self.centres_)
         most = min(self.max_memberships, self.n_clusters_)
+        cuts = self.other_cuts_
         label = partial(map_blocks, "assigning rows", rows, workspace, "outputs")
         if self._on_rows:
             cover = hierarchy.cover(self.hierarchy_["merges"], len(means), self.max_memberships)
-            return label(label_by_leaves, self._space, means, self.leaves_, cover[:, :most])
-        return label(label_by_means, self._space, self._topics, self.least_share_, most)
+            return label(label_by_leaves, self._space, means, self.leaves_, cover[:, :most], cuts)
+        return label(label_by_means, self._space, self._topics, self.least_share_, most, cuts)
 
     def transform(self, X: Any) -> Any:
         """Give each row's distance to every cluster's mean, or to its direction under cosine.
@@ -351,7 +376,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
                 f"{n_rows:,}. The default form (variant='micro', linkage='exclusive') takes any."
             )
         n = n_rows if self._on_rows else leaves.micro_count(n_rows, self._allowed_ks(n_rows)[-1])
-        cost = self._coreset_cost(n_rows, width, vectors=n, row_bytes=8 + 8 * self.max_memberships)
+        cost = self._coreset_cost(n_rows, width, vectors=n, row_bytes=16 + 8 * self.max_memberships)
         stored_coreset = min(2 * self._sample_size(n, width), n_rows) * (4 * width + 8)
         leaf_pairs = (hierarchy.BYTES_A_PAIR + 4) * n * n
         return Cost(cost.task + leaf_pairs, cost.driver, cost.disk + stored_coreset)
@@ -437,6 +462,12 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         return Topics(
             self.centres_, self.cluster_weights_, self._cosine, self.threshold, self.from_words
         )
+
+    @property
+    def _dense_leaves(self) -> Coreset:
+        """The leaves in the coordinates of the clusters' means, and their weights."""
+        x = self._space.place(self.leaves_) if scipy.sparse.issparse(self.leaves_) else self.leaves_
+        return Coreset(x, self.leaf_weights_)
 
     @property
     def _sample(self) -> Coreset:

@@ -12,6 +12,7 @@ from swarmcluster.clustering.core.rows import Block
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap.centres import as_points
 from swarmcluster.clustering.overlap.leaves import nearest_leaf
+from swarmcluster.clustering.overlap.levels import OtherCuts, level_outputs
 from swarmcluster.clustering.overlap.memberships import Topics, assign
 from swarmcluster.clustering.preprocessing.sparse import Reduction, reduce_rows
 
@@ -43,7 +44,12 @@ def distances_in_space(block: Block, space: Space, points: Array) -> dict[str, A
 
 
 def label_by_means(
-    block: Block, space: Space, topics: Topics, least_share: float, most: int
+    block: Block,
+    space: Space,
+    topics: Topics,
+    least_share: float,
+    most: int,
+    cuts: OtherCuts | None,
 ) -> dict[str, Array]:
     """Assign a block's rows to their nearest mean, and to further clusters that they mix in.
 
@@ -55,11 +61,11 @@ def label_by_means(
         unknown = ~x.any(axis=1)
         outputs["labels"][unknown] = outputs["member_of"][unknown] = NOISE
         outputs["membership"][unknown] = 0
-    return outputs
+    return outputs | level_outputs(x, outputs["labels"], cuts)
 
 
 def label_by_leaves(
-    block: Block, space: Space, means: Array, leaves: Any, cover: Array
+    block: Block, space: Space, means: Array, leaves: Any, cover: Array, cuts: OtherCuts | None
 ) -> dict[str, Array]:
     """Give each of a block's rows the clusters of its nearest leaf, with equal memberships."""
     x = space.place(block.x)
@@ -71,4 +77,4 @@ def label_by_leaves(
         "distance": np.linalg.norm(x - as_points(means, space.cosine)[labels], axis=1),
         "member_of": member_of,
         "membership": (joined / joined.sum(axis=1, keepdims=True)).astype(np.float32),
-    }
+    } | level_outputs(x, labels, cuts)

@@ -18,13 +18,14 @@ from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.clustering.core.descriptions import Chart, Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_choice, check_enough_rows, check_number
+from swarmcluster.clustering.core.levels import COARSE, FINE
 from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows, block_rng
 from swarmcluster.clustering.core.workspace import Workspace, checkpointed
 from swarmcluster.clustering.kernels.distances import nearest, two_nearest
 from swarmcluster.clustering.kernels.grouping import sums_by_label
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.som import batch, paper
+from swarmcluster.clustering.som import batch, levels, paper
 from swarmcluster.clustering.som.cuts import CUTS, gaps
 
 _NODES = 256
@@ -44,6 +45,7 @@ class SomModel(CentreModel):
     node_hits_: Array  # the weight of those rows
     node_gaps_: Array
     node_labels_: Array
+    node_levels_: dict[str, Array]  # labels by the level's output; empty before format version 3
     n_iter_: int
     curve_: list[float]  # the error after each epoch
     quantisation_error_: float
@@ -77,6 +79,8 @@ class ChainSOM(SomModel, CentreClusterer):
     ----------
     labels_ : ndarray of shape (n_samples,)
         Each row's cluster; −2 for a zero row under cosine.
+    levels_ : ndarray of shape (n_samples, 1 to 3)
+        Each row's cluster at nested levels, from coarse to fine. One column is `labels_`.
     node_ : ndarray of shape (n_samples,)
         Each row's nearest node, among the occupied ones: those that are nearest to some row.
     distance_ : ndarray of shape (n_samples,)
@@ -169,18 +173,36 @@ class ChainSOM(SomModel, CentreClusterer):
         self.quantisation_error_ = float(distance / hits.sum())
         self.topographic_error_ = _topographic_error(sample, nodes)
 
+    @property
+    def _cut_name(self) -> str:
+        """The chosen way of cutting, as a key of `CUTS`."""
+        return self.cut or ("gap" if self.variant == "paper" else "optimal")
+
     def _cut(self, ks: Sequence[int]) -> list[Array]:
         """The occupied nodes' cluster labels for each k, by the chosen way of cutting."""
-        name = self.cut or ("gap" if self.variant == "paper" else "optimal")
+        name = self._cut_name
         # The optimal cut minimises the rows' error, so it takes their means; the others take nodes.
         points = self.node_means_ if name == "optimal" else self.nodes_
         ks = [min(k, len(points)) for k in ks]
         return [labels.astype(np.int32) for labels in CUTS[name](points, self.node_hits_, ks)]
 
     def _keep_cut(self, k: int, least: int) -> None:
-        """Cut the chain into k clusters and store them, with a notice if under `least`."""
+        """Cut the chain into k clusters and the levels around them, with a notice under `least`."""
         (self.node_labels_,) = self._cut([k])
         self._keep_centres(self._centres(self.node_labels_), least, "distinct rows or nodes")
+        chain = CUTS[self._cut_name], self.node_means_, self.node_hits_, self.node_labels_
+        self.node_levels_ = {
+            COARSE: levels.coarse_labels(*chain).astype(np.int32),
+            FINE: levels.fine_labels(*chain),
+        }
+
+    def level_parents(self) -> tuple[Array, Array] | None:
+        """The coarse label of each label, and the label of each fine label."""
+        if not self.node_levels_:
+            return None
+        in_clusters = np.unique(self.node_labels_, return_index=True)[1]
+        in_fine = np.unique(self.node_levels_[FINE], return_index=True)[1]
+        return self.node_levels_[COARSE][in_clusters], self.node_labels_[in_fine]
 
     def _centres_of_cuts(self, ks: list[int]) -> list[Array]:
         """The clusters' centres in the cut of the chain at each k."""
@@ -200,8 +222,8 @@ class ChainSOM(SomModel, CentreClusterer):
         self._keep_cut(n_clusters, least=n_clusters)
 
     def label_rows(self, rows: Rows, workspace: Workspace) -> Columns:
-        """Give each row its nearest node, that node's cluster and the distance to the node."""
-        model = (as_centres(self.nodes_), self.node_labels_)
+        """Give each row its nearest node, that node's clusters and the distance to the node."""
+        model = (as_centres(self.nodes_), {"labels": self.node_labels_} | self.node_levels_)
         return map_blocks("labelling rows", rows, workspace, "outputs", _label, *model)
 
     def _chain_length(self, n_rows: int, k: int) -> int:
@@ -236,7 +258,7 @@ class ChainSOM(SomModel, CentreClusterer):
                 "time grows with their cube. Use the default, variant='batch'."
             )
         nodes = self._chain_length(n_rows, self._allowed_ks(n_rows)[-1])
-        cost = self._coreset_cost(n_rows, width, vectors=nodes, row_bytes=12)
+        cost = self._coreset_cost(n_rows, width, vectors=nodes, row_bytes=20)
         return cost._replace(driver=cost.driver + 48 * nodes**2)  # the cut's tables
 
     def scores(self) -> dict[str, Any]:
@@ -311,7 +333,8 @@ def _topographic_error(sample: Coreset, nodes: Array) -> float:
     return float(np.average(beside > second * rounding, weights=sample.w))
 
 
-def _label(block: Block, nodes: Array, node_labels: Array) -> dict[str, Array]:
-    """For each of a block's rows, its nearest node, that node's cluster and the distance."""
+def _label(block: Block, nodes: Array, of_nodes: dict[str, Array]) -> dict[str, Array]:
+    """For each of a block's rows, its nearest node, that node's clusters and the distance."""
     node, squared = nearest(block.x, nodes)
-    return {"labels": node_labels[node], "distance": np.sqrt(squared), "node": node}
+    clusters = {name: labels[node] for name, labels in of_nodes.items()}
+    return clusters | {"distance": np.sqrt(squared), "node": node}

@@ -58,10 +58,12 @@ def describe_topics(
     outputs: Columns,
     numbers: Array,
     hierarchy: list[BroaderCluster],
+    families: dict[int, Array],
 ) -> Topics | None:
     """Each cluster's keywords and typical documents, and the tree above; None without text.
 
     `outputs` are the model's for the prepared rows, and `numbers` the run's for its labels.
+    `families` has the labels in each coarse cluster, by its number.
     """
     vocabulary = transform.vocabulary
     if not table.texts or vocabulary is None:
@@ -113,7 +115,11 @@ def describe_topics(
                 parents=[],
             )
         )
-    return Topics(topics=sorted(topics, key=lambda topic: topic["cluster"]), tree=tree)
+    return Topics(
+        topics=sorted(topics, key=lambda topic: topic["cluster"]),
+        tree=tree,
+        families={str(number): describe(labels.tolist()) for number, labels in families.items()},
+    )
 
 
 def _sum_terms(

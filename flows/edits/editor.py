@@ -8,6 +8,7 @@ from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.edits.editing import Editing, Members
+from swarmcluster.flows.edits.levels import after_edit, with_distinct_numbers
 from swarmcluster.flows.edits.request import Request, check_known, merged_names
 from swarmcluster.flows.edits.split import (
     EarlierSplit,
@@ -19,6 +20,8 @@ from swarmcluster.flows.edits.split import (
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.preparation.rows import prepared_rows
 from swarmcluster.flows.record.declared import Merge, Numbered, Split
+from swarmcluster.flows.record.levels import levels_of_model, next_numbers
+from swarmcluster.flows.record.outputs import FINE, LEVELS
 from swarmcluster.flows.record.parts import Parts, stored_model
 from swarmcluster.flows.runtime.workload import NOTHING, Workload, in_turn
 
@@ -35,6 +38,8 @@ class Editor:
         self.parts = parts
         self.names = before.names
         self.next_number = next_number
+        self.levels = levels_of_model(parts.labelled["level_parents"], numbers)
+        self._next_level_numbers = before.numbering["next_level_numbers"]
         self.edits: list[Merge | Split] = []
         self.notices = list(parts.labelled["notices"])
         self._unedited_numbers = numbers
@@ -47,6 +52,7 @@ class Editor:
         editor = cls(parts, source, source.unedited["numbers"], source.numbering["next_number"])
         for edit in edits:
             editor.apply(edit)
+        editor.levels = source.numbering["levels"]  # with the numbers that they have there
         return editor
 
     @property
@@ -58,6 +64,8 @@ class Editor:
         """Make an edit that is settled already, and record it."""
         self._editing.apply(edit)
         self.edits.append(edit)
+        if self.levels is not None:
+            self.levels = after_edit(self.levels, edit)
 
     def carry_out(self, request: Request) -> None:
         """Make the merges, splits and names that a user asks for."""
@@ -104,10 +112,18 @@ class Editor:
         outputs, numbers = self.parts.labelled["outputs"], self._unedited_numbers
         if self.edits:
             outputs, numbers = self._editing.finish()
+        levels = self.levels
+        if levels is None:  # a run of an earlier format has none, even if its model could give them
+            outputs = {name: blocks for name, blocks in outputs.items() if name not in LEVELS}
+        elif self.edits:
+            unused = next_numbers(levels, self._next_level_numbers)[FINE]
+            levels = with_distinct_numbers(levels, self._editing.rows, outputs, numbers, unused)
         return Numbered(
             outputs=outputs,
             numbers=numbers,
             next_number=self.next_number,
+            levels=levels,
+            next_level_numbers=next_numbers(levels, self._next_level_numbers),
             names={str(number): name for number, name in self.names.items()},
             notices=self.notices,
         )

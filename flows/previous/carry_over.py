@@ -13,14 +13,12 @@ from swarmcluster.clustering.metrics.matching import match, overlaps
 from swarmcluster.clustering.metrics.moments import cluster_moments
 from swarmcluster.flows.preparation.rows import prepared_rows
 from swarmcluster.flows.previous.as_before import prepared_as_before
-from swarmcluster.flows.previous.id_join import join_by_id
+from swarmcluster.flows.previous.id_join import Joined, join_by_id
 from swarmcluster.flows.record.declared import SharedIds
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 from swarmcluster.storage.store.nested import PIECES
-
-_PREVIOUS_CLUSTERS = f"{PIECES}/previous-clusters/0"  # a piece, so that publishing deletes it
 
 
 def start_warm(estimator: Clusterer, before: Parts, parts: Parts) -> None:
@@ -73,16 +71,16 @@ def share_ids(before: Parts, parts: Parts, labels: list[Piece], k: int) -> Share
 
 def as_today(before: Parts, parts: Parts, labels: list[Piece]) -> list[Readable]:
     """Line up labels of the rows that the previous transform keeps with this run's rows."""
-    return prepared_rows(parts).selection.select(_for_the_table(before, parts, labels))
+    return prepared_rows(parts).selection.select(for_the_table(before, parts, labels))
 
 
 def _previous_labels(before: Parts, parts: Parts) -> list[Readable] | None:
     """The previous model's labels for each block of this run's table, if it could give any."""
     found = parts.previous_labels
-    return None if found is None else _for_the_table(before, parts, found["labels"])
+    return None if found is None else for_the_table(before, parts, found["labels"])
 
 
-def _for_the_table(before: Parts, parts: Parts, labels: list[Piece]) -> list[Readable]:
+def for_the_table(before: Parts, parts: Parts, labels: list[Piece]) -> list[Readable]:
     """Spread labels of the rows that the previous transform keeps over the whole table."""
     assert parts.previous_labels is not None
     return prepared_as_before(before, parts, parts.previous_labels).selection.expand(
@@ -92,17 +90,29 @@ def _for_the_table(before: Parts, parts: Parts, labels: list[Piece]) -> list[Rea
 
 def _join(before: Parts, parts: Parts, labels: list[Readable], k: int) -> SharedIds:
     """Join this run's rows, which have these labels, with the previous run's by their IDs."""
-    table, old_labels = parts.table, in_blocks(before, before.outputs["labels"])
+    shape = before.numbering["next_number"], k
+    (pairs, dropped, added), target = join_runs(before, parts, "labels", labels, shape)
+    by_label = pairs[np.append(0, before.numbering["numbers"] + 1)]  # the join saw stable numbers
+    return SharedIds(pairs=by_label, dropped=dropped, added=added, previous_clusters=target)
+
+
+def join_runs(
+    before: Parts, parts: Parts, output: str, labels: list[Readable], shape: tuple[int, int]
+) -> tuple[Joined, StoredArray]:
+    """Join an output of the previous run with labels of this run's rows, by their IDs.
+
+    Also returns the value that each of this run's rows had in that output.
+    """
+    table, old_labels = parts.table, in_blocks(before, before.outputs[output])
     old, new = (
         Rows.without_features(run.table.sizes, ids=in_blocks(run, run.table.ids), labels=its_labels)
         for run, its_labels in ((before, old_labels), (parts, labels))
     )
-    shape = before.numbering["next_number"], k
-    url = f"{parts.generation.url}/{_PREVIOUS_CLUSTERS}"
+    # It is a piece, so that publishing deletes it.
+    url = f"{parts.generation.url}/{PIECES}/previous-{output}/0"
     target = arrays.create_array(url, (table.n_rows,), np.int32, table.block_rows, ["row"])
-    pairs, dropped, added = join_by_id(old, new, shape, target, parts.generation.workspace())
-    by_label = pairs[np.append(0, before.numbering["numbers"] + 1)]  # the join saw stable numbers
-    return SharedIds(pairs=by_label, dropped=dropped, added=added, previous_clusters=target)
+    workspace = parts.generation.workspace(f"join-{output}")
+    return join_by_id(old, new, shape, target, workspace), target
 
 
 def in_blocks(run: Parts, array: StoredArray | None) -> list[Readable]:

@@ -160,11 +160,32 @@ class FitCost(TypedDict):
     disk: int
 
 
+class Levels(TypedDict):
+    """The table of a run's fine clusters, sorted by cluster and fine label.
+
+    An entry stands for the rows of one cluster that have one of the model's fine labels.
+    """
+
+    clusters: Array  # the cluster's number
+    fine_labels: Array
+    numbers: dict[str, Array]  # the entry's stable number in each level, by the output's name
+
+
+class Family(TypedDict):
+    """A coarse cluster as results show it, as JSON. It is made when it is asked for."""
+
+    title: str
+    rows: int
+    clusters: list[int]  # the numbers of those that have rows, largest first
+
+
 class Numbering(TypedDict):
     """How labels appear in the run. They are the model's, or what any `edits` make of them."""
 
     numbers: Array  # the stable number for each label
     next_number: int  # the first that neither this run nor an earlier one has used
+    levels: Levels | None
+    next_level_numbers: dict[str, int]  # like `next_number`, by the output's name
     names: dict[str, str]  # by cluster number, those that the user has given
     far_distance: float  # a new row further than this from the model is marked `far`
     notices: list[str]
@@ -290,6 +311,7 @@ class Topics(TypedDict):
 
     topics: list[Topic]
     tree: list[BroaderTopic]  # bottom-up
+    families: dict[str, list[str]]  # the keywords of each coarse cluster, by its number
 
 
 class Drift(TypedDict):
@@ -339,6 +361,7 @@ class Labelled(TypedDict):
 
     outputs: dict[str, list[Piece]]
     n_clusters: int
+    level_parents: list[Array] | None
     notices: list[str]
 
 
@@ -348,6 +371,8 @@ class Numbered(TypedDict):
     outputs: dict[str, list[Piece]]
     numbers: Array
     next_number: int
+    levels: Levels | None
+    next_level_numbers: dict[str, int]
     names: dict[str, str]
     notices: list[str]
 
@@ -358,6 +383,7 @@ class PreviousLabels(TypedDict):
     table: str  # its path within the generation
     prepared: PreparedBlocks
     labels: list[Piece]  # of its model, without edits; −1 for a far row
+    fine: list[Piece] | None  # the numbers of its fine clusters, with edits; −1 for a far row
     parts: list[list[Piece] | None]  # for each of its edits, what `Editing.apply` gives
 
 

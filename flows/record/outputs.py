@@ -8,6 +8,11 @@ from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
+# The levels above and below the clusters. The run's `Levels` turn a model's into stable numbers.
+COARSE = "cluster_coarse"
+FINE = "cluster_fine"
+LEVELS = (COARSE, FINE)
+
 
 class Output(NamedTuple):
     """One value for each row, or one for each of the clusters that a row belongs to."""
@@ -25,6 +30,8 @@ class Output(NamedTuple):
 
 OUTPUTS = {
     "labels": Output("int32", fill=-2, holds_clusters=True, heading="cluster"),
+    COARSE: Output("int32", fill=-2),
+    FINE: Output("int32", fill=-2),
     "distance": Output("float32"),
     "member_of": Output("int32", fill=-1, holds_clusters=True, heading="cluster"),
     "membership": Output("float32", heading="weight"),

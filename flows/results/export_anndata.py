@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from swarmcluster.flows.columns.inference.layout import ColumnRules
+from swarmcluster.flows.record.outputs import LEVELS
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
@@ -18,6 +19,7 @@ from swarmcluster.storage.readers.annotated import AnnDataReader, AnnDataZarrRea
 from swarmcluster.storage.readers.locations import fingerprint, open_readers
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.replacing import replacing_file
+from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.table.ingest import ingest
 from swarmcluster.storage.table.stored import Table
 
@@ -124,27 +126,32 @@ def _copy(reader: AnnDataReader, path: str, excluded: list[str], h5py: Any) -> N
 
 
 def _columns(run: StoredRun) -> dict[str, pd.Categorical]:
-    """Make the categorical `obs` columns `cluster` and, if clusters have names, `cluster_name`.
-
-    Cluster numbers become text, as in Scanpy's own clusters, but keep their numerical order.
-    """
-    numbers, codes = np.unique(run.labels, return_inverse=True)
-    made = {"cluster": pd.Categorical.from_codes(codes, [str(number) for number in numbers])}
+    """Make the categorical `obs` columns `cluster`, any `cluster_name`, and any levels."""
+    made = {"cluster": _categories(run.labels)}
     if run.names:
-        made["cluster_name"] = pd.Categorical([run.names.get(int(n)) for n in numbers])[codes]
-    return made
+        names = [run.names.get(int(number)) for number in made["cluster"].categories]
+        made["cluster_name"] = pd.Categorical(names)[made["cluster"].codes]
+    return made | {
+        name: _categories(run.outputs[name][:]) for name in LEVELS if name in run.outputs
+    }
+
+
+def _categories(clusters: Array) -> pd.Categorical:
+    """Cluster numbers as text, like Scanpy's own clusters, but in their numerical order."""
+    numbers, codes = np.unique(clusters, return_inverse=True)
+    return pd.Categorical.from_codes(codes, [str(number) for number in numbers])
 
 
 def _add_to_obs(root: Any, columns: dict[str, pd.Categorical], anndata: Any) -> list[str]:
     """Write `columns` into the `obs` of an open .h5ad file, and return notices.
 
-    An existing `cluster` or `cluster_name` column is kept under the suffix `_input`.
+    An existing column with a name that exports use is kept under the suffix `_input`.
     """
     obs = root["obs"]
     notices = []
     order = list(obs.attrs["column-order"])
-    # Names from an earlier export would pass for this run's, so they move even if it has none.
-    for name in [name for name in ("cluster", "cluster_name") if name in obs]:
+    # An earlier export's names and levels would pass for this run's, so they move in any case.
+    for name in [name for name in ("cluster", "cluster_name", *LEVELS) if name in obs]:
         free = name
         while free in obs:
             free += "_input"

@@ -9,6 +9,7 @@ import numpy as np
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.record.declared import (
     Changes,
+    Family,
     ModelSummary,
     PreparationSummary,
     Record,
@@ -158,10 +159,22 @@ class StoredRun:
     def titles(self) -> dict[int, str]:
         """By number, a distinct title for each cluster: its name, or else what sets it apart."""
         from swarmcluster.flows.results.titles import cluster_titles
-        from swarmcluster.flows.results.traits import Traits
+        from swarmcluster.flows.results.traits import Traits, cluster_keywords
 
-        traits = Traits(self.scores, self.topics, self.space)
+        traits = Traits(self.scores, cluster_keywords(self.topics), self.space)
         return cluster_titles(traits, self.names, self.table.layout.truth)
+
+    @cached_property
+    def families(self) -> dict[int, Family]:
+        """By number in `cluster_coarse`, largest first: each one's `title`, `rows` and `clusters`.
+
+        It is empty with under eight clusters, and if the coarse level does not group them.
+        """
+        from swarmcluster.flows.results.families import titled_families
+
+        levels = self._parts.numbering["levels"]
+        truth = self.table.layout.truth
+        return titled_families(levels, self.scores, self.topics, self.space, truth)
 
     @property
     def edits(self) -> list[dict[str, list[int]]]:

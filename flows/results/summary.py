@@ -6,14 +6,17 @@ from typing import Any
 
 from dask.utils import format_bytes
 
-from swarmcluster.flows.record.declared import Changes
+from swarmcluster.flows.record.declared import Changes, Family
 from swarmcluster.flows.results.stored_run import StoredRun
+from swarmcluster.flows.results.traits import cluster_keywords
 from swarmcluster.flows.results.wording import METRIC_NAMES, edit, percent
 from swarmcluster.flows.runtime.budget import Budget
 from swarmcluster.flows.runtime.notices import printable
 from swarmcluster.storage.wording import count, listed
 
 _MOST_CLUSTERS, _MOST_COLUMNS, _KEYWORDS, _LINE = 20, 30, 6, 100
+_MOST_FAMILIES = 16
+_CLUSTERS_A_FAMILY = 2  # if there are too many to list them all
 
 
 def run_as_json(run: StoredRun) -> dict[str, Any]:
@@ -27,6 +30,7 @@ def run_as_json(run: StoredRun) -> dict[str, Any]:
         "verdict": run.verdict._asdict(),
         "names": {str(number): name for number, name in run.names.items()},
         "titles": {str(number): title for number, title in run.titles.items()},
+        "families": {str(number): family for number, family in run.families.items()},
         "stability": {str(number): value for number, value in run.stability.items()},
         "n_rows": run.metrics["n_rows"],
         "n_clusters": run.metrics["n_clusters"],
@@ -75,12 +79,13 @@ def run_as_text(run: StoredRun) -> str:
         **_changes(run.changes),
         "Run": run.url,
     }
+    families = f" in {len(run.families):,} families" if run.families else ""
     lines = [
-        f"{metrics['n_rows']:,} rows in {count(metrics['n_clusters'], 'cluster')} "
+        f"{metrics['n_rows']:,} rows in {count(metrics['n_clusters'], 'cluster')}{families} "
         f"({run.method}, {run.space['metric']}, {sum(run.record['stages'].values()):.1f} s)",
         textwrap.fill(". ".join(run.verdict), _LINE),
         "",
-        *_sizes(run),
+        *(_sizes_by_family(run) if run.families else _sizes(run)),
         "",
         *_aligned([(name, value) for name, value in facts.items() if value], "<<"),
     ]
@@ -90,22 +95,52 @@ def run_as_text(run: StoredRun) -> str:
 def _sizes(run: StoredRun) -> list[str]:
     """The lines of the table of the largest clusters: their sizes, stability and titles."""
     sizes = sorted(run.metrics["sizes"].items(), key=lambda item: (-item[1], int(item[0])))
-    stability = {str(number): f"{value:.2f}" for number, value in run.stability.items()}
-    topics = run.topics["topics"] if run.topics else []
-    keywords = {one["cluster"]: one["keywords"][:_KEYWORDS] for one in topics}
-    rows = [("Cluster", "Rows", "Share", "Stability" if stability else "", "Title", "")]
-    for number, size in sizes[:_MOST_CLUSTERS]:
-        figures = f"{size:,}", _share(size / run.metrics["n_rows"]), stability.get(number, "")
-        title = run.titles[int(number)]
-        said = title.lower().split(", ")
-        further = [word for word in keywords.get(int(number), []) if word.lower() not in said]
-        rows.append((number, *figures, title, ", ".join(further)))
-    if any(row[-1] for row in rows):
-        rows[0] = (*rows[0][:-1], "More keywords")
-    lines = _aligned(rows, ">>>><<")
+    lines = _table(run, [_cluster_row(run, int(number)) for number, _ in sizes[:_MOST_CLUSTERS]])
     if len(sizes) > _MOST_CLUSTERS:
         lines.append(f"and {len(sizes) - _MOST_CLUSTERS:,} smaller clusters")
     return lines
+
+
+def _sizes_by_family(run: StoredRun) -> list[str]:
+    """The same table with the largest families, each above its largest clusters."""
+    rows = []
+    for number, family, shown in listed_families(run):
+        title = family["title"]
+        if len(shown) < len(family["clusters"]):
+            title += f" ({len(shown)} of {len(family['clusters']):,} clusters)"
+        share = _share(family["rows"] / run.metrics["n_rows"])
+        rows.append((f"Family {number}", f"{family['rows']:,}", share, "", title, ""))
+        rows += [_cluster_row(run, cluster, indent="  ") for cluster in shown]
+    lines = _table(run, rows)
+    if len(run.families) > _MOST_FAMILIES:
+        lines.append(f"and {len(run.families) - _MOST_FAMILIES:,} smaller families")
+    return lines
+
+
+def listed_families(run: StoredRun) -> list[tuple[int, Family, list[int]]]:
+    """The families that a summary lists, by number, each with the clusters listed under it."""
+    most = None if run.metrics["n_clusters"] <= _MOST_CLUSTERS else _CLUSTERS_A_FAMILY
+    largest = list(run.families.items())[:_MOST_FAMILIES]
+    return [(number, family, family["clusters"][:most]) for number, family in largest]
+
+
+def _cluster_row(run: StoredRun, number: int, indent: str = "") -> tuple[str, ...]:
+    """A cluster's cells in the table: number, rows, share, stability, title and more keywords."""
+    size = run.metrics["sizes"][str(number)]
+    stability = f"{run.stability[number]:.2f}" if number in run.stability else ""
+    title = run.titles[number]
+    said = title.lower().split(", ")
+    keywords = cluster_keywords(run.topics).get(number, [])[:_KEYWORDS]
+    further = ", ".join(word for word in keywords if word.lower() not in said)
+    share = _share(size / run.metrics["n_rows"])
+    return str(number), f"{size:,}", share, stability, indent + title, further
+
+
+def _table(run: StoredRun, rows: list[tuple[str, ...]]) -> list[str]:
+    """Lay out the table of clusters under its headings."""
+    stability = "Stability" if run.stability else ""
+    keywords = "More keywords" if any(row[-1] for row in rows) else ""
+    return _aligned([("Cluster", "Rows", "Share", stability, "Title", keywords), *rows], ">>>><<")
 
 
 def _share(share: float) -> str:

@@ -27,16 +27,19 @@ _Words = dict[int, str]
 """The phrases of a title, by column."""
 
 
-def cluster_titles(traits: Traits, names: dict[int, str], truth: str | None) -> dict[int, str]:
+def cluster_titles(
+    traits: Traits, names: dict[int, str], truth: str | None, noun: str = "Cluster"
+) -> dict[int, str]:
     """Make a distinct title for each cluster that has rows, by cluster number.
 
     A title is the user's name for the cluster, or else comes from its keywords, its place or its
-    columns. `truth` is the column of known classes.
+    columns. `truth` is the column of known classes. If nothing sets it apart, it is the `noun` and
+    its number.
     """
     numbers = traits.scores["numbers"].tolist()
     labels = sorted(np.flatnonzero(traits.scores["sizes"]).tolist(), key=numbers.__getitem__)
     # Named clusters take part, so that naming one leaves the others' titles as they were.
-    if traits.topics:
+    if traits.keywords:
         found = _by_keywords(traits, labels)
     elif traits.on_globe:
         found = _by_place(traits, labels)
@@ -46,7 +49,7 @@ def cluster_titles(traits: Traits, names: dict[int, str], truth: str | None) -> 
         )
     plain = "All rows" if len(labels) == 1 and not traits.scores["metrics"]["noise"] else ""
     titles = {
-        numbers[c]: _capitalised(found.get(c, "")) or plain or f"Cluster {numbers[c]}"
+        numbers[c]: _capitalised(found.get(c, "")) or plain or f"{noun} {numbers[c]}"
         for c in labels
     }
     titles |= {number: name for number, name in names.items() if number in titles}
@@ -64,7 +67,7 @@ def cluster_titles(traits: Traits, names: dict[int, str], truth: str | None) -> 
 def _by_keywords(traits: Traits, labels: list[int]) -> dict[int, str]:
     """Title each cluster by its first keywords, with more of them where titles would be equal."""
     numbers = traits.scores["numbers"]
-    keywords = {c: _without_repeats(traits.topics[numbers[c]]["keywords"]) for c in labels}
+    keywords = {c: _without_repeats(traits.keywords[numbers[c]]) for c in labels}
     titles = {c: ", ".join(keywords[c][:_PARTS]) for c in labels}
     for more in range(1, _MORE_PARTS + 1):
         repeated = [c for same in _equal_titles(titles) for c in same]

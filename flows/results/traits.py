@@ -7,6 +7,11 @@ from swarmcluster.flows.record.declared import Scores, Space, Topics
 from swarmcluster.flows.results.column_stats import ColumnStats
 
 
+def cluster_keywords(topics: Topics | None) -> dict[int, list[str]]:
+    """Each cluster's keywords, by its number; empty without text."""
+    return {one["cluster"]: one["keywords"] for one in topics["topics"]} if topics else {}
+
+
 class Traits:
     """What tells a run's clusters apart: keywords, places, and statistics of the columns.
 
@@ -14,16 +19,16 @@ class Traits:
     others. Either may be None.
     """
 
-    def __init__(self, scores: Scores, topics: Topics | None, space: Space) -> None:
+    def __init__(self, scores: Scores, keywords: dict[int, list[str]], space: Space) -> None:
         """Build the column statistics from a run's scores, and pick the clusters to compare."""
         self.scores = scores
         self.space = space
-        self.topics = {one["cluster"]: one for one in topics["topics"]} if topics else {}
+        self.keywords = keywords  # by cluster number; empty without text
         weights = scores["sizes"] if scores["weights"] is None else scores["weights"]
         mass = np.asarray(weights, np.float64)
         self.on_globe = space["metric"] == "haversine"
         # Keywords say more than the members of an embedding, and longitudes have no plain mean.
-        profiles = None if self.topics or self.on_globe else scores["profiles"]
+        profiles = None if self.keywords or self.on_globe else scores["profiles"]
         # Comparing a cluster with others takes a millisecond, so of very many only some are.
         self.compared = np.flatnonzero(scores["sizes"])
         n_compared = len(mass)

@@ -1,6 +1,8 @@
 """The label stage: keep what the model says about each prepared row, as `labelled`."""
 
 from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.estimator import Clusterer
+from swarmcluster.clustering.core.rows import Columns
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.rows import prepared_rows
 from swarmcluster.flows.record.declared import Labelled
@@ -13,14 +15,25 @@ def _fitted_rows(plan: Plan, parts: Parts) -> None:
     """Label the rows that the model was fitted to, and pass on the fit's notices."""
     model, workspace = parts.estimator, parts.generation.workspace("fit")
     outputs = model.label_fitted_rows(prepared_rows(parts).rows, workspace)
-    parts.labelled = Labelled(outputs=outputs, n_clusters=model.n_clusters_, notices=model.notices_)
+    parts.labelled = _labelled(model, outputs, model.notices_)
 
 
 def _new_rows(plan: Plan, parts: Parts) -> None:
     """Label rows that the model has not seen."""
     model, workspace = parts.estimator, parts.generation.workspace("fit")
     outputs = model.label_rows(prepared_rows(parts).rows, workspace)
-    parts.labelled = Labelled(outputs=outputs, n_clusters=model.n_clusters_, notices=[])
+    parts.labelled = _labelled(model, outputs, [])
+
+
+def _labelled(model: Clusterer, outputs: Columns, notices: list[str]) -> Labelled:
+    """A model's outputs, with what the number stage needs to know of its clusters."""
+    parents = model.level_parents()
+    return Labelled(
+        outputs=outputs,
+        n_clusters=model.n_clusters_,
+        level_parents=None if parents is None else list(parents),
+        notices=notices,
+    )
 
 
 def _cost(work: Workload) -> Cost:

@@ -6,6 +6,8 @@ from swarmcluster.clustering.core.progress import report
 from swarmcluster.flows.edits.editor import Editor, editing_cost
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.record.declared import Numbered
+from swarmcluster.flows.record.levels import levels_of_model, next_numbers
+from swarmcluster.flows.record.outputs import LEVELS
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.stages.stage import Stage
 
@@ -13,11 +15,15 @@ from swarmcluster.flows.stages.stage import Stage
 def from_zero(parts: Parts, notices: list[str]) -> None:
     """Store each label as its own number, with no names and no `edits`, and add the notices."""
     labelled = parts.labelled
+    numbers = np.arange(labelled["n_clusters"])
+    levels = levels_of_model(labelled["level_parents"], numbers)
     parts.edits = None
     parts.numbered = Numbered(
         outputs=labelled["outputs"],
-        numbers=np.arange(labelled["n_clusters"]),
+        numbers=numbers,
         next_number=int(labelled["n_clusters"]),
+        levels=levels,
+        next_level_numbers=next_numbers(levels, dict.fromkeys(LEVELS, 0)),
         names={},
         notices=labelled["notices"] + notices,
     )

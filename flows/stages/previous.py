@@ -9,6 +9,7 @@ from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.matching import renumber
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.edits.editing import Editing
 from swarmcluster.flows.embedder.model import is_same
@@ -16,7 +17,9 @@ from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.apply_transform import apply_transform
 from swarmcluster.flows.preparation.rows import open_prepared
 from swarmcluster.flows.preparation.stored import load_transform
-from swarmcluster.flows.record.declared import PreviousLabels
+from swarmcluster.flows.record.declared import Levels, PreviousLabels
+from swarmcluster.flows.record.levels import entries_of_rows
+from swarmcluster.flows.record.outputs import FINE
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.workload import Workload, in_turn, stored_output_bytes
 from swarmcluster.flows.stages import ingest as ingest_stage
@@ -48,13 +51,18 @@ def _label(plan: Plan, parts: Parts) -> None:
         return
     rows = open_prepared(table, transform.offset, applied.blocks).rows
     outputs = before.estimator.label_rows(rows, workspace)
-    splits = _split_as_before(before, rows, outputs, workspace)
+    splits, edited = _edit_as_before(before, rows, outputs, workspace)
     rows = Rows.without_features(rows.sizes, labels=outputs["labels"], distance=outputs["distance"])
     limit = before.numbering["far_distance"]
     near = map_blocks("finding far rows", rows, workspace, "near", _far_rows_as_noise, limit)
+    fine = None
+    if (levels := before.numbering["levels"]) is not None:
+        rows = rows.attach(labels=edited, fine=outputs[FINE])
+        given = levels, before.numbering["numbers"], limit
+        fine = map_blocks("finding fine clusters", rows, workspace, "fine", _fine, *given)["fine"]
     path = table.url.removeprefix(f"{parts.generation.url}/")
     parts.previous_labels = PreviousLabels(
-        table=path, prepared=applied.blocks, labels=near["labels"], parts=splits
+        table=path, prepared=applied.blocks, labels=near["labels"], fine=fine, parts=splits
     )
 
 
@@ -69,14 +77,15 @@ def _cost(work: Workload) -> Cost:
     return in_turn(reading, prepare.cost(work), labelling)
 
 
-def _split_as_before(
+def _edit_as_before(
     before: Parts, rows: Rows, outputs: Columns, workspace: Workspace
-) -> list[list[Piece] | None]:
-    """For each of the previous run's edits that is a split, the part that each row falls in."""
+) -> tuple[list[list[Piece] | None], list[Piece]]:
+    """Make the previous run's edits: give each row's part in each split, and its final label."""
     if before.edits is None:
-        return []
+        return [], outputs["labels"]
     editing = Editing(rows, {"labels": outputs["labels"]}, before.unedited["numbers"], workspace)
-    return [editing.apply(step) for step in before.edit_list]
+    splits = [editing.apply(step) for step in before.edit_list]
+    return splits, editing.finish()[0]["labels"]
 
 
 def _table_as_before(before: Parts, parts: Parts, layout: Layout) -> Table:
@@ -102,6 +111,13 @@ def _table_as_before(before: Parts, parts: Parts, layout: Layout) -> Table:
 def _far_rows_as_noise(block: Block, limit: float) -> dict[str, Array]:
     """A block's labels, with −1 for the rows whose distance is beyond the limit."""
     return {"labels": np.where(block.columns["distance"] > limit, NOISE, block.columns["labels"])}
+
+
+def _fine(block: Block, levels: Levels, numbers: Array, limit: float) -> dict[str, Array]:
+    """The numbers of a block's fine clusters, with −1 for the rows beyond the limit."""
+    clusters = renumber(_far_rows_as_noise(block, limit)["labels"], numbers)
+    entries = entries_of_rows(levels, clusters, block.columns["fine"])
+    return {"fine": renumber(entries, levels["numbers"][FINE])}
 
 
 LABEL = Stage("previous", _label, _cost)

@@ -30,6 +30,7 @@ from swarmcluster.flows.record.declared import (
     Profiles,
     Scores,
 )
+from swarmcluster.flows.record.levels import family_members
 from swarmcluster.flows.record.outputs import cluster_outputs
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.workload import MB, SAMPLE_BYTES, Workload
@@ -53,7 +54,8 @@ def _run(plan: Plan, parts: Parts) -> None:
     scores = score(*given, plan.job.seed, parts.generation.workspace("score"))
     scores["metrics"]["method"] = own_scores
     parts.scores = scores
-    parts.topics = describe_topics(*given, broader)
+    families = family_members(parts.numbering["levels"], numbers)
+    parts.topics = describe_topics(*given, broader, families)
 
 
 def _ask_the_model(parts: Parts) -> tuple[dict[str, Any], list[BroaderCluster]]:

@@ -20,8 +20,9 @@ from swarmcluster.clustering.metrics.matching import renumber
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.rows import prepared_rows
 from swarmcluster.flows.record import outputs
-from swarmcluster.flows.record.declared import Numbering
-from swarmcluster.flows.record.outputs import Output, declaration_of
+from swarmcluster.flows.record.declared import Levels, Numbering
+from swarmcluster.flows.record.levels import entries_of_rows
+from swarmcluster.flows.record.outputs import FINE, Output, declaration_of
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.workload import Workload
 from swarmcluster.flows.stages.stage import Stage
@@ -44,9 +45,8 @@ def _write(plan: Plan, parts: Parts) -> None:
     )
     declared = {name: declaration_of(name) for name in targets}
     stride = math.ceil(table.n_rows / far_rows.SAMPLE_ROWS)
-    distances, n_marked = reduce_blocks(
-        "writing rows", rows, _write_chunk, targets, declared, numbered["numbers"], stride
-    )
+    given = targets, declared, numbered["numbers"], numbered["levels"], stride
+    distances, n_marked = reduce_blocks("writing rows", rows, _write_chunk, *given)
     arrays.create_group(parts.rows_url, {"outputs": [*targets]})
 
     n_rows = len(prepared_rows(parts).rows)
@@ -58,6 +58,8 @@ def _write(plan: Plan, parts: Parts) -> None:
     parts.numbering = Numbering(
         numbers=numbered["numbers"],
         next_number=numbered["next_number"],
+        levels=numbered["levels"],
+        next_level_numbers=numbered["next_level_numbers"],
         names=numbered["names"],
         far_distance=far_distance,
         notices=numbered["notices"] + marked,
@@ -117,13 +119,19 @@ def _write_chunk(
     targets: dict[str, StoredArray],
     declared: dict[str, Output],
     numbers: Array,
+    levels: Levels | None,
     stride: int,
 ) -> tuple[Gathered, Counter[str]]:
     """Write one chunk of each output; return a sample of its distances, and its counts of marks."""
-    values = chunk.columns
+    values = {
+        name: renumber(one, numbers) if declared[name].holds_clusters else one
+        for name, one in chunk.columns.items()
+    }
+    if levels is not None:
+        entries = entries_of_rows(levels, values["labels"], values[FINE])
+        values |= {name: renumber(entries, one) for name, one in levels["numbers"].items()}
     for name, target in targets.items():
-        is_labels = declared[name].holds_clusters
-        target.write(chunk.start, renumber(values[name], numbers) if is_labels else values[name])
+        target.write(chunk.start, values[name])
     n_marked = Counter({n: np.count_nonzero(values[n]) for n in targets if declared[n].notice})
     sample = values["distance"][values["labels"] != SET_ASIDE][::stride].copy()
     return Gathered.of(sample), n_marked

@@ -11,6 +11,7 @@ from swarmcluster.flows.methods import AUTO
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.keep_transform import keep_transform
 from swarmcluster.flows.preparation.rows import prepared_rows
+from swarmcluster.flows.previous.carry_levels import carry_levels
 from swarmcluster.flows.previous.carry_over import (
     carry_numbers,
     keep_settled,
@@ -107,7 +108,7 @@ def _number(plan: Plan, parts: Parts) -> None:
         unedited = shapes_of(rows, numbers, parts.generation.workspace("number"))
         edits = Edits(steps=editor.edits, unedited=unedited)
     parts.edits = edits
-    parts.numbered = numbered = editor.finish()
+    parts.numbered = numbered = carry_levels(before, parts, editor.finish())
     share_ids(before, parts, numbered["outputs"]["labels"], len(numbered["numbers"]))
 
 
@@ -118,4 +119,8 @@ def _numbering_cost(work: Workload) -> Cost:
     if before.table.ids is None:
         return editing
     joining = join_cost(max(work.n_rows, before.table.n_rows))
-    return in_turn(editing, joining._replace(task=work.beyond_block(joining.task)))
+    joining = joining._replace(task=work.beyond_block(joining.task))
+    if before.numbering["levels"] is None:
+        return in_turn(editing, joining)
+    # The join for the levels leaves only each row's previous fine cluster on the disk.
+    return in_turn(editing, joining._replace(disk=4 * work.n_rows), joining)

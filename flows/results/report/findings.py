@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from swarmcluster.clustering.metrics.many_clusters import shown_clusters
 from swarmcluster.flows.columns.names import words
+from swarmcluster.flows.record.declared import Family
 from swarmcluster.flows.results.column_stats import ColumnStats
 from swarmcluster.flows.results.report.colours import NOT_SHOWN, colours
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.titles import TitleMaker
-from swarmcluster.flows.results.traits import Traits
+from swarmcluster.flows.results.traits import Traits, cluster_keywords
 from swarmcluster.flows.results.wording import clip
 
 FEW_CLUSTERS = 24  # so many fit side by side on half a page
@@ -57,9 +58,10 @@ class Findings(Traits):
 
     def __init__(self, run: StoredRun) -> None:
         """Read the run's scores, topics and metrics."""
-        super().__init__(run.scores, run.topics, run.space)
+        super().__init__(run.scores, cluster_keywords(run.topics), run.space)
         self.run = run
         self.metrics = run.metrics
+        self.topics = {one["cluster"]: one for one in run.topics["topics"]} if run.topics else {}
         self.topic_tree = run.topics["tree"] if run.topics else []
         self.title_maker = TitleMaker(self.clustered) if self.clustered else None
         self.n_kept: int = self.metrics["n_rows"] - self.metrics["set_aside"]
@@ -88,12 +90,20 @@ class Findings(Traits):
                 rows=int(sizes[c]),
                 share=sizes[c] / self.n_kept,
                 differences=_differences(self.title_maker, c) if self.title_maker else [],
-                keywords=[clip(w, 36) for w in self.topics[numbers[c]]["keywords"]]
-                if self.topics
-                else [],
+                keywords=[clip(w, 36) for w in self.keywords.get(numbers[c], [])],
             )
             for c in shown
         ]
+
+    def clusters_of(self, family: Family) -> list[ShownCluster]:
+        """Those of a family's clusters that the report shows, largest first."""
+        numbers = set(family["clusters"])
+        return [cluster for cluster in self.clusters if cluster.number in numbers]
+
+    def family_of(self, cluster: ShownCluster) -> Family | None:
+        """The family that a cluster is shown under, if there are families."""
+        families = self.run.families.values()
+        return next((one for one in families if cluster.number in one["clusters"]), None)
 
     def title(self, label: int) -> str:
         """The title of the cluster with this label, whether or not the report shows it."""

@@ -15,6 +15,7 @@ from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
 from swarmcluster.flows.results.report.outcomes import Outcomes
 from swarmcluster.flows.results.report.pictures import Picture, pictures
 from swarmcluster.flows.results.stored_run import StoredRun
+from swarmcluster.flows.results.summary import listed_families
 from swarmcluster.flows.results.verdict import DOUBTFUL
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
@@ -54,7 +55,7 @@ def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
 
 def summary_html(run: StoredRun) -> str:
     """Render a run's short HTML summary for a notebook, without pictures."""
-    return _render("summary.html", Findings(run))
+    return _render("summary.html", Findings(run), families=listed_families(run))
 
 
 def _render(template: str, found: Findings, **more: Any) -> str:

@@ -111,11 +111,22 @@ def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], ve
             _fields_from_2(split["model"]["fields"])
     if version < 3 and name == "transform":
         value = transform_from_2(value)
+    if version < 3 and name == "numbering":
+        value |= {"levels": None, "next_level_numbers": {"cluster_coarse": 0, "cluster_fine": 0}}
+    if version < 3 and name == "topics" and value is not None:
+        value["families"] = {}
     return value
 
 
 def _fields_from_2(fields: dict[str, Any]) -> None:
-    """Version 2 measured every centre and candidate, and had one level above micro-clusters."""
+    """Version 2 measured every centre and candidate, and had one level above micro-clusters.
+
+    Its models have no coarse and fine clusters.
+    """
+    if "node_gaps_" in fields:
+        fields["node_levels_"] = {}
+    if "hierarchies_" in fields:
+        fields["other_cuts_"] = None
     if "lloyd_curve_" in fields:
         fields["shortcut_"] = None
     if "graph_" in fields:
