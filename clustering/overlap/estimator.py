@@ -242,7 +242,7 @@ class OverlapClustering(OverlapModel, CentreClusterer):
         parents, points = levels.fine_points(
             self.hierarchy_, self._dense_leaves, sample, labels, k, self._cosine
         )
-        coarse = levels.coarse_labels(self.hierarchy_, k)
+        coarse = levels.coarse_labels(self.centres_)
         return levels.OtherCuts(coarse=coarse, parents=parents, points=points)
 
     def level_parents(self) -> tuple[Array, Array] | None:
@@ -375,11 +375,13 @@ class OverlapClustering(OverlapModel, CentreClusterer):
                 f"{cause} compares all pairs of rows and takes at most {leaves.MOST_LEAVES:,}, not "
                 f"{n_rows:,}. The default form (variant='micro', linkage='exclusive') takes any."
             )
-        n = n_rows if self._on_rows else leaves.micro_count(n_rows, self._allowed_ks(n_rows)[-1])
+        k = self._allowed_ks(n_rows)[-1]
+        n = n_rows if self._on_rows else leaves.micro_count(n_rows, k)
         cost = self._coreset_cost(n_rows, width, vectors=n, row_bytes=16 + 8 * self.max_memberships)
         stored_coreset = min(2 * self._sample_size(n, width), n_rows) * (4 * width + 8)
         leaf_pairs = (hierarchy.BYTES_A_PAIR + 4) * n * n
-        return Cost(cost.task + leaf_pairs, cost.driver, cost.disk + stored_coreset)
+        driver = cost.driver + levels.LINKAGE_BYTES * k * k
+        return Cost(cost.task + leaf_pairs, driver, cost.disk + stored_coreset)
 
     def scores(self) -> dict[str, Any]:
         """Figures that describe the hierarchy.

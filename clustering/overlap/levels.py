@@ -1,8 +1,9 @@
-"""The coarse and the fine clusters: cuts of the hierarchy above and below a model's own."""
+"""The coarse and the fine clusters: a model's own joined, and its hierarchy cut lower down."""
 
 from typing import TypedDict
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from swarmcluster.clustering.centres.coreset import Coreset
 from swarmcluster.clustering.centres.kmeans import as_centres
@@ -20,6 +21,8 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.overlap.centres import as_points, refine
 from swarmcluster.clustering.overlap.hierarchy import Hierarchy, partition
 
+LINKAGE_BYTES = 8  # times the square of k: the distances of all pairs of clusters, and a copy
+
 
 class OtherCuts(TypedDict):
     """What gives a row its coarse and its fine cluster, once its main cluster is known."""
@@ -29,18 +32,22 @@ class OtherCuts(TypedDict):
     points: Array  # of the fine clusters; a row gets the nearest of those in its cluster
 
 
-def coarse_labels(hierarchy: Hierarchy, k: int) -> Array:
-    """The coarse label of each of the k clusters, from a clear cut higher up."""
-    count = clearest_count(hierarchy["heights"][::-1], coarse_counts(k))
-    coarse = np.empty(k, np.int32)
-    coarse[partition(hierarchy["merges"], k)] = partition(hierarchy["merges"], count)
-    return coarse
+def coarse_labels(means: Array) -> Array:
+    """The coarse label of each cluster, from a clear cut of Ward's linkage of their means.
+
+    The top of the hierarchy itself often parts only a few oddities from one giant.
+    """
+    if len(means) == 1:
+        return np.zeros(1, np.int32)
+    tree = linkage(means, "ward")
+    count = clearest_count(tree[::-1, 2], coarse_counts(len(means)))
+    return np.asarray(fcluster(tree, count, "maxclust") - 1, np.int32)
 
 
 def fine_points(
     hierarchy: Hierarchy, leaves: Coreset, sample: Coreset, labels: Array, k: int, cosine: bool
 ) -> tuple[Array, Array]:
-    """The fine clusters' labels and points, from a clear cut lower down.
+    """The fine clusters' labels and points, from a clear cut of the hierarchy below k.
 
     Each cluster's parts are refined on those rows of the sample that have its label in `labels`.
     """
@@ -61,7 +68,7 @@ def _refined(rows: Coreset, means: Array, cosine: bool) -> Array:
     if len(means) == 1 or len(rows.w) < len(means):
         return as_points(means[:1], cosine)
     points = as_points(refine(rows, means, cosine)[0], cosine)
-    return points[np.unique(nearest(rows.x, points)[0])]
+    return points.take(np.unique(nearest(rows.x, points)[0]), axis=0)
 
 
 def level_outputs(x: Array, labels: Array, cuts: OtherCuts | None) -> dict[str, Array]:

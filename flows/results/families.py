@@ -61,7 +61,7 @@ def _pooled(scores: Scores, members: dict[int, Array]) -> Scores:
     profiles = scores["profiles"]
     described = scores["described"]
     classes = scores["classes"]
-    return scores | {
+    pooled = {
         "numbers": np.array(list(members)),
         "sizes": _sums(scores["sizes"], groups),
         "weights": _sums(mass, groups),
@@ -70,6 +70,7 @@ def _pooled(scores: Scores, members: dict[int, Array]) -> Scores:
         "described": _pooled_described(described, groups) if described else None,
         "classes": _pooled_classes(classes, mass, groups) if classes else None,
     }
+    return cast(Scores, {**scores, **pooled})
 
 
 def _pooled_profiles(profiles: Profiles, mass: Array, groups: list[Array]) -> Profiles:

@@ -16,7 +16,7 @@ from swarmcluster.storage.wording import count, listed
 
 _MOST_CLUSTERS, _MOST_COLUMNS, _KEYWORDS, _LINE = 20, 30, 6, 100
 _MOST_FAMILIES = 16
-_CLUSTERS_A_FAMILY = 2  # if there are too many to list them all
+_FEWEST_A_FAMILY = 2  # clusters listed under it
 
 
 def run_as_json(run: StoredRun) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def run_as_text(run: StoredRun) -> str:
         **_changes(run.changes),
         "Run": run.url,
     }
-    families = f" in {len(run.families):,} families" if run.families else ""
+    families = f" and {len(run.families):,} families" if run.families else ""
     lines = [
         f"{metrics['n_rows']:,} rows in {count(metrics['n_clusters'], 'cluster')}{families} "
         f"({run.method}, {run.space['metric']}, {sum(run.record['stages'].values()):.1f} s)",
@@ -103,7 +103,7 @@ def _sizes(run: StoredRun) -> list[str]:
 
 def _sizes_by_family(run: StoredRun) -> list[str]:
     """The same table with the largest families, each above its largest clusters."""
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for number, family, shown in listed_families(run):
         title = family["title"]
         if len(shown) < len(family["clusters"]):
@@ -119,8 +119,10 @@ def _sizes_by_family(run: StoredRun) -> list[str]:
 
 def listed_families(run: StoredRun) -> list[tuple[int, Family, list[int]]]:
     """The families that a summary lists, by number, each with the clusters listed under it."""
-    most = None if run.metrics["n_clusters"] <= _MOST_CLUSTERS else _CLUSTERS_A_FAMILY
     largest = list(run.families.items())[:_MOST_FAMILIES]
+    most = None
+    if largest and run.metrics["n_clusters"] > _MOST_CLUSTERS:
+        most = max(_MOST_CLUSTERS // len(largest), _FEWEST_A_FAMILY)
     return [(number, family, family["clusters"][:most]) for number, family in largest]
 
 

@@ -14,7 +14,15 @@ from swarmcluster.flows.methods import METHODS
 from swarmcluster.flows.results.summary import run_as_text
 
 K = 6000
+FAMILY = 60  # clusters
 FIT = f"--method first -k {K} --scale none"
+
+
+def with_levels(block, centres):
+    outputs = label_by_nearest(block, centres)
+    labels = outputs["labels"]
+    fine = 2 * labels + (block.x[:, 0] > centres[labels, 0])
+    return outputs | {"cluster_coarse": labels // FAMILY, "cluster_fine": fine}
 
 
 class Centres(Model):
@@ -37,7 +45,11 @@ class FirstRows(Centres, Clusterer):
         self.n_clusters_ = self.n_clusters
 
     def label_rows(self, rows, workspace):
-        return map_blocks("labelling", rows, workspace, "out", label_by_nearest, self.centres_)
+        return map_blocks("labelling", rows, workspace, "out", with_levels, self.centres_)
+
+    def level_parents(self):
+        labels = np.arange(self.n_clusters_)
+        return labels // FAMILY, labels.repeat(2)
 
     def cost(self, n_rows, width):
         return Cost(task=2**25, driver=2**25, disk=8 * n_rows)
@@ -57,7 +69,8 @@ def test_a_run_its_report_an_edit_and_a_refit(monkeypatch, command):
     assert 120 < len(measured) < K / 2
     assert np.isclose(measured["age median"], medians).mean() > 0.95
     assert len(set(run.titles.values())) == K
-    assert len(run_as_text(run).splitlines()) < 50
+    assert len(run.families) == K // FAMILY
+    assert len(run_as_text(run).splitlines()) < 70
 
     command("report run.zarr")
     assert ">nan" not in Path("run.html").read_text(encoding="utf-8")
@@ -66,4 +79,7 @@ def test_a_run_its_report_an_edit_and_a_refit(monkeypatch, command):
     command(f"run reordered.parquet -o next.zarr {FIT} --previous run.zarr")
     later = open_run("next.zarr")
     np.testing.assert_array_equal(later.labels[K:], run.labels[K:])
+    np.testing.assert_array_equal(
+        later.outputs["cluster_fine"][K:], run.outputs["cluster_fine"][K:]
+    )
     assert not later.changes["drifted"]

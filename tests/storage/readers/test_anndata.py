@@ -173,6 +173,16 @@ def test_the_export_is_the_input_with_clusters(name, command, disk):
         assert anndata.read_h5ad(stream).obs["cluster"].equals(copy.obs["cluster"])
 
 
+def test_the_export_has_the_levels():
+    saved("a.h5ad", lambda data: data.obs.insert(0, "cluster_fine", 7))
+    run = cluster("a.h5ad", method="som", k=3)
+    export(run, "out.h5ad")
+    obs = anndata.read_h5ad("out.h5ad").obs
+    assert list(obs)[-3:] == ["cluster", "cluster_coarse", "cluster_fine"]
+    assert obs["cluster_fine"].astype(int).tolist() == run.outputs["cluster_fine"][:].tolist()
+    assert (obs["cluster_fine_input"] == 7).all()
+
+
 def test_an_export_needs_the_input_that_was_clustered(command, truth):
     def refusal(line):
         said = command(f"export {line}", code=2).stderr

@@ -46,6 +46,11 @@ def test_a_released_run_serves_every_command(archive, name, command):
     if name in ("ant", "som", "overlap"):
         command(f"recut {name}.zarr -k 2 -o two.zarr")
         assert open_run("two.zarr").labels.max() == 1
+    assert "cluster_fine" not in pd.read_csv("out.csv")
+    if name in ("som", "overlap"):
+        assert open_run(f"{name}.zarr").estimator.level_parents() is None
+        for later in ("next.zarr", "two.zarr"):
+            assert open_run(later).outputs["cluster_fine"][:].min() == 0
 
 
 def make_archive():
