@@ -16,6 +16,9 @@ from swarmcluster.flows.record.levels import entries_of_rows, next_numbers
 from swarmcluster.flows.record.outputs import FINE, LEVELS
 from swarmcluster.flows.record.parts import Parts
 
+# A join by ID is slow, so it is left out if the previous model places all but this share of rows.
+_MOST_FAR = 0.01
+
 
 def carry_levels(before: Parts, parts: Parts, numbered: Numbered) -> Numbered:
     """Number both levels as clusters are numbered, by the rows that they share after all edits.
@@ -42,7 +45,7 @@ def carry_levels(before: Parts, parts: Parts, numbered: Numbered) -> Numbered:
 def _fine_overlaps(before: Parts, parts: Parts, numbered: Numbered, levels: Levels) -> list[Any]:
     """Count the rows with each previous fine number and each entry of `levels`, as `count_pairs`.
 
-    There is a table by the previous model and one by IDs, as far as the runs allow.
+    There is a table by the previous model and one by IDs, as far as they are possible and needed.
     """
     selection = prepared_rows(parts).selection
     labels = selection.expand(numbered["outputs"]["labels"], SET_ASIDE)
@@ -53,7 +56,10 @@ def _fine_overlaps(before: Parts, parts: Parts, numbered: Numbered, levels: Leve
     evidence = []
     if (found := parts.previous_labels) is not None and found["fine"] is not None:
         old = for_the_table(before, parts, found["fine"])
-        evidence.append(overlaps(Rows.without_features(parts.table.sizes, old=old, new=new), shape))
+        pairs = overlaps(Rows.without_features(parts.table.sizes, old=old, new=new), shape)
+        evidence.append(pairs)
+        if pairs[:1, 1:].sum() <= _MOST_FAR * parts.table.n_rows:
+            return evidence
     if None not in (before.table.ids, parts.table.ids):
         evidence.append(join_runs(before, parts, FINE, new, shape)[0].pairs)
     return evidence

@@ -19,6 +19,7 @@ from swarmcluster.storage.table.stored import TableRecord
 
 def test_the_check_sees_what_is_missing_extra_or_of_another_type():
     numbering = {"numbers": [0], "next_number": 1, "names": {}, "notices": [3], "reach": 1.0}
+    numbering |= {"levels": None, "next_level_numbers": {}}
     assert len(departures(numbering, Numbering, "numbering")) == 4
 
 

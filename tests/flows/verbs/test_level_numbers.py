@@ -87,8 +87,10 @@ def test_a_refit_keeps_the_numbers_through_its_repeated_edits(method, small_bloc
 def test_ids_alone_carry_the_numbers(method):
     first = fit(table(), method)
     renamed = table(seed=1).rename(columns=lambda name: name.replace("x", "y"))[::-1]
-    refit = fit(renamed, method, seed=3, previous=first)
-    np.testing.assert_array_equal(levels(refit)[::-1], levels(first))
+    far = table(seed=1).assign(x0=lambda frame: frame.x0 + 5000)[::-1]
+    for today in (renamed, far):
+        refit = fit(today, method, seed=3, previous=first)
+        np.testing.assert_array_equal(levels(refit)[::-1], levels(first))
 
 
 def test_a_number_is_not_used_again_even_after_a_run_without_levels():

@@ -50,7 +50,7 @@ def test_a_released_run_serves_every_command(archive, name, command):
     if name in ("som", "overlap"):
         assert open_run(f"{name}.zarr").estimator.level_parents() is None
         for later in ("next.zarr", "two.zarr"):
-            assert open_run(later).outputs["cluster_fine"][:].min() == 0
+            assert 0 in open_run(later).outputs["cluster_fine"][:]
 
 
 def make_archive():
