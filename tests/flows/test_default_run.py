@@ -16,6 +16,10 @@ def step_of(run, name):
     return next(step["fields"] for step in run.transform["steps"] if step["name"] == name)
 
 
+def spreads(run):
+    return [step["fields"]["spread"] for step in run.transform["steps"] if step["name"] == "scale"]
+
+
 def run(frame, name="run", **settings):
     frame.to_csv(f"{name}.csv", index=False)
     return run_job(Job.of(inputs=f"{name}.csv", output=f"{name}.zarr", overwrite=True, **settings))
@@ -289,9 +293,7 @@ def test_refits_hold_still_when_the_rows_hardly_change(frame):
             first.method,
             first.metrics["n_clusters"],
         )
-        np.testing.assert_array_equal(
-            step_of(after, "scale")["spread"], step_of(first, "scale")["spread"]
-        )
+        np.testing.assert_array_equal(spreads(after), spreads(first))
         before = after
 
 
