@@ -1,9 +1,11 @@
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 RUN = "run data.csv -o new/folder/out.zarr"
+WAITING = re.compile(r"Compiling|\w+: .* \d+/\d+$")  # what a slow first run prints
 
 
 @pytest.mark.parametrize(
@@ -53,7 +55,7 @@ def test_one_message_and_no_change_on_disk(command, truth, disk, line, cause):
     Path("mine/thesis.txt").write_text("the only copy")
     before = disk()
     result = command(line, code=2)
-    (message,) = [row for row in result.stderr.splitlines() if not row.startswith("Compiling")]
+    (message,) = [row for row in result.stderr.splitlines() if not WAITING.match(row)]
     assert cause in message
     assert "hunter2" not in message
     assert not result.stdout
