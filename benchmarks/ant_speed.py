@@ -24,8 +24,7 @@ from benchmarks.common import (
 )
 from benchmarks.peers import leiden, without_noise
 from swarmcluster import AntClustering
-from swarmcluster.clustering.ant.cut import VOTERS
-from swarmcluster.clustering.ant.cut_kernels import vote
+from swarmcluster.clustering.ant.graph.votes import VOTERS, vote
 
 
 def ant(x: Array, metric: str = "euclidean") -> Array:

@@ -13,12 +13,18 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 LARGE_SETS = ("birch1", "birch2", "worms_2")
-# The real sets that the defaults were designed on, and those that were kept for testing them.
+# The 29 real sets: those that the ant method's defaults were designed on, and those held out.
 DESIGN_SETS = (
-    "mnist10k", "coil20", "letter", "shuttle", "cytof_pbmc", "flow_gvhd", "sc_pbmc68k",
-    "sc_worm_neuron", "banking77", "stackoverflow", "searchsnippets",
+    "banking77", "bbc", "biomedical", "clinc150", "news20", "searchsnippets", "stackoverflow",
+    "tweet", "coil20", "fashion_mnist", "mnist10k", "letter", "pendigits", "shuttle", "cytof_pbmc",
+    "flow_flowsom", "flow_gvhd", "mibi_risom", "sc_mixology5", "sc_pbmc68k", "sc_worm_neuron",
 )  # fmt: skip
-HELD_OUT_SETS = ("fashion_mnist", "pendigits", "flow_flowsom", "mibi_risom", "tweet", "news20")
+HELD_OUT_SETS = (
+    "agnews", "googlenews", "isolet", "usps", "satimage", "cytof_multicenter", "flow_hipc",
+    "sc_mouse_bladder",
+)  # fmt: skip
+# Six more that were used in the design: three hard ones, then three of 100,000 rows or more.
+HARD_SETS = ("airline", "sc_starmap", "sports_windows", "flow_covid", "emg_myo", "sports_imu")
 EMBEDDING_SETS = (
     "banking77", "stackoverflow", "tweet", "searchsnippets", "news20", "bbc", "agnews", "clinc150",
     "googlenews", "biomedical",

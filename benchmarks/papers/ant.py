@@ -12,7 +12,7 @@ from sklearn.preprocessing import scale
 
 from benchmarks.common import Array, ari, battery, print_table
 from swarmcluster import AntClustering
-from swarmcluster.clustering.ant import pheromone
+from swarmcluster.clustering.ant.graph import pheromone
 from swarmcluster.clustering.metrics import f_measure
 
 CASES = ((1, 0), (1, 1), (0, 1))

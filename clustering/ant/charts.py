@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from swarmcluster.clustering.ant.steps import Cut, RankedTree
+from swarmcluster.clustering.ant.cut import Cut
+from swarmcluster.clustering.ant.hierarchy import Hierarchy
 from swarmcluster.clustering.core.descriptions import Chart
 
 _FEWEST_BARS = 20
@@ -23,7 +24,7 @@ def shaving_diagram(cut: Cut) -> Chart:
             "where its group stands apart. A band that starts early and stays thick is a clear, "
             "dense cluster."
         )
-        + (f" The {shown} strongest are shown." if shown < len(cut["branches"]) else ""),
+        + (f" The {shown} strongest are shown." if shown < cut["n_clusters"] else ""),
         x_label="rows shaved off (%)",
         y_label="rows left (%)",
         x=(100 * shares).tolist(),
@@ -31,7 +32,7 @@ def shaving_diagram(cut: Cut) -> Chart:
     )
 
 
-def cuts_chart(tree: RankedTree, n_clusters: int, cuts: list[int]) -> Chart:
+def cuts_chart(tree: Hierarchy, n_clusters: int, cuts: list[int]) -> Chart:
     """Chart the strength of the weakest cluster for each k, with the good `cuts` marked."""
     last = min(max(2 * n_clusters, _FEWEST_BARS), _MOST_BARS, len(tree["strengths"]))
     return Chart(

@@ -7,10 +7,10 @@ it. So a refit changes only what has changed: new groups, and clusters that have
 import numpy as np
 from scipy.sparse import csr_array
 
-from swarmcluster.clustering.ant.cut import level_profile
-from swarmcluster.clustering.ant.cut_kernels import majority_vote
-from swarmcluster.clustering.ant.steps import PROFILED, Cut, RankedTree
-from swarmcluster.clustering.ant.tree_kernels import bincount
+from swarmcluster.clustering.ant.cut import PROFILED, Cut, by_weight, nested
+from swarmcluster.clustering.ant.graph.heights import height_profile
+from swarmcluster.clustering.ant.graph.votes import majority_labels, majority_vote
+from swarmcluster.clustering.ant.hierarchy import Hierarchy
 from swarmcluster.clustering.core.rows import Readable, read
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
@@ -18,7 +18,7 @@ from swarmcluster.clustering.kernels.jit import Array
 
 def continued_cut(
     fresh: Cut,
-    tree: RankedTree,
+    tree: Hierarchy,
     weights: Piece,
     blocks: list[tuple[Piece, Readable]],
     kept: Array,
@@ -40,16 +40,22 @@ def continued_cut(
             leads,
         )
     del leads
-    labels = reconcile(earlier, fresh["labels"][:], w)
-    sizes = bincount(labels, w, int(labels.max()) + 2)[:-1]  # noise, at −1, falls into the last
-    k = int(np.count_nonzero(sizes))
-    labels = np.append(np.argsort(np.argsort(-sizes, kind="stable")), -1).astype(np.int32)[labels]
+    fresh_labels = fresh["labels"][:]
+    labels = reconcile(earlier, fresh_labels, w)
+    labels = by_weight(labels, w, int(labels.max()) + 1)[0]
+    k = int(labels.max()) + 1
+    shown = min(k, PROFILED)
+    levels = fresh["levels"]
+    assert levels is not None
+    coarse = levels["coarse"][majority_labels(labels, fresh_labels, k)]
+    shares = tree["level_shares"]
     return Cut(
         labels=workspace.write("ant.continued", 0, labels),
-        branches=np.arange(k),
-        profiled=np.arange(min(k, PROFILED), dtype=np.int32),
-        profile=level_profile(tree, labels, min(k, PROFILED), w),
-        level_shares=tree["level_shares"],
+        n_clusters=k,
+        levels=nested(coarse, labels, levels["fine"][:], w, workspace),
+        profiled=np.arange(shown, dtype=np.int32),
+        profile=height_profile(labels, shown, tree["node_levels"][:], len(shares), w),
+        level_shares=shares,
     )
 
 

@@ -1,10 +1,11 @@
 """The memory and disk that a fit of `AntClustering` needs."""
 
-from swarmcluster.clustering.ant.arcs import BAND_VALUES, HELD_ARCS
-from swarmcluster.clustering.ant.borders import SAMPLE_VALUES
-from swarmcluster.clustering.ant.microclusters import CELL_NODES, REMOTE_ROWS
-from swarmcluster.clustering.ant.steps import FLOW_DIMENSION, AntSettings
-from swarmcluster.clustering.ant.walk import KEPT_PAIRS
+from swarmcluster.clustering.ant.community.borders import SAMPLE_VALUES
+from swarmcluster.clustering.ant.community.giants import SAMPLE
+from swarmcluster.clustering.ant.community.walk import KEPT_PAIRS
+from swarmcluster.clustering.ant.graph.arcs import BAND_VALUES, HELD_ARCS
+from swarmcluster.clustering.ant.graph.microclusters import CELL_NODES, REMOTE_ROWS
+from swarmcluster.clustering.ant.trees import COMMUNITY_DIMENSION
 from swarmcluster.clustering.centres.lookup import lookup_bytes
 from swarmcluster.clustering.centres.partitioned import region_bytes
 from swarmcluster.clustering.core.descriptions import Cost
@@ -14,18 +15,18 @@ from swarmcluster.clustering.neighbors.search import EXACT_WIDTH
 
 _NODE_BYTES = 52  # while the tree grows
 _PAIR_BYTES = 48  # of two groups of nodes with flow between them
-_MICROCLUSTER_BYTES = 40  # of its outputs, while they are joined into one array
-_OUTPUT_BYTES = 16  # of a row
+_MICROCLUSTER_BYTES = 56  # of its outputs, while they are joined into one array
+_OUTPUT_BYTES = 24  # of a row
 _GRAPHS = 3  # at most: of the distinct rows, without near-duplicates, and without layers
 
 
-def fit_cost(n_rows: int, n_nodes: int, width: int, settings: AntSettings) -> Cost:
+def fit_cost(n_rows: int, n_nodes: int, width: int, k: int, walks: bool) -> Cost:
     """The memory and disk to fit and label rows whose graph has up to `n_nodes` nodes.
 
-    If those are fewer than the rows, they are micro-clusters, which must be fitted first.
+    If those are fewer than the rows, they are micro-clusters, which must be fitted first. A
+    node has k arcs, and `walks` says whether ants walk them at random.
     """
-    k = settings.k
-    task = max(search_bytes(n_nodes, width, k), _tree_bytes(n_nodes, width, settings))
+    task = max(search_bytes(n_nodes, width, k), _tree_bytes(n_nodes, width, k, walks))
     driver = 4 * n_nodes + 2**24
     # The search's unmerged neighbour lists on disk are larger than the steps' own arrays.
     scratch = 12 * k + 60 if width <= EXACT_WIDTH else 32 * (k + 15) + 250
@@ -43,17 +44,19 @@ def fit_cost(n_rows: int, n_nodes: int, width: int, settings: AntSettings) -> Co
     return Cost(task=task, driver=driver, disk=disk_for_nodes + disk_for_rows)
 
 
-def _tree_bytes(n_nodes: int, width: int, settings: AntSettings) -> int:
+def _tree_bytes(n_nodes: int, width: int, k: int, walks: bool) -> int:
     """The most memory that laying pheromone, growing the tree or cutting it takes."""
-    n_arcs = n_nodes * settings.k
+    n_arcs = n_nodes * k
     held = _NODE_BYTES * n_nodes
     if n_arcs <= HELD_ARCS:
         held += 12 * n_arcs
-    if settings.alpha_beta is not None:  # random walks hold the whole graph, with copies
+    if walks:  # random walks hold the whole graph, with copies
         held += 64 * n_arcs
     shaving = 8 * min(BAND_VALUES, 2 * n_arcs)
-    if width < FLOW_DIMENSION:
+    if width < COMMUNITY_DIMENSION:
         return held + shaving
     pairs = _PAIR_BYTES * min(max(n_nodes, KEPT_PAIRS), n_arcs)
     sampled_steps = 8 * min(SAMPLE_VALUES, 32 * n_nodes * width)
-    return held + max(shaving, pairs + sampled_steps)
+    sample = min(n_nodes, SAMPLE)
+    null_cloud = sample * (12 * sample + 32 * width)
+    return held + max(shaving, pairs + sampled_steps, null_cloud)

@@ -1,128 +1,100 @@
-"""From a shaved tree or a flow tree to flat clusters."""
+"""From a hierarchy to flat clusters, with coarse and fine ones around them."""
+
+from typing import TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.ant.arcs import Arcs, ByLevel
-from swarmcluster.clustering.ant.cut_kernels import (
-    UNVISITED,
-    propagate_labels,
-    propagate_over_links,
-)
-from swarmcluster.clustering.ant.flow_tree import FlowTree
-from swarmcluster.clustering.ant.tree import ComponentTree
-from swarmcluster.clustering.ant.tree_kernels import bincount
-from swarmcluster.clustering.kernels.grouping import group
+from swarmcluster.clustering.ant.graph.arcs import Arcs
+from swarmcluster.clustering.ant.graph.sets import bincount
+from swarmcluster.clustering.ant.graph.votes import majority_labels
+from swarmcluster.clustering.ant.hierarchy import Hierarchy, owners
+from swarmcluster.clustering.ant.trees import TREES, loaded
+from swarmcluster.clustering.core.levels import clearest_count, coarse_counts, fine_counts
+from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 
-VOTERS = 5
+PROFILED = 30  # clusters in the shaving diagram
 
 
-def _owners(tree: ComponentTree, kept: Array) -> tuple[Array, Array]:
-    """For each branch, the kept branch that it merges into, and the level at which it does.
+class CutLevels(TypedDict):
+    """The coarse and the fine clusters around a cut's own."""
 
-    The first is an index into `kept`. A kept branch is its own, at level 0.
-    """
-    places = np.full(len(tree["parents"]), -1, np.int32)
-    places[kept] = np.arange(len(kept))
-    above = np.where(places < 0, tree["parents"], np.arange(len(places)))
-    enters = np.where(places < 0, tree["ends"], 0)
-    while (places[above] < 0).any():
-        enters = np.maximum(enters, enters[above])
-        above = above[above]
-    return places[above], enters
+    coarse: Array  # (clusters,): each one's coarse cluster
+    parents: Array  # (fine clusters,): each one's cluster
+    fine: Piece  # (nodes,): −1 for noise
 
 
-def cores(tree: ComponentTree, kept: Array) -> Array:
-    """Label the nodes in the dense core of each `kept` branch by its index, and others −1.
+class Cut(TypedDict):
+    """Flat clusters, numbered by falling weight, and the data of their shaving diagram."""
 
-    A branch's *core* is its component just above the highest level at which it meets another kept
-    branch. `kept` is sorted, and holds the parent of each of its branches.
-    """
-    owners, enters = _owners(tree, kept)
-    meets = np.where(kept == 0, np.iinfo(np.int16).max, tree["ends"][kept])
-    np.minimum.at(meets, owners[tree["parents"][kept[1:]]], tree["ends"][kept[1:]])
-    limits = np.where(enters < meets[owners], meets[owners], 0).astype(np.int16)
-    own = tree["node_branches"][:]
-    return np.where(tree["node_joined"][:] < limits[own], owners[own], np.int32(-1))
+    labels: Piece  # (nodes,): −1 for noise
+    n_clusters: int
+    levels: CutLevels | None  # None before format version 3
+    profiled: Array  # the strongest clusters, which the diagram shows
+    profile: Array  # (profiled, height levels): the weight of each at each
+    level_shares: Array  # of the tree that was cut, which may be finer than the stored one
 
 
-def shaving_profile(tree: ComponentTree, kept: Array, weights: Array) -> Array:
-    """The weight left in each kept branch at each level of shaving: (kept, levels)."""
-    owners, enters = _owners(tree, kept)
-    own = tree["node_branches"][:]
-    n_levels = len(tree["level_heights"])
-    cells = owners[own] * np.int32(n_levels) + np.maximum(tree["node_joined"][:], enters[own])
-    profile = bincount(cells, weights, len(kept) * n_levels).reshape(len(kept), -1).cumsum(axis=1)
-    for place in range(len(kept) - 1, 0, -1):
-        parent = owners[tree["parents"][kept[place]]]
-        end = tree["ends"][kept[place]]
-        profile[parent, end:] += profile[place, end:]
-        profile[place, end:] = 0
-    return profile
-
-
-def label_the_rest(tree: ComponentTree, arcs: Arcs, core: Array, n_near: int) -> Array:
-    """Label the nodes outside the cores (`core` is −1) by a vote of their neighbours.
-
-    They are taken from the densest down. Returns the labels of all nodes.
-    """
-    labels = np.where(core < 0, np.int32(UNVISITED), core)
-    parents = np.arange(len(labels), dtype=np.int32)
-    # The second sweep is for local peaks that are not among any labelled node's near neighbours.
-    for n_joined in (n_near, arcs.k):
-        if labels.min() >= 0:
-            break
-        unlabelled = ByLevel(arcs)
-        for first, neighbours in arcs.targets("labelling shaved rows"):
-            nodes = np.flatnonzero(labels[first : first + len(neighbours)] < 0)
-            levels = tree["node_levels"][:][first + nodes].astype(np.int32)
-            order, _, starts = group(levels, len(tree["level_heights"]))
-            nodes = nodes[order].astype(np.int32)
-            unlabelled.add(np.column_stack([first + nodes, neighbours[nodes]]), starts)
-        for records in unlabelled:
-            propagate_labels(records, n_joined, VOTERS, parents, labels)
-        propagate_over_links(tree["links"][:0], parents, labels)
-    propagate_over_links(tree["links"][:], parents, labels)
-    return labels
-
-
-def flow_labels(tree: FlowTree, k: int) -> Array:
-    """Each node's cluster (nodes,), if the k strongest branches are the clusters."""
-    owners = tree["parents"].copy()
-    owners[:k] = np.arange(k)
-    while owners.max() >= k:
-        owners = owners[owners]
-    return owners[tree["node_branches"][:]]  # type: ignore[no-any-return]
-
-
-def below_borders(arcs: Arcs, labels: Array, levels: Array, k: int) -> Array:
-    """A mask (nodes,) of the noise: nodes in sparser places than their cluster's border.
-
-    Such a node lies below the level of density at which its cluster splits off.
-
-    That is the mean level of the arcs that cross the cluster's border, each at its lower end. The
-    lowest level is always noise, and levels above the cluster's own mean never are.
-    """
-    sums = np.full(k, levels.max() - 1.0)
-    counts = np.ones(k)
-    for first, neighbours in arcs.targets("measuring borders"):
-        nodes, ranks = np.nonzero(labels[neighbours] != labels[first:][: len(neighbours), None])
-        ends = first + nodes, neighbours[nodes, ranks]
-        for end in ends:
-            sums += np.bincount(labels[end], np.maximum(*(levels[e] for e in ends)), k)
-            counts += np.bincount(labels[end], minlength=k)
-    own = np.bincount(labels, levels, k) / np.bincount(labels, minlength=k)
-    limits = np.maximum(np.minimum(sums / counts, levels.max() - 1), own)
-    return (levels > limits[labels]) & (k > 1)  # type: ignore[no-any-return]
-
-
-def level_profile(tree: ComponentTree | FlowTree, labels: Array, k: int, weights: Array) -> Array:
-    """The weight of each of the first k clusters at or above each level of density.
-
-    The result is (k, levels).
-    """
-    n_levels = len(tree["level_shares"])
-    cells = (
-        np.where(labels < 0, k, labels.clip(max=k)) * np.int32(n_levels) + tree["node_levels"][:]
+def cut_tree(arcs: Arcs, tree: Hierarchy, weights: Piece, k: int, noise: bool) -> Cut:
+    """Label the nodes by the first k branches. With `noise`, those in the fringes get −1."""
+    kind = TREES[tree["kind"]]
+    tree = loaded(tree)
+    w = weights[:]
+    labels, numbers = by_weight(kind.label(tree, arcs, k, noise), w, k)
+    coarse = np.empty(k, np.int32)
+    coarse[numbers] = owners(tree["parents"][:k], _coarse_count(tree, k))
+    n_fine = _fine_count(tree, k)
+    finer = kind.label(tree, arcs, n_fine, False) if n_fine > k else labels
+    return Cut(
+        labels=arcs.workspace.write(f"ant.labels{k}", 0, labels),
+        n_clusters=k,
+        levels=nested(coarse, labels, finer, w, arcs.workspace),
+        profiled=numbers[:PROFILED],
+        profile=kind.profile(tree, min(k, PROFILED), w),
+        level_shares=tree["level_shares"],
     )
-    return bincount(cells, weights, (k + 1) * n_levels).reshape(k + 1, -1)[:k].cumsum(axis=1)
+
+
+def _coarse_count(tree: Hierarchy, k: int) -> int:
+    """The number of coarse clusters that hold k clusters."""
+    return clearest_count(tree["strengths"][1:k], coarse_counts(k))
+
+
+def _fine_count(tree: Hierarchy, k: int) -> int:
+    """The number of fine clusters in k clusters. It stops short of parts that do not stand out."""
+    return max(min(max(fine_counts(k)[0], tree["n_clusters"]), tree["n_clear"]), k)
+
+
+def by_weight(labels: Array, weights: Array, count: int) -> tuple[Array, Array]:
+    """Renumber `count` labels by falling weight. Returns the new labels, and each old one's number.
+
+    Noise stays −1.
+    """
+    sizes = bincount(labels, weights, count + 1)[:-1]  # noise falls into the last
+    numbers = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
+    return np.append(numbers, np.int32(-1))[labels], numbers
+
+
+def nested(
+    coarse: Array, labels: Array, finer: Array, weights: Array, workspace: Workspace
+) -> CutLevels:
+    """Make the levels of clusters whose coarse ones are given, from the nodes' `finer` labels.
+
+    Those need not follow the clusters' borders exactly. Each belongs to the cluster that has most
+    of it, and its other nodes join the heaviest fine cluster of their own cluster.
+    """
+    k = len(coarse)
+    count = int(finer.max()) + 1
+    homes = np.append(majority_labels(finer, labels, count), np.arange(k, dtype=np.int32))
+    sizes = bincount(finer, weights, count + 1)[:-1]
+    heaviest = np.append(count + np.arange(k, dtype=np.int32), np.int32(-1))
+    for part in np.argsort(sizes, kind="stable"):
+        if homes[part] >= 0:
+            heaviest[homes[part]] = part
+    at_home = (finer >= 0) & (labels >= 0) & (homes[finer] == labels)
+    fine, numbers = by_weight(np.where(at_home, finer, heaviest[labels]), weights, len(homes))
+    return CutLevels(
+        coarse=np.unique(coarse, return_inverse=True)[1].astype(np.int32),
+        parents=homes[np.argsort(numbers)][: fine.max() + 1],
+        fine=workspace.write(f"ant.fine{k}", 0, fine),
+    )

@@ -1,31 +1,28 @@
 """`AntClustering`: graph, pheromone, tree, cut."""
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 
-from swarmcluster.clustering.ant import outputs, steps
-from swarmcluster.clustering.ant.arcs import Arcs
+from swarmcluster.clustering.ant import outputs, paper, trees
 from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
 from swarmcluster.clustering.ant.continuity import continued_cut
 from swarmcluster.clustering.ant.cost import fit_cost
-from swarmcluster.clustering.ant.microclusters import (
+from swarmcluster.clustering.ant.cut import Cut, cut_tree
+from swarmcluster.clustering.ant.graph.arcs import arc_count
+from swarmcluster.clustering.ant.graph.microclusters import (
     Microclusters,
     fit_microclusters,
     micro_count,
 )
-from swarmcluster.clustering.ant.node_graph import NodeGraph, arcs_of, of_distinct_rows, repair
-from swarmcluster.clustering.ant.ranking import (
-    best_cut,
-    good_cuts,
-    has_structure,
-    strength_drops,
-    with_isolated,
-)
-from swarmcluster.clustering.ant.steps import AntSettings, Cut, Nodes, RankedTree
+from swarmcluster.clustering.ant.graph.pheromone import Nodes, expected_flow, lay_pheromone
+from swarmcluster.clustering.ant.graph.repair import NodeGraph, arcs_of, of_distinct_rows, repair
+from swarmcluster.clustering.ant.hierarchy import Ground, Hierarchy, best_count, good_cuts
 from swarmcluster.clustering.centres.k_range import check_cluster_count
 from swarmcluster.clustering.centres.lookup import lookup_bytes
 from swarmcluster.clustering.core.descriptions import Chart, Cost
@@ -47,8 +44,6 @@ from swarmcluster.clustering.neighbors.search import EXACT_WIDTH, Graph, build_g
 
 T = TypeVar("T")
 
-_PAPER_ROWS = 20_000  # its 1,000 steps over n^1.5 arcs then take minutes
-_PAPER_REFIT_ROWS = 1000
 _MOST_CLUSTERS = 1_000_000
 # A graph of a few columns is exact and takes linear time, so only memory bounds it.
 _MOST_NARROW_NODES = 12_000_000
@@ -69,7 +64,7 @@ class AntModel(Model):
     repaired_: NodeGraph | None  # the graph without near-duplicates and layers, if there were any
     n_nodes_: int
     nodes_: Nodes
-    tree_: RankedTree
+    tree_: Hierarchy
     cut_: Cut
     cuts_: list[int]
 
@@ -108,6 +103,8 @@ class AntClustering(AntModel, Clusterer):
     ----------
     labels_ : ndarray of shape (n_samples,)
         Each row's cluster; −1 for noise, and −2 for a zero row under cosine.
+    levels_ : ndarray of shape (n_samples, 1 to 3)
+        Each row's cluster at nested levels, from coarse to fine. One column is `labels_`.
     pheromone_ : ndarray of shape (n_samples,)
         The pheromone that the ants left at each row.
     strength_ : ndarray of shape (n_samples,)
@@ -154,7 +151,7 @@ class AntClustering(AntModel, Clusterer):
     @property
     def most_refit_rows(self) -> float:
         """The most rows to refit when stability is measured: few in the slow paper variant."""
-        return _PAPER_REFIT_ROWS if self.variant == "paper" else np.inf
+        return paper.REFIT_ROWS if self.variant == "paper" else np.inf
 
     def build_graph(self, rows: Rows, workspace: Workspace) -> None:
         """Build the neighbour graph of the distinct rows, or of micro-clusters if too many.
@@ -177,109 +174,85 @@ class AntClustering(AntModel, Clusterer):
         )
         self.n_nodes_ = int(IndexView.of(index).node_starts[-1])
         self._check_enough_nodes(self._range()[0])
-        k = self._k_for(self.n_nodes_)
+        k_for = partial(self._k_for, width=rows.width)
+        k = k_for(self.n_nodes_)
         self.graph_ = checkpointed(
             workspace, "ant.graph", lambda: build_graph(index, k, workspace, self.seed_)
         )
         if self.variant == "flow":
-            given = self._node_graph(), self._k_for, workspace, self.seed_
+            given = self._node_graph(), k_for, workspace, self.seed_
             graph = checkpointed(workspace, "ant.repaired", lambda: repair(*given))
             if graph["nodes"] is not None:
                 self.repaired_ = graph
 
     def _fit(self, rows: Rows, workspace: Workspace) -> None:
-        """Build the graph, grow the hierarchy on it, and cut that into clusters."""
+        """Build the graph, lay pheromone on it, grow the hierarchy, and cut that into clusters."""
         self.build_graph(rows, workspace)
-        self._build_tree(workspace)
-        if self._node_graph()["ambiguous"] and self._is_one_cluster(self.tree_, 1, self.n_nodes_):
+        self._lay_pheromone(workspace)
+        self._grow_tree(workspace)
+        if self._node_graph()["ambiguous"] and self.tree_["n_clusters"] == 1:
             # The clumps form no groups, so they are the clusters themselves.
             self.repaired_ = None
             workspace = Prefixed(workspace, "unmerged")
-            self._build_tree(workspace)
+            self._lay_pheromone(workspace)
+            self._grow_tree(workspace)
         self.notices_ += self._node_graph()["notices"]
         self._cut(workspace)
 
-    def _build_tree(self, workspace: Workspace) -> None:
-        """Lay pheromone on the graph and grow the hierarchy, setting `nodes_` and `tree_`."""
+    def _lay_pheromone(self, workspace: Workspace) -> None:
+        """Let the ants run on the graph, and set `nodes_`."""
         graph = self._node_graph()
         self.n_nodes_ = sum(piece.shape[0] for piece in graph["points"])
-        given = arcs_of(graph, workspace), graph["weights"], self._settings(), self.seed_
-        self.nodes_ = _step("laying pheromone", "ant.nodes", steps.lay_pheromone, *given)
-        self.tree_ = self._grow(self._tree_settings(), workspace)
+        walks = partial(paper.random_walks, self.alpha, self.beta, self.seed_)
+        ants = walks if self.variant == "paper" else expected_flow
+        given = arcs_of(graph, workspace), graph["weights"], ants
+        self.nodes_ = _step("laying pheromone", workspace, "ant.nodes", lay_pheromone, *given)
 
-    def _grow(self, settings: AntSettings, workspace: Workspace) -> RankedTree:
-        """Grow a hierarchy with these settings in a task, or load it from its checkpoint."""
-        graph = self._node_graph()
-        given = arcs_of(graph, workspace), graph["points"], self.nodes_, settings, self.seed_
-        return _step("growing the tree", settings.tree_name, steps.grow, *given)
+    def _grow_tree(self, workspace: Workspace) -> None:
+        """Grow the kind of hierarchy that suits the data, and set `tree_`."""
+        ground = self._ground(workspace)
+        kind = trees.kind_for(ground, self.variant)
+        self.tree_ = _grown(ground, *next(trees.attempts(ground, kind)))
 
     def _cut(self, workspace: Workspace) -> None:
-        """Cut the hierarchy into an allowed number of clusters, and store the nodes' labels.
-
-        If it has too few leaves for that, a finer one is grown.
-        """
-        tree = self.tree_
-        settings = self._tree_settings()
+        """Cut the hierarchy into an allowed number of clusters, and store the nodes' labels."""
         low, high = self._range()
-        self._check_enough_nodes(low)
-        fits = (
-            low * (self.min_cluster_size or 0) <= self.n_nodes_ * self.nodes_["mean_weight"] * 1.001
-        )
-        while fits and len(tree["parents"]) < low and (finer := settings.finer()):
-            tree = self._grow(finer, workspace)
-            settings = finer
-        if len(tree["parents"]) < low:
-            raise DataError(
-                f"{low} clusters were asked for, but the data has no more than "
-                f"{len(tree['parents'])} of min_cluster_size={self.min_cluster_size}."
-            )
-        if tree is not self.tree_:
-            self.notices_.append(
-                f"The hierarchy has only {len(self.tree_['parents'])} leaves, so some of the "
-                f"{low} clusters are parts of one leaf."
-            )
-
-        self.cuts_ = good_cuts(self.tree_["strengths"], self._best_k(self.tree_, 2, self.n_nodes_))
-        kept = self._choose(tree, low, high)
-        arcs = arcs_of(self._node_graph(), workspace)
-        given = arcs, tree, self.nodes_["weights"], kept, self._settings().n_near, self.noise
-        self.cut_ = _step("cutting", f"ant.cut{len(kept)}", steps.cut, *given)
-        self.n_clusters_ = len(kept)
-
-    def _best_k(self, tree: RankedTree, low: int, high: int) -> int | None:
-        """The best number of clusters above 1 in a range, if the tree has one."""
-        if "n_clusters" not in tree:
-            return best_cut(tree, self._width(), low, high)
-        if max(low, 2) <= tree["n_clusters"] <= high:
-            return int(tree["n_clusters"])
-        ks, drops = strength_drops(tree["strengths"], low, min(high, 2 * low + tree["n_clusters"]))
-        return int(ks[drops.argmax()]) if len(ks) else None
-
-    def _is_one_cluster(self, tree: RankedTree, low: int, high: int) -> bool:
-        """Whether the best cut in a range is no stronger than those of data without clusters."""
-        if "n_clusters" in tree:
-            return bool(tree["n_clusters"] == 1)
-        dimension = 1 if self._width() == 1 else max(self.nodes_["dimension"], 2)
-        return not has_structure(tree, self._best_k(tree, low, high) or 1, self.n_nodes_, dimension)
-
-    def _choose(self, tree: RankedTree, low: int, high: int) -> Array:
-        """The numbers of the branches that become clusters, from `low` to `high` of them."""
-        if self.variant == "paper":
-            return np.arange(np.clip(len(tree["parents"]), low, high))
-        k = self._best_k(tree, low, high) or 1
-        if low == 1 and self._is_one_cluster(tree, low, high):
-            k = 1
-        if self.n_clusters is not None:
-            if low < high and k > 1 and not low <= next(iter(self.cuts_), k) <= high:
-                self.notices_.append(
-                    f"The best k, {self.cuts_[0]}, lies beyond the end of the range. "
-                    "Try a wider one."
-                )
-            return np.arange(k)
-        kept = np.arange(k) if "n_clusters" in tree else with_isolated(tree, k)
-        if len(kept) == 1:
+        ground = self._ground(workspace)
+        tree = self._tree_with(low, ground)
+        self.cuts_ = good_cuts(self.tree_)
+        self.n_clusters_ = k = best_count(tree, low, high)
+        if self.n_clusters is None and k == 1:
             self.notices_.append(_ONE_CLUSTER)
-        return kept
+        if low < high and k > 1 and not low <= next(iter(self.cuts_), k) <= high:
+            self.notices_.append(
+                f"The best k, {self.cuts_[0]}, lies beyond the end of the range. Try a wider one."
+            )
+        given = ground.arcs, tree, self.nodes_["weights"], k, self.noise
+        self.cut_ = _step("cutting", workspace, f"ant.cut{k}", cut_tree, *given)
+
+    def _tree_with(self, k: int, ground: Ground) -> Hierarchy:
+        """The stored hierarchy if it has k branches; otherwise a finer one, with a notice."""
+        self._check_enough_nodes(k)
+        tree = self.tree_
+        if len(tree["parents"]) >= k:
+            return tree
+        if k * (self.min_cluster_size or 0) <= self.n_nodes_ * self.nodes_["mean_weight"] * 1.001:
+            for attempt in islice(trees.attempts(ground, tree["kind"]), 1, None):
+                if len((tree := _grown(ground, *attempt))["parents"]) >= k:
+                    self.notices_.append(
+                        f"The hierarchy has only {len(self.tree_['parents'])} leaves, so some of "
+                        f"the {k} clusters are parts of one leaf."
+                    )
+                    return tree
+        raise DataError(
+            f"{k} clusters were asked for, but the data has no more than "
+            f"{len(tree['parents'])} of min_cluster_size={self.min_cluster_size}."
+        )
+
+    def level_parents(self) -> tuple[Array, Array] | None:
+        """The coarse label of each label, and the label of each fine label."""
+        levels = self.cut_["levels"]
+        return None if levels is None else (levels["coarse"], levels["parents"])
 
     def recut(self, n_clusters: int, workspace: Workspace) -> None:
         """Cut the stored hierarchy again, into `n_clusters` clusters."""
@@ -296,14 +269,15 @@ class AntClustering(AntModel, Clusterer):
         """
         workspace = Prefixed(workspace, "continuing")
         numbers = workspace.write("numbers", 0, np.arange(self.n_nodes_, dtype=np.int32))
-        nodes = self._of_fitted_rows(rows, self._values()._replace(labels=numbers), workspace, 1)
+        values = self._values()._replace(labels=numbers, levels=None)
+        nodes = self._of_fitted_rows(rows, values, workspace, 1)
         blocks = list(zip(nodes["labels"], earlier, strict=True))
         given = self.cut_, self.tree_, self.nodes_["weights"], blocks, kept, workspace
         (cut,) = run_tasks("keeping the earlier clusters", [task(continued_cut, *given)])
         low, high = self._range()
-        if low <= len(cut["branches"]) <= high:
+        if low <= cut["n_clusters"] <= high:
             self.cut_ = cut
-            self.n_clusters_ = len(cut["branches"])
+            self.n_clusters_ = cut["n_clusters"]
             self.notices_ = [
                 one for one in self.notices_ if one != _ONE_CLUSTER or self.n_clusters_ == 1
             ]
@@ -340,8 +314,8 @@ class AntClustering(AntModel, Clusterer):
         -------
         tree : pandas.DataFrame
             A leaf splits off from its `parent` when the sparsest share `splits_at` of all rows has
-            been removed, and stands `depth` above that; both are 0 in a tree that grew from the
-            ants' flow. `strength` says how clearly it stands out. The root's parent is −1.
+            been removed, and stands `depth` above that; both are 0 in a community
+            tree. `strength` says how clearly it stands out. The root's parent is −1.
 
         Examples
         --------
@@ -359,8 +333,8 @@ class AntClustering(AntModel, Clusterer):
         tree = self.tree_
         columns = {
             "parent": tree["parents"],
-            "splits_at": 0.0 if "n_clusters" in tree else tree["level_shares"][tree["ends"]],
-            "depth": 0.0 if "n_clusters" in tree else tree["depths"],
+            "splits_at": tree["splits_at"],
+            "depth": tree["depths"],
             "strength": tree["strengths"],
         }
         return pandas.DataFrame(columns).rename_axis("leaf")
@@ -411,14 +385,14 @@ class AntClustering(AntModel, Clusterer):
     def cost(self, n_rows: int, width: int) -> Cost:
         """Estimate the memory and disk of a fit; DataError if the rows are too few or many."""
         check_enough_rows(self._range()[0], n_rows)
-        if self.variant == "paper" and n_rows > _PAPER_ROWS:
+        if self.variant == "paper" and n_rows > paper.MOST_ROWS:
             raise DataError(
-                f"The paper's form takes at most {_PAPER_ROWS:,} rows, and there are {n_rows:,}. "
-                "Use the default form, variant='flow'."
+                f"The paper's form takes at most {paper.MOST_ROWS:,} rows, and there are "
+                f"{n_rows:,}. Use the default form, variant='flow'."
             )
         most = self._most_nodes(width)
         n = n_rows if n_rows <= most else micro_count(n_rows, most)
-        return fit_cost(n_rows, n, width, self._settings(n, width))
+        return fit_cost(n_rows, n, width, self._k_for(n, width), self.variant == "paper")
 
     @staticmethod
     def labelling_bytes(n_rows: int, width: int) -> int:
@@ -455,45 +429,43 @@ class AntClustering(AntModel, Clusterer):
         low, high = np.broadcast_to(self.n_clusters, 2)
         return int(low), int(high)
 
-    def _settings(self, n: int | None = None, width: int | None = None) -> AntSettings:
-        """The graph's and tree's settings for n nodes of this width; by default, the fit's."""
-        n = n or self.n_nodes_
-        width = width or self._width()
-        paper = self.variant == "paper"
-        settings = (
-            AntSettings.paper(n, self.alpha, self.beta) if paper else AntSettings.flow(n, width)
-        )
-        k = min(self.n_neighbors or settings.k, max(n - 1, 1))
-        n_near = k if paper else min(settings.n_near, k)
-        return settings._replace(k=k, n_near=n_near, min_cluster_size=self.min_cluster_size)
-
-    def _width(self) -> int:
-        """The number of columns of the graph's nodes."""
-        return int(self.index_["points"][0].shape[1])
-
-    def _k_for(self, n_nodes: int) -> int:
+    def _k_for(self, n_nodes: int, width: int) -> int:
         """How many neighbours each node gets in a graph of this size."""
-        return self._settings(n_nodes).k
+        usual = math.isqrt(n_nodes) if self.variant == "paper" else arc_count(n_nodes, width)
+        return min(self.n_neighbors or usual, max(n_nodes - 1, 1))
 
-    def _tree_settings(self) -> AntSettings:
-        """The settings for the hierarchy: by flow in many dimensions, otherwise by shaving."""
-        dimension = min(self.nodes_["outer_dimension"], self._width())
-        if self.variant == "paper" or dimension < steps.FLOW_DIMENSION:
-            return self._settings()
-        return self._settings().for_flow_tree(self.micro_)
+    def _ground(self, workspace: Workspace) -> Ground:
+        """What this fit's trees grow from."""
+        graph = self._node_graph()
+        given = self.micro_ is not None, self.min_cluster_size, self.seed_
+        return Ground(arcs_of(graph, workspace), graph["points"], self.nodes_, *given)
 
     def _node_graph(self) -> NodeGraph:
         """The graph that the ants walk: the repaired one, or else that of the distinct rows."""
         return self.repaired_ or of_distinct_rows(self.index_, self.graph_)
 
     def _values(self) -> outputs.NodeValues:
-        """The nodes' labels, pheromone and levels, from which rows get their outputs."""
-        levels = (self.tree_["node_levels"], self.tree_["level_shares"])
-        nodes = self._node_graph()["nodes"]
-        return outputs.NodeValues(self.cut_["labels"], self.nodes_["pheromone"], *levels, nodes)
+        """The nodes' clusters, pheromone and heights, from which rows get their outputs."""
+        return outputs.NodeValues(
+            labels=self.cut_["labels"],
+            levels=self.cut_["levels"],
+            pheromone=self.nodes_["pheromone"],
+            height_levels=self.tree_["node_levels"],
+            level_shares=self.tree_["level_shares"],
+            nodes=self._node_graph()["nodes"],
+        )
 
 
-def _step(label: str, name: str, step: Callable[..., T], arcs: Arcs, *given: Any) -> T:
-    """Run `step(arcs, *given)` as a task, or load its result from the checkpoint `name`."""
-    work = task(step, arcs, *given)
-    return checkpointed(arcs.workspace, name, lambda: run_tasks(label, [work])[0])  # type: ignore[no-any-return]
+def _grown(ground: Ground, kind: str, grain: int) -> Hierarchy:
+    """Grow a hierarchy in a task, or load it from its checkpoint."""
+    given = trees.grow, ground, kind, grain
+    return _step("growing the tree", ground.arcs.workspace, f"ant.tree-{kind}{grain}", *given)
+
+
+def _step(label: str, workspace: Workspace, name: str, step: Callable[..., T], *given: Any) -> T:
+    """Run `step(*given)` as a task, or load its result from the checkpoint `name`.
+
+    A step streams the graph, and stores what it finds for each node in the workspace, so that the
+    submitting process holds none of it.
+    """
+    return checkpointed(workspace, name, lambda: run_tasks(label, [task(step, *given)])[0])  # type: ignore[no-any-return]

@@ -5,15 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.ant.cut import VOTERS
-from swarmcluster.clustering.ant.cut_kernels import rows_near_other_labels, vote, weighted_vote
-from swarmcluster.clustering.ant.microclusters import Microclusters
+from swarmcluster.clustering.ant.cut import CutLevels
+from swarmcluster.clustering.ant.graph.microclusters import Microclusters
+from swarmcluster.clustering.ant.graph.votes import (
+    VOTERS,
+    rows_near_other_labels,
+    vote,
+    weighted_vote,
+)
 from swarmcluster.clustering.centres.lookup import (
     Lookup,
     batch_rows,
     nearest_cells,
     nearest_in_cells,
 )
+from swarmcluster.clustering.core.levels import COARSE, FINE
 from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.rows import Block, Columns, Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
@@ -24,20 +30,29 @@ from swarmcluster.clustering.neighbors.partitions import to_row_order
 from swarmcluster.clustering.neighbors.scan import query
 from swarmcluster.clustering.neighbors.search import Graph
 
-_OUTPUTS = {"labels": "int32", "pheromone": "float32", "strength": "float32", "distance": "float32"}
+_OUTPUTS = {
+    "labels": "int32",
+    "pheromone": "float32",
+    "strength": "float32",
+    "distance": "float32",
+    COARSE: "int32",  # these two are last, since a model of format 1 or 2 lacks them
+    FINE: "int32",
+}
+_VOTED = ("labels", COARSE, FINE)
 
 
 class NodeValues(NamedTuple):
-    """What the outputs are looked up in. `labels`, `pheromone` and `levels` are (nodes,)."""
+    """What the outputs are looked up in. Pieces are (nodes,)."""
 
     labels: Piece
+    levels: CutLevels | None
     pheromone: Piece
-    levels: Piece
+    height_levels: Piece
     level_shares: Array
     nodes: Piece | None  # each distinct row's node, if they are not the same
 
     def at(self, rows: Array | slice) -> dict[str, Array]:
-        """The labels, pheromone and strength of the distinct rows with these numbers.
+        """The clusters, pheromone and strength of the distinct rows with these numbers.
 
         `strength` is the share of all weight that is shaved before the row is.
         """
@@ -47,11 +62,15 @@ class NodeValues(NamedTuple):
             """The values of one per-node array at the wanted nodes."""
             return piece[nodes] if isinstance(nodes, slice) else piece[:][nodes]
 
-        return {
+        found = {
             "labels": pick(self.labels),
             "pheromone": pick(self.pheromone),
-            "strength": self.level_shares.astype(np.float32)[pick(self.levels)],
+            "strength": self.level_shares.astype(np.float32)[pick(self.height_levels)],
         }
+        if self.levels is not None:
+            found[COARSE] = np.append(self.levels["coarse"], np.int32(-1))[found["labels"]]
+            found[FINE] = pick(self.levels["fine"])
+        return found
 
 
 def of_nodes(index: Index, graph: Graph, values: NodeValues, workspace: Workspace) -> Columns:
@@ -71,13 +90,13 @@ def _of_partition(block: Block, values: NodeValues) -> dict[str, Array]:
 
 def _packed(found: dict[str, Array]) -> Array:
     """Stack the outputs' bits as the columns of one int32 array, with the labels first."""
-    bits = [found[name].astype(kind, copy=False).view(np.int32) for name, kind in _OUTPUTS.items()]
-    return np.column_stack(bits)
+    typed = [found[n].astype(kind, copy=False) for n, kind in _OUTPUTS.items() if n in found]
+    return np.column_stack([values.view(np.int32) for values in typed])
 
 
 def _unpacked(columns: dict[str, Array]) -> dict[str, Array]:
     """Split the int32 array `packed` back into the named outputs, each in its own type."""
-    outputs = zip(_OUTPUTS.items(), columns["packed"].T, strict=True)
+    outputs = zip(_OUTPUTS.items(), columns["packed"].T, strict=False)
     return {name: bits.view(kind) for (name, kind), bits in outputs}
 
 
@@ -97,11 +116,21 @@ def of_new_rows(
 def _from_neighbours(values: NodeValues, nodes: Array, distances: Array) -> dict[str, Array]:
     """Rows' outputs from their nearest `nodes` (n, voters) and the `distances` to them.
 
-    The label is the nodes' vote, unless the row equals the first. All else is the first node's.
+    The label is the nodes' vote, unless the row equals the first. The other levels are those of the
+    nearest node with that label, and all else is the first node's.
     """
-    outputs = values.at(nodes[:, 0]) | {"distance": distances[:, 0].copy()}
-    voted = vote(values.at(nodes)["labels"])
-    return outputs | {"labels": np.where(outputs["distance"] == 0, outputs["labels"], voted)}
+    of_voters = values.at(nodes)
+    labels = of_voters["labels"]
+    winners = _first_with(labels, np.where(distances[:, 0] == 0, labels[:, 0], vote(labels)))
+    outputs = {"distance": distances[:, 0].copy()}
+    for name, found in of_voters.items():
+        outputs[name] = found[winners] if name in _VOTED else found[:, 0].copy()
+    return outputs
+
+
+def _first_with(labels: Array, chosen: Array) -> tuple[Array, Array]:
+    """The index into `labels` (n, voters) of each row's first voter for its `chosen` label."""
+    return np.arange(len(labels)), (labels == chosen[:, None]).argmax(axis=1)
 
 
 class _MicroclusterOutputs(NamedTuple):
@@ -150,5 +179,9 @@ def _label_by_vote(
         mixed := rows_near_other_labels(cells, by_centre.label_range[:], found["labels"])
     ):
         nodes, to_nodes = nearest_in_cells(lookup, block.x[mixed], cells[mixed], voters)
-        found["labels"][mixed] = weighted_vote(packed[nodes, 0], to_nodes)
+        labels = packed[nodes, 0]
+        winners = nodes[_first_with(labels, weighted_vote(labels, to_nodes))]
+        for name, values in _unpacked({"packed": packed.take(winners, axis=0)}).items():
+            if name in _VOTED:
+                found[name][mixed] = values
     return found | {"distance": np.sqrt(squared[:, 0])}

@@ -9,12 +9,15 @@ from swarmcluster.clustering.kernels.jit import Array
 
 COARSE = "cluster_coarse"
 FINE = "cluster_fine"
+_DOZEN = 12  # families that a reader takes in at a glance
 
 
 def coarse_counts(k: int) -> range:
-    """How many coarse clusters may hold k clusters: about 1.2 √k, so 11 to 16 hold 130."""
-    fewest = min(max(round(math.sqrt(k)), 2), k)
-    return range(fewest, max(round(1.4 * math.sqrt(k)), fewest) + 1)
+    """How many coarse clusters may hold k clusters: from √k, towards a dozen. 11 to 14 hold 130."""
+    root = math.sqrt(k)
+    fewest = min(max(round(root), 2), k)
+    most = min(round(np.clip(_DOZEN, 1.2 * root, 2 * root)), k - 1)
+    return range(fewest, max(most, fewest) + 1)
 
 
 def fine_counts(k: int) -> range:
@@ -25,14 +28,14 @@ def fine_counts(k: int) -> range:
 def clearest_count(gains: Array, counts: range) -> int:
     """The number of clusters, among `counts`, after which one more gains least by comparison.
 
-    `gains[i]` is what going from i + 1 clusters to i + 2 gains. The result is below `counts` only
-    if the gains end sooner.
+    `gains[i]` is what going from i + 1 clusters to i + 2 gains. Their ratios shrink as the number
+    grows, so they are weighted by it. The result is below `counts` only if the gains end sooner.
     """
     if len(gains) < counts[0] or len(counts) == 1:
         return min(counts[0], len(gains) + 1)
     tried = np.array(counts[: len(gains) - counts[0] + 1])
     gains = np.maximum(gains.astype(np.float64), np.finfo(np.float32).tiny)
-    return int(tried[np.argmax(gains[tried - 2] / gains[tried - 1])])
+    return int(tried[np.argmax(tried * gains[tried - 2] / gains[tried - 1])])
 
 
 def distinct_levels(outputs: dict[str, Any], parents: tuple[Array, Array] | None) -> Any:

@@ -83,4 +83,4 @@ def test_noise_is_noise_at_every_level():
 def test_the_clearest_count_is_where_the_gains_drop():
     assert clearest_count(np.array([90, 9, 8, 7, 1, 1, 0]), range(3, 7)) == 5
     assert clearest_count(np.array([9, 8]), range(6, 10)) == 3
-    assert [coarse_counts(k) for k in (1, 2, 130)] == [range(1, 2), range(2, 3), range(11, 17)]
+    assert [coarse_counts(k) for k in (1, 2, 130)] == [range(1, 2), range(2, 3), range(11, 15)]

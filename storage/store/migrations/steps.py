@@ -129,7 +129,8 @@ def _fields_from_2(fields: dict[str, Any]) -> None:
         fields["other_cuts_"] = None
     if "lloyd_curve_" in fields:
         fields["shortcut_"] = None
-    if "graph_" in fields:
+    if "tree_" in fields and "graph_" in fields:
+        _ant_from_2(fields)
         margin = fields["graph_"].pop("search_margin")
         margin = np.inf if margin is None else margin
         fields["graph_"]["query_effort"] = {"margin": margin, "screened": False}
@@ -141,8 +142,20 @@ def _fields_from_2(fields: dict[str, Any]) -> None:
             "lookup": lookup,
             "weights": [micro["weights"]],
             "voters": micro["voters"],
-            "wide_borders": False,
         }
+
+
+def _ant_from_2(fields: dict[str, Any]) -> None:
+    """In version 2 the two kinds of tree had different fields, and a cut listed its branches."""
+    tree, cut = fields["tree_"], fields["cut_"]
+    cut |= {"n_clusters": len(cut.pop("branches")), "levels": None}
+    if "n_clusters" in tree:
+        zeros = np.zeros(len(tree["parents"]))
+        tree |= {"kind": "community", "splits_at": zeros, "depths": zeros}
+    else:
+        tree |= {"kind": "density", "splits_at": tree["level_shares"][tree["ends"]]}
+        tree["n_clusters"] = next(iter(fields["cuts_"]), 1)
+    tree["n_clear"] = tree["n_clusters"]
 
 
 def _transform_from_1(transform: dict[str, Any]) -> dict[str, Any]:
@@ -193,7 +206,7 @@ def _model_from_1(fields: dict[str, Any], settings: dict[str, Any]) -> dict[str,
         fields["repaired_"] = None
         fields["graph_"]["search_margin"] = fields["graph_"].pop("reach")
         fields["cut_"]["level_shares"] = fields["cut_"].pop("tree")["level_shares"]
-        fields["nodes_"]["outer_dimension"] = 0.0  # so that finer trees are shaved, as its own was
+        fields["nodes_"]["outer_dimension"] = fields["nodes_"].pop("dimension")
         if fields["micro_"] is not None:
             fields["micro_"]["voters"] = 1
     if method == "overlap":

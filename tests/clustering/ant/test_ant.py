@@ -6,7 +6,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 from swarmcluster import AntClustering
-from swarmcluster.clustering.ant import arcs, outputs
+from swarmcluster.clustering.ant import outputs
+from swarmcluster.clustering.ant.graph import arcs
 from swarmcluster.clustering.core.inputs import as_rows
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
 from swarmcluster.clustering.metrics import f_measure

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from swarmcluster.clustering.ant.arcs import Arcs, stream
-from swarmcluster.clustering.ant.walk_kernels import arc_flows
+from swarmcluster.clustering.ant.community.kernels import arc_flows
+from swarmcluster.clustering.ant.graph.arcs import NEAR_ARCS, REMOTE, Arcs, stream
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 
@@ -22,6 +22,7 @@ class Walk(NamedTuple):
     targets: list[Piece]  # for each partition: (nodes, k) int32
     flows: list[Piece]  # likewise, float32
     weights: Array
+    radii: Array  # (nodes,): the mean length of each one's arcs
     workspace: Workspace
 
     @classmethod
@@ -30,10 +31,10 @@ class Walk(NamedTuple):
         workspace = arcs.scratch()
         radii = np.concatenate([piece[:][:, :k].mean(axis=1) for piece in arcs.distances])
         np.maximum(radii, np.float32(1e-18), out=radii)
-        walk = cls([], [], weights, workspace)
+        walk = cls([], [], weights, radii, workspace)
         for p, (first, neighbours, distances) in enumerate(arcs.with_lengths("sending ants")):
             targets = np.ascontiguousarray(neighbours[:, :k], np.int32)
-            flows = arc_flows(first, targets, distances, radii, weights)
+            flows = arc_flows(first, targets, distances, radii, weights, NEAR_ARCS, REMOTE)
             walk.targets.append(workspace.write(f"{_FLOWS}.targets", p, targets))
             walk.flows.append(workspace.write(f"{_FLOWS}.all", p, flows))
         return walk
@@ -50,19 +51,22 @@ class Walk(NamedTuple):
             kept.append(self.workspace.write(f"{_FLOWS}.within", p, flows * inside))
         return self._replace(flows=kept)
 
-    def between(self, labels: Array) -> tuple[csr_array, bool]:
+    def between(self, labels: Array, factors: Array | None = None) -> tuple[csr_array, bool]:
         """Sum the flow between each two groups of nodes, as a sparse symmetric matrix.
 
         Also returns whether the matrix is complete.
 
         An entry is the mean of the two directions, and the diagonal is the flow within a group. The
-        weakest pairs are left out if there are too many to hold.
+        weakest pairs are left out if there are too many to hold. With `factors` (nodes,), an arc's
+        flow is multiplied by the smaller factor of its two ends.
         """
         count = int(labels.max()) + 1
         complete = True
         total = csr_array((count, count), dtype=np.float32)
         for first, targets, flows in self.parts("measuring flow"):
             n, k = targets.shape
+            if factors is not None:
+                flows = flows * np.minimum(factors[targets], factors[first : first + n, None])
             starts = np.arange(n + 1, dtype=np.int32) * np.int32(k)
             to_groups = csr_array((flows.ravel(), labels[targets.ravel()], starts), (n, count))
             part = members(labels[first : first + n], count) @ to_groups

@@ -6,10 +6,10 @@ from typing import TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.ant.arcs import Arcs
-from swarmcluster.clustering.ant.clumps import find_clumps
-from swarmcluster.clustering.ant.layers import find_layers
-from swarmcluster.clustering.ant.tree_kernels import bincount
+from swarmcluster.clustering.ant.graph.arcs import Arcs
+from swarmcluster.clustering.ant.graph.clumps import find_clumps
+from swarmcluster.clustering.ant.graph.layers import find_layers
+from swarmcluster.clustering.ant.graph.sets import bincount
 from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Piece, Prefixed, Workspace

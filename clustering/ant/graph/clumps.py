@@ -5,26 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.ant.arcs import Arcs
-from swarmcluster.clustering.ant.clump_kernels import inner_radii, join_inner_arcs, shortest_exits
-from swarmcluster.clustering.ant.links import points_at
-from swarmcluster.clustering.ant.tree_kernels import join_in_order
+from swarmcluster.clustering.ant.graph.arcs import NEAR_ARCS, REMOTE, Arcs, points_at
+from swarmcluster.clustering.ant.graph.clump_kernels import (
+    inner_radii,
+    join_inner_arcs,
+    shortest_exits,
+)
+from swarmcluster.clustering.ant.graph.sets import join_in_order
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.distances import squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 
-# A group's *separation* is its gap to all other rows over its longest arc. A clump is *tight* at a
-# separation of half its rows, within these limits: the more rows, the more it takes to call them
-# one point.
-_TIGHT = 10.0, 100.0
-# Where most rows lie in groups of a few, even a slight separation leaves the graph in pieces.
+# A group's *separation* is its gap to all other rows over its longest arc. Groups are found at the
+# first of these. They are *tight* at the second, or at half their rows if that is more, since the
+# more rows, the more it takes to call them one point. At the third they are surely copies.
 _LOOSE = 2.0
-_FEW = (3, 32)
-
-_REMOTE = 2.5  # radii of its nearest row; a tight group that lies further out is a rare cluster
-# Clumps are worth a second graph if one holds this many nodes, or all of them this share.
-_MERGED_SIZE = 8
-_MERGED_SHARE = 0.25
+_TIGHT = 10.0
+_COPIES = 200.0
+_FEW_GROUPS = 100  # are an answer that can be read, and too few to be clustered in their turn
 
 _MEASURED = 256
 _NODES_AT_ONCE = 2**14
@@ -34,14 +32,14 @@ class Clumps(NamedTuple):
     """Which nodes to merge."""
 
     firsts: Array  # for each node, the first node of its clump, or itself
-    ambiguous: bool  # whether the clumps are so loose that they could be small clusters
+    ambiguous: bool  # whether the clumps could be small clusters instead
 
 
 def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
     """Find groups of near-duplicate nodes; None if too few and small to be worth merging.
 
     A tight group is a clump if it lies amid other rows. If most rows lie in separate groups of at
-    most √nodes, all such groups are clumps.
+    most √nodes, all such groups are clumps, unless they are few and each could be a cluster.
     """
     n = arcs.n_nodes
     radii = np.concatenate([inner_radii(piece[:], _LOOSE) for piece in arcs.distances])
@@ -67,23 +65,25 @@ def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
         gaps[closed], nearest[closed] = _measure_gaps(points, sets, firsts)
 
     small = groups & (sizes <= math.sqrt(n))
-    tight = groups & (gaps >= np.clip(sizes / 2, *_TIGHT) * widths)
-    loose = (gaps >= _LOOSE * widths) & (sizes >= _FEW[0]) & (sizes <= _FEW[1])
-    mostly_tight, mostly_loose = (2 * sizes[small & kind].sum() > n for kind in (tight, loose))
-    among_clumps = small & tight[sets[nearest]] & (tight.sum() > arcs.k)
-    clumps = tight & among_clumps
-    clumps[tight] |= gaps[tight] <= _REMOTE * points_at(arcs.distances, nearest[tight])[:, -1]
-    if mostly_tight or mostly_loose:
+    tight = groups & (gaps >= np.clip(sizes / 2, _TIGHT, _COPIES) * widths)
+    clumps = tight & small & tight[sets[nearest]] & (tight.sum() > _FEW_GROUPS)
+    clumps[tight] |= gaps[tight] <= REMOTE * points_at(arcs.distances, nearest[tight])[:, -1]
+    loose = (gaps >= _LOOSE * widths) & (sizes > 2)  # pairs are that far apart by chance
+    is_mostly = 2 * sizes[small & (tight | loose)].sum() > n
+    if is_mostly:
+        if small.sum() <= _FEW_GROUPS and np.median(sizes[small]) >= NEAR_ARCS:
+            return None
         clumps |= small
     if not _worth_merging(sizes[clumps], n):
         return None
+    are_copies = 2 * sizes[clumps & (gaps >= _COPIES * widths)].sum() > n
     firsts = np.where(clumps[sets], roots, np.arange(n, dtype=np.int32))
-    return Clumps(firsts, bool(mostly_loose and not mostly_tight))
+    return Clumps(firsts, ambiguous=bool(is_mostly and not are_copies))
 
 
 def _worth_merging(sizes: Array, n_nodes: int) -> bool:
-    """Whether clumps of these sizes justify a new graph: one is large, or all are many."""
-    return bool(sizes.max(initial=0) >= _MERGED_SIZE or sizes.sum() >= _MERGED_SHARE * n_nodes)
+    """Whether clumps justify a new graph: one fills its near arcs, or they have most nodes."""
+    return bool(sizes.max(initial=0) >= NEAR_ARCS or 2 * sizes.sum() > n_nodes)
 
 
 def _measure_gaps(points: list[Piece], sets: Array, nodes: Array) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.ant.cut import VOTERS
+from swarmcluster.clustering.ant.graph.votes import VOTERS
 from swarmcluster.clustering.centres.cells import farthest_first
 from swarmcluster.clustering.centres.kmeans import farthest_rows
 from swarmcluster.clustering.centres.lookup import (
@@ -55,10 +55,6 @@ CELL_NODES = 128
 # In many dimensions a row's nearest micro-clusters often lie outside its own cell.
 _PROBES = 4
 _REACH = 2.0
-# Communities of micro-clusters are found on few arcs, so that small groups stay apart. On so few,
-# the cuts through one cloud look deeper than they do among rows, so borders are judged on all arcs.
-# In a small graph, though, all arcs would reach across whole groups.
-_FEWEST_FOR_WIDE_BORDERS = 2**13
 _SEEDS = "ant.seeds"
 
 
@@ -68,7 +64,6 @@ class Microclusters(TypedDict):
     lookup: Lookup
     weights: list[Piece]  # for each of the lookup's parts
     voters: int  # how many of a row's nearest micro-clusters vote on its label
-    wide_borders: bool  # whether communities are joined by the flow on all arcs
 
 
 def micro_count(n_rows: int, most: int) -> int:
@@ -97,7 +92,6 @@ def fit_microclusters(rows: Rows, count: int, workspace: Workspace, seed: int) -
         lookup=lookup,
         weights=weights,
         voters=VOTERS,
-        wide_borders=count >= _FEWEST_FOR_WIDE_BORDERS,
     )
 
 

@@ -1,12 +1,13 @@
 """Each node's score, from the pheromone that ants lay on the graph."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.ant.arcs import Arcs
-from swarmcluster.clustering.ant.walk_kernels import flow_step, neighbourhood_means
-from swarmcluster.clustering.core.progress import report
+from swarmcluster.clustering.ant.graph.arcs import Arcs
+from swarmcluster.clustering.ant.graph.pheromone_kernels import flow_step, neighbourhood_means
+from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
 KEPT = 0.05  # the share of pheromone that outlasts a step
@@ -14,10 +15,6 @@ _FLOW_ANTS = 10.0
 _FLOW_STEPS = 3
 _TYPICAL_LENGTH = 10.0  # what an arc of the median radius adds to the deposit's divisor, 1 + length
 _BACKGROUND = 0.1  # of the mean pheromone, so that a node that no ant reaches keeps a score
-_PAPER_ANTS = 50
-_PAPER_LIFE = 10
-_PAPER_GENERATIONS = 100
-_PAPER_LONGEST = 100.0
 
 
 class NodeScores(NamedTuple):
@@ -26,6 +23,38 @@ class NodeScores(NamedTuple):
     pheromone: Array
     heights: Array  # the logarithm of the score by which nodes are shaved
     unit_height: float  # the height of a typical node if its neighbours were at distance 1
+
+
+class Nodes(TypedDict):
+    """What `lay_pheromone` stores. Pieces are float32 (nodes,)."""
+
+    weights: Piece  # capped, and scaled to a mean of 1
+    pheromone: Piece
+    heights: Piece  # this and the next are as in `NodeScores`
+    unit_height: float
+    mean_weight: float  # before scaling
+    outer_dimension: float  # intrinsic, from the longest arcs
+
+
+def lay_pheromone(
+    arcs: Arcs, weights: list[Piece], run_ants: Callable[[Arcs, Array], NodeScores]
+) -> Nodes:
+    """Scale the nodes' weights, run the ants, and measure the intrinsic dimension."""
+    given = np.concatenate([piece[:].astype(np.float32) for piece in weights])
+    # One row with a million copies must not make all others weightless.
+    scaled = np.minimum(given, np.median(given[given > 0]) * max(3, len(given) / 20))
+    mean = float(scaled.mean(dtype=np.float64))
+    np.maximum(scaled / np.float32(mean), 1e-6, out=scaled)
+    del given
+    scores = run_ants(arcs, scaled)
+    return Nodes(
+        weights=arcs.workspace.write("ant.weights", 0, scaled),
+        pheromone=arcs.workspace.write("ant.pheromone", 0, scores.pheromone),
+        heights=arcs.workspace.write("ant.heights", 0, scores.heights),
+        unit_height=scores.unit_height,
+        mean_weight=mean,
+        outer_dimension=arcs.outer_dimension(),
+    )
 
 
 def expected_flow(arcs: Arcs, weights: Array) -> NodeScores:
@@ -62,37 +91,3 @@ def expected_flow(arcs: Arcs, weights: Array) -> NodeScores:
     unit_height = float(heights.mean(dtype=np.float64))
     heights -= np.log(radii, out=radii)
     return NodeScores(pheromone, heights, unit_height)
-
-
-def random_walks(arcs: Arcs, alpha: float, beta: float, rng: np.random.Generator) -> NodeScores:
-    """Compute each node's pheromone and density score by the paper's random walks.
-
-    Ants step to neighbour j with probability ∝ density_j^α · pheromone_j^β.
-    """
-    neighbours = np.concatenate([piece[:] for piece in arcs.neighbours])
-    distances = np.concatenate([piece[:] for piece in arcs.distances]).astype(np.float64)
-    n = len(neighbours)
-    lengths = 1 + _PAPER_LONGEST * (distances - distances.min()) / (np.ptp(distances) or 1.0)
-    radii = np.maximum(distances[:, -1], np.finfo(np.float32).tiny)
-    # As logarithms, because the pheromone of a node that ants have left soon underflows.
-    log_density = 0.5 * radii.mean() / radii
-    heights = np.zeros(n)
-
-    for generation in range(_PAPER_GENERATIONS):
-        report("walking ants", generation, _PAPER_GENERATIONS)
-        ants = np.full(n, _PAPER_ANTS)
-        for _ in range(_PAPER_LIFE):
-            occupied = np.flatnonzero(ants)
-            targets = neighbours[occupied]
-            log_odds = (alpha * log_density + beta * heights)[targets]
-            odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
-            ants_by_arc = rng.multinomial(ants[occupied], odds / odds.sum(axis=1, keepdims=True))
-            laid = np.log2(np.maximum(ants_by_arc, 1)) / lengths[occupied]
-            laid = np.bincount(targets.ravel(), laid.ravel(), n)
-            heights += np.log(KEPT)
-            heights[laid > 0] = np.logaddexp(heights[laid > 0], np.log(laid[laid > 0]))
-            ants = np.bincount(targets.ravel(), ants_by_arc.ravel(), n).astype(np.int64)
-    report("walking ants", _PAPER_GENERATIONS, _PAPER_GENERATIONS)
-
-    heights = heights.astype(np.float32)
-    return NodeScores(np.exp(heights), heights, float(heights.min() + np.log(radii.min())))

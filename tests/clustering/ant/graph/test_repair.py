@@ -8,8 +8,12 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.preprocessing import scale
 
 from swarmcluster import AntClustering, knn_graph, open_run
-from swarmcluster.clustering.ant.clump_kernels import inner_radii, join_inner_arcs, shortest_exits
-from swarmcluster.clustering.ant.tree_kernels import join_in_order
+from swarmcluster.clustering.ant.graph.clump_kernels import (
+    inner_radii,
+    join_inner_arcs,
+    shortest_exits,
+)
+from swarmcluster.clustering.ant.graph.sets import join_in_order
 from swarmcluster.flows import Job, run_job
 
 

@@ -13,8 +13,19 @@ from swarmcluster.clustering.kernels.jit import Array
 BAND_VALUES = 2**22
 HELD_ARCS = 2**24  # up to so many arcs, values for each arc stay in memory
 _SPILL = "ant.by_level"
-_SAMPLED = 8192  # nodes of each partition that `dimension` uses
-_NEAR = 8  # arcs of each of those
+# Beyond small data, 15 neighbours find the same clusters as 30 in half the time.
+LARGE_GRAPH_ARCS = 15
+_SMALL_GRAPH = 2**16
+NEAR_ARCS = 8  # so many of a node's arcs suffice to hold a cloud together
+REMOTE = 2.5  # radii of its nearest node; a group of copies that lies further out is a rare cluster
+
+
+def arc_count(n_nodes: int, width: int) -> int:
+    """The usual number of neighbours of a node: √nodes up to a limit, and twice that on a line."""
+    most = LARGE_GRAPH_ARCS * (2 if n_nodes <= _SMALL_GRAPH else 1)
+    if width == 1:
+        return 2 * min(math.isqrt(n_nodes), 2 * LARGE_GRAPH_ARCS)
+    return min(max(math.isqrt(n_nodes), 2), most)
 
 
 def stream(label: str, *columns: list[Piece]) -> Iterator[tuple[Any, ...]]:
@@ -47,16 +58,6 @@ class Arcs(NamedTuple):
     def k(self) -> int:
         """The number of neighbours that each node has."""
         return self.neighbours[0].shape[1]
-
-    def dimension(self) -> float:
-        """Estimate the data's intrinsic dimension from the distances to the nearest neighbours.
-
-        It is the maximum likelihood estimate, 1 / mean ln(d_last / d_a).
-        """
-        near = np.concatenate([piece[:_SAMPLED][:, :_NEAR] for piece in self.distances])
-        near = near[near[:, 0] > 0]
-        spread = np.log(near[:, -1:] / near[:, :-1]).sum(dtype=np.float64)
-        return float(near[:, :-1].size / spread) if spread else 2.0
 
     def outer_dimension(self) -> float:
         """Estimate the intrinsic dimension from the longest arcs, which noise affects least.
@@ -114,3 +115,17 @@ class ByLevel:
             del parts
             low = stop
         self._workspace.discard(_SPILL)
+
+
+def points_at(points: list[Piece], nodes: Array) -> Array:
+    """Fetch the rows of the given node numbers from partitioned `points`, in that order.
+
+    The result has the shape of `nodes` and one more axis. Each partition is read once.
+    """
+    found = np.empty((*nodes.shape, points[0].shape[1]), np.float32)
+    first = 0
+    for piece in points:
+        if (own := (nodes >= first) & (nodes < first + piece.shape[0])).any():
+            found[own] = piece[:][nodes[own] - first]
+        first += piece.shape[0]
+    return found

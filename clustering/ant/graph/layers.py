@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.ant.arcs import Arcs
-from swarmcluster.clustering.ant.links import points_at
+from swarmcluster.clustering.ant.graph.arcs import NEAR_ARCS, Arcs, points_at
 from swarmcluster.clustering.core.rows import Block, block_rng
 from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.workspace import Piece
@@ -18,8 +17,7 @@ from swarmcluster.clustering.kernels.jit import Array
 _SAMPLE = 4096
 _ON_THE_GRID = 0.98  # the share of a column's values that must be
 _ROUNDING = 0.01  # how far off the grid they may lie, in steps
-# Layers form where a step is longer than the 8th arc, so first where rows are dense.
-_NEIGHBOUR = 8
+# Layers form where a step is longer than the near arcs, so first where rows are dense.
 _DENSEST = 0.1
 
 
@@ -57,7 +55,7 @@ def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Jitter | None:
         arcs.n_nodes, min(arcs.n_nodes, _SAMPLE), replace=False
     )
     x = points_at(points, nodes)
-    radii = points_at(arcs.distances, nodes)[:, :_NEIGHBOUR][:, -1]
+    radii = points_at(arcs.distances, nodes)[:, :NEAR_ARCS][:, -1]
     radius = np.quantile(radii, _DENSEST)
     steps = np.zeros(x.shape[1])
     for column in np.flatnonzero(np.ptp(x, axis=0) > radius):

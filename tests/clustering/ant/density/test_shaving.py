@@ -9,10 +9,12 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from swarmcluster import knn_graph
-from swarmcluster.clustering.ant import cut, tree
-from swarmcluster.clustering.ant.arcs import Arcs
-from swarmcluster.clustering.ant.cut_kernels import count_crossings, vote
-from swarmcluster.clustering.ant.pheromone import expected_flow
+from swarmcluster.clustering.ant.density import components as tree
+from swarmcluster.clustering.ant.density import labels as cut
+from swarmcluster.clustering.ant.density.label_kernels import count_crossings
+from swarmcluster.clustering.ant.graph.arcs import Arcs
+from swarmcluster.clustering.ant.graph.pheromone import expected_flow
+from swarmcluster.clustering.ant.graph.votes import vote
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
 
 
@@ -88,7 +90,7 @@ def test_streaming_in_bands_changes_nothing(monkeypatch):
         return cut.label_the_rest(made, arcs, cut.cores(made, np.arange(4)), 5)
 
     expected = labels()
-    monkeypatch.setattr("swarmcluster.clustering.ant.arcs.BAND_VALUES", 900)
+    monkeypatch.setattr("swarmcluster.clustering.ant.graph.arcs.BAND_VALUES", 900)
     np.testing.assert_array_equal(labels(), expected)
 
 

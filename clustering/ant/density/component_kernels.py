@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.clustering.kernels.jit import Array, inlined, kernel
+from swarmcluster.clustering.ant.graph.sets import find
+from swarmcluster.clustering.kernels.jit import Array, kernel
 
 
 class Forest(NamedTuple):
@@ -32,16 +33,6 @@ class Branches(NamedTuple):
     sums: Array  # Σ w · height
     parents: Array  # the branch that it ended in, or −1
     ends: Array  # the level at which it did
-
-
-@inlined
-def find(parents: Array, node: int) -> int:
-    """The root of a node's set in the union-find array `parents`, shortening the path to it."""
-    while parents[np.uintp(node)] != node:
-        above = parents[np.uintp(parents[np.uintp(node)])]
-        parents[np.uintp(node)] = above
-        node = above
-    return node
 
 
 @kernel
@@ -227,25 +218,6 @@ def crossing_arcs(
 
 
 @kernel
-def join_in_order(parents: Array, ends: Array) -> Array:
-    """Join the union-find sets of each pair in `ends` (m, 2), as Kruskal's method does.
-
-    Returns a mask (m,) of the pairs that were still apart.
-
-    Afterwards every node points straight at its root.
-    """
-    needed = np.empty(len(ends), np.bool_)
-    for e in range(len(ends)):
-        a = find(parents, ends[e, 0])
-        b = find(parents, ends[e, 1])
-        needed[e] = a != b
-        parents[max(a, b)] = min(a, b)
-    for node in range(len(parents)):
-        parents[node] = find(parents, node)
-    return needed
-
-
-@kernel
 def raise_parents(values: Array, parents: Array, upward: Array) -> None:
     """Raise each branch's entry in `values` (branches,) to the highest of its descendants'.
 
@@ -254,15 +226,3 @@ def raise_parents(values: Array, parents: Array, upward: Array) -> None:
     for branch in upward:
         if parents[branch] >= 0:
             values[parents[branch]] = max(values[parents[branch]], values[branch])
-
-
-@kernel
-def bincount(keys: Array, weights: Array, count: int) -> Array:
-    """Sum `weights` (n,) by their `keys` (n,) into `count` bins, as `np.bincount` does.
-
-    It makes none of that function's copies, which take 16 bytes a node.
-    """
-    sums = np.zeros(count)
-    for i in range(len(keys)):
-        sums[keys[i]] += weights[i]
-    return sums

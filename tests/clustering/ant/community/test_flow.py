@@ -8,13 +8,13 @@ from samples import blobs, same_partition
 from scipy.sparse import csr_array
 
 from swarmcluster import knn_graph
-from swarmcluster.clustering.ant import walk as walk_module
-from swarmcluster.clustering.ant.agglomeration import Groups
-from swarmcluster.clustering.ant.arcs import Arcs
-from swarmcluster.clustering.ant.borders import join_communities
-from swarmcluster.clustering.ant.communities import LouvainEffort, coarsen, find_communities
-from swarmcluster.clustering.ant.walk import Walk
-from swarmcluster.clustering.ant.walk_kernels import move_nodes
+from swarmcluster.clustering.ant.community import walk as walk_module
+from swarmcluster.clustering.ant.community.agglomeration import Groups
+from swarmcluster.clustering.ant.community.borders import join_communities
+from swarmcluster.clustering.ant.community.kernels import move_nodes
+from swarmcluster.clustering.ant.community.louvain import LouvainEffort, coarsen, find_communities
+from swarmcluster.clustering.ant.community.walk import Walk
+from swarmcluster.clustering.ant.graph.arcs import Arcs
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
 
 

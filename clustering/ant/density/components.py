@@ -12,27 +12,25 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from swarmcluster.clustering.ant.arcs import Arcs, ByLevel
-from swarmcluster.clustering.ant.links import link_components
-from swarmcluster.clustering.ant.pheromone import NodeScores
-from swarmcluster.clustering.ant.tree_kernels import (
+from swarmcluster.clustering.ant.density.component_kernels import (
     Branches,
     Forest,
     arcs_between,
-    bincount,
     contract,
     merge,
     raise_parents,
     sort_arcs,
 )
+from swarmcluster.clustering.ant.density.links import link_components
+from swarmcluster.clustering.ant.graph.arcs import Arcs, ByLevel
+from swarmcluster.clustering.ant.graph.heights import level_of, shaved_shares, shaving_levels
+from swarmcluster.clustering.ant.graph.pheromone import NodeScores
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
-_PERCENTILES = 100
 _LINK_STEP = 1 / 16  # between the heights of the levels below the first percentile
 _LINKS_AT_ONCE = 2**18
-_QUANTILE_SAMPLE = 2**18  # nodes; more would not move a percentile
 
 
 class ComponentTree(TypedDict):
@@ -52,7 +50,7 @@ class ComponentTree(TypedDict):
     links: Piece  # (m, 2): the nodes at the ends of each link, highest first
 
 
-def grow_tree(
+def grow_components(
     arcs: Arcs,
     points: list[Piece],
     scores: NodeScores,
@@ -114,31 +112,6 @@ def reorder(tree: ComponentTree, order: Array) -> ComponentTree:
     }
 
 
-def shaved_shares(levels: Array, weights: Array, n_levels: int) -> Array:
-    """For each level of density, the share of the nodes' weight that is at sparser levels."""
-    present = np.cumsum(bincount(levels, weights, n_levels))
-    return 1 - present / present[-1]  # type: ignore[no-any-return]
-
-
-def shaving_levels(heights: Array, weights: Array) -> tuple[Array, Array]:
-    """Divide nodes into up to 100 levels by the weighted percentiles of their heights.
-
-    Returns the falling thresholds, and each node's level, where 0 is the highest.
-    """
-    step = -(-len(heights) // _QUANTILE_SAMPLE)
-    order = np.argsort(heights[::step])
-    below = np.cumsum(weights[::step][order], dtype=np.float64)
-    at = np.searchsorted(below, below[-1] * np.arange(1, _PERCENTILES) / _PERCENTILES)
-    thresholds = np.unique(heights[::step][order[at]])[::-1]
-    return thresholds, _level_of(heights, thresholds)
-
-
-def _level_of(heights: Array, thresholds: Array) -> Array:
-    """Each height's level, as int16: how many of the falling thresholds lie above it."""
-    parts = np.array_split(heights, -(-len(heights) // _QUANTILE_SAMPLE))
-    return np.concatenate([np.searchsorted(-thresholds, -part).astype(np.int16) for part in parts])
-
-
 class _Grower:
     """The components and branches, as one level after another is added."""
 
@@ -163,7 +136,7 @@ class _Grower:
 
     def add_levels(self, arcs: Arcs, thresholds: Array, levels: Array, offsets: Array) -> None:
         """Add the nodes and arcs level by level from the highest, merging components."""
-        arc_levels = _level_of(np.append(thresholds, -np.inf)[:, None] - offsets, thresholds)
+        arc_levels = level_of(np.append(thresholds, -np.inf)[:, None] - offsets, thresholds)
         by_level = ByLevel(arcs)
         carried = np.empty((0, 2), np.int32)
         for first, neighbours in arcs.targets("sorting arcs"):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from swarmcluster.clustering.ant.tree_kernels import find
+from swarmcluster.clustering.ant.graph.sets import find
 from swarmcluster.clustering.kernels.jit import Array, kernel
 
 

@@ -13,32 +13,28 @@ small group's own σ, which loses s / (σ √12) of its ants through one face.
 
 The *crossing ratio* is the observed share over the expected one. It is near 1 inside a Gaussian and
 0.7 inside a uniform cloud, and falls fast where a valley in density lies between the groups.
+
+It also rises as a group grows, so that a large one would swallow its neighbours one by one. A
+second measure stops that: the *pass* is the density along the border, as a share of that within the
+sparser group. Two groups are one cluster if ratio · √pass reaches `_JOIN`.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from swarmcluster.clustering.ant.agglomeration import Groups, MergedPair
-from swarmcluster.clustering.ant.communities import renumber
-from swarmcluster.clustering.ant.links import points_at
-from swarmcluster.clustering.ant.tree_kernels import bincount, join_in_order
-from swarmcluster.clustering.ant.walk import Walk
+from swarmcluster.clustering.ant.community.agglomeration import Groups
+from swarmcluster.clustering.ant.community.walk import Walk
+from swarmcluster.clustering.ant.graph.arcs import points_at
+from swarmcluster.clustering.ant.graph.sets import bincount, renumber
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
-# Two groups are one cluster at this crossing ratio, which is that of two Gaussians 3.5σ apart.
-# The second holds if both are already joined from several communities: modularity cuts a large
-# cluster anywhere, so its cut is no evidence of a valley.
-_JOIN_RATIO = 0.55
-_LARGE_JOIN_RATIO = 0.45
-# Two of the many communities of one cloud share only a face, with a far lower ratio. So pairs are
-# merged on trial down to this, and stay merged if a later merge that contains them passes.
-_TRIAL_RATIO = 0.3
-_CONFIRMED_WEIGHT = 3  # see `_confirm`; this covers the range of one cloud's community weights
-_MINOR = 0.25  # a border with under this share of the flow of a group's main one is not tested
+_JOIN = 0.36
+# Two of the many communities of one cloud share only a face, and may fall short of that. So pairs
+# are merged on trial down to this share of it, and stay merged if later merges make up for it.
+_TRIAL = 0.5
 _MOST_STEPS = 400  # sampled in each community; these give s and σ within 4%
 _FEWEST_STEPS = 16
 SAMPLE_VALUES = 2**23
@@ -54,65 +50,64 @@ class _StepSample(NamedTuple):
 
 
 def join_communities(
-    walk: Walk, points: list[Piece], labels: Array, means: Array, rng: np.random.Generator
+    walk: Walk,
+    points: list[Piece],
+    labels: Array,
+    means: Array,
+    dimension: float,
+    rng: np.random.Generator,
 ) -> Array:
     """Merge communities that no valley in density parts, and return each one's cluster.
 
     `labels` are the nodes' communities, and `means` the communities' centres.
     """
-    flows = walk.between(labels)[0]
-    groups = Groups(flows, bincount(labels, walk.weights, len(means)))
+    weights = bincount(labels, walk.weights, len(means))
+    groups = Groups(walk.between(labels)[0], weights)
+    densities = np.exp(np.clip(dimension * np.log(np.median(walk.radii) / walk.radii), -30, 30))
+    by_density = Groups(walk.between(labels, densities.astype(np.float32))[0], weights)
+    del densities
     steps = _sample_steps(walk, points, labels, np.array([*map(bool, groups.borders)]), rng)
     samples = dict(enumerate(map(_StepSample, means, steps)))
     k = walk.targets[0].shape[1]
 
-    def cost(heavier: int, lighter: int) -> float:
-        """Minus the crossing ratio of two groups; infinite if they must not merge."""
-        if groups.borders[lighter][heavier] < _MINOR * max(groups.borders[lighter].values()):
-            return math.inf
-        found = crossing_ratio(groups, heavier, lighter, samples[heavier], samples[lighter], k)
-        return -found if found >= _TRIAL_RATIO else math.inf
+    def cost(a: int, b: int) -> float | None:
+        """By how much, as a logarithm, two groups miss `_JOIN`; None if not even worth a trial."""
+        ratio = crossing_ratio(groups, a, b, samples[a], samples[b], k)
+        found = ratio * math.sqrt(_pass(groups, by_density, a, b)) / _JOIN
+        return -math.log(found) if found >= _TRIAL else None
 
     merges = []
-    passed = [False] * len(means)
-    for merge in groups.merges(cost):
-        large = passed[merge.heavier] and passed[merge.lighter]
-        passed.append(-merge.cost >= (_LARGE_JOIN_RATIO if large else _JOIN_RATIO))
-        share = groups.weights[merge.lighter] / groups.weights[-1]
-        pair = samples.pop(merge.heavier), samples.pop(merge.lighter)
-        samples[len(groups.weights) - 1] = _mix(*pair, share, rng)
-        merges.append(merge)
-    return _confirm(merges, passed, groups.weights, flows)
+    for missed, a, b in groups.merges(cost):
+        by_density.join(a, b)
+        share = groups.weights[b] / groups.weights[-1]
+        samples[len(groups.weights) - 1] = _mix(samples.pop(a), samples.pop(b), share, rng)
+        merges.append((-missed * groups.weights[b] ** 2, a, b))
+    return confirm(merges, len(means))
 
 
-def _confirm(
-    merges: list[MergedPair], passed: list[bool], weights: list[float], flows: csr_array
-) -> Array:
-    """Decide which trial merges of communities stand, and return each community's cluster.
+def confirm(merges: list[tuple[float, int, int]], count: int) -> Array:
+    """Keep the trial merges with the most evidence in all, and return each community's cluster.
 
-    A merge that passed confirms those below it whose lighter part weighs at most
-    `_CONFIRMED_WEIGHT` times its own. Otherwise one small community that passes with a chain of
-    trial merges would make the whole chain a cluster.
+    A merge is its evidence and its two groups, of which the first `count` are the communities. It
+    can stand only together with all those below it.
     """
-    count = flows.shape[0]
-    limits = np.zeros(len(weights))
-    for new, (_, heavier, lighter) in reversed(list(enumerate(merges, count))):
-        if passed[new]:
-            limits[new] = max(limits[new], _CONFIRMED_WEIGHT * weights[lighter])
-        limits[[heavier, lighter]] = limits[new]
+    whole = [0.0] * count  # the evidence for a group as one cluster
+    best = [0.0] * count  # and for its best division
+    for evidence, a, b in merges:
+        whole.append(whole[a] + whole[b] + evidence)
+        best.append(max(whole[-1], best[a] + best[b]))
+    clusters = np.arange(len(whole))
+    for group, (_, a, b) in reversed(list(enumerate(merges, count))):
+        if whole[group] == best[group] or clusters[group] != group:
+            clusters[[a, b]] = clusters[group]
+    return renumber(clusters[:count])
 
-    members = [[community] for community in range(count)]
-    pairs = []
-    for new, (_, heavier, lighter) in enumerate(merges, count):
-        a = members[heavier]
-        b = members[lighter]
-        members.append(a + b)
-        if weights[lighter] <= limits[new]:
-            row, column = divmod(int(flows[b][:, a].argmax()), len(a))
-            pairs.append((a[column], b[row]))
-    clusters = np.arange(count, dtype=np.int32)
-    join_in_order(clusters, np.array(pairs, np.int32).reshape(-1, 2))
-    return renumber(clusters)
+
+def _pass(groups: Groups, by_density: Groups, a: int, b: int) -> float:
+    """The mean density on the border of two groups, as a share of the sparser one's; at most 1."""
+    within = min(by_density.inner[one] / (groups.inner[one] or 1.0) for one in (a, b))
+    on_border = by_density.borders[a].get(b, 0.0) / (groups.borders[a][b] or 1.0)
+    return min(on_border / within, 1.0) if within else 1.0
 
 
 def crossing_ratio(

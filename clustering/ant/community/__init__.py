@@ -1,0 +1,1 @@
+"""The community tree, for many dimensions: ants seldom leave the group that they start in."""

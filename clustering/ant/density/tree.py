@@ -1,0 +1,61 @@
+"""Grow the density tree: shave the graph, rank the branches, and find the natural clusters."""
+
+from typing import final
+
+import numpy as np
+
+from swarmcluster.clustering.ant.density.components import ComponentTree, grow_components, reorder
+from swarmcluster.clustering.ant.density.labels import label_nodes, shaving_profile
+from swarmcluster.clustering.ant.density.ranking import chance_strength, natural_branches, rank
+from swarmcluster.clustering.ant.graph.arcs import NEAR_ARCS
+from swarmcluster.clustering.ant.graph.pheromone import NodeScores
+from swarmcluster.clustering.ant.hierarchy import Ground, Hierarchy, TreeKind
+
+# An arc beyond the near ones appears _OFFSET · ln(rank / near ones) below its lower end. Without
+# these arcs, a thin cluster with a random gap would stay in two down to the last level.
+_OFFSET = 4.0
+_FEWEST_NODES = 3  # of a branch
+
+
+@final
+class DensityTree(ComponentTree, Hierarchy):
+    """A component tree with its branches ranked."""
+
+
+def grains(ground: Ground) -> list[int]:
+    """The numbers of near arcs that can connect components, from the usual one down to none."""
+    # On a line any run of wide spacings cuts the graph, unless arcs reach well past it.
+    found = [ground.arcs.k if ground.points[0].shape[1] == 1 else min(ground.arcs.k, NEAR_ARCS)]
+    while found[-1]:
+        found.append(found[-1] * 2 // 3)
+    return found
+
+
+def grow(ground: Ground, n_near: int, fewest_nodes: float | None = None) -> DensityTree:
+    """Build the hierarchy by shaving, with each node's `n_near` nearest arcs at full height."""
+    arcs, points, nodes = ground[:3]
+    width = points[0].shape[1]
+    weights = nodes["weights"][:]
+    ranks = np.arange(1, arcs.k + 1 if n_near else 1)
+    offsets = _OFFSET * np.log(np.maximum(ranks / max(n_near, 1), 1))
+    limit = ground.size_limit(weights, fewest_nodes or min(n_near, _FEWEST_NODES))
+    scores = NodeScores(np.empty(0), nodes["heights"][:], nodes["unit_height"])
+    tree = grow_components(arcs, points, scores, weights, offsets, *limit)
+    del scores, limit
+
+    tree, ranking = rank(tree, arcs, weights)
+    chance = chance_strength(len(weights), width)
+    natural = natural_branches(tree["parents"], ranking, chance, width)
+    order = np.argsort(~natural, kind="stable")
+    tree = reorder(tree, order)
+    return DensityTree(
+        **tree,
+        kind="density",
+        strengths=np.maximum.accumulate(ranking.strengths[order][::-1])[::-1].copy(),
+        splits_at=tree["level_shares"][tree["ends"]],
+        n_clusters=int(natural.sum()),
+        n_clear=int(np.sum(natural | (ranking.strengths > chance))),
+    )
+
+
+TREE = TreeKind(grains, grow, label_nodes, shaving_profile)
