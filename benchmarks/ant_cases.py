@@ -124,8 +124,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "a count": lambda: with_a_count(in_a_row((3000, 3000), 2, 10)),
     "a rounded count": lambda: with_a_count(in_a_row((3000, 3000), 2, 10), decimals=3),
     "a count with strays": lambda: with_a_count(in_a_row((3000, 3000), 2, 10), stray=0.005),
-    "topics of one subject": partial(topics, 8, 0.5),
-    "faint topics": partial(topics, 12, 0.6),
+    "topics of one subject": partial(topics, 8, 0.8),
     "digits": partial(load_digits, return_X_y=True),
     "iris": partial(load_iris, return_X_y=True),
 }

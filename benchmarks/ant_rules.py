@@ -28,9 +28,8 @@ RULES: dict[str, tuple[str, Any]] = {
     "Layers with strays": ("graph.layers._ON_THE_GRID", 1.0),
     "Layers with rounding": ("graph.layers._ROUNDING", 1e-5),
     "Layers where rows are dense": ("graph.layers._DENSEST", 0.5),
-    "Pheromone outlasts a step": ("graph.pheromone.KEPT", 0.0),
+    "Arcs across a gap are cut short": ("graph.pheromone._radii", lambda d: d.mean(axis=1)),
     "Ants take several steps": ("graph.pheromone._FLOW_STEPS", 1),
-    "Many ants lay less each": ("graph.pheromone._FLOW_ANTS", 0.01),
     "Long arcs get less pheromone": ("graph.pheromone._TYPICAL_LENGTH", 0.0),
     "Background pheromone": ("graph.pheromone._BACKGROUND", 1e-4),
     "A density tree in few dimensions": ("trees.COMMUNITY_DIMENSION", 0),
@@ -39,6 +38,7 @@ RULES: dict[str, tuple[str, Any]] = {
     "A branch has three nodes": ("density.tree._FEWEST_NODES", 1),
     "Depth counts more than size": ("density.ranking._DEPTH_POWER", 1.0),
     "Chance grows with the rows": ("density.ranking._CHANCE", 0.0),
+    "Small branches against their own size": ("density.ranking._CHANCE_OF_A_BRANCH", np.inf),
     "Chance on few rows": ("density.ranking._LEAST_STRENGTH", 0.0),
     "Isolated branches": ("density.ranking._ISOLATED", 0.0),
     "Thin curves": ("density.ranking.EXACT_WIDTH", 0),
@@ -48,13 +48,13 @@ RULES: dict[str, tuple[str, Any]] = {
     "Flow on 20 arcs": ("community.tree._FLOW_ARCS", 30),
     "Lower resolution on large data": ("community.tree._FULL_RESOLUTION_NODES", np.inf),
     "Repeated runs": ("community.louvain._RUNS", 1),
-    "Closed groups stay apart": ("community.louvain._LEAST_CROSSING", 0.0),
     "Communities are joined": ("community.borders._JOIN", np.inf),
     "Joins on trial": ("community.borders._TRIAL", 1.0),
     "The pass": ("community.borders._pass", lambda *_: 1.0),
     "Giants are opened": ("community.giants._EXCESS", np.inf),
     "Even giants stay": ("community.giants._EXCESS", -np.inf),
     "Only giants are opened": ("community.giants._GIANT", 0.0),
+    "Distinct leaves are clusters": ("community.branches._DISTINCT", 0.0),
     "Only clear splits are fine clusters": ("community.branches._CLEAR", np.inf),
 }
 _LOSS = 0.1  # of a case's ARI, to count as lost
@@ -74,7 +74,8 @@ def scores(x: Array, truth: Array, **options: Any) -> tuple[float, float, float]
         return float(adjusted_rand_score(truth[known], labels[known]))
 
     model = AntClustering(**options).fit(x)
-    given = AntClustering(len(np.unique(truth[known])), **options).fit_predict(x)
+    k = min(len(np.unique(truth[known])), model.n_nodes_ // 2)  # for rules that merge groups
+    given = AntClustering(k, **options).fit_predict(x)
     return ari(model.labels_), ari(given), max(map(ari, model.levels_.T))
 
 

@@ -1,4 +1,4 @@
-"""The ant method on real sets: beside its peers, on resampled rows, and past `max_nodes`."""
+"""The ant method on real sets: beside its peers, from seed to seed, and past `max_nodes`."""
 
 from collections.abc import Callable
 from itertools import combinations
@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import peers
 from benchmarks.common import (
     DESIGN_SETS,
+    EMBEDDING_SETS,
+    HARD_SETS,
     HELD_OUT_SETS,
     Array,
     embeddings,
@@ -22,20 +24,19 @@ from benchmarks.common import (
 from swarmcluster import AntClustering
 
 SETS = (*DESIGN_SETS, *HELD_OUT_SETS)
-LARGE_SETS = ("flow_covid", "emg_myo", "sports_imu")
-SAMPLES, SAMPLED_SHARE, SEEDS = 3, 0.9, 6
+LARGE_SETS = HARD_SETS[3:]
+GROUPS = {"design": DESIGN_SETS, "held out": HELD_OUT_SETS, "the 29": SETS, "the six": HARD_SETS}
+PEER_ROWS = 100_000  # larger sets are too slow for the peers
 
 
 def ant(x: Array, k: int | None = None, **options: Any) -> Array:
     return AntClustering(k, **options).fit_predict(x)  # type: ignore[no-any-return]
 
 
-METHODS: dict[str, Callable[[Array, int], Array]] = {
-    "Ant": lambda x, _: ant(x),
+PEERS: dict[str, Callable[[Array, int], Array]] = {
     "Leiden": lambda x, _: peers.leiden(x),
     "UMAP + HDBSCAN": lambda x, _: peers.umap_hdbscan(x),
     "EVoC": lambda x, _: peers.without_noise(x, peers.evoc(x)),
-    "Ant, k given": ant,
     "k-means, k given": lambda x, k: KMeans(k, n_init=3, random_state=0).fit_predict(x),
 }
 
@@ -48,63 +49,86 @@ def unit_if_cosine(data: Path, name: str) -> tuple[Array, Array, int]:
     return x, y, len(np.unique(y[y >= 0]))
 
 
-def score(truth: Array, labels: Array, measure: Any = adjusted_rand_score) -> float:
-    return float(measure(truth[truth >= 0], labels[truth >= 0]))
+def score(truth: Array, labels: Array) -> float:
+    return float(adjusted_rand_score(truth[truth >= 0], labels[truth >= 0]))
 
 
-def means(label: str, scores: dict[str, list[float]]) -> list[list[str]]:
-    groups = {"design": DESIGN_SETS, "held-out": HELD_OUT_SETS, "all": SETS}
-    return [
-        [f"**{label}, {group}**", *(f"{v:.3f}" for v in np.mean(found, axis=0))]
-        for group, names in groups.items()
-        if (found := [scores[name] for name in names if name in scores])
-    ]
+def print_sets(header: list[str], found: dict[str, list[float]]) -> None:
+    """Print each set's figures, and their means over the groups of sets that are complete."""
+    rows = [[name, *(f"{v:.2f}" for v in values)] for name, values in found.items()]
+    for group, names in GROUPS.items():
+        if found.keys() >= set(names):
+            mean = np.mean([found[name] for name in names], axis=0)
+            rows.append([f"**Mean, {group}**", *(f"{v:.3f}" for v in mean)])
+    print_table(header, rows)
 
 
 def quality(data: Path) -> None:
-    rows, aris, amis = [], {}, {}
-    for name in SETS:
+    """The mean ARI of three seeds, and the agreement between the fits of any two of five."""
+    found, counts = {}, {}
+    for name in (*SETS, *HARD_SETS):
         x, y, k = unit_if_cosine(data, name)
-        found = [method(x, k) for method in METHODS.values()]
-        aris[name] = [score(y, labels) for labels in found]
-        amis[name] = [score(y, labels, adjusted_mutual_info_score) for labels in found]
-        cells = [f"{value:.2f}" for value in aris[name]]
-        rows.append([f"{name} ({k})", f"{cells[0]} ({found[0].max() + 1})", *cells[1:]])
-    print_table(["ARI", *METHODS], rows + means("ARI", aris) + means("AMI", amis))
+        models = [AntClustering(random_state=seed).fit(x) for seed in range(5)]
+        aris = [
+            [
+                score(y, model.labels_),
+                max(score(y, level) for level in model.levels_.T),
+                score(y, ant(x, k, random_state=model.random_state)),
+            ]
+            for model in models[:3]
+        ]
+        pairs = [score(a.labels_, b.labels_) for a, b in combinations(models, 2)]
+        found[name] = [*np.mean(aris, axis=0), np.mean(pairs), min(pairs)]
+        counts[name] = f"{name} {models[0].n_clusters_} of {k}"
+    print_sets(["Set", "ARI", "Best level", "With k", "Seeds agree", "At worst"], found)
+    print("Clusters found, of classes:", ", ".join(counts.values()), end="\n\n")
 
 
-def stability(data: Path) -> None:
-    """The ARI between fits on two samples, on the rows that both have: the mean of three pairs."""
-    agreement = {}
-    for name in SETS:
-        x, _, _ = unit_if_cosine(data, name)
-        kept = np.random.default_rng(0).random((SAMPLES, len(x))) < SAMPLED_SHARE
-        agreement[name] = []
-        for method in (ant, peers.leiden):
-            fits = np.full(kept.shape, -1)
-            for labels, sample in zip(fits, kept, strict=True):
-                labels[sample] = method(x[sample])
-            pairs = [score(np.where(b < 0, -1, a), b) for a, b in combinations(fits, 2)]
-            agreement[name].append(float(np.mean(pairs)))
-    rows = [[name, *(f"{value:.2f}" for value in values)] for name, values in agreement.items()]
-    print_table(["Agreement", "Ant", "Leiden"], rows + means("Mean", agreement))
+def others(data: Path) -> None:
+    """The peers' ARI."""
+    found = {}
+    for name in (*SETS, *HARD_SETS):
+        x, y, k = unit_if_cosine(data, name)
+        if len(x) <= PEER_ROWS:
+            found[name] = [score(y, method(x, k)) for method in PEERS.values()]
+    print_sets(["Set", *PEERS], found)
+
+
+def collapse(data: Path) -> None:
+    """The largest cluster's share of each set of embeddings, at worst among ten seeds."""
+    found = {}
+    for name in (*EMBEDDING_SETS, "airline"):
+        x = unit_if_cosine(data, name)[0]
+        found[name] = [max(np.bincount(ant(x, random_state=s)).max() for s in range(10)) / len(x)]
+    print_sets(["Set", "Largest cluster"], found)
+
+
+def tenths(data: Path) -> None:
+    """The ARI between fits of a tenth of the rows and of all, as the mean of three seeds."""
+    found = {}
+    for name in LARGE_SETS:
+        x = unit_if_cosine(data, name)[0]  # its rows are shuffled
+        n = len(x) // 10
+        pairs = [(ant(x, random_state=s)[:n], ant(x[:n], random_state=s)) for s in range(3)]
+        found[name] = [np.mean([score(*pair) for pair in pairs])]
+    print_sets(["Set", "A tenth agrees"], found)
 
 
 def microclusters(data: Path) -> None:
-    """The sets of 100,000 rows or more: the mean of some seeds, and the lowest and highest."""
+    """The sets of 100,000 rows or more: the mean of three seeds, and the lowest and highest."""
     rows = []
     for name in ("embeddings", *LARGE_SETS):
         x, y = embeddings(data) if name == "embeddings" else unit_if_cosine(data, name)[:2]
         cells = []
         for limit in (None, len(x) // 10):
-            aris = [score(y, ant(x, max_nodes=limit, random_state=s)) for s in range(SEEDS)]
+            aris = [score(y, ant(x, max_nodes=limit, random_state=s)) for s in range(3)]
             cells.append(f"{np.mean(aris):.3f} ({min(aris):.2f} to {max(aris):.2f})")
         rows.append([f"{name}, {len(x):,} × {x.shape[1]}", *cells])
     print_table(["ARI", "Full graph", "A tenth"], rows)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (quality, stability, microclusters)}
+    parts = {part.__name__: part for part in (quality, others, collapse, tenths, microclusters)}
     arguments = parser(__doc__, data=True)
     arguments.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     given = arguments.parse_args()

@@ -6,7 +6,7 @@ import numpy as np
 
 from swarmcluster.clustering.ant.density import tree as density
 from swarmcluster.clustering.ant.graph.arcs import Arcs
-from swarmcluster.clustering.ant.graph.pheromone import KEPT, NodeScores
+from swarmcluster.clustering.ant.graph.pheromone import NodeScores
 from swarmcluster.clustering.ant.hierarchy import Ground, Hierarchy
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import block_rng
@@ -15,6 +15,7 @@ from swarmcluster.clustering.kernels.jit import Array
 
 MOST_ROWS = 20_000  # its 1,000 steps over n^1.5 arcs then take minutes
 REFIT_ROWS = 1000
+_KEPT = 0.05  # the share of pheromone that outlasts a step
 _ANTS = 50
 _LIFE = 10
 _GENERATIONS = 100
@@ -48,7 +49,7 @@ def random_walks(alpha: float, beta: float, seed: int, arcs: Arcs, weights: Arra
             ants_by_arc = rng.multinomial(ants[occupied], odds / odds.sum(axis=1, keepdims=True))
             laid = np.log2(np.maximum(ants_by_arc, 1)) / lengths[occupied]
             laid = np.bincount(targets.ravel(), laid.ravel(), n)
-            heights += np.log(KEPT)
+            heights += np.log(_KEPT)
             heights[laid > 0] = np.logaddexp(heights[laid > 0], np.log(laid[laid > 0]))
             ants = np.bincount(targets.ravel(), ants_by_arc.ravel(), n).astype(np.int64)
     report("walking ants", _GENERATIONS, _GENERATIONS)

@@ -38,5 +38,9 @@ class SampleFit:
         """The fitted rows' labels, after cutting again into `recut` clusters if that is given."""
         if recut is not None:
             in_this_thread(self.estimator.recut, recut, self._given[1])
+        return self.outputs()["labels"]
+
+    def outputs(self) -> dict[str, Array]:
+        """All outputs of the fitted rows."""
         outputs = in_this_thread(self.estimator.label_fitted_rows, *self._given)
-        return np.concatenate([piece[:] for piece in outputs["labels"]])
+        return {name: np.concatenate([p[:] for p in pieces]) for name, pieces in outputs.items()}

@@ -20,9 +20,11 @@ from swarmcluster.clustering.centres.means import means_by_label
 from swarmcluster.clustering.kernels.jit import Array
 
 _MOST_BORDERS = 12  # of a leaf, so that merging takes nearly linear time where all leaves touch
-# A split is clear if its normalised cut is under this. In many dimensions, that of one cloud's
-# halves is about twice as much.
-_CLEAR = 0.25
+# A split's *leak* is its normalised cut, times the distance of its parts' means in ants' steps. It
+# is 0.5 to 1 between the halves of a cloud, of any size and dimension. Parts are clear below the
+# first of these. Below the second, modularity took them for one community only for being small.
+_CLEAR = 0.4
+_DISTINCT = 0.15
 
 
 class Leaves(NamedTuple):
@@ -30,7 +32,9 @@ class Leaves(NamedTuple):
 
     clusters: Array  # (leaves,)
     weights: Array  # (leaves,)
-    means: Array  # (leaves, d), in units of a typical arc's length
+    means: Array  # (leaves, d)
+    steps: Array  # (leaves,): how far an ant's step goes in any one direction
+    is_unjoined: Array  # (leaves,): whether its cluster is a single community
     flows: csr_array  # (leaves, leaves), symmetric
 
 
@@ -60,9 +64,12 @@ class _Split(NamedTuple):
     rank: tuple[_Grade, float] | None  # with its strength; None if a part is too small for a branch
 
 
-def rank_branches(leaves: Leaves, sizes: Array, min_size: float) -> Branches:
-    """Turn the leaves into ranked branches, each with leaves whose `sizes` sum to `min_size`."""
-    splits = _merge(leaves, sizes, min_size)
+def rank_branches(leaves: Leaves, sizes: Array, min_size: float, resolution: float) -> Branches:
+    """Turn the leaves into ranked branches, each with leaves whose `sizes` sum to `min_size`.
+
+    `resolution` is that of the communities, and lowers the leak at which they are divided again.
+    """
+    splits = _merge(leaves, sizes, min_size, _DISTINCT * resolution)
     branch_of = np.zeros(len(sizes) + len(splits), np.int32)
     ranks = [(_Grade.CLUSTERS, math.inf)]
     limits = ranks * len(branch_of)  # no split is ranked above the one that made its group
@@ -87,7 +94,7 @@ def rank_branches(leaves: Leaves, sizes: Array, min_size: float) -> Branches:
     return Branches(ranked_parents, strengths, n_clusters, n_clear, places[branch_of[: len(sizes)]])
 
 
-def _merge(leaves: Leaves, sizes: Array, min_size: float) -> list[_Split]:
+def _merge(leaves: Leaves, sizes: Array, min_size: float, distinct: float) -> list[_Split]:
     """Merge the leaves into one group, and list the merges in order.
 
     Those within a cluster come first, then those of a cluster that is under `min_size`. Light pairs
@@ -97,32 +104,38 @@ def _merge(leaves: Leaves, sizes: Array, min_size: float) -> list[_Split]:
     weights = groups.weights
     cluster_of = leaves.clusters.tolist()
     size_of = sizes.tolist()
-    means = list(leaves.means)
+    means = list(leaves.means / np.median(leaves.steps))
+    steps = (leaves.steps / np.median(leaves.steps)).tolist()
+    is_unjoined = leaves.is_unjoined.tolist()
 
     def cost(a: int, b: int) -> tuple[int, float, float, float]:
-        """The phase and the cost of a merge, then the parts' contrast and normalised cut."""
+        """The phase and the cost of a merge, then the parts' contrast and leak."""
         line = means[a] - means[b]
+        squared = float(line @ line) + 1e-9
         product = weights[a] * weights[b]
         share = product / (weights[a] + weights[b])
+        flow = groups.borders[a][b]
         # Without the one ant that is added, a few stray nodes would be the last to merge.
-        flow = groups.borders[a][b] + 1
-        contrast = share * (float(line @ line) + 1e-9) / math.sqrt(flow)
+        contrast = share * squared / math.sqrt(flow + 1)
+        leak = flow / share * math.sqrt(squared / (steps[a] * steps[b]))
         is_small = min(size_of[a], size_of[b]) < min_size
         phase = 0 if cluster_of[a] == cluster_of[b] else 1 if is_small else 2
-        return phase, contrast * math.sqrt(product), contrast, flow / share
+        return phase, contrast * math.sqrt(product), contrast, leak
 
     splits = []
-    for (phase, value, contrast, crossing), a, b in groups.merges(cost):
+    for (phase, value, contrast, leak), a, b in groups.merges(cost):
         if min(size_of[a], size_of[b]) < min_size:
             rank = None
-        elif phase:
+        elif phase or (is_unjoined[a] and leak < distinct):
             rank = _Grade.CLUSTERS, value
         else:
-            rank = _Grade.PARTS if crossing < _CLEAR else _Grade.CLOUD, contrast
+            rank = _Grade.PARTS if leak < _CLEAR else _Grade.CLOUD, contrast
         splits.append(_Split(a, b, rank))
         cluster_of.append(cluster_of[a])
+        is_unjoined.append(is_unjoined[a])
         size_of.append(size_of[a] + size_of[b])
-        means.append((weights[a] * means[a] + weights[b] * means[b]) / weights[-1])
+        for values in (means, steps):
+            values.append((weights[a] * values[a] + weights[b] * values[b]) / weights[-1])
         means[a] = means[b] = None
     return splits
 
@@ -134,7 +147,8 @@ def _borders(leaves: Leaves) -> csr_array:
     heaviest leaves. Those also border, with next to no flow, the disconnected parts of their
     cluster, and the clusters that are next to theirs in a minimum spanning tree of the means.
     """
-    clusters, weights, means, flows = leaves
+    clusters, weights, means = leaves[:3]
+    flows = leaves.flows
     by_weight = np.argsort(-weights, kind="stable")
     heads = by_weight[np.unique(clusters[by_weight], return_index=True)[1]]
     pairs = flows.tocoo()

@@ -11,7 +11,7 @@ import numpy as np
 from swarmcluster.clustering.ant.community.louvain import find_communities
 from swarmcluster.clustering.ant.community.walk import Walk
 from swarmcluster.clustering.ant.graph.arcs import Arcs, points_at
-from swarmcluster.clustering.ant.graph.sets import renumber
+from swarmcluster.clustering.ant.graph.sets import bincount, renumber
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Piece
 from swarmcluster.clustering.kernels.distances import squared_distances
 from swarmcluster.clustering.kernels.jit import Array
@@ -22,24 +22,24 @@ SAMPLE = 1000  # nodes
 
 
 def open_giants(
-    clusters: Array,
-    communities: Array,
-    mass: Array,
-    points: list[Piece],
-    n_arcs: int,
-    rng: np.random.Generator,
+    walk: Walk, points: list[Piece], communities: Array, clusters: Array, rng: np.random.Generator
 ) -> Array:
     """Undo the joins that made uneven giants, and return each community's cluster.
 
-    `clusters` and `mass` have a value for each community, and `communities` one for each node.
+    `communities` has a value for each node, and `clusters` one for each community.
     """
+    mass = bincount(communities, walk.weights, len(clusters))
     is_giant = np.bincount(clusters, mass) > _GIANT * mass.sum()
     opened = clusters.copy()
     for giant in np.flatnonzero(is_giant & (np.bincount(clusters) > 1)):
         inside = clusters == giant
         nodes = np.flatnonzero(inside[communities])
-        x = points_at(points, rng.choice(nodes, min(len(nodes), SAMPLE), replace=False))
-        if excess_modularity(x, n_arcs, rng) > _EXCESS:
+        odds = walk.weights[nodes] / mass[inside].sum()
+        # Fewer are drawn if the weights are uneven, so that the lightest nodes stay rare.
+        size = min(round(1 / float(odds @ odds)), len(nodes), SAMPLE)
+        drawn = nodes[np.argpartition(rng.exponential(size=len(odds)) / odds, size - 1)[:size]]
+        x = points_at(points, drawn)
+        if size > 1 and excess_modularity(x, walk.targets[0].shape[1], rng) > _EXCESS:
             opened[inside] = len(clusters) + np.flatnonzero(inside)
     return renumber(opened)
 

@@ -51,15 +51,13 @@ def move_nodes(
     order: Array,
     weights: Array,
     gamma: float,
-    least: float,
     labels: Array,
     volumes: Array,
     flow_to: Array,
 ) -> int:
     """Move each node of `order` to the neighbouring community that raises modularity most.
 
-    This is Louvain's local move: node i joins the c with most flow(i → c) − gamma·w_i·v_c. It
-    stays if under the share `least` of its ants leave it.
+    This is Louvain's local move: node i joins the c with most flow(i → c) − gamma·w_i·v_c.
 
     `starts`, `targets` and `flows` are a CSR graph's rows from `first` on. `volumes` v are the
     communities' weights without node i, and are kept up to date. `flow_to` is scratch: zeros, one a
@@ -69,16 +67,13 @@ def move_nodes(
     for i in order:
         node = np.uintp(first + i)
         arcs = range(np.uintp(starts[i]), np.uintp(starts[i + 1]))
-        leaving = np.float32(0)
         for a in arcs:
             target = np.uintp(targets[a])
-            flow = flows[a] if target != node else np.float32(0)
-            flow_to[np.uintp(labels[target])] += flow
-            leaving += flow
+            flow_to[np.uintp(labels[target])] += flows[a] if target != node else np.float32(0)
         old = best = np.uintp(labels[node])
         volumes[old] -= weights[node]
         penalty = gamma * weights[node]
-        most = flow_to[old] - penalty * volumes[old] if leaving >= least * weights[node] else np.inf
+        most = flow_to[old] - penalty * volumes[old]
         flow_to[old] = 0
         for a in arcs:
             group = np.uintp(labels[np.uintp(targets[a])])

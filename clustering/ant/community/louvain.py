@@ -18,9 +18,6 @@ from swarmcluster.clustering.kernels.jit import Array
 _SWEEPS = 10  # at most
 _QUICK_SWEEPS = 3
 _TOLERANCE = 0.005  # sweeps end early when under this share of the nodes move
-# Modularity sets its bar by the size of the graph, so in a large one it would join any two small
-# groups that touch. A group therefore stays apart if under this share of its ants leave it.
-_LEAST_CROSSING = 0.005
 _RUNS = 8
 _REPEATED_NODES = 2**17  # in all the runs on the whole graph
 _STRETCH = 64  # nodes in a row are visited together, which keeps their arcs in the cache
@@ -120,9 +117,7 @@ def _local_moves(
         moved = 0
         for part in rows():
             order = _shuffled(len(part[1]) - 1, rng)
-            moved += move_nodes(
-                *part, order, weights, gamma, _LEAST_CROSSING, labels, volumes, flow_to
-            )
+            moved += move_nodes(*part, order, weights, gamma, labels, volumes, flow_to)
         if moved <= _TOLERANCE * len(labels):
             break
     used = np.zeros(count, bool)

@@ -42,7 +42,8 @@ def grow(ground: Ground, leaf_resolution: int) -> Hierarchy:
 
     # A few outliers often happen to be each other's nearest, and then keep their ants.
     sizes, min_size = ground.size_limit(weights, min(n_arcs, NEAR_ARCS))
-    branches = rank_branches(leaves, bincount(node_leaves, sizes, len(leaves.weights)), min_size)
+    sizes = bincount(node_leaves, sizes, len(leaves.weights))
+    branches = rank_branches(leaves, sizes, min_size, resolution)
     thresholds, levels = shaving_levels(nodes["heights"][:], weights)
     return Hierarchy(
         kind="community",
@@ -66,11 +67,11 @@ def _clusters(ground: Ground, walk: Walk, communities: Array, rng: np.random.Gen
         # On the few arcs of micro-clusters, the cuts through one cloud look deeper than they are.
         apart = arcs._replace(workspace=Prefixed(arcs.workspace, "borders"))
         at_borders = Walk.on(apart, min(arcs.k, _FLOW_ARCS), walk.weights)
-    means, mass = _means(points, walk.weights, communities)
+    means = _means(points, walk.weights, communities)[0]
     joined = join_communities(at_borders, points, communities, means, nodes["outer_dimension"], rng)
     if at_borders is not walk:
         at_borders.discard()
-    return open_giants(joined, communities, mass, points, walk.targets[0].shape[1], rng)
+    return open_giants(walk, points, communities, joined, rng)
 
 
 def _leaves(
@@ -90,8 +91,15 @@ def _leaves(
     means, weights = _means(ground.points, walk.weights, labels)
     of_leaves = np.empty(len(weights), np.int32)
     of_leaves[labels] = clusters[communities]
-    means /= np.median(walk.radii)
-    return labels, Leaves(of_leaves, weights, means, walk.between(labels)[0])
+    radii = bincount(labels, walk.weights * walk.radii, len(weights)) / weights
+    return labels, Leaves(
+        clusters=of_leaves,
+        weights=weights,
+        means=means,
+        steps=radii / np.sqrt(ground.nodes["outer_dimension"]),
+        is_unjoined=np.bincount(clusters)[of_leaves] == 1,
+        flows=walk.between(labels)[0],
+    )
 
 
 def _means(points: list[Piece], weights: Array, labels: Array) -> tuple[Array, Array]:

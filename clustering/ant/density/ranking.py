@@ -27,7 +27,8 @@ _DEPTH_POWER = 1.5
 # In m dimensions without structure, a bump of n nodes has a border near n^(1 − 1/m), so its
 # strength grows as n^((m + 1)/2m). Gaussian and uniform samples stay under this multiple of that.
 _CHANCE = 0.075
-_LEAST_STRENGTH = 8.0  # among a few hundred nodes, chance exceeds that multiple but seldom this
+_CHANCE_OF_A_BRANCH = 0.5  # the same, with n the nodes of the branch itself
+_LEAST_STRENGTH = 8.0  # among a few hundred nodes, chance exceeds those multiples but seldom this
 _ISOLATED = 0.5  # the border of an isolated branch is under this, and less if the branch is small
 _COMPARED_CUTS = 12
 
@@ -58,19 +59,34 @@ def rank(tree: ComponentTree, arcs: Arcs, weights: Array) -> tuple[ComponentTree
     return reorder(tree, order), Ranking(strengths, sizes[order], isolated[order])
 
 
-def chance_strength(n_nodes: int, width: int) -> float:
-    """The strength that branches of data without clusters stay under."""
+def beyond_chance(ranking: Ranking, n_nodes: int, width: int) -> Array:
+    """A mask of the branches that are stronger than those of data without clusters.
+
+    A branch may be that for the number of all nodes, or for its own size.
+    """
+    return (ranking.strengths > _chance(n_nodes, width, _CHANCE)) | (
+        ranking.strengths > _chance(ranking.sizes, width, _CHANCE_OF_A_BRANCH)
+    )
+
+
+def _chance(n_nodes: Array | int, width: int, multiple: float) -> Array:
+    """The strength that bumps of so many nodes stay under by chance."""
     dimension = min(width, 2)  # in more, chance is as strong as in a plane unless the data is large
-    return float(max(_CHANCE * n_nodes ** ((dimension + 1) / (2 * dimension)), _LEAST_STRENGTH))
+    grown = multiple * n_nodes ** ((dimension + 1) / (2 * dimension))
+    return np.asarray(np.maximum(grown, _LEAST_STRENGTH))
 
 
-def natural_branches(parents: Array, ranking: Ranking, chance: float, width: int) -> Array:
+def natural_branches(parents: Array, ranking: Ranking, n_nodes: int, width: int) -> Array:
     """A mask of the branches that are clusters: those of the best cut, and all isolated ones.
 
-    There is no cut unless a branch is stronger than `chance`. The mask holds its branches' parents.
+    If no split is strong for the number of nodes, there is no cut, and only small groups that are
+    beyond chance part from the rest. The mask holds its branches' parents.
     """
-    k = _best_cut(parents, ranking, width) if (ranking.strengths[1:2] > chance).any() else 1
-    kept = ranking.isolated | (np.arange(len(parents)) < k)
+    if (ranking.strengths[1:2] > _chance(n_nodes, width, _CHANCE)).any():
+        kept = np.arange(len(parents)) < _best_cut(parents, ranking, width)
+    else:
+        kept = beyond_chance(ranking, n_nodes, width)
+    kept |= ranking.isolated
     while not kept[above := parents[kept][1:]].all():
         kept[above] = True
     return np.asarray(kept)

@@ -6,7 +6,7 @@ import numpy as np
 
 from swarmcluster.clustering.ant.density.components import ComponentTree, grow_components, reorder
 from swarmcluster.clustering.ant.density.labels import label_nodes, shaving_profile
-from swarmcluster.clustering.ant.density.ranking import chance_strength, natural_branches, rank
+from swarmcluster.clustering.ant.density.ranking import beyond_chance, natural_branches, rank
 from swarmcluster.clustering.ant.graph.arcs import NEAR_ARCS
 from swarmcluster.clustering.ant.graph.pheromone import NodeScores
 from swarmcluster.clustering.ant.hierarchy import Ground, Hierarchy, TreeKind
@@ -44,8 +44,7 @@ def grow(ground: Ground, n_near: int, fewest_nodes: float | None = None) -> Dens
     del scores, limit
 
     tree, ranking = rank(tree, arcs, weights)
-    chance = chance_strength(len(weights), width)
-    natural = natural_branches(tree["parents"], ranking, chance, width)
+    natural = natural_branches(tree["parents"], ranking, len(weights), width)
     order = np.argsort(~natural, kind="stable")
     tree = reorder(tree, order)
     return DensityTree(
@@ -54,7 +53,7 @@ def grow(ground: Ground, n_near: int, fewest_nodes: float | None = None) -> Dens
         strengths=np.maximum.accumulate(ranking.strengths[order][::-1])[::-1].copy(),
         splits_at=tree["level_shares"][tree["ends"]],
         n_clusters=int(natural.sum()),
-        n_clear=int(np.sum(natural | (ranking.strengths > chance))),
+        n_clear=int(np.sum(natural | beyond_chance(ranking, len(weights), width))),
     )
 
 

@@ -5,13 +5,11 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from swarmcluster.clustering.ant.graph.arcs import Arcs
+from swarmcluster.clustering.ant.graph.arcs import NEAR_ARCS, Arcs
 from swarmcluster.clustering.ant.graph.pheromone_kernels import flow_step, neighbourhood_means
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
-KEPT = 0.05  # the share of pheromone that outlasts a step
-_FLOW_ANTS = 10.0
 _FLOW_STEPS = 3
 _TYPICAL_LENGTH = 10.0  # what an arc of the median radius adds to the deposit's divisor, 1 + length
 _BACKGROUND = 0.1  # of the mean pheromone, so that a node that no ant reaches keeps a score
@@ -66,17 +64,15 @@ def expected_flow(arcs: Arcs, weights: Array) -> NodeScores:
     pheromone π and the neighbourhood's mean weight w̄.
     """
     n = arcs.n_nodes
-    even = np.full(arcs.k, 1 / arcs.k, np.float32)
-    radii = np.concatenate([piece[:] @ even for piece in arcs.distances])
+    radii = np.concatenate([_radii(piece[:]) for piece in arcs.distances])
     # Distinct rows can still be too close for float32 to hold their squared distance.
     typical = float(np.median(radii[radii > 0])) if radii.any() else 1.0
     np.maximum(radii, 1e-12 * typical, out=radii)
 
-    ants = np.full(n, _FLOW_ANTS, np.float32)
-    pheromone = np.zeros(n, np.float32)
+    ants = np.ones(n, np.float32)
     for _ in range(_FLOW_STEPS):
         arriving = np.zeros(n, np.float32)
-        pheromone *= KEPT
+        pheromone = np.zeros(n, np.float32)  # that of the step before has evaporated
         for part in arcs.with_lengths("laying pheromone"):
             flow_step(*part, _TYPICAL_LENGTH / typical, ants, arriving, pheromone)
         ants = arriving
@@ -91,3 +87,14 @@ def expected_flow(arcs: Arcs, weights: Array) -> NodeScores:
     unit_height = float(heights.mean(dtype=np.float64))
     heights -= np.log(radii, out=radii)
     return NodeScores(pheromone, heights, unit_height)
+
+
+def _radii(distances: Array) -> Array:
+    """Each node's mean distance (n, k) to its neighbours, but for those across a gap.
+
+    These count as if they lay on a line with the near ones. A small, far group would otherwise seem
+    to be the sparsest place of all.
+    """
+    k = distances.shape[1]
+    limits = distances[:, :NEAR_ARCS][:, -1:] * np.float32(max(k / NEAR_ARCS, 1))
+    return np.asarray(np.minimum(distances, limits) @ np.full(k, 1 / k, np.float32))

@@ -17,17 +17,16 @@ def flow_step(
 ) -> None:
     """Move the ants one step, evenly over each node's arcs (n, k), and lay their pheromone.
 
-    With f_i = ants_i/k, an arc to j adds f_i to arriving_j, and log₂(1 + f_i)/(1 + stretch·d_ij) to
+    With f_i = ants_i/k, an arc to j adds f_i to arriving_j, and f_i/(1 + stretch·d_ij) to
     pheromone_j. Those three arrays are (nodes,).
     """
     n, k = neighbours.shape
     for i in range(n):
         flow = np.float32(ants[first + i] / k)
-        laid = np.log2(np.float32(1) + flow)
         for a in range(k):
             j = np.uintp(neighbours[i, a])
             arriving[j] += flow
-            pheromone[j] += laid / (np.float32(1) + np.float32(stretch) * distances[i, a])
+            pheromone[j] += flow / (np.float32(1) + np.float32(stretch) * distances[i, a])
 
 
 @kernel
