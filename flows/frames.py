@@ -11,11 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse
 
+from swarmcluster.flows.record.parts import Parts
+from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.options import InputOptions
-from swarmcluster.storage.readers.annotated import PCA, X, using_anndata
-from swarmcluster.storage.readers.names import distinct_names, excluded_among
+from swarmcluster.storage.readers.annotated import LAYERS, PCA, X, using_anndata
+from swarmcluster.storage.readers.names import distinct_names, excluded_among, match_names
+from swarmcluster.storage.store.runs import open_generation
+from swarmcluster.storage.table.layout import Layout
 
 
 class Files(NamedTuple):
@@ -25,17 +29,20 @@ class Files(NamedTuple):
     row_index: pd.Index | None = None
 
 
-def as_files(data: Any, folder: str, columns: Any = None, exclude: Any = None) -> Files:
+def as_files(
+    data: Any, folder: str, columns: Any = None, exclude: Any = None, model: Any = None
+) -> Files:
     """Write a frame, a table, an array or an AnnData into `folder`. Paths stay as they are.
 
-    `columns` and `exclude` are the job's settings. The first may ask for an AnnData's X.
+    The others are the job's settings. `columns` or a `model` may ask for an AnnData's matrix.
     """
     options = InputOptions.model_validate({"columns": columns, "exclude": exclude or []})
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(one, str | os.PathLike) for one in paths):
         return Files(data)
     if _is(data, "anndata", "AnnData"):
-        return Files(_write_anndata(data, folder, options), data.obs_names)
+        named = options.columns if model is None else _fitted_columns(model)
+        return Files(_write_anndata(data, folder, named, options.exclude), data.obs_names)
     if scipy.sparse.issparse(data):
         scipy.sparse.save_npz(path := f"{folder}/array.npz", data.tocsr(), compressed=False)
         return Files(path)
@@ -57,31 +64,55 @@ def _is(data: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
 
 
-def _write_anndata(data: Any, folder: str, options: InputOptions) -> str:
-    """Write the parts of an AnnData that can be read, and return the file's path.
+def _fitted_columns(model: Any) -> list[str]:
+    """The columns that the run at a location was fitted on."""
+    fitted = Parts(open_generation(files.absolute(model))).fitted
+    return [one.name for one in Layout.from_json(fitted.transform["layout"]).features]
+
+
+def _write_anndata(data: Any, folder: str, named: list[str] | None, exclude: list[str]) -> str:
+    """Write an AnnData's `obs` and its `named` or usual matrix, and return the file's path.
 
     AnnData's own writing would turn the caller's text into categories.
     """
     h5py, path = import_extra("h5py", "bio", "AnnData"), f"{folder}/cells.h5ad"
-    named = options.columns or []
+    matrices = _matrices(data, named or [], exclude)
     with using_anndata() as anndata, h5py.File(path, "w") as root:
         obs = {str(name).replace("/", "_"): _as_obs(one) for name, one in data.obs.items()}
-        obs |= dict.fromkeys(excluded_among([*obs], options.exclude, nested=False), np.nan)
-        obsm = {
-            name: np.asarray(one) if isinstance(one, pd.DataFrame) else one
-            for name, one in data.obsm.items()
-            if name in (PCA, *named)
-        }
+        obs |= dict.fromkeys(excluded_among([*obs], exclude, nested=False), np.nan)
         elements = {
             "obs": pd.DataFrame(obs, data.obs_names.astype(object).rename(None)),
             "var": pd.DataFrame(index=data.var_names.astype(object).rename(None)),
-            "obsm": obsm,
+            **matrices,
         }
-        if (X in named or not obsm) and data.X is not None:
-            elements[X] = data.X
         for name, element in elements.items():
             anndata.io.write_elem(root, name, element)
     return path
+
+
+def _matrices(data: Any, named: list[str], exclude: list[str]) -> dict[str, Any]:
+    """An AnnData's X, `obsm` and layers, with only the matrices that are named or else the usual.
+
+    An excluded one is left without columns.
+    """
+    places = {name: ("obsm", name) for name in data.obsm}
+    for name in filter(None, data.layers):
+        places[LAYERS + name] = ("layers", name)
+        if name not in data.obs:
+            places.setdefault(name, ("layers", name))
+    known = [X, *places, *map(str, data.obs)]
+    wanted = {*match_names(named, known).values()} & {X, *places}
+    wanted = wanted or {PCA if PCA in places and PCA not in exclude else X}
+    hidden = {*match_names(exclude, known).values()}
+    empty = np.empty((data.n_obs, 0))
+    parts: dict[str, Any] = {"obsm": {}, "layers": {}}
+    for name in places.keys() & (wanted | hidden):
+        part, key = places[name]
+        one = empty if name in hidden else getattr(data, part)[key]
+        parts[part][key] = np.asarray(one) if isinstance(one, pd.DataFrame) else one
+    if X in wanted | hidden and data.X is not None:
+        parts[X] = empty if X in hidden else data.X
+    return parts
 
 
 def _as_obs(column: pd.Series) -> Any:

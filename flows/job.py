@@ -90,6 +90,8 @@ class Job(InputOptions, PrepareOptions):
         A file's separator, decimal mark and encoding, and a workbook's sheet. Found by default.
     header, skip_rows : bool, int
         Whether there is a row of names, and how many rows stand above the table. Likewise.
+    compensate : bool
+        Whether to apply an FCS file's spillover matrix. By default, unless that has been done.
     overwrite : bool
         Replace a run at the output.
     scheduler : str

@@ -112,6 +112,7 @@ def cluster(
     header: bool | None = None,
     skip_rows: int | None = None,
     sheet: str | None = None,
+    compensate: bool | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
     memory_limit: int | str | None = None,
@@ -155,7 +156,7 @@ def cluster(
         A sentence model's name or folder, and the text to put before each document.
     impute, transform, cofactor, scale, components : optional
         How values are filled, transformed, scaled and reduced, as for `Job`.
-    delimiter, decimal, encoding, header, skip_rows, sheet : optional
+    delimiter, decimal, encoding, header, skip_rows, sheet, compensate : optional
         How files are read, as for `Job`.
     scheduler, workers, memory_limit, wait_for_workers : optional
         Where the work is done, as for `Job`.
@@ -191,7 +192,7 @@ def cluster(
         if value is not None and setting not in ("data", "output", "misspelt")
     }
     with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
-        inputs, index = as_files(data, folder, columns, exclude)
+        inputs, index = as_files(data, folder, columns, exclude, settings.get("model"))
         run = _made(
             lambda url: carry_out(Job.of(inputs=inputs, output=url, **settings)), output, index
         )

@@ -26,6 +26,7 @@ class InputOptions(BaseModel):
     header: bool | None = None
     skip_rows: int | None = Field(None, ge=0)
     sheet: str | None = None
+    compensate: bool | None = None
 
     @field_validator("columns", "exclude", "describe", mode="before")
     @classmethod

@@ -45,6 +45,8 @@ def plan(job: Job, model: str) -> Plan:
         if getattr(job, name) != Job.model_fields[name].get_default(call_default_factory=True):
             raise InputError(f"A prediction takes its settings from the model. Leave out {name}.")
     job = job.model_copy(update={n: getattr(fitted.job, n) for n in _SETTINGS_OF_THE_MODEL})
+    if job.compensate is None:
+        job = job.model_copy(update={"compensate": fitted.job.compensate})
     if fitted.embedder is not None:
         check_available(fitted.embedder)
     return Plan(

@@ -4,7 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -15,15 +15,18 @@ import pyarrow.compute as pc
 
 from swarmcluster.storage import files
 from swarmcluster.storage.extras import import_extra
+from swarmcluster.storage.readers import annotated_elements as elements
 from swarmcluster.storage.readers import matrices
 from swarmcluster.storage.readers.matrices import ArrayReader, ArraySchema
-from swarmcluster.storage.readers.names import distinct_names, excluded_among
+from swarmcluster.storage.readers.names import distinct_names, excluded_among, match_names
 from swarmcluster.storage.readers.reader import Batches, ReadLog
 from swarmcluster.storage.wording import listed
 
 ID = "obs_names"
 X = "X"
 PCA = "X_pca"
+LAYERS = "layers/"
+"""What may stand before a layer's name, and must if something else has that name."""
 ANNOTATION = "in obs"
 
 _MOST_BATCH_ROWS = 2**16  # beside a narrow matrix, `obs` is most of a batch
@@ -54,31 +57,46 @@ def has_old_layout(root: Any) -> bool:
     return not hasattr(root["obs"], "keys")
 
 
+@dataclass(frozen=True)
+class AnnDataSchema(ArraySchema):
+    """The schema of an AnnData."""
+
+    is_embedding: bool = False  # otherwise the matrix has a column for each gene
+
+
 class _Contents(NamedTuple):
     """The parts of an open AnnData."""
 
     n_rows: int
     obs: dict[Any, _Column]  # its index first
-    matrices: dict[str, Any]  # X and the entries of `obsm`
+    embeddings: dict[str, Any]  # the entries of `obsm`
+    by_gene: dict[str, Any]  # X and the layers
     genes: Any
 
+    @property
+    def matrices(self) -> dict[str, Any]:
+        """All matrices, by each name that `--columns` can give them."""
+        held = self.embeddings | self.by_gene
+        short = {name.removeprefix(LAYERS): one for name, one in self.by_gene.items()}
+        return {name: one for name, one in short.items() if name not in self.obs} | held
 
-class AnnDataReader(ArrayReader[ArraySchema]):
+
+class AnnDataReader(ArrayReader[AnnDataSchema]):
     """Reads `obs` and one matrix: the one that `--columns` names, or else X_pca, or else X."""
 
     format = "AnnData"
     suffixes = (".h5ad",)
 
-    def inspect(self) -> ArraySchema:
+    def inspect(self) -> AnnDataSchema:
         """Choose the matrix, and look at the first rows of it and of `obs`."""
         with self.root() as root:
             contents = self._contents(root)
-            name = self._chosen(contents.matrices)
+            name = self._chosen(contents)
             obs = _named_obs(contents, name)
             excluded = excluded_among(list(obs), self.options.exclude, nested=False)
             kept = {key: column for key, column in obs.items() if key not in excluded}
             first = slice(0, min(1, contents.n_rows))
-            schema = ArraySchema(
+            schema = AnnDataSchema(
                 self.file.name,
                 n_rows=contents.n_rows,
                 id_column=ID,
@@ -95,7 +113,8 @@ class AnnDataReader(ArrayReader[ArraySchema]):
             matrix = _sliceable(contents.matrices[name])
             schema = self._with_matrix(schema, name, matrix)
             rows = next(_slices(schema, matrix, kept.values()), None)
-            return schema if rows is None else _with_basis(schema, matrix[rows], contents.genes)
+            genes = None if name in contents.embeddings else contents.genes
+            return schema if rows is None else _with_basis(schema, matrix[rows], genes)
 
     def read(self, rows: range | None, log: ReadLog) -> Batches:
         """Yield the cells: the first column of `obs`, the matrix as vectors, and the others."""
@@ -113,7 +132,7 @@ class AnnDataReader(ArrayReader[ArraySchema]):
 
     def other_basis_notice(self) -> str:
         """The notice for an embedding from another file. Other genes raise InputError."""
-        if self.schema.matrix == X:
+        if not self.schema.is_embedding:
             raise self.error(
                 "its genes are not those of the other data, in the same order. "
                 "Select the same var_names in both."
@@ -131,7 +150,14 @@ class AnnDataReader(ArrayReader[ArraySchema]):
 
     def whole(self) -> Any:
         """Load the whole file as an AnnData."""
-        with using_anndata() as anndata, self.opened() as stream:
+        with using_anndata() as anndata, self.root() as root:
+            if elements.encoding(root)[0] == "anndata":
+                return anndata.AnnData(**elements.loaded(root, anndata))
+            return self._before_0_8(anndata)
+
+    def _before_0_8(self, anndata: Any) -> Any:
+        """Load a file whose parts name no encoding, which only anndata can make sense of."""
+        with self.opened() as stream:
             return anndata.read_h5ad(stream)
 
     def _contents(self, root: Any) -> _Contents:
@@ -143,25 +169,28 @@ class AnnDataReader(ArrayReader[ArraySchema]):
                 return _stored_contents(root, anndata)
             data = self.whole()
             x = {} if data.X is None else {X: data.X}
+            layers = {f"{LAYERS}{name}": one for name, one in data.layers.items() if name}
             obs = _frame_columns(data.obs)
-            return _Contents(data.n_obs, obs, {**data.obsm, **x}, data.var_names)
+            return _Contents(data.n_obs, obs, {**data.obsm}, x | layers, data.var_names)
 
-    def _chosen(self, held: Mapping[str, Any]) -> str | None:
+    def _chosen(self, contents: _Contents) -> str | None:
         """The matrix to read; None if only columns of `obs` are to be clustered."""
+        held = contents.matrices
         if self.options.columns is None:
             usual = [name for name in (PCA, X) if name in held and name not in self.options.exclude]
             if not usual:
                 raise self.error(
-                    f"it has neither {PCA} nor {X}. Name an entry of obsm with --columns; it has "
-                    f"{listed(held) or 'none'}."
+                    f"it has neither {PCA} nor {X}. Name a layer or an entry of obsm with "
+                    f"--columns; it has {listed(held) or 'none'}."
                 )
             return usual[0]
-        named = [name for name in self.options.columns if name in held]
+        meant = match_names(self.options.columns, [*held, *filter(None, contents.obs)])
+        named = [name for name in meant.values() if name in held]
         if len(named) > 1:
             raise self.error(f"only one matrix can be clustered, not {' and '.join(named)}.")
         return named[0] if named else None
 
-    def _with_matrix(self, schema: ArraySchema, name: str, matrix: Any) -> ArraySchema:
+    def _with_matrix(self, schema: AnnDataSchema, name: str, matrix: Any) -> AnnDataSchema:
         """A schema with a matrix, the rows of a batch of it, and the memory that it takes."""
         if matrix.shape[0] != schema.n_rows:
             raise self.error(f"it is damaged: {name} and obs differ in length.")
@@ -215,10 +244,9 @@ class AnnDataZarrReader(AnnDataReader):
 
         yield zarr.open_group(self.file.url, mode="r")
 
-    def whole(self) -> Any:
-        """Load the whole store as an AnnData."""
-        with using_anndata() as anndata:
-            return anndata.read_zarr(self.file.url)
+    def _before_0_8(self, anndata: Any) -> Any:
+        """Load a store whose parts name no encoding."""
+        return anndata.read_zarr(self.file.url)
 
 
 class _StoredCsr:
@@ -251,19 +279,21 @@ class _StoredCsr:
 def _stored_contents(root: Any, anndata: Any) -> _Contents:
     """The parts of a store from anndata 0.7 on, with the matrices and any new `obs` unread."""
     obs = root["obs"]
-    var = root["var"]
-    index = obs[obs.attrs["_index"]]
-    n_rows = (index["values"] if _is_group(index) else index).shape[0]
+    index, named = elements.frame_parts(obs, anndata)
+    n_rows = (index["values"] if elements.is_group(index) else index).shape[0]
     columns: dict[Any, _Column]
-    if obs.attrs.get("encoding-version") == "0.2.0":
-        stored = {None: index} | {name: obs[name] for name in obs.attrs["column-order"]}
-        columns = {name: _stored_column(one, anndata) for name, one in stored.items()}
+    if elements.encoding(obs)[1] in ("0.2.0", "0.3.0"):
+        columns = {name: _stored_column(one, anndata) for name, one in [(None, index), *named]}
     else:
         columns = _frame_columns(anndata.io.read_elem(obs))
-    held = {name: root["obsm"][name] for name in root.get("obsm", ())}
-    if X in root and root[X].attrs.get("encoding-type") != "null":
-        held[X] = root[X]
-    return _Contents(n_rows, columns, held, anndata.io.read_elem(var[var.attrs["_index"]]))
+    obsm, layers = (
+        elements.members(root[part], anndata) if part in root else [] for part in ("obsm", "layers")
+    )
+    by_gene = {f"{LAYERS}{name}": one for name, one in layers}
+    if X in root and elements.encoding(root[X])[0] != "null":
+        by_gene[X] = root[X]
+    genes = elements.loaded(elements.frame_parts(root["var"], anndata)[0], anndata)
+    return _Contents(n_rows, columns, dict(obsm), by_gene, genes)
 
 
 def _named_obs(contents: _Contents, matrix: str | None) -> dict[str, _Column]:
@@ -274,7 +304,7 @@ def _named_obs(contents: _Contents, matrix: str | None) -> dict[str, _Column]:
     return dict(zip(names, contents.obs.values(), strict=True))
 
 
-def _slices(schema: ArraySchema, matrix: Any, columns: Iterable[_Column]) -> Iterator[slice]:
+def _slices(schema: AnnDataSchema, matrix: Any, columns: Iterable[_Column]) -> Iterator[slice]:
     """The rows of each batch: `batch_rows`, or fewer where the matrix or `obs` takes more room."""
     n_rows = schema.n_rows
     step = schema.batch_rows
@@ -289,18 +319,19 @@ def _slices(schema: ArraySchema, matrix: Any, columns: Iterable[_Column]) -> Ite
             yield slice(at, min(at + fitting, stop, n_rows))
 
 
-def _with_basis(schema: ArraySchema, first: Any, genes: Any) -> ArraySchema:
+def _with_basis(schema: AnnDataSchema, first: Any, genes: Any) -> AnnDataSchema:
     """A schema with the `basis` of a matrix, and a notice if its `first` rows are raw counts.
 
-    The basis of X is its genes. An embedding is surely comparable only with itself.
+    The basis is its `genes`. An embedding has none, and is surely comparable only with itself.
     """
     values = first.data if hasattr(first, "format") else np.asarray(first)
-    if schema.matrix != X:
-        return replace(schema, basis=hashlib.sha256(values[:1].tobytes()).hexdigest())
+    if genes is None:
+        basis = hashlib.sha256(values[:1].tobytes()).hexdigest()
+        return replace(schema, basis=basis, is_embedding=True)
     schema = replace(schema, basis=hashlib.sha256("\n".join(map(str, genes)).encode()).hexdigest())
     if values.size and values.min() >= 0 and values.max() > 1 and (values == values.round()).all():
         notice = (
-            f"it has raw counts in {X}. Unless they are normalised, or clustered with "
+            f"it has raw counts in {schema.matrix}. Unless they are normalised, or clustered with "
             "--transform log1p --metric cosine, cells are grouped by their totals."
         )
         return replace(schema, notices=[notice])
@@ -314,18 +345,13 @@ def _row_bytes(first: pa.Array) -> int:
     return int(first.nbytes // max(len(first), 1))
 
 
-def _is_group(element: Any) -> bool:
-    """Whether an element of an HDF5 or Zarr store is a group."""
-    return hasattr(element, "attrs") and not hasattr(element, "shape")
-
-
 def _sliceable(matrix: Any) -> Any:
     """A matrix whose rows can be sliced. Only rows that lie together can be left in the store."""
-    if _is_group(matrix) and matrix.attrs.get("encoding-type") == "csr_matrix":
+    if elements.is_group(matrix) and matrix.attrs.get("encoding-type") == "csr_matrix":
         return _StoredCsr(matrix)
-    if _is_group(matrix):
+    if elements.is_group(matrix):
         with using_anndata() as anndata:
-            matrix = anndata.io.read_elem(matrix)
+            matrix = elements.loaded(matrix, anndata)
     if hasattr(matrix, "tocsr"):
         return matrix.tocsr()
     return matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix
@@ -351,7 +377,7 @@ def _sliced(column: pa.Array, rows: slice) -> pa.Array:
 
 def _stored_column(element: Any, anndata: Any) -> _Column:
     """A function that reads a slice of a stored column of `obs`: plain, nullable or categorical."""
-    if not _is_group(element):
+    if not elements.is_group(element):
         return partial(_values, element, None)
     if "codes" not in element:
         return partial(_values, element["values"], element["mask"])

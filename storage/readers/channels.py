@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,12 +14,16 @@ _DNA = "DNA"
 _BARCODE = "a barcode"
 _BEAD = "beads"
 _NO_MARKER = "no marker"
+_AREA = "pulse area"
+_HEIGHT = "pulse height"
+_WIDTH = "pulse width"
 
 # These are matched against whole names, as lower-case words with single spaces between them.
 _OF_THE_INSTRUMENT = {
-    "time": r"time( .*)?|hdr t",
+    "time": r"(computed )?time( .*)?|hdr t",
     SCATTER: r"([bvr]|violet )?(fsc|ssc|bsc)\d*( .*)?|[fs]s\d*( .*)?|(.* )?scatter( .*)?",
     "event length": r"(event|cell) ?length",
+    _WIDTH: r"pulse width|tof",
     "a Gaussian parameter": r"center|offset|width|residual|amplitude",
     "bookkeeping": r"hdr .*|(event|cell|file|sample) ?(id|no|num|number|count|index)?"
     r"|(bead|mahalanobis|bc separation) ?dist|(t ?sne|umap)\d*( .*)?",
@@ -31,7 +35,8 @@ _OF_THE_STAIN = {
     _DNA: r"dna ?\d?|intercalator|iridium|hoechst\w*|draq\d",
     _BARCODE: r"m?bc ?\d*|barcod\w*",
     _BEAD: r"(eq\d?)?beads?\d*|eq\d?",
-    _NO_MARKER: r"empty|blank|unused|bckg\d*|background",
+    _NO_MARKER: r"empty|blank|unused|bc?kgd?\d*|background|env(iron\w*)?|contam\w*|noise"
+    r"|argon|iodine|xenon|ca?esium|barium|lead",
 }
 # What these isotopes measure in a mass cytometer, unless an antibody is named for them.
 _OF_THE_MASS = {
@@ -41,8 +46,16 @@ _OF_THE_MASS = {
     **dict.fromkeys((194, 195, 198), VIABILITY),
 }
 _MASS_CHANNEL = re.compile(r"\(?([A-Z][A-Za-z]{0,3}) ?(\d{2,3})\)?D[id]\b")
-_PULSE = re.compile(r"(.+)[- ]([AHW])")
-_COMPENSATED_COPY = re.compile(r"(?:FJ)?Comp-(.+)")
+# The forms in which a detector's signal is recorded, by the last word of a channel's name.
+_FORMS = {
+    "log": "a logarithmic copy",
+    **dict.fromkeys(("a", "area"), _AREA),
+    **dict.fromkeys(("h", "height"), _HEIGHT),
+    "lin": "a linear copy",
+    **dict.fromkeys(("w", "width"), _WIDTH),
+}
+_SIGNAL = re.compile(rf"(.+)[- ]({'|'.join(_FORMS)})", re.I)
+_COMPENSATED_COPY = re.compile(r"(?:FJ)?Comp-(.+)|<(.+)>")
 _FEWEST_NAMED = 2  # with so many named markers, the panel was filled in, and the rest is unused
 
 # The cofactors that are customary in the field.
@@ -75,6 +88,7 @@ def column_names(channels: Sequence[Channel]) -> list[str]:
 
     A repeated marker gets its detector too, so that its name does not depend on the order.
     """
+    channels = _with_shared_stains(channels)
     names = [channel.label or channel.detector for channel in channels]
     copies = _copies(channels)
     everywhere = Counter(names)
@@ -89,6 +103,7 @@ def column_names(channels: Sequence[Channel]) -> list[str]:
 
 def reasons_left_out(channels: Sequence[Channel]) -> list[str | None]:
     """For each channel, what it is; None if it is a marker."""
+    channels = _with_shared_stains(channels)
     copies = _copies(channels)
     reasons = [_purpose(channel) or copies.get(channel.detector) for channel in channels]
     named = [bool(_stain(channel)) for channel in channels]
@@ -123,7 +138,7 @@ def _words(name: str) -> str:
 def _stain(channel: Channel) -> str:
     """The words of the label that say more than the detector does: "cd3" of "141Pr_CD3"."""
     words = _words(channel.label)
-    if words == _words(channel.detector):
+    if words == _words(channel.detector) or _signal(channel.label) == _signal(channel.detector):
         return ""
     if isotope := _MASS_CHANNEL.search(channel.detector):
         element = isotope[1].lower()
@@ -150,15 +165,47 @@ def _purpose(channel: Channel) -> str | None:
     return _OF_THE_MASS.get(int(isotope[2])) if isotope else None
 
 
+def _signal(name: str) -> tuple[str, str | None]:
+    """The detector and the form that a name gives: "FL2" and pulse height for "FL2-H"."""
+    found = _SIGNAL.fullmatch(name)
+    return (found[1], _FORMS[found[2].lower()]) if found else (name, None)
+
+
+def _by_detector(channels: Sequence[Channel]) -> list[dict[str, Channel]]:
+    """For each detector, its channels by their form, from the best form to the worst.
+
+    The area is better than the height, but analog instruments record heights, and one detector's
+    area only to tell doublets apart.
+    """
+    detectors: dict[str, dict[str, Channel]] = defaultdict(dict)
+    for channel in channels:
+        detector, form = _signal(channel.detector)
+        if form and form != _WIDTH:
+            detectors[detector][form] = channel
+    dyes = (forms for name, forms in detectors.items() if not _purpose(Channel(name, "", 0)))
+    lone = Counter(form for forms in dyes if len(forms) == 1 for form in forms)
+    order = [*([_HEIGHT] if lone[_HEIGHT] > lone[_AREA] else []), *_FORMS.values()]
+    return [{form: held[form] for form in order if form in held} for held in detectors.values()]
+
+
+def _with_shared_stains(channels: Sequence[Channel]) -> list[Channel]:
+    """The channels, of which each detector's best has the stain that was entered for any form."""
+    labels = {}
+    for forms in _by_detector(channels):
+        best, *others = forms.values()
+        if not _stain(best) and (stained := next(filter(_stain, others), None)):
+            labels[best] = stained.label
+    return [one._replace(label=labels.get(one, one.label)) for one in channels]
+
+
 def _copies(channels: Sequence[Channel]) -> dict[str, str]:
     """The detectors whose signal another channel holds in a better form, and what they are."""
     detectors = [channel.detector for channel in channels]
-    pulses = [pulse for pulse in map(_PULSE.fullmatch, detectors) if pulse]
-    areas = {pulse[1] for pulse in pulses if pulse[2] == "A"}
-    copies = {p[0]: "pulse height" for p in pulses if p[2] == "H" and p[1] in areas}
-    copies |= {pulse[0]: "pulse width" for pulse in pulses if pulse[2] == "W"}
+    lesser = (pair for forms in _by_detector(channels) for pair in list(forms.items())[1:])
+    copies = {channel.detector: form for form, channel in lesser}
+    copies |= {one: _WIDTH for one in detectors if _signal(one)[1] == _WIDTH}
     compensated = filter(None, map(_COMPENSATED_COPY.fullmatch, detectors))
-    return copies | {one[1]: "uncompensated" for one in compensated}
+    return copies | {one[1] or one[2]: "uncompensated" for one in compensated}
 
 
 def has_compensated_copies(channels: Sequence[Channel]) -> bool:

@@ -1,7 +1,4 @@
-"""FCS files of flow and mass cytometers, as compensated values on a linear scale.
-
-FlowIO reads the keywords. The events are decoded here, since it would hold all of them at once.
-"""
+"""FCS files of flow and mass cytometers, as compensated values on a linear scale."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,18 +7,19 @@ from typing import IO, Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from swarmcluster.storage.extras import import_extra
+from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import channels
 from swarmcluster.storage.readers.channels import Channel
+from swarmcluster.storage.readers.fcs_keywords import Keywords, spare_bytes
 from swarmcluster.storage.readers.reader import BATCH_BYTES, Batches, Reader, ReadLog
 from swarmcluster.storage.readers.schema import FileSchema
+from swarmcluster.storage.readers.spillover import Spillover, spillover_of
 from swarmcluster.storage.store.arrays import Array
 
 _CUT_SHORT = "it ends before its last event, as an interrupted copy does."
 _SEVERAL_SETS = "it holds several data sets, of which only the first is read."
 _BYTE_ORDERS: dict[str, Literal["<", ">"]] = {"1234": "<", "12": "<", "4321": ">", "21": ">"}
 _WIDTHS = {"F": (32,), "D": (64,), "I": range(8, 65, 8)}  # in bits, by $DATATYPE
-_HEADER_BYTES = 58
 
 
 class _Coding(NamedTuple):
@@ -50,67 +48,65 @@ class _Coding(NamedTuple):
         return np.asarray(self.factor * amplified)
 
 
-class _Compensation(NamedTuple):
-    """The matrix that undoes the spillover among some channels."""
-
-    places: list[int]  # of the channels
-    unmixing: Array  # true values (channels, n) are this @ the measured ones
-
-
 @dataclass(frozen=True)
 class FcsSchema(FileSchema):
     """The schema of an FCS file, with what it takes to decode its events."""
 
     codings: Sequence[_Coding] = ()  # of the channels, whose names are the keys of `reasons`
     start_of_events: int = 0  # in bytes
-    compensation: _Compensation | None = None
+    spillover: Spillover | None = None  # which is still to be undone
 
 
 class FcsReader(Reader[FcsSchema]):
     """Reads a column for each channel. The arcsinh is left to the preparation, which stores it."""
 
     format = "FCS"
-    suffixes = (".fcs",)
+    suffixes = (".fcs", ".lmd")
 
     def inspect(self) -> FcsSchema:
         """Read the keywords, and judge the instrument and its scale by the first events."""
-        described = self._described()
-        codings = [self._coding(described, n) for n in range(1, described.channel_count + 1)]
-        found = [
-            Channel(detector.strip(), label.strip(), float(coding.linear(coding.range)))
-            for detector, label, coding in zip(
-                described.pnn_labels, described.pns_labels, codings, strict=True
+        with self.opened() as stream:
+            if stream.read(3) != b"FCS":
+                raise self.error("it is no FCS file, since it does not start with the letters FCS.")
+            try:
+                keywords = Keywords(stream)
+                codings = self._codings(keywords)
+                schema = self._with_events(
+                    FcsSchema(self.file.name, codings=codings), keywords, stream
+                )
+            except InputError:
+                raise
+            except EOFError as error:
+                raise self.error(_CUT_SHORT) from error
+            except KeyError as error:
+                message = f"it is damaged: the keyword {error.args[0]} is missing."
+                raise self.error(message) from error
+            except ValueError as error:
+                raise self.error("it is damaged: its header or keywords are garbled.") from error
+            found = [_channel(keywords, n, coding) for n, coding in enumerate(codings, 1)]
+            reasons = zip(
+                channels.column_names(found), channels.reasons_left_out(found), strict=True
             )
-        ]
-        names = channels.column_names(found)
-        has_more_sets = int(described.text.get("nextdata", 0))
-        schema = FcsSchema(
-            self.file.name,
-            n_rows=described.event_count,
-            reasons=dict(zip(names, channels.reasons_left_out(found), strict=True)),
-            notices=[_SEVERAL_SETS] if has_more_sets else [],
-            codings=codings,
-        )
-        schema = self._with_start_of_events(schema, described)
-        if not schema.n_rows:
-            return schema
-        with self.opened() as stream, np.errstate(over="ignore", invalid="ignore"):
-            stream.seek(schema.start_of_events)
-            first = self._events(stream, min(_batch_rows(schema), schema.n_rows), codings)
-            return _with_scale(schema, described.text, found, first)
+            schema = replace(schema, reasons=dict(reasons))
+            if not schema.n_rows:
+                return schema
+            with np.errstate(over="ignore", invalid="ignore"):
+                stream.seek(schema.start_of_events)
+                first = self._events(stream, min(_batch_rows(schema), schema.n_rows), codings)
+                return self._with_scale(schema, keywords, found, first)
 
     def read(self, rows: range | None, log: ReadLog) -> Batches:
         """Yield the events as compensated float32 values on a linear scale."""
         schema = self.schema
-        compensation = schema.compensation
+        spillover = schema.spillover
         step = _batch_rows(schema)
         with self.opened() as stream:
             stream.seek(schema.start_of_events)
             for start in range(0, schema.n_rows, step):
                 with np.errstate(over="ignore", invalid="ignore"):  # such events are set aside
                     x = self._events(stream, min(step, schema.n_rows - start), schema.codings)
-                    if compensation is not None:
-                        x[compensation.places] = compensation.unmixing @ x[compensation.places]
+                    if spillover is not None:
+                        x[spillover.places] = spillover.unmixing @ x[spillover.places]
                     x = x.astype(np.float32)
                 yield pa.table(list(x), list(schema.reasons))
 
@@ -122,69 +118,95 @@ class FcsReader(Reader[FcsSchema]):
         """The notice for a file from another instrument, or with other compensation."""
         return f"unlike the file that the scale was taken from, it is {self.schema.basis}."
 
-    def _described(self) -> Any:
-        """FlowIO's account of the file's first data set, without the events."""
-        flowio = import_extra("flowio", "bio", "Reading FCS files")
-        with self.opened() as stream:
-            if not stream.read(_HEADER_BYTES).startswith(b"FCS"):
-                raise self.error("it is no FCS file, since it does not start with the letters FCS.")
-            try:
-                described = flowio.FlowData(
-                    stream, only_text=True, nextdata_offset=0, ignore_offset_discrepancy=True
-                )
-            except (EOFError, flowio.exceptions.FCSParsingError) as error:
-                raise self.error(_CUT_SHORT) from error
-            except KeyError as error:
-                keyword = str(error.args[0]).upper()
-                raise self.error(f"it is damaged: the keyword ${keyword} is missing.") from error
-            except (ValueError, IndexError) as error:
-                raise self.error("it is damaged: its header or keywords are garbled.") from error
-        if not 0 < described.channel_count == len(described.channels) or described.event_count < 0:
-            raise self.error("it is damaged: $PAR or $TOT does not agree with its channels.")
-        if described.text.get("mode", "L").strip().upper() != "L":
+    def _codings(self, keywords: Keywords) -> list[_Coding]:
+        """How each channel is stored."""
+        n = int(keywords["$PAR"])
+        if n < 1 or f"$P{n}B" not in keywords or f"$P{n + 1}N" in keywords:
+            raise self.error("it is damaged: $PAR does not agree with its channels.")
+        if keywords.get("$MODE", "L").upper() != "L":
             raise self.error("it holds histograms, not events. Export it in list mode.")
-        return described
+        return [self._coding(keywords, f"$P{number}") for number in range(1, n + 1)]
 
-    def _coding(self, described: Any, number: int) -> _Coding:
-        """How the channel of this number is stored. Raises InputError if it cannot be decoded."""
-        text = described.text
-        channel = described.channels[number]
-        kind = text.get(f"p{number}datatype", described.data_type).strip().upper()
-        bits = text.get(f"p{number}b", "").strip()
-        order = _BYTE_ORDERS.get("".join(filter(str.isdigit, text.get("byteord", ""))))
+    def _coding(self, keywords: Keywords, channel: str) -> _Coding:
+        """How a channel such as $P3 is stored. Raises InputError if it cannot be decoded."""
+        kind = keywords.get(f"{channel}DATATYPE", keywords["$DATATYPE"]).upper()
+        bits = keywords[f"{channel}B"]
+        order = _BYTE_ORDERS.get("".join(filter(str.isdigit, keywords["$BYTEORD"])))
         if order is None or not bits.isdigit() or int(bits) not in _WIDTHS.get(kind, ()):
             raise self.error(
-                f"values of $DATATYPE {kind}, $P{number}B {bits} and $BYTEORD "
-                f"{text.get('byteord')} cannot be read. Export it as FCS 3.1."
+                f"values of $DATATYPE {kind}, {channel}B {bits} and $BYTEORD "
+                f"{keywords['$BYTEORD']} cannot be read. Export it as FCS 3.1."
             )
         # The standard has floats linear, whatever $PnE was before they were converted.
-        decades, foot = channel["pne"] if kind == "I" else (0, 0)
-        factor = foot if decades else 1 / (channel["png"] or 1)
-        return _Coding(kind != "I", int(bits) // 8, order, channel["pnr"], decades, factor)
+        amplifier = keywords.get(f"{channel}E", "0,0") if kind == "I" else "0,0"
+        decades, foot = map(float, amplifier.split(","))
+        # Some instruments give the length of a tick as the gain of time.
+        is_time = keywords.get(f"{channel}N", "").lower() == "time"
+        gain = 1 if is_time else float(keywords.get(f"{channel}G", 1))
+        factor = (foot or 1) if decades else 1 / (gain or 1)
+        top = float(keywords[f"{channel}R"])
+        return _Coding(kind != "I", int(bits) // 8, order, top, decades, factor)
 
-    def _with_start_of_events(self, schema: FcsSchema, described: Any) -> FcsSchema:
-        """A schema with the offset of the first event.
-
-        The keywords and the header both give it, and either may be wrong or 0.
-        """
-        text = described.text
-        header = described.header
+    def _with_events(self, schema: FcsSchema, keywords: Keywords, stream: IO[bytes]) -> FcsSchema:
+        """A schema with the number of events, and the offset of the first."""
         event_bytes = sum(coding.size for coding in schema.codings)
-        needed = schema.n_rows * event_bytes
-        spans = [
-            (int(text.get("begindata", 0)), int(text.get("enddata", 0))),
-            (header["data_start"], header["data_stop"]),
-        ]
-        # Many instruments give the end one byte off.
-        spare = {start: end + 1 - start - needed for start, end in spans if start}
-        fitting = [start for start in spare if spare[start] >= -1]
-        if schema.n_rows and not fitting:
-            raise self.error(f"it is damaged: it has no room for its {schema.n_rows:,} events.")
-        start = min(fitting, key=lambda one: abs(spare[one]), default=0)
-        notices = list(schema.notices)
-        if spare.get(start, 0) >= max(event_bytes, 2):
-            notices.append(f"it has more data than the {schema.n_rows:,} events that it declares.")
-        return replace(schema, start_of_events=int(start), notices=notices)
+        # Before FCS 3.0, the number could be left out.
+        room = max(keywords.header_data.last + 1 - keywords.header_data.first, 0) // event_bytes
+        n_rows = int(keywords.get("$TOT", room) if room else keywords["$TOT"])
+        if not n_rows:
+            return schema
+        data = keywords.find_events(stream, n_rows * event_bytes)
+        if data is None or n_rows < 0:
+            raise self.error(f"it is damaged: it has no room for its {n_rows:,} events.")
+        notices = []
+        # The second data set of an .lmd file has the same events before their compensation.
+        if int(keywords.get("$NEXTDATA", 0)) and not self.file.url.lower().endswith(".lmd"):
+            notices.append(_SEVERAL_SETS)
+        if spare_bytes(data, n_rows * event_bytes) >= max(event_bytes, 2):
+            notices.append(f"it has more data than the {n_rows:,} events that it declares.")
+        return replace(schema, n_rows=n_rows, start_of_events=data.first, notices=notices)
+
+    def _with_scale(
+        self, schema: FcsSchema, keywords: Keywords, found: list[Channel], first: Array
+    ) -> FcsSchema:
+        """A schema with the cofactor and compensation that keywords and first events call for."""
+        markers = [place for place, why in enumerate(schema.reasons.values()) if why is None]
+        brightest = np.fmax.reduce(first[markers], None, initial=0) if markers else np.inf
+        name, cofactor = channels.instrument_of(
+            keywords.get("$CYT", ""), [found[place] for place in markers], brightest
+        )
+        steps = [f"read as {name}"]
+        if any(coding.decades for coding in schema.codings):
+            steps.append("made log-amplified channels linear")
+        spillover = self._spillover(keywords, found) if cofactor else None
+        basis = f"{name} for a cofactor of {cofactor:g}" if cofactor else name
+        basis += f", {'with' if spillover else 'without'} a spillover matrix to apply"
+        if spillover and (self.options.compensate or self._has_spill(spillover, first, cofactor)):
+            steps.append("compensated by each file's spillover matrix")
+            schema = replace(schema, spillover=spillover)
+        elif spillover:
+            steps.append("found to be compensated already")
+        return replace(schema, cofactor=cofactor, steps=steps, basis=basis)
+
+    def _spillover(self, keywords: Keywords, found: list[Channel]) -> Spillover | None:
+        """The file's spillover, unless the user or the channels' names say that it is undone."""
+        if self.options.compensate is False or channels.has_compensated_copies(found):
+            return None
+        try:
+            return spillover_of(keywords, found)
+        except ValueError as fault:
+            raise self.error(
+                f"its spillover matrix {fault}. Pass --no-compensate to do without it."
+            ) from None
+
+    def _has_spill(self, spillover: Spillover, first: Array, cofactor: float) -> bool:
+        """Whether the first events are uncompensated. Raises InputError if that is in doubt."""
+        if (answer := spillover.is_in(first, cofactor)) is None:
+            raise self.error(
+                "some of its channels look compensated already, and others do not. Pass "
+                "--compensate to apply its spillover matrix, or --no-compensate."
+            )
+        return answer
 
     def _events(self, stream: IO[bytes], n: int, codings: Sequence[_Coding]) -> Array:
         """The next n events, as (channels, n)."""
@@ -203,52 +225,7 @@ def _batch_rows(schema: FcsSchema) -> int:
     return BATCH_BYTES // (8 * len(schema.codings)) + 1
 
 
-def _with_scale(
-    schema: FcsSchema, text: dict[str, str], found: list[Channel], first: Array
-) -> FcsSchema:
-    """A schema with the cofactor and compensation that the keywords and first events call for."""
-    markers = [place for place, why in enumerate(schema.reasons.values()) if why is None]
-    brightest = np.fmax.reduce(first[markers], None, initial=0) if markers else np.inf
-    name, cofactor = channels.instrument_of(
-        text.get("cyt", ""), [found[place] for place in markers], brightest
-    )
-    if cofactor and not channels.has_compensated_copies(found):
-        schema = _with_compensation(schema, text, found)
-    steps = [f"read as {name}"]
-    if any(coding.decades for coding in schema.codings):
-        steps.append("made log-amplified channels linear")
-    basis = f"{name} for a cofactor of {cofactor:g}" if cofactor else name
-    if schema.compensation is None:
-        basis += ", without a spillover matrix to apply"
-    else:
-        basis += ", with a spillover matrix to apply"
-        steps.append("compensated by each file's spillover matrix")
-    return replace(schema, cofactor=cofactor, steps=steps, basis=basis)
-
-
-def _with_compensation(schema: FcsSchema, text: dict[str, str], found: list[Channel]) -> FcsSchema:
-    """A schema with the inverse of the spillover matrix, or a notice if that cannot be used.
-
-    $SPILLOVER holds a count n, n detectors, and how much each spills into each.
-    """
-    written = text.get("spillover", text.get("spill", "")).strip()
-    if written in ("", "0"):
-        return schema
-    places = {str(place + 1): place for place in range(len(found))}
-    places |= {channel.detector: place for place, channel in enumerate(found)}
-    count, *cells = (cell.strip() for cell in written.rstrip(",").split(","))
-    try:
-        n = int(count)
-        spill = np.array(cells[n:], float).reshape(n, n)
-        if np.array_equal(spill, np.eye(n)):
-            return schema
-        compensation = _Compensation([places[name] for name in cells[:n]], np.linalg.inv(spill).T)
-        return replace(schema, compensation=compensation)
-    except KeyError as error:
-        fault = f"names {error}, which is none of its channels"
-    except np.linalg.LinAlgError:
-        fault = "has no inverse"
-    except ValueError:
-        fault = "is incomplete"
-    notice = f"its spillover matrix {fault}, so it was not compensated."
-    return replace(schema, notices=[*schema.notices, notice])
+def _channel(keywords: Keywords, number: int, coding: _Coding) -> Channel:
+    """The channel of this number. Before FCS 3.1, it could do without a name."""
+    detector = keywords.get(f"$P{number}N", f"P{number}")
+    return Channel(detector, keywords.get(f"$P{number}S", ""), float(coding.linear(coding.range)))

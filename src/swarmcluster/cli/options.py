@@ -63,6 +63,9 @@ Encoding = Annotated[_Text, _flag("NAME", "Such as utf-8 or cp1252.")]
 Header = Annotated[_Switch, _flag(None, "Has a row of names.", "--header/--no-header")]
 SkipRows = Annotated[_Whole, _flag("N", "Rows above the table.")]
 Sheet = Annotated[_Text, _flag("NAME", "The workbook's sheet.")]
+Compensate = Annotated[
+    _Switch, _flag(None, "Apply FCS files' spillover matrices.", "--compensate/--no-compensate")
+]
 
 Scheduler = Annotated[_Text, _flag("WHICH", "threads (default), processes or an address.")]
 Workers = Annotated[_Whole, _flag("N", "Threads or processes. Default: one a core.")]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import zarr
 from samples import same_partition
 
 from swarmcluster import cluster, open_run
@@ -108,6 +109,69 @@ def test_new_cells_are_read_as_the_fitted_ones_were(tmp_path):
         probe(["other.h5ad"], ColumnRules(InputOptions(), like))
     saved("turned.h5ad", lambda data: data.obsm.update(X_pca=-data.obsm["X_pca"]))
     assert "made together" in read(tmp_path, "more.h5ad", "turned.h5ad").notices[0]
+
+
+@pytest.mark.parametrize("name", ["X", "X_umap", "x_umap", "scaled", "layers/depth"])
+def test_any_matrix_is_fitted_and_predicted_from_memory_and_from_a_file(name):
+    def add_layers(data):
+        data.layers.update(scaled=data.X / 3, depth=scipy.sparse.csr_matrix(-data.X))
+
+    data = saved("a.h5ad", add_layers)
+    run = cluster(data, columns=[name], **QUICK)
+    expected = {"X": data.X, "scaled": data.X / 3, "layers/depth": -data.X}
+    expected = expected.get(name, data.obsm["X_umap"])
+    np.testing.assert_allclose(run.table.features[0](), expected, rtol=1e-6)
+    for new in (data, "a.h5ad"):
+        assert run.predict(new).labels.tolist() == run.labels.tolist()
+    if name == "scaled":
+        with pytest.raises(InputError, match="its genes are not those"):
+            run.predict(data[:, ::-1])
+
+
+def test_x_is_taken_in_memory_as_it_is_from_a_file():
+    run = cluster(cells(), exclude=["X_pca"], **QUICK)
+    assert run.table.width == 12
+    assert cluster(cells(pca=False), **QUICK).predict(cells()).table.width == 12
+
+
+def number_members(parent, key):
+    """Write a frame again in encoding 0.3.0, or a mapping in 0.2.0."""
+    held = anndata.io.read_elem(parent[key])
+    del parent[key]
+    group = parent.create_group(key)
+    if isinstance(held, pd.DataFrame):
+        group.attrs.update({"encoding-type": "dataframe", "encoding-version": "0.3.0"})
+        group.attrs.update({"df:index": 0, "df:shape": [len(held), held.shape[1] + 1]})
+        held = {"": held.index.to_numpy(), **{name: one.values for name, one in held.items()}}
+        prefix, array, attribute = "column", "columns", "df:columns"
+    else:
+        group.attrs.update({"encoding-type": "dict", "encoding-version": "0.2.0"})
+        prefix, array, attribute = "item", "keys", "dict:keys"
+    for place, one in enumerate(held.values()):
+        anndata.io.write_elem(group, f"{prefix}_{place}", one)
+    if isinstance(group, zarr.Group):
+        group.attrs[attribute] = list(held)
+    else:
+        anndata.io.write_elem(group, array, np.array(list(held), object))
+
+
+@pytest.mark.parametrize("name", ["a.h5ad", "a.zarr"])
+def test_numbered_members_are_read_and_exported(name):
+    data = saved(name, lambda data: data.uns.update(note="kept"))
+    is_zarr = name.endswith(".zarr")
+    with using_anndata():
+        root = zarr.open_group(name, use_consolidated=False) if is_zarr else h5py.File(name, "r+")
+        for key in ("obs", "var", "obsm", "layers", "uns"):
+            number_members(root, key)
+        zarr.consolidate_metadata(name) if is_zarr else root.close()
+    run = cluster(name, truth="cell_type", exclude=["donor"], **QUICK)
+    assert (run.table.width, run.table.classes) == (4, ["B", "NK", "T"])
+    assert run.table.ids[:].tolist() == data.obs_names.tolist()
+    export(run, "out.h5ad")
+    copy = anndata.read_h5ad("out.h5ad")
+    assert list(copy.obs) == ["cell_type", "batch", "depth", "reads", "cluster"]
+    assert same_partition(copy.obs["cluster"].cat.codes, copy.obs["cell_type"].cat.codes)
+    assert (copy.uns["note"], list(copy.obsm)) == ("kept", ["X_pca", "X_umap"])
 
 
 def test_the_layout_of_old_releases_is_read_and_exported():

@@ -1,7 +1,6 @@
 """FCS files: what is read, which channels count, and how they are prepared."""
 
 import gzip
-import sys
 import tracemalloc
 from pathlib import Path
 
@@ -27,8 +26,8 @@ SPILL = np.array([[1, 0.3, 0], [0.1, 1, 0.2], [0, 0.05, 1]])
 QUICK = {"method": "fuzzy", "k": 3}
 
 
-def read(path):
-    [reader], _ = open_readers([str(path)], InputOptions())
+def read(path, **options):
+    [reader], _ = open_readers([str(path)], InputOptions(**options))
     return pa.concat_tables(reader.batches()).to_pandas(), reader.schema
 
 
@@ -94,6 +93,8 @@ def test_a_mass_panel_keeps_only_its_markers():
         "Pt195Di=195Pt_Cisplatin": "viability",
         "Xe131Di=131Xe": "no marker",
         "BCKG190Di=190BCKG": "no marker",
+        "Ba138Di=138Ba_Environ": "no marker",
+        "Pb208Di=Environmental": "no marker",
     }
     markers = ["Cd112Di=CD112", "Pt198Di=198Pt_CD45", "Nd142Di=CD14", "Nd143Di=CD14"]
     layout = layout_of([*others, *markers])
@@ -131,14 +132,16 @@ def test_what_is_compensated_already_is_not_compensated_again():
 @pytest.mark.parametrize(
     ("matrix", "fault"),
     [
-        ("2,FITC-A,PE-A", "is incomplete"),
+        ("2,FITC-A,PE-A,1,0", "is incomplete"),
         ("2,FITC-A,PE-A,1,1,1,1", "has no inverse"),
         ("2,FITC-A,Cy5,1,0.1,0,1", "names 'Cy5'"),
     ],
 )
-def test_a_matrix_that_cannot_be_used_gets_a_notice(matrix, fault):
-    frame, schema = read(write_fcs("a.fcs", cells()[0], PANEL, SPILLOVER=matrix))
-    assert fault in schema.notices[0]
+def test_a_matrix_that_cannot_be_used_is_refused(matrix, fault):
+    write_fcs("a.fcs", cells()[0], PANEL, SPILLOVER=matrix)
+    with pytest.raises(InputError, match=f"{fault}.*--no-compensate"):
+        read("a.fcs")
+    frame, _ = read("a.fcs", compensate=False)
     np.testing.assert_allclose(frame, cells()[0], rtol=1e-6)
 
 
@@ -167,10 +170,85 @@ def test_a_damaged_file_gets_one_message(keywords, length, message, command):
     assert not Path("run.zarr").exists()
 
 
-def test_without_the_extra_the_message_has_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "flowio", None)
-    with pytest.raises(InputError, match=r"\[bio\]"):
-        layout_of(PANEL)
+@pytest.mark.parametrize("shift", [-46, -1, 1, 4, 46])
+@pytest.mark.parametrize("wrong", [(1, 0), (0, 1)], ids=["header", "text"])
+@pytest.mark.parametrize("after", [b"", b"|NOTE|" + 99 * b"x"], ids=["last", "followed"])
+def test_events_are_found_if_header_and_text_disagree(shift, wrong, after):
+    x = cells()[0]
+    write_fcs("a.fcs", x, PANEL, shifts=np.multiply(shift, wrong), after=after)
+    np.testing.assert_allclose(read("a.fcs")[0], x, rtol=1e-6)
+
+
+@pytest.mark.parametrize("lacking", ["BEGINDATA ENDDATA", "ENDDATA", "TOT", "NEXTDATA MODE P1N"])
+def test_keywords_that_old_instruments_leave_out_are_not_needed(lacking):
+    write_fcs("a.fcs", x := cells()[0], PANEL, **dict.fromkeys(lacking.split()))
+    np.testing.assert_allclose(read("a.fcs")[0], x, rtol=1e-6)
+
+
+MATRIX = spillover(DETECTORS, SPILL)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"COM": "", "SPILLOVER": MATRIX},
+        {"COM": "", "OP": "", "SRC": "", "SPILL": MATRIX},
+        {"COM": "a||b||", "SPILLOVER": MATRIX},
+        {"COM": "not|doubled", "SPILLOVER": MATRIX},
+        {"after": f"|$SPILLOVER|{MATRIX}|".encode()},
+        {"after": f"|NOTE||spill|{MATRIX}".encode(), "SPILLOVER": " "},
+        {"SPILLOVER": spillover(["FITC_A", "2", "CD19"], SPILL)},
+    ],
+)
+def test_the_matrix_is_found_wherever_it_is_written(given):
+    write_fcs("a.fcs", (x := cells()[0]) @ SPILL, PANEL, **given)
+    np.testing.assert_allclose(read("a.fcs")[0], x, atol=0.01)
+
+
+def test_events_that_lack_their_spill_are_left_as_they_are(command):
+    write_fcs("done.fcs", x := cells()[0], PANEL, SPILLOVER=MATRIX)
+    np.testing.assert_allclose(read("done.fcs")[0], x, rtol=1e-6)
+    np.testing.assert_allclose(read("done.fcs", compensate=True)[0] @ SPILL, x, atol=0.01)
+
+    write_fcs("raw.fcs", x @ SPILL, PANEL, SPILLOVER=MATRIX)
+    summary = command("run raw.fcs -o run.zarr --method fuzzy -k 3 --no-compensate").stdout
+    assert "compensated" not in summary
+    run = open_run("run.zarr")
+    predicted = run.predict("raw.fcs")
+    np.testing.assert_allclose(
+        predicted.outputs["distance"][:], run.outputs["distance"][:], atol=1e-3
+    )
+
+
+def test_events_that_lack_some_of_their_spill_are_refused():
+    x = np.repeat([[1e4, 0, 0], [1e3, 1e4, 2e3]], [300, 20], axis=0)
+    write_fcs("a.fcs", x, PANEL, SPILLOVER=MATRIX)
+    with pytest.raises(InputError, match="--compensate"):
+        read("a.fcs")
+
+
+@pytest.mark.parametrize(
+    ("channels", "markers"),
+    [
+        (["FL1-H=CD4", "FL2-H=CD8", "FL3-H=CD3", "FL2-A", "FL2-W"], ["FL1-H", "FL2-H", "FL3-H"]),
+        (["FL1-H=CD4", "FL2-H=CD8", "FL2-A=FL2-Area"], ["FL1-H", "FL2-H"]),
+        (["FL1-H", "FL2-H", "FL2-A", "Pulse Width"], ["FL1-H", "FL2-H"]),
+        (["B1-A=CD4", "B2-A=CD3", "B3-H=CD8", "B3-A"], ["B1-A", "B2-A", "B3-A"]),
+        (["FL1 Lin=CD4", "FL1 Log=CD4", "FL2 Lin=CD8"], ["FL1 Log", "FL2 Lin"]),
+    ],
+)
+def test_each_stain_is_clustered_once_in_its_best_form(channels, markers):
+    frame, schema = read(write_fcs("a.fcs", [100 + np.arange(len(channels))], channels))
+    kept = [name for name, why in schema.reasons.items() if why is None]
+    assert [channels[int(frame[name][0]) - 100].partition("=")[0] for name in kept] == markers
+    assert {one.partition("=")[2] for one in channels if "=CD" in one} <= set(kept)
+
+
+def test_lmd_files_are_fcs_files():
+    Path("tubes").mkdir()
+    write_fcs("tubes/1.LMD", cells()[0], PANEL, NEXTDATA=99_999)
+    run = cluster("tubes", **QUICK)
+    assert (same_partition(run.labels, cells()[1]), run.notices) == (True, [])
 
 
 def test_a_folder_is_fitted_exported_refitted_and_predicted_alike(command):
