@@ -1,6 +1,7 @@
 """Whole files on a disk or at an fsspec URL, with failures put in the user's words.
 
 A location is always a string, so each process takes its credentials from its own environment.
+Its parts are separated by `/`, on Windows too, so that paths and URLs are taken apart alike.
 """
 
 import errno
@@ -13,6 +14,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import takewhile
+from pathlib import Path
 from typing import Any, TypeVar
 
 from swarmcluster.storage.errors import DamageError, InputError, StoreError
@@ -35,8 +38,29 @@ def is_local(url: str) -> bool:
 
 def absolute(location: str | os.PathLike[str]) -> str:
     """The form of a location that means the same in every process."""
-    url = os.fspath(location).removeprefix("file://")
-    return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
+    url = os.fspath(location)
+    if url.startswith("file://"):
+        url = filesystem(url)[1]
+    if not is_local(url):
+        return url.rstrip("/")
+    return Path(os.path.abspath(os.path.expanduser(url))).as_posix()
+
+
+def resolved(path: str) -> str:
+    """An absolute path with its links followed."""
+    return Path(os.path.realpath(path)).as_posix()
+
+
+def missing_folders(path: str) -> list[str]:
+    """An absolute path and the folders above it, the deepest first, as far as they do not exist."""
+    above = (one.as_posix() for one in (Path(path), *Path(path).parents))
+    return list(takewhile(lambda one: not os.path.lexists(one), above))
+
+
+def nearest_existing(path: str) -> str:
+    """An absolute path, or else the nearest folder above it that exists, or else its drive."""
+    missing = missing_folders(path)
+    return Path(missing[-1]).parent.as_posix() if missing else path
 
 
 def is_same(a: str, b: str) -> bool:
@@ -105,22 +129,18 @@ def put(url: str, *parts: Any) -> None:
 
 def _folder_mode(folder: str) -> int:
     """A folder's permissions. If it is missing, it is made like the one above it."""
-    try:
-        return os.stat(folder).st_mode & 0o777
-    except FileNotFoundError:
-        mode = _folder_mode(os.path.dirname(folder))
+    mode = os.stat(nearest_existing(folder)).st_mode & 0o777
+    for missing in reversed(missing_folders(folder)):
         with suppress(FileExistsError):
-            os.mkdir(folder, mode)
-        return mode
+            os.mkdir(missing, mode)
+    return mode
 
 
 def check_writable(url: str) -> None:
     """Raise StoreError if a local folder cannot be made or written to. Nothing is left behind."""
-    if is_local(folder := url):
-        while not os.path.lexists(folder):
-            folder = os.path.dirname(folder)
+    if is_local(url):
         with explained("write", url):
-            tempfile.TemporaryFile(dir=folder).close()
+            tempfile.TemporaryFile(dir=nearest_existing(url)).close()
 
 
 def get(url: str) -> bytes | None:
@@ -178,7 +198,7 @@ def remove(url: str) -> None:
     with explained("delete", url), suppress(FileNotFoundError):
         if not is_local(url):
             fs, path = filesystem(url)
-            _delete(fs, list(_found(fs, path)), url)
+            _delete(fs, _found(fs, path), url)
             if not fs.async_impl and fs.isdir(path):  # object stores have no folders to remove
                 for folder in sorted({path, *fs.find(path, withdirs=True)}, reverse=True):
                     fs.rmdir(folder)
@@ -228,16 +248,12 @@ def _is_s3(fs: Any) -> bool:
     return hasattr(fs, "call_s3")
 
 
-def _found(fs: Any, path: str) -> dict[str, int]:
-    """The size of each file at or under a path."""
+def _found(fs: Any, path: str) -> list[str]:
+    """The files at or under a path."""
     folder, _, name = path.rpartition("/")
     # With a prefix, s3fs does not take an empty listing as a reason for two more requests.
-    found = (
-        fs.find(folder, prefix=name, detail=True)
-        if _is_s3(fs) and folder
-        else fs.find(path, detail=True)
-    )
-    return {one: entry["size"] for one, entry in found.items() if f"{one}/".startswith(f"{path}/")}
+    found = fs.find(folder, prefix=name) if _is_s3(fs) and folder else fs.find(path)
+    return [one for one in found if f"{one}/".startswith(f"{path}/")]
 
 
 def _delete(fs: Any, paths: list[str], url: str) -> None:
@@ -266,7 +282,8 @@ def files_under(url: str) -> list[str]:
 def size(url: str) -> int:
     """The bytes in a folder at any depth."""
     with explained("list", url):
-        return sum(_found(*filesystem(url)).values())
+        fs, path = filesystem(url)
+        return sum(entry["size"] for entry in fs.find(path, detail=True).values())
 
 
 def copy(source: str, target: str) -> None:

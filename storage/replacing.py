@@ -1,5 +1,6 @@
 """Write a file for the user. It takes the place of any other only once it is whole."""
 
+import io
 import os
 import secrets
 import shutil
@@ -28,7 +29,7 @@ def present(url: str) -> Iterator[IO[bytes] | None]:
             yield None
             return
         with _open(url, "rb") as stream:
-            yield stream
+            yield io.BufferedReader(stream)  # fsspec's own files lack some of what files can do
 
 
 @contextmanager
@@ -68,12 +69,12 @@ def _open(url: str, mode: str) -> IO[bytes]:
 def _draft_of(url: str, permissions: Permissions) -> Iterator[str]:
     """Yield the URL of a draft that replaces `url` at the end, or is removed after an error."""
     with files.explained("write", url):
-        target = os.path.realpath(url) if files.is_local(url) else url
+        target = files.resolved(url) if files.is_local(url) else url
         folder, _, name = target.rpartition("/")
         draft = f"{folder}/.{name}.{secrets.token_hex(4)}{files.UNFINISHED}"
         try:
             if files.is_local(url):
-                os.makedirs(folder or "/", exist_ok=True)
+                os.makedirs(f"{folder}/", exist_ok=True)
                 mode = os.stat(target).st_mode | 0o600 if os.path.exists(target) else None
                 (permissions & permissions_of([target], target)).make_file(draft, mode)
             yield draft

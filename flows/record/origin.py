@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import TypedDict
 
 from swarmcluster.storage import files
@@ -21,7 +22,9 @@ def origin_of(model: Generation, prediction: str) -> Origin:
     """How a prediction at this location refers to a model."""
     url, relative = model.url.rpartition("/")[0], None
     if files.is_local(url) and files.is_local(prediction):
-        relative = os.path.relpath(os.path.realpath(url), os.path.realpath(prediction))
+        with suppress(ValueError):  # there is none between two drives
+            way = os.path.relpath(files.resolved(url), files.resolved(prediction))
+            relative = Path(way).as_posix()
     return Origin(url=url, relative=relative, generation=model.name)
 
 
@@ -29,7 +32,7 @@ def find_model(origin: Origin, prediction: str) -> Generation:
     """The model of the prediction at this location, or an InputError if it is gone."""
     if origin["relative"] and files.is_local(prediction):
         with suppress(StoreError):  # anything may lie there, if the prediction has moved alone
-            found = published(os.path.realpath(f"{prediction}/{origin['relative']}"))
+            found = published(files.resolved(f"{prediction}/{origin['relative']}"))
             if found is not None and found.name == origin["generation"]:
                 return found
     if (found := published(origin["url"])) is not None and found.name == origin["generation"]:

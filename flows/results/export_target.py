@@ -1,6 +1,5 @@
 """Decide whether an export may replace a file, so that it never destroys a run or an input."""
 
-import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import IO
@@ -102,4 +101,4 @@ def _name(url: str) -> str:
 
 def _resolved(url: str) -> str:
     """Normalise a local path for comparing: resolve its links and fold its case. A URL is kept."""
-    return os.path.realpath(url).casefold() if files.is_local(url) else url
+    return files.resolved(url).casefold() if files.is_local(url) else url

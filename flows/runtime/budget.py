@@ -7,7 +7,6 @@ Each process needs
 The submitting process also keeps track of the blocks, and holds what the stage adds there.
 """
 
-import os
 import shutil
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -145,9 +144,10 @@ def check_disk(budget: Budget, output: str) -> None:
     """Raise InputError if a local disk lacks the room. An object store is taken to have it."""
     if not files.is_local(output):
         return
-    while not os.path.exists(output):
-        output = os.path.dirname(output)
-    if budget.disk > (free := shutil.disk_usage(output).free):
+    with files.explained("write", output):
+        output = files.nearest_existing(output)
+        free = shutil.disk_usage(output).free
+    if budget.disk > free:
         raise InputError(
             f"This job cannot fit: it needs up to {format_bytes(budget.disk)} of disk, and "
             f"{output} has {format_bytes(free)} free."

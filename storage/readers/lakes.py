@@ -4,7 +4,6 @@ Only the table's top folder tells, and a user may name any part of it, so each f
 looked at up to the root.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +19,7 @@ _MOST_PARTITIONS = 16  # past so many, key=value folders are not worth a request
 
 def check_not_in_lake(found: Sequence[str]) -> None:
     """Raise InputError if any of these files belongs to such a table."""
-    linked = [os.path.realpath(url) for url in found if files.is_local(url)]
+    linked = [files.resolved(url) for url in found if files.is_local(url)]
     folders: dict[str, None] = {}
     for url in dict.fromkeys([*found, *linked]):
         for folder in () if urls.is_web(url) else urls.folders_above(url):

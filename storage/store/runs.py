@@ -311,7 +311,7 @@ def writing(url: str, kind: str = RUN, permissions: Permissions = EVERYONE) -> I
     check_output(url, kind)
     if kind == RUN and files.is_local(url) and (replaced := published(url)) is not None:
         permissions &= permissions_of([replaced.url], url)
-    made = _missing_folders(url)
+    made = files.missing_folders(url) if files.is_local(url) else []
     try:
         permissions.make_folder(url)
         with Lease(url) as held:
@@ -346,10 +346,3 @@ def copy_run(
         files.copy(source.url, copied.url)
         writer.publish(copied)
         return copied
-
-
-def _missing_folders(url: str) -> list[str]:
-    """The local folders that writing to `url` will make, the deepest first."""
-    if not files.is_local(url) or os.path.lexists(url):
-        return []
-    return [url, *_missing_folders(os.path.dirname(url))]
