@@ -98,7 +98,8 @@ def explained(verb: str, url: str) -> Iterator[None]:
                 f"The disk is full, so {url} cannot be written. Earlier runs are whole. "
                 "Free some space and run the same command again to continue."
             ) from error
-        cause = getattr(error, "strerror", None) or error
+        # Azure's first line is followed by its whole reply.
+        cause = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0]
         raise StoreError(f"Cannot {verb} {url}: {cause}") from error
 
 

@@ -20,6 +20,7 @@ from swarmcluster.storage.readers import matrices
 from swarmcluster.storage.readers.matrices import ArrayReader, ArraySchema
 from swarmcluster.storage.readers.names import distinct_names, excluded_among, match_names
 from swarmcluster.storage.readers.reader import Batches, ReadLog
+from swarmcluster.storage.readers.remote import zarr_store
 from swarmcluster.storage.wording import listed
 
 ID = "obs_names"
@@ -242,11 +243,11 @@ class AnnDataZarrReader(AnnDataReader):
         """Open the store's top group."""
         import zarr
 
-        yield zarr.open_group(self.file.url, mode="r")
+        yield zarr.open_group(zarr_store(self.file.url), mode="r")
 
     def _before_0_8(self, anndata: Any) -> Any:
         """Load a store whose parts name no encoding."""
-        return anndata.read_zarr(self.file.url)
+        return anndata.read_zarr(zarr_store(self.file.url))
 
 
 class _StoredCsr:

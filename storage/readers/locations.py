@@ -1,5 +1,6 @@
 """From the paths, patterns, folders and URLs that a user names to the files that are read."""
 
+import errno
 import os
 import posixpath
 import re
@@ -189,6 +190,10 @@ def _exists(fs: Any, path: str) -> bool:
         # fsspec raises this whatever has gone wrong with a web server.
         if urls.is_web(path) and error.__cause__ and getattr(error.__cause__, "status", 0) != 404:
             raise OSError(str(error.__cause__)) from error
+        return False
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Windows allows no * or ? in a name
+            raise
         return False
 
 

@@ -15,6 +15,7 @@ from numpy.lib import format as npy
 from swarmcluster.storage.readers import urls
 from swarmcluster.storage.readers.names import distinct_names
 from swarmcluster.storage.readers.reader import BATCH_BYTES, AnyReader, Batches, Reader, ReadLog
+from swarmcluster.storage.readers.remote import zarr_store
 from swarmcluster.storage.readers.schema import FileSchema
 from swarmcluster.storage.store.arrays import Array
 
@@ -173,7 +174,7 @@ class ZarrReader(ArrayReader[ArraySchema]):
         """Find the matrix, and read its metadata."""
         import zarr
 
-        array: Any = zarr.open(self.file.url, mode="r")
+        array: Any = zarr.open(zarr_store(self.file.url), mode="r")
         name = None
         if isinstance(array, zarr.Group):
             name = _only_matrix(self, {name: one.shape for name, one in array.arrays()})
@@ -192,7 +193,7 @@ class ZarrReader(ArrayReader[ArraySchema]):
         """Yield the matrix's rows, with xarray's scaling and fill values decoded."""
         import zarr
 
-        array: Any = zarr.open(self.file.url, mode="r")
+        array: Any = zarr.open(zarr_store(self.file.url), mode="r")
         if self.schema.matrix is not None:
             array = array[self.schema.matrix]
         attributes = _cf_attributes(array)

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import fsspec
 
+from swarmcluster.storage import files
 from swarmcluster.storage.permissions import TEMPORARY
 from swarmcluster.storage.readers import urls
 
@@ -41,6 +42,20 @@ def open_remote(url: str, size: int, *, read_ahead: bool, seeks: bool) -> Iterat
             # The reads of a download may come up short, which the buffer makes good.
             stream = io.BufferedReader(fs.open(path, "rb", block_size=0))
         yield stack.enter_context(stream)
+
+
+def zarr_store(url: str) -> Any:
+    """What Zarr opens for reading a local or remote store.
+
+    From a URL it would make a file system without a loop, which adlfs fails to close at exit.
+    """
+    from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+    from zarr.storage import FsspecStore
+
+    if files.is_local(url):
+        return url
+    fs, path = files.filesystem(url)
+    return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), read_only=True, path=path)
 
 
 def _serves_ranges(fs: Any, path: str) -> bool:
