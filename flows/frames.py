@@ -16,7 +16,7 @@ from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.options import InputOptions
-from swarmcluster.storage.readers.annotated import LAYERS, PCA, X, using_anndata
+from swarmcluster.storage.readers.annotated import LAYERS, LOADINGS, PCA, X, using_anndata
 from swarmcluster.storage.readers.names import distinct_names, excluded_among, match_names
 from swarmcluster.storage.store.runs import open_generation
 from swarmcluster.storage.table.layout import Layout
@@ -110,6 +110,8 @@ def _matrices(data: Any, named: list[str], exclude: list[str]) -> dict[str, Any]
         part, key = places[name]
         one = empty if name in hidden else getattr(data, part)[key]
         parts[part][key] = np.asarray(one) if isinstance(one, pd.DataFrame) else one
+    if PCA in wanted and LOADINGS in data.varm:
+        parts["varm"] = {LOADINGS: np.asarray(data.varm[LOADINGS])}
     if X in wanted | hidden and data.X is not None:
         parts[X] = empty if X in hidden else data.X
     return parts

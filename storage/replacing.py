@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, cast
 
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
@@ -29,7 +29,8 @@ def present(url: str) -> Iterator[IO[bytes] | None]:
             yield None
             return
         with _open(url, "rb") as stream:
-            yield io.BufferedReader(stream)  # fsspec's own files lack some of what files can do
+            # fsspec's own files lack some of what files can do, such as `readline(size)`.
+            yield io.BufferedReader(cast(io.RawIOBase, stream))
 
 
 @contextmanager

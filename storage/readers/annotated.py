@@ -28,6 +28,8 @@ X = "X"
 PCA = "X_pca"
 LAYERS = "layers/"
 """What may stand before a layer's name, and must if something else has that name."""
+LOADINGS = "PCs"
+"""The entry of `varm` in which Scanpy keeps the axes of X_pca."""
 ANNOTATION = "in obs"
 
 _MOST_BATCH_ROWS = 2**16  # beside a narrow matrix, `obs` is most of a batch
@@ -114,8 +116,11 @@ class AnnDataReader(ArrayReader[AnnDataSchema]):
             matrix = _sliceable(contents.matrices[name])
             schema = self._with_matrix(schema, name, matrix)
             rows = next(_slices(schema, matrix, kept.values()), None)
-            genes = None if name in contents.embeddings else contents.genes
-            return schema if rows is None else _with_basis(schema, matrix[rows], genes)
+            if rows is None:
+                return schema
+            if name in contents.embeddings:
+                return _as_embedding(schema, matrix[rows], root)
+            return _with_basis(schema, matrix[rows], contents.genes)
 
     def read(self, rows: range | None, log: ReadLog) -> Batches:
         """Yield the cells: the first column of `obs`, the matrix as vectors, and the others."""
@@ -131,12 +136,22 @@ class AnnDataReader(ArrayReader[AnnDataSchema]):
                     columns.insert(1, (name, self._vectors(matrix[some])))
                 yield pa.table(dict(columns))
 
-    def other_basis_notice(self) -> str:
-        """The notice for an embedding from another file. Other genes raise InputError."""
+    def other_basis_notice(self, basis: str) -> str | None:
+        """Any notice for an embedding from another file. Other genes or axes raise InputError."""
         if not self.schema.is_embedding:
             raise self.error(
                 "its genes are not those of the other data, in the same order. "
                 "Select the same var_names in both."
+            )
+        own_row, _, own_axes = (self.schema.basis or "").partition(" ")
+        row, _, axes = basis.partition(" ")
+        if own_row == row or (axes and own_axes == axes):
+            return None
+        if axes and own_axes:
+            raise self.error(
+                f"its {PCA} is of another PCA than the other data's, as varm['{LOADINGS}'] shows. "
+                "Make one PCA of all cells, or cluster --columns X. If it is the same PCA, delete "
+                "that entry."
             )
         return f"its {self.schema.matrix} fits the other data's only if they were made together."
 
@@ -320,15 +335,22 @@ def _slices(schema: AnnDataSchema, matrix: Any, columns: Iterable[_Column]) -> I
             yield slice(at, min(at + fitting, stop, n_rows))
 
 
-def _with_basis(schema: AnnDataSchema, first: Any, genes: Any) -> AnnDataSchema:
-    """A schema with the `basis` of a matrix, and a notice if its `first` rows are raw counts.
+def _as_embedding(schema: AnnDataSchema, first: Any, root: Any) -> AnnDataSchema:
+    """A schema with the `basis` of an embedding: hashes of its first row, and of any axes."""
+    parts = [(first.data if hasattr(first, "format") else np.asarray(first))[:1]]
+    if schema.matrix == PCA and elements.is_group(varm := root.get("varm")):
+        with using_anndata() as anndata:
+            axes = dict(elements.members(varm, anndata)).get(LOADINGS)
+        if axes is not None and not elements.is_group(axes):
+            # Programs drop genes afterwards, and mostly those that the PCA did not use.
+            parts.append((axes := axes[:].astype(np.float32))[axes.any(axis=1)])
+    basis = " ".join(hashlib.sha256(one.tobytes()).hexdigest() for one in parts)
+    return replace(schema, basis=basis, is_embedding=True)
 
-    The basis is its `genes`. An embedding has none, and is surely comparable only with itself.
-    """
+
+def _with_basis(schema: AnnDataSchema, first: Any, genes: Any) -> AnnDataSchema:
+    """A schema with the genes as its `basis`, and a notice if the `first` rows are raw counts."""
     values = first.data if hasattr(first, "format") else np.asarray(first)
-    if genes is None:
-        basis = hashlib.sha256(values[:1].tobytes()).hexdigest()
-        return replace(schema, basis=basis, is_embedding=True)
     schema = replace(schema, basis=hashlib.sha256("\n".join(map(str, genes)).encode()).hexdigest())
     if values.size and values.min() >= 0 and values.max() > 1 and (values == values.round()).all():
         notice = (

@@ -10,14 +10,14 @@ import pyarrow as pa
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import channels
 from swarmcluster.storage.readers.channels import Channel
-from swarmcluster.storage.readers.fcs_keywords import Keywords, spare_bytes
+from swarmcluster.storage.readers.fcs_keywords import MAGIC, Keywords, data_sets, spare_bytes
 from swarmcluster.storage.readers.reader import BATCH_BYTES, Batches, Reader, ReadLog
 from swarmcluster.storage.readers.schema import FileSchema
 from swarmcluster.storage.readers.spillover import Spillover, spillover_of
 from swarmcluster.storage.store.arrays import Array
 
 _CUT_SHORT = "it ends before its last event, as an interrupted copy does."
-_SEVERAL_SETS = "it holds several data sets, of which only the first is read."
+_DATA_SET = "data_set"
 _BYTE_ORDERS: dict[str, Literal["<", ">"]] = {"1234": "<", "12": "<", "4321": ">", "21": ">"}
 _WIDTHS = {"F": (32,), "D": (64,), "I": range(8, 65, 8)}  # in bits, by $DATATYPE
 
@@ -48,13 +48,20 @@ class _Coding(NamedTuple):
         return np.asarray(self.factor * amplified)
 
 
+class _Events(NamedTuple):
+    """What it takes to decode the events of one data set."""
+
+    codings: Sequence[_Coding]  # of the channels
+    n: int
+    start: int  # in bytes
+    spillover: Spillover | None = None  # which is still to be undone
+
+
 @dataclass(frozen=True)
 class FcsSchema(FileSchema):
-    """The schema of an FCS file, with what it takes to decode its events."""
+    """The schema of an FCS file. The keys of `reasons` start with the names of its channels."""
 
-    codings: Sequence[_Coding] = ()  # of the channels, whose names are the keys of `reasons`
-    start_of_events: int = 0  # in bytes
-    spillover: Spillover | None = None  # which is still to be undone
+    data_sets: Sequence[_Events] = ()
 
 
 class FcsReader(Reader[FcsSchema]):
@@ -66,14 +73,10 @@ class FcsReader(Reader[FcsSchema]):
     def inspect(self) -> FcsSchema:
         """Read the keywords, and judge the instrument and its scale by the first events."""
         with self.opened() as stream:
-            if stream.read(3) != b"FCS":
+            if stream.read(len(MAGIC)) != MAGIC:
                 raise self.error("it is no FCS file, since it does not start with the letters FCS.")
             try:
-                keywords = Keywords(stream)
-                codings = self._codings(keywords)
-                schema = self._with_events(
-                    FcsSchema(self.file.name, codings=codings), keywords, stream
-                )
+                return self._all_data_sets(stream)
             except InputError:
                 raise
             except EOFError as error:
@@ -83,38 +86,28 @@ class FcsReader(Reader[FcsSchema]):
                 raise self.error(message) from error
             except ValueError as error:
                 raise self.error("it is damaged: its header or keywords are garbled.") from error
-            found = [_channel(keywords, n, coding) for n, coding in enumerate(codings, 1)]
-            reasons = zip(
-                channels.column_names(found), channels.reasons_left_out(found), strict=True
-            )
-            schema = replace(schema, reasons=dict(reasons))
-            if not schema.n_rows:
-                return schema
-            with np.errstate(over="ignore", invalid="ignore"):
-                stream.seek(schema.start_of_events)
-                first = self._events(stream, min(_batch_rows(schema), schema.n_rows), codings)
-                return self._with_scale(schema, keywords, found, first)
 
     def read(self, rows: range | None, log: ReadLog) -> Batches:
         """Yield the events as compensated float32 values on a linear scale."""
-        schema = self.schema
-        spillover = schema.spillover
-        step = _batch_rows(schema)
+        names = list(self.schema.reasons)
         with self.opened() as stream:
-            stream.seek(schema.start_of_events)
-            for start in range(0, schema.n_rows, step):
-                with np.errstate(over="ignore", invalid="ignore"):  # such events are set aside
-                    x = self._events(stream, min(step, schema.n_rows - start), schema.codings)
-                    if spillover is not None:
-                        x[spillover.places] = spillover.unmixing @ x[spillover.places]
-                    x = x.astype(np.float32)
-                yield pa.table(list(x), list(schema.reasons))
+            for number, events in enumerate(self.schema.data_sets, 1):
+                stream.seek(events.start)
+                for start in range(0, events.n, step := _batch_rows(events)):
+                    with np.errstate(over="ignore", invalid="ignore"):  # such events are set aside
+                        x = self._events(stream, min(step, events.n - start), events.codings)
+                        if spillover := events.spillover:
+                            x[spillover.places] = spillover.unmixing @ x[spillover.places]
+                        columns = list(x.astype(np.float32))
+                    if len(self.schema.data_sets) > 1:
+                        columns.append(np.full(x.shape[1], number))
+                    yield pa.table(columns, names)
 
     def where(self, row: int) -> str:
         """An event's number, counted from 0 as exports do."""
         return f"event {row:,}"
 
-    def other_basis_notice(self) -> str:
+    def other_basis_notice(self, basis: str) -> str:
         """The notice for a file from another instrument, or with other compensation."""
         return f"unlike the file that the scale was taken from, it is {self.schema.basis}."
 
@@ -147,24 +140,54 @@ class FcsReader(Reader[FcsSchema]):
         top = float(keywords[f"{channel}R"])
         return _Coding(kind != "I", int(bits) // 8, order, top, decades, factor)
 
-    def _with_events(self, schema: FcsSchema, keywords: Keywords, stream: IO[bytes]) -> FcsSchema:
-        """A schema with the number of events, and the offset of the first."""
-        event_bytes = sum(coding.size for coding in schema.codings)
+    def _all_data_sets(self, stream: IO[bytes]) -> FcsSchema:
+        """The schema of the file's data sets, such as a plate's wells. Several get a column."""
+        found = data_sets(stream)
+        # Beckman Coulter's files hold their events again, uncompensated and in a later version.
+        schemas = [
+            self._data_set(one, stream)
+            for one in found
+            if one.version == found[0].version or one["$TOT"] != found[0].get("$TOT")
+        ]
+        first = next((one for one in schemas if one.n_rows), schemas[0])
+        alike = [one for one in schemas if list(one.reasons) == list(first.reasons)]
+        notices = [notice for one in alike for notice in one.notices]
+        if len(alike) < len(schemas):
+            notices.append("its data sets with other channels than the first are not read.")
+        if int(found[-1].get("$NEXTDATA", 0)):
+            notices.append("it points to a further data set, which is not there.")
+        return replace(
+            first,
+            n_rows=sum(one.n_rows for one in alike),
+            reasons={**first.reasons, **({_DATA_SET: "bookkeeping"} if len(alike) > 1 else {})},
+            notices=notices,
+            data_sets=[events for one in alike for events in one.data_sets],
+        )
+
+    def _data_set(self, keywords: Keywords, stream: IO[bytes]) -> FcsSchema:
+        """The schema that the file would have with only this data set."""
+        codings = self._codings(keywords)
+        found = [_channel(keywords, n, coding) for n, coding in enumerate(codings, 1)]
+        reasons = zip(channels.column_names(found), channels.reasons_left_out(found), strict=True)
+        schema = FcsSchema(self.file.name, reasons=dict(reasons))
+        event_bytes = sum(coding.size for coding in codings)
         # Before FCS 3.0, the number could be left out.
         room = max(keywords.header_data.last + 1 - keywords.header_data.first, 0) // event_bytes
         n_rows = int(keywords.get("$TOT", room) if room else keywords["$TOT"])
         if not n_rows:
-            return schema
+            return replace(schema, data_sets=[_Events(codings, 0, 0)])
         data = keywords.find_events(stream, n_rows * event_bytes)
         if data is None or n_rows < 0:
             raise self.error(f"it is damaged: it has no room for its {n_rows:,} events.")
-        notices = []
-        # The second data set of an .lmd file has the same events before their compensation.
-        if int(keywords.get("$NEXTDATA", 0)) and not self.file.url.lower().endswith(".lmd"):
-            notices.append(_SEVERAL_SETS)
         if spare_bytes(data, n_rows * event_bytes) >= max(event_bytes, 2):
-            notices.append(f"it has more data than the {n_rows:,} events that it declares.")
-        return replace(schema, n_rows=n_rows, start_of_events=data.first, notices=notices)
+            notice = f"it has more data than the {n_rows:,} events that it declares."
+            schema = replace(schema, notices=[notice])
+        events = _Events(codings, n_rows, data.first)
+        schema = replace(schema, n_rows=n_rows, data_sets=[events])
+        with np.errstate(over="ignore", invalid="ignore"):
+            stream.seek(events.start)
+            first = self._events(stream, min(_batch_rows(events), n_rows), codings)
+            return self._with_scale(schema, keywords, found, first)
 
     def _with_scale(
         self, schema: FcsSchema, keywords: Keywords, found: list[Channel], first: Array
@@ -176,14 +199,15 @@ class FcsReader(Reader[FcsSchema]):
             keywords.get("$CYT", ""), [found[place] for place in markers], brightest
         )
         steps = [f"read as {name}"]
-        if any(coding.decades for coding in schema.codings):
+        [events] = schema.data_sets
+        if any(coding.decades for coding in events.codings):
             steps.append("made log-amplified channels linear")
         spillover = self._spillover(keywords, found) if cofactor else None
         basis = f"{name} for a cofactor of {cofactor:g}" if cofactor else name
         basis += f", {'with' if spillover else 'without'} a spillover matrix to apply"
         if spillover and (self.options.compensate or self._has_spill(spillover, first, cofactor)):
             steps.append("compensated by each file's spillover matrix")
-            schema = replace(schema, spillover=spillover)
+            schema = replace(schema, data_sets=[events._replace(spillover=spillover)])
         elif spillover:
             steps.append("found to be compensated already")
         return replace(schema, cofactor=cofactor, steps=steps, basis=basis)
@@ -220,9 +244,9 @@ class FcsReader(Reader[FcsSchema]):
         return x
 
 
-def _batch_rows(schema: FcsSchema) -> int:
+def _batch_rows(events: _Events) -> int:
     """How many events make a batch."""
-    return BATCH_BYTES // (8 * len(schema.codings)) + 1
+    return BATCH_BYTES // (8 * len(events.codings)) + 1
 
 
 def _channel(keywords: Keywords, number: int, coding: _Coding) -> Channel:

@@ -4,6 +4,8 @@ import os
 import re
 from typing import IO, NamedTuple
 
+MAGIC = b"FCS"
+
 _HEADER_BYTES = 58
 _PADDING = b" \0"
 
@@ -16,17 +18,19 @@ class Segment(NamedTuple):
 
 
 class Keywords(dict[str, str]):
-    """The keywords of a file's first data set, in upper case. Those without a value are absent."""
+    """The keywords of one data set of a file, in upper case. Those without a value are absent."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        """Read the primary TEXT and any supplemental one.
+    def __init__(self, stream: IO[bytes], origin: int = 0) -> None:
+        """Read the primary TEXT and any supplemental one of the data set at an offset.
 
         Raises EOFError for a file that is cut short, and ValueError for garbled offsets.
         """
-        header = _read(stream, Segment(0, _HEADER_BYTES - 1))
+        self.origin = origin
+        header = _read(stream, Segment(origin, origin + _HEADER_BYTES - 1))
+        self.version = header[:6]
         offsets = [int(header[at : at + 8].strip(_PADDING) or 0) for at in range(10, 42, 8)]
-        self.text = Segment(*offsets[:2])
-        self.header_data = Segment(*offsets[2:])
+        self.text = self._in_file(*offsets[:2])
+        self.header_data = self._in_file(*offsets[2:])
         if not 0 < self.text.first < self.text.last:
             raise ValueError("no TEXT segment")
         primary = _read(stream, self.text)
@@ -76,7 +80,22 @@ class Keywords(dict[str, str]):
 
     def _segment(self, name: str) -> Segment:
         """The segment that the keywords $BEGINname and $ENDname give."""
-        return Segment(int(self.get(f"$BEGIN{name}", 0)), int(self.get(f"$END{name}", 0)))
+        return self._in_file(int(self.get(f"$BEGIN{name}", 0)), int(self.get(f"$END{name}", 0)))
+
+    def _in_file(self, first: int, last: int) -> Segment:
+        """The segment at these offsets from the start of the data set."""
+        return Segment(first and self.origin + first, last and self.origin + last)
+
+
+def data_sets(stream: IO[bytes]) -> list[Keywords]:
+    """The keywords of each data set of a file, for as long as $NEXTDATA points to another."""
+    found = [Keywords(stream)]
+    while (step := int(found[-1].get("$NEXTDATA", 0))) > 0:
+        origin = found[-1].origin + step
+        if _read(stream, Segment(origin, origin + 2)) != MAGIC:
+            break
+        found.append(Keywords(stream, origin))
+    return found
 
 
 def spare_bytes(data: Segment, n_bytes: int) -> int:

@@ -116,8 +116,8 @@ class Reader(ABC, Generic[Schema]):
         """The place of a row, counted from 0, in words for a message: "row 7"."""
         return f"row {row + 1:,}"
 
-    def other_basis_notice(self) -> str:
-        """The notice for a file whose `basis` is not the first file's or the fitted run's.
+    def other_basis_notice(self, basis: str) -> str | None:
+        """Any notice for a file that lacks the `basis` of the first file or the fitted run.
 
         Raises InputError if its values cannot be used at all then.
         """

@@ -194,8 +194,9 @@ def fitted_to(layout: Layout, part: Part, first: FileSchema, log: ReadLog) -> Pa
     rows = part.rows
     if schema.sparse_width != first.sparse_width:
         raise reader.error(f"its rows are not of the width and kind of {first.name}'s.")
-    if schema.basis and layout.basis and schema.basis != layout.basis:
-        log.notice(reader.file, reader.other_basis_notice())
+    is_other = schema.basis and layout.basis and schema.basis != layout.basis
+    if is_other and (notice := reader.other_basis_notice(layout.basis or "")):
+        log.notice(reader.file, notice)
     present = set(rows.column_names)
     lacking = [name for name in dict.fromkeys(layout.needed) if name not in present]
     required = [name for name in lacking if layout.chosen or name not in layout.categories]

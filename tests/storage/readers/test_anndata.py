@@ -134,6 +134,17 @@ def test_x_is_taken_in_memory_as_it_is_from_a_file():
     assert cluster(cells(pca=False), **QUICK).predict(cells()).table.width == 12
 
 
+def test_cells_from_another_pca_are_refused():
+    data = cells()
+    data.varm["PCs"] = np.eye(12, 4)
+    run = cluster(data, **QUICK)
+    assert not any("together" in one for one in run.predict(data[50:, :9]).notices)
+    other = data[50:].copy()
+    other.varm["PCs"] = -data.varm["PCs"]
+    with pytest.raises(InputError, match="another PCA"):
+        run.predict(other)
+
+
 def number_members(parent, key):
     """Write a frame again in encoding 0.3.0, or a mapping in 0.2.0."""
     held = anndata.io.read_elem(parent[key])

@@ -244,11 +244,33 @@ def test_each_stain_is_clustered_once_in_its_best_form(channels, markers):
     assert {one.partition("=")[2] for one in channels if "=CD" in one} <= set(kept)
 
 
-def test_lmd_files_are_fcs_files():
+def write_data_sets(path, *sets):
+    """Each of the `sets` is a version, events, channels and keywords."""
+    with open(path, "wb") as file:
+        for place, (version, x, channels, keywords) in enumerate(sets, 1):
+            step = 20_000 if place < len(sets) else 0
+            one = write_fcs(Path("one"), x, channels, NEXTDATA=step, **keywords).read_bytes()
+            file.write(one.replace(b"3.1", version, 1).ljust(step))
+
+
+def test_an_lmd_file_gives_its_events_once():
+    x, kind = cells()
     Path("tubes").mkdir()
-    write_fcs("tubes/1.LMD", cells()[0], PANEL, NEXTDATA=99_999)
+    write_data_sets("tubes/1.LMD", (b"2.0", x, PANEL, {}), (b"3.0", x @ SPILL, DETECTORS, {}))
     run = cluster("tubes", **QUICK)
-    assert (same_partition(run.labels, cells()[1]), run.notices) == (True, [])
+    assert (same_partition(run.labels, kind), run.notices) == (True, [])
+
+
+def test_every_well_of_a_plate_is_read():
+    x = cells()[0]
+    wells = [(x[:100], {}), (x[:0], {}), (x[100:] @ SPILL, {"SPILLOVER": MATRIX})]
+    write_data_sets("a.fcs", *((b"3.0", events, PANEL, given) for events, given in wells))
+    frame, _ = read("a.fcs")
+    np.testing.assert_allclose(frame[MARKERS], x, atol=0.01)
+    assert frame["data_set"].tolist() == 100 * [1] + 200 * [3]
+    write_data_sets("a.fcs", (b"3.0", x, PANEL, {}), (b"3.0", x, DETECTORS, {}))
+    frame, schema = read("a.fcs")
+    assert (frame.shape, "other channels" in schema.notices[0]) == (x.shape, True)
 
 
 def test_a_folder_is_fitted_exported_refitted_and_predicted_alike(command):

@@ -1,8 +1,7 @@
-"""The life of a run on each cloud's emulator. Azure's needs `azurite-blob` on the path."""
+"""The life of a run on each cloud's emulator. They take long, so ask for them: `-m clouds`."""
 
 import base64
 import io
-import shutil
 import socket
 import subprocess
 import sys
@@ -14,6 +13,10 @@ from samples import same_partition
 
 from swarmcluster import cluster, open_run
 from swarmcluster.storage import files
+
+KEY = base64.b64encode(b"dummy").decode()
+
+pytestmark = pytest.mark.clouds
 
 
 def s3(port):
@@ -28,14 +31,9 @@ def gs(port):
 
 
 def abfs(port):
-    if not (program := shutil.which("azurite-blob")):
-        pytest.skip("Azurite is not installed")
-    line = [program, "--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck"]
+    line = ["azurite-blob", "--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck"]
     account = f"AccountName=test;AccountKey={KEY};BlobEndpoint=http://127.0.0.1:{port}/test"
     return [*line, "--blobHost", "127.0.0.1", "--blobPort", port], {"connection_string": account}
-
-
-KEY = base64.b64encode(b"dummy").decode()
 
 
 def is_listening(port):

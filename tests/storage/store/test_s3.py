@@ -169,6 +169,10 @@ def test_from_s3_to_s3_with_no_secret_kept(s3, command):
     exported = pandas.read_parquet(io.BytesIO(s3.cat("bucket/out.parquet")))
     np.testing.assert_array_equal(exported.cluster, first)
 
+    for _ in range(2):
+        command("export s3://bucket/out.zarr s3://bucket/out.csv")
+    np.testing.assert_array_equal(pandas.read_csv("s3://bucket/out.csv").cluster, first)
+
     logs = (done.stdout + done.stderr + again.output).encode()
     for data in [logs, *s3.cat(s3.find("bucket")).values()]:
         assert SECRET.encode() not in data
