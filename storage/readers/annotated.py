@@ -52,6 +52,9 @@ def using_anndata() -> Iterator[Any]:
         warnings.simplefilter("ignore")
         with suppress(pd.errors.OptionError):  # pandas 4 drops the option
             stack.enter_context(pd.option_context("future.infer_string", False))
+        # Later releases store text as nullable strings, which an export must write again.
+        stack.enter_context(pd.option_context("mode.string_storage", "python"))
+        stack.enter_context(anndata.settings.override(allow_write_nullable_strings=True))
         yield anndata
 
 

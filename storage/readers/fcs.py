@@ -101,7 +101,7 @@ class FcsReader(Reader[FcsSchema]):
                         columns = list(x.astype(np.float32))
                     if len(self.schema.data_sets) > 1:
                         columns.append(np.full(x.shape[1], number))
-                    yield pa.table(columns, names)
+                    yield pa.table(columns, names[: len(columns)])
 
     def where(self, row: int) -> str:
         """An event's number, counted from 0 as exports do."""
@@ -159,7 +159,7 @@ class FcsReader(Reader[FcsSchema]):
         return replace(
             first,
             n_rows=sum(one.n_rows for one in alike),
-            reasons={**first.reasons, **({_DATA_SET: "bookkeeping"} if len(alike) > 1 else {})},
+            reasons={**first.reasons, _DATA_SET: "bookkeeping"},  # a later file may have several
             notices=notices,
             data_sets=[events for one in alike for events in one.data_sets],
         )

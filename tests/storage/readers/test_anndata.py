@@ -230,6 +230,7 @@ def test_an_anndata_in_memory_is_left_as_it_was():
 def test_the_export_is_the_input_with_clusters(name, command, disk):
     def annotate(data):
         data.obs["cluster"], data.uns["note"] = np.arange(N), "kept"
+        data.var["symbol"] = pd.array([None, *"abcdefghijk"], "string")
 
     data = saved(name, annotate, form=scipy.sparse.csr_matrix)
     run = cluster(name, **QUICK).rename({1: "B cells"}, output="run.zarr")

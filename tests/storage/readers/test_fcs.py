@@ -268,6 +268,8 @@ def test_every_well_of_a_plate_is_read():
     frame, _ = read("a.fcs")
     np.testing.assert_allclose(frame[MARKERS], x, atol=0.01)
     assert frame["data_set"].tolist() == 100 * [1] + 200 * [3]
+    layout = probe([write_fcs("0.fcs", x, PANEL), "a.fcs"], ColumnRules(InputOptions())).layout
+    assert [feature.name for feature in layout.features] == MARKERS
     write_data_sets("a.fcs", (b"3.0", x, PANEL, {}), (b"3.0", x, DETECTORS, {}))
     frame, schema = read("a.fcs")
     assert (frame.shape, "other channels" in schema.notices[0]) == (x.shape, True)
