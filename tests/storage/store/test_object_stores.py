@@ -1,7 +1,8 @@
-"""The life of a run on each cloud's emulator. They take long, so ask for them: `-m clouds`."""
+"""The life of a run on each cloud's emulator. Those of S3 and GCS run only with `-m clouds`."""
 
 import base64
 import io
+import shutil
 import socket
 import subprocess
 import sys
@@ -16,8 +17,6 @@ from swarmcluster.storage import files
 
 KEY = base64.b64encode(b"dummy").decode()
 
-pytestmark = pytest.mark.clouds
-
 
 def s3(port):
     settings = {"key": "dummy", "secret": "dummy", "endpoint_url": f"http://127.0.0.1:{port}"}
@@ -31,7 +30,9 @@ def gs(port):
 
 
 def abfs(port):
-    line = ["azurite-blob", "--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck"]
+    if not (program := shutil.which("azurite-blob")):
+        pytest.skip("Azurite is not installed")
+    line = [program, "--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck"]
     account = f"AccountName=test;AccountKey={KEY};BlobEndpoint=http://127.0.0.1:{port}/test"
     return [*line, "--blobHost", "127.0.0.1", "--blobPort", port], {"connection_string": account}
 
@@ -41,7 +42,7 @@ def is_listening(port):
         return not probe.connect_ex(("127.0.0.1", port))
 
 
-@pytest.fixture(params=[s3, gs, abfs])
+@pytest.fixture(params=[abfs, *(pytest.param(one, marks=pytest.mark.clouds) for one in (s3, gs))])
 def bucket(request, monkeypatch, wait_for):
     protocol = request.param.__name__
     with socket.create_server(("127.0.0.1", 0)) as free:
