@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.flows.record.outputs import LEVELS, cluster_outputs, declaration_of
+from swarmcluster.flows.results.earlier_export import is_earlier_export, is_result
 from swarmcluster.flows.results.export_target import check_replaceable
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.export import ANNDATA, STANDARD_OUTPUT, check_target, write_tables
 from swarmcluster.storage.permissions import EVERYONE, Permissions
+from swarmcluster.storage.readers.exclusion import is_excluded
 from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.table.layout import find_column
 from swarmcluster.storage.table.stored import Table
@@ -67,21 +69,45 @@ def export(
     >>> list(pd.read_csv("clusters.csv"))
     ['row', 'cluster', 'distance', 'x']
     """
-    permissions = _checked(run, file := os.fspath(file), overwrite)
+    permissions = _checked(run, file := os.fspath(file), overwrite, columns)
     if file.lower().endswith(ANNDATA):
         from swarmcluster.flows.results.export_anndata import export_anndata
 
         if columns or long:
             raise InputError("A .h5ad export goes with neither --columns nor --long.")
         return export_anndata(run, file, permissions)
+    return write_tables(file, _exported(run, columns, long), permissions)
+
+
+def as_frame(run: StoredRun, columns: Sequence[str], index: "pd.Index | None") -> "pd.DataFrame":
+    """The table that `export` writes, on the `index` of any frame that was clustered."""
+    import pandas as pd
+
     names = _input_columns(run.table, columns)
-    return write_tables(file, _blocks(run, names, long), permissions)
+    table = pa.concat_tables(_blocks(run, names, long=False, with_source=index is None))
+    frame = table.to_pandas()
+    for name in {table.column_names[0], *table.column_names[table.num_columns - len(names) :]}:
+        if pa.types.is_integer(table[name].type) and table[name].null_count:  # floats lose digits
+            frame[name] = table[name].to_pandas(types_mapper=pd.ArrowDtype).array
+    if index is None:
+        return frame
+    levels = [index.get_level_values(place) for place in range(index.nlevels)]
+    for place, level in enumerate(levels):
+        name = str(level.name)
+        if is_excluded(name, run.job.exclude) and name not in run.table.schema.names:
+            # Not a count, which would silently line up with the wrong rows of the user's frame.
+            levels[place] = pd.Index(np.full(len(level), np.nan), name=level.name)
+        elif name in frame and name not in columns and _is_copy(frame[name], level, run):
+            del frame[name]
+    return frame.set_axis(pd.MultiIndex.from_arrays(levels) if levels[1:] else levels[0])
 
 
-def as_frame(run: StoredRun, columns: Sequence[str]) -> "pd.DataFrame":
-    """The table that `export` writes."""
-    blocks = _blocks(run, _input_columns(run.table, columns), long=False)
-    return pa.concat_tables(blocks).to_pandas()
+def _is_copy(column: "pd.Series", level: "pd.Index", run: StoredRun) -> bool:
+    """Whether a column of the table is no result, and only repeats a level of the index."""
+    return (
+        not is_result(run, str(column.name))
+        and column.astype(str).tolist() == level.astype(str).tolist()
+    )
 
 
 def export_profiles(
@@ -119,20 +145,21 @@ def export_profiles(
     )
 
 
-def _checked(run: StoredRun, file: str, overwrite: bool) -> Permissions:
+def _checked(
+    run: StoredRun, file: str, overwrite: bool, columns: Sequence[str] = ()
+) -> Permissions:
     """Refuse a target that must not be written, and say who may read it."""
     check_target(file)
     if file == STANDARD_OUTPUT:
         return EVERYONE
-    check_replaceable(run, file, partial(_headings, run), overwrite=overwrite)
+    is_export = partial(is_earlier_export, run, partial(_exported, run), columns)
+    check_replaceable(run, file, is_export, overwrite=overwrite)
     return run.permissions(files.absolute(file))
 
 
-def _headings(run: StoredRun) -> list[list[str]]:
-    """The headings of each form that an export of this run can take."""
-    names = _input_columns(run.table, ALL_COLUMNS)
-    tables = [next(_blocks(run, names, long)).column_names for long in (False, True)]
-    return [*tables, list(run.profiles)]
+def _exported(run: StoredRun, columns: Sequence[str], long: bool) -> Iterator[pa.Table]:
+    """The blocks of an export with the input columns that the user asks for."""
+    return _blocks(run, _input_columns(run.table, columns), long)
 
 
 def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
@@ -147,7 +174,9 @@ def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name != table.layout.id]
 
 
-def _blocks(run: StoredRun, names: list[str], long: bool) -> Iterator[pa.Table]:
+def _blocks(
+    run: StoredRun, names: list[str], long: bool, with_source: bool = True
+) -> Iterator[pa.Table]:
     """The exported table, block by block: the ID, the outputs and the named input columns."""
     table, sources = run.table, pa.array(run.table.sources)
     chunk_rows = run.outputs["labels"].chunk_rows  # a whole number of blocks
@@ -160,7 +189,9 @@ def _blocks(run: StoredRun, names: list[str], long: bool) -> Iterator[pa.Table]:
         outputs = {name: values[at : at + size] for name, values in chunk.items()}
         rows, results = _long(outputs) if long else (None, _wide(outputs))
         results = _with_names(results, run.names)
-        carried = {"source": sources.take(table.source_of(positions))} if len(sources) > 1 else {}
+        carried = {}
+        if with_source and len(sources) > 1:
+            carried["source"] = sources.take(table.source_of(positions))
         if table.layout.is_cytometry:
             carried["event"] = pa.array(table.within_source(positions))
         taken = {*results, *carried}

@@ -11,11 +11,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse
 
+from swarmcluster.flows.job import Job
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.annotated import PCA, X, using_anndata
-from swarmcluster.storage.readers.names import distinct_names, excluded_among
+from swarmcluster.storage.readers.exclusion import (
+    distinct_headings,
+    excluded_among,
+    excluded_fields,
+)
 
 
 class Files(NamedTuple):
@@ -25,12 +30,13 @@ class Files(NamedTuple):
     row_index: pd.Index | None = None
 
 
-def as_files(data: Any, folder: str, columns: Any = None, exclude: Any = None) -> Files:
+def as_files(data: Any, folder: str, **settings: Any) -> Files:
     """Write a frame, a table, an array or an AnnData into `folder`. Paths stay as they are.
 
-    `columns` and `exclude` are the job's settings. The first may ask for an AnnData's X.
+    The job's `settings` say which columns are excluded, and may ask for an AnnData's X.
     """
-    options = InputOptions.model_validate({"columns": columns, "exclude": exclude or []})
+    given = {name: settings[name] for name in settings.keys() & InputOptions.model_fields.keys()}
+    options = Job.of(inputs=folder, output=folder, **given)
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(one, str | os.PathLike) for one in paths):
         return Files(data)
@@ -45,9 +51,9 @@ def as_files(data: Any, folder: str, columns: Any = None, exclude: Any = None) -
         data = data.collect()
     if isinstance(data, pd.DataFrame) or hasattr(data, "map_partitions"):
         frames = [data] if isinstance(data, pd.DataFrame) else _partitions(data)
-        return _write_frames(frames, folder, options.exclude)
+        return _write_frames(frames, folder, options)
     if hasattr(data, "__arrow_c_stream__"):
-        _write_table(pa.table(data), path := f"{folder}/frame.parquet", options.exclude)
+        _write_table(pa.table(data), path := f"{folder}/frame.parquet", options)
         return Files(path)
     return Files(_write_array(data, folder))
 
@@ -66,14 +72,18 @@ def _write_anndata(data: Any, folder: str, options: InputOptions) -> str:
     named = options.columns or []
     with using_anndata() as anndata, h5py.File(path, "w") as root:
         obs = {str(name).replace("/", "_"): _as_obs(one) for name, one in data.obs.items()}
-        obs |= dict.fromkeys(excluded_among([*obs], options.exclude, nested=False), np.nan)
+        obs |= dict.fromkeys(excluded_among(obs, options, nested=False), np.nan)
+        index = data.obs_names.astype(object).rename(None)
+        if excluded_among([str(data.obs_names.name)], options, nested=False):
+            obs[str(data.obs_names.name)] = np.nan
+            index = pd.RangeIndex(len(index)).astype(str).astype(object)
         obsm = {
             name: np.asarray(one) if isinstance(one, pd.DataFrame) else one
             for name, one in data.obsm.items()
             if name in (PCA, *named)
         }
         elements = {
-            "obs": pd.DataFrame(obs, data.obs_names.astype(object).rename(None)),
+            "obs": pd.DataFrame(obs, index),
             "var": pd.DataFrame(index=data.var_names.astype(object).rename(None)),
             "obsm": obsm,
         }
@@ -96,29 +106,30 @@ def _partitions(frame: Any) -> Iterator[pd.DataFrame]:
     return (partition.compute() for partition in frame.to_delayed())
 
 
-def _write_frames(frames: Iterable[pd.DataFrame], folder: str, exclude: list[str]) -> Files:
+def _write_frames(frames: Iterable[pd.DataFrame], folder: str, options: InputOptions) -> Files:
     """Write each frame as a Parquet file of its own, since their columns' types may differ."""
     paths: list[str] = []
     indexes = []
     for frame in frames:
         paths.append(f"{folder}/frame-{len(paths)}.parquet" if paths else f"{folder}/frame.parquet")
-        _write_table(_as_arrow(frame), paths[-1], exclude)
+        _write_table(_as_arrow(frame, options.exclude), paths[-1], options)
         indexes.append(frame.index)
     return Files(paths, indexes[0].append(indexes[1:]))
 
 
-def _write_table(table: pa.Table, path: str, exclude: list[str]) -> None:
+def _write_table(table: pa.Table, path: str, options: InputOptions) -> None:
     """Write a table as Parquet. Of an excluded column, only the name reaches the disk."""
-    hidden = excluded_among(table.column_names, exclude, nested=True)
+    hidden = excluded_fields(table.schema, options)
     for place, name in enumerate(table.column_names):
         if name in hidden:
             table = table.set_column(place, name, pa.nulls(len(table), table[place].type))
     pq.write_table(table, path, compression="none")
 
 
-def _as_arrow(frame: pd.DataFrame) -> pa.Table:
+def _as_arrow(frame: pd.DataFrame, exclude: list[str]) -> pa.Table:
     """Convert a frame to Arrow. A named index is kept, since it may hold the IDs."""
-    frame = frame.set_axis(distinct_names(map(str, frame.columns.to_flat_index())), axis=1)
+    names = distinct_headings(map(str, frame.columns.to_flat_index()), exclude)
+    frame = frame.set_axis(names, axis=1)
     for name, column in frame.items():
         if isinstance(column.dtype, pd.SparseDtype):
             frame[name] = column.sparse.to_dense()

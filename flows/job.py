@@ -15,6 +15,7 @@ from swarmcluster.flows.methods import AUTO, FOR_CUTS, FOR_GROUPS, METHODS, esti
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers.exclusion import without_excluded_keys
 
 if TYPE_CHECKING:
     from swarmcluster.clustering.core.estimator import Clusterer
@@ -161,8 +162,9 @@ class Job(InputOptions, PrepareOptions):
         return cls.of(**{"name": path.stem} | settings | overrides)
 
     def settings(self) -> dict[str, Any]:
-        """The settings that the result depends on, as JSON."""
-        return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS)
+        """The settings that the result depends on, as JSON, without any excluded value."""
+        inputs = [without_excluded_keys(one, self.exclude) for one in self.inputs]
+        return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS) | {"inputs": inputs}
 
     def new_estimator(self, method: str) -> "Clusterer":
         """An estimator of the job's method, or of one that `auto` may take, not yet fitted."""

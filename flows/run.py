@@ -1,23 +1,27 @@
 """`Run`, a result that can be applied, edited and saved, and the functions that give one."""
 
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
+from swarmcluster.flows import series
 from swarmcluster.flows.job import Job, suggestion
+from swarmcluster.flows.record import copies
+from swarmcluster.flows.record.parts import load_estimator
 from swarmcluster.flows.results.views import RunViews
 from swarmcluster.flows.runtime.notices import log
 from swarmcluster.flows.verbs.table import VERBS, verb_module
-from swarmcluster.storage import files
+from swarmcluster.storage import files, temporary
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.permissions import TEMPORARY
 from swarmcluster.storage.store import runs
+from swarmcluster.storage.store.arrays import StoredArray
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from swarmcluster.clustering.core.estimator import Clusterer
 
 _Location = str | os.PathLike[str]
 _Names = Sequence[str] | str
@@ -77,7 +81,23 @@ def apply_verb(verb: str, run: "Run", **options: Any) -> runs.Generation:
     known = [name for name, one in VERBS.items() if one.help]
     if verb not in known:
         raise InputError(f"A run has no verb {verb!r}. {suggestion(verb, known)}")
-    return run_plan(verb_module(verb).plan(run._parts, **options))
+    runs.check_published(run._parts.generation)
+    plan = verb_module(verb).plan(run._parts, **options)
+    output = plan.job.output
+    if not series.is_series(output):
+        return run_plan(plan)
+
+    def make() -> runs.Generation:
+        """Write the new run into the series, unless that would put later runs aside."""
+        if runs.published(output) != run._parts.generation and not plan.job.overwrite:
+            raise InputError(
+                f"{run.url} is not the latest run of the series {output}. Start from the series "
+                "itself, or pass --overwrite to make the result its latest run all the same."
+            )
+        job = plan.job.model_copy(update={"output": series.next_url(output)})
+        return run_plan(replace(plan, job=job))
+
+    return series.add_run(output, make, run.permissions(output), is_prediction=not plan.fitted_rows)
 
 
 def cluster(
@@ -185,18 +205,20 @@ def cluster(
 
     if "inputs" in misspelt:
         raise InputError("The data is the first argument. Leave out inputs.")
+    for given in (model, previous):
+        if isinstance(given, Run):
+            runs.check_published(given._parts.generation)
     settings = {
         setting: value.url if isinstance(value, Run) else value
         for setting, value in (arguments | misspelt).items()
         if value is not None and setting not in ("data", "output", "misspelt")
     }
-    with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
-        inputs, index = as_files(data, folder, columns, exclude)
+    with temporary.folder() as folder:
+        inputs, index = as_files(data, folder, **settings)
         run = _made(
             lambda url: carry_out(Job.of(inputs=inputs, output=url, **settings)), output, index
         )
-    run._model = model
-    warnings = run.estimator.warning_notices() if run.kind == "fit" else []
+    warnings = run._parts.estimator.warning_notices() if run.kind == "fit" else []
     for notice in run.notices:
         if notice not in warnings:
             log.warning("%s", notice)
@@ -210,21 +232,17 @@ def _made(
     """The run that `make` writes to the output, or to a folder that lasts as long as the run."""
     if output is not None:
         return Run(make(output), index)
-    folder = tempfile.mkdtemp(prefix=TEMPORARY)
+    folder = temporary.Folder()
     try:
-        run = Run(make(f"{folder}/run.zarr"), index)
+        return Run(make(f"{folder.path}/run.zarr"), index)
     except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
+        folder.remove()
         raise
-    run.is_temporary = True
-    weakref.finalize(run, _remove, folder, os.getpid())
-    return run
 
 
-def _remove(folder: str, owner: int) -> None:
-    """Delete a temporary run's folder, unless this process was only forked from its owner."""
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
+def _unpickled(content: dict[str, bytes | None], index: "pd.Index | None") -> "Run":
+    """A temporary run with the files that a pickle holds."""
+    return _made(lambda url: copies.unpacked(content, os.fspath(url)), None, index)
 
 
 class Run(RunViews):
@@ -272,7 +290,28 @@ class Run(RunViews):
     def __init__(self, generation: runs.Generation, index: "pd.Index | None" = None) -> None:
         super().__init__(generation)
         self._index = index
-        self._model: object = None  # held, so that a temporary model outlasts its predictions
+        if self.is_temporary and (origin := self._parts.origin) is not None:
+            temporary.keep_for(generation, origin["url"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle a temporary run with its files, and any other as a reference to its store."""
+        if self.is_temporary:
+            return _unpickled, (copies.packed(self._parts), self._index)
+        return Run, (self._parts.generation, self._index)
+
+    @cached_property
+    def outputs(self) -> dict[str, StoredArray]:
+        """`labels`, `distance` and the method's own, as handles that read slices of rows."""
+        if not self.is_temporary:
+            return self._parts.outputs
+        return {name: copies.PickledByValue.of(one) for name, one in self._parts.outputs.items()}
+
+    @cached_property
+    def estimator(self) -> "Clusterer":
+        """The fitted estimator. It takes transformed rows, and its labels index `numbers`."""
+        if not self.is_temporary:
+            return self._parts.estimator
+        return load_estimator(self.method, copies.in_memory(self._parts.model))
 
     def to_pandas(self, columns: Sequence[str] = ()) -> "pd.DataFrame":
         """Give each row's ID, cluster and other outputs as a frame, on the clustered one's index.
@@ -295,12 +334,7 @@ class Run(RunViews):
         """
         from swarmcluster.flows.export import as_frame
 
-        frame = as_frame(self, columns)
-        if self._index is None:
-            return frame
-        return frame.drop(columns=[*self._index.names, "source"], errors="ignore").set_axis(
-            self._index
-        )
+        return as_frame(self, columns, self._index)
 
     def export(
         self,
@@ -495,7 +529,7 @@ class Run(RunViews):
         location : str or path
             Where to.
         overwrite : bool
-            Replace a run that is there.
+            Replace a run that is there, or become the latest run of a series.
 
         Returns
         -------
@@ -513,7 +547,15 @@ class Run(RunViews):
         origin, there = self._parts.origin, runs.published(url)
         if origin and there and there.name == origin["generation"]:
             raise InputError(f"{url} holds this prediction's model. Name another place.")
-        generation, permissions = self._parts.generation, self.permissions(url)
-        saved = Run(runs.copy_run(generation, url, permissions, overwrite=overwrite), self._index)
-        saved._model = self._model
-        return saved
+        runs.check_published(self._parts.generation)
+        permissions = self.permissions(url)
+        copy = partial(copies.save_copy, self._parts, permissions=permissions, overwrite=overwrite)
+        if not series.is_series(url):
+            return Run(copy(url), self._index)
+        if not overwrite:
+            raise InputError(f"{url} is a series. Pass overwrite=True to make this its latest run.")
+        is_prediction = not self.record["fitted_rows"]
+        added = series.add_run(
+            url, lambda: copy(series.next_url(url)), permissions, is_prediction=is_prediction
+        )
+        return Run(added, self._index)

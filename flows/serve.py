@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from http import HTTPStatus
 from typing import Any
 
 from swarmcluster.flows.job import Job
@@ -50,24 +51,46 @@ def run_as_flow(job: Job) -> str:
             f"The Prefect API has stopped answering: {error}. Finished work is kept: run the same "
             "command again."
         ) from error
+    except httpx.HTTPStatusError as error:
+        raise _refusal(error.response) from error
 
 
 def _check_api() -> None:
-    """Raise unless a Prefect API is configured, and answers."""
+    """Raise unless a Prefect API is configured, answers, and lets this user in."""
     if api_url() is None:
         raise InputError(
             "Schedules need a Prefect server. Start one with `prefect server start`, and set "
             "PREFECT_API_URL=http://127.0.0.1:4200/api."
         )
     switch_off_analytics()
+    import httpx
     from prefect import get_client
 
     with get_client(sync_client=True) as client:
-        if (error := client.api_healthcheck()) is not None:
+        try:
+            if (fault := client.api_healthcheck()) is not None:
+                raise fault
+            client.read_flows(limit=1)  # a server lets anyone check its health
+        except httpx.HTTPStatusError as error:
+            raise _refusal(error.response) from error
+        except Exception as error:  # of the network, or of a server that is not Prefect's
             raise StoreError(
                 f"The Prefect API that is configured does not answer: {error}. Start it, or set "
                 "PREFECT_API_URL to nothing to run without Prefect."
-            )
+            ) from error
+
+
+def _refusal(response: Any) -> StoreError:
+    """The error for an answer of the API that is no success."""
+    if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        advice = "Set valid credentials in PREFECT_API_AUTH_STRING, or PREFECT_API_KEY for Cloud"
+    else:
+        advice = "Check that PREFECT_API_URL is the API's address, which often ends in /api"
+    return StoreError(
+        f"The Prefect API that is configured answers {response.status_code} "
+        f"{response.reason_phrase}. {advice}, or set PREFECT_API_URL to nothing to run without "
+        "Prefect."
+    )
 
 
 def _deployment(job: Job) -> Any:

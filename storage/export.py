@@ -3,7 +3,7 @@
 import csv
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import IO, Any, NamedTuple
@@ -33,10 +33,11 @@ _LONGEST_HEADING = 2**24
 
 
 class Heading(NamedTuple):
-    """The column names of a table's file, and whether it is one of our exports."""
+    """The column names of a table's file, and the signs that we have written it."""
 
     names: list[str]
-    is_ours: bool  # whether it is just as `write_tables` writes it
+    is_marked: bool = False  # which proves it, but only Parquet has room for a mark
+    is_quoted: bool = False  # as in our CSV, though other programs quote too
 
 
 def check_target(file: str) -> None:
@@ -57,12 +58,27 @@ def heading_of(file: str, stream: IO[bytes]) -> Heading:
             footer = pyarrow.parquet.read_metadata(stream)
             names = footer.schema.to_arrow_schema().names
             mark = (footer.metadata or {}).get(MARK.encode())
-            return Heading(names, mark == _mark(names, footer.num_rows).encode())
-        line = stream.readline(_LONGEST_HEADING).decode()
+            return Heading(names, is_marked=mark == _mark(names, footer.num_rows).encode())
+        line = stream.read(_LONGEST_HEADING).partition(b"\n")[0].decode()
         names = next(csv.reader([line]))
         quoted = ",".join('"' + name.replace('"', '""') + '"' for name in names)
-        return Heading(names, line == f"{quoted}\n")
-    return Heading([], is_ours=False)
+        return Heading(names, is_quoted=line == quoted)
+    return Heading([])
+
+
+def lines_of(file: str, stream: IO[bytes], names: list[str]) -> Iterator[pa.RecordBatch]:
+    """Some columns of an existing file, in batches. Those of a CSV file are text."""
+    stream.seek(0)
+    if file.lower().endswith(".parquet"):
+        yield from pyarrow.parquet.ParquetFile(stream).iter_batches(columns=names)
+        return
+    types = dict.fromkeys(names, pa.string())
+    yield from pyarrow.csv.open_csv(
+        stream,
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=_LONGEST_HEADING),
+        pyarrow.csv.ParseOptions(newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(column_types=types, include_columns=names),
+    )
 
 
 def _mark(names: list[str], n_rows: int) -> str:

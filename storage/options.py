@@ -27,6 +27,12 @@ class InputOptions(BaseModel):
     skip_rows: int | None = Field(None, ge=0)
     sheet: str | None = None
 
+    @property
+    def named_columns(self) -> list[str]:
+        """The columns that some option asks for."""
+        roles = filter(None, [self.id, self.text, self.weight, self.truth])
+        return [*roles, *(self.columns or []), *self.describe, *self.kinds]
+
     @field_validator("columns", "exclude", "describe", mode="before")
     @classmethod
     def _names(cls, given: Any) -> Any:

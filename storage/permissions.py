@@ -12,9 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from swarmcluster.storage import files
-
-TEMPORARY = "swarmcluster-"
-"""How our folders in `TMPDIR` start. They are private, whoever may read what they hold."""
+from swarmcluster.storage.temporary import PREFIX
 
 _ALL = 0o777
 _GROUP = 0o770
@@ -88,7 +86,8 @@ def permissions_of(sources: Iterable[str], target: str) -> Permissions:
     for source in map(os.path.realpath, filter(files.is_local, sources)):
         above = set(Path(source).parents) - passed
         passed |= above
-        guards = [f for f in above if not (f.parent == temporary and f.name.startswith(TEMPORARY))]
+        # Our temporary folders are private, whoever may read what they hold.
+        guards = [f for f in above if not (f.parent == temporary and f.name.startswith(PREFIX))]
         for path in (*map(str, guards), source, *_inside(source)):
             if (found := found & _of_one(path)) == OWNER:
                 return OWNER

@@ -3,14 +3,13 @@
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from swarmcluster.storage import files
+from swarmcluster.storage import files, temporary
 from swarmcluster.storage.errors import InputError, StoreError
-from swarmcluster.storage.permissions import TEMPORARY, Permissions, permissions_of
+from swarmcluster.storage.permissions import Permissions, permissions_of
 
 
 @contextmanager
@@ -46,7 +45,7 @@ def replacing_file(url: str, permissions: Permissions) -> Iterator[str]:
             yield draft
         return
     with (
-        tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder,
+        temporary.folder() as folder,
         replacing(url, permissions) as out,
     ):
         yield (path := f"{folder}/draft")

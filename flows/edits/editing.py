@@ -13,7 +13,7 @@ from swarmcluster.clustering.core.rows import Block, Columns, Readable, Rows
 from swarmcluster.clustering.core.workspace import Piece, Prefixed, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import renumber
-from swarmcluster.flows.record.declared import Merge, Split
+from swarmcluster.flows.record.declared import Merge, Split, numbers_of
 from swarmcluster.flows.record.outputs import cluster_outputs
 from swarmcluster.flows.record.parts import load_estimator
 
@@ -34,7 +34,12 @@ class Editing:
         self._change(partial(_renumbered, numbers))
 
     def apply(self, edit: Merge | Split) -> list[Piece] | None:
-        """Make one stored edit. For a split, return each row's part, or −1 outside the cluster."""
+        """Make one stored edit. For a split, return each row's part, or −1 outside the cluster.
+
+        An edit of clusters that are all absent does nothing.
+        """
+        if self.numbers.isdisjoint(numbers_of(edit)["from"]):
+            return None
         if "merged" in edit:
             self.merge(edit["merged"])
             return None

@@ -10,7 +10,7 @@ from swarmcluster.clustering.core.rows import Readable, Rows, read
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import match, overlaps, regrouped, renumber
 from swarmcluster.flows.preparation.rows import prepared_rows
-from swarmcluster.flows.previous.carry_over import for_the_table, join_runs
+from swarmcluster.flows.previous.carry_over import for_the_table, have_same_ids, join_runs
 from swarmcluster.flows.record.declared import Levels, Numbered
 from swarmcluster.flows.record.levels import entries_of_rows, next_numbers
 from swarmcluster.flows.record.outputs import FINE, LEVELS
@@ -60,7 +60,7 @@ def _fine_overlaps(before: Parts, parts: Parts, numbered: Numbered, levels: Leve
         evidence.append(pairs)
         if pairs[:1, 1:].sum() <= _MOST_FAR * parts.table.n_rows:
             return evidence
-    if None not in (before.table.ids, parts.table.ids):
+    if have_same_ids(before, parts):
         evidence.append(join_runs(before, parts, FINE, new, shape)[0].pairs)
     return evidence
 

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pyarrow as pa
 
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.inputs import SET_ASIDE
@@ -16,6 +17,8 @@ from swarmcluster.flows.previous.as_before import prepared_as_before
 from swarmcluster.flows.previous.id_join import Joined, join_by_id
 from swarmcluster.flows.record.declared import SharedIds
 from swarmcluster.flows.record.parts import Parts
+from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.names import find_spelling
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 from swarmcluster.storage.store.nested import PIECES
@@ -42,8 +45,8 @@ def keep_settled(estimator: Clusterer, before: Parts, parts: Parts, workspace: W
         estimator.keep_clusters(rows, selection.select(labels), kept, workspace)
 
 
-def carry_numbers(before: Parts, parts: Parts, labels: list[Piece]) -> tuple[Array, int]:
-    """The stable number for each of the model's labels, and the next number not yet used.
+def carry_numbers(before: Parts, parts: Parts, labels: list[Piece]) -> Array:
+    """The stable number for each of the model's labels.
 
     `labels` are those of the prepared rows. Where the previous edits can be repeated, the numbers
     are those from before them, and IDs, which know only the edited clusters, are of no help.
@@ -57,13 +60,33 @@ def carry_numbers(before: Parts, parts: Parts, labels: list[Piece]) -> tuple[Arr
         evidence.append(overlaps(rows, (len(old_numbers), k)))
     if (old is None or before.edits is None) and (shared := share_ids(before, parts, labels, k)):
         evidence.append(shared["pairs"])
-    numbers = match(evidence, old_numbers, next_number, k)
-    return numbers, max(next_number, int(numbers.max()) + 1)
+    return match(evidence, old_numbers, next_number, k)
+
+
+def have_same_ids(before: Parts, parts: Parts) -> bool:
+    """Whether both runs have IDs, and these name the same things.
+
+    They do if the columns have one name, or if `--id` names a column in place of one that is gone.
+    """
+    then, now = before.table.layout.id, parts.table.layout.id
+    if then is None or now is None or _are_rounded(before) or _are_rounded(parts):
+        return False
+    if find_spelling(then, [now]):
+        return True
+    columns = [*parts.table.schema.names, *parts.table.excluded]
+    return parts.job.id is not None and not find_spelling(then, columns)
+
+
+def _are_rounded(run: Parts) -> bool:
+    """Whether a run's first IDs are floats that have lost digits."""
+    name = run.table.id_name
+    is_float = pa.types.is_floating(run.table.schema.field(name).type)
+    return is_float and values.are_rounded(values.plain(run.table.read(0, [name])[name]))
 
 
 def share_ids(before: Parts, parts: Parts, labels: list[Piece], k: int) -> SharedIds | None:
     """Store `shared_ids` for the run's final labels, unless that is done or a run has no IDs."""
-    if parts.shared_ids is None and None not in (before.table.ids, parts.table.ids):
+    if parts.shared_ids is None and have_same_ids(before, parts):
         new = prepared_rows(parts).selection.expand(labels, SET_ASIDE)
         parts.shared_ids = _join(before, parts, new, k)
     return parts.shared_ids

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.inputs import SET_ASIDE
@@ -16,7 +19,7 @@ from swarmcluster.clustering.core.shuffle import Inbox, Outbox, deliver, discard
 from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.metrics.matching import count_pairs
-from swarmcluster.storage.store.arrays import StoredArray
+from swarmcluster.storage.store.arrays import Array, StoredArray
 
 IDS_A_TASK = 2**20
 """So many IDs of each run are sorted or joined by one task."""
@@ -24,6 +27,7 @@ IDS_A_TASK = 2**20
 _ID_BYTES = 200  # in both runs, while they are sorted and joined
 _DISK_BYTES = 3 * 24 + 4  # its entries in both runs, one relayed or found, and its old cluster
 _OLD, _NEW, _FOUND = "old ids", "new ids", "found ids"
+_WHOLE_FLOAT = r"^-?(\d+\.0|\d(\.\d+)?e\+1[0-5])$"  # as pandas and Arrow write them
 _HASH, _LABEL, _POSITION = range(3)  # the columns of an entry
 
 
@@ -46,6 +50,7 @@ def join_by_id(
     """Join rows that have `ids` and `labels`, and write each new row's old label, or −2.
 
     IDs are compared by a 64-bit hash. One that the old run repeats stands for its first row there.
+    A row without an ID is joined with none, and counts as added.
     """
     n_buckets = math.ceil(max(len(old), len(new)) / IDS_A_TASK)
     span = old_labels.chunk_rows * max(IDS_A_TASK // old_labels.chunk_rows, 1)
@@ -64,7 +69,7 @@ def join_by_id(
     run_tasks("writing previous clusters", writes)
     discard_delivered(found, workspace)
     joined: Joined = reduce(add, counts)
-    return joined
+    return joined._replace(added=len(new) - int(joined.pairs.sum()))
 
 
 def _send_ids(rows: Rows, n_buckets: int, workspace: Workspace, name: str) -> list[Inbox]:
@@ -79,12 +84,22 @@ def _hash(blocks: Iterator[Block], n_buckets: int, workspace: Workspace, name: s
     """Hash the IDs of some blocks, and write their entries sorted by bucket."""
     parts = []
     for block in blocks:
-        hashes = pandas.util.hash_array(block.columns["ids"], categorize=False).view(np.int64)
+        ids = _as_digits(block.columns["ids"])
+        hashes = pandas.util.hash_array(ids, categorize=False).view(np.int64)
         positions = block.start + np.arange(len(hashes))
-        parts.append(np.column_stack([hashes, block.columns["labels"], positions]))
+        parts.append(np.column_stack([hashes, block.columns["labels"], positions])[ids != ""])
     entries = np.concatenate(parts)
     buckets = entries[:, _HASH] % n_buckets
     return send({"entries": entries}, buckets, n_buckets, workspace, name, block.number)[0]
+
+
+def _as_digits(ids: Array) -> Array:
+    """IDs in which a whole number that was written as a float, such as 12.0, has plain digits."""
+    text = pa.array(ids, pa.string())
+    floats = np.flatnonzero(pc.match_substring_regex(text, _WHOLE_FLOAT))
+    plain = ids.copy()
+    plain[floats] = [f"{Decimal(one):f}".removesuffix(".0") for one in ids[floats]]
+    return plain
 
 
 def _join(

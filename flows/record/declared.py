@@ -36,7 +36,7 @@ class Record(TypedDict):
     versions: dict[str, str]
     created: str
     stages: dict[str, float]  # the seconds of each finished stage
-    origin: NotRequired[Origin]  # in a prediction; those of version 1 hold their model instead
+    origin: NotRequired[Origin]  # in a prediction, unless it holds its model
 
 
 class StoredObject(TypedDict):
@@ -134,6 +134,23 @@ class Edits(TypedDict):
 
     unedited: Shapes  # by the model's labels
     steps: list[Merge | Split]
+
+
+class Sighting(TypedDict):
+    """Where a run's unedited clusters lay, in the last run that had those that are now absent."""
+
+    transform: StoredTransform | None  # that run's; None if this run has kept it
+    numbers: Array
+    points: Array  # each one's mean, and then its radius
+    reaches: Array  # how far from its point a cluster is still the same
+    is_absent: Array
+
+
+class Absent(TypedDict):
+    """The clusters that earlier runs of a chain had, and that may come back."""
+
+    sightings: list[Sighting]  # the latest first
+    names: dict[str, str]  # by cluster number
 
 
 class Space(TypedDict):

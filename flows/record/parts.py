@@ -16,6 +16,7 @@ from swarmcluster.flows.embedder.model import Embedder
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import estimator_class
 from swarmcluster.flows.record.declared import (
+    Absent,
     Changes,
     Choice,
     Edits,
@@ -112,6 +113,7 @@ class Parts:
     model: _Part[StoredModel] = _OfTheModel()
     cost: _Part[FitCost] = _Part()
     edits: _Part[Edits | None] = _OfTheModel()
+    absent: _Part[Absent | None] = _OfTheModel()
     numbering: _Part[Numbering] = _Part()
     scores: _Part[Scores] = _Part()
     stability: _Part[Array | None] = _Part()  # by label; NaN where no refit could tell
@@ -166,7 +168,7 @@ class Parts:
     @property
     def embedder(self) -> Embedder | None:
         """The model that embedded the run's documents, if one did."""
-        return next((fields["embedder"] for fields in self._encoders("embedded")), None)
+        return embedder_of(self.transform)
 
     @property
     def is_from_words(self) -> bool:
@@ -181,6 +183,11 @@ class Parts:
     def edit_list(self) -> list[Merge | Split]:
         """The run's merges and splits, in their order."""
         return [] if self.edits is None else self.edits["steps"]
+
+    @classmethod
+    def of_the_model(cls) -> list[str]:
+        """The names of the parts that a prediction leaves in its model's run."""
+        return [name for name, part in vars(cls).items() if isinstance(part, _OfTheModel)]
 
     def declared(self) -> list[str]:
         """The names of the parts that this run stores once it is published."""
@@ -246,6 +253,12 @@ class Parts:
     def names(self) -> dict[int, str]:
         """The names that clusters have been given, by number."""
         return {int(number): name for number, name in self.numbering["names"].items()}
+
+
+def embedder_of(transform: StoredTransform) -> Embedder | None:
+    """The model that embedded a transform's documents, if one did."""
+    embedded = (one["fields"] for one in transform["encoders"] if one["name"] == "embedded")
+    return next((fields["embedder"] for fields in embedded), None)
 
 
 def stored_model(estimator: Clusterer) -> StoredModel:

@@ -1,7 +1,9 @@
 """Export a run's clusters into a copy of the AnnData file that the run was made from."""
 
-import tempfile
-from typing import Any
+import hashlib
+import re
+from contextlib import suppress
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -9,21 +11,24 @@ import pandas as pd
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.record.outputs import LEVELS
 from swarmcluster.flows.results.stored_run import StoredRun
-from swarmcluster.storage import files
+from swarmcluster.storage import files, temporary
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.export import MARK
 from swarmcluster.storage.extras import import_extra
-from swarmcluster.storage.permissions import TEMPORARY, Permissions
+from swarmcluster.storage.permissions import Permissions
 from swarmcluster.storage.readers import annotated
 from swarmcluster.storage.readers.annotated import AnnDataReader, AnnDataZarrReader
+from swarmcluster.storage.readers.exclusion import is_excluded
 from swarmcluster.storage.readers.locations import fingerprint, open_readers
-from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.replacing import replacing_file
 from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.table.ingest import ingest
 from swarmcluster.storage.table.stored import Table
 
 _INSTEAD = "Export to .csv or .parquet instead."
+# How Scanpy ties an entry of `uns` to a column of `obs`, whose categories that entry may list.
+_SCANPY_AFFIX = re.compile(r"^dendrogram_|_(colors|sizes|categories)$")
+_GROUPED_BY = ("params/groupby", "groupby", "groups")
 
 
 def export_anndata(run: StoredRun, file: str, permissions: Permissions) -> list[str]:
@@ -43,10 +48,25 @@ def export_anndata(run: StoredRun, file: str, permissions: Permissions) -> list[
         replacing_file(files.absolute(file), permissions) as draft,
         annotated.using_anndata() as anndata,
     ):
-        _copy(reader, draft, run.table.excluded, h5py)
+        _copy(reader, draft, run, h5py)
         with h5py.File(draft, "r+") as root:
-            root.attrs[MARK] = True  # AnnData drops it when the file is saved again
-            return _add_to_obs(root, _columns(run), anndata)
+            notices = _add_to_obs(root, _columns(run), anndata)
+            root.attrs[MARK] = _mark(root)
+            return notices
+
+
+def is_anndata_export(stream: IO[bytes]) -> bool:
+    """Whether an .h5ad file is an export to which nothing has been added."""
+    with suppress(OSError), import_extra("h5py", "bio", "AnnData").File(stream) as root:
+        return str(root.attrs.get(MARK)) == _mark(root)
+    return False
+
+
+def _mark(root: Any) -> str:
+    """A hash of the names of a file's parts. One that is changed in place keeps its attributes."""
+    names: list[str] = []
+    root.visit(names.append)
+    return hashlib.sha256("\n".join(sorted(names)).encode()).hexdigest()
 
 
 def _only_input(run: StoredRun, file: str) -> AnnDataReader:
@@ -54,6 +74,11 @@ def _only_input(run: StoredRun, file: str) -> AnnDataReader:
 
     `file` is the export's target, for the message.
     """
+    if annotated.ID in run.table.excluded:
+        raise InputError(
+            f"Cannot export to {file}: an AnnData needs its cells' names, and they are in "
+            f"--exclude. {_INSTEAD}"
+        )
     if len(run.table.sources) > 1 or annotated.ID not in run.table.schema.names:
         raise InputError(
             f"Cannot export to {file}: that is a copy of the input, which was not one AnnData "
@@ -78,7 +103,7 @@ def _only_input(run: StoredRun, file: str) -> AnnDataReader:
 def _has_same_cells(run: StoredRun, url: str) -> bool:
     """Whether the AnnData at `url` still has the cell IDs and the values that the run clustered."""
     then = run.table
-    with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
+    with temporary.folder() as folder:
         try:
             now = ingest([url], folder, ColumnRules(run.job, then.layout), then.block_rows)
         except InputError:
@@ -100,29 +125,69 @@ def _is_same_block(now: Table, then: Table, block: int) -> bool:
     return all(np.array_equal(*pair, equal_nan=True) for pair in pairs or [(a, b)])
 
 
-def _copy(reader: AnnDataReader, path: str, excluded: list[str], h5py: Any) -> None:
-    """Copy the input AnnData to the .h5ad file `path`, without the `excluded` columns of `obs`.
+def _copy(reader: AnnDataReader, path: str, run: StoredRun, h5py: Any) -> None:
+    """Copy the input AnnData to the .h5ad file `path`, without what the run excludes.
 
     An .h5ad file in the current layout is copied part by part, which keeps the compression and
-    needs no memory. Other input is loaded whole. Excluded columns are never written, since HDF5
-    keeps the bytes of what is deleted.
+    needs no memory. Other input is loaded whole, and first saved as such a file. What is excluded
+    is never written to the copy, since HDF5 keeps the bytes of what is deleted.
     """
     with reader.explained(), reader.root() as root:
         is_current = root["obs"].attrs.get("encoding-version") == "0.2.0"
-    if isinstance(reader, AnnDataZarrReader) or not is_current:
-        with reader.explained():
-            data = reader.whole()
-        data.obs = data.obs.drop(columns=[*match_names(excluded, data.obs.columns).values()])
-        data.write_h5ad(path, convert_strings_to_categoricals=False)
-        return
-    with reader.root() as source, h5py.File(path, "w") as target:
-        order = list(source["obs"].attrs["column-order"])
-        unwanted = {*match_names(excluded, order).values()} - {source["obs"].attrs["_index"]}
-        for group, skipped in (("/", {"obs"}), ("obs", unwanted)):
-            target.require_group(group).attrs.update(source[group].attrs)
-            for name in source[group].keys() - skipped:
-                source[group].copy(name, target[group])
-        target["obs"].attrs["column-order"] = [name for name in order if name not in unwanted]
+    with temporary.folder() as folder, h5py.File(path, "w") as target:
+        if isinstance(reader, AnnDataZarrReader) or not is_current:
+            with reader.explained():
+                data = reader.whole()
+            data.write_h5ad(f"{folder}/whole.h5ad", convert_strings_to_categoricals=False)
+            opened = h5py.File(f"{folder}/whole.h5ad")
+        else:
+            opened = reader.root()
+        with opened as source:
+            _copy_group(source, target, _excluded_parts(source, run))
+
+
+def _excluded_parts(root: Any, run: StoredRun) -> set[str]:
+    """The paths in an .h5ad file of the excluded columns and matrices, and of notes about them."""
+    held = run.table.schema.names
+    exclude = run.job.exclude
+    frames = [
+        root["obs"],
+        *(one for one in root.get("obsm", {}).values() if "column-order" in one.attrs),
+    ]
+    paths = {
+        f"{frame.name}/{name}"
+        for frame in frames
+        for name in frame.attrs["column-order"]
+        if is_excluded(name, exclude) and name not in held and name != frame.attrs["_index"]
+    }
+    for name in set(run.job.exclude) - set(held):
+        paths.update(f"/{path}" for path in (f"obsm/{name}", f"layers/{name}") if path in root)
+        if name == annotated.X or name.startswith("layers/"):
+            paths.add(f"/{name}")
+    for name, note in root.get("uns", {}).items():
+        found = [note.get(key) for key in _GROUPED_BY] if hasattr(note, "get") else []
+        texts = [one for one in found if getattr(one, "dtype", None) == np.dtype(object)]
+        subjects = [_SCANPY_AFFIX.sub("", name)]
+        subjects += [str(one) for text in texts for one in np.ravel(text.asstr()[()])]
+        if any(is_excluded(subject, exclude) and subject not in held for subject in subjects):
+            paths.add(note.name)
+    return paths
+
+
+def _copy_group(source: Any, target: Any, skipped: set[str]) -> None:
+    """Copy an HDF5 group, but for some paths. A slash in a column's name makes a subgroup."""
+    target.attrs.update(source.attrs)
+    inside = source.name.rstrip("/")
+    if "column-order" in source.attrs:
+        order = source.attrs["column-order"]
+        target.attrs["column-order"] = [one for one in order if f"{inside}/{one}" not in skipped]
+    for name in source:
+        if (path := f"{inside}/{name}") in skipped:
+            continue
+        if any(one.startswith(f"{path}/") for one in skipped):
+            _copy_group(source[name], target.create_group(name), skipped)
+        else:
+            source.copy(name, target)
 
 
 def _columns(run: StoredRun) -> dict[str, pd.Categorical]:

@@ -1,7 +1,7 @@
 """Decide whether an export may replace a file, so that it never destroys a run or an input."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
@@ -9,16 +9,16 @@ from swarmcluster.flows.record.permissions import files_at
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
-from swarmcluster.storage.export import ANNDATA, MARK, heading_of
-from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.replacing import present
 from swarmcluster.storage.store.runs import open_generation
 
-Headings = Callable[[], list[list[str]]]
-"""Gives all the columns of each kind of table that a run can export."""
+Recogniser = Callable[[str, IO[bytes]], bool]
+"""Tells from a file's URL and content whether it is an earlier export."""
 
 
-def check_replaceable(run: StoredRun, file: str, headings: Headings, *, overwrite: bool) -> None:
+def check_replaceable(
+    run: StoredRun, file: str, recognises: Recogniser, *, overwrite: bool
+) -> None:
     """Raise InputError if exporting to `file` would destroy something.
 
     A file inside the run, or an input of the run or of its model, is always refused. Any other
@@ -29,7 +29,7 @@ def check_replaceable(run: StoredRun, file: str, headings: Headings, *, overwrit
         raise InputError(f"Cannot export to {file}: it is inside the run. Name a file beside it.")
     with present(url) as old:
         is_free = old is None
-        is_export = old is not None and _is_export(url, old, headings)
+        is_export = old is not None and recognises(url, old)
     for one in _with_its_model(run):
         read = set(map(_name, one.table.sources))
         # An earlier export may lie in an input folder, but is not among the files that were read.
@@ -55,35 +55,9 @@ def check_replaceable(run: StoredRun, file: str, headings: Headings, *, overwrit
             )
     if not (is_free or is_export or overwrite):
         raise InputError(
-            f"{file} exists and is not an earlier export. Pass --overwrite to replace it, or name "
-            "another file."
+            f"{file} exists and is not an earlier export, or has been changed since. "
+            "Pass --overwrite to replace it, or name another file."
         )
-
-
-def _is_export(url: str, old: IO[bytes], headings: Headings) -> bool:
-    """Whether the existing file `old` is an earlier export, which may be replaced.
-
-    An .h5ad file must carry our mark. A table must start with an export's columns, and either carry
-    our mark or have only columns that this run can export.
-    """
-    if url.lower().endswith(ANNDATA):
-        with suppress(OSError), import_extra("h5py", "bio", "AnnData").File(old) as root:
-            return MARK in root.attrs
-        return False
-    names, is_ours = heading_of(url, old)
-    return _has_shape_of_export(names) and (
-        is_ours or any(names[0] == ours[0] and {*names} <= {*ours} for ours in headings())
-    )
-
-
-def _has_shape_of_export(names: Collection[str]) -> bool:
-    """Whether column names start as those of an export do: of profiles, memberships or rows."""
-    plain = [name for name in names if name != "cluster_name"]
-    return (
-        plain[:3] == ["cluster", "rows", "share"]
-        or plain[1:3] == ["cluster", "weight"]
-        or (plain[1:2] == ["cluster"] and "distance" in plain)
-    )
 
 
 def _with_its_model(run: StoredRun) -> list[StoredRun]:

@@ -96,7 +96,7 @@ class StoredRun:
         """What turns a table into the rows that the model knows."""
         return self._parts.transform
 
-    @property
+    @cached_property
     def estimator(self) -> "Clusterer":
         """The fitted estimator. It takes transformed rows, and its labels index `numbers`."""
         return self._parts.estimator
@@ -130,7 +130,7 @@ class StoredRun:
 
     # What it found.
 
-    @property
+    @cached_property
     def outputs(self) -> dict[str, StoredArray]:
         """`labels`, `distance` and the method's own, as handles that read slices of rows."""
         return self._parts.outputs

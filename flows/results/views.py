@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 
 from swarmcluster.flows.results.stored_run import StoredRun
+from swarmcluster.storage import temporary
 from swarmcluster.storage.store.arrays import Array, StoredArray
 
 
 class RunViews(StoredRun):
     """A run as a dataset, a report and pictures."""
 
-    is_temporary = False  # its store is then deleted with it
+    @property
+    def is_temporary(self) -> bool:
+        """Whether its store is deleted once nothing uses it."""
+        return temporary.folder_of(self.url) is not None
 
     def __repr__(self) -> str:
         n_rows, n_clusters = self.metrics["n_rows"], self.metrics["n_clusters"]
@@ -45,7 +49,7 @@ class RunViews(StoredRun):
             return ("row", "rank")[: len(array.shape)], values
 
         ids = {} if self.table.ids is None else {"id": lazy(self.table.ids)}
-        variables = {name: lazy(array) for name, array in self.outputs.items()}
+        variables = {name: lazy(array) for name, array in self._parts.outputs.items()}
         dataset = xarray.Dataset(variables, ids, {"method": self.method, **self.metrics})
         return dataset.load() if self.is_temporary else dataset
 

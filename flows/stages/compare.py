@@ -31,6 +31,15 @@ def _compare(plan: Plan, parts: Parts) -> None:
             "alone, and drift was not measured."
         )
     shared = parts.shared_ids
+    earlier_id, own_id = before.table.layout.id, parts.table.layout.id
+    if shared is None and earlier_id and own_id:
+        advice = (
+            "" if plan.job.id or earlier_id == own_id else " If it was renamed, give it as --id."
+        )
+        notices.append(
+            f"The IDs in {own_id!r} cannot be joined with the previous run's in {earlier_id!r}, "
+            f"so who moved is not known.{advice}"
+        )
     parts.changes = Changes(
         previous=before.url,
         appeared=sorted(new - old),

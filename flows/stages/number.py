@@ -18,6 +18,7 @@ def from_zero(parts: Parts, notices: list[str]) -> None:
     numbers = np.arange(labelled["n_clusters"])
     levels = levels_of_model(labelled["level_parents"], numbers)
     parts.edits = None
+    parts.absent = None
     parts.numbered = Numbered(
         outputs=labelled["outputs"],
         numbers=numbers,

@@ -13,14 +13,21 @@ from swarmcluster.clustering.metrics.matching import renumber
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.edits.editing import Editing
 from swarmcluster.flows.embedder.model import is_same
+from swarmcluster.flows.job import Job
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.apply_transform import apply_transform
 from swarmcluster.flows.preparation.rows import open_prepared
 from swarmcluster.flows.preparation.stored import load_transform
-from swarmcluster.flows.record.declared import Levels, PreviousLabels
+from swarmcluster.flows.previous.carry_over import have_same_ids
+from swarmcluster.flows.record.declared import (
+    Levels,
+    PreparedBlocks,
+    PreviousLabels,
+    StoredTransform,
+)
 from swarmcluster.flows.record.levels import entries_of_rows
 from swarmcluster.flows.record.outputs import FINE
-from swarmcluster.flows.record.parts import Parts
+from swarmcluster.flows.record.parts import Parts, embedder_of
 from swarmcluster.flows.runtime.workload import Workload, in_turn, stored_output_bytes
 from swarmcluster.flows.stages import ingest as ingest_stage
 from swarmcluster.flows.stages import prepare
@@ -28,28 +35,22 @@ from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.store.nested import PIECES
 from swarmcluster.storage.table.ingest import ingest
-from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import Table
-
-_SECOND_TABLE = f"{PIECES}/table-as-before"  # among the pieces, so that publishing deletes it
 
 
 def _label(plan: Plan, parts: Parts) -> None:
     """Store `previous_labels`. If the input lacks the columns for that, IDs must do instead."""
     before, workspace = plan.before, parts.generation.workspace("previous")
-    transform = load_transform(before.transform)
     try:
-        table = _table_as_before(before, parts, transform.encoding.layout)
-        applied = apply_transform(table, transform, workspace)
-        prepare.check_new_rows(transform, applied)
+        table, blocks = prepare_as_earlier(plan.job, parts, before.transform, "previous")
     except (InputError, DataError) as error:
-        if before.table.ids is None or parts.table.ids is None:
+        if not have_same_ids(before, parts):
             raise InputError(
                 "The previous run shares neither its columns nor IDs with this one, so its "
                 f"clusters cannot be matched. {error}"
             ) from error
         return
-    rows = open_prepared(table, transform.offset, applied.blocks).rows
+    rows = open_prepared(table, before.transform["offset"], blocks).rows
     outputs = before.estimator.label_rows(rows, workspace)
     splits, edited = _edit_as_before(before, rows, outputs, workspace)
     rows = Rows.without_features(rows.sizes, labels=outputs["labels"], distance=outputs["distance"])
@@ -62,7 +63,7 @@ def _label(plan: Plan, parts: Parts) -> None:
         fine = map_blocks("finding fine clusters", rows, workspace, "fine", _fine, *given)["fine"]
     path = table.url.removeprefix(f"{parts.generation.url}/")
     parts.previous_labels = PreviousLabels(
-        table=path, prepared=applied.blocks, labels=near["labels"], fine=fine, parts=splits
+        table=path, prepared=blocks, labels=near["labels"], fine=fine, parts=splits
     )
 
 
@@ -88,24 +89,28 @@ def _edit_as_before(
     return splits, editing.finish()[0]["labels"]
 
 
-def _table_as_before(before: Parts, parts: Parts, layout: Layout) -> Table:
-    """This run's input in the previous run's `layout`. It is read again if it lacks a column."""
-    table = parts.table
-    if (embedder := before.embedder) is not None:
+def prepare_as_earlier(
+    job: Job, parts: Parts, stored: StoredTransform, name: str
+) -> tuple[Table, PreparedBlocks]:
+    """Apply an earlier transform to this run's input, which is read again if it lacks a column.
+
+    What is written goes under `name`. Raises InputError or DataError if the input does not suit.
+    """
+    transform = load_transform(stored)
+    table, layout = parts.table, transform.encoding.layout
+    has_features = {*layout.features} <= {*table.layout.features}
+    has_text = (layout.by_words, layout.text) == (table.layout.by_words, table.layout.text)
+    if (embedder := embedder_of(stored)) is not None:
         if not is_same(embedder, parts.embedder):  # no model is run that was not named
             raise InputError(f"It was made with --embed {embedder['name']}.")
-        return table
-    is_held = {*layout.features} <= {*table.layout.features}
-    if is_held and (layout.by_words, layout.text) == (table.layout.by_words, table.layout.text):
-        return table
-    url = f"{parts.generation.url}/{_SECOND_TABLE}"
-    return ingest(
-        parts.job.inputs,
-        url,
-        ColumnRules(parts.job, layout),
-        table.block_rows,
-        ingest_stage.workers(),
-    )
+    elif not (has_features and has_text):
+        url = f"{parts.generation.url}/{PIECES}/table-as-{name}"  # so that publishing deletes it
+        table = ingest(
+            job.inputs, url, ColumnRules(job, layout), table.block_rows, ingest_stage.workers()
+        )
+    applied = apply_transform(table, transform, parts.generation.workspace(name))
+    prepare.check_new_rows(transform, applied)
+    return table, applied.blocks
 
 
 def _far_rows_as_noise(block: Block, limit: float) -> dict[str, Array]:

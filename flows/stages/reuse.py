@@ -9,10 +9,11 @@ from swarmcluster.storage import files
 
 
 def _copy(plan: Plan, parts: Parts) -> None:
-    """Copy the `model`, its `edits` and its `cost`."""
+    """Copy the `model`, its `edits`, its `absent` clusters and its `cost`."""
     source = plan.source
     parts.model = stored_model(source.estimator)
     parts.edits = source.edits
+    parts.absent = source.absent
     parts.cost = source.cost
 
 

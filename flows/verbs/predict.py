@@ -20,11 +20,11 @@ from swarmcluster.flows.stages import (
     write,
 )
 from swarmcluster.flows.stages.stage import Stage
-from swarmcluster.storage import files
+from swarmcluster.storage import files, temporary
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers.exclusion import is_excluded
 from swarmcluster.storage.readers.locations import fingerprint
-from swarmcluster.storage.readers.names import match_names
-from swarmcluster.storage.store.runs import open_generation
+from swarmcluster.storage.store.runs import DATED, open_generation
 from swarmcluster.storage.table.layout import Layout
 
 _SETTINGS_OF_THE_MODEL = {
@@ -37,7 +37,9 @@ _SETTINGS_OF_THE_MODEL = {
 def plan(job: Job, model: str) -> Plan:
     """Plan to apply the run at `model` to a job's input, with that run's settings."""
     fitted = Parts(open_generation(model)).fitted
-    if files.is_same(job.output, fitted.url) or (job.cron and files.is_same(job.output, model)):
+    folder, _, name = model.rpartition("/")
+    series = folder if DATED.fullmatch(name) else model
+    if files.is_same(job.output, fitted.url) or (job.cron and files.is_same(job.output, series)):
         raise InputError(
             "A prediction needs its model, and cannot replace it. Name another output."
         )
@@ -57,7 +59,9 @@ def plan(job: Job, model: str) -> Plan:
         fits=False,
         fitted_rows=False,
         n_clusters=len(fitted.numbering["numbers"]),
-        refers_to_model=True,
+        # A prediction that outlasts its model must hold it.
+        refers_to_model=not temporary.folder_of(fitted.url)
+        or bool(temporary.folder_of(job.output)),
     )
 
 
@@ -65,12 +69,18 @@ def stages(plan: Plan) -> list[Stage]:
     """The stages of a prediction."""
     scheduler = plan.job.scheduler
     runs_here = scheduler in ("threads", "processes") or not (scheduler or active_client())
+    if not plan.refers_to_model:
+        reusing = reuse.COPY
+    elif runs_here:
+        reusing = Stage("reuse", _refer)
+    else:
+        reusing = Stage("reuse", _refer_and_copy, reuse.cost)
     return [
         ingest.READ,
         *([embed.ALL] if plan.embedder else []),
         Stage("prepare", _prepare, prepare.cost),
         Stage("choose", _choose),
-        Stage("reuse", _refer) if runs_here else Stage("reuse", _refer_and_copy, reuse.cost),
+        reusing,
         label.NEW_ROWS,
         number.COPY,
         write.OUTPUTS,
@@ -81,8 +91,13 @@ def stages(plan: Plan) -> list[Stage]:
 
 def _rules(job: Job, like: Layout) -> ColumnRules:
     """Read the model's columns, and exclude what it excluded, unless that now has a role."""
-    in_use = match_names(job.exclude, [*filter(None, [job.id, job.truth, like.id, like.text])])
-    exclude = [name for name in job.exclude if name not in in_use]
+    # Version 0.1.0 could take an excluded column for the ID or the text.
+    in_use = [*filter(None, [job.id, job.truth])]
+    exclude = [
+        name
+        for name in job.exclude
+        if name not in (like.id, like.text) and not is_excluded(name, in_use)
+    ]
     return ColumnRules(job.model_copy(update={"exclude": exclude, "weight": None}), like)
 
 

@@ -1,16 +1,19 @@
 """The verb refit: fit today's input so that it continues a previous run's clusters."""
 
 from dataclasses import replace
+from functools import partial
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.flows.auto import new_choice
+from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.edits.editor import Editor, editing_cost
-from swarmcluster.flows.edits.repeat import repeat_edits
+from swarmcluster.flows.edits.repeat import carry_names, repeat_edits
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import AUTO
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.keep_transform import keep_transform
 from swarmcluster.flows.preparation.rows import prepared_rows
+from swarmcluster.flows.previous.absent import recognise, still_absent
 from swarmcluster.flows.previous.carry_levels import carry_levels
 from swarmcluster.flows.previous.carry_over import (
     carry_numbers,
@@ -38,6 +41,7 @@ from swarmcluster.flows.stages import (
 )
 from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.flows.verbs import fit as first_fit
+from swarmcluster.storage.readers.exclusion import is_excluded
 from swarmcluster.storage.store.runs import open_generation
 
 
@@ -48,8 +52,18 @@ def plan(job: Job, previous_run: str) -> Plan:
     # A method that was chosen for words does not suit vectors, nor the other way round.
     if job.method == AUTO and bool(before.job.embed) == bool(job.embed):
         job = job.model_copy(update={"method": before.choice["method"]})
+    job = job.model_copy(update={"exclude": _still_excluded(before, job)})
     made = first_fit.plan(job, before.embedder if job.embed else None)
-    return replace(made, verb="refit", recorded_as="fit", previous=before.generation)
+    rules = ColumnRules(job, earlier_id=before.table.layout.id, earlier_exclude=before.job.exclude)
+    return replace(made, verb="refit", rules=rules, recorded_as="fit", previous=before.generation)
+
+
+def _still_excluded(before: Parts, job: Job) -> list[str]:
+    """What the previous run excluded, unless the job newly asks for it, and the job's own."""
+    asked = set(job.named_columns) - set(before.job.named_columns)
+    asked.update(filter(None, [job.id, job.truth, job.text]))
+    earlier = [name for name in before.job.exclude if not is_excluded(name, asked)]
+    return list(dict.fromkeys(earlier + job.exclude))
 
 
 def stages(plan: Plan) -> list[Stage]:
@@ -99,9 +113,13 @@ def _fit(plan: Plan, parts: Parts) -> None:
 def _number(plan: Plan, parts: Parts) -> None:
     """Give the clusters the previous run's numbers and names, repeat its edits, and join IDs."""
     before, labels = plan.before, parts.labelled["outputs"]["labels"]
-    numbers, next_number = carry_numbers(before, parts, labels)
+    as_earlier = partial(previous.prepare_as_earlier, plan.job, parts)
+    returned = recognise(before, parts, carry_numbers(before, parts, labels), as_earlier)
+    numbers = returned.numbers
+    next_number = max(before.numbering["next_number"], int(numbers.max()) + 1)
     editor = Editor(parts, before, numbers, next_number)
-    repeat_edits(editor, before)
+    repeat_edits(editor, before, returned)
+    parts.absent = still_absent(before, parts, numbers, carry_names(editor, before))
     edits = None
     if editor.edits:
         rows = prepared_rows(parts).rows.attach(labels=labels)

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from swarmcluster.storage import files
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.readers import matrices
+from swarmcluster.storage.readers.exclusion import distinct_headings, excluded_among
 from swarmcluster.storage.readers.matrices import ArrayReader, ArraySchema
-from swarmcluster.storage.readers.names import distinct_names, excluded_among
 from swarmcluster.storage.readers.reader import Batches, ReadLog
 from swarmcluster.storage.wording import listed
 
@@ -61,6 +61,7 @@ class _Contents(NamedTuple):
     obs: dict[Any, _Column]  # its index first
     matrices: dict[str, Any]  # X and the entries of `obsm`
     genes: Any
+    index_name: str
 
 
 class AnnDataReader(ArrayReader[ArraySchema]):
@@ -74,8 +75,10 @@ class AnnDataReader(ArrayReader[ArraySchema]):
         with self.root() as root:
             contents = self._contents(root)
             name = self._chosen(contents.matrices)
-            obs = _named_obs(contents, name)
-            excluded = excluded_among(list(obs), self.options.exclude, nested=False)
+            obs = _named_obs(contents, name, self.options.exclude)
+            excluded = excluded_among(obs, self.options, nested=False)
+            if excluded_among([contents.index_name], self.options, nested=False):
+                excluded[ID] = contents.index_name
             kept = {key: column for key, column in obs.items() if key not in excluded}
             first = slice(0, min(1, contents.n_rows))
             schema = ArraySchema(
@@ -87,7 +90,7 @@ class AnnDataReader(ArrayReader[ArraySchema]):
                     n for n, one in kept.items() if pa.types.is_dictionary(one(first).type)
                 ],
                 unread=list(contents.matrices),
-                excluded=list(excluded.values()),
+                excluded=[*excluded, *excluded.values()],
                 batch_rows=_MOST_BATCH_ROWS,
             )
             if name is None:
@@ -103,7 +106,7 @@ class AnnDataReader(ArrayReader[ArraySchema]):
         with self.root() as root:
             contents = self._contents(root)
             matrix = None if name is None else _sliceable(contents.matrices[name])
-            obs = _named_obs(contents, name)
+            obs = _named_obs(contents, name, self.options.exclude)
             kept = {key: column for key, column in obs.items() if key not in self.schema.excluded}
             for some in _slices(self.schema, matrix, kept.values()):
                 columns = [(key, column(some)) for key, column in kept.items()]
@@ -144,7 +147,9 @@ class AnnDataReader(ArrayReader[ArraySchema]):
             data = self.whole()
             x = {} if data.X is None else {X: data.X}
             obs = _frame_columns(data.obs)
-            return _Contents(data.n_obs, obs, {**data.obsm, **x}, data.var_names)
+            return _Contents(
+                data.n_obs, obs, {**data.obsm, **x}, data.var_names, str(data.obs.index.name)
+            )
 
     def _chosen(self, held: Mapping[str, Any]) -> str | None:
         """The matrix to read; None if only columns of `obs` are to be clustered."""
@@ -263,12 +268,13 @@ def _stored_contents(root: Any, anndata: Any) -> _Contents:
     held = {name: root["obsm"][name] for name in root.get("obsm", ())}
     if X in root and root[X].attrs.get("encoding-type") != "null":
         held[X] = root[X]
-    return _Contents(n_rows, columns, held, anndata.io.read_elem(var[var.attrs["_index"]]))
+    genes = anndata.io.read_elem(var[var.attrs["_index"]])
+    return _Contents(n_rows, columns, held, genes, obs.attrs["_index"])
 
 
-def _named_obs(contents: _Contents, matrix: str | None) -> dict[str, _Column]:
+def _named_obs(contents: _Contents, matrix: str | None, exclude: list[str]) -> dict[str, _Column]:
     """The columns of `obs`, under names that differ from each other and from the matrix's."""
-    names = distinct_names([ID, *filter(None, [matrix]), *list(contents.obs)[1:]])
+    names = distinct_headings([ID, *filter(None, [matrix]), *list(contents.obs)[1:]], exclude)
     if matrix is not None:
         names.remove(matrix)
     return dict(zip(names, contents.obs.values(), strict=True))

@@ -13,6 +13,7 @@ from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import decoding, urls
 from swarmcluster.storage.readers.delimited import DelimitedReader
+from swarmcluster.storage.readers.exclusion import is_excluded
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.numbers import is_number
 from swarmcluster.storage.readers.reader import (
@@ -94,6 +95,8 @@ class DocumentReader(Reader[FileSchema]):
             for documents in self._few_at_a_time(rows or range(len(self.documents))):
                 each = map if files.is_local(documents[0].url) else pool.map
                 names = [d.name.encode(errors="backslashreplace").decode() for d in documents]
+                if is_excluded(FOLDER, self.options.exclude):  # the ID would give it away
+                    names = list(map(posixpath.basename, names))
                 texts, encodings = zip(*each(self._decoded, documents), strict=True)
                 for encoding in dict.fromkeys(encodings):
                     if decoding.is_code_page(encoding) and not self.options.encoding:

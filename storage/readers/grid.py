@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.storage.readers import numbers
+from swarmcluster.storage.readers.exclusion import distinct_headings
 from swarmcluster.storage.readers.names import distinct_names
 from swarmcluster.storage.readers.numbers import is_missing, is_number
 from swarmcluster.storage.readers.reader import Batches, Reader, ReadLog
@@ -118,7 +119,7 @@ class GridReader(Reader[Grid]):
             notices.append(f"skipped {count(head[top].line - 1, 'line')} above the table.")
         first, *below = head[top:]
         if self._is_header(first, below, shape):
-            names = shape.names(first.cells)
+            names = distinct_headings(shape.headings(first.cells), self.options.exclude)
             lines_above = first.last_line
             if len(below) > 1 and shape.is_units(below[0].cells):
                 notices.append(f"line {below[0].line} was taken as units, and skipped.")
@@ -203,7 +204,7 @@ class _Shape:
             return n_words > 1 and not self._names_all(cells)
         return not plain or (n_words > 1 and plain <= set(self.numeric))
 
-    def names(self, cells: list[str]) -> list[str]:
+    def headings(self, cells: list[str]) -> list[str]:
         """The header's cells, made as many as the data's."""
         # NumPy writes its header as a comment.
         cells = cells[1:] if cells[0] == "#" and len(cells) > self.width else list(cells)
@@ -215,7 +216,7 @@ class _Shape:
             cells = ["", *cells] if self.width - 1 in self.filled else [*cells, ""]
         if not cells[0].strip() and 0 in self.filled and self.width > 1:
             cells[0] = "Unnamed: 0"
-        return distinct_names(cells)
+        return cells
 
     def _spans(self, cells: list[str]) -> bool:
         """Whether a row fills most of the table's columns, unlike a title or a note."""

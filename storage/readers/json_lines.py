@@ -9,7 +9,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from swarmcluster.storage.readers.decoding import advising_on_encoding
-from swarmcluster.storage.readers.names import distinct_names
+from swarmcluster.storage.readers.exclusion import distinct_headings
 from swarmcluster.storage.readers.reader import (
     BATCH_BYTES,
     MOST_ROW_CHARACTERS,
@@ -59,11 +59,11 @@ class JsonReader(Reader[FileSchema]):
             size += length
             # Python's objects take many times the room of their text.
             if max(size, len(objects) * len(names)) > BATCH_BYTES // 4:
-                yield _table(objects, list(names))
+                yield _table(objects, list(names), self.options.exclude)
                 objects = []
                 names = {}
                 size = 0
-        yield _table(objects, list(names))
+        yield _table(objects, list(names), self.options.exclude)
 
     def where(self, row: int) -> str:
         """A row's line, or its number in the list."""
@@ -153,10 +153,10 @@ def _depth(value: Any) -> int:
     return depth
 
 
-def _table(rows: list[dict[str, Any]], names: list[str]) -> pa.Table:
+def _table(rows: list[dict[str, Any]], names: list[str], exclude: list[str]) -> pa.Table:
     """Objects as a table with these columns."""
     columns = [_column([row.get(name) for row in rows]) for name in names]
-    return pa.table(columns or [pa.nulls(len(rows))], distinct_names(names or [""]))
+    return pa.table(columns or [pa.nulls(len(rows))], distinct_headings(names or [""], exclude))
 
 
 def _column(values: list[Any]) -> pa.Array:

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from functools import lru_cache
+
+_REMEMBERED_NAMES = 2**17  # more than a table may have, since every batch asks for them all
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
@@ -21,6 +24,23 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip() or name
 
 
+@lru_cache(maxsize=_REMEMBERED_NAMES)
+def bare_name(name: str) -> str:
+    """A name as `name_key` has it, with words run together, so that HealthStatus is health_status.
+
+    Numbers stay apart, since q1_1 is not q11.
+    """
+    words = re.sub(r"[ ./]+", " ", name_key(name)).strip()
+    return re.sub(r"(?<!\d) | (?!\d)", "", words) or name
+
+
+def find_spelling(name: str | None, known: Collection[str]) -> str | None:
+    """A name if it is `known`, or else the first with the same `bare_name`, or else None."""
+    if name is None or name in known:
+        return name
+    return next((one for one in known if bare_name(one) == bare_name(name)), None)
+
+
 def match_names(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
     """For each name that has one, its counterpart among `known`. An exact match comes first."""
     names = list(names)
@@ -32,21 +52,3 @@ def match_names(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
             if name not in matched and name_key(name) in free:
                 matched[name] = free.pop(name_key(name))
     return matched
-
-
-def excluded_among(names: list[str], exclude: list[str], *, nested: bool) -> dict[str, str]:
-    """The columns that `--exclude` takes, each with the name that it is reported by.
-
-    If columns are `nested`, the name `outer` also takes `outer.inner`.
-    """
-    if not exclude:
-        return {}
-    found = match_names(exclude, names)
-    taken = {name: name for name in found.values()}
-    if nested:
-        outer = {name_key(given): found.get(given, given) for given in exclude}
-        for name in names:
-            for dot in re.finditer(r"\.", name):
-                if (key := name_key(name[: dot.start()])) in outer:
-                    taken[name] = outer[key]
-    return taken

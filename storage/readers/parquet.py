@@ -11,7 +11,8 @@ import pyarrow.parquet
 
 from swarmcluster.storage import files
 from swarmcluster.storage.readers import matrices, spark, values
-from swarmcluster.storage.readers.names import distinct_names, excluded_among, match_names
+from swarmcluster.storage.readers.exclusion import excluded_fields
+from swarmcluster.storage.readers.names import distinct_names, match_names
 from swarmcluster.storage.readers.numbers import BadValue
 from swarmcluster.storage.readers.parquet_sizes import SizeEstimator, Sizes
 from swarmcluster.storage.readers.reader import BATCH_BYTES, Batches, Reader, ReadLog, evenly_spaced
@@ -57,7 +58,7 @@ class ParquetReader(Reader[ParquetSchema]):
             is_nested=True,
             index_columns=_saved_index(fields),
             sparse_width=widths[sparse_column] if sparse_column else None,
-            excluded=list(self._excluded(distinct_names(fields.names)).values()),
+            excluded=list(excluded_fields(fields, self.options).values()),
             float64_columns=[one.name for one in fields if values.needs_float64(one.type)],
             starts=_starts(metadata),
             vector_widths=widths,
@@ -110,18 +111,13 @@ class ParquetReader(Reader[ParquetSchema]):
         is_local = files.is_local(self.file.url)
         return pa.OSFile(self.file.url) if is_local else self.opened(read_ahead=False)
 
-    def _excluded(self, names: list[str]) -> dict[str, str]:
-        """Those of some top-level columns that `--exclude` takes."""
-        return excluded_among(names, self.options.exclude, nested=True)
-
     def _leaves(self, metadata: Any) -> list[int]:
         """The stored columns to read: not those of a top-level column that is excluded."""
         fields = metadata.schema.to_arrow_schema()
-        names = distinct_names(fields.names)
-        excluded = self._excluded(names)
+        excluded = excluded_fields(fields, self.options)
         leaves: list[int] = []
         start = 0
-        for name, kind in zip(names, fields.types, strict=True):
+        for name, kind in zip(fields.names, fields.types, strict=True):
             stop = start + _n_leaves(kind)
             if name not in excluded:
                 leaves += range(start, stop)
@@ -134,7 +130,7 @@ class ParquetReader(Reader[ParquetSchema]):
         Only one can be clustered as sparse, so the other wide and sparse ones are not decoded.
         """
         fields = file.schema_arrow
-        excluded = self._excluded(fields.names)
+        excluded = excluded_fields(fields, self.options)
         names = [f.name for f in fields if f.name not in excluded and spark.is_vector(f.type)]
         if not names:
             return {}, None

@@ -18,7 +18,7 @@ from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import decoding, urls
-from swarmcluster.storage.readers.names import excluded_among
+from swarmcluster.storage.readers.exclusion import excluded_among
 from swarmcluster.storage.readers.remote import open_remote
 from swarmcluster.storage.readers.schema import FileSchema
 
@@ -164,7 +164,7 @@ class Reader(ABC, Generic[Schema]):
     def _without_excluded(self, batch: pa.Table, log: ReadLog) -> pa.Table:
         """A batch without the columns that `--exclude` takes, whose names go into the log."""
         names = batch.column_names
-        taken = excluded_among(names, self.options.exclude, nested=self.schema.is_nested)
+        taken = excluded_among(names, self.options, nested=self.schema.is_nested)
         if not taken:
             return batch
         log.excluded |= dict.fromkeys(taken.values())

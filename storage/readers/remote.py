@@ -1,7 +1,6 @@
 """Open a file at a URL through fsspec, with the options that suit its server and its reader."""
 
 import io
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
@@ -9,7 +8,7 @@ from typing import IO, Any
 
 import fsspec
 
-from swarmcluster.storage.permissions import TEMPORARY
+from swarmcluster.storage import temporary
 from swarmcluster.storage.readers import urls
 
 _AHEAD_BYTES = 2**23
@@ -32,7 +31,7 @@ def open_remote(url: str, size: int, *, read_ahead: bool, seeks: bool) -> Iterat
             cache_type = "readahead" if read_ahead else "none"
             stream = fs.open(path, "rb", block_size=_AHEAD_BYTES, cache_type=cache_type)
         elif seeks:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=TEMPORARY))
+            folder = stack.enter_context(temporary.folder())
             cached = fsspec.filesystem(
                 "simplecache", fs=fs, cache_storage=folder, skip_instance_cache=True
             )

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,22 @@ def as_text(column: Any) -> pa.Array:
     return pa.array(
         [None if v is None else _value_as_text(v) for v in column.to_pylist()], pa.string()
     )
+
+
+def as_ids(column: pa.Array) -> pa.Array:
+    """A column of IDs, with whole floats as integers. One gap makes pandas keep them as floats."""
+    if pa.types.is_floating(column.type) and not are_rounded(column):
+        with suppress(pa.ArrowInvalid):  # some have a fraction
+            return pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
+    return column
+
+
+def are_rounded(column: pa.Array) -> bool:
+    """Whether a column has floats too large for their type to hold every whole number."""
+    if not pa.types.is_floating(column.type):
+        return False
+    floats = column.to_numpy(zero_copy_only=False)
+    return bool((np.abs(floats) >= 2.0 ** (np.finfo(floats.dtype).nmant + 1)).any())
 
 
 def _value_as_text(value: Any) -> str:

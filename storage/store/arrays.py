@@ -15,7 +15,7 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmcluster.storage import files, write_behind
+from swarmcluster.storage import files, temporary, write_behind
 from swarmcluster.storage.errors import DamageError
 from swarmcluster.storage.store.cache import CACHE
 
@@ -40,6 +40,10 @@ class StoredArray:
     chunk_rows: int
     # Tells its values from any others ever written at this URL. With 0 they are not cached.
     stamp: int = field(default=0, compare=False)
+
+    def __post_init__(self) -> None:
+        """Keep its files for as long as it lives, if they are temporary."""
+        temporary.keep_for(self, self.url)
 
     def __len__(self) -> int:
         """The number of rows."""

@@ -18,6 +18,7 @@ import psutil
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import DamageError, StoreError
 from swarmcluster.storage.store.arrays import METADATA, create_group, read_attributes
+from swarmcluster.storage.temporary import pid_namespace
 
 PREFIX = "lease-"
 
@@ -79,7 +80,7 @@ class Lease:
         """Write this process's claim, to expire after so many seconds."""
         claim = {
             "host": socket.gethostname(),
-            "processes": _pid_namespace(),
+            "processes": pid_namespace(),
             "pid": os.getpid(),
             "started": psutil.Process().create_time(),
             "expires": time.time() + seconds,
@@ -127,20 +128,9 @@ class Lease:
         return None
 
 
-def _pid_namespace() -> str:
-    """The name of this process's PID namespace; "" where there is none.
-
-    Containers can share a host name without seeing each other's processes.
-    """
-    try:
-        return os.readlink("/proc/self/ns/pid")
-    except OSError:
-        return ""
-
-
 def _is_live(claim: dict[str, Any]) -> bool:
     """Whether a claim has not expired, and its process is not known to be dead."""
-    if (claim["host"], claim["processes"]) == (socket.gethostname(), _pid_namespace()):
+    if (claim["host"], claim["processes"]) == (socket.gethostname(), pid_namespace()):
         try:
             process = psutil.Process(claim["pid"])
             reused = abs(process.create_time() - claim["started"]) > _SECONDS / _RENEWALS

@@ -8,12 +8,12 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarmcluster.storage import files
+from swarmcluster.storage import files, temporary
 from swarmcluster.storage.errors import DamageError, InputError, StoreError
 from swarmcluster.storage.permissions import EVERYONE, Permissions, permissions_of
 from swarmcluster.storage.store import arrays, lease, nested
@@ -53,6 +53,10 @@ class Generation:
     format_version: int = field(default=FORMAT_VERSION, compare=False)
     # What has been read or saved. Only the holder of the lease writes, and a published part stays.
     _outlines: dict[str, nested.Outline] = field(default_factory=dict, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        """Keep its files for as long as it lives, if they are temporary."""
+        temporary.keep_for(self, self.url)
 
     @property
     def name(self) -> str:
@@ -207,6 +211,16 @@ def open_generation(url: str) -> Generation:
     raise InputError(f"The run at {url} is not finished. Run its command again to finish it.")
 
 
+def check_published(generation: Generation) -> None:
+    """Raise StoreError if a generation is no longer its run's."""
+    url = generation.url.rpartition("/")[0]
+    if published(url) != generation:
+        raise StoreError(
+            f"The run at {url} has been replaced, moved or deleted since it was opened. "
+            "Open it again."
+        )
+
+
 def unfinished(url: str, key: str) -> Generation | None:
     """The generation that an interrupted attempt at the same work left."""
     current = published(url)
@@ -333,9 +347,14 @@ def writing(url: str, kind: str = RUN, permissions: Permissions = EVERYONE) -> I
 
 
 def copy_run(
-    source: Generation, url: str, permissions: Permissions, *, overwrite: bool
+    source: Generation,
+    url: str,
+    permissions: Permissions,
+    amend: Callable[[Generation], None],
+    *,
+    overwrite: bool,
 ) -> Generation:
-    """Publish a copy of a run's generation at `url`."""
+    """Publish a copy of a run's generation at `url`, once `amend` has had it."""
     with writing(url, RUN, permissions) as writer:
         if (current := published(url)) is not None and current.name == source.name:
             return current
@@ -344,6 +363,8 @@ def copy_run(
         copied = Generation(f"{url}/{source.name}", source.format_version)
         writer.enter(copied)
         files.copy(source.url, copied.url)
+        check_published(source)  # or only a part of it may have been copied
+        amend(copied)
         writer.publish(copied)
         return copied
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +17,7 @@ import pyarrow.compute as pc
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
-from swarmcluster.storage.readers.names import match_names
+from swarmcluster.storage.readers.exclusion import without_excluded_keys
 from swarmcluster.storage.readers.numbers import without_missing
 from swarmcluster.storage.readers.reader import AnyReader
 from swarmcluster.storage.store import arrays
@@ -365,7 +363,7 @@ def _finish(
     said = list(dict.fromkeys(notice for read in done for notice in read["notices"]))
     if (n_more := len(said) - _MOST_NOTICES) > 0:
         said = [*said[:_MOST_NOTICES], f"{n_more:,} more notices about files are not shown."]
-    hidden = partial(_without_excluded_keys, look.rules.options.exclude)
+    hidden = partial(without_excluded_keys, exclude=look.rules.options.exclude)
     record = TableRecord(
         layout=look.rules.with_late_columns(layout, tally.late).to_json(),
         n_rows=tally.n_rows,
@@ -384,21 +382,13 @@ def _finish(
     arrays.create_group(url, record)
 
 
-def _without_excluded_keys(exclude: list[str], text: str) -> str:
-    """Paths with `key=*` for the folders that hold an excluded column's values."""
-
-    def shown(folder: re.Match[str]) -> str:
-        """A key=value folder, with its value hidden if the key is excluded."""
-        return f"{folder[1]}=*/" if match_names([unquote(folder[1])], exclude) else folder[0]
-
-    return re.sub(r"([^/=]+)=[^/]*/", shown, text)
-
-
 def _id_notices(layout: Layout, sample: dict[str, pa.Array]) -> list[str]:
-    """A notice if IDs repeat among the first rows; otherwise none."""
+    """A notice if IDs have lost digits, or repeat among the first rows; otherwise none."""
     if layout.id is None:
         return []
-    counts = pc.value_counts(values.as_text(sample[layout.id]).fill_null(""))
+    if values.are_rounded(sample[layout.id]):
+        return [f"The IDs in {layout.id!r} are floats that have lost digits. Give them as text."]
+    counts = pc.value_counts(values.as_text(values.as_ids(sample[layout.id])).fill_null(""))
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1)).to_pylist()
     if not repeated:
         return []

@@ -158,7 +158,8 @@ def _readers_for(inputs: Sequence[str], rules: LayoutRules) -> tuple[list[AnyRea
         return open_readers(inputs, options)
     if like.basis or like.sparse:  # of several matrices, the one that was fitted
         options = options.model_copy(update={"columns": [f.name for f in like.features]})
-    options = options.model_copy(update={"text": like.text})  # it bears on the encoding
+    # The text bears on the encoding. Naming the columns spares those that resemble an excluded one.
+    options = options.model_copy(update={"text": like.text, "describe": like.needed})
     return open_readers(inputs, options, like.text if like.by_words else None)
 
 

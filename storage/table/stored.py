@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from swarmcluster.storage import temporary
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import Array, StoredArray
@@ -72,11 +73,12 @@ class Table:
     def __init__(self, url: str) -> None:
         """Open the table at `url`, reading only its record."""
         self.url = url
+        temporary.keep_for(self, url)
         self._record = record = cast(TableRecord, arrays.read_attributes(url))
         self.layout = Layout.from_json(record["layout"])
         self.n_rows = record["n_rows"]
         self.block_rows = record["block_rows"]
-        self.sources = record["sources"]
+        self.sources = _told_apart(record["sources"])
         self.notices = record["notices"]
         self.dtype = record["dtype"]
         self.truth_is_list = record["truth_is_list"]
@@ -260,6 +262,13 @@ class Table:
         """The stored bytes of one family of columns in one block."""
         size = self._family_bytes[family][block]
         return StoredArray(f"{self.url}/{family}/{block}", (size,), "uint8", size, self._stamp)
+
+
+def _told_apart(sources: list[str]) -> list[str]:
+    """The files' names. If hiding excluded keys has made some alike, they are numbered."""
+    if len(set(sources)) == len(sources):
+        return sources
+    return [name.replace("=*/", f"=*{place}/", 1) for place, name in enumerate(sources, 1)]
 
 
 def _sparse(url: str) -> Any:

@@ -104,7 +104,9 @@ class BlockWriter:
             pieces = [
                 one.get(name, pa.nulls(len(p.rows))) for p, one in zip(parts, columns, strict=True)
             ]
-            kept[name] = values.joined(pieces)
+            kept[name] = values.joined(
+                [*map(values.as_ids, pieces)] if name == layout.id else pieces
+            )
             written.types[name] = kept[name].type
         self._record_levels_and_late(kept, written)
         if layout.id:

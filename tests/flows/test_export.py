@@ -143,7 +143,8 @@ def test_only_an_earlier_export_is_replaced(name, run, tmp_path):
     file = tmp_path / name
     read, write = getattr(pd, f"read_{file.suffix[1:]}"), f"to_{file.suffix[1:]}"
     other_runs = {"id": ["a"], "cluster": [0], "distance": [1.0], "size": [2]}
-    write_tables(str(file), [pa.table(other_runs)])
+    results = {"row": [0], "cluster": [0], "distance": [1.0], "far": [True]}
+    write_tables(str(file), [pa.table(other_runs if name.endswith("parquet") else results)])
     export(run, file, long=True)
     export_profiles(run, file)
     export(run, file, columns=["*"])
@@ -154,6 +155,7 @@ def test_only_an_earlier_export_is_replaced(name, run, tmp_path):
     for mine in (
         exported.assign(notes="mine"),
         exported.iloc[:, :2],
+        exported.assign(cluster=exported.cluster.mask(exported.index == 299, 7)),
         pd.DataFrame(other_runs),
         None,
     ):
@@ -165,6 +167,17 @@ def test_only_an_earlier_export_is_replaced(name, run, tmp_path):
         assert file.read_bytes() == before
     export(run, file, overwrite=True)
     assert len(read(file)) == 300
+
+
+@pytest.mark.parametrize("form", [{}, {"long": True}, {"profiles": True}])
+@pytest.mark.parametrize("column", ["notes", "age", "cluster_name", "cluster_9", "profit share"])
+def test_quoted_headings_prove_nothing(form, column, run):
+    run.export("out.csv", **form)
+    run.export("out.csv", **form)
+    mine = pd.read_csv("out.csv").assign(**{column: 7})
+    mine.to_csv("out.csv", index=False, quoting=csv.QUOTE_NONNUMERIC)
+    with pytest.raises(InputError, match="not an earlier export"):
+        run.export("out.csv", **form)
 
 
 def test_a_table_that_inherits_the_mark_is_no_export(run, tmp_path):

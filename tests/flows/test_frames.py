@@ -117,3 +117,19 @@ def test_an_estimator_checks_a_dask_frames_columns():
             estimator.predict(lazy[["c", "b", "a"]])
     run = swarmcluster.cluster(frame, method="bee", k=4)
     np.testing.assert_array_equal(run.predict(lazy[["c", "b", "a"]]).labels, run.labels)
+
+
+def test_to_pandas_drops_no_column_for_its_name(frame):
+    quick = {"method": "bee", "k": 2}
+    own = frame.assign(source="web", cluster="mine")
+    run = swarmcluster.cluster(dask.dataframe.from_pandas(own, npartitions=2), **quick)
+    found = run.to_pandas(["source", "cluster"])
+    assert (set(found.source), set(found.cluster_input)) == ({"web"}, {"mine"})
+    run = swarmcluster.cluster(frame.rename_axis("cluster"), **quick)
+    np.testing.assert_array_equal(run.to_pandas()["cluster"], run.labels)
+
+
+def test_a_table_of_only_categories_can_be_edited_and_recut():
+    answers = pd.DataFrame({"a": [*"xyz"] * 30, "b": [*"uv"] * 45})
+    run = swarmcluster.cluster(answers, k=3).rename({0: "A"}).split(0, k=2)
+    assert run.recut(2).metrics["n_clusters"] == 2

@@ -2,7 +2,9 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -222,3 +224,23 @@ def test_notices_reach_prefect_without_ids_or_categories():
     told = " ".join(without_values(notice, frame) for notice in notices)
     assert "secret" not in told
     assert "'plan' has values" in told
+
+
+def test_a_server_that_wants_credentials_gives_one_message(command, truth, monkeypatch):
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    class Guarded(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path.endswith("/health") else 401)
+            self.end_headers()
+
+        do_POST = do_GET
+
+    Path("a.toml").write_text('inputs = "data.csv"\noutput = "a"\ncron = "0 2 * * *"')
+    with HTTPServer(("127.0.0.1", 0), Guarded) as guarded:
+        threading.Thread(target=guarded.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("PREFECT_API_URL", url := f"http://127.0.0.1:{guarded.server_port}/api")
+        with temporary_settings({PREFECT_API_URL: url}):
+            for line in ("run data.csv -o a.zarr", "serve a.toml"):
+                assert "PREFECT_API_AUTH_STRING" in command(line, code=1).stderr
+        guarded.shutdown()

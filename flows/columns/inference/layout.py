@@ -21,7 +21,8 @@ from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.documents import ID as FILE
 from swarmcluster.storage.readers.documents import TEXT
-from swarmcluster.storage.readers.names import match_names
+from swarmcluster.storage.readers.exclusion import is_excluded
+from swarmcluster.storage.readers.names import find_spelling, match_names
 from swarmcluster.storage.readers.schema import FileSchema
 from swarmcluster.storage.table.layout import EXCLUDED, Feature, Layout, find_column
 from swarmcluster.storage.wording import listed
@@ -36,6 +37,9 @@ class ColumnRules:
 
     options: InputOptions
     like: Layout | None = None
+    # What a refit's previous run had. Today's input may lack these columns.
+    earlier_id: str | None = None
+    earlier_exclude: Sequence[str] = ()
 
     def layout(self, sample: _Sample, excluded: Sequence[str], schema: FileSchema) -> Layout:
         """Choose the layout for a sample of each column but the `excluded` ones."""
@@ -43,7 +47,7 @@ class ColumnRules:
         layout = self._roles(sample, excluded, schema)
         if self.like is not None:
             return layout_like(self.like, layout, sample, schema, self.options)
-        return _with_features(layout, sample, schema, self.options)
+        return _with_features(layout, sample, schema, self)
 
     def with_late_columns(self, layout: Layout, late: _Sample) -> Layout:
         """Revise why columns are left out, by samples of those that began empty."""
@@ -72,27 +76,34 @@ class ColumnRules:
 
 
 def _with_features(
-    layout: Layout, sample: _Sample, schema: FileSchema, options: InputOptions
+    layout: Layout, sample: _Sample, schema: FileSchema, rules: ColumnRules
 ) -> Layout:
     """Choose which of the other columns are clustered, which are described and which left out."""
+    options = rules.options
     file = schema.name
     known = dict.fromkeys([*sample, *layout.left_out, *schema.unread])
     named = [find_column(name, sample, "--describe", file) for name in options.describe]
-    unwanted = {*named, *(find_column(name, known, "--exclude", file) for name in options.exclude)}
+    unwanted = {*named, *match_names(options.exclude, known).values()}
+    for name in options.exclude:
+        is_met = any(is_excluded(column, [name]) for column in layout.left_out)
+        if not is_met and name not in rules.earlier_exclude:
+            find_column(name, known, "--exclude", file)
     given = {find_column(name, known, "--kind", file): kind for name, kind in options.kinds.items()}
     found = guess_columns(layout, sample, schema)
     _check_free(named, "--describe", found, layout)
     _check_free(given, "--kind", found, layout)
     found |= {name: _as_given(name, kind, found[name]) for name, kind in given.items()}
     if layout.id is None:
-        layout = replace(layout, id=default_id(found, unwanted))
+        free = [name for name in found if name not in unwanted and name not in given]
+        same = find_spelling(rules.earlier_id, free)
+        layout = replace(layout, id=same or default_id(found, unwanted))
 
     if options.columns is not None:
         chosen = [find_column(name, known, "--columns", file) for name in options.columns]
         used = _named_features([name for name in chosen if name not in unwanted], found, layout)
         layout = replace(layout, id=None if layout.id in used else layout.id)
     else:
-        used = [] if layout.text else _default_features(found, unwanted, given)
+        used = [] if layout.text else _default_features(found, unwanted | {layout.id}, given)
     used_names = set(used)
     reasons = {
         name: _why_left_out(name, guess, layout, named)
@@ -122,7 +133,7 @@ def _check_excluded(excluded: Sequence[str], kept: Collection[str], options: Inp
     """Refuse a column that `--exclude` and another option both name."""
     uses = [(role, getattr(options, role)) for role in _ROLES]
     for flag, name in [*uses, *(("describe", name) for name in options.describe)]:
-        if name is not None and name not in kept and match_names([name], excluded):
+        if name is not None and name not in kept and is_excluded(name, excluded):
             raise InputError(
                 f"{name!r} is named by --exclude, so it cannot be in --{flag} too. "
                 f"--{flag} alone keeps it from being a feature."
@@ -152,7 +163,7 @@ def _as_given(name: str, kind: str, guess: Guess) -> Guess:
 
 
 def _default_features(
-    found: dict[str, Guess], unwanted: set[str], given: Collection[str]
+    found: dict[str, Guess], unwanted: Collection[str | None], given: Collection[str]
 ) -> list[str]:
     """The columns that are clustered when `--columns` names none."""
     usable = {n: one for n, one in found.items() if one.reason is None and n not in unwanted}

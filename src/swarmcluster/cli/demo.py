@@ -1,6 +1,5 @@
 """The demo's input: the handwritten digits that come with scikit-learn."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,8 +7,8 @@ from pathlib import Path
 from sklearn.datasets import load_digits
 
 from swarmcluster.flows.job import Job
+from swarmcluster.storage import temporary
 from swarmcluster.storage.files import absolute
-from swarmcluster.storage.permissions import TEMPORARY
 from swarmcluster.storage.store import runs
 
 _NAME = "demo-digits.csv"
@@ -23,6 +22,6 @@ def demo_job(output: str | None, *, overwrite: bool) -> Iterator[Job]:
         inputs = earlier.record()["settings"]["inputs"]
         overwrite |= [Path(one).name for one in inputs] == [_NAME]
     digits = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
-    with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
+    with temporary.folder() as folder:
         digits.to_csv(path := Path(folder, _NAME), index=False)
         yield Job.of(inputs=path, output=output, truth="digit", overwrite=overwrite)

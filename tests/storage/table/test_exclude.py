@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -77,3 +78,67 @@ def test_the_copy_of_an_anndata_lacks_it(name):
     export(cluster(name, exclude="ssn", output="run", **QUICK), "out.h5ad")
     assert not leaks("run", "out.h5ad")
     assert list(anndata.read_h5ad("out.h5ad").obs) == ["age", "cluster"]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["HealthStatus", "health.status", " HEALTH-STATUS", "health_status.1", "health_status"],
+)
+def test_every_spelling_and_repeat_is_excluded(heading, read, tmp_path):
+    frame = PEOPLE[["age", "ssn", "ssn"]].set_axis(["age", "health_status", heading], axis=1)
+    assert read(frame, exclude="health_status").schema.names == ["age"]
+    as_files(frame, str(tmp_path), exclude="health_status")
+    assert not leaks("frame.parquet")
+
+
+def test_a_column_that_is_only_alike_can_stay(read):
+    frame = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(50, 5)), None, [*"Ttx", "x_4", "q11"]
+    )
+    assert read(frame, exclude="T,x").schema.names == ["x_4", "q11"]
+    assert read(frame.assign(q1_1=1), exclude="T,q1_1", columns="t,q11").layout.width == 2
+
+
+def test_an_excluded_index(read):
+    frame = PEOPLE.set_index("ssn", drop=False)
+    frame.to_parquet("in.parquet")
+    assert not leaks(read("in.parquet", exclude="ssn").url)
+    run = cluster(frame.drop(columns="ssn"), exclude="ssn", **QUICK)
+    assert "SECRET" not in run.to_pandas(["*"]).to_csv()
+
+
+def test_refits_go_on_excluding_until_the_column_is_asked_for():
+    first = cluster(PEOPLE, exclude="ssn", **QUICK)
+    without = cluster(PEOPLE.drop(columns="ssn"), previous=first)
+    cluster(PEOPLE.rename(columns={"ssn": "SSN"}), previous=without, output="run")
+    assert not leaks("run")
+    assert "ssn" in cluster(PEOPLE, previous=first, describe="ssn").table.schema.names
+
+
+def test_an_excluded_partition_key_is_in_no_path():
+    PEOPLE.to_parquet("in", partition_cols=["ssn"])
+    run = cluster(sorted(Path("in").glob("*/*")), exclude="ssn", output="run", **QUICK)
+    run.export("profiles.csv", profiles=True)
+    run.report("report.html")
+    assert len(set(run.table.sources)) == 4
+    assert not leaks("run", "profiles.csv", "report.html")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_anndata_export_has_it_nowhere_and_keeps_what_is_added():
+    secrets = PEOPLE.ssn.to_numpy(object)
+    with using_anndata():
+        obs = pd.DataFrame({"id/ssn": secrets, "id/site": 1}, np.arange(300).astype(str))
+        data = anndata.AnnData(np.random.default_rng(0).normal(size=(300, 3)), obs)
+        data.obsm["more"] = obs.rename(columns={"id/ssn": "IdSsn"})
+        data.uns["ranks"] = {"params": {"groupby": "id/ssn"}, "groups": secrets[:4]}
+        data.write_h5ad("cells.h5ad")
+        run = cluster("cells.h5ad", exclude="id/ssn", **QUICK)
+        for _ in range(2):
+            run.export("out.h5ad")
+        assert not leaks("out.h5ad")
+        assert list(anndata.read_h5ad("out.h5ad").obs) == ["id/site", "cluster"]
+    with h5py.File("out.h5ad", "r+") as root:
+        root["obs/mine"] = np.ones(300)
+    with pytest.raises(InputError, match="not an earlier export"):
+        run.export("out.h5ad")
