@@ -17,8 +17,9 @@ from swarmcluster.storage import files
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.readers import annotated_elements as elements
 from swarmcluster.storage.readers import matrices
+from swarmcluster.storage.readers.exclusion import distinct_headings, excluded_among
 from swarmcluster.storage.readers.matrices import ArrayReader, ArraySchema
-from swarmcluster.storage.readers.names import distinct_names, excluded_among, match_names
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.reader import Batches, ReadLog
 from swarmcluster.storage.readers.remote import zarr_store
 from swarmcluster.storage.wording import listed
@@ -78,6 +79,7 @@ class _Contents(NamedTuple):
     embeddings: dict[str, Any]  # the entries of `obsm`
     by_gene: dict[str, Any]  # X and the layers
     genes: Any
+    index_name: str
 
     @property
     def matrices(self) -> dict[str, Any]:
@@ -98,8 +100,10 @@ class AnnDataReader(ArrayReader[AnnDataSchema]):
         with self.root() as root:
             contents = self._contents(root)
             name = self._chosen(contents)
-            obs = _named_obs(contents, name)
-            excluded = excluded_among(list(obs), self.options.exclude, nested=False)
+            obs = _named_obs(contents, name, self.options.exclude)
+            excluded = excluded_among(obs, self.options, nested=False)
+            if excluded_among([contents.index_name], self.options, nested=False):
+                excluded[ID] = contents.index_name
             kept = {key: column for key, column in obs.items() if key not in excluded}
             first = slice(0, min(1, contents.n_rows))
             schema = AnnDataSchema(
@@ -111,7 +115,7 @@ class AnnDataReader(ArrayReader[AnnDataSchema]):
                     n for n, one in kept.items() if pa.types.is_dictionary(one(first).type)
                 ],
                 unread=list(contents.matrices),
-                excluded=list(excluded.values()),
+                excluded=[*excluded, *excluded.values()],
                 batch_rows=_MOST_BATCH_ROWS,
             )
             if name is None:
@@ -131,7 +135,7 @@ class AnnDataReader(ArrayReader[AnnDataSchema]):
         with self.root() as root:
             contents = self._contents(root)
             matrix = None if name is None else _sliceable(contents.matrices[name])
-            obs = _named_obs(contents, name)
+            obs = _named_obs(contents, name, self.options.exclude)
             kept = {key: column for key, column in obs.items() if key not in self.schema.excluded}
             for some in _slices(self.schema, matrix, kept.values()):
                 columns = [(key, column(some)) for key, column in kept.items()]
@@ -190,7 +194,9 @@ class AnnDataReader(ArrayReader[AnnDataSchema]):
             x = {} if data.X is None else {X: data.X}
             layers = {f"{LAYERS}{name}": one for name, one in data.layers.items() if name}
             obs = _frame_columns(data.obs)
-            return _Contents(data.n_obs, obs, {**data.obsm}, x | layers, data.var_names)
+            return _Contents(
+                data.n_obs, obs, {**data.obsm}, x | layers, data.var_names, str(data.obs.index.name)
+            )
 
     def _chosen(self, contents: _Contents) -> str | None:
         """The matrix to read; None if only columns of `obs` are to be clustered."""
@@ -298,7 +304,7 @@ class _StoredCsr:
 def _stored_contents(root: Any, anndata: Any) -> _Contents:
     """The parts of a store from anndata 0.7 on, with the matrices and any new `obs` unread."""
     obs = root["obs"]
-    index, named = elements.frame_parts(obs, anndata)
+    index_name, index, named = elements.frame_parts(obs, anndata)
     n_rows = (index["values"] if elements.is_group(index) else index).shape[0]
     columns: dict[Any, _Column]
     if elements.encoding(obs)[1] in ("0.2.0", "0.3.0"):
@@ -311,13 +317,13 @@ def _stored_contents(root: Any, anndata: Any) -> _Contents:
     by_gene = {f"{LAYERS}{name}": one for name, one in layers}
     if X in root and elements.encoding(root[X])[0] != "null":
         by_gene[X] = root[X]
-    genes = elements.loaded(elements.frame_parts(root["var"], anndata)[0], anndata)
-    return _Contents(n_rows, columns, dict(obsm), by_gene, genes)
+    genes = elements.loaded(elements.frame_parts(root["var"], anndata)[1], anndata)
+    return _Contents(n_rows, columns, dict(obsm), by_gene, genes, index_name)
 
 
-def _named_obs(contents: _Contents, matrix: str | None) -> dict[str, _Column]:
+def _named_obs(contents: _Contents, matrix: str | None, exclude: list[str]) -> dict[str, _Column]:
     """The columns of `obs`, under names that differ from each other and from the matrix's."""
-    names = distinct_names([ID, *filter(None, [matrix]), *list(contents.obs)[1:]])
+    names = distinct_headings([ID, *filter(None, [matrix]), *list(contents.obs)[1:]], exclude)
     if matrix is not None:
         names.remove(matrix)
     return dict(zip(names, contents.obs.values(), strict=True))

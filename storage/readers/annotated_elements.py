@@ -43,15 +43,16 @@ def members(group: Any, anndata: Any) -> list[tuple[str, Any]]:
     return [(str(name), group[f"{numbering.prefix}_{place}"]) for place, name in enumerate(names)]
 
 
-def frame_parts(frame: Any, anndata: Any) -> tuple[Any, list[tuple[str, Any]]]:
-    """A frame's index and its named columns, all unread. Without an index, rows are numbered."""
+def frame_parts(frame: Any, anndata: Any) -> tuple[str, Any, list[tuple[str, Any]]]:
+    """A frame's index name, and its unread index and columns. No index means row numbers."""
     if encoding(frame) not in _NUMBERINGS:
         named = [(name, frame[name]) for name in frame.attrs["column-order"]]
-        return frame[frame.attrs["_index"]], named
+        return frame.attrs["_index"], frame[frame.attrs["_index"]], named
     columns = members(frame, anndata)
     if (place := frame.attrs.get("df:index")) is None:
-        return np.arange(frame.attrs["df:shape"][0]).astype(str), columns
-    return columns.pop(int(place))[1], columns
+        return "", np.arange(frame.attrs["df:shape"][0]).astype(str), columns
+    index_name, index = columns.pop(int(place))
+    return index_name, index, columns
 
 
 def loaded(element: Any, anndata: Any) -> Any:
@@ -65,6 +66,6 @@ def loaded(element: Any, anndata: Any) -> Any:
         return {name: loaded(one, anndata) for name, one in members(element, anndata)}
     if encoding(element) not in _NUMBERINGS:
         return anndata.io.read_elem(element)
-    index, columns = frame_parts(element, anndata)
+    index_name, index, columns = frame_parts(element, anndata)
     values = {name: loaded(one, anndata) for name, one in columns}
-    return pd.DataFrame(values, pd.Index(loaded(index, anndata), object))
+    return pd.DataFrame(values, pd.Index(loaded(index, anndata), object, name=index_name or None))
