@@ -15,6 +15,7 @@ from swarmcluster.flows.methods import AUTO, FOR_CUTS, FOR_GROUPS, METHODS, esti
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers.exclusion import without_excluded_keys
 
 if TYPE_CHECKING:
     from swarmcluster.clustering.core.estimator import Clusterer
@@ -90,6 +91,8 @@ class Job(InputOptions, PrepareOptions):
         A file's separator, decimal mark and encoding, and a workbook's sheet. Found by default.
     header, skip_rows : bool, int
         Whether there is a row of names, and how many rows stand above the table. Likewise.
+    compensate : bool
+        Whether to apply an FCS file's spillover matrix. By default, unless that has been done.
     overwrite : bool
         Replace a run at the output.
     scheduler : str
@@ -161,8 +164,9 @@ class Job(InputOptions, PrepareOptions):
         return cls.of(**{"name": path.stem} | settings | overrides)
 
     def settings(self) -> dict[str, Any]:
-        """The settings that the result depends on, as JSON."""
-        return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS)
+        """The settings that the result depends on, as JSON, without any excluded value."""
+        inputs = [without_excluded_keys(one, self.exclude) for one in self.inputs]
+        return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS) | {"inputs": inputs}
 
     def new_estimator(self, method: str) -> "Clusterer":
         """An estimator of the job's method, or of one that `auto` may take, not yet fitted."""

@@ -26,6 +26,13 @@ class InputOptions(BaseModel):
     header: bool | None = None
     skip_rows: int | None = Field(None, ge=0)
     sheet: str | None = None
+    compensate: bool | None = None
+
+    @property
+    def named_columns(self) -> list[str]:
+        """The columns that some option asks for."""
+        roles = filter(None, [self.id, self.text, self.weight, self.truth])
+        return [*roles, *(self.columns or []), *self.describe, *self.kinds]
 
     @field_validator("columns", "exclude", "describe", mode="before")
     @classmethod

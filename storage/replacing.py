@@ -1,16 +1,16 @@
 """Write a file for the user. It takes the place of any other only once it is whole."""
 
+import io
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, cast
 
-from swarmcluster.storage import files
+from swarmcluster.storage import files, temporary
 from swarmcluster.storage.errors import InputError, StoreError
-from swarmcluster.storage.permissions import TEMPORARY, Permissions, permissions_of
+from swarmcluster.storage.permissions import Permissions, permissions_of
 
 
 @contextmanager
@@ -28,7 +28,8 @@ def present(url: str) -> Iterator[IO[bytes] | None]:
             yield None
             return
         with _open(url, "rb") as stream:
-            yield stream
+            # fsspec's own files lack some of what files can do, such as `readline(size)`.
+            yield io.BufferedReader(cast(io.RawIOBase, stream))
 
 
 @contextmanager
@@ -46,7 +47,7 @@ def replacing_file(url: str, permissions: Permissions) -> Iterator[str]:
             yield draft
         return
     with (
-        tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder,
+        temporary.folder() as folder,
         replacing(url, permissions) as out,
     ):
         yield (path := f"{folder}/draft")
@@ -68,12 +69,12 @@ def _open(url: str, mode: str) -> IO[bytes]:
 def _draft_of(url: str, permissions: Permissions) -> Iterator[str]:
     """Yield the URL of a draft that replaces `url` at the end, or is removed after an error."""
     with files.explained("write", url):
-        target = os.path.realpath(url) if files.is_local(url) else url
+        target = files.resolved(url) if files.is_local(url) else url
         folder, _, name = target.rpartition("/")
         draft = f"{folder}/.{name}.{secrets.token_hex(4)}{files.UNFINISHED}"
         try:
             if files.is_local(url):
-                os.makedirs(folder or "/", exist_ok=True)
+                os.makedirs(f"{folder}/", exist_ok=True)
                 mode = os.stat(target).st_mode | 0o600 if os.path.exists(target) else None
                 (permissions & permissions_of([target], target)).make_file(draft, mode)
             yield draft

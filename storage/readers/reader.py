@@ -18,7 +18,7 @@ from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import decoding, urls
-from swarmcluster.storage.readers.names import excluded_among
+from swarmcluster.storage.readers.exclusion import excluded_among
 from swarmcluster.storage.readers.remote import open_remote
 from swarmcluster.storage.readers.schema import FileSchema
 
@@ -116,8 +116,8 @@ class Reader(ABC, Generic[Schema]):
         """The place of a row, counted from 0, in words for a message: "row 7"."""
         return f"row {row + 1:,}"
 
-    def other_basis_notice(self) -> str:
-        """The notice for a file whose `basis` is not the first file's or the fitted run's.
+    def other_basis_notice(self, basis: str) -> str | None:
+        """Any notice for a file that lacks the `basis` of the first file or the fitted run.
 
         Raises InputError if its values cannot be used at all then.
         """
@@ -164,7 +164,7 @@ class Reader(ABC, Generic[Schema]):
     def _without_excluded(self, batch: pa.Table, log: ReadLog) -> pa.Table:
         """A batch without the columns that `--exclude` takes, whose names go into the log."""
         names = batch.column_names
-        taken = excluded_among(names, self.options.exclude, nested=self.schema.is_nested)
+        taken = excluded_among(names, self.options, nested=self.schema.is_nested)
         if not taken:
             return batch
         log.excluded |= dict.fromkeys(taken.values())

@@ -1,7 +1,6 @@
 """Open a file at a URL through fsspec, with the options that suit its server and its reader."""
 
 import io
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
@@ -9,7 +8,7 @@ from typing import IO, Any
 
 import fsspec
 
-from swarmcluster.storage.permissions import TEMPORARY
+from swarmcluster.storage import files, temporary
 from swarmcluster.storage.readers import urls
 
 _AHEAD_BYTES = 2**23
@@ -32,7 +31,7 @@ def open_remote(url: str, size: int, *, read_ahead: bool, seeks: bool) -> Iterat
             cache_type = "readahead" if read_ahead else "none"
             stream = fs.open(path, "rb", block_size=_AHEAD_BYTES, cache_type=cache_type)
         elif seeks:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=TEMPORARY))
+            folder = stack.enter_context(temporary.folder())
             cached = fsspec.filesystem(
                 "simplecache", fs=fs, cache_storage=folder, skip_instance_cache=True
             )
@@ -41,6 +40,20 @@ def open_remote(url: str, size: int, *, read_ahead: bool, seeks: bool) -> Iterat
             # The reads of a download may come up short, which the buffer makes good.
             stream = io.BufferedReader(fs.open(path, "rb", block_size=0))
         yield stack.enter_context(stream)
+
+
+def zarr_store(url: str) -> Any:
+    """What Zarr opens for reading a local or remote store.
+
+    From a URL it would make a file system without a loop, which adlfs fails to close at exit.
+    """
+    from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+    from zarr.storage import FsspecStore
+
+    if files.is_local(url):
+        return url
+    fs, path = files.filesystem(url)
+    return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), read_only=True, path=path)
 
 
 def _serves_ranges(fs: Any, path: str) -> bool:
