@@ -201,7 +201,10 @@ def _wide(outputs: dict[str, Array]) -> _Columns:
                 made[f"{_heading(name)}_{rank + 1}"] = pa.array(values[:, rank], mask=unused)
     # A row that was set aside has no distance, and a 0 would read as the most typical of all.
     set_aside = labels == declaration_of("labels").fill
-    return made | {_heading(name): pa.array(one, mask=set_aside) for name, one in outputs.items()}
+    for name, one in outputs.items():
+        is_empty = set_aside & ~one if one.dtype == bool else set_aside  # it may be far, though
+        made[_heading(name)] = pa.array(one, mask=is_empty)
+    return made
 
 
 def _heading(output: str) -> str:

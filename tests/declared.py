@@ -8,13 +8,14 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 import numpy as np
 
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.metrics.outliers import Reference
 from swarmcluster.clustering.text.tfidf import Vocabulary
 from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.record import parts
 from swarmcluster.storage.store.runs import open_generation
 
 # `declared` imports these for the type checker only.
-LAZY = {"Vocabulary": Vocabulary, "Piece": Piece}
+LAZY = {"Vocabulary": Vocabulary, "Piece": Piece, "Reference": Reference}
 PLAIN = {int: numbers.Integral, float: numbers.Real, bool: (bool, np.bool_)}
 
 
@@ -62,7 +63,7 @@ def departures_of_run(url):
     stored = parts.Parts(open_generation(str(url)))
     found = departures(stored.record, parts.Record, "record")
     for name in stored.declared():
-        (hint,) = get_args(eval(parts.Parts.__annotations__[name], vars(parts)))
+        (hint,) = get_args(eval(parts.Parts.__annotations__[name], vars(parts), LAZY))
         found += departures(getattr(stored, name), hint, name)
     transform = load_transform(stored.transform)
     for one in filter(None, [*transform.encoding.encoders, transform.filling, *transform.steps]):

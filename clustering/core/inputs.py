@@ -21,7 +21,7 @@ SET_ASIDE = -2
 METRICS = ("euclidean", "cosine", "haversine")
 
 # Squared distances are float32, which spans 1e-38 to 3e38.
-_LARGEST = 1e16
+LARGEST = 1e16
 _SMALLEST = 1e-15
 # A column further than this many spreads from zero would lose 8 of float32's 24 bits to its offset.
 _FAR = 256
@@ -94,10 +94,10 @@ def to_kernel_form(x: Any, metric: str, offset: Array) -> Any:
 
 def check_magnitude(largest: float) -> None:
     """Raise DataError if float32 cannot hold squared distances of values up to `largest`."""
-    if largest > _LARGEST or 0 < largest < _SMALLEST:
+    if largest > LARGEST or 0 < largest < _SMALLEST:
         raise DataError(
             f"The largest value is {largest:.3g}, and distances can be computed only if it lies "
-            f"between {_SMALLEST:g} and {_LARGEST:g}. Rescale the data."
+            f"between {_SMALLEST:g} and {LARGEST:g}. Rescale the data."
         )
 
 

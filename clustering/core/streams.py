@@ -43,6 +43,8 @@ class Stream(IntEnum):
     SOM_JITTER = 131
     OVERLAP_MICROCLUSTERS = 501
 
+    REFERENCE_SAMPLE = 601  # for outlier scores
+
     # Scoring. All but the first share a value with a stream above, which draws other things.
     STABILITY_SAMPLE = 132
     STABILITY_REFITS = SOM_JITTER

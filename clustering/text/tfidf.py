@@ -1,6 +1,7 @@
 """TF-IDF over blocks of strings, with a vocabulary of bounded size."""
 
 import unicodedata
+import zlib
 from functools import partial, reduce
 from operator import add
 from typing import Any, TypedDict
@@ -138,24 +139,32 @@ def _stem(counted: pa.Table, languages: list[Language]) -> tuple[dict[str, int],
     return by_term, np.array([by_term[term] for term in terms], np.int64)
 
 
-def tfidf(texts: Any, vocabulary: Vocabulary) -> Any:
+def tfidf(texts: Any, vocabulary: Vocabulary, n_spare: int = 0) -> Any:
     """Turn texts into TF-IDF rows: (1 + ln count) · weight, as float32 CSR of unit length.
 
-    A text with no known term is a row of zeros.
+    Unknown terms are hashed into `n_spare` further columns, with the weight of a rare term. Without
+    those they are dropped, and a text with no known term is a row of zeros.
     """
     if vocabulary["ignored"]:
         remove = partial(regex.compile(vocabulary["ignored"]).sub, "")
         texts = [text and remove(unicodedata.normalize("NFKC", text)) for text in texts]
     counts, terms = count_terms(texts, vocabulary["opening_weight"])
-    if len(vocabulary["languages"]) > 1:  # otherwise no function word is among the known terms
+    if n_spare or len(vocabulary["languages"]) > 1:  # otherwise no function word has a column
         counts = reduce(add, split_by_language(counts, terms, vocabulary["languages"]))
     place = pc.index_in(terms, pa.array(vocabulary["terms"], pa.large_string()))
     known = np.flatnonzero(place.is_valid())
+    columns = vocabulary["columns"][place.drop_null()]
+    weights = vocabulary["weights"]
+    if n_spare:
+        unknown = np.flatnonzero(place.is_null())
+        hashes = [zlib.crc32(term.encode()) for term in terms.take(unknown).to_pylist()]
+        known = np.append(known, unknown)
+        columns = np.append(columns, len(weights) + np.array(hashes, np.int64) % n_spare)
+        weights = np.append(weights, np.full(n_spare, np.median(weights), np.float32))
     to_columns = scipy.sparse.csr_array(
-        (np.ones(len(known), np.float32), (known, vocabulary["columns"][place.drop_null()])),
-        shape=(len(terms), len(vocabulary["weights"])),
+        (np.ones(len(known), np.float32), (known, columns)), shape=(len(terms), len(weights))
     )
     x = counts @ to_columns
     x.sort_indices()  # a document's sums then do not depend on the others in its block
-    x.data = (1 + np.log(x.data)) * vocabulary["weights"][x.indices]
+    x.data = (1 + np.log(x.data)) * weights[x.indices]
     return normalize(x, copy=False)

@@ -100,6 +100,10 @@ class Encoder(ABC):
         comes from a CSV file. It may hold nulls and empty strings.
         """
 
+    def in_full(self, values: Any) -> Any:
+        """Encode one block with what `transform` leaves out, to tell how unusual its rows are."""
+        return self.transform(values)
+
     @abstractmethod
     def names(self) -> list[str]:
         """A name for each of the encoded columns, for profiles and messages."""

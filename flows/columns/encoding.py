@@ -109,14 +109,15 @@ class Encoding:
         others = _without(self.encoders, {name for pair in pairs for name in pair})
         return replace(self, encoders=[*others, *map(Place, pairs)])
 
-    def rows(self, table: Table) -> Rows:
-        """A table's encoded rows, with NaN for gaps, and with its weights."""
+    def rows(self, table: Table, *, in_full: bool = False) -> Rows:
+        """A table's encoded rows, with NaN for gaps and with its weights; perhaps `in_full`."""
         sources: dict[str, Any] = {"w": table.weights} if table.weights else {}
         readings = []
         for encoder, columns in self._in_table(table):
             source = encoder.source(table, columns)
             sources[source.key] = source.blocks
-            readings.append(_Reading(encoder, source.key, source.pick))
+            encode = encoder.in_full if in_full else encoder.transform
+            readings.append(_Reading(encode, source.key, source.pick))
         return Rows(sources, table.sizes, self.width).viewed(partial(_encode, readings))
 
     def is_identity(self, table: Table) -> bool:
@@ -144,9 +145,9 @@ class Encoding:
 
 
 class _Reading(NamedTuple):
-    """An encoder, and where its values are in a block."""
+    """An encoder's function, and where its values are in a block."""
 
-    encoder: Encoder
+    encode: Callable[[Any], Any]
     key: str
     pick: Callable[[Any], Any] | None
 
@@ -154,9 +155,9 @@ class _Reading(NamedTuple):
 def _encode(readings: list[_Reading], block: Block) -> Block:
     """Encode one block of a table's stored columns as its `x`."""
     parts = []
-    for encoder, key, pick in readings:
+    for encode, key, pick in readings:
         values = block.columns[key]
-        parts.append(encoder.transform(values if pick is None else pick(values)))
+        parts.append(encode(values if pick is None else pick(values)))
     for reading in readings:
         block.columns.pop(reading.key, None)
     return block._replace(x=parts[0] if len(parts) == 1 else np.hstack(parts))

@@ -8,9 +8,11 @@ import numpy as np
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.text.embedding import Embedding, embed, fit_embedding
+from swarmcluster.clustering.text.tfidf import tfidf
 from swarmcluster.flows.columns.encoder import Content, Encoder, Role, Source, Training
 from swarmcluster.storage.table.stored import Table
 
+_UNKNOWN_COLUMNS = 2**20  # so that two unknown words seldom share one
 _SHORT_CHARACTERS = 200  # a sentence or two, which seldom share a word with others on their subject
 
 
@@ -35,6 +37,9 @@ class Words(Encoder):
 
     def transform(self, values: Any) -> Array:
         return embed(values, self.embedding)
+
+    def in_full(self, values: Any) -> Any:
+        return tfidf(values, self.embedding["vocabulary"], _UNKNOWN_COLUMNS)
 
     def names(self) -> list[str]:
         return [f"component {place}" for place in range(self.width)]

@@ -36,7 +36,8 @@ def map_sample(
         x = in_units[shown]
     elif x.shape[1] > 2:
         x = x - x.mean(axis=0)
-        x = x @ randomized_svd(x, _MAP_DIMENSIONS, n_iter=1, random_state=seed)[2].T
+        shrunk = x / (np.abs(x).max() or 1)  # the cube of a huge value would overflow
+        x = x @ randomized_svd(shrunk, _MAP_DIMENSIONS, n_iter=1, random_state=seed)[2].T
     return MapSample(points=x, labels=np.where(labels < len(sizes) - 1, labels, -1), plain=plain)
 
 

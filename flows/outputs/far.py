@@ -1,22 +1,26 @@
-"""The output `far`: whether a new row lies far from everything that the model was fitted to."""
+"""The output `far`: whether a new row's outlier score is beyond those of the fitted rows."""
 
 from functools import partial
 
 from swarmcluster.clustering.core.rows import Readable, read
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.preparation.reference import reference_of, score_table
+from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.record.parts import Parts
 
 
 def blocks(plan: Plan, parts: Parts) -> list[Readable] | None:
-    """Mark the far rows in each prepared block. None for the rows of a fit."""
+    """Mark the far rows in each block of the table. None for the rows of a fit."""
     if plan.fitted_rows:
         return None
-    limit = plan.source.numbering["far_distance"]
-    return [partial(_is_beyond, limit, block) for block in parts.numbered["outputs"]["distance"]]
+    reference = reference_of(plan.source)
+    workspace = parts.generation.workspace("write")
+    scores = score_table(parts.table, load_transform(parts.transform), reference, workspace)
+    return [partial(_is_beyond, reference["limit"], block) for block in scores]
 
 
-def _is_beyond(limit: float, distances: Readable) -> Array:
-    """Which of a block's distances exceed the limit."""
-    beyond: Array = read(distances) > limit
+def _is_beyond(limit: float, scores: Readable) -> Array:
+    """Which of a block's scores exceed the limit."""
+    beyond: Array = read(scores) > limit
     return beyond

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.inputs import has_direction, to_kernel_form
+from swarmcluster.clustering.core.inputs import LARGEST, has_direction, to_kernel_form
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block
 from swarmcluster.clustering.core.workspace import Piece, Workspace
@@ -18,6 +18,7 @@ from swarmcluster.flows.record.declared import PreparedBlocks
 from swarmcluster.storage.table.stored import Table
 
 MISSING, INFINITE = "a missing value", "an infinite value"  # why a row is set aside
+_TOO_LARGE = "a value too large to compute with"
 
 
 class Applied(NamedTuple):
@@ -26,7 +27,7 @@ class Applied(NamedTuple):
     x: list[Piece | None]  # no entries if the table's own features will do
     set_aside: list[Piece | None]  # positions within the block
     filled: list[Piece | None]  # likewise
-    largest: list[float]  # magnitude
+    largest: list[float]  # magnitude, with the rows that are set aside for it
     causes: Counter[str]  # of setting rows aside
     n_missing: Array  # in each encoded column
     n_filled: int  # rows
@@ -45,7 +46,7 @@ def apply_transform(
     If `largest`, the largest magnitude in a table without gaps, is known, and the transform
     changes nothing, the table is not even read.
     """
-    if largest is not None and _changes_nothing(table, transform):
+    if largest is not None and largest <= LARGEST and _changes_nothing(table, transform):
         none: list[Piece | None] = [None] * len(table.sizes)
         return Applied([], none, none, [largest], Counter(), np.zeros(0), 0)
     rows = transform.encoding.rows(table)
@@ -85,8 +86,12 @@ def _apply(block: Block, transform: Transform, workspace: Workspace) -> Applied:
     piece, largest = None, 0.0
     if len(kept):
         largest = max(float(x.max()), -float(x.min()))
-        with np.errstate(over="ignore"):  # `largest` has such values refused
-            x = to_kernel_form(x, transform.metric, transform.offset)
+    if transform.metric == "euclidean" and not largest <= LARGEST:
+        is_in_range = (np.abs(x) <= LARGEST).all(axis=1)
+        causes[_TOO_LARGE] = int((~is_in_range).sum())
+        x, kept = x[is_in_range], kept[is_in_range]
+    if len(kept):
+        x = to_kernel_form(x, transform.metric, transform.offset)
         piece = workspace.write("prepared.x", block.number, x)
     set_aside = np.delete(np.arange(len(block.w)), kept)
     filled = kept[gaps[kept].any(axis=1)] if has_gaps else kept[:0]
@@ -103,7 +108,8 @@ def _apply(block: Block, transform: Transform, workspace: Workspace) -> Applied:
 
 def _coordinates(transform: Transform, encoded: Array) -> tuple[Array, Array]:
     """Finite rows after all steps, and which of them are zero where a direction is needed."""
-    x = transform.coordinates(encoded)
+    with np.errstate(over="ignore", invalid="ignore"):  # such rows are then set aside
+        x = transform.coordinates(encoded)
     if transform.metric != "cosine" and not transform.encoding.content.is_text:
         return x, np.zeros(len(x), bool)
     is_zero = ~has_direction(x)

@@ -41,9 +41,10 @@ OUTPUTS = {
     "node": Output("int32", fill=-1),
     "far": Output(
         "bool",
+        fill=None,
         made_by="swarmcluster.flows.outputs.far:blocks",
-        notice="{n:,} of {n_rows:,} rows lie far from everything seen in training. "
-        "They have the nearest cluster all the same, and are marked in the column `far`.",
+        notice="{n:,} of {n_rows:,} rows lie far from those seen in training, and are marked in "
+        "the column `far`. Up to about 1% of ordinary rows are.",
     ),
     "filled": Output("bool", made_by="swarmcluster.flows.outputs.filled:blocks"),
     "previous_cluster": Output(

@@ -47,6 +47,7 @@ from swarmcluster.storage.store.runs import ROWS, TABLE, Generation
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.estimator import Clusterer
+    from swarmcluster.clustering.metrics.outliers import Reference
     from swarmcluster.storage.table.stored import Table
 
 T = TypeVar("T")
@@ -112,6 +113,7 @@ class Parts:
     model: _Part[StoredModel] = _OfTheModel()
     cost: _Part[FitCost] = _Part()
     edits: _Part[Edits | None] = _OfTheModel()
+    reference: _Part[Reference | None] = _OfTheModel()  # None before format version 3
     numbering: _Part[Numbering] = _Part()
     scores: _Part[Scores] = _Part()
     stability: _Part[Array | None] = _Part()  # by label; NaN where no refit could tell

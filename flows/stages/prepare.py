@@ -8,7 +8,6 @@ from swarmcluster.flows.preparation import wording
 from swarmcluster.flows.preparation.apply_transform import Applied, apply_transform
 from swarmcluster.flows.preparation.fit_transform import Fitted, fit_transform
 from swarmcluster.flows.preparation.stored import load_transform, stored_transform
-from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.declared import Preparation
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.workload import MB, SAMPLE_BYTES, Workload
@@ -42,14 +41,7 @@ def apply_new(parts: Parts, fitted: Fitted) -> Preparation:
 def apply_known(parts: Parts, known: Fitted) -> Preparation:
     """Apply a transform that was fitted to another table, and say in words what it did."""
     applied = _apply(parts, known)
-    check_new_rows(known.transform, applied)
     return _in_words(parts, known, applied, known.transform.encoding.mismatches(parts.table))
-
-
-def check_new_rows(transform: Transform, applied: Applied) -> None:
-    """Refuse rows that are too large for distances. Unlike a fit's, they may all lie at zero."""
-    if transform.metric == "euclidean":
-        check_magnitude(max(*applied.largest, 1.0))
 
 
 def cost(work: Workload) -> Cost:

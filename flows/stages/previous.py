@@ -41,7 +41,6 @@ def _label(plan: Plan, parts: Parts) -> None:
     try:
         table = _table_as_before(before, parts, transform.encoding.layout)
         applied = apply_transform(table, transform, workspace)
-        prepare.check_new_rows(transform, applied)
     except (InputError, DataError) as error:
         if before.table.ids is None or parts.table.ids is None:
             raise InputError(

@@ -1,4 +1,7 @@
-"""The write stage: store each row's outputs under `rows`, in input order, and the `numbering`."""
+"""The write stage: store each row's outputs under `rows`, in input order, and the `numbering`.
+
+A fit also stores its `reference`, which is drawn by the labels.
+"""
 
 import math
 from collections import Counter
@@ -18,18 +21,20 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics import far_rows
 from swarmcluster.clustering.metrics.matching import renumber
 from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.preparation.reference import reference_bytes, reference_of, sample_reference
 from swarmcluster.flows.preparation.rows import prepared_rows
 from swarmcluster.flows.record import outputs
 from swarmcluster.flows.record.declared import Levels, Numbering
 from swarmcluster.flows.record.levels import entries_of_rows
 from swarmcluster.flows.record.outputs import FINE, Output, declaration_of
 from swarmcluster.flows.record.parts import Parts
-from swarmcluster.flows.runtime.workload import Workload
+from swarmcluster.flows.runtime.workload import COPIES_OF_A_SAMPLE, Workload
 from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 
 _BLOCKS_A_CHUNK = 8  # a block's outputs alone are not worth a request to an object store
+_SCORE_BYTES = 8
 _COPIES_OF_A_CHUNK = 4  # as read, joined, renumbered and encoded
 
 
@@ -49,7 +54,7 @@ def _write(plan: Plan, parts: Parts) -> None:
     distances, n_marked = reduce_blocks("writing rows", rows, _write_chunk, *given)
     arrays.create_group(parts.rows_url, {"outputs": [*targets]})
 
-    n_rows = len(prepared_rows(parts).rows)
+    n_rows = table.n_rows
     marked = [declared[name].notice.format(n=n, n_rows=n_rows) for name, n in n_marked.items() if n]
     if plan.fitted_rows:
         far_distance = far_rows.far_distance(distances.whole())
@@ -64,15 +69,24 @@ def _write(plan: Plan, parts: Parts) -> None:
         far_distance=far_distance,
         notices=numbered["notices"] + marked,
     )
+    if plan.fits:
+        parts.reference = sample_reference(parts)
+    elif not plan.refers_to_model:
+        parts.reference = reference_of(plan.source)
 
 
 def _cost(work: Workload) -> Cost:
-    """Estimate the bytes for a few copies of a chunk of all outputs, and their disk."""
+    """Estimate the bytes for a few copies of a chunk of all outputs, the reference, and the disk."""
     made = [output for output in outputs.OUTPUTS.values() if output.made_by]
     row_bytes = work.output_bytes + sum(np.dtype(output.dtype).itemsize for output in made)
     chunk_rows = min(_BLOCKS_A_CHUNK * rows_per_block(work.dense_width), work.n_rows)
     task = work.beyond_block(_COPIES_OF_A_CHUNK * chunk_rows * row_bytes)
-    return Cost(task, 0, work.n_rows * row_bytes)
+    n_fitted = work.n_rows if work.plan.fits else work.plan.source.fitted.table.n_rows
+    reference = reference_bytes(n_fitted, work.dense_width)
+    searching = reference + work.reduction_bytes
+    driver = COPIES_OF_A_SAMPLE * reference + work.reduction_bytes
+    scores = 0 if work.plan.fitted_rows else _SCORE_BYTES * work.n_rows
+    return Cost(max(task, searching), driver, work.n_rows * row_bytes + reference + scores)
 
 
 def _blocks_of_outputs(plan: Plan, parts: Parts) -> dict[str, list[Readable]]:

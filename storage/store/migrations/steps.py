@@ -12,7 +12,7 @@ from swarmcluster.storage.store.migrations.korean_of_version_1 import ignored_pa
 from swarmcluster.storage.store.migrations.transform_of_version_2 import transform_from_2
 
 FORMAT_VERSION = 3
-ADDED_IN = {"choice": 2, "edits": 2, "stability": 2}
+ADDED_IN = {"choice": 2, "edits": 2, "stability": 2, "reference": 3}
 """The version that first stored a part. For an earlier run, the part is migrated from None."""
 
 _PARTS_BEFORE_3 = {"model_summary": "digest"}
