@@ -54,7 +54,9 @@ def cases(data: Path) -> Iterator[Case]:
     texts = {name: pd.read_json(file, lines=True)["text"] for name, file in files.items()}
     texts["bugs"] = pd.read_csv(data / "texts" / "hadoop_bugs.csv")["Summary"]
     for pair in ("banking77 bugs", "bugs reuters", "reuters bbc", "bbc bugs", "bbc reuters"):
-        frames = [texts[name].sample(frac=1, random_state=0).to_frame("text") for name in pair.split()]
+        frames = [
+            texts[name].sample(frac=1, random_state=0).to_frame("text") for name in pair.split()
+        ]
         yield f"Words: {pair.replace(' ', '; ')}", frames[0], frames[1], {"text": "text"}
     for pair in ("airline stackoverflow", "banking77 tweet", "tweet biomedical", "agnews clinc150"):
         own, foreign = (real_set(data, name)[0] for name in pair.split())

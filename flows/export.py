@@ -139,7 +139,7 @@ def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
     """Resolve the input columns that the user asks for, without the ID, which always comes."""
     known = table.schema.names
     names: list[str] = []
-    for name in [asked] if isinstance(asked, str) else asked:
+    for name in [asked] if isinstance(asked, str) else map(str, asked):
         if name in table.excluded:
             raise InputError(f"{name!r} was in --exclude, so the run does not hold it.")
         everything = name == ALL_COLUMNS and name not in known

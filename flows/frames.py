@@ -47,7 +47,12 @@ def as_files(data: Any, folder: str, columns: Any = None, exclude: Any = None) -
         frames = [data] if isinstance(data, pd.DataFrame) else _partitions(data)
         return _write_frames(frames, folder, options.exclude)
     if hasattr(data, "__arrow_c_stream__"):
-        _write_table(pa.table(data), path := f"{folder}/frame.parquet", options.exclude)
+        try:
+            _write_table(pa.table(data), path := f"{folder}/frame.parquet", options.exclude)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InputError(
+                f"A column has a type that cannot be read. Cast it to text or numbers. {error}"
+            ) from None
         return Files(path)
     return Files(_write_array(data, folder))
 
@@ -112,20 +117,50 @@ def _write_table(table: pa.Table, path: str, exclude: list[str]) -> None:
     hidden = excluded_among(table.column_names, exclude, nested=True)
     for place, name in enumerate(table.column_names):
         if name in hidden:
-            table = table.set_column(place, name, pa.nulls(len(table), table[place].type))
+            table = table.set_column(
+                place, name, pa.nulls(len(table), _without_views(table[place].type))
+            )
+        elif (kind := _without_views(table[place].type)) != table[place].type:
+            table = table.set_column(place, name, table[place].cast(kind))
     pq.write_table(table, path, compression="none")
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """A type with plain strings for those of polars' categories, which Parquet cannot take."""
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        return pa.dictionary(pa.int32(), pa.large_string())
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        members = _without_views(kind.value_type)
+        return kind if members == kind.value_type else pa.large_list(members)
+    return kind
 
 
 def _as_arrow(frame: pd.DataFrame) -> pa.Table:
     """Convert a frame to Arrow. A named index is kept, since it may hold the IDs."""
     frame = frame.set_axis(distinct_names(map(str, frame.columns.to_flat_index())), axis=1)
     for name, column in frame.items():
-        if isinstance(column.dtype, pd.SparseDtype):
-            frame[name] = column.sparse.to_dense()
-        elif column.dtype == object and not _is_of_one_type(column):
-            frame[name] = column.astype(str).mask(column.isna())
+        if (stored := _storable(column)) is not column:
+            frame[name] = stored
+    if any(frame.index.names):
+        levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+        frame = frame.set_index([_storable(pd.Series(level)) for level in levels])
     is_named = any(frame.index.names) and not frame.columns.isin(frame.index.names).any()
     return pa.Table.from_pandas(frame, preserve_index=is_named)
+
+
+def _storable(column: pd.Series) -> pd.Series:
+    """A column that Parquet can hold. Intervals, as from `pd.cut`, and mixed types become text."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    is_category = isinstance(column.dtype, pd.CategoricalDtype)
+    held = column.cat.categories if is_category else column
+    is_foreign = isinstance(held.dtype, pd.IntervalDtype | pd.PeriodDtype) or held.dtype.kind == "c"
+    if not is_foreign and (held.dtype != object or _is_of_one_type(held)):
+        return column
+    text = column.astype(object).map(str, na_action="ignore")
+    return text.astype("category") if is_category else text
 
 
 def _is_of_one_type(column: pd.Series) -> bool:

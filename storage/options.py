@@ -1,9 +1,14 @@
 """What a user can say about the input: the columns' roles, and how files are written."""
 
 import codecs
+from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+READING_OPTIONS = ("delimiter", "decimal", "encoding", "header", "skip_rows", "sheet")
+"""The options that say how files are written."""
 
 
 class InputOptions(BaseModel):
@@ -30,9 +35,25 @@ class InputOptions(BaseModel):
     @field_validator("columns", "exclude", "describe", mode="before")
     @classmethod
     def _names(cls, given: Any) -> Any:
-        """Split text such as "a, b" into names."""
+        """Split text such as "a, b" into names, and take a frame's labels as their text."""
         if isinstance(given, str):
             return [name.strip() for name in given.split(",") if name.strip()]
+        if isinstance(given, Iterable):
+            return [str(name) for name in given]
+        return [str(given)] if isinstance(given, Real) else given
+
+    @field_validator("id", "text", "weight", "truth", mode="before")
+    @classmethod
+    def _name(cls, given: Any) -> Any:
+        """Take a frame's label, such as 0 or ("sales", "sum"), as its text."""
+        return str(given) if isinstance(given, Real | tuple) else given
+
+    @field_validator("kinds", mode="before")
+    @classmethod
+    def _keys(cls, given: Any) -> Any:
+        """Take the labels of a frame's columns as their text."""
+        if isinstance(given, Mapping):
+            return {str(name): kind for name, kind in given.items()}
         return given
 
     @field_validator("delimiter")

@@ -20,11 +20,11 @@ from swarmcluster.clustering.core.inputs import (
     METRICS,
     NOISE,
     SET_ASIDE,
-    angle_unit,
     as_rows,
     is_lazy,
     prepare,
     to_caller,
+    unit_of_angles,
 )
 from swarmcluster.clustering.core.levels import COARSE, FINE, distinct_levels
 from swarmcluster.clustering.core.passes import map_blocks, sample_rows
@@ -211,7 +211,9 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     # What scikit-learn's users call.
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, angle_unit: str | None = None
+    ) -> Self:
         """Cluster the rows of X, and set `labels_` and the other fitted attributes.
 
         `levels_`, of shape (n_samples, 1 to 3), has each row's cluster at nested levels, from
@@ -225,6 +227,8 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
             Ignored. It is there for scikit-learn's pipelines.
         sample_weight : array-like of shape (n_samples,) or None, default=None
             The rows' weights. A weight of 3 counts as three copies.
+        angle_unit : {"degrees", "radians"} or None, default=None
+            The unit of X under "haversine". None is degrees, and refuses X that could be radians.
 
         Returns
         -------
@@ -239,7 +243,7 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         [[1.0]]
         """
         self.check_params()
-        given = self._prepare(X, sample_weight, fitting=True)
+        given = self._prepare(X, sample_weight, fitting=True, unit=angle_unit)
         workspace = MemoryWorkspace()
         self.fit_rows(given.rows, workspace, given.offset)
         outputs = self._for_caller(self.label_fitted_rows(given.rows, workspace), given, is_lazy(X))
@@ -385,7 +389,7 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         other.recut(n_clusters, MemoryWorkspace())
         return other
 
-    def _prepare(self, x: Any, weights: Any, *, fitting: bool) -> Prepared:
+    def _prepare(self, x: Any, weights: Any, *, fitting: bool, unit: str | None = None) -> Prepared:
         """Validate the user's array and weights, and convert them to prepared rows."""
         if not fitting:
             check_is_fitted(self, "n_clusters_")
@@ -401,7 +405,7 @@ class Clusterer(Model, ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
             ensure_all_finite=False,
         )
         if fitting:
-            self._angle_unit = angle_unit(x, self.metric)
+            self._angle_unit = unit_of_angles(x, self.metric, unit)
         return prepare(x, weights, self.metric, None if fitting else self.offset_, self._angle_unit)
 
     def _in_callers_terms(self, points: Array) -> Array:

@@ -19,6 +19,7 @@ from swarmcluster.clustering.kernels.jit import Array
 NOISE = -1
 SET_ASIDE = -2
 METRICS = ("euclidean", "cosine", "haversine")
+_ANGLE_UNITS = {"degrees": sphere.DEGREES, "radians": sphere.RADIANS}
 
 # Squared distances are float32, which spans 1e-38 to 3e38.
 LARGEST = 1e16
@@ -101,16 +102,21 @@ def check_magnitude(largest: float) -> None:
         )
 
 
-def angle_unit(x: Any, metric: str) -> float:
-    """Guess whether latitudes and longitudes x are in `RADIANS` or in `DEGREES`.
+def unit_of_angles(x: Any, metric: str, given: str | None) -> float:
+    """The unit of the latitudes and longitudes x: the `given` one, or degrees if x shows that.
 
-    It is radians if the metric is haversine and all values fit the ranges of radians.
-
-    Places in degrees would fit them only if they all lay in one patch of open sea.
+    Raises DataError if the values could be either, since all radians are also valid degrees.
     """
-    if metric == "haversine" and x.shape[1:] == (2,) and not scipy.sparse.issparse(x):
-        beyond = reduce_blocks("checking values", as_rows(x), _count_beyond_radians)
-        return sphere.DEGREES if beyond else sphere.RADIANS
+    if given is not None:
+        if given not in _ANGLE_UNITS:
+            raise DataError(f"angle_unit must be 'degrees' or 'radians', not {given!r}.")
+        return _ANGLE_UNITS[given]
+    are_places = metric == "haversine" and x.shape[1:] == (2,) and not scipy.sparse.issparse(x)
+    if are_places and not reduce_blocks("checking values", as_rows(x), _count_beyond_radians):
+        raise DataError(
+            "These latitudes and longitudes could be radians, or degrees near (0, 0). Pass "
+            "angle_unit='radians' or angle_unit='degrees' beside X."
+        )
     return sphere.DEGREES
 
 

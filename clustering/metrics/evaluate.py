@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.inputs import angle_unit, is_lazy, prepare
+from swarmcluster.clustering.core.inputs import is_lazy, prepare, unit_of_angles
 from swarmcluster.clustering.metrics.agreement import as_cover
 from swarmcluster.clustering.metrics.counts import compare_with_truth
 from swarmcluster.clustering.metrics.geometry import measure
@@ -19,6 +19,7 @@ def evaluate(
     truth: Any = None,
     sample_weight: Any = None,
     metric: str = "euclidean",
+    angle_unit: str | None = None,
     random_state: int = 0,
 ) -> dict[str, Any]:
     """Score a clustering by its geometry and, if they are given, against known classes.
@@ -35,6 +36,8 @@ def evaluate(
         The rows' weights. A weight of 3 counts as three copies.
     metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
         How rows are compared.
+    angle_unit : {"degrees", "radians"} or None, default=None
+        The unit of X under "haversine". None is degrees, and refuses X that could be radians.
     random_state : int, default=0
         The seed of the samples from which figures are estimated on large data.
 
@@ -53,7 +56,7 @@ def evaluate(
     ({0: 2, 1: 2}, 0.8, 1.0)
     """
     x = X if is_lazy(X) else check_array(X, "csr", dtype=["f8", "f4"], ensure_all_finite=False)
-    given = prepare(x, sample_weight, metric, unit=angle_unit(x, metric))
+    given = prepare(x, sample_weight, metric, unit=unit_of_angles(x, metric, angle_unit))
     labels = np.asarray(labels[:])
     if labels.ndim != 1 or labels.dtype.kind not in "iu":
         raise DataError("labels must hold one whole number for each row.")

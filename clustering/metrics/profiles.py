@@ -1,16 +1,18 @@
 """Each cluster's means, variances, medians and typical rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
+from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.gathered import Gathered
 from swarmcluster.clustering.core.passes import reduce_blocks, take_rows
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.cluster_stats import Sample
+from swarmcluster.clustering.metrics.counts import noise_last
 from swarmcluster.clustering.metrics.geometry import Geometry
 from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS
 from swarmcluster.clustering.metrics.moments import Moments, cluster_moments, moments
@@ -60,6 +62,20 @@ def _profile(block: Block, k: int, positions: Array) -> tuple[Moments, Gathered]
     first, last = np.searchsorted(positions, [block.start, block.start + len(block.x)])
     found, _ = moments(block.x, block.w, block.columns["labels"], k)
     return found, Gathered.of(block.x[positions[first:last] - block.start])
+
+
+def gap_shares(rows: Rows, k: int) -> Array:
+    """The share (k, d) of each cluster's weight that is NaN in each column of labelled rows."""
+    sums = reduce_blocks("counting gaps", rows, _gaps, k).toarray()
+    return safe_divide(sums[:k, 1:], sums[:k, :1])
+
+
+def _gaps(block: Block, k: int) -> Any:
+    """Sum a block's weights by cluster, with noise last: all of them, then each column's gaps."""
+    n = len(block.w)
+    labels = noise_last(block.columns["labels"], k)
+    members = scipy.sparse.csr_array((block.w, (labels, np.arange(n))), (k + 1, n))
+    return members @ scipy.sparse.csr_array(np.c_[np.ones(n, bool), np.isnan(block.x)])
 
 
 def moments_with_gaps(values: Array, w: Array, labels: Array, k: int) -> Moments:

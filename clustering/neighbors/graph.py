@@ -7,7 +7,7 @@ from sklearn.utils import check_array
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_number
-from swarmcluster.clustering.core.inputs import angle_unit, is_lazy, prepare, to_caller
+from swarmcluster.clustering.core.inputs import is_lazy, prepare, to_caller, unit_of_angles
 from swarmcluster.clustering.core.sphere import to_arcs
 from swarmcluster.clustering.core.tasks import one_blas_thread
 from swarmcluster.clustering.core.workspace import MemoryWorkspace, Workspace
@@ -21,6 +21,7 @@ def knn_graph(
     n_neighbors: int = 15,
     metric: str = "euclidean",
     *,
+    angle_unit: str | None = None,
     random_state: int = 0,
     return_recall: bool = False,
     workspace: Workspace | None = None,
@@ -40,6 +41,8 @@ def knn_graph(
         The cosine distance is 1 − cos. A zero row has none: its neighbours are −1, at infinity,
         and it is no other row's neighbour. The haversine distance is the angle between two places,
         in their own unit.
+    angle_unit : {"degrees", "radians"} or None, default=None
+        The unit of X under "haversine". None is degrees, and refuses X that could be radians.
     random_state : int, default=0
         The seed of an approximate search.
     return_recall : bool, default=False
@@ -68,7 +71,7 @@ def knn_graph(
     check_number("n_neighbors", n_neighbors, 1, whole=True)
     if not is_lazy(X):
         X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
-    unit = angle_unit(X, metric)
+    unit = unit_of_angles(X, metric, angle_unit)
     given = prepare(X, None, metric, unit=unit)
     workspace = workspace or MemoryWorkspace()
     if n_neighbors >= len(given.rows):

@@ -36,7 +36,10 @@ class Embedded(Encoder):
 
     def describe(self) -> str:
         revision = self.embedder["revision"][:_SHOWN_OF_REVISION]
-        return f"embedded by {self.embedder['name']} at revision {revision}"
+        phrase = f"embedded by {self.embedder['name']} at revision {revision}"
+        if self.embedder["shared_passages"]:
+            return f"{phrase}, without the passages that many documents share"
+        return phrase
 
     def source(self, table: Table, columns: list[str]) -> Source:
         return Source("vectors", vector_blocks(table))

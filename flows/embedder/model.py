@@ -23,6 +23,7 @@ class Embedder(Source):
     prompt: str  # goes before each document
     own_prompt: str  # the model's default, which serves if `--prompt` is not given
     most_tokens: int  # of one document; the rest is not read
+    shared_passages: list[int]  # the hashes of passages that are left out; a fit finds them
     weight_bytes: int
     token_width: int  # of a token's vector, inside the network
     n_heads: int  # of attention; 0 for static embeddings
@@ -42,6 +43,7 @@ def read_embedder(given: str, prompt: str | None = None) -> Embedder:
         prompt=network.own_prompt if prompt is None else prompt,
         own_prompt=network.own_prompt,
         most_tokens=network.most_tokens,
+        shared_passages=[],
         weight_bytes=network.weight_bytes,
         token_width=network.token_width,
         n_heads=network.n_heads,

@@ -79,18 +79,18 @@ class Network:
 
     def _lengths(self, texts: list[str], prompt: str) -> list[int]:
         """Each text's tokens with the prompt's, or 0 if it has none of its own."""
-        n_special = self._count_tokens("")
+        n_special = self.count_tokens("")
         lengths = []
         for text in texts:
-            length = self._count_tokens(text)
+            length = self.count_tokens(text)
             if length == n_special:
                 length = 0
             elif prompt:
-                length = self._count_tokens(prompt + text)
+                length = self.count_tokens(prompt + text)
             lengths.append(length)
         return lengths
 
-    def _count_tokens(self, text: str) -> int:
+    def count_tokens(self, text: str) -> int:
         """The tokens that are read of a text, with the special ones."""
         # Not by the tokenizer itself: other arguments would change it under another thread.
         return int(self._model.preprocess([text])["input_ids"].numel())

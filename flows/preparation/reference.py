@@ -6,7 +6,6 @@ that the fit never saw. Each of those hides just what makes a row unusual.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from swarmcluster.clustering.core.inputs import (
 from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks, stack
 from swarmcluster.clustering.core.rows import Block, Rows, Window, block_rng
 from swarmcluster.clustering.core.streams import Stream
+from swarmcluster.clustering.core.tasks import in_this_thread
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.outliers import (
@@ -32,6 +32,7 @@ from swarmcluster.clustering.metrics.outliers import (
 from swarmcluster.flows.columns.encoder import Content
 from swarmcluster.flows.preparation.filling import not_finite
 from swarmcluster.flows.preparation.step import Phase
+from swarmcluster.flows.preparation.steps.scale import Scale
 from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.parts import Parts
@@ -51,8 +52,11 @@ def reference_bytes(n_rows: int, width: int) -> int:
 
 
 def reference_of(run: Parts) -> Reference:
-    """The reference of a run's model. One of a format before 3 has none stored, and is sampled."""
-    return run.reference or sample_reference(run.fitted)
+    """The reference of a run's model. One of a format before 3 has none stored, and is sampled.
+
+    That is done here, since workers on other machines may not reach the run.
+    """
+    return run.reference or in_this_thread(sample_reference, run.fitted)
 
 
 def sample_reference(run: Parts) -> Reference:
@@ -139,8 +143,10 @@ def _comparable(transform: Transform, block: Block) -> tuple[Any, Array]:
         x.data = x.data.clip(-LARGEST, LARGEST)
     else:
         x = x.clip(-LARGEST, LARGEST)
-    if transform.metric == "cosine":
+    # Once columns are scaled, a row's length says how unusual it is, whatever the metric.
+    metric = transform.metric if transform.step(Scale) is None else "euclidean"
+    if metric == "cosine":
         is_directed = has_direction(x)
         x = x[is_directed]
         kept = kept[is_directed]
-    return to_kernel_form(x, transform.metric, offset) if len(kept) else x, kept
+    return to_kernel_form(x, metric, offset) if len(kept) else x, kept

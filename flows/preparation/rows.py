@@ -31,11 +31,15 @@ def original_rows(table: Table, transform: Transform, selection: Selection) -> R
     """The selected rows in the user's units: encoded and filled, but no more. None for text."""
     if transform.encoding.content.is_text:
         return None
+    return encoded_rows(table, transform, selection).viewed(partial(_filled, transform))
+
+
+def encoded_rows(table: Table, transform: Transform, selection: Selection) -> Rows:
+    """The selected rows as they are encoded, with their gaps."""
     encoded = transform.encoding.rows(table)
     sources: dict[str, Any] = encoded.sources
     sources = {name: selection.select(blocks) for name, blocks in sources.items()}
-    rows = Rows(sources, selection.sizes, encoded.width, encoded.views)
-    return rows.viewed(partial(_filled, transform))
+    return Rows(sources, selection.sizes, encoded.width, encoded.views)
 
 
 def _filled(transform: Transform, block: Block) -> Block:

@@ -268,6 +268,7 @@ class Scores(TypedDict):
     nearest: Array  # the cluster with the nearest centre
     typical: Array  # (clusters, 3) positions in the table, padded with −1
     profiles: Profiles | None
+    filled: Array | None  # like the profiles' means: the share of weight whose value was filled in
     described: Described | None
     amounts: Amounts | None
     files: Array | None  # (clusters + 1, files) counts of rows; the last are of noise

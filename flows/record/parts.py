@@ -122,6 +122,7 @@ class Parts:
     model_summary: _Part[ModelSummary] = _Part()  # only with an `origin`
 
     prepared: _Checkpoint[PreparedBlocks] = _Checkpoint()
+    used_embedder: _Checkpoint[Embedder | None] = _Checkpoint()  # with what its stage has learnt
     first_centres: _Checkpoint[Array | None] = _Checkpoint()
     labelled: _Checkpoint[Labelled] = _Checkpoint()
     numbered: _Checkpoint[Numbered] = _Checkpoint()

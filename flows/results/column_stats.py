@@ -22,6 +22,8 @@ _MOST_REFERENCES = 100
 _FEWEST_REFERENCES = 4
 _MOST_PAIRS = 20_000_000
 _LARGEST_Z = 2  # standard deviations; the cap keeps one rare cluster from deciding
+_MOSTLY_KNOWN = 0.5  # with fewer values, those who gave one may be unlike the rest
+_ALL_BUT_KNOWN = 0.95  # with fewer, a mean is shown with its count
 _SAME_SHARE = 0.002  # two shares that are so close in every cluster say the same
 
 
@@ -46,11 +48,17 @@ class ColumnStats:
     category has a column for each of its values.
     """
 
-    def __init__(self, profiles: Profiles | Described, mass: Array, n_compared: int) -> None:
+    def __init__(
+        self,
+        profiles: Profiles | Described,
+        mass: Array,
+        n_compared: int,
+        filled: Array | None = None,
+    ) -> None:
         """Take stored profiles and each cluster's weight, and pick the clusters to compare with.
 
         `n_compared` is how many clusters will be compared with those. The more there are, the fewer
-        are picked.
+        are picked. `filled` is the share of each cluster's values that were filled in.
         """
         self.means = profiles["means"]
         self.sds = profiles["sds"]
@@ -59,6 +67,8 @@ class ColumnStats:
         if "known" in profiles:
             widths = [width for _, _, width in profiles["features"]]
             self.mass = cast(Described, profiles)["known"].repeat(widths, axis=1)
+            filled = 1 - safe_divide(self.mass, mass[:, None])
+        self.known = np.broadcast_to(1.0 if filled is None else 1 - filled, self.means.shape)
         self.columns: list[ProfileColumn] = []
         for feature, kind, span in feature_spans(profiles):
             for j in span:
@@ -112,6 +122,16 @@ class ColumnStats:
         sd = self.overall[1][j]
         return number(0.0 if abs(value) < 1e-6 * sd else float(value), sd)
 
+    def speaks_for(self, c: int) -> Array:
+        """Mark the columns in which enough of cluster c has a value to say what it is like."""
+        return np.asarray(self.known[c] >= _MOSTLY_KNOWN)
+
+    def basis(self, c: int, j: int, n_rows: int) -> str:
+        """The words to follow a mean that rests on only some of cluster c's rows; else ""."""
+        if (share := self.known[c, j]) >= _ALL_BUT_KNOWN:
+            return ""
+        return f" ({round(share * n_rows):,} of {n_rows:,} known)"
+
     def elsewhere(self, c: int, j: int) -> float:
         """The mean of column j over the rows of all clusters but c."""
         others = self.mass[:, j] * (np.arange(len(self.mass)) != c)
@@ -130,7 +150,7 @@ class ColumnStats:
         z = safe_divide(middles[0] - middles[1:], np.hypot(widths[0], widths[1:]))
         # Where clusters do not overlap the chance is 1, and the wider gap decides.
         effects = np.where(self.is_share, gaps / 2, ndtr(z) - 0.5 + 1e-3 * np.tanh(z / 20))
-        return np.asarray(effects * ((sd > 0) & (self.mass[c] > 0) & (self.mass[others] > 0)))
+        return np.asarray(effects * ((sd > 0) & self.speaks_for(c) & (self.mass[others] > 0)))
 
     def _normal_curves(self, clusters: Array) -> tuple[Array, Array]:
         """The mean and standard deviation of a normal curve for each of `clusters` and column.

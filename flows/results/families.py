@@ -61,12 +61,16 @@ def _pooled(scores: Scores, members: dict[int, Array]) -> Scores:
     profiles = scores["profiles"]
     described = scores["described"]
     classes = scores["classes"]
+    filled = scores["filled"]
+    if filled is not None:
+        filled = np.array([_mean(filled[group], mass[group, None]) for group in groups])
     pooled = {
         "numbers": np.array(list(members)),
         "sizes": _sums(scores["sizes"], groups),
         "weights": _sums(mass, groups),
         "centres": np.array([_mean(scores["centres"][g], mass[g, None]) for g in groups]),
         "profiles": _pooled_profiles(profiles, mass[:, None], groups) if profiles else None,
+        "filled": filled,
         "described": _pooled_described(described, groups) if described else None,
         "classes": _pooled_classes(classes, mass, groups) if classes else None,
     }

@@ -36,5 +36,7 @@ class Traits:
             self.compared = shown_clusters(scores["sizes"], scores["numbers"])
             n_compared = len(self.compared)
         described = scores["described"]
-        self.clustered = ColumnStats(profiles, mass, n_compared) if profiles else None
+        self.clustered = (
+            ColumnStats(profiles, mass, n_compared, scores["filled"]) if profiles else None
+        )
         self.described = ColumnStats(described, mass, n_compared) if described else None

@@ -8,11 +8,12 @@ import numpy as np
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.passes import reduce_blocks
-from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.core.tasks import map_items
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.embedder.encode import batch_bytes, encode
+from swarmcluster.flows.embedder.encode import batch_bytes, encode, passages_to_skip
 from swarmcluster.flows.embedder.model import Embedder, is_same
+from swarmcluster.flows.embedder.passages import SAMPLE_DOCUMENTS, SEARCHED_CHARACTERS
 from swarmcluster.flows.embedder.vectors import create_vectors, open_vectors
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.record.parts import Parts
@@ -39,23 +40,42 @@ class _Chunk(NamedTuple):
 def _embed_all(plan: Plan, parts: Parts) -> None:
     """Write a vector for each of the table's documents."""
     assert plan.embedder is not None
-    _write_vectors(parts.table, plan.embedder)
+    embedder = _fitted(plan.embedder, parts.table) if plan.fits else plan.embedder
+    parts.used_embedder = embedder
+    _write_vectors(parts.table, embedder)
 
 
 def _embed_new(plan: Plan, parts: Parts) -> None:
     """Write each document's vector, copying the previous run's where text and model are equal."""
     assert plan.embedder is not None
     table, before = parts.table, plan.before
-    if is_same(before.embedder, plan.embedder):
+    if before.embedder and is_same(before.embedder, plan.embedder):
+        embedder = plan.embedder | {"shared_passages": before.embedder["shared_passages"]}
+        parts.used_embedder = embedder
         known = open_vectors(before.table)
-        _write_vectors(table, plan.embedder, known, _same_texts(table, before.table))
+        _write_vectors(table, embedder, known, _same_texts(table, before.table))
         return
     if before.embedder and (before.table.ids is None or table.ids is None):
         raise InputError(  # now, rather than after all the work
             f"The previous run has another model, {before.embedder['name']}, and "
             "shares no IDs with this one, so its clusters cannot be matched."
         )
-    _write_vectors(table, plan.embedder)
+    _embed_all(plan, parts)
+
+
+def _fitted(embedder: Embedder, table: Table) -> Embedder:
+    """The embedder with the passages to skip in this table's documents, judged by a sample."""
+    texts = Rows.without_features(table.sizes, text=table.texts or [])
+    chosen = block_rng(0).choice(len(texts), min(SAMPLE_DOCUMENTS, len(texts)), replace=False)
+    sample = reduce_blocks("finding shared passages", texts, _texts_at, np.sort(chosen))
+    return embedder | {"shared_passages": passages_to_skip(sample, embedder)}
+
+
+def _texts_at(block: Block, positions: Array) -> list[str]:
+    """The beginnings of a block's texts at some sorted positions among all rows."""
+    first, last = np.searchsorted(positions, [block.start, block.start + len(block.w)])
+    texts = block.columns["text"][positions[first:last] - block.start]
+    return [text[:SEARCHED_CHARACTERS] for text in texts]
 
 
 def _cost(work: Workload) -> Cost:

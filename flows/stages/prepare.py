@@ -20,7 +20,8 @@ _COUNTS_OF_TEXT = 6  # they take at most so many times their text
 
 def _fit(plan: Plan, parts: Parts) -> None:
     """Fit a transform to the table and apply it."""
-    training = Training(parts.table, plan.job, parts.generation.workspace("prepare"), plan.embedder)
+    workspace = parts.generation.workspace("prepare")
+    training = Training(parts.table, plan.job, workspace, plan.embedder and parts.used_embedder)
     parts.preparation = apply_new(parts, fit_transform(training))
 
 

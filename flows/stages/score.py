@@ -16,12 +16,12 @@ from swarmcluster.clustering.metrics.cluster_stats import sampled_of_each
 from swarmcluster.clustering.metrics.counts import compare_with_truth
 from swarmcluster.clustering.metrics.geometry import measure
 from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS, MOST_MEASURED
-from swarmcluster.clustering.metrics.profiles import profile, typical_rows
+from swarmcluster.clustering.metrics.profiles import gap_shares, profile, typical_rows
 from swarmcluster.flows.describe.breakdown import MOST_CELLS, break_down
 from swarmcluster.flows.describe.map_sample import map_sample
 from swarmcluster.flows.describe.topics import describe_topics
 from swarmcluster.flows.plan import Plan
-from swarmcluster.flows.preparation.rows import original_rows, prepared_rows
+from swarmcluster.flows.preparation.rows import encoded_rows, original_rows, prepared_rows
 from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.declared import (
@@ -53,6 +53,10 @@ def _run(plan: Plan, parts: Parts) -> None:
     given = parts.table, transform, prepared_rows(parts), outputs, numbers
     scores = score(*given, plan.job.seed, parts.generation.workspace("score"))
     scores["metrics"]["method"] = own_scores
+    if scores["profiles"] is not None and any(parts.prepared["filled"]):
+        selection = prepared_rows(parts).selection
+        encoded = encoded_rows(parts.table, transform, selection)
+        scores["filled"] = gap_shares(encoded.attach(labels=outputs["labels"]), len(numbers))
     parts.scores = scores
     families = family_members(parts.numbering["levels"], numbers)
     parts.topics = describe_topics(*given, broader, families)
@@ -141,6 +145,7 @@ def score(
         nearest=geometry.nearest,
         typical=typical,
         profiles=profiles,
+        filled=None,
         described=described,
         amounts=amounts,
         files=files,

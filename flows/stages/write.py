@@ -76,7 +76,7 @@ def _write(plan: Plan, parts: Parts) -> None:
 
 
 def _cost(work: Workload) -> Cost:
-    """Estimate the bytes for a few copies of a chunk of all outputs, the reference, and the disk."""
+    """Estimate the bytes for a few copies of a chunk of outputs, the reference, and the disk."""
     made = [output for output in outputs.OUTPUTS.values() if output.made_by]
     row_bytes = work.output_bytes + sum(np.dtype(output.dtype).itemsize for output in made)
     chunk_rows = min(_BLOCKS_A_CHUNK * rows_per_block(work.dense_width), work.n_rows)

@@ -8,6 +8,7 @@ from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.fit_transform import Fitted
 from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.record.parts import Parts
+from swarmcluster.flows.runtime.notices import log
 from swarmcluster.flows.stages import (
     embed,
     ingest,
@@ -22,6 +23,7 @@ from swarmcluster.flows.stages import (
 from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.options import READING_OPTIONS
 from swarmcluster.storage.readers.locations import fingerprint
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.store.runs import open_generation
@@ -45,6 +47,7 @@ def plan(job: Job, model: str) -> Plan:
         if getattr(job, name) != Job.model_fields[name].get_default(call_default_factory=True):
             raise InputError(f"A prediction takes its settings from the model. Leave out {name}.")
     job = job.model_copy(update={n: getattr(fitted.job, n) for n in _SETTINGS_OF_THE_MODEL})
+    job = _read_as(fitted.job, job)
     if fitted.embedder is not None:
         check_available(fitted.embedder)
     return Plan(
@@ -77,6 +80,16 @@ def stages(plan: Plan) -> list[Stage]:
         score.SCORE,
         stability.COPY,
     ]
+
+
+def _read_as(fit: Job, job: Job) -> Job:
+    """The job with the fit's reading options, where it gives none of its own."""
+    unset = [name for name in READING_OPTIONS if getattr(job, name) is None]
+    taken = {name: value for name in unset if (value := getattr(fit, name)) is not None}
+    if taken:
+        shown = ", ".join(f"{name} = {value!r}" for name, value in taken.items())
+        log.info("Files are read as the model's were, with %s.", shown)
+    return job.model_copy(update=taken)
 
 
 def _rules(job: Job, like: Layout) -> ColumnRules:

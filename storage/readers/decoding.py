@@ -19,6 +19,19 @@ TEXT_TABLE_ENCODINGS = (*TABLE_ENCODINGS, "cp874", "cp1251", "cp1253", "cp1255",
 DOCUMENT_ENCODINGS = (*TEXT_TABLE_ENCODINGS, "cp1250", "cp1254", "cp1257")
 
 
+def encoding_of(data: bytes, given: str | None, candidates: tuple[str, ...]) -> str:
+    """The encoding of a file that starts with `data`: the `given` one, or else a candidate.
+
+    Unicode proves itself, and so overrules a code page that was given for other files.
+    """
+    if given is None:
+        return detect_encoding(data, candidates)
+    if is_code_page(given) and not data.isascii():
+        found = detect_encoding(data, DOCUMENT_ENCODINGS)
+        return given if is_code_page(found) else found
+    return given
+
+
 def detect_encoding(data: bytes, candidates: tuple[str, ...]) -> str:
     """The candidate that chardet finds most likely for the start of a file.
 

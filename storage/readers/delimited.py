@@ -26,8 +26,6 @@ from swarmcluster.storage.wording import count
 _CHARACTER_BYTES = 4
 _DECIMAL_CELLS = 20_000
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\r\n]')  # Excel's way to name the delimiter
-# Those who write a decimal comma separate by semicolons, and programs write points.
-_USUAL_DECIMALS = {",": ".,", ";": ""}
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,8 @@ class DelimitedReader(GridReader[DelimitedSchema]):
             schema,
             delimiter=delimiter,
             is_padded=separators.is_padded(sample, delimiter),
-            usual_decimals=_USUAL_DECIMALS.get(delimiter, "."),
+            # Those who write a decimal comma separate by anything but commas.
+            usual_decimals=".," if delimiter == "," else "",
             lines_above=self.options.skip_rows or (1 if named else 0),
         )
 

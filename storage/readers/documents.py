@@ -46,10 +46,12 @@ def are_documents(found: list[InputFile], options: InputOptions, text: str | Non
 
     `text` is the column of documents, if a stored run needs one. Otherwise one file is a table.
     """
-    if options.delimiter or any(file.reader is not TextTableReader for file in found):
+    if any(file.reader is not TextTableReader for file in found):
         return False
     if text is not None:
         return not _has_column(found[0], options, text, alone=len(found) == 1)
+    if options.delimiter:
+        return False
     return len(found) > 1 and not all(_holds_numbers(file, options) for file in found[:2])
 
 
@@ -134,8 +136,6 @@ class DocumentReader(Reader[FileSchema]):
             data = stream.read(MOST_ROW_CHARACTERS + 1)
         if len(data) > MOST_ROW_CHARACTERS:
             raise document.error(f"a document may have {MOST_ROW_CHARACTERS:,} bytes at most.")
-        encoding = self.options.encoding or decoding.detect_encoding(
-            data, decoding.DOCUMENT_ENCODINGS
-        )
+        encoding = decoding.encoding_of(data, self.options.encoding, decoding.DOCUMENT_ENCODINGS)
         with document.decoding_as(encoding):
             return data.decode(decoding.codec_for(encoding)), encoding

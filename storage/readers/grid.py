@@ -24,7 +24,8 @@ HEAD_ROWS = 200
 
 _BODY_ROWS = 20  # the last of those rows, which show what the data looks like
 _JUDGED_COLUMNS = 200
-_UNIT = re.compile(r"\s*(\(.*\)|\[.*\]|[-$€£¥₩₹%]|°[CF]?)\s*")
+_UNIT = re.compile(r"\s*(\(.*\)|\[.*\]|[-–—]+|[$€£¥₩₹%]|°[CF]?|(?i:units?):?)\s*")
+_DASH = re.compile(r"\s*[-–—]+\s*")  # as a unit, it says that there is none
 _TOTAL = re.compile(
     r"\s*((grand )?totals?|sum|summe|gesamt|totale?|totaal|합계|合計|合计):?\s*", re.I
 )
@@ -165,6 +166,7 @@ class _Shape:
             if 2 * sum(map(is_number, columns[place]))
             > sum(not is_missing(c) for c in columns[place])
         ]
+        self.has_dashes = any(_DASH.fullmatch(cell) for p in self.numeric for cell in columns[p])
 
     def count(self, cells: list[str]) -> tuple[int, int]:
         """How many words and how many numbers a row has in the columns of numbers."""
@@ -193,14 +195,17 @@ class _Shape:
         return top or 0
 
     def is_units(self, cells: list[str]) -> bool:
-        """Whether a row holds units: words over the columns of numbers, and no data elsewhere."""
+        """Whether a row holds units: words or dashes over the numbers, and no data elsewhere."""
         n_words, n_numbers = self.count(cells)
+        n_dashes = sum(bool(_DASH.fullmatch(cells[p])) for p in self.numeric if p < len(cells))
+        if n_words or not self.has_dashes:  # otherwise they are gaps, as further down
+            n_words += n_dashes
         plain = {p for p, cell in enumerate(cells) if cell.strip() and not _UNIT.fullmatch(cell)}
         if n_numbers or not n_words or self.width > _JUDGED_COLUMNS:
             return False
         if len(self.numeric) == len(self.filled) and plain:
             # Only its repeats tell it from a header.
-            return n_words > 1 and not self._names_all(cells)
+            return n_words > 1 and (n_dashes > 0 or not self._names_all(cells))
         return not plain or (n_words > 1 and plain <= set(self.numeric))
 
     def names(self, cells: list[str]) -> list[str]:

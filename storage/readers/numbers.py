@@ -74,9 +74,9 @@ def without_missing(text: Any) -> Any:
     return pc.if_else(pc.is_in(pc.ascii_lower(text), _MISSING), None, text)
 
 
-def are_numbers(text: Any) -> Any:
-    """For each cell, whether it is a number with either decimal mark."""
-    return _matches(_plain(text), _ANY_NUMBER.pattern)
+def are_numbers(text: Any, decimal: str | None = None) -> Any:
+    """For each cell, whether it is a number with this decimal mark, or else with either."""
+    return _matches(_plain(text), _PATTERNS[decimal] if decimal else _ANY_NUMBER.pattern)
 
 
 def decimal_shown(columns: Iterable[Any], usual: str) -> str | None:
@@ -102,13 +102,13 @@ def parse_numbers(text: Any, decimal: str | None, usual: str) -> Any:
     If the `decimal` mark is neither known nor shown, 1.234 and 1,234 are read with a decimal point
     where their mark is among the `usual` ones, and are refused otherwise.
     """
-    if decimal == "." or (decimal is None and "." in usual):
+    if decimal == "." or (decimal is None and ("." in usual or not _has_point(text))):
         if (numbers := _cast(text)) is not None:
             return numbers
         if (numbers := _cast(without_missing(text))) is not None:
             return numbers
     given = without_missing(text)
-    ungrouped = decimal == "," and not _count(pc.match_substring(given, "."))
+    ungrouped = decimal == "," and not _has_point(given)
     if ungrouped and (numbers := _cast(pc.replace_substring(given, ",", "."))) is not None:
         return numbers
     plain = _plain(given)
@@ -157,6 +157,11 @@ def _plain(text: Any) -> Any:
         for pattern, replacement in _REWRITES:
             text = pc.replace_substring_regex(text, pattern, replacement)
     return text
+
+
+def _has_point(text: Any) -> bool:
+    """Whether any cell holds a full stop."""
+    return bool(pc.any(pc.match_substring(text, ".")).as_py())
 
 
 def _grouped(mark: str) -> str:

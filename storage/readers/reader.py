@@ -222,15 +222,13 @@ class Reader(ABC, Generic[Schema]):
 
     def with_encoding(self, schema: SomeSchema) -> SomeSchema:
         """A schema with the encoding that the user names, or else the one that is detected."""
-        if self.options.encoding:
-            return replace(schema, encoding=self.options.encoding)
         with self.opened() as stream:
             start = stream.read(decoding.DETECTED_BYTES)
         candidates = (
             decoding.TEXT_TABLE_ENCODINGS if self.options.text else decoding.TABLE_ENCODINGS
         )
-        encoding = decoding.detect_encoding(start, candidates)
-        if not decoding.is_code_page(encoding):
+        encoding = decoding.encoding_of(start, self.options.encoding, candidates)
+        if self.options.encoding or not decoding.is_code_page(encoding):
             return replace(schema, encoding=encoding)
         notices = [*schema.notices, decoding.encoding_advice(encoding)]
         return replace(schema, encoding=encoding, encoding_is_guess=True, notices=notices)

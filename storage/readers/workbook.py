@@ -147,7 +147,7 @@ def _decimal_in_text(sheet: Any) -> str | None:
     """The decimal mark of the numbers that a sheet's first rows hold as text."""
     columns = islice(zip(*islice(_rows(sheet), HEAD_ROWS), strict=True), HEAD_ROWS)
     texts = ([cell for cell in cells if isinstance(cell, str)] for cells in columns)
-    return decimal_shown((pa.array(text, pa.string()) for text in texts), usual=".")
+    return decimal_shown((pa.array(text, pa.string()) for text in texts), usual="")
 
 
 def _records(sheet: Any, schema: WorkbookSchema) -> Iterator[Record]:

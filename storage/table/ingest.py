@@ -148,8 +148,8 @@ def ingest(
 
     `rows_per_block` gives the most rows for a width, or is the exact number that another table has.
     Columns are judged by the first rows, which `look` may hold already. If later rows overturn
-    that, by having finer numbers, by filling a column that began empty or by being far longer, the
-    input is read again.
+    that, by having finer numbers, by filling a column that began empty, by having words among
+    described numbers or by being far longer, the input is read again.
     """
     look = look or FirstLook(inputs, rules)
     portions = divide(look.readers)
@@ -191,9 +191,10 @@ def _run_pass(
     if isinstance(joined, ReadAgain):
         return corrections.updated(joined)
     tally = _merged_tally(layout, read + joined)
-    late = {} if corrections.late else tally.filled_late()
-    if late and look.layout(sample | late).features != layout.features:
-        return replace(corrections, late=late)
+    if not corrections.late and (late := tally.revised_samples(sample)):
+        revised = look.layout(sample | late)
+        if (revised.features, revised.described) != (layout.features, layout.described):
+            return replace(corrections, late=late)
 
     _finish(look, writer, tally, portions, read)
     files.remove(f"{url}/{_WORK}")
@@ -374,7 +375,11 @@ def _finish(
         stamp=writer.stamp,
         sources=[hidden(reader.file.name) for reader in look.readers],
         source_rows=list(source_rows.values()),
-        notices=[*map(hidden, look.notices + said), *_id_notices(layout, look.sample)],
+        notices=[
+            *map(hidden, look.notices + said),
+            *_id_notices(layout, look.sample),
+            *tally.unread_notices(),
+        ],
         schema=base64.b64encode(pa.schema(tally.types).serialize()).decode(),
         parsed=sorted(tally.parsed),
         packs=tally.family_bytes,

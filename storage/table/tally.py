@@ -7,11 +7,13 @@ import pyarrow as pa
 
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.numbers import quoted
 from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.table import reading, sizes
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import FAMILIES
 from swarmcluster.storage.table.writer import Written, as_bytes
+from swarmcluster.storage.wording import count
 
 MOST_CATEGORIES = 1_000  # each becomes a column
 MOST_CLASSES = 1_000_000
@@ -34,7 +36,8 @@ class Tally:
         # None for a column that was only guessed to be a category, and has too many values.
         self.levels: dict[str, set[str] | None] = {}
         self._level_characters: Counter[str] = Counter()
-        self.late: dict[str, pa.Array] = {}  # samples of the columns that began empty
+        # Samples of the columns that began empty, and of the words among described numbers.
+        self.late: dict[str, pa.Array] = {}
         self.n_late: Counter[str] = Counter()
 
     def add(self, block: Written) -> None:
@@ -90,9 +93,24 @@ class Tally:
         elif is_long or len(levels) > MOST_CATEGORIES:
             self.levels[name] = None
 
-    def filled_late(self) -> dict[str, pa.Array]:
-        """Samples of the columns that the first rows lacked, but that most rows have."""
-        return {n: one for n, one in self.late.items() if 2 * self.n_late[n] >= self.n_rows}
+    def revised_samples(self, first: dict[str, pa.Array]) -> dict[str, pa.Array]:
+        """Better samples than the `first` rows gave, for the columns where later rows differ.
+
+        These are the columns that began empty but that most rows have, and described numbers
+        that have words among them.
+        """
+        filled = {n: one for n, one in self.late.items() if 2 * self.n_late[n] >= self.n_rows}
+        worded = self.late.keys() & self.layout.described_numbers & first.keys()
+        return filled | {name: values.joined([first[name], self.late[name]]) for name in worded}
+
+    def unread_notices(self) -> list[str]:
+        """A notice for each described column of numbers in which some cells could not be read."""
+        return [
+            f"The profile of {name!r} leaves out {count(self.n_late[name], 'cell')} that could "
+            f"not be read as a number, such as {quoted(self.late[name][0])}."
+            for name in self.layout.described_numbers
+            if name in self.late
+        ]
 
     def to_nested(self) -> dict[str, Any]:
         """All of it as a value that a checkpoint can hold."""

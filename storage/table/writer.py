@@ -1,7 +1,7 @@
 """One block of rows, from the readers' batches to the table's arrays. Blocks are independent."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -93,8 +93,7 @@ class BlockWriter:
             weights = [_weights(p, c, layout.weight) for p, c in zip(parts, columns, strict=True)]
             self._put(table.WEIGHT, block, np.concatenate(weights))
         if layout.described_numbers:
-            numbers = [_described(p, c, layout) for p, c in zip(parts, columns, strict=True)]
-            self._put(table.DESCRIBED, block, np.concatenate(numbers))
+            self._write_described(block, parts, columns, written)
         in_features = self._write_features(block, parts, columns, written)
         kept = {}
         for name in dict.fromkeys([*(name for one in columns for name in one), *layout.levelled]):
@@ -159,6 +158,21 @@ class BlockWriter:
         if n_spare := array.chunk_rows - len(ids):
             ids = pa.concat_arrays([ids, pa.repeat("", n_spare)])
         array.write_encoded(block, _vlen_utf8(ids))
+
+    def _write_described(
+        self,
+        block: int,
+        parts: Sequence[Part],
+        columns: list[dict[str, pa.Array]],
+        written: Written,
+    ) -> None:
+        """Write a block's described numbers, and note as `late` the cells that are no numbers."""
+        numbers = []
+        for name in self.layout.described_numbers:
+            read = [_described(p, c.get(name)) for p, c in zip(parts, columns, strict=True)]
+            numbers.append(np.concatenate([x for x, _ in read]))
+            written.late[name] = pa.concat_arrays([unread for _, unread in read])
+        self._put(table.DESCRIBED, block, np.column_stack(numbers))
 
     def _write_features(
         self,
@@ -232,7 +246,7 @@ class BlockWriter:
             rows, classes = values.to_classes(kept[name], separator, layout.words.get(name, []))
             written.levels[name] = pc.unique(classes)
             written.several_classes |= name == layout.truth and bool((np.diff(rows) == 0).any())
-        for name in kept.keys() - self.sampled:
+        for name in kept.keys() - self.sampled - set(layout.described_numbers):
             column = without_missing(kept[name]) if values.is_text(kept[name].type) else kept[name]
             written.late[name] = column.filter(pc.invert(pc.is_null(column, nan_is_null=True)))
 
@@ -293,17 +307,22 @@ def _weights(part: Part, columns: dict[str, pa.Array], name: str) -> Array:
     return weights
 
 
-def _described(part: Part, columns: dict[str, pa.Array], layout: Layout) -> Array:
-    """A part's described numbers side by side. A cell that is no number is NaN, not an error."""
-    made = np.full((len(part.rows), len(layout.described_numbers)), np.nan)
-    for place, name in enumerate(layout.described_numbers):
-        if (cells := columns.get(name)) is None:
-            continue
-        if values.is_text(cells.type):
-            cells = pc.if_else(are_numbers(cells), cells, None)
-        with suppress(BadValue):
-            made[:, place] = values.to_numbers(cells, part.decimal, part.usual_decimals)
-    return made
+def _described(part: Part, cells: pa.Array | None) -> tuple[Array, pa.Array]:
+    """A part's cells of a described column as float64, and the text of those that are no numbers.
+
+    These are NaN, since a column that is not clustered should not stop a run.
+    """
+    cells = pa.nulls(len(part.rows)) if cells is None else cells
+    readable = cells
+    if values.is_text(cells.type):
+        cells = without_missing(cells)
+        readable = pc.if_else(are_numbers(cells, part.decimal), cells, None)
+    try:
+        x = values.to_numbers(readable, part.decimal, part.usual_decimals).astype(np.float64)
+    except BadValue:
+        x = np.full(len(cells), np.nan)
+    unread = cells.filter(pc.and_not(np.isnan(x), pc.is_null(cells, nan_is_null=True)))
+    return x, values.as_text(unread)
 
 
 def _side_by_side(parts: list[Array], dtype: str) -> Array:

@@ -171,6 +171,15 @@ def _why_no_measure(name: str, whole: Array, is_distinct: bool) -> str | None:
     return CODE if low >= 1e15 and whole.dtype.kind in "iu" else None
 
 
+def is_scale_with_words(sample: pa.Array) -> bool:
+    """Whether a column has few values, of which some are no numbers, such as 1, 2 and "5+"."""
+    if not values.is_text(sample.type):
+        return False
+    levels = pc.unique(numbers.without_missing(sample).drop_null())
+    has_words = not pc.all(numbers.are_numbers(levels), min_count=0).as_py()
+    return has_words and len(levels) <= MOST_DEFAULT_LEVELS
+
+
 def is_whole(sample: Array) -> bool:
     """Whether all values are finite whole numbers."""
     return bool(np.isfinite(sample).all() and (sample == np.round(sample)).all())

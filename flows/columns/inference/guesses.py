@@ -60,7 +60,7 @@ def default_id(found: dict[str, Guess], unwanted: set[str]) -> str | None:
 
 
 def described_columns(
-    unused: list[str], named: list[str], found: dict[str, Guess]
+    unused: list[str], named: list[str], found: dict[str, Guess], sample: dict[str, pa.Array]
 ) -> list[Feature]:
     """The columns to profile: the `named` ones, then unused numbers and categories."""
     others = [name for name in unused if found[name].reason in _WORTH_DESCRIBING]
@@ -70,7 +70,10 @@ def described_columns(
         if found[name].kind == "category" or found[name].reason == first_rows.LABEL:
             described.append(Feature(name, "category", 0))
         elif found[name].kind == "number":
-            described.append(Feature(name, "number", 1))
+            is_scale = first_rows.is_scale_with_words(sample[name])
+            described.append(
+                Feature(name, "category", 0) if is_scale else Feature(name, "number", 1)
+            )
     return described
 
 

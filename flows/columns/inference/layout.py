@@ -114,7 +114,7 @@ def _with_features(
 
     features, kinds = _features({name: found[name] for name in used})
     layout = replace(layout, features=features, kinds=kinds, given=[*given], left_out=left_out)
-    layout = replace(layout, described=described_columns([*reasons], named, found))
+    layout = replace(layout, described=described_columns([*reasons], named, found, sample))
     return replace(layout, words=class_words(sample, layout.levelled))
 
 

@@ -39,7 +39,8 @@ def layout_like(
     others = guess_columns(layout, sample, schema)
     layout = replace(layout, id=layout.id or default_id(others, set()))
     unused = [n for n, one in others.items() if n != layout.id and not is_filler(n, one, schema)]
-    described = described_columns(unused, [*match_names(options.describe, unused).values()], others)
+    named = [*match_names(options.describe, unused).values()]
+    described = described_columns(unused, named, others, sample)
     left_out = dict.fromkeys(unused, "not used by the run") | layout.left_out
     layout = replace(layout, left_out=left_out, described=described)
     fitted = {here.get(name, name): like.words.get(name, []) for name in like.categories}

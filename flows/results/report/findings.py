@@ -33,6 +33,7 @@ class Difference(NamedTuple):
     here: str
     median: str
     elsewhere: str
+    basis: str  # how many of the cluster's rows have a value, unless nearly all do
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Findings(Traits):
                 colour=coloured[numbers[c]],
                 rows=int(sizes[c]),
                 share=sizes[c] / self.n_kept,
-                differences=_differences(self.title_maker, c) if self.title_maker else [],
+                differences=_differences(self.title_maker, c, sizes[c]) if self.title_maker else [],
                 keywords=[clip(w, 36) for w in self.keywords.get(numbers[c], [])],
             )
             for c in shown
@@ -119,25 +120,27 @@ class Findings(Traits):
         return next((one.colour for one in self.clusters if one.number == number), NOT_SHOWN)
 
 
-def difference(stats: ColumnStats, c: int, j: int) -> Difference:
-    """Compare cluster c with the other clusters in column j, formatted for the report."""
+def difference(stats: ColumnStats, c: int, j: int, n_rows: int) -> Difference:
+    """Compare cluster c, of so many rows, with the other clusters in column j, as text."""
     here = stats.means[c, j]
     rest = stats.elsewhere(c, j)
     medians = stats.medians
     median = "" if medians is None or stats.is_share[j] else stats.text(j, medians[c, j])
     elsewhere = stats.text(j, rest) if stats.mass[:, j].sum() > stats.mass[c, j] else "–"
-    return Difference(j, stats.label(j), here > rest, stats.text(j, here), median, elsewhere)
+    basis = stats.basis(c, j, n_rows)
+    return Difference(j, stats.label(j), here > rest, stats.text(j, here), median, elsewhere, basis)
 
 
-def _differences(title_maker: TitleMaker, c: int) -> list[Difference]:
+def _differences(title_maker: TitleMaker, c: int, n_rows: int) -> list[Difference]:
     """List the columns in which cluster c differs most, including those that its title names."""
     stats = title_maker.stats
     effects = stats.effects(c)
     titled = title_maker.defining(c, effects)
-    found = [difference(stats, c, j) for j in stats.differences(effects, _MOST_DIFFERENCES, titled)]
+    differing = stats.differences(effects, _MOST_DIFFERENCES, titled)
+    found = [difference(stats, c, j, n_rows) for j in differing]
     # A few huge values elsewhere can make the means say the opposite of most rows.
     found = [one for one in found if one.higher == (effects[one.column] > 0)]
     if found or not len(stats.reference_clusters(c)):
         return found
     # It lies between the others, and is shown in the columns that set those apart.
-    return [difference(stats, c, j) for j in stats.distinguishing(_MOST_DIFFERENCES)]
+    return [difference(stats, c, j, n_rows) for j in stats.distinguishing(_MOST_DIFFERENCES)]

@@ -45,8 +45,8 @@ class Contrast(NamedTuple):
 
     name: str
     overall: str
-    highest: tuple[ShownCluster, str]
-    lowest: tuple[ShownCluster, str]
+    highest: tuple[ShownCluster, str, str]  # with its mean, and the count that this rests on
+    lowest: tuple[ShownCluster, str, str]
 
 
 class Outcomes:
@@ -78,7 +78,7 @@ class Outcomes:
 
         None if there is no amount, or no cluster stands out.
         """
-        if not (self.amounts and self.found.clusters):
+        if not (self.amounts and self._shares and self.found.clusters):
             return None
         excess = next(iter(self._shares.values())) - self.amounts["weight_shares"]
         best = max(self.found.clusters, key=lambda cluster: excess[cluster.label])
@@ -96,10 +96,14 @@ class Outcomes:
             values = [
                 (stats.means[one.label, j], one)
                 for one in self.found.clusters
-                if one.rows >= _FEWEST_FOR_A_CONTRAST and stats.mass[one.label, j]
+                if stats.speaks_for(one.label)[j]
+                and one.rows * stats.known[one.label, j] >= _FEWEST_FOR_A_CONTRAST
             ]
             values.sort(key=lambda pair: pair[0])
-            ends = [(one, stats.text(j, value)) for value, one in values[-1:] + values[:1]]
+            ends = [
+                (one, stats.text(j, value), stats.basis(one.label, j, one.rows))
+                for value, one in values[-1:] + values[:1]
+            ]
             if ends and ends[0][1] != ends[1][1]:
                 overall = stats.text(j, stats.overall[0][j])
                 found.append(Contrast(self._heading(j), overall, *ends))
@@ -125,7 +129,7 @@ class Outcomes:
             self._shown_column(one, cluster.label) for one in self._features[:_MOST_FOR_A_CLUSTER]
         ]
         known = [j for j in chosen if stats.mass[cluster.label, j]]
-        return [difference(stats, cluster.label, j) for j in known]
+        return [difference(stats, cluster.label, j, cluster.rows) for j in known]
 
     def _shown_column(self, feature: str, c: int) -> int:
         """The position of the profile column to show for the input column `feature` in cluster c.
@@ -147,12 +151,15 @@ class Outcomes:
         cells = dict.fromkeys(labels, OverviewCell("–", 0))
         j = stats.summary_column(feature)
         known = [c for c in labels if stats.mass[c, stats.spans[feature].start]]
+        sizes = self.found.scores["sizes"]
         if j is None:
             for c in known:
                 top = self._shown_column(feature, c)
                 level = clip(stats.columns[top].level, 24)
                 share = stats.means[c, top]
-                cells[c] = OverviewCell(f"{level} ({percent(share)})", 0)
+                cells[c] = OverviewCell(
+                    f"{level} ({percent(share)}){stats.basis(c, top, sizes[c])}", 0
+                )
             return OverviewColumn(f"Commonest {plain_name(feature)}", "", cells)
         means = stats.means[:, j]
         # A bar starts at zero, so it cannot show a column with negative means.
@@ -160,7 +167,8 @@ class Outcomes:
         if stats.is_share[j]:
             longest = 1
         for c in known:
-            cells[c] = OverviewCell(stats.text(j, means[c]), means[c] / longest if longest else 0)
+            text = stats.text(j, means[c]) + stats.basis(c, j, sizes[c])
+            cells[c] = OverviewCell(text, means[c] / longest if longest else 0)
         return OverviewColumn(self._heading(j), stats.text(j, stats.overall[0][j]), cells)
 
     def _heading(self, j: int) -> str:
@@ -208,4 +216,14 @@ class Outcomes:
         shares = self.amounts["shares"]
         uneven = abs(shares - self.amounts["weight_shares"][:, None]).sum(axis=0)
         order = sorted(range(len(names)), key=lambda j: (names[j] not in self._named, -uneven[j]))
+        order = [j for j in order if self._is_mostly_known(names[j])]
         return {plain_name(names[j]): shares[:, j] for j in order[:_MOST_AMOUNTS]}
+
+    def _is_mostly_known(self, amount: str) -> bool:
+        """Whether most rows of each shown cluster have an amount. If not, its total is unknown."""
+        for stats in (self.stats, self.found.clustered):
+            if stats and amount in stats.spans:
+                j = stats.spans[amount].start
+                large = (one for one in self.found.clusters if one.rows >= _FEWEST_FOR_A_CONTRAST)
+                return all(stats.speaks_for(one.label)[j] for one in large)
+        return True

@@ -13,4 +13,5 @@ def embedder_from_2(stored: dict[str, Any]) -> dict[str, Any]:
     the width. How it pooled is told by the files.
     """
     kept = {name: stored[name] for name in _KEPT}
-    return kept | {"own_prompt": stored["prompt"], "token_width": stored["width"]}
+    added = {"own_prompt": stored["prompt"], "token_width": stored["width"], "shared_passages": []}
+    return kept | added

@@ -113,6 +113,8 @@ def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], ve
         value = transform_from_2(value)
     if version < 3 and name == "numbering":
         value |= {"levels": None, "next_level_numbers": {"cluster_coarse": 0, "cluster_fine": 0}}
+    if version < 3 and name == "scores":
+        value["filled"] = None
     if version < 3 and name == "topics" and value is not None:
         value["families"] = {}
     return value

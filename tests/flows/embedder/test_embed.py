@@ -180,3 +180,16 @@ def test_a_prompt_is_kept_for_predictions_and_makes_another_model(command, frame
     np.testing.assert_allclose(vectors_of("run")[2:], vectors_of("prefixed")[2:], atol=1e-5)
     assert not vectors_of("run")[:2].any()
     assert "another model" in command(f"{FIT} -o next.zarr --previous run.zarr", 2).output
+
+
+def test_openings_that_many_documents_share_do_not_hide_their_subjects(command, frame):
+    rng = np.random.default_rng(0)
+    openings = [" ".join(rng.choice(tiny.VOCABULARY[3:], 40)) for _ in range(2)]
+    texts = [f"{openings[row % 2]} {text}" for row, text in enumerate(frame.text[2:])]
+    pd.DataFrame({"text": texts}).to_csv("texts.csv", index=False)
+    command(f"{FIT} -o run.zarr --method bee -k {len(tiny.TOPICS)}")
+    labels = open_run("run.zarr").labels
+    assert adjusted_rand_score(frame.topic[2:], labels) > 0.95
+    pd.DataFrame({"text": texts[:2]}).to_csv("two.csv", index=False)
+    command("predict run.zarr two.csv -o two.zarr")
+    np.testing.assert_array_equal(open_run("two.zarr").labels, labels[:2])
