@@ -1,4 +1,4 @@
-"""When a new row lies far from everything that a model was fitted to."""
+"""When a row lies beyond the reach of a model's clusters, so that a refit counts it for none."""
 
 import numpy as np
 
@@ -14,6 +14,6 @@ SAMPLE_ROWS = 200_000
 
 
 def far_distance(distances: Array) -> float:
-    """The distance beyond which a row is far, from a sample of the training rows' distances."""
+    """The distance beyond which a row is out of reach, from a sample of the training rows' distances."""
     middle, high = np.quantile(distances[np.isfinite(distances)], [0.5, _NEARLY_ALL])
     return float(high + _MARGIN * (high - middle))

@@ -187,7 +187,7 @@ class Numbering(TypedDict):
     levels: Levels | None
     next_level_numbers: dict[str, int]  # like `next_number`, by the output's name
     names: dict[str, str]  # by cluster number, those that the user has given
-    far_distance: float  # a new row further than this from the model is marked `far`
+    far_distance: float  # in a refit, a row further than this from the model counts for no cluster
     notices: list[str]
 
 

@@ -56,6 +56,7 @@ class ParquetReader(Reader[ParquetSchema]):
             n_rows=metadata.num_rows,
             is_nested=True,
             index_columns=_saved_index(fields),
+            categories=[one.name for one in fields if pa.types.is_dictionary(one.type)],
             sparse_width=widths[sparse_column] if sparse_column else None,
             excluded=list(self._excluded(distinct_names(fields.names)).values()),
             float64_columns=[one.name for one in fields if values.needs_float64(one.type)],

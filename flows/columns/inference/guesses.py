@@ -41,7 +41,10 @@ def _guess(name: str, sample: pa.Array, recognised: str | None, schema: FileSche
         return Guess("number", schema.reasons[name])
     guess = guess_kind(name, sample) if recognised is None else Guess(recognised)
     if name in schema.categories and guess.kind == "number":
-        guess = Guess("category")
+        if name in schema.reasons:
+            guess = Guess("category")
+        elif first_rows.is_scale_with_words(sample):
+            guess = guess._replace(kind="category")
     if name in schema.reasons:
         return guess._replace(reason=guess.reason or schema.reasons[name])
     if name in schema.partition_keys and guess.kind:

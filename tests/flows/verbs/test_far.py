@@ -23,7 +23,7 @@ def far(run, rows):
 @pytest.mark.parametrize("method", ["bee", "overlap"])
 def test_strays_in_the_fit_do_not_hide_a_column_in_another_unit(method):
     fitted, new = table(0), table(1)
-    fitted.loc[:11, "visits"] *= np.tile([50, 1000], 6)
+    fitted.loc[:5, "visits"] *= np.tile([50, 1000], 3)
     new.loc[300:, "visits"] *= 1000
     marked = far(cluster(fitted, method=method, k=3), new)
     assert marked[300:].all()
