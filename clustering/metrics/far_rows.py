@@ -14,6 +14,6 @@ SAMPLE_ROWS = 200_000
 
 
 def far_distance(distances: Array) -> float:
-    """The distance beyond which a row is out of reach, from a sample of the training rows' distances."""
+    """The clusters' reach, from a sample of the training rows' distances to the model."""
     middle, high = np.quantile(distances[np.isfinite(distances)], [0.5, _NEARLY_ALL])
     return float(high + _MARGIN * (high - middle))

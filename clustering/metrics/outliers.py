@@ -30,7 +30,7 @@ _LEAST_SPACING = 1e-30  # in place of a spacing of zero, when all rows are equal
 # outliers, and as no more than this quantile, or a few strays would vouch for all around them.
 _BULK = 0.9
 # A score this many times further above the median than the bulk's is a stray's, and sets no limit.
-_STRAY = 10
+_STRAY = 5
 _ORDINARY = 0.99
 # Past the limit, rows are this many times rarer than at that share's edge. In a few columns that
 # leaves a wide margin. In many, where all distances are alike, there is no room for one.
@@ -90,6 +90,9 @@ def _nearest(reference: Reference, x: Any, count: int) -> tuple[Array, Array]:
     """
     if (lookup := reference["lookup"]) is not None:
         ids, squared = nearest_in_cells(lookup, x, nearest_cells(lookup, x), count)
+        if len(few := np.flatnonzero(ids[:, -1] < 0)):  # beside a few strays, in their own cell
+            cells = nearest_cells(lookup | {"reach": np.inf}, x[few])
+            ids[few], squared[few] = nearest_in_cells(lookup, x[few], cells, count)
         return ids, np.sqrt(squared, dtype=np.float64)
     points = reference["sparse"]
     count = min(count, points.shape[0])
