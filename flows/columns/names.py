@@ -28,6 +28,7 @@ _CLOCK = re.compile(r"(.* )?(time|clock|elapsed|frame|tick|seq|sequence|counter)
 _COUNTER = re.compile(r"(event|cell) (length|number|count)")
 
 # These match one word of a name.
+_AXIS = re.compile(r"\b([xyz]|eastings?|northings?)\b")
 _LATITUDE = re.compile(
     r"\blat(?=\d*\b)|latitud(e|ine)?|\bbreite(ngrad)?\b|breedtegraad|широта|enlem|纬度|緯度|위도"
 )
@@ -150,6 +151,16 @@ def place_pairs(names: list[str]) -> list[list[str]]:
     longitudes = _by_remainder(_LONGITUDE, names)
     pairs = [[name, longitudes[rest]] for rest, name in latitudes.items() if rest in longitudes]
     return [pair for pair in pairs if pair[0] != pair[1]]
+
+
+def are_axes(names: list[str]) -> bool:
+    """Whether all names are of one map's axes: "x_m" and "y_m", or "easting" and "northing".
+
+    A bare "x" and "y" may be anything.
+    """
+    found = [_AXIS.subn("", normalised(name), count=1) for name in names]
+    is_bare = {"x", "y"} <= set(map(normalised, names))
+    return len(names) in (2, 3) and len(set(found)) == 1 and found[0][1] == 1 and not is_bare
 
 
 def _by_remainder(word: re.Pattern[str], names: list[str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.preprocessing.scaling import share_a_unit
 from swarmcluster.flows.columns.encoding import Encoding
+from swarmcluster.flows.columns.names import are_axes
 from swarmcluster.flows.columns.sample import Sample
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.preparation.step import Phase
@@ -52,6 +53,8 @@ class TableFitting(Fitting):
         measured = self.encoding.measured_columns()
         if 0 < len(measured) < self.encoding.width:
             return "auto"
+        if are_axes(self.encoding.names()):  # a long, thin map would look like two units
+            return "none"
         x = compressed.coordinates(self.usable.x)[:, measured]
         return "none" if share_a_unit(x, self.usable.w, compressed.metric) else "auto"
 

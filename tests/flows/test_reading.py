@@ -7,6 +7,7 @@ import pandas as pd
 import polars
 import pytest
 from declared import departures_of_run
+from samples import same_partition
 
 from swarmcluster import cluster
 from swarmcluster.storage.errors import InputError
@@ -119,3 +120,11 @@ def test_columns_are_named_by_their_labels(frame):
     run = cluster(rows, **settings, **QUICK)
     assert run.metrics["ari"] == 1
     np.testing.assert_array_equal(run.to_pandas([1])["1"], rows[1])
+
+
+@pytest.mark.parametrize("axes", [["x_m", "y_m"], ["Easting", "Northing"]])
+def test_a_long_thin_map_is_not_stretched(axes):
+    towns = np.arange(120) % 6
+    places = np.random.default_rng(0).normal(np.c_[5e5 + 3000 * towns, 0 * towns + 4e6], 300)
+    run = cluster(pd.DataFrame(places, columns=axes), method="bee", k=6)
+    assert same_partition(run.labels, towns)
