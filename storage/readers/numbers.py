@@ -112,7 +112,8 @@ def parse_numbers(text: Any, decimal: str | None, usual: str) -> Any:
     if ungrouped and (numbers := _cast(pc.replace_substring(given, ",", "."))) is not None:
         return numbers
     plain = _plain(given)
-    decimal = decimal or decimal_shown([given], usual)
+    # The text may be of several columns, so 987 is no hint here.
+    decimal = decimal or decimal_shown([given], usual=".,")
     for mark in () if decimal else set(".,") - set(usual):
         if (row := pc.index(_matches(plain, _grouped(mark)), True).as_py()) >= 0:
             raise BadValue(

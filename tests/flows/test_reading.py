@@ -48,7 +48,9 @@ def test_a_prediction_reads_its_models_sheet(frame):
 @pytest.mark.parametrize("separator", ["\t", "|", ";"])
 def test_a_point_before_three_digits_is_judged_alike_under_all_but_commas(separator):
     def read(*spend):
-        pd.DataFrame({"n": GROUP, "spend": spend * 30}).to_csv("in.txt", sep=separator, index=False)
+        pd.DataFrame({"n": 500 + GROUP, "spend": spend * 30}).to_csv(
+            "in.txt", sep=separator, index=False
+        )
         return cluster("in.txt", **QUICK).to_pandas(["spend"])["spend"][0]
 
     assert read("1.584", "976") == 1584
