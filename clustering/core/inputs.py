@@ -19,9 +19,10 @@ from swarmcluster.clustering.kernels.jit import Array
 NOISE = -1
 SET_ASIDE = -2
 METRICS = ("euclidean", "cosine", "haversine")
+_ANGLE_UNITS = {"degrees": sphere.DEGREES, "radians": sphere.RADIANS}
 
 # Squared distances are float32, which spans 1e-38 to 3e38.
-_LARGEST = 1e16
+LARGEST = 1e16
 _SMALLEST = 1e-15
 # A column further than this many spreads from zero would lose 8 of float32's 24 bits to its offset.
 _FAR = 256
@@ -94,23 +95,28 @@ def to_kernel_form(x: Any, metric: str, offset: Array) -> Any:
 
 def check_magnitude(largest: float) -> None:
     """Raise DataError if float32 cannot hold squared distances of values up to `largest`."""
-    if largest > _LARGEST or 0 < largest < _SMALLEST:
+    if largest > LARGEST or 0 < largest < _SMALLEST:
         raise DataError(
             f"The largest value is {largest:.3g}, and distances can be computed only if it lies "
-            f"between {_SMALLEST:g} and {_LARGEST:g}. Rescale the data."
+            f"between {_SMALLEST:g} and {LARGEST:g}. Rescale the data."
         )
 
 
-def angle_unit(x: Any, metric: str) -> float:
-    """Guess whether latitudes and longitudes x are in `RADIANS` or in `DEGREES`.
+def unit_of_angles(x: Any, metric: str, given: str | None) -> float:
+    """The unit of the latitudes and longitudes x: the `given` one, or degrees if x shows that.
 
-    It is radians if the metric is haversine and all values fit the ranges of radians.
-
-    Places in degrees would fit them only if they all lay in one patch of open sea.
+    Raises DataError if the values could be either, since all radians are also valid degrees.
     """
-    if metric == "haversine" and x.shape[1:] == (2,) and not scipy.sparse.issparse(x):
-        beyond = reduce_blocks("checking values", as_rows(x), _count_beyond_radians)
-        return sphere.DEGREES if beyond else sphere.RADIANS
+    if given is not None:
+        if given not in _ANGLE_UNITS:
+            raise DataError(f"angle_unit must be 'degrees' or 'radians', not {given!r}.")
+        return _ANGLE_UNITS[given]
+    are_places = metric == "haversine" and x.shape[1:] == (2,) and not scipy.sparse.issparse(x)
+    if are_places and not reduce_blocks("checking values", as_rows(x), _count_beyond_radians):
+        raise DataError(
+            "These latitudes and longitudes could be radians, or degrees near (0, 0). Pass "
+            "angle_unit='radians' or angle_unit='degrees' beside X."
+        )
     return sphere.DEGREES
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
+from swarmcluster.clustering.core.levels import FINE
 from swarmcluster.clustering.core.rows import block_rng
 from swarmcluster.clustering.core.sample_fit import SampleFit
 from swarmcluster.clustering.core.streams import Stream
@@ -53,8 +54,9 @@ def _refit(
 
     The refit gets as many clusters as its rows had.
 
-    A hierarchy on a graph that found its own number does so again, and both of its cuts count: a
-    sample need not show the smallest clusters, and the full number would break up large ones.
+    A hierarchy on a graph that found its own number does so again. A sample shows shallow valleys
+    less well, so its finer cuts count too: its fine level, and the cut at the full number. Coarser
+    cuts do not, or a cluster would pass that joins what the samples keep apart.
     """
     drawn = np.flatnonzero(block_rng(seed, Stream.STABILITY_REFITS, number).random(len(x)) < _DRAWN)
     old = labels[drawn]
@@ -67,7 +69,11 @@ def _refit(
     )
     with suppress(DataError):  # too few distinct rows are left
         fit = SampleFit(estimator, x[drawn], w[drawn], n_clusters=None if is_free else count)
-        best = best_jaccard(old, fit.labels(), k)
-        if is_free and fit.estimator.n_clusters_ != count:
-            best = np.maximum(best, best_jaccard(old, fit.labels(recut=count), k))
+        outputs = fit.outputs()
+        cuts = [outputs["labels"]]
+        if is_free:
+            cuts.append(outputs[FINE])
+            if fit.estimator.n_clusters_ < count:
+                cuts.append(fit.labels(recut=count))
+        best = np.max([best_jaccard(old, labels, k) for labels in cuts], axis=0)
     return np.where(present, best, np.nan)

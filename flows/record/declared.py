@@ -204,7 +204,7 @@ class Numbering(TypedDict):
     levels: Levels | None
     next_level_numbers: dict[str, int]  # like `next_number`, by the output's name
     names: dict[str, str]  # by cluster number, those that the user has given
-    far_distance: float  # a new row further than this from the model is marked `far`
+    far_distance: float  # in a refit, a row further than this from the model counts for no cluster
     notices: list[str]
 
 
@@ -285,6 +285,7 @@ class Scores(TypedDict):
     nearest: Array  # the cluster with the nearest centre
     typical: Array  # (clusters, 3) positions in the table, padded with −1
     profiles: Profiles | None
+    filled: Array | None  # like the profiles' means: the share of weight whose value was filled in
     described: Described | None
     amounts: Amounts | None
     files: Array | None  # (clusters + 1, files) counts of rows; the last are of noise

@@ -48,6 +48,7 @@ from swarmcluster.storage.store.runs import ROWS, TABLE, Generation
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.estimator import Clusterer
+    from swarmcluster.clustering.metrics.outliers import Reference
     from swarmcluster.storage.table.stored import Table
 
 T = TypeVar("T")
@@ -114,6 +115,7 @@ class Parts:
     cost: _Part[FitCost] = _Part()
     edits: _Part[Edits | None] = _OfTheModel()
     absent: _Part[Absent | None] = _OfTheModel()
+    reference: _Part[Reference | None] = _OfTheModel()  # None before format version 3
     numbering: _Part[Numbering] = _Part()
     scores: _Part[Scores] = _Part()
     stability: _Part[Array | None] = _Part()  # by label; NaN where no refit could tell
@@ -122,6 +124,7 @@ class Parts:
     model_summary: _Part[ModelSummary] = _Part()  # only with an `origin`
 
     prepared: _Checkpoint[PreparedBlocks] = _Checkpoint()
+    used_embedder: _Checkpoint[Embedder | None] = _Checkpoint()  # with what its stage has learnt
     first_centres: _Checkpoint[Array | None] = _Checkpoint()
     labelled: _Checkpoint[Labelled] = _Checkpoint()
     numbered: _Checkpoint[Numbered] = _Checkpoint()

@@ -109,7 +109,6 @@ def prepare_as_earlier(
             job.inputs, url, ColumnRules(job, layout), table.block_rows, ingest_stage.workers()
         )
     applied = apply_transform(table, transform, parts.generation.workspace(name))
-    prepare.check_new_rows(transform, applied)
     return table, applied.blocks
 
 

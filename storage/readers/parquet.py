@@ -57,6 +57,7 @@ class ParquetReader(Reader[ParquetSchema]):
             n_rows=metadata.num_rows,
             is_nested=True,
             index_columns=_saved_index(fields),
+            categories=[one.name for one in fields if pa.types.is_dictionary(one.type)],
             sparse_width=widths[sparse_column] if sparse_column else None,
             excluded=list(excluded_fields(fields, self.options).values()),
             float64_columns=[one.name for one in fields if values.needs_float64(one.type)],

@@ -16,7 +16,7 @@ The *crossing ratio* is the observed share over the expected one. It is near 1 i
 
 It also rises as a group grows, so that a large one would swallow its neighbours one by one. A
 second measure stops that: the *pass* is the density along the border, as a share of that within the
-sparser group. Two groups are one cluster if ratio · √pass reaches `_JOIN`.
+sparser group. Two groups are one cluster if ratio · pass^0.6 reaches `_JOIN`.
 """
 
 import math
@@ -31,7 +31,8 @@ from swarmcluster.clustering.ant.graph.sets import bincount, renumber
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.kernels.jit import Array
 
-_JOIN = 0.36
+_JOIN = 0.37
+_PASS_POWER = 0.6
 # Two of the many communities of one cloud share only a face, and may fall short of that. So pairs
 # are merged on trial down to this share of it, and stay merged if later merges make up for it.
 _TRIAL = 0.5
@@ -73,7 +74,7 @@ def join_communities(
     def cost(a: int, b: int) -> float | None:
         """By how much, as a logarithm, two groups miss `_JOIN`; None if not even worth a trial."""
         ratio = crossing_ratio(groups, a, b, samples[a], samples[b], k)
-        found = ratio * math.sqrt(_pass(groups, by_density, a, b)) / _JOIN
+        found = ratio * _pass(groups, by_density, a, b) ** _PASS_POWER / _JOIN
         return -math.log(found) if found >= _TRIAL else None
 
     merges = []

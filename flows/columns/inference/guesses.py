@@ -41,7 +41,10 @@ def _guess(name: str, sample: pa.Array, recognised: str | None, schema: FileSche
         return Guess("number", schema.reasons[name])
     guess = guess_kind(name, sample) if recognised is None else Guess(recognised)
     if name in schema.categories and guess.kind == "number":
-        guess = Guess("category")
+        if name in schema.reasons:
+            guess = Guess("category")
+        elif first_rows.is_scale_with_words(sample):
+            guess = guess._replace(kind="category")
     if name in schema.reasons:
         return guess._replace(reason=guess.reason or schema.reasons[name])
     if name in schema.partition_keys and guess.kind:
@@ -60,7 +63,7 @@ def default_id(found: dict[str, Guess], unwanted: set[str]) -> str | None:
 
 
 def described_columns(
-    unused: list[str], named: list[str], found: dict[str, Guess]
+    unused: list[str], named: list[str], found: dict[str, Guess], sample: dict[str, pa.Array]
 ) -> list[Feature]:
     """The columns to profile: the `named` ones, then unused numbers and categories."""
     others = [name for name in unused if found[name].reason in _WORTH_DESCRIBING]
@@ -70,7 +73,10 @@ def described_columns(
         if found[name].kind == "category" or found[name].reason == first_rows.LABEL:
             described.append(Feature(name, "category", 0))
         elif found[name].kind == "number":
-            described.append(Feature(name, "number", 1))
+            is_scale = first_rows.is_scale_with_words(sample[name])
+            described.append(
+                Feature(name, "category", 0) if is_scale else Feature(name, "number", 1)
+            )
     return described
 
 

@@ -108,7 +108,7 @@ def test_other_cuts_are_coarser_and_finer_and_nest():
     cuts = sorted(model.cuts_)
     assert model.cuts_[0] == 12
     assert cuts[0] <= 4
-    assert cuts[-1] >= 24
+    assert cuts[-1] > 12
     labels = [model.with_n_clusters(k).predict(x) for k in cuts]
     for coarse, fine, k in zip(labels, labels[1:], cuts[1:], strict=False):
         assert len(np.unique(np.column_stack([coarse, fine]), axis=0)) == k

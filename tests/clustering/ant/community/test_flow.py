@@ -10,9 +10,10 @@ from scipy.sparse import csr_array
 from swarmcluster import knn_graph
 from swarmcluster.clustering.ant.community import walk as walk_module
 from swarmcluster.clustering.ant.community.agglomeration import Groups
-from swarmcluster.clustering.ant.community.borders import join_communities
+from swarmcluster.clustering.ant.community.borders import confirm, join_communities
+from swarmcluster.clustering.ant.community.giants import excess_modularity
 from swarmcluster.clustering.ant.community.kernels import move_nodes
-from swarmcluster.clustering.ant.community.louvain import LouvainEffort, coarsen, find_communities
+from swarmcluster.clustering.ant.community.louvain import agreed_communities
 from swarmcluster.clustering.ant.community.walk import Walk
 from swarmcluster.clustering.ant.graph.arcs import Arcs
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
@@ -48,6 +49,10 @@ def test_flow_between_and_within_groups():
     between, whole = walk.between(labels)
     assert whole
     np.testing.assert_allclose(between.toarray(), groups.T @ (matrix + matrix.T) @ groups / 2, 1e-4)
+    factors = np.linspace(0, 1, 200, dtype="f4")
+    scaled = (matrix + matrix.T) * np.minimum.outer(factors, factors) / 2
+    found = walk.between(labels, factors)[0].toarray()
+    np.testing.assert_allclose(found, groups.T @ scaled @ groups, 1e-4)
     np.testing.assert_array_equal(dense(walk.within(labels)), matrix * (labels == labels[:, None]))
 
 
@@ -75,18 +80,20 @@ def test_a_node_moves_to_the_group_with_most_flow_beyond_chance(seed):
 def test_communities_are_the_separate_groups(monkeypatch, pairs):
     monkeypatch.setattr(walk_module, "KEPT_PAIRS", pairs)
     x, truth = blobs(3000, 30, 16)
-    assert same_partition(
-        find_communities(walk_on(x), 1 / 3000, LouvainEffort(2, 2), np.random.default_rng(0)), truth
-    )
+    assert same_partition(agreed_communities(walk_on(x), 1 / 3000, np.random.default_rng(0)), truth)
 
 
-@pytest.mark.parametrize(("apart", "joined"), [(3, True), (5.5, False)])
-def test_among_many_groups_only_those_with_a_busy_border_are_joined(apart, joined):
-    rng, groups = np.random.default_rng(0), np.arange(12_000, dtype="i4") % 40
-    x = rng.normal(size=(len(groups), 4)).astype("f4")
-    x[:, 0] += 50 * (groups // 2) + apart * (groups % 2)
-    found = coarsen(walk_on(x), groups, 0.05, rng)
-    assert same_partition(found, np.arange(40) // (2 if joined else 1))
+def test_a_trial_merge_stands_only_if_later_ones_make_up_for_it():
+    assert same_partition(confirm([(-1, 0, 1), (2, 4, 2), (-1, 5, 3)], 4), [0, 0, 0, 1])
+    assert same_partition(confirm([(-3, 0, 1), (1, 2, 3), (2, 4, 5)], 4), [0, 1, 2, 2])
+
+
+def test_a_skewed_cloud_divides_no_better_than_its_null_but_groups_do():
+    rng = np.random.default_rng(0)
+    cloud = np.exp(rng.normal(size=(600, 12))).astype("f4")
+    groups = cloud + 3 * rng.normal(size=(20, 12)).astype("f4")[np.arange(600) % 20]
+    assert abs(excess_modularity(cloud, 20, rng)) < 0.04
+    assert excess_modularity(groups, 20, rng) > 0.2
 
 
 @given(st.integers(0, 99), st.integers(2, 12))
@@ -102,10 +109,10 @@ def test_groups_merge_cheapest_first(seed, n):
     merges = groups.merges(
         lambda a, b: groups.weights[a] * groups.weights[b] / groups.borders[a][b]
     )
-    for new, merge in enumerate(merges, n):
+    for new, (found, heavier, lighter) in enumerate(merges, n):
         least = min(cost(a, b) for a in members.values() for b in members.values() if a != b)
-        assert merge.cost == pytest.approx(least)
-        members[new] = members.pop(merge.heavier) + members.pop(merge.lighter)
+        assert found == pytest.approx(least)
+        members[new] = members.pop(heavier) + members.pop(lighter)
         assert groups.inner[new] == pytest.approx(flows[np.ix_(members[new], members[new])].sum())
     assert len(members) == 1
 
@@ -118,4 +125,4 @@ def test_a_border_stands_only_in_a_valley(d, apart, clusters):
     x[:, 0] += apart * (np.arange(4000) % 2 - 0.5)
     sides = (x[:, 0] > 0).astype("i4")
     means = np.array([x[sides == side].mean(axis=0) for side in (0, 1)])
-    assert len(set(join_communities(walk_on(x), [x], sides, means, rng))) == clusters
+    assert len(set(join_communities(walk_on(x), [x], sides, means, d, rng))) == clusters

@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from swarmcluster import knn_graph
-from swarmcluster.clustering.ant.density import components as tree
-from swarmcluster.clustering.ant.density import labels as cut
+from swarmcluster.clustering.ant.density.components import grow_components
 from swarmcluster.clustering.ant.density.label_kernels import count_crossings
+from swarmcluster.clustering.ant.density.labels import label_nodes, shaving_profile
 from swarmcluster.clustering.ant.graph.arcs import Arcs
 from swarmcluster.clustering.ant.graph.pheromone import expected_flow
 from swarmcluster.clustering.ant.graph.votes import vote
@@ -24,7 +24,7 @@ def grown(n, d, seed, drops=(0,) * 5):
     arcs = Arcs(np.array_split(neighbours, 3), np.array_split(distances, 3), MemoryWorkspace())
     ones = np.ones(n, "f4")
     scores = expected_flow(arcs, ones)
-    return arcs, scores, tree.grow_tree(arcs, [x], scores, ones, np.array(drops), ones.copy(), 3)
+    return arcs, scores, grow_components(arcs, [x], scores, ones, np.array(drops), ones.copy(), 3)
 
 
 def branch_at(made, level):
@@ -38,12 +38,12 @@ def branch_at(made, level):
 def test_expected_flow_follows_its_formula():
     neighbours, distances = knn_graph(blobs(400, 3)[0], 10)
     weights = np.random.default_rng(0).uniform(0.5, 2, 400).astype("f4")
-    radii = distances.mean(axis=1)
-    ants, pheromone = np.full(400, 10.0), np.zeros(400)
+    radii = np.minimum(distances, distances[:, 7:8] * 10 / 8).mean(axis=1)
+    ants = np.ones(400)
     for _ in range(3):
         flow = np.repeat(ants[:, None] / 10, 10, axis=1)
-        laid = np.log2(1 + flow) / (1 + 10 * distances / np.median(radii))
-        pheromone = 0.05 * pheromone + np.bincount(neighbours.ravel(), laid.ravel(), 400)
+        laid = flow / (1 + 10 * distances / np.median(radii))
+        pheromone = np.bincount(neighbours.ravel(), laid.ravel(), 400)
         ants = np.bincount(neighbours.ravel(), flow.ravel(), 400)
     around = (weights + weights[neighbours].sum(axis=1)) / 11
     score = np.sqrt((pheromone + 0.1 * pheromone.mean()) * around) / radii
@@ -87,7 +87,7 @@ def test_depth_is_the_mean_height_above_the_end():
 def test_streaming_in_bands_changes_nothing(monkeypatch):
     def labels():
         arcs, _, made = grown(2000, 2, 1)
-        return cut.label_the_rest(made, arcs, cut.cores(made, np.arange(4)), 5)
+        return label_nodes(made, arcs, 4, noise=False)
 
     expected = labels()
     monkeypatch.setattr("swarmcluster.clustering.ant.graph.arcs.BAND_VALUES", 900)
@@ -97,12 +97,11 @@ def test_streaming_in_bands_changes_nothing(monkeypatch):
 @given(st.integers(0, 99), st.integers(1, 8))
 def test_any_cut_has_k_clusters_and_a_true_diagram(seed, k):
     arcs, _, made = grown(500, 2, seed)
-    kept = np.arange(min(k, len(made["parents"])))
-    core = cut.cores(made, kept)
-    labels = cut.label_the_rest(made, arcs, core, 5)
-    np.testing.assert_array_equal(np.unique(labels), kept)
+    k = min(k, len(made["parents"]))
+    core, labels = (label_nodes(made, arcs, k, noise) for noise in (True, False))
+    np.testing.assert_array_equal(np.unique(labels), np.arange(k))
     np.testing.assert_array_equal(labels[core >= 0], core[core >= 0])
-    profile = cut.shaving_profile(made, kept, np.ones(500, "f4"))
+    profile = shaving_profile(made, k, np.ones(500, "f4"))
     assert profile[0, -1] == profile[:, -1].sum() == 500
 
 
