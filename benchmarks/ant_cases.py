@@ -73,8 +73,23 @@ def topics(count: int, apart: float, rows: int = 4000, width: int = 96) -> Case:
     return x / np.linalg.norm(x, axis=1, keepdims=True), truth
 
 
-def far_copies(rows: int, noise: float) -> Case:
-    return stacked(normal(4000, 16), noise * normal(rows, 16) + 16 * np.eye(16)[0])
+def subjects() -> Case:
+    """Eight separate groups, each with faint topics."""
+    truth = np.arange(4000) // 500
+    return topics(8, 1.2)[0] + 20 * normal(8, 96)[truth], truth
+
+
+def far_copies(width: int, noise: float) -> Case:
+    return stacked(normal(4000, width), noise * normal(40, width) + 16 * np.eye(width)[0])
+
+
+def uneven(count: int, width: int, seed: int) -> Case:
+    """Gaussians of unequal sizes and spreads."""
+    rng = np.random.default_rng(seed)
+    truth = np.repeat(np.arange(count), rng.integers(30, 200, count))
+    centres = rng.uniform(0, 9 * count ** (1 / width), (count, width))
+    spreads = rng.uniform(0.4, 1.3, (count, 1))
+    return centres[truth] + spreads[truth] * normal(len(truth), width, seed=seed), truth
 
 
 CASES: dict[str, Callable[[], Case]] = {
@@ -109,6 +124,9 @@ CASES: dict[str, Callable[[], Case]] = {
             ((8000, 150), 16, 6),
         )
     },
+    **{f"8 uneven groups, draw {seed}": partial(uneven, 8, 2, seed) for seed in range(9)},
+    **{f"4 uneven groups, draw {seed}": partial(uneven, 4, 2, seed) for seed in range(5)},
+    "5 tight groups": partial(scattered, 5, 100, 24, 1e4),
     "30 groups in a plane": partial(scattered, 30, 100, 2, 25),
     "200 groups in a plane": partial(scattered, 200, 40, 2, 90),
     "50 far groups of 20": partial(scattered, 50, 20, 4, 3000),
@@ -119,12 +137,13 @@ CASES: dict[str, Callable[[], Case]] = {
     "rough copies of all rows": lambda: copied(in_a_row((200, 200), 10, 12), 9, 0.1),
     "near-copies of noise": lambda: copied(in_a_row((400,), 10, 0), 15, 1e-4),
     "near-copies of one row": lambda: copied(in_a_row((1500, 1500), 10, 12), 60, 1e-5, 1),
-    "far near-copies": partial(far_copies, 40, 1e-3),
-    "far copies": partial(far_copies, 40, 0),
+    "far near-copies": partial(far_copies, 2, 1e-3),
+    "far copies": partial(far_copies, 16, 0),
     "a count": lambda: with_a_count(in_a_row((3000, 3000), 2, 10)),
     "a rounded count": lambda: with_a_count(in_a_row((3000, 3000), 2, 10), decimals=3),
     "a count with strays": lambda: with_a_count(in_a_row((3000, 3000), 2, 10), stray=0.005),
     "topics of one subject": partial(topics, 8, 0.8),
+    "subjects with topics": subjects,
     "digits": partial(load_digits, return_X_y=True),
     "iris": partial(load_iris, return_X_y=True),
 }

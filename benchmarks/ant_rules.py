@@ -19,7 +19,6 @@ from swarmcluster.clustering.ant import estimator
 RULES: dict[str, tuple[str, Any]] = {
     "Twice the arcs on small data": ("graph.arcs._SMALL_GRAPH", 0),
     "Loose clumps": ("graph.clumps._LOOSE", 10.0),
-    "Only tight groups are clumps amid rows": ("graph.clumps._TIGHT", 2.0),
     "The tightest clumps are copies": ("graph.clumps._COPIES", np.inf),
     "Few clumps are clusters": ("graph.clumps._FEW_GROUPS", 0),
     "Remote clumps are clusters": ("graph.clumps.REMOTE", np.inf),
@@ -27,7 +26,6 @@ RULES: dict[str, tuple[str, Any]] = {
     "Layers": ("graph.layers._ON_THE_GRID", 2.0),
     "Layers with strays": ("graph.layers._ON_THE_GRID", 1.0),
     "Layers with rounding": ("graph.layers._ROUNDING", 1e-5),
-    "Layers where rows are dense": ("graph.layers._DENSEST", 0.5),
     "Arcs across a gap are cut short": ("graph.pheromone._radii", lambda d: d.mean(axis=1)),
     "Ants take several steps": ("graph.pheromone._FLOW_STEPS", 1),
     "Long arcs get less pheromone": ("graph.pheromone._TYPICAL_LENGTH", 0.0),
@@ -49,7 +47,6 @@ RULES: dict[str, tuple[str, Any]] = {
     "Lower resolution on large data": ("community.tree._FULL_RESOLUTION_NODES", np.inf),
     "Repeated runs": ("community.louvain._RUNS", 1),
     "Communities are joined": ("community.borders._JOIN", np.inf),
-    "Joins on trial": ("community.borders._TRIAL", 1.0),
     "The pass": ("community.borders._pass", lambda *_: 1.0),
     "Giants are opened": ("community.giants._EXCESS", np.inf),
     "Even giants stay": ("community.giants._EXCESS", -np.inf),

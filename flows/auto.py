@@ -19,7 +19,7 @@ from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE
 from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import FOR_CUTS, FOR_GROUPS, FOR_TOPICS, estimator_class
-from swarmcluster.flows.preparation.steps.compress import EvenOutSkew
+from swarmcluster.flows.preparation.steps.compress import Compress, EvenOutSkew
 from swarmcluster.flows.preparation.steps.scale import scaling_of
 from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.declared import Choice, Finding
@@ -62,7 +62,9 @@ def type_of_rows(transform: Transform) -> RowType:
         return RowType.VECTORS
     if Role.INDICATOR in roles or encoding.weights:
         return RowType.RECORDS
-    if encoding.width >= MANY_ALIKE and scaling_of(transform) == "none":
+    compressed = transform.step(Compress)
+    is_panel = compressed is not None and compressed.function == "arcsinh"
+    if (is_panel or encoding.width >= MANY_ALIKE) and scaling_of(transform) == "none":
         return RowType.VECTORS
     has_skewed_among_others = transform.step(EvenOutSkew) is not None and encoding.width > 1
     return RowType.RECORDS if has_skewed_among_others else RowType.MEASUREMENTS

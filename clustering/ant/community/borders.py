@@ -33,9 +33,6 @@ from swarmcluster.clustering.kernels.jit import Array
 
 _JOIN = 0.37
 _PASS_POWER = 0.6
-# Two of the many communities of one cloud share only a face, and may fall short of that. So pairs
-# are merged on trial down to this share of it, and stay merged if later merges make up for it.
-_TRIAL = 0.5
 _MOST_STEPS = 400  # sampled in each community; these give s and σ within 4%
 _FEWEST_STEPS = 16
 SAMPLE_VALUES = 2**23
@@ -72,36 +69,21 @@ def join_communities(
     k = walk.targets[0].shape[1]
 
     def cost(a: int, b: int) -> float | None:
-        """By how much, as a logarithm, two groups miss `_JOIN`; None if not even worth a trial."""
+        """Minus how freely ants pass between two groups; None if a valley parts them."""
         ratio = crossing_ratio(groups, a, b, samples[a], samples[b], k)
-        found = ratio * _pass(groups, by_density, a, b) ** _PASS_POWER / _JOIN
-        return -math.log(found) if found >= _TRIAL else None
+        found = ratio * _pass(groups, by_density, a, b) ** _PASS_POWER
+        return -found if found >= _JOIN else None
 
-    merges = []
-    for missed, a, b in groups.merges(cost):
+    merged = []
+    for _, a, b in groups.merges(cost):
         by_density.join(a, b)
         share = groups.weights[b] / groups.weights[-1]
         samples[len(groups.weights) - 1] = _mix(samples.pop(a), samples.pop(b), share, rng)
-        merges.append((-missed * groups.weights[b] ** 2, a, b))
-    return confirm(merges, len(means))
-
-
-def confirm(merges: list[tuple[float, int, int]], count: int) -> Array:
-    """Keep the trial merges with the most evidence in all, and return each community's cluster.
-
-    A merge is its evidence and its two groups, of which the first `count` are the communities. It
-    can stand only together with all those below it.
-    """
-    whole = [0.0] * count  # the evidence for a group as one cluster
-    best = [0.0] * count  # and for its best division
-    for evidence, a, b in merges:
-        whole.append(whole[a] + whole[b] + evidence)
-        best.append(max(whole[-1], best[a] + best[b]))
-    clusters = np.arange(len(whole))
-    for group, (_, a, b) in reversed(list(enumerate(merges, count))):
-        if whole[group] == best[group] or clusters[group] != group:
-            clusters[[a, b]] = clusters[group]
-    return renumber(clusters[:count])
+        merged.append([a, b])
+    clusters = np.arange(len(groups.weights))
+    for group, parts in reversed(list(enumerate(merged, len(means)))):
+        clusters[parts] = clusters[group]
+    return renumber(clusters[: len(means)])
 
 
 def _pass(groups: Groups, by_density: Groups, a: int, b: int) -> float:

@@ -17,10 +17,9 @@ from swarmcluster.clustering.kernels.distances import squared_distances
 from swarmcluster.clustering.kernels.jit import Array
 
 # A group's *separation* is its gap to all other rows over its longest arc. Groups are found at the
-# first of these. They are *tight* at the second, or at half their rows if that is more, since the
-# more rows, the more it takes to call them one point. At the third they are surely copies.
+# first of these, and at the second they are surely copies. In between, a group is *tight* at a
+# separation of half its rows: the more rows, the more it takes to call them one point.
 _LOOSE = 2.0
-_TIGHT = 10.0
 _COPIES = 200.0
 _FEW_GROUPS = 100  # are an answer that can be read, and too few to be clustered in their turn
 
@@ -65,11 +64,10 @@ def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
         gaps[closed], nearest[closed] = _measure_gaps(points, sets, firsts)
 
     small = groups & (sizes <= math.sqrt(n))
-    tight = groups & (gaps >= np.clip(sizes / 2, _TIGHT, _COPIES) * widths)
+    tight = groups & (gaps >= np.clip(sizes / 2, _LOOSE, _COPIES) * widths)
     clumps = tight & small & tight[sets[nearest]] & (tight.sum() > _FEW_GROUPS)
     clumps[tight] |= gaps[tight] <= REMOTE * points_at(arcs.distances, nearest[tight])[:, -1]
-    loose = (gaps >= _LOOSE * widths) & (sizes > 2)  # pairs are that far apart by chance
-    is_mostly = 2 * sizes[small & (tight | loose)].sum() > n
+    is_mostly = 2 * sizes[small & (gaps >= _LOOSE * widths)].sum() > n
     if is_mostly:
         if small.sum() <= _FEW_GROUPS and np.median(sizes[small]) >= NEAR_ARCS:
             return None

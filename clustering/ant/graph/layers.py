@@ -17,8 +17,6 @@ from swarmcluster.clustering.kernels.jit import Array
 _SAMPLE = 4096
 _ON_THE_GRID = 0.98  # the share of a column's values that must be
 _ROUNDING = 0.01  # how far off the grid they may lie, in steps
-# Layers form where a step is longer than the near arcs, so first where rows are dense.
-_DENSEST = 0.1
 
 
 class Jitter(NamedTuple):
@@ -56,7 +54,7 @@ def find_layers(arcs: Arcs, points: list[Piece], seed: int) -> Jitter | None:
     )
     x = points_at(points, nodes)
     radii = points_at(arcs.distances, nodes)[:, :NEAR_ARCS][:, -1]
-    radius = np.quantile(radii, _DENSEST)
+    radius = np.median(radii)  # layers form where a step is longer than the near arcs
     steps = np.zeros(x.shape[1])
     for column in np.flatnonzero(np.ptp(x, axis=0) > radius):
         steps[column] = _step_of(x[:, column])

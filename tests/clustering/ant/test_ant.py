@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from samples import blobs, same_partition
+from samples import blobs, is_nested, nested_blobs, same_partition
 from sklearn.datasets import load_digits, load_wine, make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
+from benchmarks.ant_cases import scattered, stacked, topics
 from swarmcluster import AntClustering
 from swarmcluster.clustering.ant import outputs
 from swarmcluster.clustering.ant.graph import arcs
@@ -13,10 +14,6 @@ from swarmcluster.clustering.core.workspace import MemoryWorkspace
 from swarmcluster.clustering.metrics import f_measure
 from swarmcluster.clustering.neighbors import partitions, search
 from swarmcluster.flows import Job, run_job
-
-
-def stacked(*parts):
-    return np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
 
 
 def shapes(name):
@@ -299,3 +296,38 @@ def test_microclusters_outvote_a_stray_one_unless_it_is_much_nearer():
     assert found["labels"][0].tolist() == [1, 0, 0]
     assert found["pheromone"][0].tolist() == [0, 0, 0]
     np.testing.assert_allclose(found["distance"][0], [0.9, 0.1, 0])
+
+
+@pytest.mark.parametrize("d", [2, 12])
+def test_fine_and_coarse_clusters_are_the_groups_within_and_around(d):
+    _, truth = nested_blobs(3600)
+    at = np.c_[400 * truth[:, 0] + 14 * (truth[:, 2] % 2), 70 * (truth[:, 1] % 3)]
+    x = np.pad(at, [(0, 0), (0, d - 2)]) + np.random.default_rng(0).normal(size=(3600, d))
+    model = AntClustering(9).fit(x)
+    for found, expected in zip(model.levels_.T, truth.T, strict=True):
+        assert same_partition(found, expected)
+
+
+@pytest.mark.parametrize(("d", "max_nodes"), [(2, None), (12, None), (12, 2000)])
+def test_levels_are_nested_for_new_rows_between_clusters_and_for_noise(d, max_nodes):
+    x = blobs(12_000, d, 16, apart=5)[0]
+    model = AntClustering(6, noise=True, max_nodes=max_nodes).fit(x[:9000])
+    outputs = model.predict_outputs(x[9000:])
+    levels = [outputs[name] for name in ("cluster_coarse", "labels", "cluster_fine")]
+    assert is_nested(*levels)
+    assert len({(level == -1).sum() for level in levels}) == 1
+    assert levels[0].max() < levels[1].max() < levels[2].max()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_topics_of_one_subject_are_not_one_giant(seed):
+    labels = AntClustering(random_state=seed).fit_predict(topics(8, 0.8)[0])
+    assert np.bincount(labels).max() < 0.4 * len(labels)
+
+
+@pytest.mark.parametrize(("count", "spread"), [(20, 300), (50, 60), (50, 1e6), (200, 1000)])
+def test_far_groups_of_a_few_rows_are_no_near_duplicates(tmp_path, count, spread):
+    x, truth = scattered(count, 20, 4, spread)
+    np.save(tmp_path / "x.npy", x)
+    run = run_job(Job(inputs=tmp_path / "x.npy", output=tmp_path / "run.zarr"))
+    assert same_partition(run.labels, truth)

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from swarmcluster import knn_graph
 from swarmcluster.clustering.ant.community import walk as walk_module
 from swarmcluster.clustering.ant.community.agglomeration import Groups
-from swarmcluster.clustering.ant.community.borders import confirm, join_communities
+from swarmcluster.clustering.ant.community.borders import join_communities
 from swarmcluster.clustering.ant.community.giants import excess_modularity
 from swarmcluster.clustering.ant.community.kernels import move_nodes
 from swarmcluster.clustering.ant.community.louvain import agreed_communities
@@ -81,11 +81,6 @@ def test_communities_are_the_separate_groups(monkeypatch, pairs):
     monkeypatch.setattr(walk_module, "KEPT_PAIRS", pairs)
     x, truth = blobs(3000, 30, 16)
     assert same_partition(agreed_communities(walk_on(x), 1 / 3000, np.random.default_rng(0)), truth)
-
-
-def test_a_trial_merge_stands_only_if_later_ones_make_up_for_it():
-    assert same_partition(confirm([(-1, 0, 1), (2, 4, 2), (-1, 5, 3)], 4), [0, 0, 0, 1])
-    assert same_partition(confirm([(-3, 0, 1), (1, 2, 3), (2, 4, 5)], 4), [0, 1, 2, 2])
 
 
 def test_a_skewed_cloud_divides_no_better_than_its_null_but_groups_do():
