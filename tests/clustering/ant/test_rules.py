@@ -42,7 +42,7 @@ NEEDED = {
     "Neighbours vote": ("8 uneven groups, draw 0", 0.88),
     "Flow on 20 arcs": ("300 near groups of 12", 0.8),
     "Communities are joined": ("a bar", 1),
-    "The pass": ("(2000, 2000) in 8 columns, 4.2σ apart", 0.85),
+    "The pass": ("(2000, 2000) in 16 columns, 4.1σ apart", 0.85),
     "Giants are opened": ("topics of one subject", 0.2),
     "Even giants stay": ("a skewed cloud", 1),
     "Only giants are opened": ("subjects with topics", 0.85),
@@ -67,7 +67,7 @@ def a_cloud_has_one_level():
 
 
 MEASURED = {
-    "Repeated runs": (seeds_agree, 0.9),
+    "Repeated runs": (seeds_agree, 0.955),
     "Lower resolution on large data": (leaves_hold_still, 0.7),
     "Only clear splits are fine clusters": (a_cloud_has_one_level, 1),
 }
