@@ -14,6 +14,7 @@ from swarmcluster.clustering.ant.charts import cuts_chart, shaving_diagram
 from swarmcluster.clustering.ant.continuity import continued_cut
 from swarmcluster.clustering.ant.cost import fit_cost
 from swarmcluster.clustering.ant.cut import Cut, cut_tree
+from swarmcluster.clustering.ant.density.tree import DensityTree
 from swarmcluster.clustering.ant.graph.arcs import arc_count
 from swarmcluster.clustering.ant.graph.microclusters import (
     Microclusters,
@@ -64,7 +65,7 @@ class AntModel(Model):
     repaired_: NodeGraph | None  # the graph without near-duplicates and layers, if there were any
     n_nodes_: int
     nodes_: Nodes
-    tree_: Hierarchy
+    tree_: DensityTree | Hierarchy
     cut_: Cut
     cuts_: list[int]
 

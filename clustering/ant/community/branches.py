@@ -129,7 +129,9 @@ def _merge(leaves: Leaves, sizes: Array, min_size: float, distinct: float) -> li
         elif phase or (is_unjoined[a] and leak < distinct):
             rank = _Grade.CLUSTERS, value
         else:
-            rank = _Grade.PARTS if leak < _CLEAR else _Grade.CLOUD, contrast
+            # So a small, tight group splits off before a large one is halved.
+            strength = contrast / math.sqrt(weights[-1])
+            rank = _Grade.PARTS if leak < _CLEAR else _Grade.CLOUD, strength
         splits.append(_Split(a, b, rank))
         cluster_of.append(cluster_of[a])
         is_unjoined.append(is_unjoined[a])

@@ -36,9 +36,11 @@ def grow(ground: Ground, n_near: int, fewest_nodes: float | None = None) -> Dens
     arcs, points, nodes = ground[:3]
     width = points[0].shape[1]
     weights = nodes["weights"][:]
-    ranks = np.arange(1, arcs.k + 1 if n_near else 1)
+    ranks = np.arange(
+        1, min(arcs.k, int(np.e * n_near)) + 1
+    )  # later arcs would be too low to matter
     offsets = _OFFSET * np.log(np.maximum(ranks / max(n_near, 1), 1))
-    limit = ground.size_limit(weights, fewest_nodes or min(n_near, _FEWEST_NODES))
+    limit = ground.size_limit(weights, fewest_nodes or min(3 * n_near // 4, _FEWEST_NODES))
     scores = NodeScores(np.empty(0), nodes["heights"][:], nodes["unit_height"])
     tree = grow_components(arcs, points, scores, weights, offsets, *limit)
     del scores, limit

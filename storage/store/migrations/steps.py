@@ -150,11 +150,13 @@ def _fields_from_2(fields: dict[str, Any]) -> None:
 def _ant_from_2(fields: dict[str, Any]) -> None:
     """In version 2 the two kinds of tree had different fields, and a cut listed its branches."""
     tree, cut = fields["tree_"], fields["cut_"]
+    del fields["nodes_"]["dimension"]
     cut |= {"n_clusters": len(cut.pop("branches")), "levels": None}
     if "n_clusters" in tree:
         zeros = np.zeros(len(tree["parents"]))
         tree |= {"kind": "community", "splits_at": zeros, "depths": zeros}
     else:
+        del tree["sizes"], tree["isolated"]
         tree |= {"kind": "density", "splits_at": tree["level_shares"][tree["ends"]]}
         tree["n_clusters"] = next(iter(fields["cuts_"]), 1)
     tree["n_clear"] = tree["n_clusters"]
@@ -208,7 +210,7 @@ def _model_from_1(fields: dict[str, Any], settings: dict[str, Any]) -> dict[str,
         fields["repaired_"] = None
         fields["graph_"]["search_margin"] = fields["graph_"].pop("reach")
         fields["cut_"]["level_shares"] = fields["cut_"].pop("tree")["level_shares"]
-        fields["nodes_"]["outer_dimension"] = fields["nodes_"].pop("dimension")
+        fields["nodes_"]["outer_dimension"] = fields["nodes_"]["dimension"]
         if fields["micro_"] is not None:
             fields["micro_"]["voters"] = 1
     if method == "overlap":
