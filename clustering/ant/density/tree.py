@@ -1,5 +1,6 @@
 """Grow the density tree: shave the graph, rank the branches, and find the natural clusters."""
 
+import math
 from typing import final
 
 import numpy as np
@@ -36,9 +37,8 @@ def grow(ground: Ground, n_near: int, fewest_nodes: float | None = None) -> Dens
     arcs, points, nodes = ground[:3]
     width = points[0].shape[1]
     weights = nodes["weights"][:]
-    ranks = np.arange(
-        1, min(arcs.k, int(np.e * n_near)) + 1
-    )  # later arcs would be too low to matter
+    n_arcs = min(arcs.k, int(math.e * n_near))  # later arcs would be too low to matter
+    ranks = np.arange(1, n_arcs + 1)
     offsets = _OFFSET * np.log(np.maximum(ranks / max(n_near, 1), 1))
     limit = ground.size_limit(weights, fewest_nodes or min(3 * n_near // 4, _FEWEST_NODES))
     scores = NodeScores(np.empty(0), nodes["heights"][:], nodes["unit_height"])
