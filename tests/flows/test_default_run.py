@@ -79,6 +79,15 @@ def test_a_stray_among_columns_in_one_unit_gets_no_segment():
     assert run(frame).profiles["share"].min() > 0.02
 
 
+def test_a_panel_of_markers_needs_only_a_valley_to_be_in_groups():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 8))
+    x[:120, 0] += 7
+    found = run(pd.DataFrame(5 * np.sinh(x)).add_prefix("m"), transform="arcsinh", scale="none")
+    assert found.method == "ant"
+    assert agree(found, np.arange(3000) < 120, 0.9)
+
+
 def test_a_rare_far_population_is_no_stray():
     frame, truth = groups(6000, width=8, k=4)
     frame.loc[:14, "m7"] += 30

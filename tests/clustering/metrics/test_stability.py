@@ -5,7 +5,7 @@ import pytest
 from samples import blobs
 from sklearn.metrics import silhouette_score
 
-from swarmcluster import BeeKMeans
+from swarmcluster import AntClustering, BeeKMeans
 from swarmcluster.clustering.metrics.matching import best_jaccard
 from swarmcluster.clustering.metrics.separation import Separation
 from swarmcluster.clustering.metrics.stability import stability
@@ -37,3 +37,12 @@ def test_separation():
     assert found.silhouette(labels) == pytest.approx(silhouette_score(x, labels), abs=1e-4)
     within = sum(x[labels == c].var(axis=0).sum() for c in range(4)) / 4
     assert found.explained(labels) == pytest.approx(1 - within / x.var(axis=0).sum(), abs=1e-4)
+
+
+def test_a_cluster_that_joins_two_groups_is_unstable_and_the_groups_are_not():
+    x, groups = blobs(900, 8, k=3)
+    fitted = AntClustering().fit(x)
+    apart = stability(fitted, x, np.ones(900), groups, 3, 4, 0)
+    joined = stability(fitted, x, np.ones(900), np.minimum(groups, 1), 2, 4, 0)
+    assert apart.min() > 0.95
+    assert joined[0] > 0.95 > 0.6 > joined[1]
