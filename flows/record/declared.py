@@ -24,6 +24,10 @@ if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
 
 Finding = Literal["groups", "cuts", "topics"]
 
+# Hennig's bands for a cluster's stability.
+DOUBTFUL = 0.6
+STABLE = 0.75
+
 
 class Record(TypedDict):
     """How a run was made. It is the generation's own attributes."""

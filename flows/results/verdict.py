@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmcluster.flows.record.declared import Finding, Scores
+from swarmcluster.flows.record.declared import DOUBTFUL, STABLE, Finding, Scores
 from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.wording import listed
 
-# Hennig's bands for a cluster's stability, and the usual ones for the mean silhouette.
-DOUBTFUL = 0.6
-STABLE = 0.75
+# The usual bands for the mean silhouette.
 _FAR_APART = 0.5
 _DISTINCT = 0.25
 _MANY_COLUMNS = 16  # from here on, distances crowd together and every silhouette is low

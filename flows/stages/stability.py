@@ -7,22 +7,24 @@ import numpy as np
 from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.gathered import Gathered
 from swarmcluster.clustering.core.passes import reduce_blocks
-from swarmcluster.clustering.core.rows import Block, block_rng
+from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.core.sample_fit import sample_size
 from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.stability import FEWEST_REFITS, stability
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.rows import prepared_rows
-from swarmcluster.flows.record.declared import numbers_of
+from swarmcluster.flows.record.declared import STABLE, numbers_of
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.workload import COPIES_OF_A_SAMPLE, Workload
 from swarmcluster.flows.stages.stage import Stage
 
 # The sample is shared out by size, but every cluster gets some rows.
 _ROWS, _MOST_ROWS, _VALUES, _ROWS_EACH = 5000, 2**14, 2**16, 30
+_MOST_LARGER_ROWS, _LARGER_VALUES = 2**18, 2**21
 MOST_CLUSTERS = 500
 """With more clusters than this, a bounded sample has too few rows of each to tell."""
 _REFITS = 8
@@ -55,32 +57,50 @@ def _store(parts: Parts, numbers: Array, found: Array | None) -> None:
 
 def _of_the_model(plan: Plan, parts: Parts) -> Array | None:
     """The stability of each of the model's labels; None for one cluster, or for too many."""
-    sizes = parts.unedited["sizes"]
-    k, filled = len(sizes), int(np.count_nonzero(sizes))
-    if not 2 <= filled <= MOST_CLUSTERS:
+    if not 2 <= np.count_nonzero(parts.unedited["sizes"]) <= MOST_CLUSTERS:
         return None
     rows = prepared_rows(parts).rows.attach(labels=parts.labelled["outputs"]["labels"])
-    sizes = np.append(sizes, parts.n_noise)
-    n_rows = sample_size(rows.width, _ROWS, _MOST_ROWS, _VALUES)
-    wanted = min(n_rows, parts.estimator.most_refit_rows) * sizes / sizes.sum()
+    first, *larger = _sample_sizes(parts.estimator, len(rows), rows.width)
+    found = _on_a_sample(parts, rows, first, plan.job.seed)
+    if larger and (found < STABLE).any():
+        found = _on_a_sample(parts, rows, larger[0], plan.job.seed)
+    return found
+
+
+def _sample_sizes(estimator: Clusterer, n_rows: int, width: int) -> list[int]:
+    """The rows of the first sample, and of any larger one that may clear a cluster of doubt.
+
+    A graph of few rows lacks the shallow valleys that all rows show.
+    """
+    most = int(min(n_rows, estimator.most_refit_rows))
+    first = min(sample_size(width, _ROWS, _MOST_ROWS, _VALUES), most)
+    larger = min(_LARGER_VALUES // width, _MOST_LARGER_ROWS, most)
+    return [first, larger] if estimator.has_graph and larger >= 2 * first else [first]
+
+
+def _on_a_sample(parts: Parts, rows: Rows, n_rows: int, seed: int) -> Array:
+    """The stability of each of the model's labels, by refits of a sample of about so many rows."""
+    own = parts.unedited["sizes"]
+    sizes = np.append(own, parts.n_noise)
+    wanted = n_rows * sizes / sizes.sum()
     chances = safe_divide(np.maximum(wanted, _ROWS_EACH), sizes).clip(max=1)
-    drawn = reduce_blocks("sampling each cluster", rows, _draw, chances, plan.job.seed)
+    drawn = reduce_blocks("sampling each cluster", rows, _draw, chances, seed)
     x, w, labels = map(Gathered.whole, drawn)
-    n_refits = _REFITS if len(x) * filled <= _WORK else FEWEST_REFITS
-    return stability(parts.estimator, x, w, labels, k, n_refits, plan.job.seed)
+    n_refits = _REFITS if len(x) * np.count_nonzero(own) <= _WORK else FEWEST_REFITS
+    return stability(parts.estimator, x, w, labels, len(own), n_refits, seed)
 
 
 def _cost(work: Workload) -> Cost:
     """Estimate the bytes for the model and the sample, and in each task for a fit of that."""
     k = min(int(np.max(work.plan.job.k or MOST_CLUSTERS)), MOST_CLUSTERS)
-    n_rows = sample_size(work.width, _ROWS, _MOST_ROWS, _VALUES) + _ROWS_EACH * k
-    n_rows = max(min(n_rows, work.n_rows), 1)
-    refit = 0
+    refit = sample = 0
     for estimator in work.estimators:
+        n_rows = _sample_sizes(estimator, work.n_rows, work.width)[-1] + _ROWS_EACH * k
+        n_rows = max(min(n_rows, work.n_rows), 1)
+        sample = max(sample, COPIES_OF_A_SAMPLE * 4 * n_rows * work.width)
         with suppress(DataError):  # it is then not fitted
             own = estimator.cost(int(min(n_rows, estimator.most_refit_rows)), work.width)
             refit = max(refit, own.task, own.driver)
-    sample = COPIES_OF_A_SAMPLE * 4 * n_rows * work.width
     return Cost(work.beyond_block(refit) + sample, work.method.driver + sample, disk=0)
 
 

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from swarmcluster.clustering.metrics.many_clusters import LARGEST_SHOWN, SMALLEST_SHOWN
+from swarmcluster.flows.record.declared import DOUBTFUL
 from swarmcluster.flows.results import wording
 from swarmcluster.flows.results.report.examples import examples
 from swarmcluster.flows.results.report.file_mix import file_mix
@@ -16,7 +17,6 @@ from swarmcluster.flows.results.report.outcomes import Outcomes
 from swarmcluster.flows.results.report.pictures import Picture, pictures
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.summary import listed_families
-from swarmcluster.flows.results.verdict import DOUBTFUL
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.replacing import present, replacing
