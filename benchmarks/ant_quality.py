@@ -1,5 +1,6 @@
 """The ant method's ARI on the 41 labelled sets, beside Genie, HDBSCAN and k-means."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -62,6 +63,7 @@ def noise() -> None:
 
 
 def main() -> None:
+    warnings.simplefilter("ignore")
     arguments = parser(__doc__, data=True)
     arguments.add_argument("--each", action="store_true", help="print every set's scores")
     arguments.add_argument("--rows", type=int, default=1_000_000, help="in the generated cases")

@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.ant_cases import CASES, topics, uniform
@@ -29,7 +30,7 @@ NEEDED = {
     "Background pheromone": ("rings, draw 0", 0.99),
     "A density tree in few dimensions": ("spirals, draw 0", 0.99),
     "A community tree in many": ("(2000, 2000) in 30 columns, 4.5σ apart", 0.9),
-    "Far arcs join late": ("30 groups in a plane", 0.9),
+    "Far arcs join late": ("a square", 1),
     "A branch has three nodes": ("8 uneven groups, draw 8", 0.82),
     "Depth counts more than size": ("a square", 1),
     "Chance grows with the rows": ("a square", 1),
@@ -86,3 +87,9 @@ def test_the_rule_is_needed(rule):
     assert measure() >= least
     with without(rule):
         assert measure() < least
+
+
+def test_none_of_the_many_small_bumps_in_a_large_cloud_is_a_cluster():
+    x = np.random.default_rng(1).normal(size=(100_000, 2))
+    with pytest.warns(ConvergenceWarning, match="one cluster"):
+        assert AntClustering().fit(x).n_clusters_ == 1
