@@ -3,14 +3,17 @@
 A sample decides. The ant method looks for groups in it, and k-means for cuts.
 """
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import check_enough_rows
+from swarmcluster.clustering.core.ordering import sample_by_content
+from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.core.sample_fit import SampleFit, sample_size
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import best_jaccard
@@ -20,6 +23,7 @@ from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import FOR_CUTS, FOR_GROUPS, FOR_TOPICS, estimator_class
 from swarmcluster.flows.preparation.steps.compress import Compress, EvenOutSkew
+from swarmcluster.flows.preparation.steps.reduce import PrincipalComponents
 from swarmcluster.flows.preparation.steps.scale import scaling_of
 from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.declared import Choice, Finding
@@ -30,6 +34,10 @@ _HANDFUL, _AT_MOST, _LARGEST, _SMALLEST, _ROWS_A_SEGMENT = range(3, 9), 10, 0.5,
 # that fall into too many groups to use, or too small ones, must reach the third.
 _EXPLAINED, _DISTINCT, _APART = 0.5, 0.25, 0.5
 _NO_REMAINDER = 0.6  # a cluster with no more of the rows is not merely what the others leave
+# A border is a valley if its density is half that of its sides. A cut along valleys may leave most
+# rows in one group, but then needs a silhouette so many times that of the usual segments.
+_VALLEY, _LARGEST_GROUP, _CLEARLY = 0.5, 0.8, 1.1
+_NO_GAIN = 0.05  # of the explained variance, beside what the sample's size leaves open
 _A_SEGMENT = 0.005  # what one more must add to the silhouette
 _AS_GOOD = 0.02  # silhouettes that differ by less are equal, given the sample's size
 # Shapes lie apart if hardly any neighbours cross between them, and are more than a few outliers.
@@ -45,6 +53,10 @@ class RowType(Enum):
     VECTORS = auto()  # also pixels and panels of markers
     MEASUREMENTS = auto()  # a few, or places
     RECORDS = auto()  # with categories, flags or skewed amounts, whose steps make valleys too
+
+
+class NoWeight(DataError):
+    """None of the sampled rows has any weight."""
 
 
 class Chosen(NamedTuple):
@@ -80,74 +92,163 @@ def for_words(job: Job) -> Chosen:
     return Chosen(new_choice(FOR_TOPICS, job.k, "topics", "documents can share topics"))
 
 
-def for_rows(job: Job, x: Array, w: Array, row_type: RowType, *, is_all: bool) -> Chosen:
-    """The choice for prepared rows, of which x with weights w are a sample, or all."""
-    sample = Separation(x, w, job.seed)
-    trial = SampleFit(job.new_estimator(FOR_GROUPS), x, w, n_clusters=None)
-    n_distinct = len(np.unique(x[:_ROWS], axis=0))
-    if job.k is not None and is_all and len(x) <= _ROWS:
-        check_enough_rows(int(np.min(job.k)), n_distinct, "distinct rows")
-    most = min(_AT_MOST, len(x) // _ROWS_A_SEGMENT, n_distinct)
+def for_rows(job: Job, rows: Rows, transform: Transform) -> Chosen:
+    """The choice for the rows that a transform has prepared."""
+    row_type = type_of_rows(transform)
+    x, w, columns = sample_by_content(rows, deciding_rows(rows.width, row_type), job.seed)
+    if not w.any():
+        raise NoWeight("Nearly all weights are zero. Leave those rows out of the input.")
+    sources, measured = (one[columns] for one in _origins(transform))
+    trial = _Trial(Separation(x[w > 0], w[w > 0], job.seed), row_type, sources, measured)
+    choice, centres = _choose(job, trial, is_all=len(w) == len(rows))
+    if choice["method"] == FOR_CUTS and row_type is RowType.RECORDS:
+        choice["parameters"] = estimator_class(FOR_CUTS).parameters_for["segments"]
+    return Chosen(choice, None if centres is None else centres[:, np.argsort(columns)])
 
-    best_cut = cache(partial(_best_cut, sample, most))
-    k, found = job.k, trial.estimator.n_clusters_
-    if are_groups(sample, trial.labels(), row_type, best_cut):
+
+def _origins(transform: Transform) -> tuple[Array, Array]:
+    """For each prepared column, a number for its input column, and whether it is a measurement.
+
+    Components, and a vector's members, each count as a measurement of their own.
+    """
+    encoding = transform.encoding
+    sources, measured = np.arange(transform.width), np.ones(transform.width, bool)
+    if transform.width == encoding.width and transform.step(PrincipalComponents) is None:
+        for name, span in encoding.spans.items():
+            if encoding.roles[name] is not Role.VECTOR:
+                sources[span] = span.start
+                measured[span] = encoding.roles[name] is not Role.INDICATOR
+                measured[span] &= name not in encoding.weights
+    return sources, measured
+
+
+@dataclass
+class _Trial:
+    """A sample, and the ways in which k-means cuts it."""
+
+    sample: Separation
+    row_type: RowType
+    sources: Array  # as `_origins` gives them
+    measured: Array
+
+    @cached_property
+    def n_distinct(self) -> int:
+        """The number of different rows, among the first few thousand."""
+        return len(np.unique(self.sample.x[:_ROWS], axis=0))
+
+    @cached_property
+    def most(self) -> int:
+        """The most segments that the rows allow."""
+        return min(_AT_MOST, len(self.sample.x) // _ROWS_A_SEGMENT, self.n_distinct)
+
+    @cached_property
+    def cuts(self) -> list[Segmentation]:
+        """The cuts into two and into a handful of segments."""
+        return self.sample.segmentations([2, *(k for k in _HANDFUL if k <= self.most)])
+
+    @cached_property
+    def best_cut(self) -> Segmentation:
+        """The best of a handful of segments, or of a few more if none of those has usable sizes."""
+        cuts = self.cuts[1:] or self.cuts
+        if all(map(_misfit, cuts)) and self.most > _HANDFUL[-1]:
+            cuts = cuts + self.sample.segmentations([*range(_HANDFUL[-1] + 1, self.most + 1)])
+        return max(cuts, key=lambda c: (-_misfit(c), c.silhouette - _A_SEGMENT * len(c.shares)))
+
+    @cached_property
+    def valley_cut(self) -> Segmentation | None:
+        """The finest cut with a valley at every border, if it is clearly better than the best cut.
+
+        Its segments may be two, or one of them large. Flags and categories always leave valleys, so
+        those must show in the measurements, if there are any.
+        """
+        columns = self.measured if self.measured.any() else ~self.measured
+        for cut in reversed(self.cuts if self.most > 1 else []):
+            is_usable = cut.shares[0] <= _LARGEST_GROUP and cut.shares[-1] >= _SMALLEST
+            is_better = cut.silhouette >= max(_CLEARLY * self.best_cut.silhouette, _DISTINCT)
+            if is_usable and is_better and self.sample.highest_pass(cut, columns) <= _VALLEY:
+                return cut
+        return None
+
+    def are_layers(self, labels: Array) -> bool:
+        """Whether clusters lie mixed up in the measurements, though those are most of the rows."""
+        variances = self.sample.x.var(axis=0)
+        if self.measured.all() or 2 * variances[self.measured].sum() < variances.sum():
+            return False
+        return self.sample.in_columns(self.measured).silhouette(labels) < _DISTINCT
+
+    def is_arbitrary(self, k: int) -> bool:
+        """Whether k segments explain no more of the rows than those of shuffled columns do."""
+        real, chance = (
+            one.explained(one.segmentations([k])[0].labels)
+            for one in (self.sample, self.sample.shuffled(self.sources))
+        )
+        margin = _NO_GAIN + 1 / np.sqrt(min(len(self.sample.x), _ROWS))
+        return bool(real - chance <= margin * min(chance, 1 - chance))
+
+
+def _choose(job: Job, trial: _Trial, *, is_all: bool) -> Chosen:
+    """Take the ant method's groups, or else groups that k-means finds, or else cuts."""
+    x, w, row_type, k = trial.sample.x, trial.sample.w, trial.row_type, job.k
+    ants = SampleFit(job.new_estimator(FOR_GROUPS), x, w, n_clusters=None)
+    if k is not None and is_all and len(x) <= _ROWS:
+        check_enough_rows(int(np.min(k)), trial.n_distinct, "distinct rows")
+    found = ants.estimator.n_clusters_
+    reason = "no clear gaps divide the rows, so they are cut into segments"
+    if _are_groups(trial, ants.labels()):
         if k is None or row_type is RowType.VECTORS or np.min(k) <= found:
             if k is None and row_type is RowType.RECORDS and not is_all:
                 k = found
             return Chosen(new_choice(FOR_GROUPS, k, "groups", "the rows fall into natural groups"))
         reason = f"the rows fall into only {found} natural groups, so they are cut further"
-    else:
-        reason = "no clear gaps divide the rows, so they are cut into segments"
-    if k is None and most < 2:
+    elif (cut := trial.valley_cut) and k in (None, len(cut.centres)):
+        reason = "the rows fall into a few round groups"
+        return Chosen(new_choice(FOR_CUTS, len(cut.centres), "groups", reason), cut.centres)
+    if k is None and trial.most < 2:
         return Chosen(new_choice(FOR_GROUPS, None, None, "there are too few different rows to cut"))
-    centres = None if k is not None else best_cut().centres
-    choice = new_choice(FOR_CUTS, k if centres is None else len(centres), "cuts", reason)
-    if row_type is RowType.RECORDS:
-        choice["parameters"] = estimator_class(FOR_CUTS).parameters_for["segments"]
-    return Chosen(choice, centres)
+    centres = None
+    if k is None:
+        centres = trial.best_cut.centres
+        k = len(centres)
+    tried = min(int(np.min(k)), trial.most)
+    finding: Finding = "arbitrary cuts" if tried > 1 and trial.is_arbitrary(tried) else "cuts"
+    return Chosen(new_choice(FOR_CUTS, k, finding, reason), centres)
 
 
-def are_groups(
-    sample: Separation, labels: Array, row_type: RowType, best_cut: Callable[[], Segmentation]
-) -> bool:
-    """Whether the ant method's clusters are the answer, rather than k-means' best cut."""
+def _are_groups(trial: _Trial, labels: Array) -> bool:
+    """Whether the ant method's clusters are the answer, rather than one of k-means' cuts."""
+    sample, row_type = trial.sample, trial.row_type
     largest, smallest = (shares := sample.shares(labels))[[0, -1]]
     if largest > 1 - _SMALLEST:
         return False
-    if row_type is RowType.VECTORS or (
-        row_type is RowType.MEASUREMENTS and largest <= _NO_REMAINDER
-    ):
+    if row_type is RowType.VECTORS:
         return True
     silhouette = sample.silhouette(labels)
-    is_usable = row_type is not RowType.RECORDS or (
-        len(shares) <= _AT_MOST and smallest >= _SMALLEST
-    )
-    if sample.explained(labels) >= _EXPLAINED and silhouette >= (
-        _DISTINCT if is_usable else _APART
-    ):
-        return True
+    is_compact = sample.explained(labels) >= _EXPLAINED and silhouette >= _DISTINCT
     if row_type is RowType.RECORDS:
-        is_even = is_usable and largest <= _NO_REMAINDER
-        return is_even and silhouette >= max(best_cut().silhouette, _DISTINCT)
+        if trial.are_layers(labels):
+            return False
+        if is_compact and silhouette >= _APART:
+            return True
+        if len(shares) > _AT_MOST or smallest < _SMALLEST:
+            # Only among many columns are small groups more than the layers of a few.
+            is_wide = is_compact and len(set(trial.sources)) >= MANY_ALIKE
+            return is_wide and silhouette >= trial.best_cut.silhouette
+        is_even = largest <= _NO_REMAINDER
+        return is_compact or (is_even and silhouette >= max(trial.best_cut.silhouette, _DISTINCT))
+    if is_compact:
+        return True
+    if largest <= _NO_REMAINDER:  # unless they only divide a few groups, with no valley between
+        return sample.crossing(labels) <= _CROSSING or trial.valley_cut is None
     # One cluster holds most of the rows, and may be just what is left beside a few small groups.
     if largest > 1 - _OUTSIDE:
         return False
-    cut = best_cut()
+    cut = trial.best_cut
     if silhouette >= cut.silhouette - _AS_GOOD:
         return True
     # If the groups are round, and the cut has the small ones too, it only adds to them.
     small = np.argsort(np.bincount(labels))[:-1]
     has_them = (best_jaccard(labels, cut.labels, int(labels.max()) + 1)[small] >= _SAME).all()
     return sample.crossing(labels) <= _CROSSING and not (has_them and silhouette >= _ROUND)
-
-
-def _best_cut(sample: Separation, most: int) -> Segmentation:
-    """The best of a handful of segments, or of up to `most` if none of those has usable sizes."""
-    cuts = sample.segmentations([k for k in _HANDFUL if k <= most] or [2])
-    if all(map(_misfit, cuts)) and most > _HANDFUL[-1]:
-        cuts += sample.segmentations(list(range(_HANDFUL[-1] + 1, most + 1)))
-    return max(cuts, key=lambda cut: (-_misfit(cut), cut.silhouette - _A_SEGMENT * len(cut.shares)))
 
 
 def _misfit(cut: Segmentation) -> float:

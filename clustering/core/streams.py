@@ -44,6 +44,7 @@ class Stream(IntEnum):
     OVERLAP_MICROCLUSTERS = 501
 
     REFERENCE_SAMPLE = 601  # for outlier scores
+    SHUFFLED_COLUMNS = 602
 
     # Scoring. All but the first share a value with a stream above, which draws other things.
     STABILITY_SAMPLE = 132

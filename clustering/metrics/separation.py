@@ -17,6 +17,7 @@ _COMPARED_ROWS = 1500  # all their pairs; this fixes a mean silhouette to 0.005
 _SEGMENTED_ROWS = 5000
 _PATIENCE = 5
 _NEIGHBOURS = 5
+_ALONG, _SMOOTHING = np.linspace(0, 1, 21), 0.1  # in units of the distance between two centres
 
 
 class Segmentation(NamedTuple):
@@ -83,6 +84,43 @@ class Separation:
         outside = labels != np.bincount(labels).argmax()
         near = np.argpartition(self._distances[outside], last, axis=1)[:, : last + 1]
         return float(np.mean(labels[near] != labels[outside, None])) if outside.any() else 1.0
+
+    def highest_pass(self, cut: Segmentation, columns: Array) -> float:
+        """How dense the densest border of a cut is in some columns, as a share of its sides.
+
+        Two bordering clusters are projected on the line through their centres. The least density
+        between them is compared with the lower of the two peaks. Without a valley it is near 1.
+        """
+        x, centres = self.x[:, columns], cut.centres[:, columns]
+        two_nearest = np.argsort(squared_distances(self.x, cut.centres), axis=1)[:, :2]
+        highest = 0.0
+        for a, b in np.unique(np.sort(two_nearest, axis=1), axis=0):
+            own = (cut.labels == a) | (cut.labels == b)
+            line = centres[b] - centres[a]
+            along = (x[own] - centres[a]) @ line / (line @ line or 1)
+            near = np.exp(-0.5 * np.square((along[:, None] - _ALONG) / _SMOOTHING))
+            density = self.w[own] @ near + self.w.mean()  # one row more, or a few make a peak
+            quarter = len(_ALONG) // 4
+            low = quarter + int(density[quarter:-quarter].argmin())
+            highest = max(
+                highest, density[low] / min(density[: low + 1].max(), density[low:].max())
+            )
+        return highest
+
+    def in_columns(self, columns: Array) -> "Separation":
+        """The sample with only the columns that a mask marks."""
+        return Separation(self.x.compress(columns, axis=1), self.w, self._seed)
+
+    def shuffled(self, groups: Array) -> "Separation":
+        """The sample with each group of columns in an order of its own, so that none are related.
+
+        `groups` (d,) has the same number for columns that go together, such as a category's levels.
+        """
+        rng = block_rng(self._seed, Stream.SHUFFLED_COLUMNS)
+        x = self.x.copy()
+        for group in dict.fromkeys(groups.tolist()):
+            x[:, groups == group] = x[:, groups == group][rng.permutation(len(x))]
+        return Separation(x, self.w, self._seed)
 
     def segmentations(self, ks: list[int]) -> list[Segmentation]:
         """Run k-means for each k by a short colony search, and score each result.

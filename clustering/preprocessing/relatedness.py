@@ -15,10 +15,10 @@ FEW_VALUES = 12
 """A column of numbers with no more different values than this may be a code, as months are."""
 _MOST_BINS = 8
 _ROWS_A_BIN = 25
-_WEAKEST = 0.05  # a column that no other explains so much of is unrelated to them
 _CHANCE = 3.0  # standard deviations by which the share must pass what chance explains
 # So much explained, either way, makes two coded columns one fact, as city and state are.
 _RESTATED = 0.95
+RESTATES = 1.0
 
 
 class Binned(NamedTuple):
@@ -39,13 +39,13 @@ def binned(values: Array) -> Binned:
     return Binned(np.where(np.isfinite(values), np.searchsorted(edges, values), -1), True, is_coded)
 
 
-def relatedness(column: Binned, others: Sequence[Binned]) -> float:
-    """The largest share of a column's variance that one of the `others` explains.
+def relatedness(column: Binned, others: Sequence[Binned]) -> Array:
+    """The share of a column's variance that each of the `others` explains.
 
-    It is 0 if none explains clearly more than chance would.
+    It is 0 where that is no more than chance would explain, and 1 where the two are one fact.
     """
-    best = 0.0
-    for other in others:
+    shares = np.zeros(len(others))
+    for place, other in enumerate(others):
         table = _contingency(other.bins, column.bins)
         n = table.sum()
         freedom = len(table) - 1
@@ -54,10 +54,10 @@ def relatedness(column: Binned, others: Sequence[Binned]) -> float:
         share = _explained(table, column.is_ordered)
         are_coded = column.is_coded and other.is_coded
         if are_coded and max(share, _explained(table.T, other.is_ordered)) > _RESTATED:
-            continue
-        if share > _WEAKEST + (freedom + _CHANCE * np.sqrt(2 * freedom)) / n:
-            best = max(best, 1 - (1 - share) * (n - 1) / (n - 1 - freedom))
-    return best
+            shares[place] = RESTATES
+        elif share > (freedom + _CHANCE * np.sqrt(2 * freedom)) / n:
+            shares[place] = min(1 - (1 - share) * (n - 1) / (n - 1 - freedom), _RESTATED)
+    return shares
 
 
 def _contingency(a: Array, b: Array) -> Array:

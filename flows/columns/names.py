@@ -24,7 +24,11 @@ _QUANTITY = re.compile(
     r".* (to|since|from|until|by|per|a|each|on|at|in) .*|(.* )?(price|cost|amount|sales|revenue"
     r"|income|salary|spend|spent|total|sum|mean|avg|average|count|steps|views|visits)( .*)?"
 )
-_CLOCK = re.compile(r"(.* )?(time|clock|elapsed|frame|tick|seq|sequence|counter)( .*)?")
+_CLOCK = re.compile(r"(.* )?(time|clock|elapsed|frame|tick|seq|sequence|counter)( .*)?|t")
+_NUMBERING = re.compile(
+    r"(?!(number|num|no|n) ).* (number|no|nr)|(.* )?(kit|shirt|jersey|bib|seat|room)"
+    r"|store|shop|branch|agent|company|station|route|ward|district"
+)
 _COUNTER = re.compile(r"(event|cell) (length|number|count)")
 
 # These match one word of a name.
@@ -131,7 +135,12 @@ def is_period_or_code(name: str) -> bool:
 
 def is_clock(name: str) -> bool:
     """Whether it names a running time or sequence, such as "Time" or "frame"."""
-    return _matches(_CLOCK, name)
+    return _matches(_CLOCK, name) and not is_quantity(name)
+
+
+def is_numbering(name: str) -> bool:
+    """Whether it names a number that things are given, such as "shirt", "store" or "seat no"."""
+    return _matches(_NUMBERING, name) and not is_quantity(name)
 
 
 def is_counter(name: str) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.core.gathered import Gathered
+from swarmcluster.clustering.core.ordering import by_content, pool_size, spaced
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.kernels.jit import Array
@@ -16,7 +17,7 @@ _ROWS_AT_ONCE = 64  # NumPy pays for each step down a column, which dominates if
 
 
 class Sample(NamedTuple):
-    """Rows in the table's order, with their gaps, and three facts about each whole column."""
+    """Rows in an order of their own, with their gaps, and three facts about each whole column."""
 
     x: Array
     w: Array
@@ -50,10 +51,13 @@ class Sample(NamedTuple):
 def draw_sample(rows: Rows) -> Sample:
     """Sample a table's encoded rows. Rows without weight are left out."""
     size = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // max(rows.width, 1), _FEWEST_SAMPLED), len(rows))
-    positions = np.sort(block_rng(0).choice(len(rows), size, replace=False))
+    n_pooled = pool_size(len(rows), rows.width, size)
+    positions = np.sort(block_rng(0).choice(len(rows), n_pooled, replace=False))
     found = reduce_blocks("checking values", rows, _inspect, positions, combine=_merge)
     x, w = found.x.whole(), found.w.whole()
-    return Sample(x[w > 0], w[w > 0], found.n_missing, found.lowest, found.highest, found.is_finite)
+    order = by_content(x).rows
+    drawn = spaced(order[w[order] > 0], size)
+    return Sample(x[drawn], w[drawn], found.n_missing, found.lowest, found.highest, found.is_finite)
 
 
 def evenly_spaced(x: Array, most: int) -> Array:

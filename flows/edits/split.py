@@ -1,5 +1,6 @@
 """Fit the model that divides one cluster, and number its parts."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from swarmcluster.clustering.centres.means import cluster_means
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
-from swarmcluster.clustering.core.passes import sample_rows
 from swarmcluster.clustering.core.rows import Readable, Rows
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
@@ -33,12 +33,11 @@ def estimator_for_split(parts: Parts, rows: Rows, k: int | None) -> tuple[str, C
     changes: dict[str, Any] = {"method": AUTO, "set": {}, "k": k, "metric": metric}
     job = parts.job.model_copy(update=changes)
     if not parts.is_from_words:
-        row_type = auto.type_of_rows(load_transform(parts.transform))
-        x, w = sample_rows(rows, auto.deciding_rows(rows.width, row_type), job.seed)
-        if w.any():
-            chosen = auto.for_rows(job, x[w > 0], w[w > 0], row_type, is_all=len(w) == len(rows))
-            if chosen.choice["finding"] == "groups":
-                return chosen.choice["method"], job.new_estimator(chosen.choice["method"])
+        with suppress(auto.NoWeight):
+            choice = auto.for_rows(job, rows, load_transform(parts.transform)).choice
+            if choice["finding"] == "groups":
+                estimator = job.new_estimator(choice["method"])
+                return choice["method"], estimator.set_params(n_clusters=choice["k"])
     estimator = job.new_estimator(FOR_CUTS)
     return FOR_CUTS, estimator.set_params(n_clusters=k or 2, **estimator.parameters_for["segments"])
 

@@ -12,7 +12,8 @@ from swarmcluster.flows.columns.encoder import Content, Role
 from swarmcluster.flows.columns.encoding import Encoding
 from swarmcluster.flows.columns.sample import Sample
 
-_MOSTLY = 0.5  # by default, a row with a larger share of gaps is not filled in
+# By default a row is filled in if it has half of its columns, or else four and a tenth of them.
+_MOSTLY, _ENOUGH, _LEAST_SHARE = 0.5, 4, 0.1
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Filling:
             typical[0, column] = _median(sample.known(column))
         for column in encoding.columns_of(Role.VECTOR):
             typical[0, column] = _median(sample.known(column)) if always else np.nan
-        return None if np.isnan(typical).all() else cls(typical, 1.0 if always else _MOSTLY)
+        needed = float(np.clip(_ENOUGH / len(encoding.spans), _LEAST_SHARE, _MOSTLY))
+        return None if np.isnan(typical).all() else cls(typical, 1.0 if always else 1 - needed)
 
     def with_prototypes(self, x: Array, coordinates: Array) -> "Filling":
         """Fill by the medians of small groups of the rows x, which are alike in `coordinates`."""

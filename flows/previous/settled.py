@@ -57,7 +57,10 @@ def continue_choice(choice: Choice, before: Parts, parts: Parts) -> Choice:
     today = _previous_clusters_today(before, parts)
     choice["settled"] = today.settled
     k, n_rows = today.n_clusters, parts.table.n_rows
-    if choice["finding"] == "cuts":  # no k is more right than the one that users know
+    if choice["finding"] in (
+        "cuts",
+        "arbitrary cuts",
+    ):  # no k is better than the known one
         if today.n_far >= max(_FAR_ROWS, _SEGMENT_SHARE * n_rows):
             k += 1
     else:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.workspace import Piece
     from swarmcluster.clustering.text.tfidf import Vocabulary
 
-Finding = Literal["groups", "cuts", "topics"]
+Finding = Literal["groups", "cuts", "arbitrary cuts", "topics"]
 
 # Hennig's bands for a cluster's stability.
 DOUBTFUL = 0.6

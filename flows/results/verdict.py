@@ -70,6 +70,11 @@ def _describe_separation(finding: Finding | None, silhouette: float, width: int)
             "These segments are cuts, not natural groups: rows near a border could as well lie "
             "on its other side."
         )
+    if finding == "arbitrary cuts":
+        return "Arbitrary cuts", (
+            "These segments are no better than those of the same columns shuffled: the columns say "
+            "next to nothing about each other. See whether one that matters was left out."
+        )
     if finding == "groups":
         apart = (
             "stand well apart" if silhouette >= _FAR_APART else "have sparser regions between them"

@@ -1,8 +1,7 @@
 """The choose stage, which stores the `choice` of a method and of k."""
 
 from swarmcluster.clustering.core.descriptions import Cost
-from swarmcluster.clustering.core.errors import DataError
-from swarmcluster.clustering.core.passes import sample_rows
+from swarmcluster.clustering.core.ordering import pool_size
 from swarmcluster.flows import auto
 from swarmcluster.flows.methods import FOR_GROUPS
 from swarmcluster.flows.plan import Plan
@@ -32,11 +31,7 @@ def _by_the_rows(plan: Plan, parts: Parts) -> None:
         parts.choice = auto.for_words(job).choice
         return
     rows, offset, _ = prepared_rows(parts)
-    row_type = auto.type_of_rows(load_transform(parts.transform))
-    x, w = sample_rows(rows, auto.deciding_rows(rows.width, row_type), job.seed)
-    if not w.any():
-        raise DataError("Nearly all weights are zero. Leave those rows out of the input.")
-    chosen = auto.for_rows(job, x[w > 0], w[w > 0], row_type, is_all=len(w) == len(rows))
+    chosen = auto.for_rows(job, rows, load_transform(parts.transform))
     parts.first_centres = None if chosen.centres is None else chosen.centres + offset
     parts.choice = chosen.choice
 
@@ -46,7 +41,8 @@ def _cost(work: Workload) -> Cost:
     n_rows = max(min(auto.deciding_rows(work.width), work.n_rows), 1)
     estimator = work.plan.job.new_estimator(FOR_GROUPS).set_params(n_clusters=None)
     trial = estimator.cost(n_rows, work.width)
-    sample = COPIES_OF_A_SAMPLE * 4 * n_rows * work.width + min(_PAIRS_BYTES, 20 * n_rows**2)
+    n_pooled = pool_size(work.n_rows, work.width, n_rows)
+    sample = COPIES_OF_A_SAMPLE * 4 * n_pooled * work.width + min(_PAIRS_BYTES, 20 * n_rows**2)
     return Cost(0, trial.task + trial.driver + sample, disk=0)
 
 

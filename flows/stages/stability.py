@@ -9,6 +9,7 @@ from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.gathered import Gathered
+from swarmcluster.clustering.core.ordering import by_content, pool_size
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.core.sample_fit import sample_size
@@ -84,10 +85,23 @@ def _on_a_sample(parts: Parts, rows: Rows, n_rows: int, seed: int) -> Array:
     sizes = np.append(own, parts.n_noise)
     wanted = n_rows * sizes / sizes.sum()
     chances = safe_divide(np.maximum(wanted, _ROWS_EACH), sizes).clip(max=1)
-    drawn = reduce_blocks("sampling each cluster", rows, _draw, chances, seed)
-    x, w, labels = map(Gathered.whole, drawn)
+    if pool_size(len(rows), rows.width, n_rows) == len(rows):
+        x, w, labels = _in_order(rows, np.ones(len(sizes)), seed)
+        x, w, labels = map(
+            Gathered.whole, _draw(Block(0, 0, x, w, {"labels": labels}), chances, seed)
+        )
+    else:
+        x, w, labels = _in_order(rows, chances, seed)
     n_refits = _REFITS if len(x) * np.count_nonzero(own) <= _WORK else FEWEST_REFITS
     return stability(parts.estimator, x, w, labels, len(own), n_refits, seed)
+
+
+def _in_order(rows: Rows, chances: Array, seed: int) -> tuple[Array, Array, Array]:
+    """Draw rows by their clusters' chances, and put them and their columns in order by content."""
+    drawn = reduce_blocks("sampling each cluster", rows, _draw, chances, seed)
+    x, w, labels = map(Gathered.whole, drawn)
+    order = by_content(x, seed)
+    return x[order.rows].take(order.columns, axis=1), w[order.rows], labels[order.rows]
 
 
 def _cost(work: Workload) -> Cost:
@@ -97,7 +111,8 @@ def _cost(work: Workload) -> Cost:
     for estimator in work.estimators:
         n_rows = _sample_sizes(estimator, work.n_rows, work.width)[-1] + _ROWS_EACH * k
         n_rows = max(min(n_rows, work.n_rows), 1)
-        sample = max(sample, COPIES_OF_A_SAMPLE * 4 * n_rows * work.width)
+        n_pooled = pool_size(work.n_rows, work.width, n_rows)
+        sample = max(sample, COPIES_OF_A_SAMPLE * 4 * n_pooled * work.width)
         with suppress(DataError):  # it is then not fitted
             own = estimator.cost(int(min(n_rows, estimator.most_refit_rows)), work.width)
             refit = max(refit, own.task, own.driver)

@@ -1,17 +1,20 @@
 """Tell a table's measurements from its other columns, and find how much each of those counts.
 
-A flag, code, year, counter, clock or category cuts the rows into layers, whatever else is true of
-them. So it counts only as far as another column explains it, and is left out if none does.
+A flag, code, label, year, counter, clock or category cuts the rows into layers, whatever else is
+true of them. So it counts in full only if the other columns explain it as well as they do a typical
+column, and is left out if none does.
 """
 
 from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.relatedness import (
     FEW_VALUES,
+    RESTATES,
     Binned,
     binned,
     relatedness,
@@ -24,15 +27,18 @@ from swarmcluster.flows.columns.inference.first_rows import is_whole
 from swarmcluster.flows.columns.sample import Sample, evenly_spaced
 
 FLAG, CODE, YEAR, COUNTER, CLOCK = "a flag", "a code", "a year", "a counter", "a clock"
-CATEGORY = "a category"
+CATEGORY, LABEL = "a category", "a number that labels"
+UNRELATED, RESTATING = "unrelated to the other columns", "only another form of"
 
+_WEAKEST = 0.05  # a column that no other explains so much of is unrelated to them
+_OFTEN_EMPTY = 0.8  # a column is known in less than this share of the rows that a typical one is
+_SAME_RANKS = 0.999  # a correlation of ranks that only one fact in two units reaches
+_FEWEST_RANKED = 50  # rows; fewer can rank alike in columns that are only closely related
 _YEARS = 1800, 2100
 _ROWS_A_VALUE = 5  # with fewer, a measurement may have few values just for lack of rows
 # A count thins out towards its highest values: the last two have half the rows of an average one.
 _FEWEST_OF_A_COUNT, _TAIL = 5, 0.5
-# A clock rises in nearly every row, since it starts again only with each file. Without a telling
-# name it must also rise at a steady rate, and through more values than a sorted age has.
-_RISING, _UNSTEADY, _FEWEST_TICKS = 0.95, 0.1, 200
+_UNEVEN = 0.1  # of its range: a clock's sorted values lie closer than this to a straight line
 _PANEL = 6  # so many columns of fractions in one unit, beside a clock, are an instrument's channels
 _MOST_LEVELS = 256  # of a pixel or a mark
 _MOST_COLUMNS, _MOST_COMPARED, _COMPARED_ROWS = 256, 64, 4096
@@ -56,44 +62,94 @@ def weigh_columns(encoding: Encoding, sample: Sample, given: Collection[str]) ->
     if len(numbers) > _MOST_COLUMNS:
         return Weighing({}, dict.fromkeys(categories, "beside very many numbers"))
     places = {name: spans[name].start for name in numbers if roles[name] is Role.MEASUREMENT}
-    suspects = {} if _are_marks(sample, places, len(spans)) else _suspects(sample, places)
+    are_marks = _are_marks(sample, places, len(spans))
+    suspects = {} if are_marks else _suspects(sample, places)
+    suspects |= {n: LABEL for n, j in places.items() if _is_label(n, sample.known(j))}
     suspects = {name: what for name, what in suspects.items() if name not in given}
-    measured = [place for name, place in places.items() if name not in suspects]
-    left_out = {}
-    if len(measured) >= MANY_ALIKE and share_a_unit(sample.x[:, measured], sample.w):
-        # They are a picture or a panel of markers, and the categories describe it.
-        left_out = dict.fromkeys(categories, "beside many numbers in one unit")
+    measured = {name: place for name, place in places.items() if name not in suspects}
+    x = sample.x[:, [*measured.values()]]
+    has_one_unit = len(measured) > 1 and share_a_unit(x, sample.w)
+    if has_one_unit and len(measured) >= MANY_ALIKE:
+        # They are a picture or a panel of markers, and categories and labels describe it.
+        beside = [*categories, *(name for name, what in suspects.items() if what == LABEL)]
+        left_out = dict.fromkeys(beside, "beside many numbers in one unit")
+        suspects = {name: what for name, what in suspects.items() if name not in left_out}
     else:
+        left_out = {} if has_one_unit else _restatements([*measured], x, given)
         suspects |= dict.fromkeys(categories, CATEGORY)
-    if not suspects:
-        return Weighing({}, left_out)
 
-    weights = _explained_shares(encoding, sample, numbers, [*suspects])
+    weights = _by_relatedness(encoding, sample, [*suspects], left_out) if suspects else {}
     if len(suspects) + len(left_out) == len(spans) and not any(weights.values()):
         return Weighing(dict.fromkeys(suspects, 1.0), left_out)
     for name in [name for name, weight in weights.items() if not weight]:
-        left_out[name] = f"{suspects[name]} unrelated to the other columns"
+        left_out[name] = f"{suspects[name]} {UNRELATED}"
         del weights[name]
+    kept = [name for name in [*places, *categories] if name not in left_out and name not in given]
+    for name, share in _often_empty(encoding, sample, kept).items():
+        weights[name] = weights.get(name, 1.0) * share**2
     return Weighing(weights, left_out)
 
 
-def _explained_shares(
-    encoding: Encoding, sample: Sample, numbers: list[str], suspects: list[str]
+def _restatements(names: list[str], x: Array, given: Collection[str]) -> dict[str, str]:
+    """The measurements x that only rank the rows as another does, such as inches beside cm."""
+    x = evenly_spaced(x, _COMPARED_ROWS)
+    x = x[np.isfinite(x).all(axis=1)]
+    if len(names) < 3 or len(x) < _FEWEST_RANKED:
+        return {}
+    with np.errstate(invalid="ignore", divide="ignore"):  # a constant column has no correlation
+        are_same = np.abs(np.corrcoef(rankdata(x, axis=0), rowvar=False)) >= _SAME_RANKS
+    kept: list[int] = []
+    reasons = {}
+    for j in sorted(range(len(names)), key=lambda j: (names[j] not in given, names[j])):
+        if names[j] in given or not (same := [names[i] for i in kept if are_same[i, j]]):
+            kept.append(j)
+        else:
+            reasons[names[j]] = f"{RESTATING} {same[0]!r}"
+    return reasons
+
+
+def _often_empty(encoding: Encoding, sample: Sample, columns: list[str]) -> dict[str, float]:
+    """For the columns with far more gaps than is usual, how often they are known by comparison.
+
+    Filled values are all much alike, so at full weight rows would part by whether they were filled.
+    """
+    known = {n: float(np.isfinite(sample.x[:, encoding.spans[n].start]).mean()) for n in columns}
+    usual = float(np.median([*known.values()] or [1]))
+    return {name: one / usual for name, one in known.items() if 0 < one < _OFTEN_EMPTY * usual}
+
+
+def _by_relatedness(
+    encoding: Encoding, sample: Sample, suspects: list[str], left_out: Collection[str]
 ) -> dict[str, float]:
-    """For each suspect column, the largest share of its variance that one other explains."""
+    """Each suspect column's weight, from the sum of the shares of it that the others explain.
+
+    That sum is compared with the median of all related columns. So two columns that explain only
+    each other count for little beside several that go together. Those that are one fact share.
+    """
     spans = encoding.spans
     x = evenly_spaced(sample.x, _COMPARED_ROWS)
-    columns = {name: binned(x[:, spans[name].start]) for name in numbers}
-    columns |= {name: _levels(x[:, spans[name]]) for name in encoding.layout.categories}
-    # Wider tables are compared by their measurements first, and a vector by its first members.
-    compared = sorted(columns, key=suspects.__contains__)
-    members = [j for name, span in spans.items() if name not in columns for j in span]
-    vector = [binned(x[:, j]) for j in members[:_MOST_COMPARED]]
-    shares = {}
-    for name in suspects:
-        others = [columns[other] for other in compared if other != name][:_MOST_COMPARED]
-        shares[name] = relatedness(columns[name], others + vector)
-    return shares
+    columns = {}
+    for name in sorted(spans.keys() - left_out, key=lambda name: (name in suspects, name)):
+        if name in encoding.layout.categories:
+            columns[name] = _levels(x[:, spans[name]])
+        else:  # a vector stands in by its first members
+            for place, j in enumerate(spans[name][:_MOST_COMPARED]):
+                columns[f"{name}[{place}]" if place else name] = binned(x[:, j])
+    compared = [*columns][:_MOST_COMPARED]
+    totals, n_alike = {}, {}
+    for name in dict.fromkeys([*compared, *suspects]):
+        shares = relatedness(columns[name], [columns[one] for one in compared if one != name])
+        n_alike[name] = 1 + int(np.sum(shares == RESTATES))
+        shares = shares[shares != RESTATES]
+        if shares.max(initial=0) > _WEAKEST:
+            totals[name] = float(shares.sum())
+    usual = float(np.median([*totals.values()] or [1]))
+    return {name: min(totals.get(name, 0) / usual, 1) ** 2 / n_alike[name] for name in suspects}
+
+
+def _is_label(name: str, values: Array) -> bool:
+    """Whether numbers only tell things apart, as those on shirts do."""
+    return names.is_numbering(name) and is_whole(values) and len(np.unique(values)) > 1
 
 
 def _are_marks(sample: Sample, places: dict[str, int], n_features: int) -> bool:
@@ -109,18 +165,24 @@ def _are_marks(sample: Sample, places: dict[str, int], n_features: int) -> bool:
 
 def _suspects(sample: Sample, places: dict[str, int]) -> dict[str, str]:
     """The columns of numbers that may be no measurements, and what each looks like."""
-    suspects, whole, panel = {}, [], []
+    suspects, whole, even, panel = {}, [], [], []
     for name, place in places.items():
         values = sample.known(place)
         if what := _looks_like(name, values):
             suspects[name] = what
         elif is_whole(values):
             whole.append(name)
+        elif _is_even(values) or names.is_clock(name):
+            even.append(name)
         else:
             panel.append(place)
-    is_recording = CLOCK in suspects.values() and len(panel) >= _PANEL
-    if is_recording and share_a_unit(sample.x[:, panel], sample.w):
-        suspects |= dict.fromkeys(whole, COUNTER)
+    if len(panel) >= _PANEL and share_a_unit(sample.x[:, panel], sample.w):
+        # Beside an instrument's channels, a clock needs no name if it is in another unit.
+        for name in even:
+            if not share_a_unit(sample.x[:, [*panel, places[name]]], sample.w):
+                suspects[name] = CLOCK
+        if CLOCK in suspects.values():
+            suspects |= dict.fromkeys(whole, COUNTER)
     return suspects
 
 
@@ -139,12 +201,15 @@ def _looks_like(name: str, values: Array) -> str | None:
             return COUNTER
         if names.is_period_or_code(name):
             return CODE
-    if np.mean(np.diff(values) >= 0) < _RISING:
-        return None
-    even = np.linspace(distinct[0], distinct[-1], len(values))
-    is_steady = np.abs(np.sort(values) - even).max() < _UNSTEADY * np.ptp(distinct)
-    by_values = is_steady and len(distinct) >= _FEWEST_TICKS
-    return CLOCK if by_values or names.is_clock(name) else None
+    return CLOCK if names.is_clock(name) and _is_even(values) else None
+
+
+def _is_even(values: Array) -> bool:
+    """Whether values are spread evenly over their range, as a running clock's are."""
+    if len(values) < 2:
+        return False
+    line = np.linspace(values.min(), values.max(), len(values))
+    return bool(np.abs(np.sort(values) - line).max() < _UNEVEN * np.ptp(values))
 
 
 def _levels(flags: Array) -> Binned:

@@ -67,7 +67,7 @@ class EvenOutSkew(Step):
         if not fitting.is_automatic:
             return None
         sample = fitting.sample
-        measured = np.array(fitting.encoding.measured_columns(), np.int64)
+        measured = np.array(fitting.encoding.columns_of(Role.MEASUREMENT), np.int64)
         cofactors = np.array([cofactor_of(sample.known(column)) for column in measured])
         if not (skewed := cofactors > 0).any():
             return None

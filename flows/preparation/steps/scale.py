@@ -63,10 +63,9 @@ class Scale(Step):
 
     def describe(self, encoding: Encoding) -> list[str]:
         phrases, weights = list(_PHRASES[self.method]), encoding.weights
-        if weights:
-            heaviest = sorted(weights, key=lambda name: -weights[name])
+        if heaviest := sorted(weights, key=lambda name: -weights[name]):
             each = listed(f"{name} {weights[name]:.0%}" for name in heaviest)
-            phrases.append(f"weighed by how well other columns explain them: {each}")
+            phrases.append(f"weighed by gaps and by how well others explain them: {each}")
         return phrases
 
 
@@ -87,13 +86,9 @@ def _centres_and_spreads(fitting: TableFitting, x: Array, method: str) -> tuple[
 
 
 def _spread_of_weighed(x: Array) -> float:
-    """The spread that puts two rows that differ in a column (n, levels) √2 apart.
+    """The standard deviation of a column (n, levels), unless that would put rare values far out.
 
-    That is how far two rows are in a standardised measurement. A rare flag, if standardised, would
-    put them much further.
+    They would then make clusters of their own.
     """
-    if x.shape[1] > 1:
-        return 1.0
-    if len(np.unique(x)) <= 2:
-        return float(np.ptp(x)) / np.sqrt(2) or 1.0
-    return float(max(x.std(dtype=np.float64), np.abs(x - x.mean()).max() / FENCE))
+    furthest = np.linalg.norm(x - x.mean(axis=0), axis=1).max()
+    return float(max(np.sqrt(x.var(axis=0, dtype=np.float64).sum()), furthest / FENCE)) or 1.0
