@@ -37,6 +37,7 @@ _NO_REMAINDER = 0.6  # a cluster with no more of the rows is not merely what the
 # A border is a valley if its density is half that of its sides. A cut along valleys may leave most
 # rows in one group, but then needs a silhouette so many times that of the usual segments.
 _VALLEY, _LARGEST_GROUP, _CLEARLY = 0.5, 0.8, 1.1
+_BY_FAR = 1.5  # the same for two segments without a valley, which nearly always lead a little
 _NO_GAIN = 0.05  # of the explained variance, beside what the sample's size leaves open
 _A_SEGMENT = 0.005  # what one more must add to the silhouette
 _AS_GOOD = 0.02  # silhouettes that differ by less are equal, given the sample's size
@@ -170,11 +171,12 @@ class _Trial:
         return None
 
     def are_layers(self, labels: Array) -> bool:
-        """Whether clusters lie mixed up in the measurements, though those are most of the rows."""
+        """Whether measurements are most of the variance, and the best cut parts them better."""
         variances = self.sample.x.var(axis=0)
         if self.measured.all() or 2 * variances[self.measured].sum() < variances.sum():
             return False
-        return self.sample.in_columns(self.measured).silhouette(labels) < _DISTINCT
+        silhouette = self.sample.in_columns(self.measured).silhouette
+        return silhouette(labels) < silhouette(self.best_cut.labels) - _AS_GOOD
 
     def is_arbitrary(self, k: int) -> bool:
         """Whether k segments explain no more of the rows than those of shuffled columns do."""
@@ -207,7 +209,9 @@ def _choose(job: Job, trial: _Trial, *, is_all: bool) -> Chosen:
         return Chosen(new_choice(FOR_GROUPS, None, None, "there are too few different rows to cut"))
     centres = None
     if k is None:
-        centres = trial.best_cut.centres
+        two, best = trial.cuts[0], trial.best_cut
+        are_two = two.shares[0] <= _LARGEST_GROUP and two.silhouette >= _BY_FAR * best.silhouette
+        centres = (two if are_two else best).centres
         k = len(centres)
     tried = min(int(np.min(k)), trial.most)
     finding: Finding = "arbitrary cuts" if tried > 1 and trial.is_arbitrary(tried) else "cuts"
@@ -225,16 +229,11 @@ def _are_groups(trial: _Trial, labels: Array) -> bool:
     silhouette = sample.silhouette(labels)
     is_compact = sample.explained(labels) >= _EXPLAINED and silhouette >= _DISTINCT
     if row_type is RowType.RECORDS:
-        if trial.are_layers(labels):
-            return False
-        if is_compact and silhouette >= _APART:
-            return True
-        if len(shares) > _AT_MOST or smallest < _SMALLEST:
-            # Only among many columns are small groups more than the layers of a few.
-            is_wide = is_compact and len(set(trial.sources)) >= MANY_ALIKE
-            return is_wide and silhouette >= trial.best_cut.silhouette
-        is_even = largest <= _NO_REMAINDER
-        return is_compact or (is_even and silhouette >= max(trial.best_cut.silhouette, _DISTINCT))
+        is_usable = len(shares) <= _AT_MOST and smallest >= _SMALLEST
+        if is_compact and (is_usable or silhouette >= _APART):
+            return not trial.are_layers(labels)
+        is_even = is_usable and largest <= _NO_REMAINDER
+        return is_even and silhouette >= max(trial.best_cut.silhouette, _DISTINCT)
     if is_compact:
         return True
     if largest <= _NO_REMAINDER:  # unless they only divide a few groups, with no valley between

@@ -9,7 +9,6 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.relatedness import (
@@ -32,7 +31,7 @@ UNRELATED, RESTATING = "unrelated to the other columns", "only another form of"
 
 _WEAKEST = 0.05  # a column that no other explains so much of is unrelated to them
 _OFTEN_EMPTY = 0.8  # a column is known in less than this share of the rows that a typical one is
-_SAME_RANKS = 0.999  # a correlation of ranks that only one fact in two units reaches
+_SAME_FACT = 0.999  # a correlation, of values and of ranks, that one fact in two units has
 _FEWEST_RANKED = 50  # rows; fewer can rank alike in columns that are only closely related
 _YEARS = 1800, 2100
 _ROWS_A_VALUE = 5  # with fewer, a measurement may have few values just for lack of rows
@@ -91,13 +90,15 @@ def weigh_columns(encoding: Encoding, sample: Sample, given: Collection[str]) ->
 
 
 def _restatements(names: list[str], x: Array, given: Collection[str]) -> dict[str, str]:
-    """The measurements x that only rank the rows as another does, such as inches beside cm."""
-    x = evenly_spaced(x, _COMPARED_ROWS)
+    """The measurements x that are another in a second unit, such as inches beside cm."""
+    x = evenly_spaced(x, _COMPARED_ROWS).astype(np.float64)
     x = x[np.isfinite(x).all(axis=1)]
     if len(names) < 3 or len(x) < _FEWEST_RANKED:
         return {}
+    ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in x.T])
     with np.errstate(invalid="ignore", divide="ignore"):  # a constant column has no correlation
-        are_same = np.abs(np.corrcoef(rankdata(x, axis=0), rowvar=False)) >= _SAME_RANKS
+        both = [np.abs(np.corrcoef(one, rowvar=False)) for one in (x, ranks)]
+    are_same = np.minimum(*both) >= _SAME_FACT
     kept: list[int] = []
     reasons = {}
     for j in sorted(range(len(names)), key=lambda j: (names[j] not in given, names[j])):
