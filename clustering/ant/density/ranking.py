@@ -27,8 +27,8 @@ _DEPTH_POWER = 1.5
 # In m dimensions without structure, a bump of n nodes has a border near n^(1 − 1/m), so its
 # strength grows as n^((m + 1)/2m). Gaussian and uniform samples stay under this multiple of that.
 _CHANCE = 0.075
-# The same, with n the nodes of the branch itself. Among a million nodes, chance reaches 0.6.
-_CHANCE_OF_A_BRANCH = 0.8
+# The same, with n the nodes of the branch itself. Among a million nodes, chance reaches 0.9.
+_CHANCE_OF_A_BRANCH = 1.0
 _LEAST_STRENGTH = 8.0  # among a few hundred nodes, chance exceeds those multiples but seldom this
 _ISOLATED = 0.5  # the border of an isolated branch is under this, and less if the branch is small
 _COMPARED_CUTS = 12
