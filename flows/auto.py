@@ -3,9 +3,7 @@
 A sample decides. The ant method looks for groups in it, and k-means for cuts.
 """
 
-from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +15,7 @@ from swarmcluster.clustering.core.rows import Rows
 from swarmcluster.clustering.core.sample_fit import SampleFit, sample_size
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import best_jaccard
-from swarmcluster.clustering.metrics.separation import Segmentation, Separation
+from swarmcluster.clustering.metrics.separation import Separation
 from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE
 from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.job import Job
@@ -27,20 +25,12 @@ from swarmcluster.flows.preparation.steps.reduce import PrincipalComponents
 from swarmcluster.flows.preparation.steps.scale import scaling_of
 from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.declared import Choice, Finding
+from swarmcluster.flows.trial_cuts import AS_GOOD, AT_MOST, DISTINCT, SMALLEST, TrialCuts
 
-# Segments that people can use: a handful, none with most of the rows, and none too small to serve.
-_HANDFUL, _AT_MOST, _LARGEST, _SMALLEST, _ROWS_A_SEGMENT = range(3, 9), 10, 0.5, 0.02, 5
-# Groups are compact if they explain most of the variance, at a silhouette of the second. Records
-# that fall into too many groups to use, or too small ones, must reach the third.
-_EXPLAINED, _DISTINCT, _APART = 0.5, 0.25, 0.5
+# Groups are compact if they explain most of the variance, and are distinct. Records that fall
+# into too many groups to use, or too small ones, must reach this silhouette.
+_EXPLAINED, _APART = 0.5, 0.5
 _NO_REMAINDER = 0.6  # a cluster with no more of the rows is not merely what the others leave
-# A border is a valley if its density is half that of its sides. A cut along valleys may leave most
-# rows in one group, but then needs a silhouette so many times that of the usual segments.
-_VALLEY, _LARGEST_GROUP, _CLEARLY = 0.5, 0.8, 1.1
-_BY_FAR = 1.5  # the same for two segments without a valley, which nearly always lead a little
-_NO_GAIN = 0.05  # of the explained variance, beside what the sample's size leaves open
-_A_SEGMENT = 0.005  # what one more must add to the silhouette
-_AS_GOOD = 0.02  # silhouettes that differ by less are equal, given the sample's size
 # Shapes lie apart if hardly any neighbours cross between them, and are more than a few outliers.
 _CROSSING, _OUTSIDE = 0.03, 0.1
 _ROUND, _SAME = 0.15, 0.85  # a silhouette that rings do not reach, and a Jaccard index
@@ -100,8 +90,8 @@ def for_rows(job: Job, rows: Rows, transform: Transform) -> Chosen:
     if not w.any():
         raise NoWeight("Nearly all weights are zero. Leave those rows out of the input.")
     sources, measured = (one[columns] for one in _origins(transform))
-    trial = _Trial(Separation(x[w > 0], w[w > 0], job.seed), row_type, sources, measured)
-    choice, centres = _choose(job, trial, is_all=len(w) == len(rows))
+    trial = TrialCuts(Separation(x[w > 0], w[w > 0], job.seed), sources, measured)
+    choice, centres = _choose(job, trial, row_type, is_all=len(w) == len(rows))
     if choice["method"] == FOR_CUTS and row_type is RowType.RECORDS:
         choice["parameters"] = estimator_class(FOR_CUTS).parameters_for["segments"]
     return Chosen(choice, None if centres is None else centres[:, np.argsort(columns)])
@@ -123,80 +113,15 @@ def _origins(transform: Transform) -> tuple[Array, Array]:
     return sources, measured
 
 
-@dataclass
-class _Trial:
-    """A sample, and the ways in which k-means cuts it."""
-
-    sample: Separation
-    row_type: RowType
-    sources: Array  # as `_origins` gives them
-    measured: Array
-
-    @cached_property
-    def n_distinct(self) -> int:
-        """The number of different rows, among the first few thousand."""
-        return len(np.unique(self.sample.x[:_ROWS], axis=0))
-
-    @cached_property
-    def most(self) -> int:
-        """The most segments that the rows allow."""
-        return min(_AT_MOST, len(self.sample.x) // _ROWS_A_SEGMENT, self.n_distinct)
-
-    @cached_property
-    def cuts(self) -> list[Segmentation]:
-        """The cuts into two and into a handful of segments."""
-        return self.sample.segmentations([2, *(k for k in _HANDFUL if k <= self.most)])
-
-    @cached_property
-    def best_cut(self) -> Segmentation:
-        """The best of a handful of segments, or of a few more if none of those has usable sizes."""
-        cuts = self.cuts[1:] or self.cuts
-        if all(map(_misfit, cuts)) and self.most > _HANDFUL[-1]:
-            cuts = cuts + self.sample.segmentations([*range(_HANDFUL[-1] + 1, self.most + 1)])
-        return max(cuts, key=lambda c: (-_misfit(c), c.silhouette - _A_SEGMENT * len(c.shares)))
-
-    @cached_property
-    def valley_cut(self) -> Segmentation | None:
-        """The finest cut with a valley at every border, if it is clearly better than the best cut.
-
-        Its segments may be two, or one of them large. Flags and categories always leave valleys, so
-        those must show in the measurements, if there are any.
-        """
-        columns = self.measured if self.measured.any() else ~self.measured
-        for cut in reversed(self.cuts if self.most > 1 else []):
-            is_usable = cut.shares[0] <= _LARGEST_GROUP and cut.shares[-1] >= _SMALLEST
-            is_better = cut.silhouette >= max(_CLEARLY * self.best_cut.silhouette, _DISTINCT)
-            if is_usable and is_better and self.sample.highest_pass(cut, columns) <= _VALLEY:
-                return cut
-        return None
-
-    def are_layers(self, labels: Array) -> bool:
-        """Whether measurements are most of the variance, and the best cut parts them better."""
-        variances = self.sample.x.var(axis=0)
-        if self.measured.all() or 2 * variances[self.measured].sum() < variances.sum():
-            return False
-        silhouette = self.sample.in_columns(self.measured).silhouette
-        return silhouette(labels) < silhouette(self.best_cut.labels) - _AS_GOOD
-
-    def is_arbitrary(self, k: int) -> bool:
-        """Whether k segments explain no more of the rows than those of shuffled columns do."""
-        real, chance = (
-            one.explained(one.segmentations([k])[0].labels)
-            for one in (self.sample, self.sample.shuffled(self.sources))
-        )
-        margin = _NO_GAIN + 1 / np.sqrt(min(len(self.sample.x), _ROWS))
-        return bool(real - chance <= margin * min(chance, 1 - chance))
-
-
-def _choose(job: Job, trial: _Trial, *, is_all: bool) -> Chosen:
+def _choose(job: Job, trial: TrialCuts, row_type: RowType, *, is_all: bool) -> Chosen:
     """Take the ant method's groups, or else groups that k-means finds, or else cuts."""
-    x, w, row_type, k = trial.sample.x, trial.sample.w, trial.row_type, job.k
+    x, w, k = trial.sample.x, trial.sample.w, job.k
     ants = SampleFit(job.new_estimator(FOR_GROUPS), x, w, n_clusters=None)
     if k is not None and is_all and len(x) <= _ROWS:
         check_enough_rows(int(np.min(k)), trial.n_distinct, "distinct rows")
     found = ants.estimator.n_clusters_
     reason = "no clear gaps divide the rows, so they are cut into segments"
-    if _are_groups(trial, ants.labels()):
+    if _are_groups(trial, ants.labels(), row_type):
         if k is None or row_type is RowType.VECTORS or np.min(k) <= found:
             if k is None and row_type is RowType.RECORDS and not is_all:
                 k = found
@@ -209,31 +134,29 @@ def _choose(job: Job, trial: _Trial, *, is_all: bool) -> Chosen:
         return Chosen(new_choice(FOR_GROUPS, None, None, "there are too few different rows to cut"))
     centres = None
     if k is None:
-        two, best = trial.cuts[0], trial.best_cut
-        are_two = two.shares[0] <= _LARGEST_GROUP and two.silhouette >= _BY_FAR * best.silhouette
-        centres = (two if are_two else best).centres
+        centres = trial.segments().centres
         k = len(centres)
     tried = min(int(np.min(k)), trial.most)
     finding: Finding = "arbitrary cuts" if tried > 1 and trial.is_arbitrary(tried) else "cuts"
     return Chosen(new_choice(FOR_CUTS, k, finding, reason), centres)
 
 
-def _are_groups(trial: _Trial, labels: Array) -> bool:
+def _are_groups(trial: TrialCuts, labels: Array, row_type: RowType) -> bool:
     """Whether the ant method's clusters are the answer, rather than one of k-means' cuts."""
-    sample, row_type = trial.sample, trial.row_type
+    sample = trial.sample
     largest, smallest = (shares := sample.shares(labels))[[0, -1]]
-    if largest > 1 - _SMALLEST:
+    if largest > 1 - SMALLEST:
         return False
     if row_type is RowType.VECTORS:
         return True
     silhouette = sample.silhouette(labels)
-    is_compact = sample.explained(labels) >= _EXPLAINED and silhouette >= _DISTINCT
+    is_compact = sample.explained(labels) >= _EXPLAINED and silhouette >= DISTINCT
     if row_type is RowType.RECORDS:
-        is_usable = len(shares) <= _AT_MOST and smallest >= _SMALLEST
+        is_usable = len(shares) <= AT_MOST and smallest >= SMALLEST
         if is_compact and (is_usable or silhouette >= _APART):
             return not trial.are_layers(labels)
         is_even = is_usable and largest <= _NO_REMAINDER
-        return is_even and silhouette >= max(trial.best_cut.silhouette, _DISTINCT)
+        return is_even and silhouette >= max(trial.best_cut.silhouette, DISTINCT)
     if is_compact:
         return True
     if largest <= _NO_REMAINDER:  # unless they only divide a few groups, with no valley between
@@ -242,17 +165,12 @@ def _are_groups(trial: _Trial, labels: Array) -> bool:
     if largest > 1 - _OUTSIDE:
         return False
     cut = trial.best_cut
-    if silhouette >= cut.silhouette - _AS_GOOD:
+    if silhouette >= cut.silhouette - AS_GOOD:
         return True
     # If the groups are round, and the cut has the small ones too, it only adds to them.
     small = np.argsort(np.bincount(labels))[:-1]
     has_them = (best_jaccard(labels, cut.labels, int(labels.max()) + 1)[small] >= _SAME).all()
     return sample.crossing(labels) <= _CROSSING and not (has_them and silhouette >= _ROUND)
-
-
-def _misfit(cut: Segmentation) -> float:
-    """By what share of the rows a cut's largest segment is too large and its least too small."""
-    return float(max(cut.shares[0] - _LARGEST, 0) + max(_SMALLEST - cut.shares[-1], 0))
 
 
 def new_choice(

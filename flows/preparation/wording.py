@@ -1,9 +1,14 @@
 """What the prepare stage tells the user."""
 
+import shlex
+
+from swarmcluster.flows.columns.inference.first_rows import CODE, TEXT
+from swarmcluster.flows.columns.inference.whole_table import CONSTANT
 from swarmcluster.flows.preparation.apply_transform import MISSING, Applied, counted
 from swarmcluster.flows.preparation.steps.scale import scaling_of
 from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.declared import PreparationSummary
+from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import count, listed
 
@@ -22,17 +27,37 @@ def summary(table: Table, transform: Transform, left_out: dict[str, str]) -> Pre
     )
 
 
-def left_out_notices(left_out: dict[str, str]) -> list[str]:
-    """Name the columns that were left out, in one notice for each reason."""
+def left_out_notices(layout: Layout, left_out: dict[str, str], *, is_new: bool) -> list[str]:
+    """Name the columns that were left out and might have mattered, in one notice for each reason.
+
+    `left_out` has the features that the preparation did not take. A transform that `is_new` also
+    tells of the text and the codes that were never features.
+    """
+    reasons = dict(left_out)
+    if is_new and not layout.text:
+        reasons |= {name: why for name, why in layout.left_out.items() if why in (TEXT, CODE)}
     names: dict[str, list[str]] = {}
-    for name, reason in left_out.items():
-        names.setdefault(reason, []).append(repr(name))
-    return [
-        f"The column {its[0]} is {why}, and was left out."
-        if len(its) == 1
-        else f"The columns {listed(its, _MOST_NAMED)} were left out: each is {why}."
-        for why, its in names.items()
-    ]
+    for name, reason in reasons.items():
+        names.setdefault(reason, []).append(name)
+    notices = []
+    for why, its in names.items():
+        notice = f"The columns {listed(map(repr, its), _MOST_NAMED)} were left out: each is {why}."
+        if len(its) == 1:
+            notice = f"The column {its[0]!r} is {why}, and was left out."
+        notices.append(notice + _way_back(layout, its[0], why))
+    return notices
+
+
+def _way_back(layout: Layout, name: str, why: str) -> str:
+    """The sentence with the option that has a column clustered; "" if it has nothing to give."""
+    if why in (CONSTANT, "100% empty"):
+        return ""
+    forms = {feature.name: feature.form for feature in layout.features} | layout.kinds
+    kind = forms.get(name, "category")
+    option = f"--kind {shlex.quote(f'{name}={kind}')}"
+    if why == TEXT:
+        option = f"--text {shlex.quote(name)} for its words, or {option}"
+    return f" To cluster by it, give {option}."
 
 
 def missing_notices(n_rows: int, transform: Transform, applied: Applied) -> list[str]:

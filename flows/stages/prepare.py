@@ -36,13 +36,15 @@ def apply_new(parts: Parts, fitted: Fitted) -> Preparation:
     applied = _apply(parts, fitted)
     if fitted.transform.metric == "euclidean":
         check_magnitude(max(applied.largest))
-    return _in_words(parts, fitted, applied, fitted.transform.encoding.advice(parts.table))
+    advice = fitted.transform.encoding.advice(parts.table)
+    return _in_words(parts, fitted, applied, advice, is_new=True)
 
 
 def apply_known(parts: Parts, known: Fitted) -> Preparation:
     """Apply a transform that was fitted to another table, and say in words what it did."""
     applied = _apply(parts, known)
-    return _in_words(parts, known, applied, known.transform.encoding.mismatches(parts.table))
+    mismatches = known.transform.encoding.mismatches(parts.table)
+    return _in_words(parts, known, applied, mismatches, is_new=False)
 
 
 def cost(work: Workload) -> Cost:
@@ -65,10 +67,12 @@ def _apply(parts: Parts, fitted: Fitted) -> Applied:
     return applied
 
 
-def _in_words(parts: Parts, fitted: Fitted, applied: Applied, more: list[str]) -> Preparation:
+def _in_words(
+    parts: Parts, fitted: Fitted, applied: Applied, more: list[str], *, is_new: bool
+) -> Preparation:
     """Summarise what was done to the table, with the notices about it and `more`."""
     table = parts.table
-    notices = wording.left_out_notices(fitted.left_out)
+    notices = wording.left_out_notices(table.layout, fitted.left_out, is_new=is_new)
     notices += wording.missing_notices(table.n_rows, fitted.transform, applied)
     summary = wording.summary(table, fitted.transform, fitted.left_out)
     return Preparation(summary=summary, notices=notices + more, kept=False)

@@ -157,7 +157,7 @@ def test_an_instruments_own_columns_need_no_known_name():
 @pytest.mark.parametrize(
     "columns",
     [
-        {"age": np.arange(18, 78), "price_per_day": np.arange(21_000, 50_000, 487)[::-1]},
+        {"age": np.arange(18, 78), "price_per_day": 21_000 + 487 * (np.arange(60) * 7 % 60)},
         {
             "age": np.repeat(np.arange(20, 80), 10),
             "time_on_site": 25_000 + np.arange(600) ** 2 % 307,

@@ -30,7 +30,7 @@ _NODES_AT_ONCE = 2**14
 class Clumps(NamedTuple):
     """Which nodes to merge."""
 
-    firsts: Array  # for each node, the first node of its clump, or itself
+    centres: Array  # for each node, the most central node of its clump, or itself
     ambiguous: bool  # whether the clumps could be small clusters instead
 
 
@@ -75,8 +75,20 @@ def find_clumps(arcs: Arcs, points: list[Piece]) -> Clumps | None:
     if not _worth_merging(sizes[clumps], n):
         return None
     are_copies = 2 * sizes[clumps & (gaps >= _COPIES * widths)].sum() > n
-    firsts = np.where(clumps[sets], roots, np.arange(n, dtype=np.int32))
-    return Clumps(firsts, ambiguous=bool(is_mostly and not are_copies))
+    return Clumps(_centres(arcs, sets, clumps), ambiguous=bool(is_mostly and not are_copies))
+
+
+def _centres(arcs: Arcs, sets: Array, is_clump: Array) -> Array:
+    """For each node, the one with the shortest arcs in its set if that is a clump, or else itself.
+
+    The first node would do as well, but then the result would depend on the order of the rows.
+    """
+    lengths = np.concatenate([piece[:].sum(axis=1) for piece in arcs.distances])
+    nodes = np.flatnonzero(is_clump[sets])
+    nodes = nodes[np.argsort(-lengths[nodes])]
+    of_sets = np.zeros(len(is_clump), np.int32)
+    of_sets[sets[nodes]] = nodes  # the last one stays
+    return np.where(is_clump[sets], of_sets[sets], np.arange(len(sets), dtype=np.int32))
 
 
 def _worth_merging(sizes: Array, n_nodes: int) -> bool:

@@ -85,9 +85,9 @@ def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> tuple[Rows, Piece, 
     """
     if (clumps := find_clumps(arcs_of(graph, workspace), graph["points"])) is None:
         return None
-    firsts, ambiguous = clumps
-    kept = firsts == np.arange(len(firsts))
-    weights = bincount(firsts, np.concatenate([w[:] for w in graph["weights"]]), len(firsts))
+    centres, ambiguous = clumps
+    kept = centres == np.arange(len(centres))
+    weights = bincount(centres, np.concatenate([w[:] for w in graph["weights"]]), len(centres))
     x: list[Piece] = []
     w: list[Piece] = []
     first = 0
@@ -97,7 +97,7 @@ def _merge_clumps(graph: NodeGraph, workspace: Workspace) -> tuple[Rows, Piece, 
         if kept[own].any():
             x.append(workspace.write("x", len(x), piece[:][kept[own]]))
             w.append(workspace.write("w", len(w), weights[own][kept[own]]))
-    rows = (np.cumsum(kept, dtype=np.int32) - 1)[firsts]
+    rows = (np.cumsum(kept, dtype=np.int32) - 1)[centres]
     return Rows.of(x, w), workspace.write("nodes", 0, rows), ambiguous
 
 

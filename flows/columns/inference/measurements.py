@@ -27,9 +27,10 @@ from swarmcluster.flows.columns.sample import Sample, evenly_spaced
 
 FLAG, CODE, YEAR, COUNTER, CLOCK = "a flag", "a code", "a year", "a counter", "a clock"
 CATEGORY, LABEL = "a category", "a number that labels"
-UNRELATED, RESTATING = "unrelated to the other columns", "only another form of"
 
 _WEAKEST = 0.05  # a column that no other explains so much of is unrelated to them
+_LEAST_USUAL = 0.5  # or among unrelated columns, a relation by chance would count in full
+_LIGHTEST = 0.01  # a column with less weight would only make layers
 _OFTEN_EMPTY = 0.8  # a column is known in less than this share of the rows that a typical one is
 _SAME_FACT = 0.999  # a correlation, of values and of ranks, that one fact in two units has
 _FEWEST_RANKED = 50  # rows; fewer can rank alike in columns that are only closely related
@@ -37,7 +38,7 @@ _YEARS = 1800, 2100
 _ROWS_A_VALUE = 5  # with fewer, a measurement may have few values just for lack of rows
 # A count thins out towards its highest values: the last two have half the rows of an average one.
 _FEWEST_OF_A_COUNT, _TAIL = 5, 0.5
-_UNEVEN = 0.1  # of its range: a clock's sorted values lie closer than this to a straight line
+_UNEVEN = 0.15  # of its range: a clock's sorted values lie closer than this to a straight line
 _PANEL = 6  # so many columns of fractions in one unit, beside a clock, are an instrument's channels
 _MOST_LEVELS = 256  # of a pixel or a mark
 _MOST_COLUMNS, _MOST_COMPARED, _COMPARED_ROWS = 256, 64, 4096
@@ -78,10 +79,10 @@ def weigh_columns(encoding: Encoding, sample: Sample, given: Collection[str]) ->
         suspects |= dict.fromkeys(categories, CATEGORY)
 
     weights = _by_relatedness(encoding, sample, [*suspects], left_out) if suspects else {}
-    if len(suspects) + len(left_out) == len(spans) and not any(weights.values()):
+    if len(suspects) + len(left_out) == len(spans) and max(weights.values(), default=0) < _LIGHTEST:
         return Weighing(dict.fromkeys(suspects, 1.0), left_out)
-    for name in [name for name, weight in weights.items() if not weight]:
-        left_out[name] = f"{suspects[name]} {UNRELATED}"
+    for name in [name for name, weight in weights.items() if weight < _LIGHTEST]:
+        left_out[name] = f"{suspects[name]} unrelated to the other columns"
         del weights[name]
     kept = [name for name in [*places, *categories] if name not in left_out and name not in given]
     for name, share in _often_empty(encoding, sample, kept).items():
@@ -105,7 +106,7 @@ def _restatements(names: list[str], x: Array, given: Collection[str]) -> dict[st
         if names[j] in given or not (same := [names[i] for i in kept if are_same[i, j]]):
             kept.append(j)
         else:
-            reasons[names[j]] = f"{RESTATING} {same[0]!r}"
+            reasons[names[j]] = f"only another form of {same[0]!r}"
     return reasons
 
 
@@ -144,7 +145,7 @@ def _by_relatedness(
         shares = shares[shares != RESTATES]
         if shares.max(initial=0) > _WEAKEST:
             totals[name] = float(shares.sum())
-    usual = float(np.median([*totals.values()] or [1]))
+    usual = max(float(np.median([*totals.values()] or [0])), _LEAST_USUAL)
     return {name: min(totals.get(name, 0) / usual, 1) ** 2 / n_alike[name] for name in suspects}
 
 

@@ -17,6 +17,7 @@ from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.table.tally import MOST_CATEGORIES
 from swarmcluster.storage.wording import listed
 
+CONSTANT = "constant"
 _MOSTLY = 0.5  # a column with a larger share of gaps is left out
 _IN_RANGE = 0.95  # of a place's values; the others are stand-ins for a missing one, such as 999
 
@@ -81,7 +82,7 @@ def _useless_categories(table: Table, encoding: Encoding, metric: str) -> dict[s
         if _is_named(name, encoding):
             continue
         if not 2 <= n_levels <= MOST_DEFAULT_LEVELS:
-            reasons[name] = "constant" if n_levels == 1 else TEXT
+            reasons[name] = CONSTANT if n_levels == 1 else TEXT
         elif metric == "cosine" and table.width:
             reasons[name] = "a category, under cosine"
     return reasons

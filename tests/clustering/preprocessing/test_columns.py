@@ -46,20 +46,20 @@ def test_pulling_in_keeps_order_and_spares_what_is_inside(values):
 def test_the_relatedness_of_two_flags_is_their_squared_correlation():
     a = RNG.random(4000) < 0.4
     b = a ^ (RNG.random(4000) < 0.2)
-    found = relatedness(binned(1.0 * a), [binned(1.0 * b)])
+    (found,) = relatedness(binned(1.0 * a), [binned(1.0 * b)])
     assert found == pytest.approx(np.corrcoef(a, b)[0, 1] ** 2, abs=1e-3)
 
 
 def test_a_relation_need_not_be_a_line():
     x = RNG.normal(size=2000)
-    assert relatedness(binned(1.0 * (abs(x) > 1.15)), [binned(x)]) > 0.9
+    assert relatedness(binned(1.0 * (abs(x) > 1.15)), [binned(x)])[0] > 0.9
 
 
 @pytest.mark.parametrize("n", [40, 300, 4000])
 def test_chance_is_seldom_taken_for_a_relation(n):
     others = [binned(RNG.normal(size=n)) for _ in range(5)]
     codes = (Binned(RNG.integers(3, size=n), False, True) for _ in range(100))
-    assert np.mean([relatedness(one, others) > 0 for one in codes]) <= 0.05
+    assert np.mean([relatedness(one, others) > 0 for one in codes]) <= 0.02
 
 
 def test_the_nearest_candidate_in_the_known_columns():
