@@ -22,7 +22,7 @@ def carry_out(job: Job, runner: StageRunner = run_stage) -> Generation:
     return series.add_run(
         job.output,
         lambda: run_plan(_next_in_series(job), runner),
-        permissions_for(job.output, job.inputs),
+        permissions_for(job.output, job.locations),
         is_prediction=job.model is not None,
         keep=job.keep,
     )

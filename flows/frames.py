@@ -70,6 +70,15 @@ def as_files(data: Any, folder: str, **settings: Any) -> Files:
     return Files(_write_array(data, folder))
 
 
+def as_joined_file(data: Any, folder: str, exclude: Any) -> Any:
+    """Write the frame of `join` into a folder of its own within `folder`. A path stays as it is."""
+    if isinstance(data, str | os.PathLike):
+        return data
+    os.mkdir(own := f"{folder}/join")
+    as_files(data, own, **({} if exclude is None else {"exclude": exclude}))
+    return own
+
+
 def _is(data: Any, module: str, name: str) -> bool:
     """Whether data is of a library's class, without importing that library."""
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))

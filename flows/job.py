@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Collection
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -20,13 +21,15 @@ from swarmcluster.storage.readers.exclusion import without_excluded_keys
 if TYPE_CHECKING:
     from swarmcluster.clustering.core.estimator import Clusterer
 
-_LOCATIONS = ("inputs", "output", "previous", "model")
+_LOCATIONS = ("inputs", "output", "previous", "model", "join")
 _NO_BEARING_ON_LABELS = {
     *("output", "overwrite", "scheduler", "workers", "memory_limit", "wait_for_workers"),
     *("name", "cron", "timezone", "keep"),
 }
 COLUMN_SETTINGS = frozenset({"columns", "exclude", "describe", "kinds", "text", "weight"})
 """The settings that say which columns are clustered, and as what."""
+LOG_SETTINGS = frozenset({"per", "time", "window"})
+"""The settings that say how a log is reduced."""
 _SETTING_OF_PARAMETER = {"n_clusters": "k", "metric": "metric", "random_state": "seed"}
 # A password, which may hold a slash, unlike a port; or a token in the place of a web user.
 _SECRET_BEFORE_HOST = re.compile(r"[\w+]+://[^/:]*:(?!\d*/)[^@]+@|https?://[^/?#]*@", re.I)
@@ -73,6 +76,11 @@ class Job(InputOptions, PrepareOptions):
         A run whose clusters, numbers and names are continued.
     id, text, weight, truth : str
         The columns of the IDs, of the documents, of the rows' weights and of known classes.
+    per, time, window : str
+        The column of a log's entities, which are then clustered; its clock, unless that is evident;
+        and how far back from the latest event it counts, such as "180d".
+    join : str
+        A table whose columns are added, by ID or by file name. They are only described by default.
     columns, exclude, describe : list of str
         The only columns to cluster; those never to store; those to profile but not to cluster.
     kinds : dict
@@ -117,6 +125,8 @@ class Job(InputOptions, PrepareOptions):
     inputs: list[str] = Field(min_length=1)
     output: str
     model: str | None = None
+    join: str | None = None
+    window: str | None = None
 
     method: str = AUTO
     k: int | tuple[int, int] | None = None
@@ -163,10 +173,19 @@ class Job(InputOptions, PrepareOptions):
                 overrides[name] = settings[name] | overrides.get(name, {})
         return cls.of(**{"name": path.stem} | settings | overrides)
 
+    @property
+    def locations(self) -> list[str]:
+        """All that the job reads: its inputs, and the joined file."""
+        return [*self.inputs, *filter(None, [self.join])]
+
     def settings(self) -> dict[str, Any]:
         """The settings that the result depends on, as JSON, without any excluded value."""
         inputs = [without_excluded_keys(one, self.exclude) for one in self.inputs]
-        return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS) | {"inputs": inputs}
+        read = {
+            "inputs": inputs,
+            "join": self.join and without_excluded_keys(self.join, self.exclude),
+        }
+        return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS) | read
 
     def new_estimator(self, method: str) -> "Clusterer":
         """An estimator of the job's method, or of one that `auto` may take, not yet fitted."""
@@ -228,7 +247,7 @@ class Job(InputOptions, PrepareOptions):
         """Take one input or several, as absolute paths or URLs."""
         return [_location(one) for one in (given if isinstance(given, list | tuple) else [given])]
 
-    @field_validator("output", "previous", "model", mode="before")
+    @field_validator("output", "previous", "model", "join", mode="before")
     @classmethod
     def _one_location(cls, given: Any) -> Any:
         """Take a location as an absolute path or URL."""
@@ -284,6 +303,16 @@ class Job(InputOptions, PrepareOptions):
         except (ValueError, LookupError, StopIteration):
             raise ValueError(f"give a time like 90s, 30m or 2h, not {given!r}") from None
 
+    @field_validator("window", mode="before", json_schema_input_type=str | None)
+    @classmethod
+    def _window(cls, given: Any) -> Any:
+        """Take a time such as "180d" or "6 months", or a `timedelta`."""
+        if isinstance(given, timedelta):
+            given = f"{given / timedelta(days=1):.10g}d"
+        if given is not None:
+            window_length(given := str(given).strip().lower())
+        return given
+
     @field_validator("scheduler")
     @classmethod
     def _known_scheduler(cls, given: str | None) -> str | None:
@@ -293,6 +322,17 @@ class Job(InputOptions, PrepareOptions):
                 f"choose threads, processes or an address like tcp://host:8786, not {given!r}"
             )
         return given
+
+
+def window_length(window: str) -> timedelta:
+    """The length of a window such as "180d". Raises ValueError for other text."""
+    days = {"h": 1 / 24, "d": 1, "w": 7, "mo": 365.25 / 12, "y": 365.25}
+    match = re.fullmatch(
+        r"(\d{1,5}(?:\.\d+)?) ?(h|d|w|mo|y)(?:(?:our|r|ay|eek|nth|ear)s?)?", window
+    )
+    if match is None or not float(match[1]):
+        raise ValueError(f"give a time like 12h, 180d, 8w, 6mo or 2y, not {window!r}")
+    return timedelta(float(match[1]) * days[match[2]])
 
 
 def suggestion(name: str, known: Collection[str]) -> str:

@@ -43,7 +43,7 @@ def run_plan(plan: Plan, runner: StageRunner = run_stage) -> Generation:
     stages = verb_module(plan.verb).stages(plan)
     with schedulers.given_cluster(job) as cluster:
         budget = _checked_budget(plan, stages, cluster)
-        permissions = permissions_for(job.output, job.inputs, plan.model, plan.previous)
+        permissions = permissions_for(job.output, job.locations, plan.model, plan.previous)
         with runs.writing(job.output, runs.RUN, permissions) as writer:
             if (done := _existing_run(plan)) is not None:  # another writer came first
                 return done

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -121,6 +122,10 @@ def cluster(
     prompt: str | None = None,
     weight: str | None = None,
     truth: str | None = None,
+    per: str | None = None,
+    time: str | None = None,
+    window: str | timedelta | None = None,
+    join: Any = None,
     impute: bool | None = None,
     transform: Literal["auto", "none", "log1p", "arcsinh"] | None = None,
     cofactor: float | None = None,
@@ -168,6 +173,11 @@ def cluster(
         Apply this run and fit nothing, as `Run.predict` does.
     id, text, weight, truth : str
         The columns of the IDs, of the documents, of the rows' weights and of known classes.
+    per, time, window : str
+        The column of a log's entities, which are then clustered; its clock, unless that is evident;
+        and how far back from the latest event it counts, such as "180d".
+    join : frame or path
+        A table whose columns are added, by ID or by file name. They are only described by default.
     columns, exclude, describe : list of str
         The only columns to cluster; those never to store; those to profile but not to cluster.
     kinds : dict
@@ -202,7 +212,7 @@ def cluster(
     arguments = dict(locals())
     from swarmcluster.clustering.core.fit_warnings import warn_of
     from swarmcluster.flows.dispatch import carry_out
-    from swarmcluster.flows.frames import as_files
+    from swarmcluster.flows.frames import as_files, as_joined_file
 
     if "inputs" in misspelt:
         raise InputError("The data is the first argument. Leave out inputs.")
@@ -216,6 +226,8 @@ def cluster(
     }
     with temporary.folder() as folder:
         inputs, index = as_files(data, folder, **settings)
+        if join is not None:
+            settings["join"] = as_joined_file(join, folder, exclude)
         run = _made(
             lambda url: carry_out(Job.of(inputs=inputs, output=url, **settings)), output, index
         )
@@ -290,7 +302,7 @@ class Run(RunViews):
 
     def __init__(self, generation: runs.Generation, index: "pd.Index | None" = None) -> None:
         super().__init__(generation)
-        self._index = index
+        self._index = None if index is None or self.job.per else index  # a log's is of its events
         if self.is_temporary and (origin := self._parts.origin) is not None:
             temporary.keep_for(generation, origin["url"])
 

@@ -24,6 +24,8 @@ class InputOptions(BaseModel):
     text: str | None = None
     weight: str | None = None
     truth: str | None = None
+    per: str | None = None
+    time: str | None = None
 
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -36,7 +38,7 @@ class InputOptions(BaseModel):
     @property
     def named_columns(self) -> list[str]:
         """The columns that some option asks for."""
-        roles = filter(None, [self.id, self.text, self.weight, self.truth])
+        roles = filter(None, [self.id, self.text, self.weight, self.truth, self.per, self.time])
         return [*roles, *(self.columns or []), *self.describe, *self.kinds]
 
     @field_validator("columns", "exclude", "describe", mode="before")
@@ -49,7 +51,7 @@ class InputOptions(BaseModel):
             return [str(name) for name in given]
         return [str(given)] if isinstance(given, Real) else given
 
-    @field_validator("id", "text", "weight", "truth", mode="before")
+    @field_validator("id", "text", "weight", "truth", "per", "time", mode="before")
     @classmethod
     def _name(cls, given: Any) -> Any:
         """Take a frame's label, such as 0 or ("sales", "sum"), as its text."""

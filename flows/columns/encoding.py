@@ -50,7 +50,7 @@ class Encoding:
             names = [feature.name for feature in run]
             groups = [names] if kind == "number" else [[name] for name in names]
             encoders += [encoder_class(kind).fit(columns, training) for columns in groups]
-        return cls(layout, encoders)
+        return cls(layout, encoders, layout.weights)
 
     @property
     def content(self) -> Content:

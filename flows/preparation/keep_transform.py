@@ -8,7 +8,7 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns.encoder import Content, Role
 from swarmcluster.flows.columns.encoding import Encoding
 from swarmcluster.flows.columns.sample import Sample, draw_sample
-from swarmcluster.flows.job import COLUMN_SETTINGS, Job, PrepareOptions
+from swarmcluster.flows.job import COLUMN_SETTINGS, LOG_SETTINGS, Job, PrepareOptions
 from swarmcluster.flows.preparation.fit_transform import Fitted, keyword_vocabulary, usual_range
 from swarmcluster.flows.preparation.fitting import is_automatic
 from swarmcluster.flows.preparation.steps.scale import scaling_of
@@ -19,7 +19,7 @@ from swarmcluster.flows.runtime.notices import log
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import listed
 
-_SETTINGS = {"metric", *COLUMN_SETTINGS, *PrepareOptions.model_fields}
+_SETTINGS = {"metric", *LOG_SETTINGS, *COLUMN_SETTINGS, *PrepareOptions.model_fields}
 # A column has changed if this share of its values lies outside what held 98% of them.
 # A new group of a few percent does not do that, but another unit does.
 _CHANGED = 0.25

@@ -33,4 +33,4 @@ def permissions_for(target: str, inputs: Iterable[str], *runs: Generation | None
 
 def permissions_of_run(parts: Parts, target: str) -> Permissions:
     """Who may read a run's copy, export or report."""
-    return permissions_for(target, parts.job.inputs, parts.generation)
+    return permissions_for(target, parts.job.locations, parts.generation)

@@ -30,9 +30,9 @@ def check_replaceable(
         is_free = old is None
         is_export = old is not None and recognises(url, old)
     for one in _with_its_model(run):
-        read = set(map(_name, one.table.sources))
+        read = set(map(_name, one.table.files_read))
         # An earlier export may lie in an input folder, but is not among the files that were read.
-        inputs = [found for found in files_at(one.job.inputs) if _name(found) in read]
+        inputs = [found for found in files_at(one.job.locations) if _name(found) in read]
         # An input may be a Zarr store, and so a folder.
         if any(f"{_resolved(url)}/".startswith(f"{_resolved(found)}/") for found in inputs):
             raise InputError(

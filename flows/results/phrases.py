@@ -68,9 +68,10 @@ class Phrases:
             if higher:
                 return f"{marker}++" if very else f"{marker}+"
             return f"{marker} very low" if very else f"{marker} low"
-        if noun in _ADJECTIVES and not very and self.stats.overall[0][j] > _HIGHEST_MARK:
-            return _ADJECTIVES[noun][higher]
         phrase = f"high {noun}" if higher else f"low {noun}"
+        has_words = noun in _ADJECTIVES and self.stats.overall[0][j] > _HIGHEST_MARK
+        if has_words and not (very and noun == "age"):  # nobody is "very older"
+            phrase = _ADJECTIVES[noun][higher]
         return f"very {phrase}" if very else phrase
 
     def medium(self, j: int) -> str:

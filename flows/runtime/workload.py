@@ -63,6 +63,8 @@ class Workload:
     n_classes: int  # of the truth
     embedder: Embedder | None  # whose vectors the rows are
     held_bytes: int = 0  # by the reader of a file that cannot be streamed
+    joined_bytes: int = 0  # the memory that the file of `--join` takes
+    spilled_bytes: int = 0  # the disk that a log's events take until they are added up
     n_clusters: int | None = None  # once they are found
 
     # Counts.

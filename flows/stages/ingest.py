@@ -8,20 +8,24 @@ from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.progress import report
 from swarmcluster.clustering.core.rows import rows_per_block
 from swarmcluster.clustering.core.tasks import active_client, map_items
+from swarmcluster.flows.columns.inference.layout import ColumnRules
+from swarmcluster.flows.job import COLUMN_SETTINGS, LOG_SETTINGS
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.options import check_options
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.workload import COPIES_OF_A_BLOCK, MB, SAMPLE_BYTES, Workload
+from swarmcluster.flows.sources.source import Source
 from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.locations import fingerprint
-from swarmcluster.storage.table.ingest import Workers, ingest, probe
+from swarmcluster.storage.store.nested import PIECES
+from swarmcluster.storage.table.ingest import Workers
 from swarmcluster.storage.table.portion_tasks import Outcome
-from swarmcluster.storage.table.reading import FirstLook
 
-_LOOKS: dict[str, FirstLook] = {}  # the latest, by its plan's key, so that it is not fetched twice
+_SOURCES: dict[str, Source] = {}  # the latest, by its plan's key, so that it is not fetched twice
 _BATCH_BYTES = 256 * MB  # the readers' batches, which do not grow with the input
+_COPIES_OF_JOINED = 4  # as read, in one piece, filtered and sorted
 _COPIES_OF_NON_FEATURES = 4  # as read, joined and encoded, and the block before
 
 
@@ -29,9 +33,10 @@ def measure_input(plan: Plan) -> Workload:
     """Find how much a plan has to cluster. Refuses what is wrong with the input's first rows."""
     if plan.rules is None:
         return _measure_table(plan)
-    found = probe(plan.job.inputs, plan.rules)
-    _LOOKS.clear()
-    _LOOKS[plan.key()] = found.look
+    source = _source(plan)
+    found = source.probe()
+    _SOURCES.clear()
+    _SOURCES[plan.key()] = source
     if plan.fits:
         check_options(found.layout, plan.job, plan.embedder)
     return Workload(
@@ -45,6 +50,8 @@ def measure_input(plan: Plan) -> Workload:
         n_classes=found.n_classes,
         embedder=plan.embedder,
         held_bytes=found.look.held_bytes,
+        joined_bytes=source.joined_bytes,
+        spilled_bytes=source.spilled_bytes,
     )
 
 
@@ -72,12 +79,24 @@ def _measure_table(plan: Plan) -> Workload:
     )
 
 
+def _source(plan: Plan) -> Source:
+    """Look at a plan's input. A log is reduced as its model's was, or as in the previous run."""
+    assert isinstance(plan.rules, ColumnRules)
+    earlier = None
+    if plan.job.per and plan.model:
+        earlier = plan.source.table.layout
+    elif plan.job.per and plan.previous:
+        is_same = plan.before.has_settings(plan.job, LOG_SETTINGS | COLUMN_SETTINGS)
+        earlier = plan.before.table.layout if is_same else None
+    return Source(plan.job, plan.rules, earlier)
+
+
 def _read(plan: Plan, parts: Parts) -> None:
     """Read the job's inputs into the table. Refuses input that changes meanwhile."""
-    assert plan.rules is not None
-    inputs, look = plan.job.inputs, _LOOKS.pop(plan.key(), None)
-    ingest(inputs, parts.table_url, plan.rules, partial(_rows_per_block, plan), workers(), look)
-    if fingerprint(inputs) != plan.fingerprint:
+    source = _SOURCES.pop(plan.key(), None) or _source(plan)
+    work = f"{parts.generation.url}/{PIECES}/source"
+    source.ingest(parts.table_url, work, partial(_rows_per_block, plan), workers())
+    if fingerprint(plan.job.locations) != plan.fingerprint:
         raise InputError("The input changed while it was being read. Run the command again.")
 
 
@@ -97,7 +116,9 @@ def cost(work: Workload) -> Cost:
     reading = batches + _COPIES_OF_NON_FEATURES * work.non_feature_bytes_of_block + work.held_bytes
     may_read = work.plan.job.scheduler not in (None, "threads") or active_client() is not None
     driver = (reading if may_read else SAMPLE_BYTES) + work.class_bytes
-    return Cost(work.beyond_block(reading), driver, disk=work.table_bytes)
+    task = work.beyond_block(reading + work.joined_bytes)
+    driver += _COPIES_OF_JOINED * work.joined_bytes
+    return Cost(task, driver, disk=work.table_bytes + work.spilled_bytes)
 
 
 def _as_tasks(step: str, function: Callable[[Any], Outcome], items: Sequence[Any]) -> list[Outcome]:

@@ -29,12 +29,12 @@ from swarmcluster.flows.record.levels import entries_of_rows
 from swarmcluster.flows.record.outputs import FINE
 from swarmcluster.flows.record.parts import Parts, embedder_of
 from swarmcluster.flows.runtime.workload import Workload, in_turn, stored_output_bytes
+from swarmcluster.flows.sources.source import Source
 from swarmcluster.flows.stages import ingest as ingest_stage
 from swarmcluster.flows.stages import prepare
 from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.store.nested import PIECES
-from swarmcluster.storage.table.ingest import ingest
 from swarmcluster.storage.table.stored import Table
 
 
@@ -105,9 +105,8 @@ def prepare_as_earlier(
             raise InputError(f"It was made with --embed {embedder['name']}.")
     elif not (has_features and has_text):
         url = f"{parts.generation.url}/{PIECES}/table-as-{name}"  # so that publishing deletes it
-        table = ingest(
-            job.inputs, url, ColumnRules(job, layout), table.block_rows, ingest_stage.workers()
-        )
+        source = Source(job, ColumnRules(job, layout))
+        table = source.ingest(url, f"{url}-source", table.block_rows, ingest_stage.workers())
     applied = apply_transform(table, transform, parts.generation.workspace(name))
     return table, applied.blocks
 

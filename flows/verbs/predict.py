@@ -30,7 +30,7 @@ from swarmcluster.storage.store.runs import DATED, open_generation
 from swarmcluster.storage.table.layout import Layout
 
 _SETTINGS_OF_THE_MODEL = {
-    *("method", "k", "metric", "seed", "set"),
+    *("method", "k", "metric", "seed", "set", "per", "window"),
     *COLUMN_SETTINGS,
     *PrepareOptions.model_fields,
 }
@@ -50,13 +50,18 @@ def plan(job: Job, model: str) -> Plan:
             raise InputError(f"A prediction takes its settings from the model. Leave out {name}.")
     job = job.model_copy(update={n: getattr(fitted.job, n) for n in _SETTINGS_OF_THE_MODEL})
     job = _read_as(fitted.job, job)
+    if job.time and not job.per:
+        raise InputError("--time is for a log of events, and the model was fitted without --per.")
+    like = Layout.from_json(fitted.transform["layout"])
+    if job.join is None and {*like.joined} & {feature.name for feature in like.features}:
+        job = job.model_copy(update={"join": fitted.job.join})
     if fitted.embedder is not None:
         check_available(fitted.embedder)
     return Plan(
         "predict",
         job,
-        fingerprint(job.inputs),
-        _rules(job, Layout.from_json(fitted.transform["layout"])),
+        fingerprint(job.locations),
+        _rules(job, like),
         model=fitted.generation,
         embedder=fitted.embedder,
         fits=False,

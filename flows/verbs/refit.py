@@ -8,7 +8,7 @@ from swarmcluster.flows.auto import new_choice
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.edits.editor import Editor, editing_cost
 from swarmcluster.flows.edits.repeat import carry_names, repeat_edits
-from swarmcluster.flows.job import Job
+from swarmcluster.flows.job import LOG_SETTINGS, Job
 from swarmcluster.flows.methods import AUTO
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.keep_transform import keep_transform
@@ -52,6 +52,9 @@ def plan(job: Job, previous_run: str) -> Plan:
     # A method that was chosen for words does not suit vectors, nor the other way round.
     if job.method == AUTO and bool(before.job.embed) == bool(job.embed):
         job = job.model_copy(update={"method": before.choice["method"]})
+    if job.per is None and job.id is None:  # a log's recipe is part of its run
+        unset = [name for name in LOG_SETTINGS if getattr(job, name) is None]
+        job = job.model_copy(update={name: getattr(before.job, name) for name in unset})
     job = job.model_copy(update={"exclude": _still_excluded(before, job)})
     made = first_fit.plan(job, before.embedder if job.embed else None)
     rules = ColumnRules(job, earlier_id=before.table.layout.id, earlier_exclude=before.job.exclude)

@@ -86,6 +86,8 @@ def fingerprint(inputs: Sequence[str]) -> str:
 
 def is_in_reach(reader: AnyReader) -> bool:
     """Whether this process finds a reader's file as it was where the reader was made."""
+    if reader.is_in_run:
+        return True
     file = reader.documents[-1] if isinstance(reader, DocumentReader) else reader.file
     try:
         (found,), _ = find_files([file.url])

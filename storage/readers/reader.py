@@ -4,7 +4,7 @@ import io
 import socket
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -78,6 +78,7 @@ class Reader(ABC, Generic[Schema]):
     suffixes: ClassVar[tuple[str, ...]] = ()  # in lower case, the usual one first
     numbers_are_text: ClassVar[bool] = False
     is_sequential: ClassVar[bool] = False  # whether it never seeks
+    is_in_run: ClassVar[bool] = False  # whether it reads from the run, which all workers reach
 
     def __init_subclass__(cls) -> None:
         """Enter a format in `READERS` under each of its own suffixes."""
@@ -88,6 +89,7 @@ class Reader(ABC, Generic[Schema]):
         """Make a reader without opening its file."""
         self.file = file
         self.options = options
+        self.join: Callable[[InputFile, pa.Table], pa.Table] | None = None  # adds to each batch
         self._schema: Schema | None = None
 
     @abstractmethod
@@ -151,7 +153,7 @@ class Reader(ABC, Generic[Schema]):
                 self.check_width(batch.num_columns)
                 batch = self._without_excluded(self._with_partition_keys(batch), log)
                 if len(batch):
-                    yield batch
+                    yield batch if self.join is None else self.join(self.file, batch)
 
     def _with_partition_keys(self, batch: pa.Table) -> pa.Table:
         """A batch with a constant column for each key=value folder that it lacks."""

@@ -92,9 +92,9 @@ class _Corrections:
         return replace(self, dtype=dtype, block_rows=change.block_rows or self.block_rows)
 
 
-def probe(inputs: Sequence[str], rules: LayoutRules) -> Probe:
+def probe(inputs: Sequence[str], rules: LayoutRules, look: FirstLook | None = None) -> Probe:
     """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
-    look = FirstLook(inputs, rules)
+    look = look or FirstLook(inputs, rules)
     layout = look.layout(look.sample)
     writer = _writer("", look.sample, layout, SAMPLE_ROWS, _dtype(layout, look.sample, look))
     try:

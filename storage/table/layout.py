@@ -52,6 +52,10 @@ class Layout:
     # The kind of each feature whose form does not say it. Storage only keeps these names.
     kinds: dict[str, str] = field(default_factory=dict)
     given: list[str] = field(default_factory=list)  # the features whose kind the user has set
+    joined: list[str] = field(default_factory=list)  # the columns that come from `--join`
+    # If the rows are a log's entities: how they were made, and the weights of some features.
+    recipe: dict[str, Any] | None = None
+    weights: dict[str, float] = field(default_factory=dict)
 
     @property
     def width(self) -> int:

@@ -87,10 +87,15 @@ def _decoded(batch: pa.Table) -> pa.Table:
 class FirstLook:
     """The input's files, and its first rows as a `sample` of each column."""
 
-    def __init__(self, inputs: Sequence[str], rules: LayoutRules) -> None:
-        """Find the files, and read their first rows."""
+    def __init__(
+        self,
+        inputs: Sequence[str],
+        rules: LayoutRules,
+        opened: tuple[list[AnyReader], list[str]] | None = None,
+    ) -> None:
+        """Find the files, unless their readers and notices are `opened`, and read the first rows."""
         self.rules = rules
-        self.readers, self.notices = _readers_for(inputs, rules)
+        self.readers, self.notices = opened or _readers_for(inputs, rules)
         self._parts: list[Part] = []
         n_rows = 0
         size = 0
@@ -107,7 +112,7 @@ class FirstLook:
             raise InputError(f"There are no rows of data in {names}.")
         self.schema = self._parts[0].reader.schema  # of the first file that has rows
         self.held_bytes = _held_bytes(self.readers)
-        self._excluded = list(reading.log.excluded)
+        self.excluded = list(reading.log.excluded)
         pieces: dict[str, list[pa.Array]] = {name: [] for name in reading.names}
         for part in self._parts:
             for name, column in zip(part.rows.column_names, part.rows.columns, strict=True):
@@ -117,7 +122,7 @@ class FirstLook:
     def layout(self, sample: dict[str, pa.Array]) -> Layout:
         """The columns' roles, given this or a fuller sample."""
         with advising_on_encoding(self.schema):
-            return self.rules.layout(sample, self._excluded, self.schema)
+            return self.rules.layout(sample, self.excluded, self.schema)
 
     def fitting_rows(self, layout: Layout) -> int:
         """The most rows of a block, to judge by the non-feature bytes of these first ones."""

@@ -52,6 +52,7 @@ class TableRecord(TypedDict):
     stamp: NotRequired[int]  # of its arrays, for the cache
     sources: list[str]  # the input files' names
     source_rows: list[int]  # how many rows each gave
+    also_read: NotRequired[list[str]]  # the names of a log's files, and of those that were joined
     notices: list[str]
     schema: str  # of the input, as Arrow serialises it, in base64
     parsed: list[str]  # the features that were text in their file
@@ -79,6 +80,7 @@ class Table:
         self.n_rows = record["n_rows"]
         self.block_rows = record["block_rows"]
         self.sources = _told_apart(record["sources"])
+        self.files_read = [*self.sources, *record.get("also_read", [])]
         self.notices = record["notices"]
         self.dtype = record["dtype"]
         self.truth_is_list = record["truth_is_list"]
@@ -90,6 +92,11 @@ class Table:
         self._family_bytes = record["packs"]
         self._stamp = record.get("stamp", 0)
         self._blocks = range(len(self.sizes))
+
+    def add(self, notices: list[str], also_read: list[str]) -> None:
+        """Store more notices, and the names of the files that were read beside the sources."""
+        more = {"notices": [*self.notices, *notices], "also_read": also_read}
+        arrays.create_group(self.url, {**self._record, **more})
 
     @property
     def non_feature_bytes(self) -> int:

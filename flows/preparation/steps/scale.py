@@ -66,7 +66,8 @@ class Scale(Step):
         if weights:
             heaviest = sorted(weights, key=lambda name: -weights[name])
             each = listed(f"{name} {weights[name]:.0%}" for name in heaviest)
-            phrases.append(f"weighed by how well other columns explain them: {each}")
+            how = "" if encoding.layout.weights else " by how well other columns explain them"
+            phrases.append(f"weighed{how}: {each}")
         return phrases
 
 

@@ -48,6 +48,10 @@ Prompt = Annotated[_Text, _flag("TEXT", "Put this before each text that is embed
 Text = Annotated[_Text, _flag("COL", "Cluster the documents in this column.")]
 Weight = Annotated[_Text, _flag("COL", "How many times each row counts.")]
 Truth = Annotated[_Text, _flag("COL", "Known classes to score against.")]
+Per = Annotated[_Text, _flag("COL", "Cluster the entities of a log of events.")]
+Time = Annotated[_Text, _flag("COL", "The log's clock; COL:dmy or COL:mdy for 1/2/2024.")]
+Window = Annotated[_Text, _flag("TIME", "Only the log's latest events, such as 180d.")]
+Join = Annotated[_Text, _flag("FILE", "Add its columns, by ID or by file name.")]
 
 Impute = Annotated[
     _Switch, _flag(None, "Fill every gap with a median, or none.", "--impute/--no-impute")

@@ -1,0 +1,320 @@
+"""Reduce a log to its entities, whose table then has a reader as a file has.
+
+`roles.py` says what the columns are, `scatter.py` sorts the events by entity, `totals.py` adds them
+up, and `figures.py` makes the entities' columns of the totals.
+"""
+
+from contextlib import closing
+from dataclasses import replace
+from functools import reduce
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+
+from swarmcluster.clustering.core.tasks import active_client, map_items
+from swarmcluster.flows.job import Job, window_length
+from swarmcluster.flows.sources.events import times
+from swarmcluster.flows.sources.events.figures import (
+    MEASURES,
+    Figure,
+    choose_figures,
+    shared_keys,
+)
+from swarmcluster.flows.sources.events.recipe import Recipe
+from swarmcluster.flows.sources.events.roles import (
+    CATEGORY,
+    CODE,
+    Roles,
+    clock_and_order,
+    find_roles,
+)
+from swarmcluster.flows.sources.events.scatter import HELD_BYTES, ID, Scatter, Seen
+from swarmcluster.flows.sources.events.slices import Slice
+from swarmcluster.flows.sources.events.totals import Totalled, Totals, Variation
+from swarmcluster.flows.sources.keys import as_keys, hashes
+from swarmcluster.storage import files
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers.names import match_names
+from swarmcluster.storage.readers.reader import Batches, InputFile, Reader, ReadLog, evenly_spaced
+from swarmcluster.storage.readers.schema import FileSchema
+from swarmcluster.storage.table.portions import divide
+from swarmcluster.storage.table.reading import FirstLook, Reading
+from swarmcluster.storage.wording import count
+
+_PARTITION_EVENTS = 2**19
+_BATCH_ROWS = 2**16
+_COUNTED_PORTIONS, _COUNTED_EVENTS = 4, 2**16  # of each, for the estimate of the entities
+_MOST_NOTICES = 8
+
+
+class EntityReader(Reader[FileSchema]):
+    """Reads the figures of a log's entities from their stored totals."""
+
+    format = "a log's totals"
+    is_in_run = True
+
+    def __init__(self, job: Job, recipe: Recipe, totals: list[Slice], schema: FileSchema) -> None:
+        """Take the totals of each partition, and the schema that `inspect` gives."""
+        size = sum(one.stop for one in totals)
+        super().__init__(InputFile(totals[0].url, schema.name, type(self), size, "", {}), job)
+        self.recipe = recipe
+        self.totals = totals
+        self._given = schema
+
+    def inspect(self) -> FileSchema:
+        """Return the schema that the reduction has made."""
+        return self._given
+
+    def boundaries(self) -> list[int]:
+        """Where each partition starts, and where the last one ends."""
+        return [0, *accumulate(one.n_rows for one in self.totals)]
+
+    def read(self, rows: range | None, log: ReadLog) -> Batches:
+        """Yield the entities of the partitions that start within `rows`."""
+        recipe = self.recipe
+        for start, stored in zip(self.boundaries(), self.totals, strict=False):
+            if rows is None or start in rows:
+                whole = stored.read()
+                for at in range(0, len(whole), _BATCH_ROWS):
+                    totals = whole[at : at + _BATCH_ROWS]
+                    made = {
+                        one.name: MEASURES[one.measure](totals, one, recipe.latest)
+                        for one in recipe.figures
+                    }
+                    yield pa.table({recipe.roles.per: totals[ID], **made})
+
+
+class Log:
+    """A log of events, before it is reduced."""
+
+    def __init__(self, job: Job, look: FirstLook, earlier: Recipe | None, *, applies: bool) -> None:
+        """Judge a log by its sample, or by the `earlier` recipe of a run that it follows.
+
+        If it `applies` that run, its events are also no later than that run's unless they say so.
+        """
+        self.job = job
+        self.look = look
+        self.earlier = earlier
+        self.applies = applies
+        self.portions = divide(look.readers)
+        sample = look.sample
+        if earlier is None:
+            self.roles = find_roles(job, sample, look.schema)
+        else:
+            here = match_names(earlier.roles.columns, sample)
+            sample = sample | {name: sample[its] for name, its in here.items()}
+            truth = match_names(filter(None, [job.truth]), look.sample).values()
+            roles = earlier.roles.within(here)
+            self.roles = replace(roles, kinds=dict.fromkeys(truth, CATEGORY) | roles.kinds)
+        self.unit = times.unit_of(sample[self.roles.clock]) if self.roles.clock else 0
+        read = match_names(self.roles.columns, look.sample).values()
+        self.unread = [name for name in look.sample if name not in read]
+
+    @property
+    def event_bytes(self) -> int:
+        """About the bytes in which one event is kept."""
+        return 8 * (3 + len(self.roles.numbers) + len(self.roles.codes))
+
+    def check_sample(self) -> Seen:
+        """Read the sample as events, and refuse what the reduction would refuse in it."""
+        scatter, seen = Scatter(self.roles, times.Spelling(unit=self.unit), 1, ""), Seen()
+        with closing(Reading(self.portions[0].sections, self.roles.columns)) as reading:
+            for part in reading.parts:
+                scatter.events(part, seen)
+                break
+        return seen
+
+    def estimate_entities(self) -> int:
+        """Estimate the number of entities from the first events of a few portions.
+
+        Chao's estimate says how many were missed, from those seen once and twice. Consecutive events
+        of one entity count as one sighting, since a log may be sorted.
+        """
+        sightings, n_events = [np.zeros(0, np.uint64)], 0
+        for portion in evenly_spaced(self.portions, _COUNTED_PORTIONS):
+            with closing(Reading(portion.sections, self.roles.columns)) as reading:
+                for part in reading.parts:
+                    if self.roles.per in part.rows.column_names:
+                        found = hashes(as_keys(part.rows[self.roles.per]))
+                        sightings.append(found[np.append(True, found[1:] != found[:-1])])
+                    n_events += len(part.rows)
+                    if sum(reading.rows_read) >= _COUNTED_EVENTS:
+                        break
+        counts = np.unique(np.concatenate(sightings), return_counts=True)[1]
+        once, twice = int((counts == 1).sum()), int((counts == 2).sum())
+        missed = once * (once - 1) // (2 * twice + 2)
+        return max(min(len(counts) + missed, len(counts) * self.look.n_rows // n_events), 1)
+
+    def reduce(self, url: str) -> tuple[EntityReader, list[str]]:
+        """Add up the events in the folder `url`. Returns the entities' reader, and notices."""
+        roles, order, seen = self._scattered(f"{url}/events")
+        if not seen.n_events:
+            timed = f" and a time in {roles.clock!r}" if roles.clock else ""
+            raise self.look.schema.error(f"no event has an entity in {roles.per!r}{timed}.")
+        latest = (
+            max(seen.latest, self.earlier.latest) if self.earlier and self.applies else seen.latest
+        )
+        start = None
+        if self.job.window:
+            length = round(window_length(self.job.window).total_seconds() * times.SECOND)
+            start = latest - length
+        if start is not None and seen.latest <= start:
+            raise self.look.schema.error(
+                f"no event lies in the model's window, the {self.job.window} up to "
+                f"{times.as_day(latest)}."
+            )
+        done = self._totalled(roles, seen, start, f"{url}/totals")
+        files.remove(f"{url}/events")
+
+        totals = [one.totals for one in done if one.totals.n_rows]
+        n_entities = sum(one.n_rows for one in totals)
+        n_events = sum(one.n_events for one in done)
+        if n_entities == seen.n_events and not self.applies:
+            raise self.look.schema.error(
+                f"each value of {roles.per!r} has one row, so there is nothing for --per to add up. "
+                "Give it as --id."
+            )
+        earliest = seen.earliest if start is None else max(seen.earliest, start)
+        recipe = Recipe(roles, order, earliest, latest, self._figures(roles, seen, done))
+        until = f", up to {times.as_day(latest)}" if roles.clock and latest > 0 else ""
+        within = f" of the last {self.job.window}" if self.job.window else ""
+        names = [reader.file.name for reader in self.look.readers]
+        schema = FileSchema(
+            names[0] if len(names) == 1 else "The log",
+            n_rows=n_entities,
+            id_column=roles.per,
+            excluded=self.look.excluded,
+            steps=[f"added up {count(n_events, 'event')}{within} per {roles.per}{until}"],
+        )
+        notices = self._notices(recipe, seen, sum(one.n_lapsed for one in done))
+        return EntityReader(self.job, recipe, totals, schema), notices
+
+    def _scattered(self, url: str) -> tuple[Roles, str | None, Seen]:
+        """Sort the events into partitions. Returns the roles and the dates' order that held.
+
+        If the whole log overturns what was assumed of those, it is read again.
+        """
+        given = clock_and_order(self.job.time or "")[1]
+        usual = given or (self.earlier and self.earlier.order)
+        shown = self.check_sample().orders.keys() - {times.EITHER}
+        roles, order = self.roles, min(shown, default=usual or times.MONTH_FIRST)
+        by_bytes = self.look.n_rows * self.event_bytes // HELD_BYTES
+        n_partitions = max(by_bytes, self.look.n_rows // _PARTITION_EVENTS) + 1
+        while True:
+            seen = self._read(Scatter(roles, times.Spelling(order, self.unit), n_partitions, url))
+            found = _order_shown(seen.orders, given, usual, roles, self.look.schema)
+            if not seen.coded and (times.EITHER not in seen.orders or found == order):
+                return roles, found, seen
+            if self.earlier and seen.coded:
+                raise self.look.schema.error(
+                    f"{min(seen.coded)!r} has codes with letters, where the run had numbers."
+                )
+            roles = replace(roles, kinds=roles.kinds | dict.fromkeys(seen.coded, CODE))
+            order = found or order
+
+    def _read(self, scatter: Scatter) -> Seen:
+        """Run the first pass. What the workers cannot see is read here."""
+        read = scatter.read if active_client() is None else scatter.read_if_in_reach
+        outcomes = map_items("reading events", read, self.portions, len(self.portions))
+        seen = Seen()
+        for portion, outcome in zip(self.portions, outcomes, strict=True):
+            if isinstance(outcome := outcome or scatter.read(portion), InputError):
+                raise outcome
+            seen.extend(outcome)
+        return seen
+
+    def _totalled(self, roles: Roles, seen: Seen, start: int | None, url: str) -> list[Totalled]:
+        """Run the second pass."""
+        counted = shared_keys(roles, seen.levels)
+        if self.earlier is not None:
+            shares = [one for one in self.earlier.figures if one.measure == "share"]
+            counted = {n: [str(s.key) for s in shares if s.column == n] for n in roles.codes}
+            for name in (n for n in roles.codes if counted[n] and seen.levels[n] is None):
+                raise self.look.schema.error(f"{name!r} has far more values than the run had.")
+        labels = {name: its.labels for name, its in seen.levels.items() if its}
+        id_type = pa.string() if seen.has_text_ids else pa.int64()
+        totals = Totals(roles, id_type, start, labels, counted, url)
+        partitions = ([one for one in its if one.n_rows] for its in zip(*seen.slices, strict=True))
+        numbered = list(enumerate(filter(None, partitions)))
+        return map_items("adding up events", totals.add_up, numbered, len(numbered))
+
+    def _figures(self, roles: Roles, seen: Seen, done: list[Totalled]) -> list[Figure]:
+        """The entities' figures: those of the earlier run, or else those that suit this log."""
+        known = [*roles.numbers, *roles.columns, None]
+        variations = {
+            name: reduce(Variation.plus, (one.variations[name] for one in done))
+            for name in done[0].variations
+        }
+        if self.earlier is None:
+            has_refunds = any(one.n_refunds for one in done)
+            figures = choose_figures(roles, seen.levels, variations, has_refunds)
+        else:
+            figures = [one for one in self.earlier.figures if one.column in known]
+        for flag, name in {"--truth": self.job.truth, "--weight": self.job.weight}.items():
+            if name and (column := match_names([name], roles.kinds).get(name)):
+                self._check_own(flag, column, variations[column], seen)
+                measure = "mean" if column in roles.numbers else "commonest"
+                figures = [one for one in figures if column not in (one.column, one.name)]
+                figures.append(Figure(column, measure, column))
+        return figures
+
+    def _check_own(self, flag: str, name: str, variation: Variation, seen: Seen) -> None:
+        """Refuse a column that cannot give each entity its one truth or weight."""
+        if flag == "--weight" and variation.n_varying:
+            raise InputError(
+                f"With --per, --weight is the weight of an entity, but {name!r} differs among an "
+                "entity's events. Name a figure, such as frequency."
+            )
+        if name in seen.levels and seen.levels[name] is None:
+            raise InputError(f"{name!r} has too many different values to be {flag} in a log.")
+
+    def _notices(self, recipe: Recipe, seen: Seen, n_lapsed: int) -> list[str]:
+        """Say what was left out, and where the figures may not mean what the user expects."""
+        roles = recipe.roles
+        notices = list(dict.fromkeys(self.look.notices + seen.notices))[:_MOST_NOTICES]
+        for n, what in [
+            (seen.n_without_entity, f"no {roles.per!r}"),
+            (seen.n_without_time, f"no time in {roles.clock!r}"),
+        ]:
+            if n:
+                notices.append(f"Left out {count(n, 'event')} with {what}.")
+        if n_lapsed:
+            notices.append(
+                f"Left out {count(n_lapsed, 'value')} of {roles.per!r} with no event in the last "
+                f"{self.job.window}."
+            )
+        if roles.clock is None:
+            notices.append("The log has no clock, and so no recency or tenure. --time names one.")
+        elif self.earlier and self.applies:
+            ours, theirs = (one.latest - one.earliest for one in (recipe, self.earlier))
+            if seen.earliest > self.earlier.earliest + theirs // 2 and 2 * ours < theirs:
+                notices.append(
+                    f"These events start on {times.as_day(seen.earliest)}, and the model's on "
+                    f"{times.as_day(self.earlier.earliest)}. An entity is judged only by the events "
+                    "that are given, so add the earlier ones of those that are not new."
+                )
+        return notices
+
+
+def _order_shown(
+    orders: dict[str, str], given: str | None, usual: str | None, roles: Roles, schema: FileSchema
+) -> str | None:
+    """The order of day and month that a log's dates show, or else the `usual` one.
+
+    Refuses dates that show both, or neither, or not the one that is `given`.
+    """
+    shown = sorted(orders.keys() - {times.EITHER})
+    if len(shown) > 1:
+        raise schema.error(
+            f"{roles.clock!r} has dates with the day first, such as {orders[times.DAY_FIRST]}, and "
+            f"with the month first, such as {orders[times.MONTH_FIRST]}. Write them all one way."
+        )
+    if given and shown and shown != [given]:
+        raise schema.error(f"--time says {given}, but {roles.clock!r} has {orders[shown[0]]}.")
+    if orders and not shown and not usual:
+        raise schema.error(
+            f"the dates in {roles.clock!r}, such as {orders[times.EITHER]}, may have the day or the "
+            f"month first. Say which, with --time {roles.clock}:dmy or --time {roles.clock}:mdy."
+        )
+    return shown[0] if shown else usual

@@ -1,0 +1,182 @@
+"""Decide from a sample what each column of a log is: the entity, the clock, a number or a code."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from swarmcluster.flows.columns.inference import first_rows
+from swarmcluster.flows.columns.inference.classes import class_words
+from swarmcluster.flows.columns.names import is_period_or_code
+from swarmcluster.flows.job import Job
+from swarmcluster.flows.sources import names
+from swarmcluster.flows.sources.events import times
+from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.exclusion import is_excluded
+from swarmcluster.storage.readers.names import match_names
+from swarmcluster.storage.readers.numbers import BadValue, are_numbers
+from swarmcluster.storage.readers.schema import FileSchema
+from swarmcluster.storage.table.layout import find_column
+from swarmcluster.storage.wording import listed
+
+SPEND, MINUTES = "spend", "minutes"
+NUMBER, CODE, CATEGORY = "number", "code", "category"
+
+Sample = dict[str, pa.Array]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What a log's columns are, as JSON."""
+
+    per: str
+    clock: str | None
+    # `NUMBER`, `CODE` or `CATEGORY`, by column. Only a category's spellings may differ in case.
+    kinds: dict[str, str]
+    # The numbers that are made of two columns: `SPEND` is a product, and `MINUTES` a difference.
+    derived: dict[str, list[str]] = field(default_factory=dict)
+    amount: str | None = None  # the number whose total stands for the entity's worth
+    passive: list[str] = field(default_factory=list)  # the columns that are only described
+    words: dict[str, list[str]] = field(default_factory=dict)  # as a `Layout` has them
+
+    @property
+    def numbers(self) -> list[str]:
+        """The names of the numbers, read or derived."""
+        return [*self.derived, *(name for name, kind in self.kinds.items() if kind == NUMBER)]
+
+    @property
+    def codes(self) -> list[str]:
+        """The names of the codes and the categories."""
+        return [name for name, kind in self.kinds.items() if kind != NUMBER]
+
+    @property
+    def columns(self) -> list[str]:
+        """All columns that are read."""
+        made_of = [name for pair in self.derived.values() for name in pair]
+        return list(dict.fromkeys([self.per, *filter(None, [self.clock]), *self.kinds, *made_of]))
+
+    def within(self, present: Collection[str]) -> "Roles":
+        """The roles without the numbers, codes and categories that are not `present`."""
+        kinds = {name: kind for name, kind in self.kinds.items() if name in present}
+        derived = {name: its for name, its in self.derived.items() if {*its} <= {*present}}
+        amount = self.amount if self.amount in kinds | derived else None
+        return replace(self, kinds=kinds, derived=derived, amount=amount)
+
+
+def find_roles(job: Job, sample: Sample, schema: FileSchema) -> Roles:
+    """Give a log's columns their roles. They are in the order of their names, not of the file."""
+    assert job.per is not None
+    per = _named(job.per, "--per", job, sample, schema)
+    others = {name: sample[name] for name in sorted(sample) if name != per}
+    given = {column: job.kinds[name] for name, column in match_names(job.kinds, others).items()}
+    dates = date_columns({name: one for name, one in others.items() if name not in given})
+    if job.time is None:
+        clock = _evident_clock(dates, sample, schema)
+    else:
+        clock = _named(clock_and_order(job.time)[0], "--time", job, sample, schema)
+    if clock is None and job.window:
+        raise schema.error(
+            "--window needs a clock, and no column holds dates. Name it with --time."
+        )
+
+    given |= dict.fromkeys(match_names(filter(None, [job.truth]), others).values(), CATEGORY)
+    kinds, passive = {}, []
+    for name, column in others.items():
+        if name == clock or name in dates:
+            continue
+        guess = first_rows.guess_kind(name, column)
+        if given.get(name, NUMBER) not in (NUMBER, CATEGORY):
+            raise InputError(f"In a log, the kind of {name!r} can be number or category.")
+        if kind := given.get(name) or _kind(name, column, guess, schema):
+            kinds[name] = kind
+        is_aside = guess.reason == first_rows.LABEL or name in schema.partition_keys
+        if name not in given and (is_aside or schema.reasons.get(name)):
+            passive.append(name)
+    words = class_words(sample, [name for name, kind in kinds.items() if kind == CATEGORY])
+    return _with_amounts(Roles(per, clock, kinds, passive=passive, words=words), dates, job)
+
+
+def clock_and_order(time: str) -> tuple[str, str | None]:
+    """Split the value of `--time`, such as "date" or "date:dmy", into the column and the order."""
+    name, _, order = time.rpartition(":")
+    return (name, order) if order in (times.DAY_FIRST, times.MONTH_FIRST) else (time, None)
+
+
+def date_columns(sample: Sample) -> list[str]:
+    """The columns that hold dates: by their type, their text, or as numbers by their name."""
+    return [
+        name
+        for name, column in sample.items()
+        if (times.are_dates(column) and not names.is_code(name))
+        or first_rows.guess_kind(name, column)[:2] == (NUMBER, first_rows.DATE)
+    ]
+
+
+def _named(name: str, flag: str, job: Job, sample: Sample, schema: FileSchema) -> str:
+    """The column that an option names, which must not be excluded."""
+    if name not in sample and is_excluded(name, job.exclude):
+        raise InputError(f"{name!r} is named by --exclude, so it cannot be in {flag} too.")
+    return find_column(name, sample, flag, schema.name)
+
+
+def _evident_clock(dates: list[str], sample: Sample, schema: FileSchema) -> str | None:
+    """The column that says when an event happened. Refuses a log in which several may."""
+    likely = [name for name in dates if not names.is_other_date(name)]
+    if len(likely) <= 1 and (likely or len(dates) <= 1):
+        return next(iter(likely or filter(names.is_end, dates)), None)
+    likely = likely or dates
+    try:
+        read = [
+            times.read_times(sample[n], times.Spelling(unit=times.unit_of(sample[n])))
+            for n in likely
+        ]
+    except BadValue:
+        read = []
+    if read and len(set(map(len, (one.values for one in read)))) == 1:
+        table = np.array([one.values for one in read])
+        whole = table[:, (table != times.NO_TIME).all(axis=0)]
+        if whole.size and np.ptp(whole, axis=0).max() <= times.DAY:  # one clock, written twice
+            return likely[int(np.argmax([len(np.unique(one)) for one in table]))]
+    raise schema.error(
+        f"it has several columns of dates: {listed(map(repr, likely))}. "
+        "Name the one that says when an event happened with --time."
+    )
+
+
+def _kind(name: str, column: pa.Array, guess: first_rows.Guess, schema: FileSchema) -> str | None:
+    """Whether a column is a number, a code or a category; None if it has no figures."""
+    if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type):
+        return None
+    if guess.kind is None or guess.width > 1 or guess.reason == first_rows.EMPTY:
+        return None
+    if names.is_order(name) or guess.reason in (first_rows.ID, first_rows.INDEX, first_rows.CODE):
+        return NUMBER if guess.kind == NUMBER and names.money_rank(name) is not None else CODE
+    if guess.kind != NUMBER or guess.reason or name in (*schema.categories, *schema.partition_keys):
+        return CATEGORY
+    if names.is_code(name) or is_period_or_code(name):
+        text = values.as_text(column)
+        if first_rows.is_whole(values.to_numbers(text.filter(are_numbers(text, ".")), ".", ".")):
+            return CODE
+    return NUMBER
+
+
+def _with_amounts(roles: Roles, dates: list[str], job: Job) -> Roles:
+    """Add the derived numbers, and choose the amount: what was paid, or else how much was used."""
+    described = match_names([*job.describe, *filter(None, [job.weight])], roles.kinds).values()
+    numbers = [name for name in roles.numbers if name not in (*described, *roles.passive)]
+    ranks = {name: rank for name in numbers if (rank := names.money_rank(name)) is not None}
+    paid = sorted(ranks, key=lambda name: (ranks[name], len(name)))
+    prices = sorted(filter(names.is_price, numbers), key=lambda name: "cost" in name.lower())
+    quantities = sorted(filter(names.is_quantity, numbers), key=len)
+    ends = list(filter(names.is_end, dates))
+    derived = {}
+    if prices and quantities and not paid and SPEND not in roles.kinds:
+        derived[SPEND] = [quantities[0], prices[0]]
+        paid = [SPEND]
+    if names.is_start(roles.clock or "") and len(ends) == 1 and MINUTES not in roles.kinds:
+        derived[MINUTES] = [str(roles.clock), ends[0]]
+    used = [name for name in [*numbers, *derived] if names.adds_up(name)]
+    amount = next(iter(paid or prices or quantities or used), None)
+    return replace(roles, derived=derived, amount=amount)
