@@ -39,26 +39,32 @@ def write_log(folder: Path, n_events: int, plain: bool, text_ids: bool) -> None:
         pyarrow.parquet.write_table(pa.table(columns), folder / f"{start:012}.parquet")
 
 
-def with_dask(log: Path, output: Path, plain: bool, n_partitions: int) -> float:
+def add_up(events: pd.DataFrame, wanted: dict[str, tuple[str, str]]) -> pd.DataFrame:
+    """The figures of the customers in one partition, with a count for each department."""
+    codes = pd.Categorical(events["department"], DEPARTMENTS).codes
+    flags = {name: codes == code for code, name in enumerate(DEPARTMENTS)}
+    counts = {name: (name, "sum") for name in DEPARTMENTS}
+    return events.assign(**flags).groupby("customer_id").agg(**wanted, **counts)
+
+
+def with_dask(log: Path, output: Path, plain: bool, n_partitions: int) -> float | str:
     """The seconds in which Dask makes and stores the same figures, once its workers are up."""
     import dask.dataframe as dd
-    from distributed import Client, LocalCluster
+    from distributed import Client, KilledWorker, LocalCluster
 
     settings: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     settings |= {"threads_per_worker": 1, "memory_limit": MEMORY, "silence_logs": logging.ERROR}
     with LocalCluster(n_workers=WORKERS, **settings) as cluster, Client(cluster):
         started = time.perf_counter()
-        events = dd.read_parquet(log)
+        # A file a partition: `read_parquet` joins files until they no longer fit.
+        events = dd.from_map(pd.read_parquet, sorted(log.iterdir()))
         wanted = {"first": ("time", "min"), "last": ("time", "max"), "events": ("time", "count")}
         wanted["total"] = ("amount", "sum")
         if not plain:
-            flags = {name: (events["department"] == name).astype("int32") for name in DEPARTMENTS}
-            # `agg` has no `nunique`, but after a shuffle each customer is in one partition.
-            events = events.assign(**flags).drop(columns="department")
-            wanted |= {name: (name, "sum") for name in DEPARTMENTS}
             wanted["frequency"] = ("order_id", "nunique")
+            # `agg` has no `nunique`, but after a shuffle each customer is in one partition.
             totals = events.shuffle("customer_id").map_partitions(
-                lambda part: part.groupby("customer_id").agg(**wanted)
+                add_up, wanted, meta=add_up(events._meta, wanted)
             )
         else:
             totals = events.groupby("customer_id").agg(**wanted, split_out=n_partitions)
@@ -69,7 +75,10 @@ def with_dask(log: Path, output: Path, plain: bool, n_partitions: int) -> float:
             mean=totals["total"] / totals["events"],
             **{name: totals[name] / totals["events"] for name in DEPARTMENTS if not plain},
         )
-        totals.to_parquet(output)
+        try:
+            totals.to_parquet(output)
+        except KilledWorker:
+            return "out of memory"
         return time.perf_counter() - started
 
 

@@ -41,7 +41,7 @@ def as_files(data: Any, folder: str, **settings: Any) -> Files:
     The job's `settings` say which columns are excluded, and may ask for an AnnData's matrix.
     """
     given = {name: settings[name] for name in settings.keys() & InputOptions.model_fields.keys()}
-    options = Job.of(inputs=folder, output=folder, **given)
+    options = Job.of(inputs=folder, output=folder, **given | {"join": None})
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(one, str | os.PathLike) for one in paths):
         return Files(data)

@@ -125,7 +125,6 @@ class Job(InputOptions, PrepareOptions):
     inputs: list[str] = Field(min_length=1)
     output: str
     model: str | None = None
-    join: str | None = None
     window: str | None = None
 
     method: str = AUTO

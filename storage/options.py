@@ -26,6 +26,7 @@ class InputOptions(BaseModel):
     truth: str | None = None
     per: str | None = None
     time: str | None = None
+    join: str | None = None
 
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None

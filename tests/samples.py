@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from swarmcluster.clustering.core.estimator import Clusterer
@@ -41,3 +42,24 @@ def is_nested(*levels):
     return all(
         len(set(zip(above, below, strict=True))) == len(set(below)) for above, below in pairs
     )
+
+
+def purchases(n=90, seed=0):
+    """A shuffled log of two lines an order in 2025, and its customers with their three kinds."""
+    rng = np.random.default_rng(seed)
+    kind = np.arange(n) % 3
+    people = pd.DataFrame({"customer_id": [f"{i:06}" for i in range(n)]})
+    people["kind"] = np.array(["regular", "new", "lapsed"])[kind]
+    people["age"] = 30 + 10 * kind + rng.integers(5, size=n)
+    buyer = np.repeat(np.arange(n), np.array([24, 6, 5])[kind] + rng.integers(2, size=n))
+    first, last = np.array([[10, 364], [335, 364], [10, 40]])[kind[buyer]].T
+    seconds = rng.integers(first * 86_400, last * 86_400).astype("m8[s]")
+    order = rng.permutation(np.arange(len(buyer)).repeat(2))
+    log = {
+        "customer_id": people["customer_id"].to_numpy()[buyer[order]],
+        "order_id": 1000 + order,
+        "time": np.datetime64("2025-01-01", "us") + seconds[order],
+        "amount": rng.uniform(5, 15, len(order)).round(2),
+        "aisle": rng.choice(["Bakery", "Dairy", "Produce"], len(order)),
+    }
+    return pd.DataFrame(log), people

@@ -16,6 +16,7 @@ _ADJECTIVES = {
     "recency": ("recently active", "long inactive"),
 }
 _HIGHEST_MARK = 10  # a column with a lower mean may be a mark out of ten, and run the other way
+_WIDEST_MARKS = 0.7  # their deviation over their mean: even marks from 0 to 10 have 0.63
 _NOUNS = {"monetary": "spend"}
 # Values that say nothing without their column.
 _VAGUE = re.compile(
@@ -69,8 +70,11 @@ class Phrases:
                 return f"{marker}++" if very else f"{marker}+"
             return f"{marker} very low" if very else f"{marker} low"
         phrase = f"high {noun}" if higher else f"low {noun}"
-        has_words = noun in _ADJECTIVES and self.stats.overall[0][j] > _HIGHEST_MARK
-        if has_words and not (very and noun == "age"):  # nobody is "very older"
+        mean, sd = (its[j] for its in self.stats.overall)
+        is_no_mark = mean > _HIGHEST_MARK or sd > _WIDEST_MARKS * mean
+        if (
+            noun in _ADJECTIVES and is_no_mark and not (very and noun == "age")
+        ):  # nobody is "very older"
             phrase = _ADJECTIVES[noun][higher]
         return f"very {phrase}" if very else phrase
 

@@ -38,7 +38,7 @@ class Lookup:
     """The joined columns, sorted by the hashes of their keys. A reader calls it on each batch."""
 
     def __init__(self, table: pa.Table, key: str | None, lines: dict[str, int]) -> None:
-        """Join by the input's column `key`, or else by the row that `lines` has for a file's URL."""
+        """Join by the input's column `key`, or else by the `lines` of the files' URLs."""
         self.table = table
         self.key = key
         self.lines = lines
@@ -102,6 +102,11 @@ class Join:
         self._labels = table[own]
         self.lookup = Lookup(table.drop_columns(own), key, lines)
 
+    def sample(self) -> dict[str, pa.Array]:
+        """Some values of each joined column. The order of the hashes makes them a fair sample."""
+        rows = self.lookup.table[:SAMPLE_ROWS]
+        return {name: values.plain(rows[name]) for name in self.lookup.columns}
+
     def name_apart(self, taken: Collection[str]) -> None:
         """Rename the joined columns that the input has too."""
         table = self.lookup.table
@@ -118,7 +123,7 @@ class Join:
         else:
             n_lacking, lacking = 0, []
             for block in range(len(table.sizes)):
-                keys = table.read(block, [lookup.key])[0]
+                keys = table.read(block, [str(find_spelling(lookup.key, table.schema.names))])[0]
                 rows = lookup.matches(keys)
                 is_used[rows.drop_null().to_numpy()] = True
                 n_lacking += rows.null_count
@@ -170,11 +175,11 @@ class Join:
                     "Name the column to join by with --id."
                 )
         # Numbers would match by chance, but words show themselves that they are the same IDs.
-        if key and len(ours := as_keys(look.sample[key]).drop_null()):
-            if values.is_text(ours.type) and not pc.all(are_numbers(ours)).as_py():
-                for name in texts:
-                    if pc.any(pc.is_in(as_keys(table[name]), ours)).as_py():
-                        return name, key
+        ours = values.as_text(as_keys(look.sample[key] if key else pa.nulls(0))).drop_null()
+        words = ours.filter(pc.invert(are_numbers(ours)))
+        for name in texts:
+            if pc.any(pc.is_in(as_keys(table[name]), words)).as_py():
+                return name, key
         wanted = f"a column {key!r}" if key else "a column of IDs that the input has too"
         files = "" if by_key_only else ", or one with the names of the input's files"
         raise InputError(f"{self.name} needs {wanted}{files}. It has {listed(map(repr, columns))}.")
@@ -201,7 +206,7 @@ class Join:
         if differs.any():
             unlike = pc.unique(table[own].take(repeats[differs]))
             raise InputError(
-                f"{self.name} has different lines for the same {own!r}: {count(len(unlike), 'key')}, "
+                f"{self.name} has different lines for {count(len(unlike), 'value')} of {own!r}, "
                 f"such as {_shown(_first(unlike))}. Keep one line for each."
             )
         self.notices.append(f"{self.name}: left out {count(len(repeats), 'repeated line')}.")
@@ -210,7 +215,7 @@ class Join:
 
 def _read(location: str, exclude: list[str]) -> tuple[pa.Table, list[str], list[str], list[str]]:
     """Read the joined file whole: its table, its files' names, its excluded columns and notices."""
-    readers, notices = open_readers([location], InputOptions(exclude=exclude))
+    readers, notices = open_readers([location], InputOptions.model_validate({"exclude": exclude}))
     batches, n_bytes = [], 0
     with closing(Reading(whole_files(readers))) as reading:
         for part in reading.parts:
@@ -252,7 +257,7 @@ def _file_keys(paths: Iterable[Any]) -> pa.Array:
 
 
 def _lines(inputs: list[InputFile], keys: pa.Array) -> dict[str, int]:
-    """By URL, the line that names each file: by the longest end of its path, or without its suffix."""
+    """By URL, the line that has the longest end of each file's path, with or without a suffix."""
     lines: dict[tuple[str, ...], list[int]] = {}
     for line, key in enumerate(keys.to_pylist()):
         for end in _ends(key or ""):

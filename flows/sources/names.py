@@ -25,7 +25,7 @@ _OTHER_DATES = _ENDS | {
     *("birth", "born", "dob", "birthday", "birthdate", "signup", "registered", "registration"),
     *("joined", "join", "since", "first", "last", "ship", "shipped", "shipping", "delivery"),
     *("delivered", "due", "return", "returned", "expiry", "expires", "updated", "modified"),
-    *("approved", "estimated", "cancelled", "loaded", "ingested", "processed"),
+    *("approved", "estimated", "cancelled", "loaded", "ingested", "processed", "release"),
 }
 # From the surest name for what was paid to the least sure.
 _MONEY = (

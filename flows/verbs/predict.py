@@ -8,6 +8,7 @@ from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.fit_transform import Fitted
 from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.record.parts import Parts
+from swarmcluster.flows.record.permissions import files_at
 from swarmcluster.flows.runtime.notices import log
 from swarmcluster.flows.stages import (
     embed,
@@ -53,7 +54,8 @@ def plan(job: Job, model: str) -> Plan:
     if job.time and not job.per:
         raise InputError("--time is for a log of events, and the model was fitted without --per.")
     like = Layout.from_json(fitted.transform["layout"])
-    if job.join is None and {*like.joined} & {feature.name for feature in like.features}:
+    needs_join = {*like.joined} & {feature.name for feature in like.features}
+    if needs_join and job.join is None and any(files_at([str(fitted.job.join)])):
         job = job.model_copy(update={"join": fitted.job.join})
     if fitted.embedder is not None:
         check_available(fitted.embedder)

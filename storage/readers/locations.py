@@ -48,6 +48,11 @@ def open_readers(
     `text` is the column of documents that a stored run needs.
     """
     found, notices = find_files(inputs)
+    if options.join:  # a sample sheet often lies among the files that it describes
+        found = [file for file in found if not files.is_same(file.url, options.join)] or found
+        notices = [
+            one for one in notices if not one.endswith(f"over {urls.name_of(options.join)}.")
+        ]
     check_not_in_lake([file.url for file in found if file.reader in (ParquetReader, JsonReader)])
     if are_documents(found, options, text):
         return [DocumentReader(found, options)], notices

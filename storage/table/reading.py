@@ -93,7 +93,7 @@ class FirstLook:
         rules: LayoutRules,
         opened: tuple[list[AnyReader], list[str]] | None = None,
     ) -> None:
-        """Find the files, unless their readers and notices are `opened`, and read the first rows."""
+        """Find the files, unless they are `opened` already, and read their first rows."""
         self.rules = rules
         self.readers, self.notices = opened or _readers_for(inputs, rules)
         self._parts: list[Part] = []

@@ -93,10 +93,13 @@ class Table:
         self._stamp = record.get("stamp", 0)
         self._blocks = range(len(self.sizes))
 
-    def add(self, notices: list[str], also_read: list[str]) -> None:
+    def with_more(self, notices: list[str], also_read: list[str]) -> "Table":
         """Store more notices, and the names of the files that were read beside the sources."""
+        if not (notices or also_read):
+            return self
         more = {"notices": [*self.notices, *notices], "also_read": also_read}
         arrays.create_group(self.url, {**self._record, **more})
+        return Table(self.url)
 
     @property
     def non_feature_bytes(self) -> int:

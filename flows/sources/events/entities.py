@@ -4,12 +4,12 @@
 up, and `figures.py` makes the entities' columns of the totals.
 """
 
+import shlex
 from contextlib import closing
 from dataclasses import replace
-from functools import reduce
-from itertools import accumulate
+from functools import cached_property, reduce
+from itertools import accumulate, islice
 
-import numpy as np
 import pyarrow as pa
 
 from swarmcluster.clustering.core.tasks import active_client, map_items
@@ -29,22 +29,22 @@ from swarmcluster.flows.sources.events.roles import (
     clock_and_order,
     find_roles,
 )
-from swarmcluster.flows.sources.events.scatter import HELD_BYTES, ID, Scatter, Seen
+from swarmcluster.flows.sources.events.scatter import ID, Scatter, Seen
 from swarmcluster.flows.sources.events.slices import Slice
 from swarmcluster.flows.sources.events.totals import Totalled, Totals, Variation
-from swarmcluster.flows.sources.keys import as_keys, hashes
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.names import match_names
-from swarmcluster.storage.readers.reader import Batches, InputFile, Reader, ReadLog, evenly_spaced
+from swarmcluster.storage.readers.reader import Batches, InputFile, Reader, ReadLog
 from swarmcluster.storage.readers.schema import FileSchema
 from swarmcluster.storage.table.portions import divide
 from swarmcluster.storage.table.reading import FirstLook, Reading
 from swarmcluster.storage.wording import count
 
-_PARTITION_EVENTS = 2**19
+# Adding a partition up takes this if each event is another entity's, and a copy or two of it.
+_PARTITION_BYTES = 96 * 2**20
+_SUMS_BYTES, _SHARE_BYTES = 48, 8  # of an event's time, or of one of its numbers or codes
 _BATCH_ROWS = 2**16
-_COUNTED_PORTIONS, _COUNTED_EVENTS = 4, 2**16  # of each, for the estimate of the entities
 _MOST_NOTICES = 8
 
 
@@ -91,7 +91,7 @@ class Log:
     def __init__(self, job: Job, look: FirstLook, earlier: Recipe | None, *, applies: bool) -> None:
         """Judge a log by its sample, or by the `earlier` recipe of a run that it follows.
 
-        If it `applies` that run, its events are also no later than that run's unless they say so.
+        If it `applies` that run, recency counts from that run's latest event, or from a later one.
         """
         self.job = job
         self.look = look
@@ -108,43 +108,25 @@ class Log:
             roles = earlier.roles.within(here)
             self.roles = replace(roles, kinds=dict.fromkeys(truth, CATEGORY) | roles.kinds)
         self.unit = times.unit_of(sample[self.roles.clock]) if self.roles.clock else 0
-        read = match_names(self.roles.columns, look.sample).values()
-        self.unread = [name for name in look.sample if name not in read]
 
     @property
     def event_bytes(self) -> int:
         """About the bytes in which one event is kept."""
         return 8 * (3 + len(self.roles.numbers) + len(self.roles.codes))
 
-    def check_sample(self) -> Seen:
-        """Read the sample as events, and refuse what the reduction would refuse in it."""
+    @property
+    def n_shares(self) -> int:
+        """About how many shares an entity has, to judge by the first events."""
+        return sum(map(len, shared_keys(self.roles, self._first_events.levels).values()))
+
+    @cached_property
+    def _first_events(self) -> Seen:
+        """Read the first batch of events, and refuse what the reduction would refuse in it."""
         scatter, seen = Scatter(self.roles, times.Spelling(unit=self.unit), 1, ""), Seen()
         with closing(Reading(self.portions[0].sections, self.roles.columns)) as reading:
-            for part in reading.parts:
+            for part in islice(reading.parts, 1):
                 scatter.events(part, seen)
-                break
         return seen
-
-    def estimate_entities(self) -> int:
-        """Estimate the number of entities from the first events of a few portions.
-
-        Chao's estimate says how many were missed, from those seen once and twice. Consecutive events
-        of one entity count as one sighting, since a log may be sorted.
-        """
-        sightings, n_events = [np.zeros(0, np.uint64)], 0
-        for portion in evenly_spaced(self.portions, _COUNTED_PORTIONS):
-            with closing(Reading(portion.sections, self.roles.columns)) as reading:
-                for part in reading.parts:
-                    if self.roles.per in part.rows.column_names:
-                        found = hashes(as_keys(part.rows[self.roles.per]))
-                        sightings.append(found[np.append(True, found[1:] != found[:-1])])
-                    n_events += len(part.rows)
-                    if sum(reading.rows_read) >= _COUNTED_EVENTS:
-                        break
-        counts = np.unique(np.concatenate(sightings), return_counts=True)[1]
-        once, twice = int((counts == 1).sum()), int((counts == 2).sum())
-        missed = once * (once - 1) // (2 * twice + 2)
-        return max(min(len(counts) + missed, len(counts) * self.look.n_rows // n_events), 1)
 
     def reduce(self, url: str) -> tuple[EntityReader, list[str]]:
         """Add up the events in the folder `url`. Returns the entities' reader, and notices."""
@@ -172,7 +154,7 @@ class Log:
         n_events = sum(one.n_events for one in done)
         if n_entities == seen.n_events and not self.applies:
             raise self.look.schema.error(
-                f"each value of {roles.per!r} has one row, so there is nothing for --per to add up. "
+                f"each value of {roles.per!r} has one row, so --per has nothing to add up. "
                 "Give it as --id."
             )
         earliest = seen.earliest if start is None else max(seen.earliest, start)
@@ -196,11 +178,12 @@ class Log:
         If the whole log overturns what was assumed of those, it is read again.
         """
         given = clock_and_order(self.job.time or "")[1]
-        usual = given or (self.earlier and self.earlier.order)
-        shown = self.check_sample().orders.keys() - {times.EITHER}
+        usual = given or (self.earlier.order if self.earlier else None)
+        shown = self._first_events.orders.keys() - {times.EITHER}
         roles, order = self.roles, min(shown, default=usual or times.MONTH_FIRST)
-        by_bytes = self.look.n_rows * self.event_bytes // HELD_BYTES
-        n_partitions = max(by_bytes, self.look.n_rows // _PARTITION_EVENTS) + 1
+        event_bytes = _SUMS_BYTES * (1 + len(roles.numbers) + len(roles.codes))
+        event_bytes += _SHARE_BYTES * self.n_shares
+        n_partitions = self.look.n_rows * event_bytes // _PARTITION_BYTES + 1
         while True:
             seen = self._read(Scatter(roles, times.Spelling(order, self.unit), n_partitions, url))
             found = _order_shown(seen.orders, given, usual, roles, self.look.schema)
@@ -247,8 +230,9 @@ class Log:
             for name in done[0].variations
         }
         if self.earlier is None:
+            n_events = sum(one.n_events for one in done)
             has_refunds = any(one.n_refunds for one in done)
-            figures = choose_figures(roles, seen.levels, variations, has_refunds)
+            figures = choose_figures(roles, seen.levels, variations, n_events, has_refunds)
         else:
             figures = [one for one in self.earlier.figures if one.column in known]
         for flag, name in {"--truth": self.job.truth, "--weight": self.job.weight}.items():
@@ -291,8 +275,8 @@ class Log:
             if seen.earliest > self.earlier.earliest + theirs // 2 and 2 * ours < theirs:
                 notices.append(
                     f"These events start on {times.as_day(seen.earliest)}, and the model's on "
-                    f"{times.as_day(self.earlier.earliest)}. An entity is judged only by the events "
-                    "that are given, so add the earlier ones of those that are not new."
+                    f"{times.as_day(self.earlier.earliest)}. An entity is judged only by the "
+                    "events that are given, so add the earlier ones of those that are not new."
                 )
         return notices
 
@@ -313,8 +297,9 @@ def _order_shown(
     if given and shown and shown != [given]:
         raise schema.error(f"--time says {given}, but {roles.clock!r} has {orders[shown[0]]}.")
     if orders and not shown and not usual:
+        name = shlex.quote(str(roles.clock))
         raise schema.error(
-            f"the dates in {roles.clock!r}, such as {orders[times.EITHER]}, may have the day or the "
-            f"month first. Say which, with --time {roles.clock}:dmy or --time {roles.clock}:mdy."
+            f"the dates in {roles.clock!r}, such as {orders[times.EITHER]}, may have the day or "
+            f"the month first. Say which, with --time {name}:dmy or --time {name}:mdy."
         )
     return shown[0] if shown else usual

@@ -4,6 +4,7 @@ Recency, frequency, tenure and the total of the main amount lead. The means and 
 columns count as far as the entities differ in them, and together never for more than those.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -21,6 +22,9 @@ from swarmcluster.flows.sources.events.totals import Variation
 MOST_SHARES = 30
 """So many of a category's values have a share: the commonest."""
 
+_NAME = re.compile(
+    r"recency|frequency|tenure|events|spend|(total|mean|distinct|joined) .*|.* (share|per order|2)"
+)
 _LEADING = 3.0  # recency, frequency and spend: what the other figures may weigh together
 _TENURE = 0.5  # it is a second figure of time, and for an entity with one event the same one
 _NEGLIGIBLE = 0.02  # a weight that changes no cluster
@@ -47,7 +51,7 @@ def _ratio(part: Any, whole: Any) -> Array:
 def _frequency(totals: pa.Table, column: str | None) -> Array:
     """The count of different orders, of which there is one at least, or else of events."""
     counts = totals[f"distinct {column}" if column else "events"]
-    return np.maximum(counts.to_numpy(), 1).astype(np.int64)
+    return np.asarray(np.maximum(counts.to_numpy(), 1), np.int64)
 
 
 MEASURES: dict[str, Callable[[pa.Table, Figure, int], Any]] = {
@@ -66,6 +70,11 @@ MEASURES: dict[str, Callable[[pa.Table, Figure, int], Any]] = {
 """How each figure follows from the entities' totals and the time from which recency counts."""
 
 
+def may_be_figure(name: str) -> bool:
+    """Whether a name has the form of a figure's, or of a joined column's that was renamed."""
+    return _NAME.fullmatch(normalised(name)) is not None
+
+
 def shared_keys(roles: Roles, levels: Mapping[str, Levels | None]) -> dict[str, list[str]]:
     """By column, the values that get a share. A code has them only if it has no others."""
     return {
@@ -80,15 +89,13 @@ def choose_figures(
     roles: Roles,
     levels: Mapping[str, Levels | None],
     variations: dict[str, Variation],
+    n_events: int,
     has_refunds: bool,
 ) -> list[Figure]:
     """All figures that a log's entities have, with their weights."""
-    orders = [n for n in roles.codes if names.is_order(n) and variations[n].n_events]
-    order = min(
-        orders,
-        key=lambda n: (variations[n].n_entities * -1, variations[n].n_distinct),
-        default=None,
-    )
+    orders = [n for n in roles.codes if names.is_order(n) and variations[n].n_events > n_events / 2]
+    # Of an order's number and a line's, the order's has fewer values.
+    order = min(orders, key=lambda name: variations[name].n_distinct, default=None)
     leading = [Figure("frequency", "frequency", order, weight=1.0, is_default=True)]
     if roles.clock:
         leading.insert(0, Figure("recency", "recency", roles.clock, weight=1.0, is_default=True))
@@ -133,7 +140,7 @@ def _of_number(name: str, variation: Variation, roles: Roles) -> list[Figure]:
     weight = float(np.sqrt(variation.explained().sum()))
     restates = names.is_on_the_bill(name) and names.is_on_the_bill(roles.amount or "")
     counts = name not in roles.passive and not restates
-    return [Figure(f"mean_{name}", "mean", name, weight=weight, is_default=counts), *total]
+    return [*total, Figure(f"mean_{name}", "mean", name, weight=weight, is_default=counts)]
 
 
 def _of_code(
@@ -162,14 +169,14 @@ def _of_code(
 
 def _told_apart(figures: list[Figure], per: str) -> list[Figure]:
     """The figures, with their column's name before any name that is not theirs alone."""
-    shares = [normalised(one.name) for one in figures if one.measure == "share"]
-    taken, named = {normalised(per)}, []
+    shares = [one.name.casefold() for one in figures if one.measure == "share"]
+    taken, named = {per.casefold()}, []
     for one in figures:
         name = one.name
-        if one.measure == "share" and shares.count(normalised(name)) > 1:
+        if one.measure == "share" and shares.count(name.casefold()) > 1:
             name = f"{one.column}_{name}"
-        while normalised(name) in taken:
+        while name.casefold() in taken:
             name = f"{name}_2"
-        taken.add(normalised(name))
+        taken.add(name.casefold())
         named.append(one._replace(name=name))
     return named

@@ -1,14 +1,18 @@
 """The recipe that a run keeps of its log, and what the user's options make of its figures."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.sources.events.figures import Figure
-from swarmcluster.flows.sources.events.roles import Roles
+from swarmcluster.flows.sources.events.roles import Roles, clock_and_order
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.readers.names import match_names
+from swarmcluster.storage.options import InputOptions
+from swarmcluster.storage.readers.names import find_spelling, match_names
+from swarmcluster.storage.table.layout import Layout
+from swarmcluster.storage.table.reading import FirstLook
+from swarmcluster.storage.wording import listed
 
 _BY_RATIO = ("frequency", "total", "events", "distinct", "per order")
 
@@ -31,7 +35,33 @@ class Recipe:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """Make the recipe that `to_json` gave these values for."""
         figures = [Figure(*one) for one in stored["figures"]]
-        return cls(**stored | {"roles": Roles(**stored["roles"]), "figures": figures})
+        return replace(cls(**stored), roles=Roles(**stored["roles"]), figures=figures)
+
+
+def recipe_to_follow(
+    earlier: Layout | None, job: Job, look: FirstLook, *, must: bool
+) -> Recipe | None:
+    """The recipe of an earlier run, if today's log has the columns for that run's features.
+
+    If it lacks some, and the recipe `must` be followed, that is an InputError.
+    """
+    if earlier is None or earlier.recipe is None:
+        return None
+    recipe = Recipe.from_json(earlier.recipe)
+    roles, features = recipe.roles, {one.name for one in earlier.features}
+    if job.time and not find_spelling(clock_and_order(job.time)[0], [roles.clock or ""]):
+        raise InputError(f"The run's clock is {roles.clock!r}, so --time cannot name another.")
+    used = [one.column for one in recipe.figures if one.name in features and one.column]
+    needed = [roles.per, *filter(None, [roles.clock])]
+    needed += [name for column in used for name in roles.derived.get(column, [column])]
+    here = match_names(dict.fromkeys(needed), look.sample)
+    lacking = [name for name in dict.fromkeys(needed) if name not in here]
+    if lacking and must:
+        raise look.schema.error(
+            f"it lacks {listed(map(repr, lacking))}, which the run's log had. "
+            f"It has {listed(map(repr, look.sample))}."
+        )
+    return None if lacking else recipe
 
 
 class Selection(NamedTuple):
@@ -41,19 +71,19 @@ class Selection(NamedTuple):
     weights: dict[str, float]
 
 
-def select(figures: list[Figure], job: Job, joined: Collection[str]) -> Selection:
-    """Choose the figures to cluster. An option may name a figure, or the log's column for its own."""
-    aside = [*job.describe, *filter(None, [job.truth, job.weight])]
+def select(figures: list[Figure], options: InputOptions, joined: Collection[str]) -> Selection:
+    """Choose the figures to cluster. An option may name a figure, or a column of the log."""
+    aside = [*options.describe, *filter(None, [options.truth, options.weight])]
     unwanted = {one.name for name in aside for one in figures_named(name, figures)}
-    given = list(match_names(job.kinds, joined).values())
-    if job.columns is None:
-        kinds = [one for name in job.kinds for one in figures_named(name, figures)]
+    given = list(match_names(options.kinds, joined).values())
+    if options.columns is None:
+        kinds = [one for name in options.kinds for one in figures_named(name, figures)]
         own = [one for one in kinds if one.name == one.column]
         chosen = [one for one in figures if one.is_default or one in own]
         weights = _weights(chosen)
     else:
         chosen, weights = [], {}
-        for name in job.columns:
+        for name in options.columns:
             found = _foremost(figures_named(name, figures))
             given += [] if found else [name]
             chosen += found

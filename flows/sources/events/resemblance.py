@@ -10,6 +10,8 @@ from swarmcluster.flows.sources import names
 from swarmcluster.flows.sources.events.roles import Sample, date_columns
 from swarmcluster.flows.sources.keys import as_keys
 
+_SOME, _MOST = 0.1, 0.5  # of the rows, that repeat an earlier row's ID
+_LONG = 100  # rows for each in the sample
 _FEWEST_ENTITIES = 5  # fewer are a category, such as a type of customer
 
 
@@ -25,14 +27,14 @@ def log_notices(sample: Sample, n_rows: int) -> list[str]:
     people = [name for name in repeats if names.is_entity(name)]
     if people:
         has_orders = any(map(names.is_order, sample))
-        is_long = n_rows > 100 * len(sample[people[0]])
-        found = [name for name in people if repeats[name] > 0.1 or (is_long and has_orders)]
+        is_long = n_rows > _LONG * len(sample[people[0]])
+        found = [name for name in people if repeats[name] > _SOME or (is_long and has_orders)]
         # A table of customers may have their account or household too.
         found = found if len(found) == len(people) else []
     else:
-        is_keyed = any(share == 0 and not names.is_order(n) for n, share in repeats.items())
+        is_keyed = any(share < _SOME and not names.is_order(n) for n, share in repeats.items())
         found = (
-            [] if is_keyed else [n for n in repeats if repeats[n] > 0.5 and not names.is_order(n)]
+            [] if is_keyed else [n for n in repeats if repeats[n] > _MOST and not names.is_order(n)]
         )
     found = [name for name in found if len(pc.unique(keys[name])) >= _FEWEST_ENTITIES]
     if not found or all(map(names.is_other_date, date_columns(sample))):

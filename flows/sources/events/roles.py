@@ -164,8 +164,8 @@ def _kind(name: str, column: pa.Array, guess: first_rows.Guess, schema: FileSche
 
 def _with_amounts(roles: Roles, dates: list[str], job: Job) -> Roles:
     """Add the derived numbers, and choose the amount: what was paid, or else how much was used."""
-    described = match_names([*job.describe, *filter(None, [job.weight])], roles.kinds).values()
-    numbers = [name for name in roles.numbers if name not in (*described, *roles.passive)]
+    weights = match_names(filter(None, [job.weight]), roles.kinds).values()
+    numbers = [name for name in roles.numbers if name not in (*weights, *roles.passive)]
     ranks = {name: rank for name in numbers if (rank := names.money_rank(name)) is not None}
     paid = sorted(ranks, key=lambda name: (ranks[name], len(name)))
     prices = sorted(filter(names.is_price, numbers), key=lambda name: "cost" in name.lower())

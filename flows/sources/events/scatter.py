@@ -91,7 +91,7 @@ class Seen:
         self.notices += other.notices
         self.slices += other.slices
         for name, its in other.levels.items():
-            found = its and [(key, its.labels[key], n) for key, n in its.counts.items()]
+            found = [(key, its.labels[key], n) for key, n in its.counts.items()] if its else None
             self.add_levels(name, found)
 
     def add_levels(self, name: str, found: Iterable[tuple[str, str, int]] | None) -> None:
@@ -119,7 +119,7 @@ class Scatter:
         return self.read(portion) if is_seen else None
 
     def read(self, portion: Portion) -> Seen | InputError:
-        """Store a portion's events. A fault is returned, so that the log's first one is reported."""
+        """Store a portion's events. A fault is returned, so that the first one is reported."""
         seen = Seen()
         try:
             with closing(Reading(portion.sections, self.roles.columns)) as reading:

@@ -26,7 +26,7 @@ class Slice(NamedTuple):
         """Fetch the table, or raise DamageError."""
         with files.explained("read", self.url):
             fs, path = files.filesystem(self.url)
-            data = fs.cat_file(path, self.start, self.stop)
+            data = fs.cat_file(path, start=self.start, end=self.stop)
         if google_crc32c.value(data) != self.checksum:
             raise DamageError(self.url, "damaged: its checksum is wrong")
         return from_bytes(data)

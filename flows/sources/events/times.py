@@ -22,7 +22,9 @@ _SPREADSHEET_EPOCH = 25_569 * DAY  # it counts days from the end of 1899
 _MOST_DAYS = 100_000  # larger numbers are seconds
 _MOST_SECONDS = 10**11  # larger ones are their thousandths, millionths or billionths
 _CENTURY_PIVOT = 69  # as in POSIX
-_MONTHS = pa.array(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"])
+_MONTHS = pa.array(
+    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+)
 _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:t?([0-2]\d)([0-5]\d)([0-5]\d)z?)?$"
 _WRITTEN = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
@@ -30,7 +32,8 @@ _WRITTEN = (
     r"(?P<middle>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/., 月]+(?P<last>\d{1,4})[.日]?)?"
     r"(?:[ t,:_]+(?:at )?(?P<hour>\d\d?)(?:[:.h](?P<minute>[0-5]\d))?"
     r"(?:[:.](?P<whole>[0-6]\d)(?:[.,](?P<fraction>\d+))?)? ?(?:(?P<half>[ap])\.?m\.?)?)?"
-    r" ?(?:z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: [a-z]{2,4}t| utc)?$"
+    r" ?(?:z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+    r"(?: [a-z]{2,4}t| utc)?$"
 )
 
 

@@ -4,6 +4,7 @@ Every sum is of whole numbers, and so is the same in any order: a number is spli
 part and its billionths.
 """
 
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,11 +15,18 @@ import pyarrow.compute as pc
 
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.sources.events.roles import Roles
-from swarmcluster.flows.sources.events.scatter import ID, TIME, code_field, gathered, number_field
+from swarmcluster.flows.sources.events.scatter import (
+    HELD_BYTES,
+    ID,
+    TIME,
+    code_field,
+    gathered,
+    number_field,
+)
 from swarmcluster.flows.sources.events.slices import Slice, write_slices
 from swarmcluster.flows.sources.keys import hashes
 
-MOST_PAIRS = 2**21
+MOST_PAIRS = 2**20
 """The pairs of an entity and a code that a task counts at a time."""
 
 _BILLION = 10**9
@@ -41,7 +49,7 @@ class Variation(NamedTuple):
 
     def plus(self, other: "Variation") -> "Variation":
         """The sums over the entities of both."""
-        return Variation(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+        return Variation._make(map(operator.add, self, other))
 
     def explained(self) -> Array:
         """Each entry's share of the whole variance that the entities explain beyond chance: ω²."""
@@ -146,8 +154,8 @@ class Totals:
             if keys:  # these are all pairs, so `known` is complete
                 level = pc.index_in(code, levels).to_numpy()
                 np.maximum.at(best, entity, count * len(keys) + len(keys) - 1 - level)
-                sums = np.bincount(level, count, len(keys))
-                between = np.bincount(level, count**2 / known[entity], len(keys))
+                sums += np.bincount(level, count, len(keys))
+                between += np.bincount(level, count**2 / known[entity], len(keys))
                 for key in counts.keys() & labels.keys():
                     is_it = level == keys.index(key)
                     counts[key][entity[is_it]] = count[is_it]
@@ -157,7 +165,7 @@ class Totals:
         places = pa.array(len(keys) - 1 - best % max(len(keys), 1), mask=best < 0).take(present)
         made[f"commonest {name}"] = pa.array(map(labels.get, keys), pa.string()).take(places)
         tallies = known.sum(), (known > 0).sum(), (distinct > 1).sum(), distinct.sum()
-        return made, Variation(*map(int, tallies), sums, sums, between)  # type: ignore[call-arg]
+        return made, Variation._make([*map(int, tallies), sums, sums, between])
 
 
 class _Events:
@@ -172,7 +180,8 @@ class _Events:
         self.start = start
         self.ids = pa.array([], id_type)  # by number; all are known after one pass
         self.n_rows = sum(one.n_rows for one in slices)
-        self._held = list(self._read()) if self.n_rows <= MOST_PAIRS else None
+        is_small = sum(one.stop - one.start for one in slices) <= 2 * HELD_BYTES
+        self._held = list(self._read()) if is_small else None
 
     def __iter__(self) -> Iterator[pa.Table]:
         """Yield the events, some megabytes at a time."""

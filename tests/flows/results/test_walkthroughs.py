@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cytometer import write_fcs
-from samples import same_partition
+from samples import purchases, same_partition
 from typer.testing import CliRunner
 
 from swarmcluster import open_run
@@ -60,32 +60,36 @@ def s3(monkeypatch, caplog):
     server.stop()
 
 
-def upload(s3, frame):
-    for shop, part in frame.groupby(frame.index % 2):
+def upload(s3, log):
+    for year, part in log.groupby(log["time"].dt.year):
         part.to_parquet(buffer := io.BytesIO(), index=False)
-        s3.pipe_file(f"shop/customers/shop={shop}/part-0.parquet", buffer.getvalue())
+        s3.pipe_file(f"shop/orders/year={year}/part-0.parquet", buffer.getvalue())
 
 
-def test_customer_segments(s3, customers):
-    frame, steps = customers(400), blocks("Customer segments")
-    frame.loc[[8, 12], "orders"] = None
+def test_customer_segments(s3):
+    log, people = purchases(300)
+    steps = blocks("Customer segments")
     s3.mkdir("shop")
-    upload(s3, frame)
+    s3.pipe_file("shop/customers.csv", people[:250].to_csv(index=False).encode())
+    upload(s3, log)
     follow(steps[:2])
     first = open_run("s3://shop/segments")
     was = pd.Series(first.labels, first.ids)
 
-    frame = pd.concat([frame, customers(420)[400:]])
-    frame.loc[0, ["age", "orders", "spend", "kind"]] = [40, 60, 2400, "family"]
-    upload(s3, frame)
+    # A customer who had left comes back with a day's purchases like a year's of a regular one.
+    back, regular = people.groupby("kind")["customer_id"].first()[["lapsed", "regular"]]
+    day = log[log["customer_id"] == regular].assign(customer_id=back, time=pd.Timestamp("2026"))
+    upload(s3, log := pd.concat([log, day]))
     follow(steps[2:])
     now = pd.read_parquet("segments.parquet").set_index("customer_id")["cluster"]
-    assert same_partition(now[frame["customer_id"]], frame["kind"])
-    assert was.index[was != now[was.index]].tolist() == ["000000"]
-    assert pd.read_parquet("moved.parquet")["customer_id"].tolist() == ["000000"]
-    spend = sorted(pd.read_csv("profiles.csv")["spend mean"])
-    assert spend == pytest.approx(sorted(frame.groupby("kind")["spend"].mean()))
-    assert "of 400 IDs moved" in Path("segments.html").read_text(encoding="utf-8")
+    assert same_partition(was[people["customer_id"]], people["kind"])
+    assert was.index[was != now[was.index]].tolist() == [back]
+    assert pd.read_parquet("moved.parquet")["customer_id"].tolist() == [back]
+    profiles = pd.read_csv("profiles.csv")
+    spend = log.groupby("customer_id")["amount"].sum().groupby(now).mean()
+    assert profiles["total_amount mean"].tolist() == pytest.approx(spend.tolist())
+    assert set(profiles["kind top"]) == set(people["kind"])
+    assert "of 300 IDs moved" in Path("segments.html").read_text(encoding="utf-8")
 
 
 def test_topics(stories):
