@@ -20,12 +20,13 @@ _THING = re.compile(
 
 _STARTS = {"start", "started", "begin", "pickup", "departure", "checkin", "opened"}
 _ENDS = {"end", "ended", "stop", "stopped", "finish", "dropoff", "arrival", "checkout", "closed"}
-# Dates of the entity, and of what followed the event.
-_OTHER_DATES = _ENDS | {
+_OF_THE_ENTITY = {
     *("birth", "born", "dob", "birthday", "birthdate", "signup", "registered", "registration"),
-    *("joined", "join", "since", "first", "last", "ship", "shipped", "shipping", "delivery"),
-    *("delivered", "due", "return", "returned", "expiry", "expires", "updated", "modified"),
-    *("approved", "estimated", "cancelled", "loaded", "ingested", "processed", "release"),
+    *("joined", "join", "since", "first", "last", "release", "expiry", "expires"),
+}
+_AFTERWARDS = _ENDS | {
+    *("ship", "shipped", "shipping", "delivery", "delivered", "due", "return", "returned"),
+    *("updated", "modified", "approved", "estimated", "cancelled", "loaded", "processed"),
 }
 # From the surest name for what was paid to the least sure.
 _MONEY = (
@@ -75,9 +76,14 @@ def is_end(name: str) -> bool:
     return bool(_words(name) & _ENDS)
 
 
-def is_other_date(name: str) -> bool:
-    """Whether a date of this name is not when the event happened, as a birthday is not."""
-    return bool(_words(name) & _OTHER_DATES)
+def is_of_the_entity(name: str) -> bool:
+    """Whether a date of this name has nothing to do with the event, as a birthday has not."""
+    return bool(_words(name) & _OF_THE_ENTITY)
+
+
+def is_afterwards(name: str) -> bool:
+    """Whether a date of this name is of what followed the event, such as its delivery."""
+    return bool(_words(name) & _AFTERWARDS)
 
 
 def is_quantity(name: str) -> bool:

@@ -23,7 +23,7 @@ def estimated(log: Log, joined_bytes: int) -> Probe:
     """Estimate the size of the entities' table, as if all figures that may be clustered were."""
     roles = log.roles
     width = _LEADING_FIGURES + len(roles.numbers) + log.n_shares
-    n_rows = _n_entities(log)
+    n_rows = max(_n_entities(log), int(np.max(log.job.k or 0)))  # a guess must not refuse a k
     n_bytes = n_rows * (width + len(roles.kinds)) * _FIGURE_BYTES + joined_bytes
     layout = Layout([Feature(str(place), "number", 1) for place in range(width)], id=roles.per)
     return Probe(layout, n_rows, False, width, n_bytes, joined_bytes, n_classes=0, look=log.look)

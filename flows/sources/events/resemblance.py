@@ -37,7 +37,7 @@ def log_notices(sample: Sample, n_rows: int) -> list[str]:
             [] if is_keyed else [n for n in repeats if repeats[n] > _MOST and not names.is_order(n)]
         )
     found = [name for name in found if len(pc.unique(keys[name])) >= _FEWEST_ENTITIES]
-    if not found or all(map(names.is_other_date, date_columns(sample))):
+    if not found or all(map(names.is_of_the_entity, date_columns(sample))):
         return []
     per = min(found, key=lambda name: (not is_id(name), repeats[name]))
     return [

@@ -1,14 +1,16 @@
 """Decide from a sample what each column of a log is: the entity, the clock, a number or a code."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns.inference import first_rows
 from swarmcluster.flows.columns.inference.classes import class_words
-from swarmcluster.flows.columns.names import is_period_or_code
+from swarmcluster.flows.columns.names import is_id, is_period_or_code
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.sources import names
 from swarmcluster.flows.sources.events import times
@@ -109,7 +111,7 @@ def date_columns(sample: Sample) -> list[str]:
     return [
         name
         for name, column in sample.items()
-        if (times.are_dates(column) and not names.is_code(name))
+        if (times.are_dates(column) and not is_id(name))
         or first_rows.guess_kind(name, column)[:2] == (NUMBER, first_rows.DATE)
     ]
 
@@ -123,21 +125,14 @@ def _named(name: str, flag: str, job: Job, sample: Sample, schema: FileSchema) -
 
 def _evident_clock(dates: list[str], sample: Sample, schema: FileSchema) -> str | None:
     """The column that says when an event happened. Refuses a log in which several may."""
-    likely = [name for name in dates if not names.is_other_date(name)]
-    if len(likely) <= 1 and (likely or len(dates) <= 1):
-        return next(iter(likely or filter(names.is_end, dates)), None)
-    likely = likely or dates
-    try:
-        read = [
-            times.read_times(sample[n], times.Spelling(unit=times.unit_of(sample[n])))
-            for n in likely
-        ]
-    except BadValue:
-        read = []
-    if read and len(set(map(len, (one.values for one in read)))) == 1:
-        table = np.array([one.values for one in read])
+    possible = [name for name in dates if not names.is_of_the_entity(name)]
+    likely = [name for name in possible if not names.is_afterwards(name)] or possible
+    if len(likely) <= 1:
+        return next(iter(likely), None)
+    with suppress(BadValue, ValueError):  # a cell is no date, or only some files have a column
+        table = np.stack([_times(sample[name]) for name in likely])
         whole = table[:, (table != times.NO_TIME).all(axis=0)]
-        if whole.size and np.ptp(whole, axis=0).max() <= times.DAY:  # one clock, written twice
+        if whole.size and np.ptp(whole, axis=0).max() < times.DAY:  # one clock, written twice
             return likely[int(np.argmax([len(np.unique(one)) for one in table]))]
     raise schema.error(
         f"it has several columns of dates: {listed(map(repr, likely))}. "
@@ -145,8 +140,15 @@ def _evident_clock(dates: list[str], sample: Sample, schema: FileSchema) -> str 
     )
 
 
+def _times(sample: pa.Array) -> Array:
+    """Read a sample as times."""
+    return times.read_times(sample, times.Spelling(unit=times.unit_of(sample))).values
+
+
 def _kind(name: str, column: pa.Array, guess: first_rows.Guess, schema: FileSchema) -> str | None:
     """Whether a column is a number, a code or a category; None if it has no figures."""
+    if pa.types.is_duration(column.type):
+        return NUMBER
     if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type):
         return None
     if guess.kind is None or guess.width > 1 or guess.reason == first_rows.EMPTY:

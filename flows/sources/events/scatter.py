@@ -230,6 +230,8 @@ def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 def _numbers(part: Part, name: str, column: pa.Array, seen: Seen) -> Array:
     """A column as float64, with NaN for a gap. A cell such as C5378 shows that it is a code."""
+    if pa.types.is_duration(column.type):
+        return np.asarray(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     try:
         return values.to_numbers(column, part.decimal, part.usual_decimals).astype(np.float64)
     except BadValue as bad:
