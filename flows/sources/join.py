@@ -133,7 +133,7 @@ class Join:
         if must_match and not is_used.any():
             raise InputError(
                 f"{self.name} matches no row: it has keys such as {_shown(unused)}, and "
-                f"{lookup.key!r} has {_shown(lacking)}. Write them alike, or leave out --join."
+                f"{lookup.key!r} has others, such as {_shown(lacking)}. Write them alike."
             )
         notices = list(self.notices)
         if n_lacking:

@@ -211,6 +211,16 @@ def test_no_api_is_found_where_none_is_configured(monkeypatch, tmp_path):
     assert printed.strip() == "http://127.0.0.1:1/api"
 
 
+def test_a_refusal_reaches_prefect_without_its_examples():
+    from swarmcluster import cluster
+    from swarmcluster.flows.scheduled.failures import final_state
+
+    frame = pandas.DataFrame({"id": ["secret", "secret's"], "a": [1.5, 2.5]})
+    with pytest.raises(ValueError, match="secret") as caught:
+        cluster(frame, join=frame.assign(id=frame["id"] + "!"))
+    assert "secret" not in final_state(caught.value).message
+
+
 def test_notices_reach_prefect_without_ids_or_categories():
     from swarmcluster import cluster
     from swarmcluster.flows.scheduled.failures import without_values

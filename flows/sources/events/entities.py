@@ -8,7 +8,7 @@ import shlex
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, reduce
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 
 import pyarrow as pa
 
@@ -29,9 +29,9 @@ from swarmcluster.flows.sources.events.roles import (
     clock_and_order,
     find_roles,
 )
-from swarmcluster.flows.sources.events.scatter import ID, Scatter, Seen
+from swarmcluster.flows.sources.events.scatter import ID, Scatter, Seen, by_partition
 from swarmcluster.flows.sources.events.slices import Slice
-from swarmcluster.flows.sources.events.totals import Totalled, Totals, Variation
+from swarmcluster.flows.sources.events.totals import Summary, Totalled, Totals, Variation
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.names import match_names
@@ -44,6 +44,7 @@ from swarmcluster.storage.wording import count
 # Adding a partition up takes this if each event is another entity's, and a copy or two of it.
 _PARTITION_BYTES = 96 * 2**20
 _SUMS_BYTES, _SHARE_BYTES = 48, 8  # of an event's time, or of one of its numbers or codes
+_MOST_PARTITIONS = 256  # or the number of slices would grow as the square of the log
 _BATCH_ROWS = 2**16
 _MOST_NOTICES = 8
 
@@ -119,6 +120,12 @@ class Log:
         """About how many shares an entity has, to judge by the first events."""
         return sum(map(len, shared_keys(self.roles, self._first_events.levels).values()))
 
+    @property
+    def _partition_events(self) -> int:
+        """How many events a partition should have."""
+        n_sums = 1 + len(self.roles.numbers) + len(self.roles.codes)
+        return _PARTITION_BYTES // (_SUMS_BYTES * n_sums + _SHARE_BYTES * self.n_shares)
+
     @cached_property
     def _first_events(self) -> Seen:
         """Read the first batch of events, and refuse what the reduction would refuse in it."""
@@ -151,14 +158,14 @@ class Log:
 
         totals = [one.totals for one in done if one.totals.n_rows]
         n_entities = sum(one.n_rows for one in totals)
-        n_events = sum(one.n_events for one in done)
+        whole = reduce(Summary.plus, (one.summary for one in done))
         if n_entities == seen.n_events and not self.applies:
             raise self.look.schema.error(
                 f"each value of {roles.per!r} has one row, so --per has nothing to add up. "
                 "Give it as --id."
             )
         earliest = seen.earliest if start is None else max(seen.earliest, start)
-        recipe = Recipe(roles, order, earliest, latest, self._figures(roles, seen, done))
+        recipe = Recipe(roles, order, earliest, latest, self._figures(roles, seen, whole))
         until = f", up to {times.as_day(latest)}" if roles.clock and latest > 0 else ""
         within = f" of the last {self.job.window}" if self.job.window else ""
         names = [reader.file.name for reader in self.look.readers]
@@ -167,9 +174,9 @@ class Log:
             n_rows=n_entities,
             id_column=roles.per,
             excluded=self.look.excluded,
-            steps=[f"added up {count(n_events, 'event')}{within} per {roles.per}{until}"],
+            steps=[f"added up {count(whole.n_events, 'event')}{within} per {roles.per}{until}"],
         )
-        notices = self._notices(recipe, seen, sum(one.n_lapsed for one in done))
+        notices = self._notices(recipe, seen, whole)
         return EntityReader(self.job, recipe, totals, schema), notices
 
     def _scattered(self, url: str) -> tuple[Roles, str | None, Seen]:
@@ -181,9 +188,7 @@ class Log:
         usual = given or (self.earlier.order if self.earlier else None)
         shown = self._first_events.orders.keys() - {times.EITHER}
         roles, order = self.roles, min(shown, default=usual or times.MONTH_FIRST)
-        event_bytes = _SUMS_BYTES * (1 + len(roles.numbers) + len(roles.codes))
-        event_bytes += _SHARE_BYTES * self.n_shares
-        n_partitions = self.look.n_rows * event_bytes // _PARTITION_BYTES + 1
+        n_partitions = min(self.look.n_rows // self._partition_events + 1, _MOST_PARTITIONS)
         while True:
             seen = self._read(Scatter(roles, times.Spelling(order, self.unit), n_partitions, url))
             found = _order_shown(seen.orders, given, usual, roles, self.look.schema)
@@ -217,27 +222,22 @@ class Log:
                 raise self.look.schema.error(f"{name!r} has far more values than the run had.")
         labels = {name: its.labels for name, its in seen.levels.items() if its}
         id_type = pa.string() if seen.has_text_ids else pa.int64()
-        totals = Totals(roles, id_type, start, labels, counted, url)
-        partitions = ([one for one in its if one.n_rows] for its in zip(*seen.slices, strict=True))
-        numbered = list(enumerate(filter(None, partitions)))
-        return map_items("adding up events", totals.add_up, numbered, len(numbered))
+        sizes = len(seen.slices[0]), self._partition_events
+        totals = Totals(roles, id_type, start, labels, counted, *sizes, url)
+        numbered = list(by_partition(seen.slices).items())
+        done = map_items("adding up events", totals.add_up, numbered, len(numbered))
+        return list(chain.from_iterable(done))
 
-    def _figures(self, roles: Roles, seen: Seen, done: list[Totalled]) -> list[Figure]:
+    def _figures(self, roles: Roles, seen: Seen, whole: Summary) -> list[Figure]:
         """The entities' figures: those of the earlier run, or else those that suit this log."""
         known = [*roles.numbers, *roles.columns, None]
-        variations = {
-            name: reduce(Variation.plus, (one.variations[name] for one in done))
-            for name in done[0].variations
-        }
         if self.earlier is None:
-            n_events = sum(one.n_events for one in done)
-            has_refunds = any(one.n_refunds for one in done)
-            figures = choose_figures(roles, seen.levels, variations, n_events, has_refunds)
+            figures = choose_figures(roles, seen.levels, whole)
         else:
             figures = [one for one in self.earlier.figures if one.column in known]
         for flag, name in {"--truth": self.job.truth, "--weight": self.job.weight}.items():
             if name and (column := match_names([name], roles.kinds).get(name)):
-                self._check_own(flag, column, variations[column], seen)
+                self._check_own(flag, column, whole.variations[column], seen)
                 measure = "mean" if column in roles.numbers else "commonest"
                 figures = [one for one in figures if column not in (one.column, one.name)]
                 figures.append(Figure(column, measure, column))
@@ -253,7 +253,7 @@ class Log:
         if name in seen.levels and seen.levels[name] is None:
             raise InputError(f"{name!r} has too many different values to be {flag} in a log.")
 
-    def _notices(self, recipe: Recipe, seen: Seen, n_lapsed: int) -> list[str]:
+    def _notices(self, recipe: Recipe, seen: Seen, whole: Summary) -> list[str]:
         """Say what was left out, and where the figures may not mean what the user expects."""
         roles = recipe.roles
         notices = list(dict.fromkeys(self.look.notices + seen.notices))[:_MOST_NOTICES]
@@ -263,11 +263,14 @@ class Log:
         ]:
             if n:
                 notices.append(f"Left out {count(n, 'event')} with {what}.")
-        if n_lapsed:
+        if whole.n_lapsed:
             notices.append(
-                f"Left out {count(n_lapsed, 'value')} of {roles.per!r} with no event in the last "
-                f"{self.job.window}."
+                f"Left out {count(whole.n_lapsed, 'value')} of {roles.per!r} with no event in "
+                f"the last {self.job.window}."
             )
+        if roles.amount and (n := whole.n_events - whole.variations[roles.amount].n_events):
+            events = count(n, "event")
+            notices.append(f"{roles.amount!r} is missing in {events}, and counts as 0.")
         if roles.clock is None:
             notices.append("The log has no clock, and so no recency or tenure. --time names one.")
         elif self.earlier and self.applies:
@@ -295,7 +298,8 @@ def _order_shown(
             f"with the month first, such as {orders[times.MONTH_FIRST]}. Write them all one way."
         )
     if given and shown and shown != [given]:
-        raise schema.error(f"--time says {given}, but {roles.clock!r} has {orders[shown[0]]}.")
+        other = orders[shown[0]]
+        raise schema.error(f"--time says {given}, but {roles.clock!r} has dates such as {other}.")
     if orders and not shown and not usual:
         name = shlex.quote(str(roles.clock))
         raise schema.error(

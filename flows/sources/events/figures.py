@@ -17,7 +17,7 @@ from swarmcluster.flows.sources import names
 from swarmcluster.flows.sources.events.roles import CATEGORY, SPEND, Roles
 from swarmcluster.flows.sources.events.scatter import Levels
 from swarmcluster.flows.sources.events.times import DAY
-from swarmcluster.flows.sources.events.totals import Variation
+from swarmcluster.flows.sources.events.totals import Summary, Variation
 
 MOST_SHARES = 30
 """So many of a category's values have a share: the commonest."""
@@ -86,13 +86,10 @@ def shared_keys(roles: Roles, levels: Mapping[str, Levels | None]) -> dict[str, 
 
 
 def choose_figures(
-    roles: Roles,
-    levels: Mapping[str, Levels | None],
-    variations: dict[str, Variation],
-    n_events: int,
-    has_refunds: bool,
+    roles: Roles, levels: Mapping[str, Levels | None], whole: Summary
 ) -> list[Figure]:
     """All figures that a log's entities have, with their weights."""
+    n_events, n_refunds, _, variations = whole
     orders = [n for n in roles.codes if names.is_order(n) and variations[n].n_events > n_events / 2]
     # Of an order's number and a line's, the order's has fewer values.
     order = min(orders, key=lambda name: variations[name].n_distinct, default=None)
@@ -106,7 +103,7 @@ def choose_figures(
         others.append(Figure(f"mean_{amount}", "mean", amount))
         if order:
             others.append(Figure(f"{amount}_per_order", "per order", amount, order))
-        if has_refunds:
+        if n_refunds:
             others.append(Figure("refund_share", "refunds", amount))
 
     shared = shared_keys(roles, levels)

@@ -125,7 +125,8 @@ class Scatter:
             with closing(Reading(portion.sections, self.roles.columns)) as reading:
                 for events in gathered(self.events(part, seen) for part in reading.parts):
                     url = f"{self.url}/{portion.number}-{len(seen.slices)}"
-                    seen.slices.append(write_slices(url, self._partitioned(events)))
+                    tables = partitioned(events, self.n_partitions, range(self.n_partitions))
+                    seen.slices.append(write_slices(url, tables))
         except InputError as fault:
             return fault
         seen.notices += reading.log.notices
@@ -203,14 +204,21 @@ class Scatter:
         seen.add_levels(name, found)
         return pa.array(hashes(keys)).take(places)
 
-    def _partitioned(self, events: pa.Table) -> list[pa.Table]:
-        """Divide events among the partitions."""
-        high = np.concatenate([hashes(ids) for ids in events[ID].chunks]) >> np.uint64(32)
-        places = (high * np.uint64(self.n_partitions)) >> np.uint64(32)
-        places = places.astype(np.min_scalar_type(self.n_partitions))  # for NumPy's radix sort
-        events = events.take(np.argsort(places, kind="stable"))
-        ends = np.bincount(places, minlength=self.n_partitions).cumsum().tolist()
-        return [events[start:stop] for start, stop in pairwise([0, *ends])]
+
+def partitioned(events: pa.Table, n_partitions: int, among: range) -> list[pa.Table]:
+    """Divide events among some of so many partitions, which must hold them all."""
+    high = np.concatenate([hashes(ids) for ids in events[ID].chunks]) >> np.uint64(32)
+    places = ((high * np.uint64(n_partitions)) >> np.uint64(32)) - np.uint64(among.start)
+    places = places.astype(np.min_scalar_type(len(among)))  # for NumPy's radix sort
+    events = events.take(np.argsort(places, kind="stable"))
+    ends = np.bincount(places, minlength=len(among)).cumsum().tolist()
+    return [events[start:stop] for start, stop in pairwise([0, *ends])]
+
+
+def by_partition(written: list[list[Slice]]) -> dict[int, list[Slice]]:
+    """Sort the slices of some files by their partition's place, leaving out the empty ones."""
+    found = ([one for one in its if one.n_rows] for its in zip(*written, strict=True))
+    return {place: slices for place, slices in enumerate(found) if slices}
 
 
 def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

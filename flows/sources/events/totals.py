@@ -19,12 +19,15 @@ from swarmcluster.flows.sources.events.scatter import (
     HELD_BYTES,
     ID,
     TIME,
+    by_partition,
     code_field,
     gathered,
     number_field,
+    partitioned,
 )
 from swarmcluster.flows.sources.events.slices import Slice, write_slices
 from swarmcluster.flows.sources.keys import hashes
+from swarmcluster.storage import files
 
 MOST_PAIRS = 2**20
 """The pairs of an entity and a code that a task counts at a time."""
@@ -62,14 +65,25 @@ class Variation(NamedTuple):
         return np.asarray(np.maximum(beyond, 0) / (total + within.sum()))
 
 
-class Totalled(NamedTuple):
-    """What a task has made of one partition."""
+class Summary(NamedTuple):
+    """What the events in the window show, over some partitions."""
 
-    totals: Slice
     n_events: int
     n_refunds: int
     n_lapsed: int  # the entities whose events all lie before the window
     variations: dict[str, Variation]  # by column
+
+    def plus(self, other: "Summary") -> "Summary":
+        """The summary of the partitions of both."""
+        variations = {n: its.plus(other.variations[n]) for n, its in self.variations.items()}
+        return Summary._make([*map(operator.add, self[:-1], other[:-1]), variations])
+
+
+class Totalled(NamedTuple):
+    """What a task has made of one partition."""
+
+    totals: Slice
+    summary: Summary
 
 
 @dataclass(frozen=True)
@@ -89,11 +103,34 @@ class Totals:
     start: int | None  # of the window
     labels: dict[str, dict[str, str]]  # by column and key, all values of those that have few
     counted: dict[str, list[str]]  # by column, the keys of the values that have a share
+    n_partitions: int
+    partition_events: int  # how many a partition should have
     url: str
 
-    def add_up(self, numbered: tuple[int, list[Slice]]) -> Totalled:
-        """Add up and store the partition of this number, which has these slices."""
+    def add_up(self, numbered: tuple[int, list[Slice]]) -> list[Totalled]:
+        """Add up the partition of this number, which has these slices.
+
+        One that is twice as large as it should be is first divided again.
+        """
         number, slices = numbered
+        n_parts = sum(one.n_rows for one in slices) // self.partition_events
+        if n_parts < 2:
+            return [self._totalled(slices, f"{self.url}/{number}")]
+        among, folder = (
+            range(number * n_parts, (number + 1) * n_parts),
+            f"{self.url}/{number}-parts",
+        )
+        written = [
+            write_slices(f"{folder}/{at}", partitioned(events, self.n_partitions * n_parts, among))
+            for at, events in enumerate(gathered(one.read() for one in slices))
+        ]
+        parts = by_partition(written).items()
+        done = [self._totalled(its, f"{self.url}/{number}-{place}") for place, its in parts]
+        files.remove(folder)
+        return done
+
+    def _totalled(self, slices: list[Slice], url: str) -> Totalled:
+        """Add up the events in some slices, and store the totals."""
         events = _Events(slices, self.id_type, self.start)
         sums = _folded(map(self._as_sums, events), [_ENTITY]).sort_by(_ENTITY)
         present = sums[_ENTITY].to_numpy()
@@ -111,11 +148,13 @@ class Totals:
             columns, variations[name] = self._of_code(name, events, present)
             made |= columns
         totals = pa.table(made).take(np.argsort(hashes(ids)))
-        (stored,) = write_slices(f"{self.url}/{number}", [totals])
+        (stored,) = write_slices(url, [totals])
         n_events, n_refunds = (
             int(np.sum(np.asarray(made.get(n, 0)))) for n in ("events", "refunds")
         )
-        return Totalled(stored, n_events, n_refunds, len(events.ids) - len(ids), variations)
+        return Totalled(
+            stored, Summary(n_events, n_refunds, len(events.ids) - len(ids), variations)
+        )
 
     def _as_sums(self, events: pa.Table) -> pa.Table:
         """Events as the partial sums of one event each."""

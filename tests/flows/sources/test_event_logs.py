@@ -72,6 +72,7 @@ def test_order_files_partitions_and_workers_change_nothing(monkeypatch, on_worke
     monkeypatch.setattr("swarmcluster.flows.sources.events.entities._PARTITION_BYTES", 100_000)
     with on_workers():
         remote = ingested("parts", join="people.csv")
+    monkeypatch.setattr("swarmcluster.flows.sources.events.entities._MOST_PARTITIONS", 2)
     monkeypatch.setattr("swarmcluster.flows.sources.events.totals.MOST_PAIRS", 200)
     for module in ("scatter", "totals"):
         monkeypatch.setattr(f"swarmcluster.flows.sources.events.{module}.HELD_BYTES", 1)
@@ -88,6 +89,7 @@ def test_a_shops_export():
     log.loc[n] = [1.0, "C7", "C500", -4, 1.5, " france", "13/2/2011 8:45", ""]
     log.loc[n + 1] = [None, 8, 500, 1, 1.5, "France", "1/2/2011 8:45", ""]
     log.loc[n + 2] = [2.0, 9, 500, 1, 1.5, "France", "", ""]
+    log.loc[5, "UnitPrice"] = "n/a"
     table = ingested(log, per="CustomerID", exclude="email")
     first, second = (figures(table).loc[one] for one in "12")
     assert (first["spend"], first["frequency"], first["refund_share"]) == (294, 51, 1 / 101)
@@ -96,6 +98,7 @@ def test_a_shops_export():
     assert table.notices == [
         "Left out 1 event with no 'CustomerID'.",
         "Left out 1 event with no time in 'InvoiceDate'.",
+        "'spend' is missing in 1 event, and counts as 0.",
     ]
     assert not any(
         b"example.org" in f.read_bytes() for f in Path().glob("run*/**/*") if f.is_file()
