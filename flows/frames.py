@@ -41,7 +41,7 @@ def as_files(data: Any, folder: str, **settings: Any) -> Files:
     The job's `settings` say which columns are excluded, and may ask for an AnnData's matrix.
     """
     given = {name: settings[name] for name in settings.keys() & InputOptions.model_fields.keys()}
-    options = Job.of(inputs=folder, output=folder, **given)
+    options = Job.of(inputs=folder, output=folder, **given | {"join": None})
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(one, str | os.PathLike) for one in paths):
         return Files(data)
@@ -68,6 +68,15 @@ def as_files(data: Any, folder: str, **settings: Any) -> Files:
             ) from None
         return Files(path)
     return Files(_write_array(data, folder))
+
+
+def as_joined_file(data: Any, folder: str, exclude: Any) -> Any:
+    """Write the frame of `join` into a folder of its own within `folder`. A path stays as it is."""
+    if isinstance(data, str | os.PathLike):
+        return data
+    os.mkdir(own := f"{folder}/join")
+    as_files(data, own, **({} if exclude is None else {"exclude": exclude}))
+    return own
 
 
 def _is(data: Any, module: str, name: str) -> bool:

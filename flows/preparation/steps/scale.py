@@ -65,7 +65,7 @@ class Scale(Step):
         phrases, weights = list(_PHRASES[self.method]), encoding.weights
         if heaviest := sorted(weights, key=lambda name: -weights[name]):
             each = listed(f"{name} {weights[name]:.0%}" for name in heaviest)
-            phrases.append(f"weighed by gaps and by how well others explain them: {each}")
+            phrases.append(f"weighed: {each}")
         return phrases
 
 
