@@ -171,7 +171,7 @@ def _write_table(table: pa.Table, path: str, options: InputOptions) -> None:
 def _without_views(kind: pa.DataType) -> pa.DataType:
     """A type with plain strings for those of polars' categories, which Parquet cannot take."""
     if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
-        return pa.dictionary(pa.int32(), pa.large_string())
+        return pa.dictionary(pa.int32(), pa.large_string(), kind.ordered)
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
     if pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
@@ -204,7 +204,9 @@ def _storable(column: pd.Series) -> pd.Series:
     if not is_foreign and (held.dtype != object or _is_of_one_type(held)):
         return column
     text = column.astype(object).map(str, na_action="ignore")
-    return text.astype("category") if is_category else text
+    if not is_category:
+        return text
+    return text.astype(pd.CategoricalDtype(held.map(str).unique(), column.cat.ordered))
 
 
 def _is_of_one_type(column: pd.Series) -> bool:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from swarmcluster.clustering.core.rows import Readable
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.flows.columns.notation import Notation
 from swarmcluster.flows.embedder.model import Embedder
 from swarmcluster.flows.job import Job
 from swarmcluster.storage.table.stored import Table
@@ -28,7 +29,7 @@ class Role(Enum):
     MEASUREMENT = auto()  # skew and strays are evened out, and it is scaled
     VECTOR = auto()  # it is changed only by the options that the user gives
     INDICATOR = auto()  # 0 or 1 for each level of a category; gaps are 0
-    FIXED = auto()  # gaps are filled, and nothing else is changed
+    FIXED = auto()  # gaps are filled, and only a step for its own kind changes it
 
 
 class Content(Enum):
@@ -75,17 +76,25 @@ class Encoder(ABC):
     content: ClassVar[Content] = Content.TABLE
     can_be_given: ClassVar[bool] = True  # whether the setting `kinds` may name it
     is_identity: ClassVar[bool] = False  # whether `transform` returns the table's own numbers
+    counts_as_one: ClassVar[bool] = False  # whether the step `Balance` scales its FIXED numbers
+    recognises_numbers: ClassVar[bool] = True  # whether `recognises` sees plain numbers too
+    keeps_numbers: ClassVar[bool] = False  # whether plain numbers are kept in the form "number"
     why_zero: ClassVar[str] = "only zeros, and so no direction"  # what a row of zeros has
 
     columns: list[str]
 
     @classmethod
     def recognises(cls, name: str, sample: pa.Array) -> bool:
-        """Whether a column is of this kind, to judge by its name and its first values.
+        """Whether a column is of this kind, to judge by its name and a sample of its values.
 
-        It is asked of every column, of any type, before the rules for numbers and categories.
+        It is asked of columns of any type, but not of vectors, IDs and class labels.
         """
         return False
+
+    @classmethod
+    def likely_width(cls, sample: pa.Array) -> int:
+        """About how many numbers a column with this sample becomes, for the sizes of blocks."""
+        return 1
 
     @classmethod
     def fit(cls, columns: list[str], training: Training) -> Self:
@@ -124,6 +133,10 @@ class Encoder(ABC):
     def profiled(self) -> list[tuple[str, str, int]]:
         """The name, form and width of each thing that the clusters' profiles show."""
         return [(name, "number", 1) for name in self.names()]
+
+    def notation(self) -> Notation:
+        """How profiles write its values, if not as plain numbers."""
+        return Notation()
 
     def source(self, table: Table, columns: list[str]) -> Source:
         """Where the values are in a table, which spells the columns' names as `columns` does."""

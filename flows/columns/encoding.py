@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swarmcluster.clustering.core.rows import Block, Rows
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns.encoder import (
     COLUMNS,
     Content,
@@ -18,6 +19,7 @@ from swarmcluster.flows.columns.encoder import (
     side_by_side,
 )
 from swarmcluster.flows.columns.kinds import encoder_class
+from swarmcluster.flows.columns.notation import Notation
 from swarmcluster.flows.columns.place import Place
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import Table
@@ -35,6 +37,8 @@ class Encoding:
     encoders: list[Encoder]
     # For each column that is no measurement, the share of a measurement's variance that it gets.
     weights: dict[str, float] = field(default_factory=dict)
+    # The numbers that stand for a missing value, by column; also in those that are only described.
+    codes: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, training: Training) -> "Encoding":
@@ -90,11 +94,16 @@ class Encoding:
         """A name for each encoded column."""
         return [name for encoder in self.encoders for name in encoder.names()]
 
+    def notations(self) -> dict[str, Notation]:
+        """How profiles write the values of the columns that are no plain numbers."""
+        return {one.columns[0]: its for one in self.encoders if (its := one.notation())}
+
     def describe(self) -> list[str]:
-        """What the encoders did, as phrases. Scaling tells of the columns that are weighed."""
+        """What the encoders did, as phrases. Scaling tells of the categories that are weighed."""
         columns: dict[str, list[str]] = {}
         for encoder in self.encoders:
-            if (phrase := encoder.describe()) and encoder.columns[0] not in self.weights:
+            is_told = encoder.role is Role.INDICATOR and encoder.columns[0] in self.weights
+            if (phrase := encoder.describe()) and not is_told:
                 columns.setdefault(phrase, []).extend(encoder.columns)
         return [phrase.replace(COLUMNS, listed(names)) for phrase, names in columns.items()]
 
@@ -104,10 +113,10 @@ class Encoding:
         layout = replace(self.layout, features=features)
         return replace(self, layout=layout, encoders=_without(self.encoders, names))
 
-    def with_places(self, pairs: list[list[str]]) -> "Encoding":
-        """The encoding with these pairs of numbers taken as places."""
-        others = _without(self.encoders, {name for pair in pairs for name in pair})
-        return replace(self, encoders=[*others, *map(Place, pairs)])
+    def with_places(self, places: list[Place]) -> "Encoding":
+        """The encoding with some pairs of numbers taken as these places."""
+        others = _without(self.encoders, {name for place in places for name in place.columns})
+        return replace(self, encoders=[*others, *places])
 
     def rows(self, table: Table, *, in_full: bool = False) -> Rows:
         """A table's encoded rows, with NaN for gaps and with its weights; perhaps `in_full`."""
@@ -118,12 +127,15 @@ class Encoding:
             sources[source.key] = source.blocks
             encode = encoder.in_full if in_full else encoder.transform
             readings.append(_Reading(encode, source.key, source.pick))
-        return Rows(sources, table.sizes, self.width).viewed(partial(_encode, readings))
+        codes = {
+            self.spans[name].start: its for name, its in self.codes.items() if name in self.spans
+        }
+        return Rows(sources, table.sizes, self.width).viewed(partial(_encode, readings, codes))
 
     def is_identity(self, table: Table) -> bool:
         """Whether the encoded rows are the table's own array of features."""
         has_all = self.layout.features == table.layout.features
-        return has_all and all(encoder.is_identity for encoder in self.encoders)
+        return has_all and not self.codes and all(encoder.is_identity for encoder in self.encoders)
 
     def advice(self, table: Table) -> list[str]:
         """The encoders' notices for the run that fits them."""
@@ -152,15 +164,24 @@ class _Reading(NamedTuple):
     pick: Callable[[Any], Any] | None
 
 
-def _encode(readings: list[_Reading], block: Block) -> Block:
-    """Encode one block of a table's stored columns as its `x`."""
+def _encode(readings: list[_Reading], codes: dict[int, list[float]], block: Block) -> Block:
+    """Encode one block of a table's stored columns as its `x`, with gaps for the `codes`."""
     parts = []
     for encode, key, pick in readings:
         values = block.columns[key]
         parts.append(encode(values if pick is None else pick(values)))
     for reading in readings:
         block.columns.pop(reading.key, None)
-    return block._replace(x=parts[0] if len(parts) == 1 else np.hstack(parts))
+    x = parts[0] if len(parts) == 1 and not codes else np.hstack(parts)
+    for column, its in codes.items():
+        x[:, column] = without_codes(x[:, column], its)
+    return block._replace(x=x)
+
+
+def without_codes(values: Array, codes: list[float]) -> Array:
+    """Numbers with NaN for some codes, which float32 may have rounded on either side."""
+    with np.errstate(over="ignore"):
+        return np.where(np.isin(values.astype(np.float32), np.float32(codes)), np.nan, values)
 
 
 def _without(encoders: list[Encoder], names: Collection[str]) -> list[Encoder]:

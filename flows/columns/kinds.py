@@ -7,11 +7,22 @@ if TYPE_CHECKING:
     from swarmcluster.flows.columns.encoder import Encoder
 
 # Named, not imported, so that a run opens without numba. Stored runs hold these keys.
+# A column is of the first kind that recognises it.
 KINDS = {
     "number": "swarmcluster.flows.columns.number:Numbers",
     "vector": "swarmcluster.flows.columns.vector:Vector",
     "sparse": "swarmcluster.flows.columns.vector:SparseVector",
     "category": "swarmcluster.flows.columns.category:Category",
+    "time": "swarmcluster.flows.columns.circle:TimeOfDay",
+    "weekday": "swarmcluster.flows.columns.circle:Weekday",
+    "month": "swarmcluster.flows.columns.circle:Month",
+    "angle": "swarmcluster.flows.columns.circle:Angle",
+    "duration": "swarmcluster.flows.columns.duration:Duration",
+    "quantity": "swarmcluster.flows.columns.quantity:Quantity",
+    "ordered": "swarmcluster.flows.columns.ordered:Ordered",
+    "bits": "swarmcluster.flows.columns.bits:Bits",
+    "flags": "swarmcluster.flows.columns.bits:Flags",
+    "tags": "swarmcluster.flows.columns.tags:Tags",
     "place": "swarmcluster.flows.columns.place:Place",
     "words": "swarmcluster.flows.columns.words:Words",
     "embedded": "swarmcluster.flows.columns.embedded:Embedded",

@@ -25,6 +25,22 @@ _QUANTITY = re.compile(
     r"|income|salary|spend|spent|total|sum|mean|avg|average|count|steps|views|visits)( .*)?"
 )
 _CLOCK = re.compile(r"(.* )?(time|clock|elapsed|frame|tick|seq|sequence|counter)( .*)?")
+_HOUR = re.compile(r"(.* )?(hour( ?of ?(the )?day)?|time of day)|hr|hour of .*")
+_WEEKDAY = re.compile(r"(.* )?(week ?day|day ?of ?(the )?week|dow|wday)( (num|number|no))?")
+_MONTH = re.compile(r"(.* )?(month|mnth)( (of year|num|number|no))?|month of .*")
+_DIRECTION = re.compile(
+    r"(.* )?(direction|dir|wdir|winddir|bearing|heading|azimuth|compass|course|aspect|hue|angle"
+    r"|wind (deg|degrees?))( ?(deg|degrees|\d+ ?[a-z]*))?"
+)
+_DURATION = re.compile(
+    r"(.* )?(duration|elapsed|length|pace|lap|split|runtime|wait|waiting|delay|spent|tenure|age"
+    r"|term|hours|minutes|total|avg|average|(run|finish|chip|net|talk|hold|handle|handling|response"
+    r"|travel|watch|screen|sleep|play|moving|idle|cook|prep|lead) time|time (on|in|to|taken))( .*)?"
+)
+_MOMENT = re.compile(r"(.* )?(hour|at|start|end|arrival|departure|time of day)( .*)?")
+_IN_HOURS = re.compile(r"(.* )?(hours?|hrs?|hh|sleep|worked|shift|flight)( .*)?")
+_NAME_OR_ADDRESS = re.compile(r"(.* )?(name|address|street|title|url|path)")
+_MONEY = re.compile(r"(.* )?(prices?|msrp|mrp|fare|rent|fee|plan|value|usd|eur)( .*)?")
 _COUNTER = re.compile(r"(event|cell) (length|number|count)")
 
 # These match one word of a name.
@@ -127,6 +143,56 @@ def is_quantity(name: str) -> bool:
 def is_period_or_code(name: str) -> bool:
     """Whether it names a period or a code, as "hour" does but not the rate "visits per day"."""
     return _matches(_PERIOD_OR_CODE, name) and not _matches(_RATE, name)
+
+
+def _is_position(pattern: re.Pattern[str], name: str) -> bool:
+    """Whether a name matches the pattern of a circle, and is not of a rate or an amount."""
+    return _matches(pattern, name) and not is_quantity(name) and not is_duration(name)
+
+
+def is_hour(name: str) -> bool:
+    """Whether it names the hour of the day: "pickup hour" does, but not "hours worked"."""
+    return _is_position(_HOUR, name) and not _matches(_RATE, name)
+
+
+def is_weekday(name: str) -> bool:
+    """Whether it names the day of the week."""
+    return _is_position(_WEEKDAY, name)
+
+
+def is_month(name: str) -> bool:
+    """Whether it names the month of the year: "birth month" does, but not "visits last month"."""
+    return _is_position(_MONTH, name) and not _matches(_RATE, name)
+
+
+def is_direction(name: str) -> bool:
+    """Whether it names an angle, such as "wind direction" or "heading"."""
+    return _matches(_DIRECTION, name)
+
+
+def is_duration(name: str) -> bool:
+    """Whether it names a length of time, such as "lap" or "time on site"."""
+    return _matches(_DURATION, name)
+
+
+def is_moment(name: str) -> bool:
+    """Whether it names when something happens, such as "start" or "opened at"."""
+    return _matches(_MOMENT, name)
+
+
+def is_in_hours(name: str) -> bool:
+    """Whether it names a length of time of which "7:30" is seven and a half hours."""
+    return _matches(_IN_HOURS, name)
+
+
+def is_name_or_address(name: str) -> bool:
+    """Whether it names text whose commas part no tags, such as "full name"."""
+    return _matches(_NAME_OR_ADDRESS, name)
+
+
+def is_money(name: str) -> bool:
+    """Whether it names a price or an amount, which may well be 99 or 999."""
+    return _matches(_MONEY, name) or is_amount(name)
 
 
 def is_clock(name: str) -> bool:

@@ -13,10 +13,12 @@ from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.moments import Moments
 from swarmcluster.clustering.metrics.profiles import moments_with_gaps, weights_by_code
+from swarmcluster.flows.columns.encoding import without_codes
 from swarmcluster.flows.columns.names import is_amount
 from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.declared import Amounts, Described
 from swarmcluster.flows.runtime.notices import log
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.table.layout import Feature
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import listed
@@ -66,12 +68,14 @@ def break_down(
     if by_file:
         given["file"] = [_files_of_block(table, block) for block in range(len(table.sizes))]
     columns = {name: selection.select(blocks) for name, blocks in given.items()}
+    codes = transform.encoding.codes
+    fitted = match_names(numbers, codes)
     sums = reduce_blocks(
         "describing clusters",
         Rows.without_features(selection.sizes, labels=labels, **columns),
         _sums,
         k,
-        [held[name] for name in numbers],
+        [(*held[name], codes.get(fitted.get(name, ""), [])) for name in numbers],
         [len(values) for values in levels.values()],
         n_files,
     )
@@ -124,12 +128,16 @@ def _files_of_block(table: Table, block: int) -> Any:
 
 
 def _sums(
-    block: Block, k: int, places: list[tuple[str, int]], widths: list[int], n_files: int
+    block: Block,
+    k: int,
+    places: list[tuple[str, int, list[float]]],
+    widths: list[int],
+    n_files: int,
 ) -> _Sums:
     """Sum one block's numbers, categories and files by cluster."""
     given, w = block.columns, block.w
     labels = np.where(given["labels"] < 0, k, given["labels"])
-    values = [given[array][:, j] for array, j in places]
+    values = [without_codes(given[array][:, j], codes) for array, j, codes in places]
     codes = [given[f"codes{place}"][:, 0] for place in range(len(widths))]
     files = scipy.sparse.csr_array((k + 1, n_files))
     if "file" in given:

@@ -7,7 +7,8 @@ import numpy as np
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns.encoder import Content, Role
 from swarmcluster.flows.columns.encoding import Encoding
-from swarmcluster.flows.columns.sample import Sample, draw_sample
+from swarmcluster.flows.columns.inference.gap_codes import sample_without_codes
+from swarmcluster.flows.columns.sample import Sample
 from swarmcluster.flows.job import COLUMN_SETTINGS, Job, PrepareOptions
 from swarmcluster.flows.preparation.fit_transform import Fitted, keyword_vocabulary, usual_range
 from swarmcluster.flows.preparation.fitting import is_automatic
@@ -40,7 +41,8 @@ def keep_transform(table: Table, before: Parts, job: Job) -> Fitted | None:
         or not set(table.schema.names) <= {*before.table.schema.names, job.id, job.truth}
     ):
         return None
-    sample = draw_sample(encoding.rows(table))
+    encoding, sample = sample_without_codes(table, encoding)
+    transform = replace(transform, encoding=encoding)
     finite = sample.x[np.isfinite(sample.x).all(axis=1)]
     if not len(finite):
         return None

@@ -19,7 +19,7 @@ def check_options(layout: Layout, options: Job, embedder: Embedder | None) -> No
         )
     if options.metric == "haversine" and (layout.by_words or layout.sparse or options.components):
         raise DataError("--metric haversine is for a latitude and a longitude, as they are.")
-    is_width_known = layout.width and all(feature.width for feature in layout.features)
+    is_width_known = layout.width and all(one.width for one in layout.features) and not layout.kinds
     if is_width_known and (options.components or 0) > layout.width:
         raise DataError(
             f"--components is {options.components}, but there are only {layout.width} columns."

@@ -20,6 +20,7 @@ def stored_transform(transform: Transform) -> StoredTransform:
         layout=encoding.layout.to_json(),
         encoders=[_stored(encoder, kinds) for encoder in encoding.encoders],
         weights=encoding.weights,
+        codes=encoding.codes,
         metric=transform.metric,
         filling=None if transform.filling is None else _fields(transform.filling),
         steps=[_stored(step, STEPS) for step in transform.steps],
@@ -33,7 +34,7 @@ def load_transform(stored: StoredTransform) -> Transform:
     """Make the transform that was stored."""
     encoders = [encoder_class(one["name"])(**one["fields"]) for one in stored["encoders"]]
     return Transform(
-        Encoding(Layout.from_json(stored["layout"]), encoders, stored["weights"]),
+        Encoding(Layout.from_json(stored["layout"]), encoders, stored["weights"], stored["codes"]),
         metric=stored["metric"],
         filling=None if stored["filling"] is None else Filling(**stored["filling"]),
         steps=[STEPS[one["name"]](**one["fields"]) for one in stored["steps"]],

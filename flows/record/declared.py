@@ -15,6 +15,7 @@ from typing import (
     final,
 )
 
+from swarmcluster.flows.columns.notation import Notation
 from swarmcluster.flows.record.origin import Origin
 from swarmcluster.storage.store.arrays import Array, StoredArray
 
@@ -52,6 +53,7 @@ class StoredTransform(TypedDict):
     layout: dict[str, Any]  # the columns that it needs: a `Layout` as JSON
     encoders: list[StoredObject]
     weights: dict[str, float]  # of the columns that are no measurements
+    codes: dict[str, list[float]]  # the numbers that stand for a missing value, by column
     metric: str
     filling: dict[str, Any] | None  # the fields of a `Filling`
     steps: list[StoredObject]
@@ -240,6 +242,7 @@ class Profiles(TypedDict):
     means: Array
     sds: Array
     medians: Array | None
+    notations: NotRequired[dict[str, Notation]]  # of the input columns that are no plain numbers
 
 
 class Described(Profiles):

@@ -7,9 +7,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from swarmcluster.clustering.centres.means import safe_divide
+from swarmcluster.flows.columns.notation import Notation
 from swarmcluster.flows.record.declared import Described, Profiles
+from swarmcluster.flows.results.notations import position, with_circles, written
 from swarmcluster.flows.results.profiles import feature_spans, level_of
-from swarmcluster.flows.results.wording import clip, number, percent
+from swarmcluster.flows.results.wording import clip, percent
 from swarmcluster.storage.store.arrays import Array
 
 YES = {"yes", "y", "true", "1"}
@@ -32,13 +34,13 @@ class ProfileColumn(NamedTuple):
 
     name: str  # as in "spend", "x[3]" or, for a category, "region"
     feature: str  # the input column
-    kind: str  # "number", "vector", "sparse", "category", or "flag" for zeros and ones
-    level: str = ""  # the category's value
+    kind: str  # "number", "vector", "sparse", "category", "tags", "circle", or "flag" for 0 and 1
+    level: str = ""  # the category's value, or the tag
 
     @property
     def is_share(self) -> bool:
         """Whether the column's mean is a share of rows, as for a flag or a category's value."""
-        return self.kind in ("category", "flag")
+        return self.kind in ("category", "tags", "flag")
 
 
 class ColumnStats:
@@ -60,6 +62,9 @@ class ColumnStats:
         `n_compared` is how many clusters will be compared with those. The more there are, the fewer
         are picked. `filled` is the share of each cluster's values that were filled in.
         """
+        profiles, kept = with_circles(profiles)
+        filled = None if filled is None else filled[:, kept]
+        self._notations = profiles.get("notations", {})
         self.means = profiles["means"]
         self.sds = profiles["sds"]
         self.medians = profiles["medians"]
@@ -75,14 +80,18 @@ class ColumnStats:
                 name = profiles["columns"][j]
                 if kind == "category":
                     column = ProfileColumn(feature, feature, kind, level_of(name, feature))
-                elif kind == "number" and self._is_flag(j):
+                elif kind == "tags":
+                    column = ProfileColumn(name, feature, kind, level_of(name, feature))
+                elif kind == "number" and feature not in self._notations and self._is_flag(j):
                     column = ProfileColumn(name, feature, "flag")
                 else:
                     column = ProfileColumn(name, feature, kind)
                 self.columns.append(column)
         self.spans = {name: span for name, _, span in feature_spans(profiles)}
         self.is_share = np.array([column.is_share for column in self.columns], bool)
-        self.is_level = np.array([column.kind == "category" for column in self.columns], bool)
+        self.is_level = np.array([one.kind in ("category", "tags") for one in self.columns], bool)
+        self.is_tag = np.array([column.kind == "tags" for column in self.columns], bool)
+        self.circles = [j for j, column in enumerate(self.columns) if column.kind == "circle"]
         n_values = n_compared * len(self.columns)
         pairs = np.clip(_MOST_PAIRS // max(n_values, 1), _FEWEST_REFERENCES, _MOST_REFERENCES)
         self._largest = np.argsort(-mass, kind="stable")[:pairs]
@@ -105,22 +114,43 @@ class ColumnStats:
     def overall(self) -> tuple[Array, Array]:
         """Each column's mean and standard deviation over the rows of all clusters."""
         mean = self._averaged(self.means)
-        gaps = self.means - mean
+        for j in self.circles:
+            mean[j] = self._mean_direction(j, self.mass[:, j])
+        gaps = self.around(self.means - mean)
         variance = self._averaged(self.sds, self.sds) + self._averaged(gaps, gaps)
         # What rounding leaves of a constant column is no variation.
         return mean, np.where(variance > (1e-13 * mean) ** 2, np.sqrt(variance), 0)
 
+    def notation(self, j: int) -> Notation:
+        """How the values of column j are written; empty for plain numbers."""
+        return self._notations.get(self.columns[j].feature, Notation())
+
+    def around(self, gaps: Array) -> Array:
+        """Change differences (…, columns), in place, to go the shorter way round each circle."""
+        for j in self.circles:
+            period = self.notation(j)["period"]
+            gaps[..., j] = (gaps[..., j] + period / 2) % period - period / 2
+        return gaps
+
+    def _mean_direction(self, j: int, mass: Array) -> float:
+        """The mean on circle j of the rows of clusters with these weights."""
+        to_radians = 2 * np.pi / self.notation(j)["period"]
+        resultants = np.exp(
+            1j * to_radians * self.means[:, j] - (to_radians * self.sds[:, j]) ** 2 / 2
+        )
+        return float(position(mass @ resultants, self.notation(j)))
+
     def label(self, j: int) -> str:
         """Column j's name for display, as in "spend" or, for a category, "region: north"."""
-        name, _, kind, level = self.columns[j]
-        return f"{clip(name, 30)}: {clip(level, 30)}" if kind == "category" else clip(name, 40)
+        name, feature, _, level = self.columns[j]
+        return f"{clip(feature, 30)}: {clip(level, 30)}" if self.is_level[j] else clip(name, 40)
 
     def text(self, j: int, value: float) -> str:
-        """Format a value of column j for display: a share as a percentage, else as a number."""
+        """Format a value of column j for display: a share as a percentage, else as its input."""
         if self.is_share[j]:
             return percent(value)
         sd = self.overall[1][j]
-        return number(0.0 if abs(value) < 1e-6 * sd else float(value), sd)
+        return written(0.0 if abs(value) < 1e-6 * sd else float(value), self.notation(j), sd)
 
     def speaks_for(self, c: int) -> Array:
         """Mark the columns in which enough of cluster c has a value to say what it is like."""
@@ -135,6 +165,8 @@ class ColumnStats:
     def elsewhere(self, c: int, j: int) -> float:
         """The mean of column j over the rows of all clusters but c."""
         others = self.mass[:, j] * (np.arange(len(self.mass)) != c)
+        if j in self.circles:
+            return self._mean_direction(j, others)
         return float(safe_divide(others @ self.means[:, j], others.sum()))
 
     def pairwise_effects(self, c: int, others: Array) -> Array:
@@ -142,12 +174,16 @@ class ColumnStats:
 
         An effect is the chance that a row of c exceeds a row of the other cluster, less a half.
         Numbers, or the logarithms of those with long tails, are taken to be normal in each cluster.
-        The result is (others, columns).
+        On a circle, any difference counts as above. The result is (others, columns).
         """
         gaps = self.means[c] - self.means[others]
         sd = self.overall[1]
         middles, widths = self._normal_curves(np.append(c, others))
-        z = safe_divide(middles[0] - middles[1:], np.hypot(widths[0], widths[1:]))
+        z = safe_divide(self.around(middles[0] - middles[1:]), np.hypot(widths[0], widths[1:]))
+        z[:, self.circles] = abs(z[:, self.circles])
+        # Of many tags each is rare, and yet tells a cluster from those that never have it.
+        larger = np.maximum(self.means[c, self.is_tag], self.means[others][:, self.is_tag])
+        gaps[:, self.is_tag] = safe_divide(gaps[:, self.is_tag], np.sqrt(larger))
         # Where clusters do not overlap the chance is 1, and the wider gap decides.
         effects = np.where(self.is_share, gaps / 2, ndtr(z) - 0.5 + 1e-3 * np.tanh(z / 20))
         return np.asarray(effects * ((sd > 0) & self.speaks_for(c) & (self.mass[others] > 0)))
@@ -177,6 +213,7 @@ class ColumnStats:
         assert self.medians is not None
         is_positive = ~(self.medians <= 0) & (self.means > 0)
         positive = (is_positive | (self.mass <= 0)).all(axis=0)
+        positive[self.circles] = False
         return np.asarray(positive & (self.sds > self.means).any(axis=0) & ~self.is_share)
 
     def reference_clusters(self, c: int) -> Array:
@@ -221,7 +258,7 @@ class ColumnStats:
         The score is the sum of the clusters' squared and capped standard scores.
         """
         mean, sd = self.overall
-        z = self.means - mean
+        z = self.around(self.means - mean)
         z /= np.where(sd > 0, sd, 1)
         z *= (sd > 0) & (self.mass > 0)
         z.clip(-_LARGEST_Z, _LARGEST_Z, out=z)
@@ -248,7 +285,7 @@ class ColumnStats:
         """
         if self.columns[j].name == self.columns[other].name:
             return True
-        if not (self.is_share[j] and self.is_share[other]):
+        if not (self.is_share[j] and self.is_share[other]) or self.is_tag[j]:
             return False
         return bool(abs(self.means[:, j] - self.means[:, other]).max() < _SAME_SHARE)
 

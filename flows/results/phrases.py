@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from functools import cached_property
 
+import numpy as np
+
 from swarmcluster.flows.columns.names import words
 from swarmcluster.flows.results.column_stats import NO, YES, ColumnStats
 from swarmcluster.flows.results.wording import clip
@@ -59,6 +61,8 @@ class Phrases:
         """The phrase for a cluster that is high or low in column j: "high spend", "CD4+"."""
         name, _, kind, level = self.stats.columns[j]
         noun = plain_name(name)
+        if kind == "tags":
+            return self._tag(j)
         if kind == "category":
             return self._level(j, noun, clip(level, _LONGEST))
         if kind == "flag":
@@ -72,6 +76,28 @@ class Phrases:
             return _ADJECTIVES[noun][higher]
         phrase = f"high {noun}" if higher else f"low {noun}"
         return f"very {phrase}" if very else phrase
+
+    def at_value(self, c: int, j: int) -> str | None:
+        """The phrase for cluster c's own value, as in "size: L" or "hour around 23:00".
+
+        It is None for the columns of which "high" and "low" say more.
+        """
+        stats = self.stats
+        noun = plain_name(stats.columns[j].name)
+        notation = stats.notation(j)
+        if "period" not in notation and "labels" not in notation:
+            return None
+        value = float(stats.means[c, j])
+        if "labels" not in notation:
+            return f"{noun} around {stats.text(j, np.round(value) % notation['period'])}"
+        if "period" in notation:
+            return f"{noun} around {stats.text(j, value)}"
+        return f"{noun}: {stats.text(j, value)}"
+
+    def _tag(self, j: int) -> str:
+        """The phrase for a tag, with its column's name if it says nothing alone."""
+        _, feature, _, tag = self.stats.columns[j]
+        return f"{plain_name(feature)} {tag}" if _VAGUE.fullmatch(tag) else clip(tag, _LONGEST)
 
     def medium(self, j: int) -> str:
         """The phrase for a cluster that lies between the others in column j: "medium spend"."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from swarmcluster.flows.record.declared import Described, Profiles, Scores
+from swarmcluster.flows.results.notations import with_circles, written
 from swarmcluster.storage.store.arrays import Array
 
 if TYPE_CHECKING:
@@ -56,20 +57,30 @@ def _profile_columns(profiles: Profiles) -> dict[str, Any]:
     """The profile table's columns for input columns, by heading, each with a value a cluster.
 
     A number gives its mean, median and standard deviation. A category gives its commonest value,
-    and that value's share.
+    and that value's share. Tags give the commonest, and the share of each. A circle or an ordered
+    column also has its mean in words, as `typical`.
     """
+    profiles, _ = with_circles(profiles)
     columns: dict[str, Any] = {}
     statistics = {"mean": profiles["means"], "median": profiles["medians"], "sd": profiles["sds"]}
     for name, kind, span in feature_spans(profiles):
-        if kind == "category":
+        if kind in ("category", "tags"):
             levels = np.array([level_of(profiles["columns"][j], name) for j in span], object)
             shares = profiles["means"][:, span]
             columns[f"{name} top"] = levels[shares.argmax(axis=1)]
             columns[f"{name} top share"] = shares.max(axis=1)
+            if kind == "tags":
+                columns |= {
+                    f"{profiles['columns'][j]} share": profiles["means"][:, j] for j in span
+                }
             continue
+        notation = profiles.get("notations", {}).get(name, {})
+        if kind == "circle" or "labels" in notation:
+            means = profiles["means"][:, span.start].tolist()
+            columns[f"{name} typical"] = np.array([written(x, notation) for x in means], object)
         for j in span:
             for statistic, values in statistics.items():
-                if values is not None:
+                if values is not None and (kind, statistic) != ("circle", "median"):
                     columns[f"{profiles['columns'][j]} {statistic}"] = values[:, j]
     return columns
 
@@ -93,6 +104,7 @@ def _described_columns(described: Described) -> dict[str, Any]:
                 means=means,
                 sds=described["sds"][:, span],
                 medians=None,
+                notations=described.get("notations", {}),
             )
         )
         if kind == "category" and len(span) <= _MOST_LISTED_LEVELS:

@@ -140,7 +140,7 @@ class TitleMaker:
         chosen: dict[str | int, int] = {}
         for j in self.stats.strongest(strengths, 2 * _PARTS):
             name = self.stats.columns[j].name
-            last = "".join(words(name)[-1:])
+            last = "" if self.stats.is_tag[j] else "".join(words(name)[-1:])
             chosen.setdefault(last.lower() if is_amount(last) else j, j)
         return list(chosen.values())[:_PARTS]
 
@@ -162,7 +162,7 @@ class TitleMaker:
                 if between[j] and beyond[j] > mass[:, j].sum() / 4:
                     parts[j] = self.phrases.medium(j)
             parts = parts or {j: self.phrases.medium(j) for j in stats.strongest(between, 2)}
-        return parts
+        return {j: self.phrases.at_value(c, j) or phrase for j, phrase in parts.items()}
 
     def _strengths(self, c: int, effects: Array) -> Array:
         """Score each column for cluster c's title by its effect; 0 if it would mislead."""
@@ -171,7 +171,9 @@ class TitleMaker:
         is_share = self.stats.is_share
         is_level = self.stats.is_level
         true_of_most = np.where(higher, shares > _MOST, (shares < _MOST) & ~is_level)
-        fit = (abs(effects) >= NOTICEABLE) & (true_of_most | ~is_share)
+        fit = (abs(effects) >= NOTICEABLE) & (
+            true_of_most | ~is_share | (higher & self.stats.is_tag)
+        )
         low = np.where(is_share, _LACKING, _LOW_MARKER if self.phrases.are_markers else 1)
         return np.asarray(abs(effects) * fit * self._readability * np.where(higher, 1, low))
 
@@ -187,7 +189,7 @@ class TitleMaker:
             if not any(self.stats.repeats(j, other) for other in parts):
                 # Above those, it may yet be low among all clusters, and the other way round.
                 if self.stats.is_share[j] or higher == (self.stats.effects(c)[j] > 0):
-                    parts[j] = phrase
+                    parts[j] = self.phrases.at_value(c, j) or phrase
                     return
             elif parts.get(j) == phrase and not self.stats.is_share[j]:
                 parts[j] = self.phrases.of(j, higher, very=True)

@@ -58,13 +58,12 @@ def _measure_table(plan: Plan) -> Workload:
     source = plan.source
     table = source.table
     n_levels = sum(len(table.levels(name)) for name in table.layout.categories)
-    n_raw = sum(feature.form == "raw" for feature in table.layout.features)
     return Workload(
         plan,
         table.layout,
         table.n_rows,
         exact=True,
-        table_width=table.width + n_levels + n_raw,
+        table_width=table.width + n_levels + table.layout.raw_width,
         table_bytes=files.size(table.url),
         non_feature_bytes=table.non_feature_bytes,
         n_classes=len(table.classes),

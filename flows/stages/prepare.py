@@ -3,6 +3,7 @@
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.inputs import check_magnitude
 from swarmcluster.flows.columns.encoder import Training
+from swarmcluster.flows.columns.inference.gap_codes import code_notices
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation import wording
 from swarmcluster.flows.preparation.apply_transform import Applied, apply_transform
@@ -69,6 +70,7 @@ def _in_words(parts: Parts, fitted: Fitted, applied: Applied, more: list[str]) -
     """Summarise what was done to the table, with the notices about it and `more`."""
     table = parts.table
     notices = wording.left_out_notices(fitted.left_out)
+    notices += code_notices(fitted.transform.encoding)
     notices += wording.missing_notices(table.n_rows, fitted.transform, applied)
     summary = wording.summary(table, fitted.transform, fitted.left_out)
     return Preparation(summary=summary, notices=notices + more, kept=False)

@@ -131,6 +131,7 @@ def score(
             means=found.moments.means,
             sds=found.moments.deviations,
             medians=found.medians,
+            notations=transform.encoding.notations(),
         )
     described, amounts, files = break_down(table, transform, selection, labels["labels"], k)
     return Scores(

@@ -1,5 +1,6 @@
 """Parquet files, streamed however large their row groups are."""
 
+import base64
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -51,15 +52,20 @@ class ParquetReader(Reader[ParquetSchema]):
                 return ParquetSchema(self.file.name, is_nested=True, starts=_starts(metadata))
             file = _open(stream, metadata, at_once=False)
             widths, sparse_column = self._vectors(file)
+            categories = _categories(metadata)
+            hidden = excluded_fields(file.schema_arrow, self.options)
+            ordered = [name for name, kind in categories.items() if kind.ordered]
+            orders = _orders(file, [name for name in ordered if name not in hidden])
         fields = file.schema_arrow
         return ParquetSchema(
             self.file.name,
             n_rows=metadata.num_rows,
             is_nested=True,
             index_columns=_saved_index(fields),
-            categories=[one.name for one in fields if pa.types.is_dictionary(one.type)],
+            categories=list(categories),
+            orders=orders,
             sparse_width=widths[sparse_column] if sparse_column else None,
-            excluded=list(excluded_fields(fields, self.options).values()),
+            excluded=list(hidden.values()),
             float64_columns=[one.name for one in fields if values.needs_float64(one.type)],
             starts=_starts(metadata),
             vector_widths=widths,
@@ -185,6 +191,25 @@ def _open(stream: Any, metadata: Any, *, at_once: bool) -> Any:
         buffer_size=0 if at_once else _BUFFER_BYTES // metadata.num_columns,
         page_checksum_verification=True,
     )
+
+
+def _categories(metadata: pyarrow.parquet.FileMetaData) -> dict[str, pa.DictionaryType]:
+    """The columns that were written as categories. Arrow restores only those of text."""
+    if (written := (metadata.metadata or {}).get(b"ARROW:schema")) is None:
+        return {}
+    fields = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
+    return {one.name: one.type for one in fields if pa.types.is_dictionary(one.type)}
+
+
+def _orders(file: Any, names: list[str]) -> dict[str, list[str]]:
+    """The values of some ordered categories, in their order; none for those that are not text."""
+    orders: dict[str, list[str]] = {name: [] for name in names}
+    if names:
+        first = next(file.iter_batches(1, columns=names))
+        for name, column in zip(first.column_names, first.columns, strict=True):
+            if pa.types.is_dictionary(column.type):
+                orders[name] = values.as_text(column.dictionary).to_pylist()
+    return orders
 
 
 def _saved_index(fields: pa.Schema) -> list[str]:

@@ -31,6 +31,8 @@ class FileSchema:
     # Why a column is no feature; None if it is one.
     reasons: Mapping[str, str | None] = field(default_factory=dict)
     categories: Sequence[str] = ()  # also if their values look like numbers
+    # The ordered categories, with their values in order; without, if those are numbers.
+    orders: Mapping[str, list[str]] = field(default_factory=dict)
     unread: Sequence[str] = ()  # columns that are read only if `--columns` names them
     excluded: Sequence[str] = ()  # columns that are not even decoded, because of `--exclude`
     float64_columns: Sequence[str] = ()  # those whose declared type float32 cannot hold

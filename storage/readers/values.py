@@ -16,7 +16,9 @@ from swarmcluster.storage.store.arrays import Array
 _NO_CLASS = MISSING - {"none", "nil", "-"}
 DOUBTFUL = ("missing", "na", "nan", "nat", "null")
 """Words for a gap that are also names: of North America, a null result, a province or a person."""
-_BRACKETED = r"(?s)^\[.*\]$"
+_BRACKETED = r"(?s)^(\[.*\]|[\w.]*(array|tensor)\(\[.*\].*\))$"
+# What NumPy and PyTorch print around a list, and around each of its members.
+_AROUND_NUMBERS = r"(?s)\],\s*[a-z_]+=.*|[\w.]+\(|\)"
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -145,13 +147,25 @@ def to_lists(column: pa.Array) -> pa.Array:
     """Vectors that were saved as text, "[1, 2]" or "[1 2]", as lists; other columns as they are."""
     if is_list(column.type):
         return column
-    inside = pc.utf8_trim(without_missing(as_text(column)), "[] \n\r")
+    text = without_missing(as_text(column))
+    if pc.any(pc.match_substring(text, "(")).as_py():
+        text = pc.replace_substring_regex(text, _AROUND_NUMBERS, "")
+    inside = pc.utf8_trim(text, "[] \n\r")
     inside = pc.if_else(pc.equal(inside, ""), None, inside)
     return pc.ascii_split_whitespace(pc.replace_substring(inside, ",", " "))
 
 
 def to_vectors(column: pa.Array, width: int) -> Array:
     """Lists as (n, width) numbers, with NaN in a row that is missing or empty."""
+    if (
+        is_text(column.type)
+        and (row := pc.index(pc.match_substring(column, "..."), True).as_py()) >= 0
+    ):
+        raise BadValue(
+            row,
+            "the list was abridged with '...' when it was printed, and has lost values. "
+            "Save it with tolist(), or as Parquet.",
+        )
     lists = to_lists(column)
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     if len(wrong := np.flatnonzero((lengths != width) & (lengths != 0))):
@@ -170,7 +184,7 @@ def to_vectors(column: pa.Array, width: int) -> Array:
 
 
 def mostly_bracketed(text: pa.Array) -> bool:
-    """Whether text holds lists as Python and JSON print them."""
+    """Whether text holds lists as Python, NumPy and JSON print them."""
     given = without_missing(text).drop_null()
     return 2 * int(pc.sum(pc.match_substring_regex(given, _BRACKETED)).as_py() or 0) > len(given)
 

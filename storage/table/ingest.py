@@ -326,7 +326,7 @@ def _has_values(column: pa.Array) -> bool:
 
 def _encoded_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
     """The width of a row once each category of the sample has a column for each value."""
-    width = layout.width + sum(feature.form == "raw" for feature in layout.features)
+    width = layout.width + layout.raw_width
     for name in layout.categories:
         count = len(pc.unique(values.to_classes(sample[name])[1])) if name in sample else 1
         check_levels(name, count, layout)

@@ -52,11 +52,19 @@ class Layout:
     # The kind of each feature whose form does not say it. Storage only keeps these names.
     kinds: dict[str, str] = field(default_factory=dict)
     given: list[str] = field(default_factory=list)  # the features whose kind the user has set
+    # For raw features: about how many numbers each becomes, and any order that the file declares.
+    raw_widths: dict[str, int] = field(default_factory=dict)
+    orders: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
         """The number of numeric values in a row."""
         return sum(feature.width for feature in self.features)
+
+    @property
+    def raw_width(self) -> int:
+        """About how many numbers the raw features of a row become."""
+        return sum(self.raw_widths.get(name, 1) for name, form, _ in self.features if form == "raw")
 
     @property
     def by_words(self) -> bool:

@@ -32,7 +32,7 @@ def class_words(sample: dict[str, pa.Array], names: Sequence[str]) -> dict[str, 
     A word is a gap if the table writes gaps among its numbers so, unless it stands among codes
     like itself, as NA does beside EU and APAC.
     """
-    texts = [column for column in sample.values() if values.is_text(column.type) and names]
+    texts = [sample[name] for name in sorted(sample) if values.is_text(sample[name].type) and names]
     gaps = {word for column in texts[:_JUDGED_COLUMNS] for word in _gaps_among_numbers(column)}
     words = {}
     for name in names:
@@ -48,8 +48,10 @@ def _words_and_others(column: pa.Array) -> tuple[set[str], list[str]]:
         return set(), []
     distinct = pc.utf8_trim_whitespace(pc.unique(column))
     words = distinct.filter(pc.is_in(pc.ascii_lower(distinct), pa.array(values.DOUBTFUL)))
-    others = numbers.without_missing(distinct).drop_null()[: _JUDGED_VALUES if len(words) else 0]
-    return set(words.to_pylist()), others.to_pylist()
+    if not len(words):
+        return set(), []
+    others = numbers.without_missing(distinct).drop_null().sort()
+    return set(words.to_pylist()), others[:: len(others) // _JUDGED_VALUES + 1].to_pylist()
 
 
 def _gaps_among_numbers(column: pa.Array) -> set[str]:

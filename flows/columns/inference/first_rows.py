@@ -1,4 +1,4 @@
-"""Guess a column's kind from its name and its first values. This decides how it is stored."""
+"""Guess a column's kind from its name and a sample, in any order. This decides how it is stored."""
 
 import re
 from typing import NamedTuple
@@ -16,8 +16,8 @@ from swarmcluster.storage.store.arrays import Array
 ID, INDEX, CODE, DATE = "an ID", "a saved row index", "a code", "a date"
 LABEL, TEXT, EMPTY, OTHER = "a class label", "text", "empty", "not numbers"
 
-_WRITTEN_DATE = re.compile(
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -]\w{3,9}[ -]\d{2,4})"
+_WRITTEN_DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -][\pL\d]{3,9}[ -]\d{2,4})"
 )
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{6})?$"
 _SPREADSHEET_DAYS = 20_000, 58_500  # the years 1955 to 2060
@@ -28,7 +28,11 @@ _PADDED_OR_LONG = r"^(0\d+|\d{16,})$"  # float64 holds 15 digits
 # Whole numbers that were measured repeat by chance. If this many repeats were due and there is none
 # (odds of e⁻¹⁰), they are IDs.
 _EXPECTED_REPEATS = 10
-_FEW_VALUES = 64  # if none of so many is a number, the column is not one of numbers
+_LONGEST_NUMBERS = 100  # characters, on average
+_LETTERED = r"^([A-Za-z]{1,4}[-_/]?\d+[A-Za-z]*|\d{5,}[A-Za-z]{1,2})$"  # as C537893 and 85123A are
+_SHORTEST_CODE = 4
+_NEVER_EVEN = 4000  # so many measurements are not both distinct and evenly spread
+_MEMBER = r"(?i)^([-+]?[\d.]+(e[-+]?\d+)?|nan|-?inf|true|false)$"  # of a printed vector
 _FEWEST_COUNTED = 5  # rows that must count up by one before that says anything
 _HIGHEST_IN_ORDER = 120  # a table with a row for each age, or mark, counts up too, but no further
 MOST_DEFAULT_LEVELS = 50
@@ -43,44 +47,71 @@ class Guess(NamedTuple):
     reason: str | None = None
     width: int = 1  # of a vector
     is_distinct: bool = False  # whether no value repeats, as in an ID
+    has_words: bool = False  # whether some cells among numbers are none
+    plain: "Guess | None" = None  # what it would be, if no kind had recognised it
 
 
-def guess_kind(name: str, sample: pa.Array) -> Guess:
-    """Take a column for numbers, vectors or a category, or for something that is not clustered."""
+def guess_kind(name: str, sample: pa.Array, n_rows: int) -> Guess:
+    """Take a column for numbers, vectors or a category, or for something that is not clustered.
+
+    The sample is drawn from an input whose first file has about `n_rows` rows.
+    """
     if values.is_text(sample.type):
-        return _guess_text(name, sample)
+        return _guess_text(name, sample, n_rows)
     if not len(sample := sample.drop_null()):
         return Guess("number", EMPTY)
     if values.is_list(sample.type):
         return _guess_lists(sample)
     if values.is_numeric(sample.type):
-        return _guess_numbers(name, values.to_numbers(sample, ".", "."))
+        return _guess_numbers(name, values.to_numbers(sample, ".", "."), n_rows)
     if pa.types.is_temporal(sample.type):
         return Guess(None, DATE)
     return Guess(None, ID if names.is_id(name) else OTHER, is_distinct=_is_distinct(sample))
 
 
-def _guess_text(name: str, sample: pa.Array) -> Guess:
+def _guess_text(name: str, sample: pa.Array, n_rows: int) -> Guess:
     """Guess the kind of a column of strings, which may spell numbers."""
     if not len(text := numbers.without_missing(sample).drop_null()):
         return Guess("number", EMPTY)
-    if not any(map(numbers.is_number, text[:: len(text) // _FEW_VALUES + 1].to_pylist())):
+    if text.nbytes > _LONGEST_NUMBERS * len(text):
         return _guess_words(name, text)
     try:
         parsed = values.to_numbers(text, ".", ".")
     except numbers.BadValue:
-        readable = text.filter(numbers.are_numbers(text))
+        are_numbers = numbers.are_numbers(text)
+        readable = text.filter(are_numbers)
         if 2 * len(readable) < len(text):
             return _guess_words(name, text)
+        if _are_lettered_codes(name, readable, text.filter(pc.invert(are_numbers))):
+            guess = guess_category(name, text)
+            if guess.reason != TEXT:
+                return guess
+            return guess._replace(reason=ID if guess.is_distinct else CODE)
         # The rest are stray words, which reading will refuse. Only the digits matter here.
         parsed = pc.replace_substring_regex(readable, r"^.*\D.*$", "0.5").cast(pa.float64())
         parsed = parsed.to_numpy()
-    guess = _guess_numbers(name, parsed)
+    guess = _guess_numbers(name, parsed, n_rows)._replace(has_words=len(parsed) < len(text))
     if len(parsed) < len(text) and names.is_id(name) and guess.reason:
         return Guess("category", ID, is_distinct=_is_distinct(text))
     if guess.reason is None and is_whole(parsed) and _are_padded_codes(text):
-        return Guess("number", CODE)
+        return guess._replace(reason=CODE)
     return guess._replace(is_distinct=_is_distinct(text)) if guess.reason in (ID, INDEX) else guess
+
+
+def _are_lettered_codes(name: str, readable: pa.Array, others: pa.Array) -> bool:
+    """Whether numbers and the other cells among them are all codes, of which some have letters.
+
+    The numbers must be whole. Either the name says so, or they have one length and the others are
+    digits with a few letters.
+    """
+    if not len(others) or not pc.all(pc.ascii_is_decimal(readable)).as_py():
+        return False
+    if names.is_serial(name) or names.is_postal_or_phone(name):
+        return True
+    lengths = np.bincount(pc.binary_length(readable).to_numpy())
+    is_even = lengths.argmax() >= _SHORTEST_CODE and lengths.max() > 0.9 * len(readable)
+    are_lettered = pc.mean(pc.match_substring_regex(others, _LETTERED)).as_py() >= 0.5
+    return bool(is_even and are_lettered) and not (names.is_quantity(name) or names.is_money(name))
 
 
 def _are_padded_codes(digits: pa.Array) -> bool:
@@ -96,11 +127,17 @@ def _are_padded_codes(digits: pa.Array) -> bool:
 def _guess_words(name: str, text: pa.Array) -> Guess:
     """Guess the kind of strings that are no numbers: lists, dates, IDs, free text or a category."""
     if values.mostly_bracketed(text):
-        return _guess_lists(values.to_lists(text[:100]))
-    first = text[:_FEW_VALUES].to_pylist()
-    are_dates = 2 * sum(bool(_WRITTEN_DATE.match(cell)) for cell in first) > len(first)
+        return _guess_lists(values.to_lists(text))
+    are_dates = pc.mean(pc.match_substring_regex(text, _WRITTEN_DATE)).as_py() > 0.5
     if are_dates and not names.is_id(name):
         return Guess(None, DATE)
+    return guess_category(name, text)
+
+
+def guess_category(name: str, text: pa.Array) -> Guess:
+    """Take strings for a category, unless they are IDs, free text or class labels."""
+    if not len(text):
+        return Guess("category", EMPTY)
     is_distinct = _is_distinct(text)
     if names.is_id(name) or (is_distinct and names.is_index(name)):
         return Guess("category", ID, is_distinct=is_distinct)
@@ -118,14 +155,15 @@ def _guess_lists(lists: pa.Array) -> Guess:
     width = int(np.bincount(lengths).argmax())
     members = values.plain(lists.flatten())
     are_numbers = values.is_numeric(members.type) or (
-        values.is_text(members.type) and pc.mean(numbers.are_numbers(members[:1000])).as_py() > 0.5
+        values.is_text(members.type)
+        and pc.mean(pc.match_substring_regex(members, _MEMBER)).as_py() > 0.5
     )
     # A few of another length are faults, which reading will refuse; many mean lists of tags.
     is_vector = are_numbers and np.mean(lengths == width) > 0.9
     return Guess("vector", None, width) if is_vector else Guess(None, "a list")
 
 
-def _guess_numbers(name: str, sample: Array) -> Guess:
+def _guess_numbers(name: str, sample: Array, n_rows: int) -> Guess:
     """Guess whether numbers are to be clustered, or are dates, IDs, codes or class labels."""
     if not len(sample := sample[~np.isnan(sample)]):
         return Guess("number", EMPTY)
@@ -134,7 +172,8 @@ def _guess_numbers(name: str, sample: Array) -> Guess:
     if not is_whole(sample):
         return Guess("number")
     is_distinct = len(np.unique(sample)) == len(sample)
-    return Guess("number", _why_no_measure(name, sample, is_distinct), is_distinct=is_distinct)
+    reason = _why_no_measure(name, sample, is_distinct, n_rows)
+    return Guess("number", reason, is_distinct=is_distinct)
 
 
 def _are_dates(name: str, sample: Array) -> bool:
@@ -146,7 +185,7 @@ def _are_dates(name: str, sample: Array) -> bool:
     return names.is_date(name) or (in_range and names.may_be_date(name))
 
 
-def _why_no_measure(name: str, whole: Array, is_distinct: bool) -> str | None:
+def _why_no_measure(name: str, whole: Array, is_distinct: bool, n_rows: int) -> str | None:
     """What whole numbers are if they measure nothing, such as an ID; otherwise None."""
     n = len(whole)
     low, high = float(whole.min()), float(whole.max())
@@ -160,8 +199,13 @@ def _why_no_measure(name: str, whole: Array, is_distinct: bool) -> str | None:
         return LABEL
     if low > 19e6 and all(re.match(_COMPACT_DATE, f"{value:.0f}") for value in whole):
         return DATE
-    counts_up = n >= _FEWEST_COUNTED and bool((np.diff(whole) == 1).all())
-    if counts_up and low in (0, 1) and not names.ends_as_serial(name):
+    counts_up = is_distinct and n >= _FEWEST_COUNTED and _count_rows(whole, n_rows)
+    step = (high - low) / max(n - 1, 1)
+    if (
+        counts_up
+        and 0 <= low <= 1 + _EXPECTED_REPEATS * (step - 1)
+        and not names.ends_as_serial(name)
+    ):
         return INDEX
     lacks_repeats = is_distinct and n * n / 2 > _EXPECTED_REPEATS * (high - low + 1)
     if (counts_up or lacks_repeats) and (low in (0, 1) or high > _HIGHEST_IN_ORDER):
@@ -169,6 +213,19 @@ def _why_no_measure(name: str, whole: Array, is_distinct: bool) -> str | None:
     if is_distinct and (counts_up or n > 20) and names.is_serial(name):
         return ID
     return CODE if low >= 1e15 and whole.dtype.kind in "iu" else None
+
+
+def _count_rows(distinct: Array, n_rows: int) -> bool:
+    """Whether different whole numbers are consecutive, or a sample of some that are."""
+    span = float(distinct.max()) - float(distinct.min()) + 1
+    if span == len(distinct):
+        return True
+    matches_rows = len(distinct) < n_rows and n_rows / 2 <= span <= 2 * n_rows
+    if not matches_rows and len(distinct) < _NEVER_EVEN:
+        return False
+    # By Kolmogorov's test, at odds of about 1 in 1,000.
+    even = np.linspace(distinct.min(), distinct.max(), len(distinct))
+    return bool(np.abs(np.sort(distinct) - even).max() < 2 * span / np.sqrt(len(distinct)))
 
 
 def is_scale_with_words(sample: pa.Array) -> bool:

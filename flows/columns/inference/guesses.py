@@ -3,11 +3,14 @@
 import re
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from swarmcluster.flows.columns import names
+from swarmcluster.flows.columns.encoder import Encoder
 from swarmcluster.flows.columns.inference import first_rows
 from swarmcluster.flows.columns.inference.first_rows import Guess, guess_kind
 from swarmcluster.flows.columns.kinds import encoder_classes
+from swarmcluster.flows.columns.ordered import FEWEST_LEVELS
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.annotated import ANNOTATION
 from swarmcluster.storage.readers.channels import SCATTER, VIABILITY
@@ -17,7 +20,9 @@ from swarmcluster.storage.table.layout import Feature, Layout
 
 _PARTITION_KEY = "a partition key"
 _WORTH_DESCRIBING = (None, first_rows.LABEL, _PARTITION_KEY, ANNOTATION, SCATTER, VIABILITY)
+_NEVER_FEATURES = first_rows.ID, first_rows.INDEX, first_rows.LABEL, first_rows.EMPTY
 _MOST_DESCRIBED = 100  # beside those that the user names
+_Encoders = dict[str, type[Encoder]]
 
 
 def guess_columns(
@@ -25,27 +30,22 @@ def guess_columns(
 ) -> dict[str, Guess]:
     """Guess the kind of each column that has no role in `layout`, in the input's order."""
     taken, encoders = set(layout.needed), encoder_classes()
-    found = {}
-    for name, column in sample.items():
-        if name not in taken:
-            own = (kind for kind, encoder in encoders.items() if encoder.recognises(name, column))
-            found[name] = _guess(name, column, next(own, None), schema)
-    return found
+    return {n: _guess(n, one, encoders, schema) for n, one in sample.items() if n not in taken}
 
 
-def _guess(name: str, sample: pa.Array, recognised: str | None, schema: FileSchema) -> Guess:
-    """Guess one column's kind. What the file says outranks the kind that has `recognised` it."""
+def _guess(name: str, sample: pa.Array, encoders: _Encoders, schema: FileSchema) -> Guess:
+    """Guess one column's kind. What the file says outranks what its values look like."""
     if schema.sparse_width is not None and values.is_sparse(sample.type):
         return Guess("sparse", None, schema.sparse_width)
     if schema.cofactor is not None and name in schema.reasons:  # whatever its values look like
         return Guess("number", schema.reasons[name])
-    guess = guess_kind(name, sample) if recognised is None else Guess(recognised)
-    if name in schema.categories and guess.kind == "number":
-        if name in schema.reasons:
-            guess = Guess("category")
-        elif first_rows.is_scale_with_words(sample):
-            guess = guess._replace(kind="category")
+    guess = guess_kind(name, sample, schema.n_rows)
+    if name in schema.categories:
+        guess = _declared_category(name, sample, schema)
+    elif guess.kind != "vector" and guess.reason not in _NEVER_FEATURES:
+        guess = _recognised(name, sample, guess, encoders)
     if name in schema.reasons:
+        guess = guess.plain or guess
         return guess._replace(reason=guess.reason or schema.reasons[name])
     if name in schema.partition_keys and guess.kind:
         return Guess("category", _PARTITION_KEY)
@@ -55,10 +55,32 @@ def _guess(name: str, sample: pa.Array, recognised: str | None, schema: FileSche
     return guess
 
 
+def _declared_category(name: str, sample: pa.Array, schema: FileSchema) -> Guess:
+    """The guess for a column that the file calls a category, whatever its values are."""
+    if name in schema.reasons:
+        return Guess("category")
+    guess = first_rows.guess_category(name, values.as_text(sample).drop_null())
+    if name not in schema.orders or guess.reason in _NEVER_FEATURES:
+        return guess
+    if not schema.orders[name] and not values.is_numeric(sample.type):
+        return guess
+    n_levels = len(schema.orders[name] or pc.unique(sample.drop_null()))
+    return Guess("ordered", plain=guess) if n_levels >= FEWEST_LEVELS else guess
+
+
+def _recognised(name: str, sample: pa.Array, plain: Guess, encoders: _Encoders) -> Guess:
+    """The guess of the first kind that recognises a column, or else the `plain` one."""
+    are_numbers = plain.kind == "number" and not plain.has_words and plain.reason != first_rows.CODE
+    for kind, encoder in encoders.items():
+        if (encoder.recognises_numbers or not are_numbers) and encoder.recognises(name, sample):
+            return Guess(kind, None, encoder.likely_width(sample), plain=plain)
+    return plain
+
+
 def default_id(found: dict[str, Guess], unwanted: set[str]) -> str | None:
-    """The first ID column that tells rows apart; one that is called an ID goes first."""
+    """An ID column that tells rows apart: one that is called an ID, then the shortest name."""
     ids = [name for name, one in found.items() if one.reason == first_rows.ID and one.is_distinct]
-    wanted = (name for name in ids if name not in unwanted)
+    wanted = sorted((name for name in ids if name not in unwanted), key=lambda n: (len(n), n))
     return max(wanted, key=lambda name: names.is_id(name) or names.is_index(name), default=None)
 
 
@@ -66,9 +88,11 @@ def described_columns(
     unused: list[str], named: list[str], found: dict[str, Guess], sample: dict[str, pa.Array]
 ) -> list[Feature]:
     """The columns to profile: the `named` ones, then unused numbers and categories."""
+    found = {name: one.plain or one for name, one in found.items()}
     others = [name for name in unused if found[name].reason in _WORTH_DESCRIBING]
+    first = set(sorted(others)[:_MOST_DESCRIBED])
     described = []
-    for name in dict.fromkeys([*named, *others[:_MOST_DESCRIBED]]):
+    for name in dict.fromkeys([*named, *(name for name in others if name in first)]):
         # A label is a category, even if it is written as a number.
         if found[name].kind == "category" or found[name].reason == first_rows.LABEL:
             described.append(Feature(name, "category", 0))

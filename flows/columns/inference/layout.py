@@ -28,6 +28,7 @@ from swarmcluster.storage.table.layout import EXCLUDED, Feature, Layout, find_co
 from swarmcluster.storage.wording import listed
 
 _ROLES = ("id", "truth", "text", "weight")
+_VECTORS = "vector", "bits"
 _Sample = dict[str, pa.Array]
 
 
@@ -54,7 +55,7 @@ class ColumnRules:
         reasons = dict(layout.left_out)
         for name, column in sorted(late.items()):
             if reasons.get(name, first_rows.EMPTY) == first_rows.EMPTY:
-                reasons[name] = guess_kind(name, column).reason or "mostly empty"
+                reasons[name] = guess_kind(name, column, len(column)).reason or "mostly empty"
         return replace(layout, left_out=reasons)
 
     def _roles(self, sample: _Sample, excluded: Sequence[str], schema: FileSchema) -> Layout:
@@ -92,7 +93,9 @@ def _with_features(
     found = guess_columns(layout, sample, schema)
     _check_free(named, "--describe", found, layout)
     _check_free(given, "--kind", found, layout)
-    found |= {name: _as_given(name, kind, found[name]) for name, kind in given.items()}
+    found |= {
+        name: _as_given(name, kind, found[name], sample[name]) for name, kind in given.items()
+    }
     if layout.id is None:
         free = [name for name in found if name not in unwanted and name not in given]
         same = find_spelling(rules.earlier_id, free)
@@ -125,6 +128,9 @@ def _with_features(
 
     features, kinds = _features({name: found[name] for name in used})
     layout = replace(layout, features=features, kinds=kinds, given=[*given], left_out=left_out)
+    raw = [feature.name for feature in features if feature.form == "raw"]
+    orders = {name: schema.orders[name] for name in raw if name in schema.orders}
+    layout = replace(layout, raw_widths={name: found[name].width for name in raw}, orders=orders)
     layout = replace(layout, described=described_columns([*reasons], named, found, sample))
     return replace(layout, words=class_words(sample, layout.levelled))
 
@@ -149,17 +155,24 @@ def _check_free(named: Collection[str], flag: str, found: dict[str, Guess], layo
             raise InputError(f"{name!r} is named by --{role}, so it cannot be in {flag} too.")
 
 
-def _as_given(name: str, kind: str, guess: Guess) -> Guess:
+def _as_given(name: str, kind: str, guess: Guess, sample: pa.Array) -> Guess:
     """Replace a guess by the kind that the user gives, or refuse one that the column cannot be."""
     possible = [one for one, encoder in encoder_classes().items() if encoder.can_be_given]
     if kind not in possible:
         raise InputError(f"The kind of {name!r} can be {listed(possible)}, not {kind!r}.")
     holds_vectors = guess.kind in ("vector", "sparse")
+    if kind == "vector" and guess.kind in ("bits", "flags"):
+        return guess._replace(kind="bits")
     if kind == "vector" and not holds_vectors:
         raise InputError(f"{name!r} cannot be a vector: its cells are no lists of numbers.")
-    if holds_vectors and kind in ("number", "category"):
+    if holds_vectors and kind not in ("vector", "tags"):
         raise InputError(f"{name!r} cannot be a {kind}: its cells are lists of numbers.")
-    return Guess(guess.kind if kind == "vector" else kind, None, guess.width)
+    if kind == "vector":
+        return Guess(guess.kind, None, guess.width)
+    if kind == "number" and guess.kind in ("quantity", "duration"):
+        kind = guess.kind
+    width = encoder_classes()[kind].likely_width(sample)
+    return Guess(kind, None, width, plain=guess.plain or guess)
 
 
 def _default_features(
@@ -169,7 +182,7 @@ def _default_features(
     usable = {n: one for n, one in found.items() if one.reason is None and n not in unwanted}
     if sparse := [name for name, guess in usable.items() if guess.kind == "sparse"]:
         return sparse
-    vectors = {name: guess.width for name, guess in usable.items() if guess.kind == "vector"}
+    vectors = {name: guess.width for name, guess in usable.items() if guess.kind in _VECTORS}
     # The few numbers beside an embedding describe its row, and in their own units would swamp it.
     if sum(vectors.values()) > len(usable):
         return [name for name in usable if name in vectors or name in given]
@@ -200,11 +213,17 @@ def _features(used: dict[str, Guess]) -> tuple[list[Feature], dict[str, str]]:
     encoders = encoder_classes()
     features, kinds = [], {}
     for name, guess in used.items():
-        form = encoders[str(guess.kind)].form
+        encoder = encoders[str(guess.kind)]
+        form = "number" if encoder.keeps_numbers and _are_numbers(guess) else encoder.form
         features.append(Feature(name, form, 0 if form in ("category", "raw") else guess.width))
         if guess.kind != form:
             kinds[name] = str(guess.kind)
     return features, kinds
+
+
+def _are_numbers(guess: Guess) -> bool:
+    """Whether a column of a recognised or given kind holds nothing but numbers."""
+    return guess.plain is not None and guess.plain.kind == "number" and not guess.plain.has_words
 
 
 def _why_left_out(name: str, guess: Guess, layout: Layout, described: list[str]) -> str:

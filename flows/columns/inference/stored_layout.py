@@ -35,6 +35,7 @@ def layout_like(
         id=roles.id or here.get(like.id or ""),
         text=here.get(like.text or ""),
         chosen=True,
+        raw_widths={here.get(name, name): width for name, width in like.raw_widths.items()},
     )
     others = guess_columns(layout, sample, schema)
     layout = replace(layout, id=layout.id or default_id(others, set()))

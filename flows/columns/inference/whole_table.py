@@ -6,12 +6,16 @@ import numpy as np
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.sphere import on_the_globe
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns import names
+from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.columns.encoding import Encoding
 from swarmcluster.flows.columns.inference.first_rows import MOST_DEFAULT_LEVELS, TEXT
+from swarmcluster.flows.columns.inference.gap_codes import sample_without_codes
 from swarmcluster.flows.columns.inference.measurements import weigh_columns
+from swarmcluster.flows.columns.inference.scales import UNRELATED, weigh_scales
 from swarmcluster.flows.columns.place import Place
-from swarmcluster.flows.columns.sample import Sample, draw_sample
+from swarmcluster.flows.columns.sample import Sample
 from swarmcluster.flows.job import Job
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.table.tally import MOST_CATEGORIES
@@ -51,7 +55,7 @@ def infer_columns(table: Table, encoding: Encoding, metric: str, job: Job) -> In
     if not encoding.encoders:
         causes = listed(f"{name!r} ({why})" for name, why in left_out.items())
         raise DataError(f"There is no column to cluster. Left out: {causes}.")
-    found = Inferred(encoding, draw_sample(encoding.rows(table)), metric, left_out)
+    found = Inferred(*sample_without_codes(table, encoding), metric, left_out)
     found = found.without(_mostly_empty(table, found))
     found = _with_places(found, job)
     found = _with_weights(found)
@@ -105,7 +109,8 @@ def _with_places(found: Inferred, job: Job) -> Inferred:
         pairs = [_only_place(found)]
     elif job.metric is not None or not (pairs := _find_places(found)):
         return found
-    placed = found.with_encoding(found.encoding.with_places(pairs))
+    places = [Place.from_sample(pair, _degrees(found, pair)) for pair in pairs]
+    placed = found.with_encoding(found.encoding.with_places(places))
     inside = {name for pair in pairs for name in pair}
     others = [one.name for one in found.encoding.layout.features if one.name not in inside]
     if job.metric == "haversine" or _places_outweigh(placed, others):
@@ -124,6 +129,7 @@ def _places_outweigh(placed: Inferred, others: list[str]) -> bool:
         return False
     weights, left_out = weigh_columns(encoding, placed.sample, given=())
     measured = [name for name in others if name not in weights and name not in left_out]
+    measured = [name for name in measured if encoding.roles[name] is not Role.FIXED]
     return 2 * len(encoding.places) >= sum(len(encoding.spans[name]) for name in measured)
 
 
@@ -149,9 +155,14 @@ def _only_place(found: Inferred) -> list[str]:
     )
 
 
+def _degrees(found: Inferred, pair: list[str]) -> Array:
+    """The sample's values (n, 2) in two columns."""
+    return found.sample.x[:, [found.encoding.spans[name].start for name in pair]]
+
+
 def _are_degrees(found: Inferred, pair: list[str]) -> bool:
     """Whether nearly all values of two columns are in the ranges of a latitude and a longitude."""
-    places = found.sample.x[:, [found.encoding.spans[name].start for name in pair]]
+    places = _degrees(found, pair)
     places = places[np.isfinite(places).all(axis=1)]
     return bool(len(places)) and bool(on_the_globe(places).mean() >= _IN_RANGE)
 
@@ -162,6 +173,9 @@ def _with_weights(found: Inferred) -> Inferred:
     if layout.chosen or layout.is_cytometry or found.metric == "cosine" or not len(found.sample.x):
         return found
     weights, left_out = weigh_columns(found.encoding, found.sample, layout.given)
+    scales = weigh_scales(found.encoding, found.sample)
+    weights |= {name: weight for name, weight in scales.items() if weight}
+    left_out |= {name: UNRELATED for name, weight in scales.items() if not weight}
     return replace(found, encoding=replace(found.encoding, weights=weights)).without(left_out)
 
 
@@ -170,7 +184,7 @@ def _with_gaps_off_the_globe(found: Inferred) -> Inferred:
     if not found.encoding.places:
         return found
     x = found.sample.x.copy()
-    for pair in found.encoding.places:
-        columns = [found.encoding.spans[name].start for name in pair]
-        x[:, columns] = Place(pair).transform(x[:, columns])
+    for place in found.encoding.encoders[-len(found.encoding.places) :]:
+        columns = [found.encoding.spans[name].start for name in place.columns]
+        x[:, columns] = place.transform(x[:, columns])
     return replace(found, sample=found.sample._replace(x=x, is_finite=False))

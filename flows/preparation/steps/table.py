@@ -1,7 +1,7 @@
 """The table of steps, in their order. A step is a subclass of `Step`, and one line here."""
 
 from swarmcluster.flows.preparation.step import Step
-from swarmcluster.flows.preparation.steps import compress, reduce, scale, sphere, strays
+from swarmcluster.flows.preparation.steps import balance, compress, reduce, scale, sphere, strays
 
 # Stored runs hold these keys.
 STEPS: dict[str, type[Step]] = {
@@ -9,6 +9,7 @@ STEPS: dict[str, type[Step]] = {
     "skew": compress.EvenOutSkew,
     "strays": strays.PullInStrays,
     "scale": scale.Scale,
+    "balance": balance.Balance,
     "sphere": sphere.PlacesOnSphere,
     "components": reduce.PrincipalComponents,
     "sparse components": reduce.SparseComponents,

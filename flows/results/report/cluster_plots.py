@@ -66,7 +66,8 @@ def profiles(found: Findings) -> Figure:
     columns = stats.distinguishing(_PROFILE_COLUMNS)
     mean, sd = (values[columns] for values in stats.overall)
     means = np.vstack([mean, stats.means[[c.label for c in shown]][:, columns]])
-    colour = safe_divide(means - mean, sd) * (sd > 0) / _STRONGEST_COLOUR
+    gaps = stats.around(stats.means[[c.label for c in shown]] - stats.overall[0])[:, columns]
+    colour = safe_divide(np.vstack([np.zeros_like(mean), gaps]), sd) * (sd > 0) / _STRONGEST_COLOUR
     names = [clip(stats.label(j), 36) for j in columns]
     header = 0.35 + 0.04 * max(map(len, names))
     figure, ax = axes(min(4.4 + 1.1 * len(columns), _PAGE), header + 0.27 * len(means))
@@ -119,7 +120,7 @@ def cluster_map(found: Findings) -> Figure:
         ax.annotate(text, middle, (5, 5), textcoords="offset points", size=size, bbox=box)
     if found.run.space["metric"] == "haversine":
         _set_geographic_axes(ax, xy[:, 1], *found.run.space["places"][0])
-    elif stored["plain"] and found.clustered:
+    elif stored["plain"] and found.clustered and not found.clustered.circles:
         ax.set_xlabel(found.clustered.label(0))
         ax.ticklabel_format(useOffset=False)
         if stored["points"].shape[1] == 2:

@@ -87,14 +87,16 @@ def _defining(found: Findings, cluster: ShownCluster, common: list[int]) -> list
     for j in [*(one.column for one in cluster.differences), *common]:
         name, feature, kind, _ = stats.columns[j]
         place = j - stats.spans[feature].start if kind == "vector" else None
-        columns.append(_ExampleColumn(name, feature, place))
+        columns.append(_ExampleColumn(feature if kind == "tags" else name, feature, place))
     return list(dict.fromkeys(columns))[:_MOST_COLUMNS]
 
 
 def _cell(value: Any, place: int | None = None, is_text: bool = False) -> str:
     """Format an input value for a table of typical rows. `place` picks one member of a vector."""
     if place is not None and value is not None:
-        value = value[place]
+        value = (
+            value.removeprefix("0b")[place : place + 1] if isinstance(value, str) else value[place]
+        )
     if isinstance(value, list):
         return listing(value, 4)
     if isinstance(value, float):

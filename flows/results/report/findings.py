@@ -29,7 +29,7 @@ class Difference(NamedTuple):
 
     column: int  # its position in the profile
     name: str
-    higher: bool
+    higher: bool | None  # None on a circle
     here: str
     median: str
     elsewhere: str
@@ -128,7 +128,8 @@ def difference(stats: ColumnStats, c: int, j: int, n_rows: int) -> Difference:
     median = "" if medians is None or stats.is_share[j] else stats.text(j, medians[c, j])
     elsewhere = stats.text(j, rest) if stats.mass[:, j].sum() > stats.mass[c, j] else "–"
     basis = stats.basis(c, j, n_rows)
-    return Difference(j, stats.label(j), here > rest, stats.text(j, here), median, elsewhere, basis)
+    higher = None if j in stats.circles else bool(here > rest)
+    return Difference(j, stats.label(j), higher, stats.text(j, here), median, elsewhere, basis)
 
 
 def _differences(title_maker: TitleMaker, c: int, n_rows: int) -> list[Difference]:
@@ -139,7 +140,7 @@ def _differences(title_maker: TitleMaker, c: int, n_rows: int) -> list[Differenc
     differing = stats.differences(effects, _MOST_DIFFERENCES, titled)
     found = [difference(stats, c, j, n_rows) for j in differing]
     # A few huge values elsewhere can make the means say the opposite of most rows.
-    found = [one for one in found if one.higher == (effects[one.column] > 0)]
+    found = [one for one in found if one.higher in (None, effects[one.column] > 0)]
     if found or not len(stats.reference_clusters(c)):
         return found
     # It lies between the others, and is shown in the columns that set those apart.

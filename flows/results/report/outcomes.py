@@ -91,7 +91,7 @@ class Outcomes:
             return []
         found = []
         for feature in self._features[:_MOST_CONTRASTS]:
-            if (j := stats.summary_column(feature)) is None:
+            if (j := stats.summary_column(feature)) is None or j in stats.circles:
                 continue
             values = [
                 (stats.means[one.label, j], one)
@@ -166,6 +166,8 @@ class Outcomes:
         longest = means.max() if means.min() >= 0 else 0
         if stats.is_share[j]:
             longest = 1
+        elif j in stats.circles:
+            longest = 0
         for c in known:
             text = stats.text(j, means[c]) + stats.basis(c, j, sizes[c])
             cells[c] = OverviewCell(text, means[c] / longest if longest else 0)
@@ -192,7 +194,7 @@ class Outcomes:
         if (stats := self.stats) is None:
             return []
         mean, sd = stats.overall
-        between = (stats.mass * (stats.means - mean) ** 2).sum(axis=0)
+        between = (stats.mass * stats.around(stats.means - mean) ** 2).sum(axis=0)
         total = stats.mass.sum(axis=0) * sd**2
         # Any k clusters of n rows explain (k − 1) / n by chance; twice that is not held to count.
         bar = _LEAST_EXPLAINED + 2 * self.found.metrics["n_clusters"] / max(self.found.n_kept, 1)

@@ -19,6 +19,7 @@ def transform_from_2(old: _Stored) -> _Stored:
         "layout": old["layout"],
         "encoders": _encoders(old),
         "weights": old["weights"],
+        "codes": {},
         "metric": old["metric"],
         "filling": filling,
         "steps": _steps(old, order),

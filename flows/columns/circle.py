@@ -1,0 +1,233 @@
+"""Columns whose highest value lies next to their lowest: hours, weekdays, months and directions."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.flows.columns import names, parsed
+from swarmcluster.flows.columns.encoder import COLUMNS, Role, Source, Training, feature_source
+from swarmcluster.flows.columns.notation import Notation
+from swarmcluster.storage.readers import values
+from swarmcluster.storage.table.stored import Table
+
+_FEWEST_VALUES = 3  # two are a category
+_TIME = (
+    r"^(?:\d{4}-\d\d-\d\d[ t])?(?P<h>[01]?\d|2[0-4])"
+    r"(?:[:h](?P<m>[0-5]\d)(?::(?P<s>[0-5]\d)(?:\.\d+)?)?"
+    r" ?(?P<half>[ap]\.?m\.?)?| ?(?P<only_half>[ap]\.?m\.?))(?: ?(?:z|utc|uhr|[-+]\d\d:?\d*))?$"
+)
+_EARLY = 6  # a column with no later hour is of lengths of time
+_WEEKDAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June", "July", "August", "September"),
+    *("October", "November", "December"),
+)
+_POINTS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw"
+_FEWEST_POINTS = 9  # the eight main ones are names of regions too
+
+
+@dataclass(frozen=True)
+class Circle(parsed.Parsed):
+    """Takes a value to its cosine and sine. A number that is not on the circle is a gap."""
+
+    role = Role.FIXED
+    counts_as_one = True
+    recognises_numbers = True
+    keeps_numbers = True
+    period: ClassVar[int]
+    lowest: ClassVar[int] = 0
+    words: ClassVar[tuple[str, ...]] = ()  # for the whole values from 1 on
+
+    @classmethod
+    def recognises(cls, name: str, sample: pa.Array) -> bool:
+        if not cls.may_be(name, sample):
+            return False
+        x = cls._positions(parsed.as_cells(sample).drop_null())
+        is_valid = np.isfinite(x)
+        return parsed.are_nearly_all(is_valid) and cls.fits(name, np.unique(x[is_valid]))
+
+    @classmethod
+    def may_be(cls, name: str, sample: pa.Array) -> bool:
+        """Whether a column's name, or its words, point to this circle."""
+        raise NotImplementedError
+
+    @classmethod
+    def fits(cls, name: str, distinct: Array) -> bool:
+        """Whether the different values of a column, in order, bear that out."""
+        return len(distinct) >= _FEWEST_VALUES and bool((distinct % 1 == 0).all())
+
+    @classmethod
+    def of_words(cls, cells: pa.Array) -> Array:
+        """The value of each cell in lower case that is a name or its start; NaN for the others."""
+        starts = {
+            w.lower()[:n]: i for i, w in enumerate(cls.words, 1) for n in range(3, len(w) + 1)
+        }
+        return _looked_up(pc.utf8_rtrim(cells, "."), starts)
+
+    @classmethod
+    def _positions(cls, cells: pa.Array) -> Array:
+        """Each cell's place on the circle, from a number or from words; NaN if it has none."""
+        worded = cls.of_words(pc.utf8_lower(cells))
+        return cls._on_circle(np.where(np.isnan(worded), parsed.as_floats(cells), worded))
+
+    @classmethod
+    def _on_circle(cls, x: Array) -> Array:
+        """Numbers, with NaN for those out of range."""
+        return np.where((cls.lowest <= x) & (x <= cls.period), x, np.nan)
+
+    @classmethod
+    def _is_worded(cls, sample: pa.Array) -> bool:
+        """Whether a sample is of this circle's words."""
+        if not values.is_text(sample.type) or pc.max(sample).as_py() is None:
+            return False
+        cells = pc.utf8_lower(parsed.short_cells(sample))
+        return parsed.are_nearly_all(np.isfinite(cls.of_words(cells)))
+
+    def read(self, cells: pa.Array) -> Array:
+        return self._points(self._positions(cells))
+
+    def transform(self, values: Any) -> Array:
+        if isinstance(values, np.ndarray):
+            return self._points(self._on_circle(values[:, 0].astype(np.float64)))
+        return super().transform(values)
+
+    def _points(self, positions: Array) -> Array:
+        """The cosine and sine (n, 2) of places on the circle."""
+        angles = 2 * np.pi * (positions % self.period) / self.period
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+
+    def source(self, table: Table, columns: list[str]) -> Source:
+        if columns[0] in table.layout.numeric:
+            return feature_source(table, columns)
+        return super().source(table, columns)
+
+    def mismatches(self, table: Table, columns: list[str]) -> list[str]:
+        return [] if columns[0] in table.layout.numeric else super().mismatches(table, columns)
+
+    def names(self) -> list[str]:
+        return [f"{self.columns[0]} ({part})" for part in ("cosine", "sine")]
+
+    def profiled(self) -> list[tuple[str, str, int]]:
+        return [(self.columns[0], "circle", 2)]
+
+    def describe(self) -> str:
+        return f"took {COLUMNS} as {self.expected}, on a circle"
+
+
+@dataclass(frozen=True)
+class TimeOfDay(Circle):
+    """Takes hours from 0 to 24, times such as "13:30" and "1:30 pm", and Arrow's times."""
+
+    expected = "a time of day"
+    period = 24
+
+    @classmethod
+    def may_be(cls, name: str, sample: pa.Array) -> bool:
+        if pa.types.is_time(sample.type) or names.is_hour(name):
+            return True
+        return not names.is_duration(name) and cls._is_worded(sample) and not _has_dates(sample)
+
+    @classmethod
+    def fits(cls, name: str, distinct: Array) -> bool:
+        is_short = distinct[-1] < _EARLY and not names.is_moment(name)
+        return len(distinct) >= _FEWEST_VALUES and not is_short
+
+    @classmethod
+    def of_words(cls, cells: pa.Array) -> Array:
+        parts = parsed.groups(pc.utf8_normalize(cells, "NFKC"), _TIME)
+        hours, minutes, seconds = (parts[key].cast(pa.float64()) for key in "hms")
+        half = pc.coalesce(parts["half"], parts["only_half"])
+        h = hours.to_numpy(zero_copy_only=False)
+        is_late = np.asarray(pc.starts_with(half, "p").fill_null(False))
+        h = np.where(np.asarray(half.is_valid()), h % 12 + 12 * is_late, h)
+        return np.asarray(
+            h + minutes.fill_null(0).to_numpy() / 60 + seconds.fill_null(0).to_numpy() / 3600
+        )
+
+    def notation(self) -> Notation:
+        return Notation(period=self.period, is_clock=True)
+
+
+@dataclass(frozen=True)
+class Weekday(Circle):
+    """Takes the days' English names, and numbers from 0 or 1, whichever day they start with."""
+
+    expected = "a weekday"
+    period = 7
+    words = _WEEKDAYS
+
+    is_numbered: bool
+
+    @classmethod
+    def may_be(cls, name: str, sample: pa.Array) -> bool:
+        return names.is_weekday(name) or cls._is_worded(sample)
+
+    @classmethod
+    def fit(cls, columns: list[str], training: Training) -> Self:
+        return cls(columns, columns[0] in training.table.layout.numeric)
+
+    def notation(self) -> Notation:
+        if self.is_numbered:
+            return Notation(period=self.period)
+        return Notation(period=self.period, first=1, labels=[*self.words])
+
+
+@dataclass(frozen=True)
+class Month(Circle):
+    """Takes the months' English names, and their numbers."""
+
+    expected = "a month"
+    period = 12
+    words = _MONTHS
+
+    @classmethod
+    def may_be(cls, name: str, sample: pa.Array) -> bool:
+        return names.is_month(name) or cls._is_worded(sample)
+
+    def notation(self) -> Notation:
+        return Notation(period=self.period, first=1, labels=[*self.words])
+
+
+@dataclass(frozen=True)
+class Angle(Circle):
+    """Takes degrees from −180 to 360, and the points of the compass."""
+
+    expected = "a direction"
+    period = 360
+    lowest = -180
+
+    @classmethod
+    def may_be(cls, name: str, sample: pa.Array) -> bool:
+        if names.is_direction(name):
+            return True
+        return cls._is_worded(sample) and len(pc.unique(sample)) > _FEWEST_POINTS
+
+    @classmethod
+    def fits(cls, name: str, distinct: Array) -> bool:
+        # Within half a turn, ends do not meet; and the values may be radians, or codes.
+        return len(distinct) >= _FEWEST_VALUES and bool(np.ptp(distinct) > cls.period / 2)
+
+    @classmethod
+    def of_words(cls, cells: pa.Array) -> Array:
+        letters = pc.replace_substring_regex(cells, "orth|outh|ast|est|[- ]", "")
+        points = _looked_up(letters, {p: 22.5 * i for i, p in enumerate(_POINTS.split())})
+        degrees = parsed.groups(cells, r"^(?P<degrees>-?[\d.,]+) ?(?:°|deg)")["degrees"]
+        return np.where(np.isnan(points), parsed.as_floats(degrees), points)
+
+    def notation(self) -> Notation:
+        return Notation(period=self.period, after="°")
+
+
+def _looked_up(cells: pa.Array, table: dict[str, Any]) -> Array:
+    """Each cell's value in a table, or NaN."""
+    places = pc.index_in(cells, pa.array(table, pa.string())).fill_null(-1).to_numpy()
+    return np.asarray(np.array([*table.values(), np.nan])[places])
+
+
+def _has_dates(sample: pa.Array) -> bool:
+    """Whether any cell starts with a year."""
+    return bool(pc.any(pc.match_substring_regex(sample, r"^\s*\d{4}-")).as_py())

@@ -1,0 +1,133 @@
+"""Columns of numbers with a unit or a multiple: "72 kg", "$120K", "1,5 km", "5 ft 11 in"."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.flows.columns import names, parsed
+from swarmcluster.flows.columns.encoder import COLUMNS, Training
+from swarmcluster.flows.columns.notation import Notation
+from swarmcluster.flows.columns.units import CURRENCY, Unit, conversion, unit_of
+from swarmcluster.storage.readers import numbers
+
+_NUMBER = r"\d+(?:[.,' ]\d{3})*(?:[.,]\d+)*(?:[eE][-+]?\d+)?|[.,]\d+"
+_UNIT = r"""[\pL°%$€£¥₩₹₽₺'"/][\pL°$€£¥₩₹₽₺'"/. ]{0,19}?"""
+_CELL = (
+    rf"^(?P<sign>[-−]?)\+?(?P<before>{CURRENCY})? ?(?P<inner_sign>[-−]?)(?P<number>{_NUMBER}) ?"
+    rf"""(?:(?P<after>{_UNIT}[23]??\+?)|\+?"""
+    rf"""|(?P<larger>ft|feet|'|lbs?) ?(?P<rest>\d+(?:\.\d+)?) ?(?P<smaller>{_UNIT})?)$"""
+)
+_BETWEEN = "\n"  # what stands before a number and what stands after it
+_FEWEST_VALUES = 3  # two are a category
+
+
+@dataclass(frozen=True)
+class Quantity(parsed.Parsed):
+    """Converts numbers to the column's commonest unit. K, M and B are multiplied out."""
+
+    expected = "a number in the column's unit"
+
+    currency: str
+    unit: str  # as most cells spell it
+    decimal: str
+
+    @classmethod
+    def recognises(cls, name: str, sample: pa.Array) -> bool:
+        cells = parsed.short_cells(sample)
+        if not parsed.are_nearly_all(pc.match_substring_regex(_plain(cells), _CELL)):
+            return False
+        counts = _count_forms(cells)
+        made = cls._from_counts([name], counts, None)
+        x = made.transform(cells)[:, 0]
+        if not parsed.are_nearly_all(np.isfinite(x)) or names.is_serial(name):
+            return False
+        forms = {form: n for (what, form), n in counts.items() if what == "form"}
+        with_unit = sum(n for form, n in forms.items() if unit_of(*_sides(form))[0].dimension)
+        has_multiples = any(unit_of(*_sides(form))[1] > 1 for form in forms)
+        # A few units among bare numbers are slips, since the bare ones may be in any unit.
+        is_marked = 2 * with_unit > len(cells) or (has_multiples and not made.unit)
+        return is_marked and len(np.unique(x[np.isfinite(x)])) >= _FEWEST_VALUES
+
+    @classmethod
+    def fit(cls, columns: list[str], training: Training) -> Self:
+        counts = parsed.tally(training.table, columns[0], _count_forms)
+        return cls._from_counts(columns, counts, training.job.decimal)
+
+    @classmethod
+    def _from_counts(cls, columns: list[str], counts: Counter[Any], decimal: str | None) -> Self:
+        """Make the encoder for the commonest unit and decimal mark that `_count_forms` found."""
+        forms = Counter({form: n for (what, form), n in counts.items() if what == "form"})
+        by_unit: Counter[tuple[str, str]] = Counter()
+        for form, n in forms.items():
+            unit, _, spelling = unit_of(*_sides(form))
+            if unit.dimension:
+                currency = re.search(CURRENCY, form)
+                by_unit[currency[0] if currency else "", spelling] += n
+        currency_and_unit = parsed.commonest(by_unit)[0] if by_unit else ("", "")
+        shown = "," if counts["decimal", ","] > counts["decimal", "."] else "."
+        return cls(columns, *currency_and_unit, decimal or shown)
+
+    def read(self, cells: pa.Array) -> Array:
+        parts = parsed.groups(_plain(cells), _CELL)
+        to = unit_of(self.currency, self.unit)[0]
+        signs = pc.coalesce(parts["sign"], parts["inner_sign"])
+        x = parsed.as_floats(parts["number"], self.decimal)
+        x = _converted(np.where(np.asarray(signs.is_valid()), -x, x), _forms(parts), to)
+        # The inches of 5'11 often go without their sign.
+        smaller = pc.binary_join_element_wise("", parts["smaller"].fill_null("in"), _BETWEEN)
+        rest = _converted(parsed.as_floats(parts["rest"]), smaller, to)
+        return np.asarray(x + np.where(np.asarray(parts["rest"].is_valid()), rest, 0))[:, None]
+
+    def describe(self) -> str:
+        unit = f"{self.currency} {self.unit}".strip()
+        return f"read {COLUMNS} in {unit}" if unit else f"read {COLUMNS} as numbers"
+
+    def notation(self) -> Notation:
+        before = f"{self.currency} " if self.currency.isalpha() else self.currency
+        return Notation(
+            before=before, after=f" {self.unit}" if self.unit[:1].isalpha() else self.unit
+        )
+
+
+def _plain(cells: pa.Array) -> pa.Array:
+    """Text with plain spaces, digits and quotes, so that "m²" is "m2" and "℃" is "°C"."""
+    text = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), "[\u2019\u2032]", "'")
+    return pc.replace_substring_regex(pc.replace_substring(text, "”", '"'), r"\s+", " ")
+
+
+def _forms(parts: dict[str, pa.Array]) -> pa.Array:
+    """What stands around each cell's first number, as one string."""
+    after = pc.coalesce(parts["after"], parts["larger"], "")
+    return pc.binary_join_element_wise(parts["before"].fill_null(""), after, _BETWEEN)
+
+
+def _sides(form: str) -> tuple[str, str]:
+    """What stands before a number, and what after it."""
+    before, _, after = form.partition(_BETWEEN)
+    return before, after
+
+
+def _converted(x: Array, forms: pa.Array, to: Unit) -> Array:
+    """Numbers in one unit, given the form of each."""
+    coded = pc.dictionary_encode(forms)
+    each = [conversion(*_sides(form), to) for form in coded.dictionary.to_pylist()]
+    factors, offsets = np.reshape(each, (-1, 2))[coded.indices.to_numpy()].T
+    return np.asarray(x * factors + offsets)
+
+
+def _count_forms(column: pa.Array) -> Counter[Any]:
+    """Count a column's cells by their form, and by the decimal mark that alone fits them."""
+    parts = parsed.groups(_plain(parsed.as_cells(column)), _CELL)
+    digits = parts["number"]
+    forms = parsed.counted(_forms(parts).filter(digits.is_valid()))
+    counts = Counter({("form", form): n for form, n in forms.items()})
+    fits = {mark: numbers.are_numbers(digits, mark) for mark in ".,"}
+    for mark, other in (".,", ",."):
+        counts["decimal", mark] = pc.sum(pc.and_not(fits[mark], fits[other])).as_py() or 0
+    return counts
