@@ -1,5 +1,6 @@
 """Columns whose highest value lies next to their lowest: hours, weekdays, months and directions."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -10,8 +11,8 @@ import pyarrow.compute as pc
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns import names, parsed
 from swarmcluster.flows.columns.encoder import COLUMNS, Role, Source, Training, feature_source
-from swarmcluster.flows.columns.notation import Notation
-from swarmcluster.storage.readers import values
+from swarmcluster.flows.record.declared import Notation
+from swarmcluster.storage.readers.numbers import is_number
 from swarmcluster.storage.table.stored import Table
 
 _FEWEST_VALUES = 3  # two are a category
@@ -36,7 +37,6 @@ class Circle(parsed.Parsed):
 
     role = Role.FIXED
     counts_as_one = True
-    recognises_numbers = True
     keeps_numbers = True
     period: ClassVar[int]
     lowest: ClassVar[int] = 0
@@ -44,16 +44,20 @@ class Circle(parsed.Parsed):
 
     @classmethod
     def recognises(cls, name: str, sample: pa.Array) -> bool:
-        if not cls.may_be(name, sample):
+        if pa.types.is_nested(sample.type) or pa.types.is_duration(sample.type):
+            return False
+        if not (cls.may_be_numbers(name) or cls.is_worded(name, sample)):
             return False
         x = cls._positions(parsed.as_cells(sample).drop_null())
         is_valid = np.isfinite(x)
         return parsed.are_nearly_all(is_valid) and cls.fits(name, np.unique(x[is_valid]))
 
     @classmethod
-    def may_be(cls, name: str, sample: pa.Array) -> bool:
-        """Whether a column's name, or its words, point to this circle."""
-        raise NotImplementedError
+    def is_worded(cls, name: str, sample: pa.Array) -> bool:
+        """Whether a column's cells point to this circle, though its name does not."""
+        coded = pc.dictionary_encode(parsed.short_cells(sample))
+        x = cls.of_words(pc.utf8_lower(coded.dictionary))
+        return parsed.are_nearly_all(np.isfinite(x)[coded.indices.to_numpy()])
 
     @classmethod
     def fits(cls, name: str, distinct: Array) -> bool:
@@ -78,14 +82,6 @@ class Circle(parsed.Parsed):
     def _on_circle(cls, x: Array) -> Array:
         """Numbers, with NaN for those out of range."""
         return np.where((cls.lowest <= x) & (x <= cls.period), x, np.nan)
-
-    @classmethod
-    def _is_worded(cls, sample: pa.Array) -> bool:
-        """Whether a sample is of this circle's words."""
-        if not values.is_text(sample.type) or pc.max(sample).as_py() is None:
-            return False
-        cells = pc.utf8_lower(parsed.short_cells(sample))
-        return parsed.are_nearly_all(np.isfinite(cls.of_words(cells)))
 
     def read(self, cells: pa.Array) -> Array:
         return self._points(self._positions(cells))
@@ -126,10 +122,15 @@ class TimeOfDay(Circle):
     period = 24
 
     @classmethod
-    def may_be(cls, name: str, sample: pa.Array) -> bool:
-        if pa.types.is_time(sample.type) or names.is_hour(name):
+    def may_be_numbers(cls, name: str) -> bool:
+        return names.is_hour(name)
+
+    @classmethod
+    def is_worded(cls, name: str, sample: pa.Array) -> bool:
+        if pa.types.is_time(sample.type):
             return True
-        return not names.is_duration(name) and cls._is_worded(sample) and not _has_dates(sample)
+        is_clock = not names.is_duration(name) and super().is_worded(name, sample)
+        return is_clock and not _has_dates(sample)
 
     @classmethod
     def fits(cls, name: str, distinct: Array) -> bool:
@@ -163,12 +164,16 @@ class Weekday(Circle):
     is_numbered: bool
 
     @classmethod
-    def may_be(cls, name: str, sample: pa.Array) -> bool:
-        return names.is_weekday(name) or cls._is_worded(sample)
+    def may_be_numbers(cls, name: str) -> bool:
+        return names.is_weekday(name)
 
     @classmethod
     def fit(cls, columns: list[str], training: Training) -> Self:
-        return cls(columns, columns[0] in training.table.layout.numeric)
+        table, name = training.table, columns[0]
+        if name in table.layout.numeric:
+            return cls(columns, True)
+        cells = parsed.tally(table, name, _count_cells)
+        return cls(columns, any(map(is_number, parsed.commonest(cells)[:1])))
 
     def notation(self) -> Notation:
         if self.is_numbered:
@@ -185,8 +190,8 @@ class Month(Circle):
     words = _MONTHS
 
     @classmethod
-    def may_be(cls, name: str, sample: pa.Array) -> bool:
-        return names.is_month(name) or cls._is_worded(sample)
+    def may_be_numbers(cls, name: str) -> bool:
+        return names.is_month(name)
 
     def notation(self) -> Notation:
         return Notation(period=self.period, first=1, labels=[*self.words])
@@ -201,10 +206,16 @@ class Angle(Circle):
     lowest = -180
 
     @classmethod
-    def may_be(cls, name: str, sample: pa.Array) -> bool:
-        if names.is_direction(name):
-            return True
-        return cls._is_worded(sample) and len(pc.unique(sample)) > _FEWEST_POINTS
+    def may_be_numbers(cls, name: str) -> bool:
+        return names.is_direction(name)
+
+    @classmethod
+    def is_worded(cls, name: str, sample: pa.Array) -> bool:
+        if not super().is_worded(name, sample):
+            return False
+        cells = parsed.short_cells(sample)
+        has_degrees = pc.any(pc.match_substring_regex(cells, r"\d")).as_py()  # of heat, perhaps
+        return not has_degrees and len(pc.unique(cells)) >= _FEWEST_POINTS
 
     @classmethod
     def fits(cls, name: str, distinct: Array) -> bool:
@@ -220,6 +231,11 @@ class Angle(Circle):
 
     def notation(self) -> Notation:
         return Notation(period=self.period, after="°")
+
+
+def _count_cells(column: pa.Array) -> Counter[str]:
+    """Count a column's different cells."""
+    return parsed.counted(parsed.as_cells(column))
 
 
 def _looked_up(cells: pa.Array, table: dict[str, Any]) -> Array:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns import names, parsed
 from swarmcluster.flows.columns.encoder import COLUMNS, Training
-from swarmcluster.flows.columns.notation import Notation
+from swarmcluster.flows.record.declared import Notation
 from swarmcluster.storage.readers import values
 
 _DAY = 86_400
@@ -57,8 +57,9 @@ class Duration(parsed.Parsed):
     @classmethod
     def recognises(cls, name: str, sample: pa.Array) -> bool:
         if pa.types.is_duration(sample.type):
-            return sample.null_count < len(sample)
-        cells = parsed.short_cells(sample)
+            return bool(sample.null_count < len(sample))
+        if not len(cells := parsed.cells_with_digits(sample)):
+            return False
         seconds, _ = _read(cells, 1)
         # By themselves, "5m" is metres or millions, "60W" watts and "3D" no time.
         is_doubtful = pc.match_substring_regex(cells, rf"^-?{_NUMBER} ?[mMwWDSH]$")

@@ -14,9 +14,9 @@ import pyarrow as pa
 from swarmcluster.clustering.core.rows import Readable
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.columns.notation import Notation
 from swarmcluster.flows.embedder.model import Embedder
 from swarmcluster.flows.job import Job
+from swarmcluster.flows.record.declared import Notation
 from swarmcluster.storage.table.stored import Table
 
 COLUMNS = "{columns}"
@@ -77,7 +77,6 @@ class Encoder(ABC):
     can_be_given: ClassVar[bool] = True  # whether the setting `kinds` may name it
     is_identity: ClassVar[bool] = False  # whether `transform` returns the table's own numbers
     counts_as_one: ClassVar[bool] = False  # whether the step `Balance` scales its FIXED numbers
-    recognises_numbers: ClassVar[bool] = True  # whether `recognises` sees plain numbers too
     keeps_numbers: ClassVar[bool] = False  # whether plain numbers are kept in the form "number"
     why_zero: ClassVar[str] = "only zeros, and so no direction"  # what a row of zeros has
 
@@ -90,6 +89,11 @@ class Encoder(ABC):
         It is asked of columns of any type, but not of vectors, IDs and class labels.
         """
         return False
+
+    @classmethod
+    def may_be_numbers(cls, name: str) -> bool:
+        """Whether `recognises` is to be asked about plain numbers under this name."""
+        return True
 
     @classmethod
     def likely_width(cls, sample: pa.Array) -> int:

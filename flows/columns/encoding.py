@@ -19,8 +19,8 @@ from swarmcluster.flows.columns.encoder import (
     side_by_side,
 )
 from swarmcluster.flows.columns.kinds import encoder_class
-from swarmcluster.flows.columns.notation import Notation
 from swarmcluster.flows.columns.place import Place
+from swarmcluster.flows.record.declared import Notation
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import listed
@@ -181,7 +181,9 @@ def _encode(readings: list[_Reading], codes: dict[int, list[float]], block: Bloc
 def without_codes(values: Array, codes: list[float]) -> Array:
     """Numbers with NaN for some codes, which float32 may have rounded on either side."""
     with np.errstate(over="ignore"):
-        return np.where(np.isin(values.astype(np.float32), np.float32(codes)), np.nan, values)
+        return np.where(
+            np.isin(values.astype(np.float32), np.array(codes, np.float32)), np.nan, values
+        )
 
 
 def _without(encoders: list[Encoder], names: Collection[str]) -> list[Encoder]:

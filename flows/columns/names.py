@@ -25,7 +25,7 @@ _QUANTITY = re.compile(
     r"|income|salary|spend|spent|total|sum|mean|avg|average|count|steps|views|visits)( .*)?"
 )
 _CLOCK = re.compile(r"(.* )?(time|clock|elapsed|frame|tick|seq|sequence|counter)( .*)?")
-_HOUR = re.compile(r"(.* )?(hour( ?of ?(the )?day)?|time of day)|hr|hour of .*")
+_HOUR = re.compile(r"(.* )?(hour( ?of ?(the )?day)?|time of day)|hour of .*")
 _WEEKDAY = re.compile(r"(.* )?(week ?day|day ?of ?(the )?week|dow|wday)( (num|number|no))?")
 _MONTH = re.compile(r"(.* )?(month|mnth)( (of year|num|number|no))?|month of .*")
 _DIRECTION = re.compile(
@@ -34,7 +34,7 @@ _DIRECTION = re.compile(
 )
 _DURATION = re.compile(
     r"(.* )?(duration|elapsed|length|pace|lap|split|runtime|wait|waiting|delay|spent|tenure|age"
-    r"|term|hours|minutes|total|avg|average|(run|finish|chip|net|talk|hold|handle|handling|response"
+    r"|term|sleep$|hours|minutes|total|avg|average|(run|finish|chip|net|talk|hold|handle|handling|response"
     r"|travel|watch|screen|sleep|play|moving|idle|cook|prep|lead) time|time (on|in|to|taken))( .*)?"
 )
 _MOMENT = re.compile(r"(.* )?(hour|at|start|end|arrival|departure|time of day)( .*)?")
@@ -151,8 +151,8 @@ def _is_position(pattern: re.Pattern[str], name: str) -> bool:
 
 
 def is_hour(name: str) -> bool:
-    """Whether it names the hour of the day: "pickup hour" does, but not "hours worked"."""
-    return _is_position(_HOUR, name) and not _matches(_RATE, name)
+    """Whether it names the hour of the day: "pickup hour" does, but not "hours worked" or "HR"."""
+    return name == "hr" or (_is_position(_HOUR, name) and not _matches(_RATE, name))
 
 
 def is_weekday(name: str) -> bool:

@@ -13,8 +13,8 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns import parsed
 from swarmcluster.flows.columns.category import level_key
 from swarmcluster.flows.columns.encoder import COLUMNS, Role, Training
-from swarmcluster.flows.columns.notation import Notation
 from swarmcluster.flows.columns.orders import NO_ANSWER, SCALES, scale_of
+from swarmcluster.flows.record.declared import Notation
 from swarmcluster.storage.readers import numbers, values
 from swarmcluster.storage.table.tally import MOST_CATEGORIES
 from swarmcluster.storage.wording import listed

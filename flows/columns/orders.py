@@ -7,6 +7,7 @@ from functools import partial
 from itertools import pairwise
 
 from swarmcluster.flows.columns.duration import SECONDS, SPELLINGS
+from swarmcluster.storage.readers.numbers import is_number
 
 NO_ANSWER = {
     "unknown",
@@ -57,7 +58,7 @@ _SIDES = {
 _STRENGTHS = {"not at all": -2, "not": -1, "not very": -0.5, "not so": -0.5, "slightly": 0.25}
 _STRENGTHS |= dict.fromkeys(["somewhat", "rather", "tend to", "partly"], 0.5)
 _STRENGTHS |= {"moderately": 0.6, "fairly": 0.7, "mostly": 0.8, "quite": 0.9, "": 1}
-_STRENGTHS |= dict.fromkeys(["very", "much", "extra", "x", "highly"], 1.5)
+_STRENGTHS |= dict.fromkeys(["very", "v", "much", "extra", "x", "highly"], 1.5)
 _STRENGTHS |= dict.fromkeys(["strongly", "extremely", "completely", "totally", "xx"], 1.75)
 
 _NUMBER = r"[$€£¥₹]? ?(-?\d[\d,]*(?:\.\d+)?|-?inf) ?([km]\b)?"
@@ -69,7 +70,7 @@ _OPEN = re.compile(
     rf"(?:({_BELOW})|({_ABOVE}))? ?{_NUMBER}(\+?){_UNIT} ?"
     r"(?:(?:or|and|&) (less|fewer|under|below|younger)|(\+|(?:or|and|&) \w+))?"
 )
-_NUMBERED = re.compile(r"(\d\d?)(?:[.):=] ?| [-–=] |[-_ ]\(?)[^\W\d].*|(\d\d?)")
+_NUMBERED = re.compile(r"(\d\d?)(?:(?:[.):=_-] ?| [-–=] | \()[^\W\d].*)?|(\d) [^\W\d]{4}.*")
 _MULTIPLES = {None: 1, "k": 1e3, "m": 1e6}
 
 
@@ -82,7 +83,7 @@ def _rung(ladder: str, key: str) -> float:
 def _between_ends(key: str) -> float:
     """Score words such as "very low" and "somewhat agree" by their side and their strength."""
     for adverb, strength in _STRENGTHS.items():
-        pattern = f"{adverb} ({{0}})|({{0}}) {adverb}" if adverb else "{0}"
+        pattern = f"{adverb} ?({{0}})|({{0}}) {adverb}" if adverb else "{0}"
         for side, words in _SIDES.items():
             if re.fullmatch(pattern.format(words), _spaced(key)):
                 return side * strength
@@ -96,6 +97,7 @@ def _spaced(key: str) -> str:
 
 def _bounds(key: str) -> tuple[float, float]:
     """The ends of a range such as "25-34k", "under 18", "5+" or "3"; NaN for anything else."""
+    key = re.sub(r" (old|of age)\b", "", key)
     if found := _RANGE.fullmatch(key):
         low, low_multiple, low_unit, high, multiple, unit = found.groups()
         end = _amount(high, multiple, unit)
@@ -149,8 +151,13 @@ def scale_of(keys: Collection[str]) -> str | None:
     for name, score in SCALES.items():
         if any(math.isnan(score(key)) for key in keys) or len({*map(score, keys)}) < len(keys):
             continue
-        # Ranges that overlap are something else, such as the results of matches.
-        bounds = sorted(map(_bounds, keys)) if name == "ranges" else []
-        if all(one[1] <= following[0] for one, following in pairwise(bounds)):
+        if name != "ranges" or _are_ranges(keys):
             return name
     return None
+
+
+def _are_ranges(keys: Collection[str]) -> bool:
+    """Whether levels are plain numbers, or ranges that do not overlap as matches' results do."""
+    bounds = sorted(map(_bounds, keys))
+    has_range = any(low < high for low, high in bounds) or all(map(is_number, keys))
+    return has_range and all(one[1] <= following[0] for one, following in pairwise(bounds))

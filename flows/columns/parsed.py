@@ -28,8 +28,11 @@ _LONGEST_CELL = 80  # on average, of a column that holds one value in each
 class Parsed(Encoder):
     """Reads each different cell of a block once. A cell that it cannot read is a counted gap."""
 
-    recognises_numbers = False
     expected: ClassVar[str]  # what a cell should be, as in "a duration"
+
+    @classmethod
+    def may_be_numbers(cls, name: str) -> bool:
+        return False
 
     @abstractmethod
     def read(self, cells: pa.Array) -> Array:
@@ -100,6 +103,12 @@ def short_cells(sample: pa.Array) -> pa.Array:
     return as_cells(sample).drop_null()
 
 
+def cells_with_digits(sample: pa.Array) -> pa.Array:
+    """The `short_cells` of a sample if nearly all have a digit, and otherwise none."""
+    cells = short_cells(sample)
+    return cells if are_nearly_all(pc.match_substring_regex(cells, r"\d")) else cells[:0]
+
+
 def with_counts(cells: pa.Array) -> tuple[pa.Array, Array]:
     """The different values of an array, and how often each occurs."""
     counted = pc.value_counts(cells)
@@ -121,6 +130,8 @@ def groups(cells: pa.Array, pattern: str) -> dict[str, pa.Array]:
 def as_floats(digits: pa.Array, decimal: str = ".") -> Array:
     """Text as floats, with NaN for what is no number. `decimal` decides where both marks fit."""
     floats = np.full(len(digits), np.nan)
+    if digits.null_count == len(digits):
+        return floats
     for mark in sorted(".,", key=lambda one: one == decimal):
         fitting = pc.if_else(numbers.are_numbers(digits, mark), digits, None)
         read = numbers.parse_numbers(fitting, mark, mark).to_numpy(zero_copy_only=False)

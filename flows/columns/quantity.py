@@ -12,16 +12,16 @@ import pyarrow.compute as pc
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns import names, parsed
 from swarmcluster.flows.columns.encoder import COLUMNS, Training
-from swarmcluster.flows.columns.notation import Notation
 from swarmcluster.flows.columns.units import CURRENCY, Unit, conversion, unit_of
+from swarmcluster.flows.record.declared import Notation
 from swarmcluster.storage.readers import numbers
 
 _NUMBER = r"\d+(?:[.,' ]\d{3})*(?:[.,]\d+)*(?:[eE][-+]?\d+)?|[.,]\d+"
-_UNIT = r"""[\pL°%$€£¥₩₹₽₺'"/][\pL°$€£¥₩₹₽₺'"/. ]{0,19}?"""
+_UNIT = r"[^-+\d ,;:.|()][^-+\d,;:|()]*?"
 _CELL = (
     rf"^(?P<sign>[-−]?)\+?(?P<before>{CURRENCY})? ?(?P<inner_sign>[-−]?)(?P<number>{_NUMBER}) ?"
-    rf"""(?:(?P<after>{_UNIT}[23]??\+?)|\+?"""
-    rf"""|(?P<larger>ft|feet|'|lbs?) ?(?P<rest>\d+(?:\.\d+)?) ?(?P<smaller>{_UNIT})?)$"""
+    rf"(?:(?P<larger>ft|feet|'|lbs?) ?(?P<rest>\d+(?:\.\d+)?) ?(?P<smaller>{_UNIT})?"
+    rf"|\+?|(?P<after>{_UNIT}[23]??\+?))$"
 )
 _BETWEEN = "\n"  # what stands before a number and what stands after it
 _FEWEST_VALUES = 3  # two are a category
@@ -39,8 +39,10 @@ class Quantity(parsed.Parsed):
 
     @classmethod
     def recognises(cls, name: str, sample: pa.Array) -> bool:
-        cells = parsed.short_cells(sample)
-        if not parsed.are_nearly_all(pc.match_substring_regex(_plain(cells), _CELL)):
+        cells = parsed.cells_with_digits(sample)
+        if not len(cells) or not parsed.are_nearly_all(
+            pc.match_substring_regex(_plain(cells), _CELL)
+        ):
             return False
         counts = _count_forms(cells)
         made = cls._from_counts([name], counts, None)
@@ -51,7 +53,8 @@ class Quantity(parsed.Parsed):
         with_unit = sum(n for form, n in forms.items() if unit_of(*_sides(form))[0].dimension)
         has_multiples = any(unit_of(*_sides(form))[1] > 1 for form in forms)
         # A few units among bare numbers are slips, since the bare ones may be in any unit.
-        is_marked = 2 * with_unit > len(cells) or (has_multiples and not made.unit)
+        n_marked = with_unit or pc.sum(pc.ends_with(cells, "+")).as_py()
+        is_marked = 2 * n_marked > len(cells) or (has_multiples and not made.unit)
         return is_marked and len(np.unique(x[np.isfinite(x)])) >= _FEWEST_VALUES
 
     @classmethod
@@ -67,11 +70,11 @@ class Quantity(parsed.Parsed):
         for form, n in forms.items():
             unit, _, spelling = unit_of(*_sides(form))
             if unit.dimension:
-                currency = re.search(CURRENCY, form)
-                by_unit[currency[0] if currency else "", spelling] += n
-        currency_and_unit = parsed.commonest(by_unit)[0] if by_unit else ("", "")
+                sign = re.search(CURRENCY, form)
+                by_unit[sign[0] if sign else "", "ft" if spelling == "'" else spelling] += n
+        currency, spelling = parsed.commonest(by_unit)[0] if by_unit else ("", "")
         shown = "," if counts["decimal", ","] > counts["decimal", "."] else "."
-        return cls(columns, *currency_and_unit, decimal or shown)
+        return cls(columns, currency, spelling, decimal or shown)
 
     def read(self, cells: pa.Array) -> Array:
         parts = parsed.groups(_plain(cells), _CELL)
@@ -98,6 +101,7 @@ class Quantity(parsed.Parsed):
 def _plain(cells: pa.Array) -> pa.Array:
     """Text with plain spaces, digits and quotes, so that "m²" is "m2" and "℃" is "°C"."""
     text = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), "[\u2019\u2032]", "'")
+    text = pc.replace_substring_regex(text, r"(^[\d.,' ]+)ft2$", r"\1sqft")  # not 2 inches
     return pc.replace_substring_regex(pc.replace_substring(text, "”", '"'), r"\s+", " ")
 
 

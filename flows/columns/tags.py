@@ -21,6 +21,7 @@ from swarmcluster.storage.wording import listed
 _MOST_TAGS = 256  # the commonest; each becomes a column
 _MOST_COUNTED = 16 * _MOST_TAGS  # in a block, so that a long tail takes no memory
 _SEPARATORS = ";", "|", ",", "\n", "#", "/"
+_ANY_SEPARATOR = f"[{''.join(_SEPARATORS)}]"
 _PRINTED = r"(?s)^(?:array\(|\[|\{|\(['\"]|set\(\))"
 _PRINTED_MARKS = r"""^array\(|,\s*dtype=[^)]*\)$|np\.str_\(|^set\(\)$"""
 _BETWEEN_PRINTED = r"""['"]\s+['"]|,"""  # NumPy prints no commas
@@ -37,7 +38,6 @@ class Tags(Encoder):
 
     role = Role.FIXED
     counts_as_one = True
-    recognises_numbers = False
 
     separator: str
     tags: list[str]
@@ -49,14 +49,21 @@ class Tags(Encoder):
             return False
         if sample.nbytes > _LONGEST_CELL * len(sample):
             return False
+        are_lists = is_list or values.mostly_bracketed(sample)
+        if not (are_lists or pc.any(pc.match_substring_regex(sample, _ANY_SEPARATOR)).as_py()):
+            return False
         separator = _commonest_separator(_count_separators(sample))
         rows, tags = _split(sample, separator)
         if not len(tags) or pc.mean(pc.count_substring(tags, " ")).as_py() + 1 > _MOST_WORDS:
             return False
         found = pd.DataFrame({"row": rows, "tag": pc.utf8_lower(tags).to_pandas()})
-        if is_list or values.mostly_bracketed(sample):
+        if are_lists:
             return bool(found["tag"].duplicated(keep=False).mean() > 0.5) and not _measure(tags)
         return not _measure(tags) and _are_sets(found, separator)
+
+    @classmethod
+    def may_be_numbers(cls, name: str) -> bool:
+        return False
 
     @classmethod
     def likely_width(cls, sample: pa.Array) -> int:

@@ -50,7 +50,8 @@ def break_down(
     table: Table, transform: Transform, selection: Selection, labels: Any, k: int
 ) -> Breakdown:
     """Profile the unclustered columns, amounts and files of the selected rows, by `labels`."""
-    described = _fitting(table, [*table.layout.described, *_dropped(table, transform)], k)
+    plain = [one for one in unclustered(table, transform) if one.name not in table.layout.kinds]
+    described = _fitting(table, plain, k)
     levels = {name: table.levels(name) for name, kind, _ in described if kind == "category"}
     held = _places_of_numbers(table)
     numbers = [name for name in held if is_amount(name) or (name, "number", 1) in described]
@@ -86,13 +87,14 @@ def break_down(
     )
 
 
-def _dropped(table: Table, transform: Transform) -> list[Feature]:
-    """The features that the preparation left out."""
+def unclustered(table: Table, transform: Transform) -> list[Feature]:
+    """The columns to describe: the layout's, and the features that the preparation left out."""
     needed, features = set(transform.encoding.layout.features), table.layout.features
     # A prediction's table has just the needed features, though it may spell their names otherwise.
     if len(needed) == len(features):
-        return []
-    return [one for one in features if one not in needed and one.form in ("number", "category")]
+        return table.layout.described
+    dropped = (one for one in features if one not in needed)
+    return [*table.layout.described, *(one for one in dropped if one.form != "vector")]
 
 
 def _fitting(table: Table, columns: list[Feature], k: int) -> list[Feature]:

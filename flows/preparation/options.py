@@ -19,7 +19,9 @@ def check_options(layout: Layout, options: Job, embedder: Embedder | None) -> No
         )
     if options.metric == "haversine" and (layout.by_words or layout.sparse or options.components):
         raise DataError("--metric haversine is for a latitude and a longitude, as they are.")
-    is_width_known = layout.width and all(one.width for one in layout.features) and not layout.kinds
+    is_width_known = layout.width and all(
+        width and name not in layout.kinds for name, _, width in layout.features
+    )
     if is_width_known and (options.components or 0) > layout.width:
         raise DataError(
             f"--components is {options.components}, but there are only {layout.width} columns."

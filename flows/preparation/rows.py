@@ -36,7 +36,11 @@ def original_rows(table: Table, transform: Transform, selection: Selection) -> R
 
 def encoded_rows(table: Table, transform: Transform, selection: Selection) -> Rows:
     """The selected rows as they are encoded, with their gaps."""
-    encoded = transform.encoding.rows(table)
+    return selected(transform.encoding.rows(table), selection)
+
+
+def selected(encoded: Rows, selection: Selection) -> Rows:
+    """The selected ones of a table's encoded rows."""
     sources: dict[str, Any] = encoded.sources
     sources = {name: selection.select(blocks) for name, blocks in sources.items()}
     return Rows(sources, selection.sizes, encoded.width, encoded.views)

@@ -15,7 +15,6 @@ from typing import (
     final,
 )
 
-from swarmcluster.flows.columns.notation import Notation
 from swarmcluster.flows.record.origin import Origin
 from swarmcluster.storage.store.arrays import Array, StoredArray
 
@@ -232,6 +231,17 @@ class Metrics(TypedDict):
     bcubed_precision: NotRequired[float]
     bcubed_recall: NotRequired[float]
     bcubed_f: NotRequired[float]
+
+
+class Notation(TypedDict, total=False):
+    """How the values of a column are written for a reader, if they are no plain numbers."""
+
+    before: str  # a currency
+    after: str  # a unit, with any space before it
+    labels: list[str]  # the names of the whole values from `first` on
+    first: int
+    period: float  # of a circle, whose profile is stored as a cosine and a sine
+    is_clock: bool  # whether the values are hours of the day
 
 
 class Profiles(TypedDict):

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from swarmcluster.clustering.centres.means import safe_divide
-from swarmcluster.flows.columns.notation import Notation
-from swarmcluster.flows.record.declared import Described, Profiles
+from swarmcluster.flows.record.declared import Described, Notation, Profiles
 from swarmcluster.flows.results.notations import position, with_circles, written
 from swarmcluster.flows.results.profiles import feature_spans, level_of
 from swarmcluster.flows.results.wording import clip, percent
@@ -212,7 +211,7 @@ class ColumnStats:
         """Mark the positive columns whose standard deviation exceeds the mean in some cluster."""
         assert self.medians is not None
         is_positive = ~(self.medians <= 0) & (self.means > 0)
-        positive = (is_positive | (self.mass <= 0)).all(axis=0)
+        positive = np.asarray((is_positive | (self.mass <= 0)).all(axis=0))
         positive[self.circles] = False
         return np.asarray(positive & (self.sds > self.means).any(axis=0) & ~self.is_share)
 

@@ -4,8 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from swarmcluster.flows.columns.notation import Notation
-from swarmcluster.flows.record.declared import Profiles
+from swarmcluster.flows.record.declared import Notation, Profiles
 from swarmcluster.flows.results.wording import clip, number
 from swarmcluster.storage.store.arrays import Array
 

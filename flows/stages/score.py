@@ -17,7 +17,9 @@ from swarmcluster.clustering.metrics.counts import compare_with_truth
 from swarmcluster.clustering.metrics.geometry import measure
 from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS, MOST_MEASURED
 from swarmcluster.clustering.metrics.profiles import gap_shares, profile, typical_rows
+from swarmcluster.flows.columns.encoder import Training
 from swarmcluster.flows.describe.breakdown import MOST_CELLS, break_down
+from swarmcluster.flows.describe.encoded import with_encoded
 from swarmcluster.flows.describe.map_sample import map_sample
 from swarmcluster.flows.describe.topics import describe_topics
 from swarmcluster.flows.plan import Plan
@@ -53,6 +55,9 @@ def _run(plan: Plan, parts: Parts) -> None:
     given = parts.table, transform, prepared_rows(parts), outputs, numbers
     scores = score(*given, plan.job.seed, parts.generation.workspace("score"))
     scores["metrics"]["method"] = own_scores
+    training = Training(parts.table, plan.job, parts.generation.workspace("score"))
+    given_rows = prepared_rows(parts).selection, outputs["labels"], len(numbers)
+    scores["described"] = with_encoded(scores["described"], training, transform, *given_rows)
     if scores["profiles"] is not None and any(parts.prepared["filled"]):
         selection = prepared_rows(parts).selection
         encoded = encoded_rows(parts.table, transform, selection)

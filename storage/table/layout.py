@@ -43,13 +43,13 @@ class Layout:
     words: dict[str, list[str]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # and why
     chosen: bool = False  # the user named the features
-    # Numbers and categories that are profiled, but no features. Those of `--describe` come first.
+    # Columns that are profiled, but no features. Those of `--describe` come first.
     described: list[Feature] = field(default_factory=list)
     # As the `FileSchema` of the first file has them. A prediction has the fitted run's basis.
     steps: list[str] = field(default_factory=list)
     cofactor: float | None = None
     basis: str | None = None
-    # The kind of each feature whose form does not say it. Storage only keeps these names.
+    # The kind of each column whose form does not say it. Storage only keeps these names.
     kinds: dict[str, str] = field(default_factory=dict)
     given: list[str] = field(default_factory=list)  # the features whose kind the user has set
     # For raw features: about how many numbers each becomes, and any order that the file declares.

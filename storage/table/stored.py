@@ -156,7 +156,7 @@ class Table:
         return self._coded(name, None)
 
     def raw(self, name: str) -> list[BlockReader]:
-        """A feature of the form "raw", as Arrow arrays of the values that were read."""
+        """A column of the form "raw", as Arrow arrays of the values that were read."""
         return [
             partial(_arrow_column, self._family_array(OTHER, block), name) for block in self._blocks
         ]

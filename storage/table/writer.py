@@ -96,7 +96,8 @@ class BlockWriter:
             self._write_described(block, parts, columns, written)
         in_features = self._write_features(block, parts, columns, written)
         kept = {}
-        for name in dict.fromkeys([*(name for one in columns for name in one), *layout.levelled]):
+        always = [*layout.levelled, *layout.kinds]
+        for name in dict.fromkeys([*(name for one in columns for name in one), *always]):
             if name in in_features:
                 written.types[name] = values.common_type([one[name].type for one in columns])
                 continue

@@ -22,6 +22,7 @@ _PARTITION_KEY = "a partition key"
 _WORTH_DESCRIBING = (None, first_rows.LABEL, _PARTITION_KEY, ANNOTATION, SCATTER, VIABILITY)
 _NEVER_FEATURES = first_rows.ID, first_rows.INDEX, first_rows.LABEL, first_rows.EMPTY
 _MOST_DESCRIBED = 100  # beside those that the user names
+_MEASURED = "quantity", "duration", "tags"
 _Encoders = dict[str, type[Encoder]]
 
 
@@ -72,7 +73,7 @@ def _recognised(name: str, sample: pa.Array, plain: Guess, encoders: _Encoders) 
     """The guess of the first kind that recognises a column, or else the `plain` one."""
     are_numbers = plain.kind == "number" and not plain.has_words and plain.reason != first_rows.CODE
     for kind, encoder in encoders.items():
-        if (encoder.recognises_numbers or not are_numbers) and encoder.recognises(name, sample):
+        if (not are_numbers or encoder.may_be_numbers(name)) and encoder.recognises(name, sample):
             return Guess(kind, None, encoder.likely_width(sample), plain=plain)
     return plain
 
@@ -87,14 +88,16 @@ def default_id(found: dict[str, Guess], unwanted: set[str]) -> str | None:
 def described_columns(
     unused: list[str], named: list[str], found: dict[str, Guess], sample: dict[str, pa.Array]
 ) -> list[Feature]:
-    """The columns to profile: the `named` ones, then unused numbers and categories."""
-    found = {name: one.plain or one for name, one in found.items()}
+    """The columns to profile: the `named` ones, then unused ones that are worth it."""
+    found = {name: _to_describe(one) for name, one in found.items()}
     others = [name for name in unused if found[name].reason in _WORTH_DESCRIBING]
     first = set(sorted(others)[:_MOST_DESCRIBED])
     described = []
     for name in dict.fromkeys([*named, *(name for name in others if name in first)]):
         # A label is a category, even if it is written as a number.
-        if found[name].kind == "category" or found[name].reason == first_rows.LABEL:
+        if found[name].plain:
+            described.append(Feature(name, "raw", 0))
+        elif found[name].kind == "category" or found[name].reason == first_rows.LABEL:
             described.append(Feature(name, "category", 0))
         elif found[name].kind == "number":
             is_scale = first_rows.is_scale_with_words(sample[name])
@@ -102,6 +105,22 @@ def described_columns(
                 Feature(name, "category", 0) if is_scale else Feature(name, "number", 1)
             )
     return described
+
+
+def described_kinds(described: list[Feature], found: dict[str, Guess]) -> dict[str, str]:
+    """The kinds of the described columns whose form does not say it."""
+    return {name: str(found[name].kind) for name, form, _ in described if form == "raw"}
+
+
+def _to_describe(guess: Guess) -> Guess:
+    """The guess by which a column is profiled. A few words are best shown by their shares."""
+    if guess.plain is None:
+        return guess
+    has_levels = guess.plain.kind == "category" and guess.plain.reason is None
+    is_plainer = guess.kind in ("ordered", "bits", "flags") or (
+        has_levels and guess.kind not in _MEASURED
+    )
+    return guess.plain if is_plainer else guess
 
 
 def is_filler(name: str, guess: Guess, schema: FileSchema) -> bool:

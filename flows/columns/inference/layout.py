@@ -12,6 +12,7 @@ from swarmcluster.flows.columns.inference.first_rows import Guess, guess_kind
 from swarmcluster.flows.columns.inference.guesses import (
     default_id,
     described_columns,
+    described_kinds,
     guess_columns,
     is_filler,
 )
@@ -131,7 +132,8 @@ def _with_features(
     raw = [feature.name for feature in features if feature.form == "raw"]
     orders = {name: schema.orders[name] for name in raw if name in schema.orders}
     layout = replace(layout, raw_widths={name: found[name].width for name in raw}, orders=orders)
-    layout = replace(layout, described=described_columns([*reasons], named, found, sample))
+    described = described_columns([*reasons], named, found, sample)
+    layout = replace(layout, described=described, kinds=kinds | described_kinds(described, found))
     return replace(layout, words=class_words(sample, layout.levelled))
 
 
@@ -159,7 +161,9 @@ def _as_given(name: str, kind: str, guess: Guess, sample: pa.Array) -> Guess:
     """Replace a guess by the kind that the user gives, or refuse one that the column cannot be."""
     possible = [one for one, encoder in encoder_classes().items() if encoder.can_be_given]
     if kind not in possible:
-        raise InputError(f"The kind of {name!r} can be {listed(possible)}, not {kind!r}.")
+        raise InputError(
+            f"The kind of {name!r} can be {listed(possible, len(possible))}, not {kind!r}."
+        )
     holds_vectors = guess.kind in ("vector", "sparse")
     if kind == "vector" and guess.kind in ("bits", "flags"):
         return guess._replace(kind="bits")

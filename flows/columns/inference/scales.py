@@ -45,5 +45,4 @@ def _binned(x: Array, role: Role) -> list[Binned]:
     if role is Role.INDICATOR:
         return [Binned(np.where(np.isnan(x[:, 0]), -1, x.argmax(axis=1)), False, True)]
     widest = np.argsort(-np.nan_to_num(x).var(axis=0), kind="stable")[:4]
-    # Two scales that agree are evidence, not one fact stated twice.
-    return [binned(x[:, j])._replace(is_coded=False) for j in widest]
+    return [binned(x[:, j]) for j in widest]

@@ -8,6 +8,7 @@ from swarmcluster.flows.columns.inference.classes import class_words
 from swarmcluster.flows.columns.inference.guesses import (
     default_id,
     described_columns,
+    described_kinds,
     guess_columns,
     is_filler,
 )
@@ -44,6 +45,7 @@ def layout_like(
     described = described_columns(unused, named, others, sample)
     left_out = dict.fromkeys(unused, "not used by the run") | layout.left_out
     layout = replace(layout, left_out=left_out, described=described)
+    layout = replace(layout, kinds=described_kinds(described, others))
     fitted = {here.get(name, name): like.words.get(name, []) for name in like.categories}
     return replace(layout, words=class_words(sample, layout.levelled) | fitted)
 

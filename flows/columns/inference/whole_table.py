@@ -97,6 +97,7 @@ def _mostly_empty(table: Table, found: Inferred) -> dict[str, str]:
     named = {name for name in counts if _is_named(name, found.encoding)}
     empty = [name for name, count in counts.items() if count == table.n_rows]
     if len(empty) == len(counts) or named.intersection(empty):
+        found.encoding.advice(table)  # raises a better error for cells that cannot be read
         raise DataError(f"There are no values in {listed(map(repr, empty))}.")
     sparse = [n for n, count in counts.items() if count > _MOSTLY * table.n_rows and n not in named]
     dropped = empty if len(sparse) == len(counts) else sparse

@@ -12,6 +12,8 @@ from swarmcluster.flows.columns.encoding import Encoding
 from swarmcluster.flows.preparation.fitting import TableFitting
 from swarmcluster.flows.preparation.step import Phase, Step
 
+_CLEAR = 0.25  # of the main direction's variance, beyond what independent columns would have
+
 
 @dataclass(frozen=True)
 class Balance(Step):
@@ -56,7 +58,7 @@ def _variance(x: Array) -> float:
         return 1.0
     main = np.linalg.eigvalsh(covariance)[-1]
     by_chance = covariance.diagonal().max() * (1 + np.sqrt(x.shape[1] / len(x))) ** 2
-    shared = max(1 - by_chance / main, 0)
+    shared = np.clip((1 - by_chance / main) / _CLEAR, 0, 1)
     variance = min(total, main / shared) if shared else total
     # A value that is rare is not to lie further out than a stray.
     return float(max(variance, np.abs(centred).max() ** 2 / FENCE**2))

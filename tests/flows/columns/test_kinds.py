@@ -79,7 +79,7 @@ def test_flags_add_to_a_job_file_and_a_refit_sees_the_change(shops, command):
     ("settings", "message"),
     [
         ({"kinds": {"stor": "number"}}, "Did you mean 'store'"),
-        ({"kinds": {"store": "colour"}}, "can be number, vector, category, not 'colour'"),
+        ({"kinds": {"store": "colour"}}, "can be number, vector, category, .*tags, not 'colour'"),
         ({"kinds": {"store": "vector"}}, "no lists of numbers"),
         ({"kinds": {"v": "number"}}, "are lists of numbers"),
         ({"kinds": {"note": "number"}}, "column 'note'"),
