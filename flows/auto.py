@@ -19,7 +19,6 @@ from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE
 from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import FOR_CUTS, FOR_GROUPS, FOR_TOPICS, estimator_class
-from swarmcluster.flows.preparation.steps.balance import Balance
 from swarmcluster.flows.preparation.steps.compress import Compress, EvenOutSkew
 from swarmcluster.flows.preparation.steps.scale import scaling_of
 from swarmcluster.flows.preparation.transform import Transform
@@ -61,7 +60,7 @@ def type_of_rows(transform: Transform) -> RowType:
     roles = set(encoding.roles.values())
     if Role.VECTOR in roles:
         return RowType.VECTORS
-    if Role.INDICATOR in roles or encoding.weights or transform.step(Balance):
+    if Role.INDICATOR in roles or encoding.weights or any(e.has_steps for e in encoding.encoders):
         return RowType.RECORDS
     compressed = transform.step(Compress)
     is_panel = compressed is not None and compressed.function == "arcsinh"

@@ -68,6 +68,7 @@ class Flags(Bits):
 
     role = Role.FIXED
     counts_as_one = True
+    has_steps = True
 
     @classmethod
     def recognises(cls, name: str, sample: pa.Array) -> bool:

@@ -1,18 +1,21 @@
 """Columns whose highest value lies next to their lowest: hours, weekdays, months and directions."""
 
-from collections import Counter
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import or_
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns import names, parsed
 from swarmcluster.flows.columns.encoder import COLUMNS, Role, Source, Training, feature_source
 from swarmcluster.flows.record.declared import Notation
-from swarmcluster.storage.readers.numbers import is_number
 from swarmcluster.storage.table.stored import Table
 
 _FEWEST_VALUES = 3  # two are a category
@@ -40,7 +43,6 @@ class Circle(parsed.Parsed):
     keeps_numbers = True
     period: ClassVar[int]
     lowest: ClassVar[int] = 0
-    words: ClassVar[tuple[str, ...]] = ()  # for the whole values from 1 on
 
     @classmethod
     def recognises(cls, name: str, sample: pa.Array) -> bool:
@@ -65,12 +67,9 @@ class Circle(parsed.Parsed):
         return len(distinct) >= _FEWEST_VALUES and bool((distinct % 1 == 0).all())
 
     @classmethod
+    @abstractmethod
     def of_words(cls, cells: pa.Array) -> Array:
-        """The value of each cell in lower case that is a name or its start; NaN for the others."""
-        starts = {
-            w.lower()[:n]: i for i, w in enumerate(cls.words, 1) for n in range(3, len(w) + 1)
-        }
-        return _looked_up(pc.utf8_rtrim(cells, "."), starts)
+        """The value of each cell in lower case that is no plain number; NaN if it has none."""
 
     @classmethod
     def _positions(cls, cells: pa.Array) -> Array:
@@ -154,14 +153,40 @@ class TimeOfDay(Circle):
 
 
 @dataclass(frozen=True)
-class Weekday(Circle):
-    """Takes the days' English names, and numbers from 0 or 1, whichever day they start with."""
+class _Calendar(Circle):
+    """Takes English names or their starts, and numbers from 0 or from 1."""
+
+    has_steps = True
+    words: ClassVar[tuple[str, ...]]  # for the values from 1 on
+
+    is_named: bool  # whether it is known which name each value has
+
+    @classmethod
+    def of_words(cls, cells: pa.Array) -> Array:
+        words = [word.lower() for word in cls.words]
+        starts = {w[:n]: i for i, w in enumerate(words, 1) for n in range(3, len(w) + 1)}
+        return _looked_up(pc.utf8_rtrim(cells, "."), starts)
+
+    @classmethod
+    def _numbers_in(cls, table: Table, name: str) -> set[float]:
+        """The different numbers that a column holds as such."""
+        source = cls([name], False).source(table, [name])
+        rows = Rows.without_features(table.sizes, cells=source.blocks)
+        return reduce_blocks("reading cells", rows, _small_numbers, source.pick, combine=or_)
+
+    def notation(self) -> Notation:
+        if not self.is_named:
+            return Notation(period=self.period)
+        return Notation(period=self.period, first=1, labels=[*self.words])
+
+
+@dataclass(frozen=True)
+class Weekday(_Calendar):
+    """Takes the days of the week. Numbers stay numbers, since any day may be the first."""
 
     expected = "a weekday"
     period = 7
     words = _WEEKDAYS
-
-    is_numbered: bool
 
     @classmethod
     def may_be_numbers(cls, name: str) -> bool:
@@ -169,21 +194,12 @@ class Weekday(Circle):
 
     @classmethod
     def fit(cls, columns: list[str], training: Training) -> Self:
-        table, name = training.table, columns[0]
-        if name in table.layout.numeric:
-            return cls(columns, True)
-        cells = parsed.tally(table, name, _count_cells)
-        return cls(columns, any(map(is_number, parsed.commonest(cells)[:1])))
-
-    def notation(self) -> Notation:
-        if self.is_numbered:
-            return Notation(period=self.period)
-        return Notation(period=self.period, first=1, labels=[*self.words])
+        return cls(columns, not cls._numbers_in(training.table, columns[0]))
 
 
 @dataclass(frozen=True)
-class Month(Circle):
-    """Takes the months' English names, and their numbers."""
+class Month(_Calendar):
+    """Takes the months. Numbers from 1 get the months' names."""
 
     expected = "a month"
     period = 12
@@ -193,8 +209,9 @@ class Month(Circle):
     def may_be_numbers(cls, name: str) -> bool:
         return names.is_month(name)
 
-    def notation(self) -> Notation:
-        return Notation(period=self.period, first=1, labels=[*self.words])
+    @classmethod
+    def fit(cls, columns: list[str], training: Training) -> Self:
+        return cls(columns, 0 not in cls._numbers_in(training.table, columns[0]))
 
 
 @dataclass(frozen=True)
@@ -233,9 +250,12 @@ class Angle(Circle):
         return Notation(period=self.period, after="°")
 
 
-def _count_cells(column: pa.Array) -> Counter[str]:
-    """Count a column's different cells."""
-    return parsed.counted(parsed.as_cells(column))
+def _small_numbers(block: Block, pick: Callable[[Any], Any] | None) -> set[float]:
+    """Which of the whole numbers from 0 to 12 a block of one column holds."""
+    cells = block.columns["cells"] if pick is None else pick(block.columns["cells"])
+    if not isinstance(cells, np.ndarray):
+        cells = parsed.as_floats(pc.unique(parsed.as_cells(cells)))
+    return set(np.intersect1d(cells, np.arange(len(_MONTHS) + 1)).tolist())
 
 
 def _looked_up(cells: pa.Array, table: dict[str, Any]) -> Array:

@@ -77,6 +77,7 @@ class Encoder(ABC):
     can_be_given: ClassVar[bool] = True  # whether the setting `kinds` may name it
     is_identity: ClassVar[bool] = False  # whether `transform` returns the table's own numbers
     counts_as_one: ClassVar[bool] = False  # whether the step `Balance` scales its FIXED numbers
+    has_steps: ClassVar[bool] = False  # whether its few values leave gaps that are no valleys
     keeps_numbers: ClassVar[bool] = False  # whether plain numbers are kept in the form "number"
     why_zero: ClassVar[str] = "only zeros, and so no direction"  # what a row of zeros has
 

@@ -39,6 +39,8 @@ class Encoding:
     weights: dict[str, float] = field(default_factory=dict)
     # The numbers that stand for a missing value, by column; also in those that are only described.
     codes: dict[str, list[float]] = field(default_factory=dict)
+    # Those of them that a fit has met there. The others were met in other columns.
+    met_codes: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, training: Training) -> "Encoding":

@@ -16,15 +16,6 @@ _POSTAL_OR_PHONE = re.compile(
 )
 _LABEL = re.compile(r"(true )?(labels?|class|target|cluster|truth)")
 _DATE = re.compile(r"(?!.* (to|since|from|until|by|per) )(.* )?(date|datetime|timestamp)")
-_PERIOD_OR_CODE = re.compile(
-    r"(.* )?(code|batch|month|week|weekday|day|hour|minute|second|quarter)"
-)
-_RATE = re.compile(r".* (per|a|each|last|this|next) .*")
-_QUANTITY = re.compile(
-    r".* (to|since|from|until|by|per|a|each|on|at|in) .*|(.* )?(price|cost|amount|sales|revenue"
-    r"|income|salary|spend|spent|total|sum|mean|avg|average|count|steps|views|visits)( .*)?"
-)
-_CLOCK = re.compile(r"(.* )?(time|clock|elapsed|frame|tick|seq|sequence|counter)( .*)?")
 _HOUR = re.compile(r"(.* )?(hour( ?of ?(the )?day)?|time of day)|hour of .*")
 _WEEKDAY = re.compile(r"(.* )?(week ?day|day ?of ?(the )?week|dow|wday)( (num|number|no))?")
 _MONTH = re.compile(r"(.* )?(month|mnth)( (of year|num|number|no))?|month of .*")
@@ -41,6 +32,15 @@ _MOMENT = re.compile(r"(.* )?(hour|at|start|end|arrival|departure|time of day)( 
 _IN_HOURS = re.compile(r"(.* )?(hours?|hrs?|hh|sleep|worked|shift|flight)( .*)?")
 _NAME_OR_ADDRESS = re.compile(r"(.* )?(name|address|street|title|url|path)")
 _MONEY = re.compile(r"(.* )?(prices?|msrp|mrp|fare|rent|fee|plan|value|usd|eur)( .*)?")
+_PERIOD_OR_CODE = re.compile(
+    r"(.* )?(code|batch|month|week|weekday|day|hour|minute|second|quarter)"
+)
+_RATE = re.compile(r".* (per|a|each|last|this|next) .*")
+_QUANTITY = re.compile(
+    r".* (to|since|from|until|by|per|a|each|on|at|in) .*|(.* )?(price|cost|amount|sales|revenue"
+    r"|income|salary|spend|spent|total|sum|mean|avg|average|count|steps|views|visits)( .*)?"
+)
+_CLOCK = re.compile(r"(.* )?(time|clock|elapsed|frame|tick|seq|sequence|counter)( .*)?")
 _COUNTER = re.compile(r"(event|cell) (length|number|count)")
 
 # These match one word of a name.

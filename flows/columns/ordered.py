@@ -31,6 +31,7 @@ class Ordered(parsed.Parsed):
 
     role = Role.FIXED
     counts_as_one = True
+    has_steps = True
     expected = "a level of the column's scale"
 
     levels: list[str]

@@ -51,7 +51,10 @@ class Quantity(parsed.Parsed):
             return False
         forms = {form: n for (what, form), n in counts.items() if what == "form"}
         with_unit = sum(n for form, n in forms.items() if unit_of(*_sides(form))[0].dimension)
-        has_multiples = any(unit_of(*_sides(form))[1] > 1 for form in forms)
+        multiples = {form: n for form, n in forms.items() if unit_of(*_sides(form))[1] > 1}
+        # A few rooms are "12B". Numbers that reach billions have thousands or millions too.
+        least = 0.5 if multiples.keys() == {f"{_BETWEEN}B"} else 0
+        has_multiples = sum(multiples.values()) > least * len(cells)
         # A few units among bare numbers are slips, since the bare ones may be in any unit.
         n_marked = with_unit or pc.sum(pc.ends_with(cells, "+")).as_py()
         is_marked = 2 * n_marked > len(cells) or (has_multiples and not made.unit)

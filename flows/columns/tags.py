@@ -38,6 +38,7 @@ class Tags(Encoder):
 
     role = Role.FIXED
     counts_as_one = True
+    has_steps = True
 
     separator: str
     tags: list[str]

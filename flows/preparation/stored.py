@@ -21,6 +21,7 @@ def stored_transform(transform: Transform) -> StoredTransform:
         encoders=[_stored(encoder, kinds) for encoder in encoding.encoders],
         weights=encoding.weights,
         codes=encoding.codes,
+        met_codes=encoding.met_codes,
         metric=transform.metric,
         filling=None if transform.filling is None else _fields(transform.filling),
         steps=[_stored(step, STEPS) for step in transform.steps],
@@ -33,8 +34,9 @@ def stored_transform(transform: Transform) -> StoredTransform:
 def load_transform(stored: StoredTransform) -> Transform:
     """Make the transform that was stored."""
     encoders = [encoder_class(one["name"])(**one["fields"]) for one in stored["encoders"]]
+    layout = Layout.from_json(stored["layout"])
     return Transform(
-        Encoding(Layout.from_json(stored["layout"]), encoders, stored["weights"], stored["codes"]),
+        Encoding(layout, encoders, stored["weights"], stored["codes"], stored["met_codes"]),
         metric=stored["metric"],
         filling=None if stored["filling"] is None else Filling(**stored["filling"]),
         steps=[STEPS[one["name"]](**one["fields"]) for one in stored["steps"]],

@@ -53,6 +53,7 @@ class StoredTransform(TypedDict):
     encoders: list[StoredObject]
     weights: dict[str, float]  # of the columns that are no measurements
     codes: dict[str, list[float]]  # the numbers that stand for a missing value, by column
+    met_codes: dict[str, list[float]]  # those of them that a fit has met in that column
     metric: str
     filling: dict[str, Any] | None  # the fields of a `Filling`
     steps: list[StoredObject]

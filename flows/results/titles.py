@@ -199,9 +199,11 @@ class TitleMaker:
     def _readability(self) -> Array:
         """A factor for each column's score in a title: lower for a "no", higher for "Paris".
 
-        A category's value reads best if it needs no column name in front of it.
+        A category's value reads best if it needs no column name in front of it. Beside other
+        columns, a vector's member says little.
         """
-        readability = np.ones(len(self.stats.columns))
+        is_member = np.array([column.kind == "vector" for column in self.stats.columns])
+        readability = np.where(is_member & ~is_member.all(), _LACKING, 1.0)
         for j in np.flatnonzero(self.stats.is_level).tolist():
             level = self.stats.columns[j].level.lower()
             if level in NO:

@@ -200,7 +200,8 @@ def fitted_to(layout: Layout, part: Part, first: FileSchema, log: ReadLog) -> Pa
         log.notice(reader.file, notice)
     present = set(rows.column_names)
     lacking = [name for name in dict.fromkeys(layout.needed) if name not in present]
-    required = [name for name in lacking if layout.chosen or name not in layout.categories]
+    optional = {name for name, _, width in layout.features if not width and not layout.chosen}
+    required = [name for name in lacking if name not in optional]
     if required and schema.fixed_columns:
         error = reader.error(
             f"it lacks {listed(map(repr, required))}, which other files have. "

@@ -44,17 +44,30 @@ def sample_without_codes(table: Table, encoding: Encoding) -> tuple[Encoding, Sa
         return encoding, sample
     measured = [name for name, role in encoding.roles.items() if role is Role.MEASUREMENT]
     places = {name: encoding.spans[name].start for name in measured if name not in layout.given}
-    known = {code for codes in encoding.codes.values() for code in codes}
-    found = find_codes(sample, places, known)
+    revised = _with_codes(encoding, sample, places)
+    if revised.codes != encoding.codes:
+        sample = draw_sample(revised.rows(table))
     if table.described:
         places = {name: place for place, name in enumerate(layout.described_numbers)}
         rows = Rows({"x": table.described}, table.sizes, len(places))
-        found |= find_codes(draw_sample(rows), places, known.union(*found.values()))
-    codes = {name: sorted({*its, *encoding.codes.get(name, [])}) for name, its in found.items()}
-    revised = replace(encoding, codes=encoding.codes | codes)
-    if revised.codes != encoding.codes:
-        sample = draw_sample(revised.rows(table))
+        revised = _with_codes(revised, draw_sample(rows), places)
     return revised, sample
+
+
+def _with_codes(encoding: Encoding, sample: Sample, places: dict[str, int]) -> Encoding:
+    """The encoding with the codes of the columns at some places of a sample added."""
+    codes, met = dict(encoding.codes), dict(encoding.met_codes)
+    known = {code for its in codes.values() for code in its}
+    for name, found in find_codes(sample, places, known).items():
+        codes[name] = sorted({*found, *codes.get(name, [])})
+        if present := np.intersect1d(found, _seen(sample, places[name])).tolist():
+            met[name] = sorted({*present, *met.get(name, [])})
+    return replace(encoding, codes=codes, met_codes=met)
+
+
+def _seen(sample: Sample, place: int) -> Array:
+    """A column's sampled values, and the lowest and highest of all its values."""
+    return np.append(sample.known(place), [sample.lowest[place], sample.highest[place]])
 
 
 def find_codes(
@@ -76,7 +89,7 @@ def find_codes(
 def code_notices(encoding: Encoding) -> list[str]:
     """Name the codes and their columns, in one notice for each set of codes."""
     columns: dict[str, list[str]] = {}
-    for name, codes in sorted(encoding.codes.items()):
+    for name, codes in sorted(encoding.met_codes.items()):
         written = " or ".join(f"{round(code, 2):.12g}" for code in codes)
         columns.setdefault(written, []).append(name)
     notices = []
@@ -98,8 +111,7 @@ def _own_codes(name: str, sample: Sample, place: int, shared: Collection[float])
     values = sample.known(place)
     if len(values) < _FEWEST_OTHERS:
         return []
-    ends = [sample.lowest[place], sample.highest[place]]
-    distinct = np.unique(np.concatenate([values, ends, list(shared)]))
+    distinct = np.union1d(_seen(sample, place), list(shared))
     others = np.flatnonzero(~_is_usual(distinct))
     first, last = others[[0, -1]] if len(others) else (0, 0)
     # While one end is judged, the suspects at the other are held back.

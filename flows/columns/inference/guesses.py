@@ -63,10 +63,10 @@ def _declared_category(name: str, sample: pa.Array, schema: FileSchema) -> Guess
     guess = first_rows.guess_category(name, values.as_text(sample).drop_null())
     if name not in schema.orders or guess.reason in _NEVER_FEATURES:
         return guess
-    if not schema.orders[name] and not values.is_numeric(sample.type):
-        return guess
-    n_levels = len(schema.orders[name] or pc.unique(sample.drop_null()))
-    return Guess("ordered", plain=guess) if n_levels >= FEWEST_LEVELS else guess
+    seen = pc.unique(values.as_text(sample).drop_null()).to_pylist()
+    order = seen if values.is_numeric(sample.type) else schema.orders[name]
+    is_whole = set(seen) <= set(order)  # other files may have other categories
+    return Guess("ordered", plain=guess) if is_whole and len(order) >= FEWEST_LEVELS else guess
 
 
 def _recognised(name: str, sample: pa.Array, plain: Guess, encoders: _Encoders) -> Guess:

@@ -173,8 +173,9 @@ def _with_weights(found: Inferred) -> Inferred:
     layout = found.encoding.layout
     if layout.chosen or layout.is_cytometry or found.metric == "cosine" or not len(found.sample.x):
         return found
-    weights, left_out = weigh_columns(found.encoding, found.sample, layout.given)
     scales = weigh_scales(found.encoding, found.sample)
+    others = found.without(dict.fromkeys(scales, UNRELATED))  # weak scales set no standard
+    weights, left_out = weigh_columns(others.encoding, others.sample, layout.given)
     weights |= {name: weight for name, weight in scales.items() if weight}
     left_out |= {name: UNRELATED for name, weight in scales.items() if not weight}
     return replace(found, encoding=replace(found.encoding, weights=weights)).without(left_out)

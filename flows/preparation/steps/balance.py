@@ -9,6 +9,7 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.tails import FENCE
 from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.columns.encoding import Encoding
+from swarmcluster.flows.columns.inference.scales import has_groups
 from swarmcluster.flows.preparation.fitting import TableFitting
 from swarmcluster.flows.preparation.step import Phase, Step
 
@@ -26,16 +27,17 @@ class Balance(Step):
     @classmethod
     def fit(cls, fitting: TableFitting) -> Self | None:
         encoding = fitting.encoding
-        names = [one.columns[0] for one in encoding.encoders if one.counts_as_one]
-        if not names or fitting.job.scale == "none":
+        encoders = {one.columns[0]: one for one in encoding.encoders if one.counts_as_one}
+        if not encoders or fitting.job.scale == "none":
             return None
         x = fitting.transform.coordinates(fitting.usable.x).astype(np.float64)
         variances = x[:, encoding.measured_columns() + encoding.columns_of(Role.VECTOR)].var(axis=0)
         unit = variances.mean() if variances.any() else 1.0
         factors = np.ones(encoding.width)
-        for name in names:
+        for name, encoder in encoders.items():
             span = encoding.spans[name]
-            factors[span] = np.sqrt(unit * encoding.weights.get(name, 1) / _variance(x[:, span]))
+            variance = _variance(x[:, span], has_groups(x[:, span], encoder))
+            factors[span] = np.sqrt(unit * encoding.weights.get(name, 1) / variance)
         return cls(factors)
 
     def transform(self, x: Array) -> Array:
@@ -45,12 +47,12 @@ class Balance(Step):
         return []  # each encoder tells of its column
 
 
-def _variance(x: Array) -> float:
+def _variance(x: Array, is_grouped: bool) -> float:
     """The variance of columns (n, d) that is to match one measurement's.
 
-    If they are independent, it is their total, so that many weigh no more than one. The more they
-    go together, the nearer it is to the variance along their main direction, as in multiple factor
-    analysis: each pattern among them then counts as a measurement.
+    If they are independent, it is their total, so that many weigh no more than one. As far as they
+    go together, or if they are known to hold groups, it is the variance along their main direction,
+    as in multiple factor analysis: each pattern among them then counts as a measurement.
     """
     centred = x - x.mean(axis=0)
     covariance = centred.T @ centred / len(x)
@@ -58,7 +60,7 @@ def _variance(x: Array) -> float:
         return 1.0
     main = np.linalg.eigvalsh(covariance)[-1]
     by_chance = covariance.diagonal().max() * (1 + np.sqrt(x.shape[1] / len(x))) ** 2
-    shared = np.clip((1 - by_chance / main) / _CLEAR, 0, 1)
+    shared = 1 if is_grouped else np.clip((1 - by_chance / main) / _CLEAR, 0, 1)
     variance = min(total, main / shared) if shared else total
     # A value that is rare is not to lie further out than a stray.
     return float(max(variance, np.abs(centred).max() ** 2 / FENCE**2))

@@ -20,6 +20,7 @@ def transform_from_2(old: _Stored) -> _Stored:
         "encoders": _encoders(old),
         "weights": old["weights"],
         "codes": {},
+        "met_codes": {},
         "metric": old["metric"],
         "filling": filling,
         "steps": _steps(old, order),

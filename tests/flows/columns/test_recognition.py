@@ -143,6 +143,7 @@ def test_lists_as_numpy_prints_them(write):
         ("number", "tenure_month", "1~6~12"),
         ("number", "month", "1~14~30"),
         ("number", "weight", [*map(str, range(50, 90))] * 2 + ["72 kg"]),
+        ("number", "room", "11~12~12B~14"),
         ("category", "region", "north~south~east~west"),
         ("category", "x", "5 kg~3 m~4 s~7 kg"),
         ("category", "x", "$5K~€6K~£7K"),

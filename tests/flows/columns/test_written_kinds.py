@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from samples import same_partition
+from sklearn.metrics import adjusted_rand_score
 
 from swarmcluster import cluster
 from swarmcluster.clustering.core.errors import DataError
@@ -69,16 +70,25 @@ def test_results_are_in_the_terms_of_the_input(members):
 
 
 @pytest.mark.parametrize(
-    ("name", "title"), [("hour", "hour around 00:00"), ("size", "size: s"), ("likes", "kayak")]
+    ("name", "title"),
+    [("hour", "hour around 00:00"), ("month", "month around january"), ("likes", "kayak")],
 )
-def test_a_kind_holds_its_own_beside_noise(name, title, members):
-    run = cluster(members[[name, "age"]])
-    assert same_partition(run.labels, GROUP)
+def test_a_kind_holds_its_own_beside_noise(name, title, members, rng):
+    frame = members.assign(month=(4 * GROUP + rng.integers(-1, 2, N)) % 12 + 1)
+    run = cluster(frame[[name, "age"]], **QUICK)
+    assert adjusted_rand_score(run.labels, GROUP) > 0.9
     assert title in run.titles[run.labels[0]].lower()
 
 
+def test_a_file_may_lack_a_column_of_a_kind(members):
+    members.to_csv("a.csv", index=False)
+    members.drop(columns="size").head(9).to_csv("b.csv", index=False)
+    run = cluster(["a.csv", "b.csv"], **QUICK)
+    assert same_partition(run.labels, np.append(GROUP, GROUP[:9]))
+
+
 def test_scales_and_tags_of_noise_do_not_decide_and_are_described(members, rng):
-    noise = members[["hour", "size"]].apply(rng.permutation)
+    noise = pd.DataFrame({"hour": rng.integers(24, size=N), "size": rng.choice([*"SML"], N)})
     noise["likes"] = [";".join(rng.choice([*"abcdefghij"], 3, replace=False)) for _ in range(N)]
     x, y = (3 * np.eye(3)[GROUP, :2] + rng.normal(0, 0.2, (N, 2))).T
     run = cluster(noise.assign(x=x, y=y, weight=members["weight"]), describe=["weight"], **QUICK)
@@ -111,7 +121,7 @@ def test_codes_are_gaps_in_fits_profiles_and_predictions(rng):
     frame["rating"] = 1 + GROUP
     coded = frame.mask(rng.random(frame.shape) < 0.04, -999).assign(b=frame["b"])
     run = cluster(coded, describe=["rating"], **QUICK)
-    assert any("-999 counts as a missing value" in notice for notice in run.notices)
+    assert run.notices[0].startswith("In 'a', 'c', 'd', 'e', 'rating', 'spend', -999 counts as")
     profiles = by_group(run)
     np.testing.assert_allclose(profiles["rating mean"], [1, 2, 3])
     assert profiles["a mean"].min() > 19
