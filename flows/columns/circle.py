@@ -55,6 +55,10 @@ class Circle(parsed.Parsed):
         return parsed.are_nearly_all(is_valid) and cls.fits(name, np.unique(x[is_valid]))
 
     @classmethod
+    def likely_width(cls, sample: pa.Array) -> int:
+        return 2
+
+    @classmethod
     def is_worded(cls, name: str, sample: pa.Array) -> bool:
         """Whether a column's cells point to this circle, though its name does not."""
         coded = pc.dictionary_encode(parsed.short_cells(sample))

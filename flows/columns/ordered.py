@@ -27,7 +27,11 @@ _GAPS = pa.array(sorted(numbers.MISSING - {"none", "nil"}))  # these two are the
 
 @dataclass(frozen=True)
 class Ordered(parsed.Parsed):
-    """Numbers the levels from 1. A new level of the same scale goes between its neighbours."""
+    """Gives a level its rank from 1, and its distance from the middle rank.
+
+    By rank alone, a neutral answer would be no more than the average of the two ends. A new level
+    of the same scale goes between its neighbours.
+    """
 
     role = Role.FIXED
     counts_as_one = True
@@ -79,7 +83,17 @@ class Ordered(parsed.Parsed):
             score = SCALES[self.scale]
             scores = [score(keys[i]) for i in new]
             ranks[new] = np.interp(scores, list(map(score, known)), list(known.values()))
-        return ranks[:, None]
+        return np.column_stack([ranks, np.abs(ranks - (1 + len(self.levels)) / 2)])
+
+    @classmethod
+    def likely_width(cls, sample: pa.Array) -> int:
+        return 2
+
+    def names(self) -> list[str]:
+        return [self.columns[0], f"{self.columns[0]} (strength)"]
+
+    def profiled(self) -> list[tuple[str, str, int]]:
+        return [(self.columns[0], "ordered", 2)]
 
     def describe(self) -> str:
         return f"ranked {COLUMNS} from {self.levels[0]} to {self.levels[-1]}"

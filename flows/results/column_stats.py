@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.flows.record.declared import Described, Notation, Profiles
-from swarmcluster.flows.results.notations import position, with_circles, written
+from swarmcluster.flows.results.notations import in_input_terms, position, written
 from swarmcluster.flows.results.profiles import feature_spans, level_of
 from swarmcluster.flows.results.wording import clip, percent
 from swarmcluster.storage.store.arrays import Array
@@ -33,7 +33,7 @@ class ProfileColumn(NamedTuple):
 
     name: str  # as in "spend", "x[3]" or, for a category, "region"
     feature: str  # the input column
-    kind: str  # "number", "vector", "sparse", "category", "tags", "circle", or "flag" for 0 and 1
+    kind: str  # as an encoder's `profiled` has it, or "flag" for a number of zeros and ones
     level: str = ""  # the category's value, or the tag
 
     @property
@@ -61,7 +61,7 @@ class ColumnStats:
         `n_compared` is how many clusters will be compared with those. The more there are, the fewer
         are picked. `filled` is the share of each cluster's values that were filled in.
         """
-        profiles, kept = with_circles(profiles)
+        profiles, kept = in_input_terms(profiles)
         filled = None if filled is None else filled[:, kept]
         self._notations = profiles.get("notations", {})
         self.means = profiles["means"]

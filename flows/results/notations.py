@@ -11,15 +11,17 @@ from swarmcluster.storage.store.arrays import Array
 P = TypeVar("P", bound=Profiles)
 
 _MINUTES = 60
+_PAIRS = "circle", "ordered"  # the kinds that are encoded as two numbers
 
 
-def with_circles(profiles: P) -> tuple[P, Array]:
-    """The profiles with one column for each circle's cosine and sine, and the columns that stay.
+def in_input_terms(profiles: P) -> tuple[P, Array]:
+    """The profiles with one column for each circle and ordered column, and which columns stay.
 
-    It has the mean direction, and the circular standard deviation √(−2 ln R), in the input's units.
+    A circle has its mean direction and its circular standard deviation √(−2 ln R), in the input's
+    units. An ordered column has its rank.
     """
     kept = np.ones(len(profiles["columns"]), bool)
-    if all(kind != "circle" for _, kind, _ in profiles["features"]):
+    if all(kind not in _PAIRS for _, kind, _ in profiles["features"]):
         return profiles, kept
     columns = list(profiles["columns"])
     means, sds = profiles["means"].copy(), profiles["sds"].copy()
@@ -34,12 +36,13 @@ def with_circles(profiles: P) -> tuple[P, Array]:
             sds[:, j] = np.sqrt(2 * np.log(1 / lengths)) * notation["period"] / (2 * np.pi)
             if medians is not None:
                 medians[:, j] = np.nan
+        if kind in _PAIRS:
             columns[j] = name
             kept[j + 1] = False
         j += width
     changed: Any = profiles | {
         "columns": [name for name, is_kept in zip(columns, kept, strict=True) if is_kept],
-        "features": [(n, k, 1 if k == "circle" else w) for n, k, w in profiles["features"]],
+        "features": [(n, k, 1 if k in _PAIRS else w) for n, k, w in profiles["features"]],
         "means": means[:, kept],
         "sds": sds[:, kept],
         "medians": None if medians is None else medians[:, kept],

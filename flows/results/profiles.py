@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from swarmcluster.flows.record.declared import Described, Profiles, Scores
-from swarmcluster.flows.results.notations import with_circles, written
+from swarmcluster.flows.results.notations import in_input_terms, written
 from swarmcluster.storage.store.arrays import Array
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def _profile_columns(profiles: Profiles) -> dict[str, Any]:
     and that value's share. Tags give the commonest, and the share of each. A circle or an ordered
     column also has its mean in words, as `typical`.
     """
-    profiles, _ = with_circles(profiles)
+    profiles, _ = in_input_terms(profiles)
     columns: dict[str, Any] = {}
     statistics = {"mean": profiles["means"], "median": profiles["medians"], "sd": profiles["sds"]}
     for name, kind, span in feature_spans(profiles):

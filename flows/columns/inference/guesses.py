@@ -10,7 +10,7 @@ from swarmcluster.flows.columns.encoder import Encoder
 from swarmcluster.flows.columns.inference import first_rows
 from swarmcluster.flows.columns.inference.first_rows import Guess, guess_kind
 from swarmcluster.flows.columns.kinds import encoder_classes
-from swarmcluster.flows.columns.ordered import FEWEST_LEVELS
+from swarmcluster.flows.columns.ordered import FEWEST_LEVELS, Ordered
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.annotated import ANNOTATION
 from swarmcluster.storage.readers.channels import SCATTER, VIABILITY
@@ -41,7 +41,9 @@ def _guess(name: str, sample: pa.Array, encoders: _Encoders, schema: FileSchema)
     if schema.cofactor is not None and name in schema.reasons:  # whatever its values look like
         return Guess("number", schema.reasons[name])
     guess = guess_kind(name, sample, schema.n_rows)
-    if name in schema.categories:
+    if name in schema.categories and name in schema.reasons:
+        guess = Guess("category") if guess.kind == "number" else guess
+    elif name in schema.categories:
         guess = _declared_category(name, sample, schema)
     elif guess.kind != "vector" and guess.reason not in _NEVER_FEATURES:
         guess = _recognised(name, sample, guess, encoders)
@@ -58,15 +60,15 @@ def _guess(name: str, sample: pa.Array, encoders: _Encoders, schema: FileSchema)
 
 def _declared_category(name: str, sample: pa.Array, schema: FileSchema) -> Guess:
     """The guess for a column that the file calls a category, whatever its values are."""
-    if name in schema.reasons:
-        return Guess("category")
     guess = first_rows.guess_category(name, values.as_text(sample).drop_null())
     if name not in schema.orders or guess.reason in _NEVER_FEATURES:
         return guess
     seen = pc.unique(values.as_text(sample).drop_null()).to_pylist()
     order = seen if values.is_numeric(sample.type) else schema.orders[name]
     is_whole = set(seen) <= set(order)  # other files may have other categories
-    return Guess("ordered", plain=guess) if is_whole and len(order) >= FEWEST_LEVELS else guess
+    if not is_whole or len(order) < FEWEST_LEVELS:
+        return guess
+    return Guess("ordered", None, Ordered.likely_width(sample), plain=guess)
 
 
 def _recognised(name: str, sample: pa.Array, plain: Guess, encoders: _Encoders) -> Guess:

@@ -215,11 +215,12 @@ def _named_features(chosen: list[str], found: dict[str, Guess], layout: Layout) 
 def _features(used: dict[str, Guess]) -> tuple[list[Feature], dict[str, str]]:
     """The features for some columns, and the kinds of those whose form does not say it."""
     encoders = encoder_classes()
+    widths = {"category": 0, "raw": 0, "number": 1}
     features, kinds = [], {}
     for name, guess in used.items():
         encoder = encoders[str(guess.kind)]
         form = "number" if encoder.keeps_numbers and _are_numbers(guess) else encoder.form
-        features.append(Feature(name, form, 0 if form in ("category", "raw") else guess.width))
+        features.append(Feature(name, form, widths.get(form, guess.width)))
         if guess.kind != form:
             kinds[name] = str(guess.kind)
     return features, kinds

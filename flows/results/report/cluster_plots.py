@@ -120,7 +120,11 @@ def cluster_map(found: Findings) -> Figure:
         ax.annotate(text, middle, (5, 5), textcoords="offset points", size=size, bbox=box)
     if found.run.space["metric"] == "haversine":
         _set_geographic_axes(ax, xy[:, 1], *found.run.space["places"][0])
-    elif stored["plain"] and found.clustered and not found.clustered.circles:
+    elif (
+        stored["plain"]
+        and found.clustered
+        and len(found.clustered.columns) == stored["points"].shape[1]
+    ):
         ax.set_xlabel(found.clustered.label(0))
         ax.ticklabel_format(useOffset=False)
         if stored["points"].shape[1] == 2:
