@@ -63,7 +63,7 @@ def type_of_rows(transform: Transform) -> RowType:
     roles = set(encoding.roles.values())
     if Role.VECTOR in roles:
         return RowType.VECTORS
-    if Role.INDICATOR in roles or encoding.weights:
+    if Role.INDICATOR in roles or encoding.weights or any(e.has_steps for e in encoding.encoders):
         return RowType.RECORDS
     compressed = transform.step(Compress)
     is_panel = compressed is not None and compressed.function == "arcsinh"

@@ -3,6 +3,7 @@
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.inputs import check_magnitude
 from swarmcluster.flows.columns.encoder import Training
+from swarmcluster.flows.columns.inference.gap_codes import code_notices
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation import wording
 from swarmcluster.flows.preparation.apply_transform import Applied, apply_transform
@@ -73,6 +74,7 @@ def _in_words(
     """Summarise what was done to the table, with the notices about it and `more`."""
     table = parts.table
     notices = wording.left_out_notices(table.layout, fitted.left_out, is_new=is_new)
+    notices += code_notices(fitted.transform.encoding)
     notices += wording.missing_notices(table.n_rows, fitted.transform, applied)
     summary = wording.summary(table, fitted.transform, fitted.left_out)
     return Preparation(summary=summary, notices=notices + more, kept=False)

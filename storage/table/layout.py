@@ -43,24 +43,32 @@ class Layout:
     words: dict[str, list[str]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # and why
     chosen: bool = False  # the user named the features
-    # Numbers and categories that are profiled, but no features. Those of `--describe` come first.
+    # Columns that are profiled, but no features. Those of `--describe` come first.
     described: list[Feature] = field(default_factory=list)
     # As the `FileSchema` of the first file has them. A prediction has the fitted run's basis.
     steps: list[str] = field(default_factory=list)
     cofactor: float | None = None
     basis: str | None = None
-    # The kind of each feature whose form does not say it. Storage only keeps these names.
+    # The kind of each column whose form does not say it. Storage only keeps these names.
     kinds: dict[str, str] = field(default_factory=dict)
     given: list[str] = field(default_factory=list)  # the features whose kind the user has set
     joined: list[str] = field(default_factory=list)  # the columns that come from `--join`
     # If the rows are a log's entities: how they were made, and the weights of some features.
     recipe: dict[str, Any] | None = None
     weights: dict[str, float] = field(default_factory=dict)
+    # For raw features: about how many numbers each becomes, and any order that the file declares.
+    raw_widths: dict[str, int] = field(default_factory=dict)
+    orders: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
         """The number of numeric values in a row."""
         return sum(feature.width for feature in self.features)
+
+    @property
+    def raw_width(self) -> int:
+        """About how many numbers the raw features of a row become."""
+        return sum(self.raw_widths.get(name, 1) for name, form, _ in self.features if form == "raw")
 
     @property
     def by_words(self) -> bool:

@@ -8,6 +8,7 @@ from swarmcluster.flows.columns.inference.classes import class_words
 from swarmcluster.flows.columns.inference.guesses import (
     default_id,
     described_columns,
+    described_kinds,
     guess_columns,
     is_filler,
 )
@@ -35,6 +36,7 @@ def layout_like(
         id=roles.id or here.get(like.id or ""),
         text=here.get(like.text or ""),
         chosen=True,
+        raw_widths={here.get(name, name): width for name, width in like.raw_widths.items()},
     )
     others = guess_columns(layout, sample, schema)
     layout = replace(layout, id=layout.id or default_id(others, set()))
@@ -43,6 +45,7 @@ def layout_like(
     described = described_columns(unused, named, others, sample)
     left_out = dict.fromkeys(unused, "not used by the run") | layout.left_out
     layout = replace(layout, left_out=left_out, described=described)
+    layout = replace(layout, kinds=described_kinds(described, others))
     fitted = {here.get(name, name): like.words.get(name, []) for name in like.categories}
     return replace(layout, words=class_words(sample, layout.levelled) | fitted)
 
