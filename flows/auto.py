@@ -105,11 +105,12 @@ def _origins(transform: Transform) -> tuple[Array, Array]:
     encoding = transform.encoding
     sources, measured = np.arange(transform.width), np.ones(transform.width, bool)
     if transform.width == encoding.width and transform.step(PrincipalComponents) is None:
+        stepped = {name for one in encoding.encoders if one.has_steps for name in one.columns}
         for name, span in encoding.spans.items():
             if encoding.roles[name] is not Role.VECTOR:
                 sources[span] = span.start
                 measured[span] = encoding.roles[name] is not Role.INDICATOR
-                measured[span] &= name not in encoding.weights
+                measured[span] &= name not in encoding.weights and name not in stepped
     return sources, measured
 
 

@@ -17,6 +17,7 @@ _VALLEY, _LARGEST_GROUP, _CLEARLY = 0.5, 0.8, 1.1
 _BY_FAR = 1.5  # the same for two segments without a valley, which nearly always lead a little
 _NO_GAIN = 0.05  # of the explained variance, beside what the sample's size leaves open
 _A_SEGMENT = 0.005  # what one more must add to the silhouette
+_FAR_WORSE = 0.1  # of a silhouette
 AS_GOOD = 0.02  # silhouettes that differ by less are equal, given the sample's size
 
 
@@ -73,10 +74,15 @@ class TrialCuts:
         return two if are_two else best
 
     def are_layers(self, labels: Array) -> bool:
-        """Whether measurements are most of the variance, and the best cut parts them better."""
-        variances = self.sample.x.var(axis=0)
-        if self.measured.all() or 2 * variances[self.measured].sum() < variances.sum():
+        """Whether clusters only follow the steps of some columns, so that the best cut is better.
+
+        The measurements judge that, if they are most of the variance.
+        """
+        if self.measured.all():
             return False
+        variances = self.sample.x.var(axis=0)
+        if 2 * variances[self.measured].sum() < variances.sum():
+            return self.sample.silhouette(labels) < self.best_cut.silhouette - _FAR_WORSE
         silhouette = self.sample.in_columns(self.measured).silhouette
         return silhouette(labels) < silhouette(self.best_cut.labels) - AS_GOOD
 

@@ -51,10 +51,10 @@ class Guess(NamedTuple):
     plain: "Guess | None" = None  # what it would be, if no kind had recognised it
 
 
-def guess_kind(name: str, sample: pa.Array, n_rows: int) -> Guess:
+def guess_kind(name: str, sample: pa.Array, n_rows: int = 0) -> Guess:
     """Take a column for numbers, vectors or a category, or for something that is not clustered.
 
-    The sample is drawn from an input whose first file has about `n_rows` rows.
+    The sample is drawn from an input whose first file has about `n_rows` rows, if that is known.
     """
     if values.is_text(sample.type):
         return _guess_text(name, sample, n_rows)

@@ -13,22 +13,18 @@ import numpy as np
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.relatedness import (
     FEW_VALUES,
-    RESTATES,
-    Binned,
-    binned,
-    relatedness,
 )
 from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE, share_a_unit
 from swarmcluster.flows.columns import names
 from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.columns.encoding import Encoding
+from swarmcluster.flows.columns.inference.explained import COMPARED_ROWS, explained
 from swarmcluster.flows.columns.inference.first_rows import is_whole
 from swarmcluster.flows.columns.sample import Sample, evenly_spaced
 
 FLAG, CODE, YEAR, COUNTER, CLOCK = "a flag", "a code", "a year", "a counter", "a clock"
 CATEGORY, LABEL = "a category", "a number that labels"
 
-_WEAKEST = 0.05  # a column that no other explains so much of is unrelated to them
 _LEAST_USUAL = 0.5  # or among unrelated columns, a relation by chance would count in full
 _LIGHTEST = 0.01  # a column with less weight would only make layers
 _OFTEN_EMPTY = 0.8  # a column is known in less than this share of the rows that a typical one is
@@ -41,7 +37,7 @@ _FEWEST_OF_A_COUNT, _TAIL = 5, 0.5
 _UNEVEN = 0.15  # of its range: a clock's sorted values lie closer than this to a straight line
 _PANEL = 6  # so many columns of fractions in one unit, beside a clock, are an instrument's channels
 _MOST_LEVELS = 256  # of a pixel or a mark
-_MOST_COLUMNS, _MOST_COMPARED, _COMPARED_ROWS = 256, 64, 4096
+_MOST_COLUMNS = 256
 
 
 class Weighing(NamedTuple):
@@ -92,7 +88,7 @@ def weigh_columns(encoding: Encoding, sample: Sample, given: Collection[str]) ->
 
 def _restatements(names: list[str], x: Array, given: Collection[str]) -> dict[str, str]:
     """The measurements x that are another in a second unit, such as inches beside cm."""
-    x = evenly_spaced(x, _COMPARED_ROWS).astype(np.float64)
+    x = evenly_spaced(x, COMPARED_ROWS).astype(np.float64)
     x = x[np.isfinite(x).all(axis=1)]
     if len(names) < 3 or len(x) < _FEWEST_RANKED:
         return {}
@@ -128,25 +124,9 @@ def _by_relatedness(
     That sum is compared with the median of all related columns. So two columns that explain only
     each other count for little beside several that go together. Those that are one fact share.
     """
-    spans = encoding.spans
-    x = evenly_spaced(sample.x, _COMPARED_ROWS)
-    columns = {}
-    for name in sorted(spans.keys() - left_out, key=lambda name: (name in suspects, name)):
-        if name in encoding.layout.categories:
-            columns[name] = _levels(x[:, spans[name]])
-        else:  # a vector stands in by its first members
-            for place, j in enumerate(spans[name][:_MOST_COMPARED]):
-                columns[f"{name}[{place}]" if place else name] = binned(x[:, j])
-    compared = [*columns][:_MOST_COMPARED]
-    totals, n_alike = {}, {}
-    for name in dict.fromkeys([*compared, *suspects]):
-        shares = relatedness(columns[name], [columns[one] for one in compared if one != name])
-        n_alike[name] = 1 + int(np.sum(shares == RESTATES))
-        shares = shares[shares != RESTATES]
-        if shares.max(initial=0) > _WEAKEST:
-            totals[name] = float(shares.sum())
-    usual = max(float(np.median([*totals.values()] or [0])), _LEAST_USUAL)
-    return {name: min(totals.get(name, 0) / usual, 1) ** 2 / n_alike[name] for name in suspects}
+    found = explained(encoding, sample, suspects, left_out)
+    usual = max(found.usual, _LEAST_USUAL)
+    return {n: min(found.totals.get(n, 0) / usual, 1) ** 2 / found.n_alike[n] for n in suspects}
 
 
 def _is_label(name: str, values: Array) -> bool:
@@ -212,8 +192,3 @@ def _is_even(values: Array) -> bool:
         return False
     line = np.linspace(values.min(), values.max(), len(values))
     return bool(np.abs(np.sort(values) - line).max() < _UNEVEN * np.ptp(values))
-
-
-def _levels(flags: Array) -> Binned:
-    """Turn a category's columns of 0 and 1 back into one column of levels."""
-    return Binned(np.where(np.isnan(flags[:, 0]), -1, flags.argmax(axis=1)), False, True)

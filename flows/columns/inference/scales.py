@@ -7,15 +7,14 @@ in full unless the other columns show groups, or relations, in which they have n
 import numpy as np
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.preprocessing.relatedness import Binned, binned, relatedness
+from swarmcluster.clustering.preprocessing.relatedness import binned
 from swarmcluster.flows.columns.encoder import Encoder, Role
 from swarmcluster.flows.columns.encoding import Encoding
+from swarmcluster.flows.columns.inference.explained import COMPARED_ROWS, explained
 from swarmcluster.flows.columns.sample import Sample, evenly_spaced
 
 UNRELATED = "a scale unrelated to the other columns"
 
-_MOST_COMPARED, _COMPARED_ROWS, _COMPARED_MEMBERS = 32, 4096, 4
-_WEAKEST = 0.05  # a smaller share of a column is not held to be explained
 _BINS = 12
 _CHANCE = 3  # standard deviations of a bin's count
 
@@ -25,8 +24,8 @@ def weigh_scales(encoding: Encoding, sample: Sample) -> dict[str, float]:
 
     The shares of it that the other columns explain are summed, and half the usual sum is enough.
     """
-    x = evenly_spaced(sample.x, _COMPARED_ROWS)
-    spans, roles = encoding.spans, encoding.roles
+    x = evenly_spaced(sample.x, COMPARED_ROWS)
+    spans = encoding.spans
     scales = [
         name
         for one in encoding.encoders
@@ -35,35 +34,18 @@ def weigh_scales(encoding: Encoding, sample: Sample) -> dict[str, float]:
     ]
     if not scales:
         return {}
-    encoders = {name: one for one in encoding.encoders for name in one.columns}
-    compared = sorted(spans)[:_MOST_COMPARED]
-    columns = {name: _binned(x[:, spans[name]], roles[name]) for name in {*scales, *compared}}
-    totals = {
-        name: sum(_explained(own, columns[other]) for other in compared if other != name)
-        for name, own in columns.items()
+    found = explained(encoding, sample, scales)
+    grouped = {
+        name
+        for one in encoding.encoders
+        for name in one.columns
+        if name in found.n_alike and has_groups(x[:, spans[name]], one)
     }
-    grouped = {name for name in columns if has_groups(x[:, spans[name]], encoders[name])}
-    if not (related := [total for total in totals.values() if total]) and not grouped:
+    if not found.totals and not grouped:
         return {}
-    enough = float(np.median(related or [1])) / 2
-    weights = {
-        name: round((totals[name] / enough) ** 2, 2) for name in scales if name not in grouped
-    }
-    return {name: weight for name, weight in weights.items() if weight < 1}
-
-
-def _explained(own: list[Binned], other: list[Binned]) -> float:
-    """The largest share of one input column that another explains, unless it only restates it."""
-    shares = np.hstack([relatedness(one, [its]) for one in own for its in other])
-    return float(shares[(shares > _WEAKEST) & (shares < 1)].max(initial=0))
-
-
-def _binned(x: Array, role: Role) -> list[Binned]:
-    """Bin the encoded columns of one input column: a category as one, and of many the widest."""
-    if role is Role.INDICATOR:
-        return [Binned(np.where(np.isnan(x[:, 0]), -1, x.argmax(axis=1)), False, True)]
-    widest = np.argsort(-np.nan_to_num(x).var(axis=0), kind="stable")[:_COMPARED_MEMBERS]
-    return [binned(x[:, j]) for j in widest]
+    enough = (found.usual or 1) / 2
+    weights = {name: round((found.totals.get(name, 0) / enough) ** 2, 2) for name in scales}
+    return {name: weight for name, weight in weights.items() if weight < 1 and name not in grouped}
 
 
 def has_groups(x: Array, encoder: Encoder) -> bool:
