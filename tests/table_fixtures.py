@@ -64,5 +64,6 @@ def small_batches(monkeypatch):
     """Readers take little at a time, so that small files cross many batch boundaries."""
     for reader in ("delimited", "json_lines", "matrices", "parquet"):
         monkeypatch.setattr(f"swarmcluster.storage.readers.{reader}.BATCH_BYTES", 2000)
-    monkeypatch.setattr("swarmcluster.storage.table.reading.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("swarmcluster.storage.table.reading.FIRST_ROWS", 100)
+    monkeypatch.setattr("swarmcluster.storage.table.reading.SMALL_BYTES", 0)
     monkeypatch.setattr("swarmcluster.storage.table.portions.SMALLEST", 500)

@@ -5,6 +5,7 @@ import json
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
@@ -18,7 +19,6 @@ from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.exclusion import without_excluded_keys
-from swarmcluster.storage.readers.numbers import without_missing
 from swarmcluster.storage.readers.reader import AnyReader
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.workspace import StoreWorkspace
@@ -31,9 +31,11 @@ from swarmcluster.storage.table.portion_tasks import (
     OutOfReach,
     ReadAgain,
     TaskRecord,
+    Unread,
 )
 from swarmcluster.storage.table.portions import Portion, divide
-from swarmcluster.storage.table.reading import SAMPLE_ROWS, FirstLook
+from swarmcluster.storage.table.reading import FIRST_ROWS, FirstLook
+from swarmcluster.storage.table.sampling import Sample, Sampler
 from swarmcluster.storage.table.stored import Table, TableRecord
 from swarmcluster.storage.table.tally import MOST_CLASSES, Tally, check_levels
 from swarmcluster.storage.table.writer import BadCell, BlockWriter
@@ -45,7 +47,7 @@ _WORK = "work"  # the folder of the fragments and checkpoints, within the unfini
 _FIRST_WAVE = 64  # of tasks. Each further wave is twice as large, and a fault ends the reading
 _BLOCKS_A_JOIN = 8
 _ID_BYTES = 16
-_FEW_CLASSES = 0.05  # for each of the first rows
+_FEW_CLASSES = 0.05  # for each row of the sample
 
 
 def _one_by_one(
@@ -66,7 +68,7 @@ class Workers:
 
 @dataclass(frozen=True)
 class Probe:
-    """What the first rows tell about the input."""
+    """What a first look tells about the input."""
 
     layout: Layout
     n_rows: int
@@ -79,24 +81,36 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class _Corrections:
-    """What earlier passes have found in later rows, which overrules the first ones."""
+class _Judged:
+    """How the table is to be stored, by all that is known of the input so far."""
 
+    sample: Sample
+    layout: Layout
+    # What later rows have called for.
     dtype: str | None = None
     block_rows: int | None = None
-    late: dict[str, pa.Array] = field(default_factory=dict)  # samples of columns that began empty
 
-    def updated(self, change: ReadAgain) -> "_Corrections":
-        """These corrections, with the one that a task calls for."""
+    def updated(self, change: ReadAgain) -> "_Judged":
+        """The same with the change that a task calls for."""
         dtype = change.dtype or self.dtype
         return replace(self, dtype=dtype, block_rows=change.block_rows or self.block_rows)
+
+    def by(self, sample: Sample, look: FirstLook) -> "_Judged":
+        """The same with the columns judged by another sample."""
+        if sample is self.sample:
+            return self
+        return replace(self, sample=sample, layout=look.layout_for(sample))
+
+    def stores_like(self, other: "_Judged") -> bool:
+        """Whether two layouts differ at most in why columns are left out."""
+        return replace(self.layout, left_out={}) == replace(other.layout, left_out={})
 
 
 def probe(inputs: Sequence[str], rules: LayoutRules) -> Probe:
     """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
     look = FirstLook(inputs, rules)
-    layout = look.layout(look.sample)
-    writer = _writer("", look.sample, layout, SAMPLE_ROWS, _dtype(layout, look.sample, look))
+    layout = look.layout
+    writer = _writer("", layout, FIRST_ROWS, _dtype(layout, look.sample.columns, look))
     try:
         for part in look.parts(layout):
             writer.parsed(part)
@@ -109,14 +123,13 @@ def probe(inputs: Sequence[str], rules: LayoutRules) -> Probe:
         row_bytes += _ID_BYTES
     if layout.weight:
         row_bytes += 8
-    non_feature_bytes = look.non_feature_bytes(layout)
     return Probe(
         layout=layout,
         n_rows=look.n_rows,
         exact=look.exact,
-        width=_encoded_width(layout, look.sample),
-        table_bytes=non_feature_bytes + look.n_rows * row_bytes,
-        non_feature_bytes=non_feature_bytes,
+        width=_encoded_width(layout, look.sample.columns),
+        table_bytes=look.non_feature_bytes + look.n_rows * row_bytes,
+        non_feature_bytes=look.non_feature_bytes,
         n_classes=_n_classes(layout, look),
         look=look,
     )
@@ -125,9 +138,9 @@ def probe(inputs: Sequence[str], rules: LayoutRules) -> Probe:
 def _n_classes(layout: Layout, look: FirstLook) -> int:
     """Estimate the number of true classes.
 
-    If many of the first rows bring a new class, the other rows are taken to do the same.
+    If many of the sample's rows bring a new class, the other rows are taken to do the same.
     """
-    if (column := look.sample.get(layout.truth or "")) is None:
+    if (column := look.sample.columns.get(layout.truth or "")) is None:
         return 0
     seen = len(pc.unique(values.to_classes(column, layout.truth_separator)[1]))
     grows = seen > _FEW_CLASSES * len(column)
@@ -145,16 +158,16 @@ def ingest(
     """Read the input into a table at `url`, or finish that.
 
     `rows_per_block` gives the most rows for a width, or is the exact number that another table has.
-    Columns are judged by the first rows, which `look` may hold already. If later rows overturn
-    that, by having finer numbers, by filling a column that began empty, by having words among
-    described numbers or by being far longer, the input is read again.
+    The first pass goes by the sample of a first `look`, and gathers a fair one if that is not. The
+    input is read again if that sample, or a cell that cannot be read, shows a column to be of
+    another kind, or if later rows have finer numbers or are far longer.
     """
     look = look or FirstLook(inputs, rules)
     portions = divide(look.readers)
     run_pass = partial(_run_pass, url, look, portions, rows_per_block, workers or Workers())
-    result = run_pass(_Corrections())
-    # This ends, since blocks only get shorter and the other corrections are made once each.
-    while isinstance(result, _Corrections):
+    result = run_pass(_Judged(look.sample, look.layout))
+    # This ends, since blocks only get shorter, and each other correction is made once.
+    while isinstance(result, _Judged):
         files.remove(url)
         result = run_pass(result)
     return result
@@ -166,42 +179,82 @@ def _run_pass(
     portions: list[Portion],
     rows_per_block: Callable[[int], int] | int,
     workers: Workers,
-    corrections: _Corrections,
-) -> Table | _Corrections:
-    """Read the input once. Returns the finished table, or the corrections for another pass."""
-    sample = look.sample | corrections.late
-    layout = look.layout(sample)
+    judged: _Judged,
+) -> Table | _Judged:
+    """Read the input once. Returns the finished table, or how another pass must store it."""
+    sample, layout = judged.sample, judged.layout
     if isinstance(rows_per_block, int):
         block_rows = rows_per_block
     else:
-        fitting = corrections.block_rows or look.fitting_rows(layout)
-        block_rows = min(rows_per_block(_block_width(layout, sample)), fitting)
-    dtype = corrections.dtype or _dtype(layout, sample, look)
-    writer = _writer(url, sample, layout, block_rows, dtype)
+        fitting = judged.block_rows or look.fitting_rows(layout)
+        block_rows = min(rows_per_block(_block_width(layout, sample.columns)), fitting)
+    writer = _writer(url, layout, block_rows, judged.dtype or _dtype(layout, sample.columns, look))
     workspace = StoreWorkspace(f"{url}/{_WORK}", str(writer.stamp))
     may_shorten = not isinstance(rows_per_block, int)
-    tasks = IngestPass(writer, workspace, [*look.sample], look.schema, may_shorten)
+    share = 0.0 if sample.is_fair else look.fair_sample_size()[1]
+    tasks = IngestPass(writer, workspace, [*sample.columns], look.schema, may_shorten, share)
 
     read = _read_portions(tasks, portions, look.n_rows, workers)
+    if isinstance(read, Unread):
+        return _explain_cell(read, judged, look, tasks, portions, workers)
     if isinstance(read, ReadAgain):
-        return corrections.updated(read)
+        return judged.updated(read)
+    revised = judged.by(_fair_sample(sample, read, look), look)
+    if not revised.stores_like(judged):
+        return revised
     joined = _join_fragments(tasks, read, look.readers, workers)
+    if isinstance(joined, Unread):
+        raise joined.error
     if isinstance(joined, ReadAgain):
-        return corrections.updated(joined)
+        return revised.updated(joined)
     tally = _merged_tally(layout, read + joined)
-    if not corrections.late and (late := tally.revised_samples(sample)):
-        revised = look.layout(sample | late)
-        if (revised.features, revised.described) != (layout.features, layout.described):
-            return replace(corrections, late=late)
+    unread = {name: pa.array(cells) for name, cells in tally.unread.items()}
+    revised = revised.by(revised.sample.with_unread(unread), look)
+    if not revised.stores_like(judged):
+        return revised
 
-    _finish(look, writer, tally, portions, read)
+    _finish(look, revised, writer, tally, portions, read)
     files.remove(f"{url}/{_WORK}")
     return Table(url)
 
 
+def _fair_sample(sample: Sample, read: list[TaskRecord], look: FirstLook) -> Sample:
+    """A sample if it is fair, or else the one that a pass has drawn."""
+    if sample.is_fair:
+        return sample
+    sampler = Sampler()
+    for record in read:
+        assert record["drawn"] is not None
+        sampler.extend(record["drawn"])
+        record["drawn"] = None  # to free its memory
+    if not sampler.has_rows:  # there were far fewer than the files' sizes suggested
+        return replace(sample, is_fair=True)
+    return sampler.sample(look.fair_sample_size()[0]).with_unread(sample.unread)
+
+
+def _explain_cell(
+    unread: Unread,
+    judged: _Judged,
+    look: FirstLook,
+    tasks: IngestPass,
+    portions: list[Portion],
+    workers: Workers,
+) -> _Judged:
+    """Judge the columns again after a cell could not be read. Raises its error if none changes."""
+    with suppress(InputError):  # the cell is the input's first fault
+        revised = judged.by(judged.sample.with_unread({unread.column: unread.cell}), look)
+        if revised.stores_like(judged) and tasks.share and look.rules.like is None:
+            drawn = _read_portions(replace(tasks, only_draws=True), portions, look.n_rows, workers)
+            assert isinstance(drawn, list)
+            revised = judged.by(_fair_sample(revised.sample, drawn, look), look)
+        if not revised.stores_like(judged):
+            return revised
+    raise unread.error
+
+
 def _read_portions(
     tasks: IngestPass, portions: list[Portion], expected_rows: int, workers: Workers
-) -> list[TaskRecord] | ReadAgain:
+) -> list[TaskRecord] | ReadAgain | Unread:
     """Read every portion, or as many as it takes to meet rows that do not fit the table."""
 
     def show(n_rows: int) -> None:
@@ -230,19 +283,19 @@ def _in_waves(tasks: IngestPass, portions: list[Portion], workers: Workers) -> I
 
 def _join_fragments(
     tasks: IngestPass, read: list[TaskRecord], readers: list[AnyReader], workers: Workers
-) -> list[TaskRecord] | ReadAgain:
+) -> list[TaskRecord] | ReadAgain | Unread:
     """Write the blocks that the portions have left in fragments."""
     jobs = list(_join_jobs(read, readers, tasks.writer.block_rows))
     return _records(workers.map("joining blocks", tasks.join, jobs)) if jobs else []
 
 
-def _records(outcomes: Iterable[Outcome]) -> list[TaskRecord] | ReadAgain:
-    """The tasks' records, or the first call for another pass. A fault before that is raised."""
+def _records(outcomes: Iterable[Outcome]) -> list[TaskRecord] | ReadAgain | Unread:
+    """The tasks' records, or the first outcome that ends the pass. A fault is raised."""
     records = []
     for outcome in outcomes:
         if isinstance(outcome, InputError):
             raise outcome
-        if isinstance(outcome, ReadAgain):
+        if isinstance(outcome, ReadAgain | Unread):
             return outcome
         assert not isinstance(outcome, OutOfReach)
         records.append(outcome)
@@ -292,15 +345,11 @@ def _dtype(layout: Layout, sample: dict[str, pa.Array], look: FirstLook) -> str:
     return "float32" if fits else "float64"
 
 
-def _writer(
-    url: str, sample: dict[str, pa.Array], layout: Layout, block_rows: int, dtype: str
-) -> BlockWriter:
+def _writer(url: str, layout: Layout, block_rows: int, dtype: str) -> BlockWriter:
     """The writer of a table's blocks."""
-    used = set(layout.needed)
-    sampled = frozenset(name for name in sample if name in used or _has_values(sample[name]))
     # It is the same when an interrupted attempt goes on, but not when the input is read anew.
     stamp = 1 + zlib.crc32(json.dumps([dtype, block_rows, layout.to_json()]).encode())
-    return BlockWriter(url, layout, dtype, block_rows, sampled, stamp)
+    return BlockWriter(url, layout, dtype, block_rows, stamp)
 
 
 def _block_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
@@ -318,12 +367,6 @@ def _block_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
     return width
 
 
-def _has_values(column: pa.Array) -> bool:
-    """Whether a column has any value that is not missing."""
-    column = without_missing(column) if values.is_text(column.type) else column
-    return not pc.all(pc.is_null(column, nan_is_null=True)).as_py()
-
-
 def _encoded_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
     """The width of a row once each category of the sample has a column for each value."""
     width = layout.width + sum(feature.form == "raw" for feature in layout.features)
@@ -336,6 +379,7 @@ def _encoded_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
 
 def _finish(
     look: FirstLook,
+    judged: _Judged,
     writer: BlockWriter,
     tally: Tally,
     portions: list[Portion],
@@ -343,7 +387,7 @@ def _finish(
 ) -> None:
     """Describe the arrays, and write the record that makes them a table."""
     url = writer.url
-    layout = writer.layout
+    layout = judged.layout
     if layout.width and not layout.sparse:
         writer.array(table.FEATURES, tally.n_rows).describe([table.ROW, "feature"])
     if layout.described_numbers:
@@ -366,7 +410,7 @@ def _finish(
         said = [*said[:_MOST_NOTICES], f"{n_more:,} more notices about files are not shown."]
     hidden = partial(without_excluded_keys, exclude=look.rules.options.exclude)
     record = TableRecord(
-        layout=look.rules.with_late_columns(layout, tally.late).to_json(),
+        layout=layout.to_json(),
         n_rows=tally.n_rows,
         block_rows=writer.block_rows,
         dtype=writer.dtype,
@@ -375,7 +419,7 @@ def _finish(
         source_rows=list(source_rows.values()),
         notices=[
             *map(hidden, look.notices + said),
-            *_id_notices(layout, look.sample),
+            *_id_notices(layout, judged.sample.columns),
             *tally.unread_notices(),
         ],
         schema=base64.b64encode(pa.schema(tally.types).serialize()).decode(),
@@ -388,7 +432,7 @@ def _finish(
 
 
 def _id_notices(layout: Layout, sample: dict[str, pa.Array]) -> list[str]:
-    """A notice if IDs have lost digits, or repeat among the first rows; otherwise none."""
+    """A notice if IDs have lost digits, or repeat in the sample; otherwise none."""
     if layout.id is None:
         return []
     if values.are_rounded(sample[layout.id]):

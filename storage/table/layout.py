@@ -128,10 +128,10 @@ class LayoutRules(Protocol):
     def layout(
         self, sample: dict[str, pa.Array], excluded: Sequence[str], schema: FileSchema
     ) -> Layout:
-        """The layout for a sample of each column but the `excluded` ones."""
+        """The layout for a sample of each column but the `excluded` ones.
 
-    def with_late_columns(self, layout: Layout, late: dict[str, pa.Array]) -> Layout:
-        """The layout, with its reasons revised by samples of the columns that began empty."""
+        `schema` is the first file's, with the rows of all files as its `n_rows`.
+        """
 
 
 def find_column(name: str, known: Collection[str], flag: str, place: str) -> str:

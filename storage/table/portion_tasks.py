@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
+import pyarrow as pa
 
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
@@ -22,9 +23,17 @@ from swarmcluster.storage.readers.schema import FileSchema
 from swarmcluster.storage.store.workspace import StoreWorkspace
 from swarmcluster.storage.table.portions import Portion
 from swarmcluster.storage.table.reading import Reading, fitted_to
+from swarmcluster.storage.table.sampling import Sampler
 from swarmcluster.storage.table.sizes import BlockSize
-from swarmcluster.storage.table.tally import Tally, from_bytes
-from swarmcluster.storage.table.writer import BadCell, BlockWriter, Part, Written, as_bytes
+from swarmcluster.storage.table.tally import Tally
+from swarmcluster.storage.table.writer import (
+    BadCell,
+    BlockWriter,
+    Part,
+    Written,
+    as_bytes,
+    from_bytes,
+)
 
 _MOST_THREADS = 4  # each holds a block or two, and the one reader cannot feed more
 _WRITES_AT_ONCE = 8  # to an object store, so that they last while the next rows are fetched
@@ -42,6 +51,15 @@ class ReadAgain:
 
     dtype: str | None = None  # for finer numbers than the first rows have
     block_rows: int | None = None  # for far longer rows than the first
+
+
+@dataclass(frozen=True)
+class Unread:
+    """The result of a task that met a cell that does not fit the kind of its column."""
+
+    error: InputError  # for the user, unless the column turns out to be of another kind
+    column: str
+    cell: pa.Array
 
 
 class Origin(TypedDict):
@@ -70,9 +88,10 @@ class TaskRecord(TypedDict):
     fragments: list[Fragment]
     rows_read: list[int]  # from each of the portion's sections
     notices: list[str]
+    drawn: dict[str, Any] | None  # a `Sampler` of the portion's rows, if the pass draws any
 
 
-Outcome = TaskRecord | ReadAgain | OutOfReach | InputError
+Outcome = TaskRecord | ReadAgain | Unread | OutOfReach | InputError
 
 
 class _Block(NamedTuple):
@@ -123,12 +142,16 @@ class IngestPass:
 
     writer: BlockWriter
     workspace: StoreWorkspace
-    names: list[str]  # of the columns that the first rows have
-    first: FileSchema  # of the file that those rows start in
+    names: list[str]  # of the columns that the sample has
+    first: FileSchema  # of the first file that has rows
     may_shorten: bool  # whether blocks are kept within the limit on non-feature bytes
+    share: float  # of the rows, to be drawn for a sample; 0 if none is needed
+    only_draws: bool = False  # whether the pass writes no blocks
 
     def read(self, portion: Portion, progress: Callable[[int], None] = lambda _: None) -> Outcome:
         """Write a portion's whole blocks, and keep its other rows as fragments."""
+        if self.only_draws:
+            return self._once(f"drawn{portion.number}", lambda: self._draw(portion))
         return self._once(f"portion{portion.number}", lambda: self._read(portion, progress))
 
     def read_if_in_reach(self, portion: Portion) -> Outcome:
@@ -149,7 +172,7 @@ class IngestPass:
             try:
                 result = work()
             except BadCell as bad:
-                raise bad.explained() from None
+                return Unread(bad.explained(), bad.column, bad.cell)
         except InputError as fault:
             return fault
         if not isinstance(result, ReadAgain):
@@ -163,12 +186,14 @@ class IngestPass:
         offset = portion.start or 0
         tally = Tally(layout, first_block=-(-offset // size))
         fragments: list[Fragment] = []
+        sampler = Sampler(self.share)
         is_alone = portion.number == 0 and portion.is_last
         with (
             closing(Reading(portion.sections, self.names)) as reading,
             closing(_WriteQueue(self.writer, is_alone=is_alone)) as queue,
         ):
-            parts = (fitted_to(layout, part, self.first, reading.log) for part in reading.parts)
+            read = _drawing(reading, sampler) if self.share else reading.parts
+            parts = (fitted_to(layout, part, self.first, reading.log) for part in read)
             for block in self._cut(parts, first_rows=size - offset % size):
                 if isinstance(block, ReadAgain):
                     return block
@@ -187,7 +212,16 @@ class IngestPass:
             fragments=fragments,
             rows_read=reading.rows_read,
             notices=list(reading.log.notices),
+            drawn=sampler.to_nested() if self.share else None,
         )
+
+    def _draw(self, portion: Portion) -> TaskRecord:
+        """The work of `read` in a pass that only draws a sample."""
+        sampler = Sampler(self.share)
+        with closing(Reading(portion.sections, self.names)) as reading:
+            deque(_drawing(reading, sampler), maxlen=0)
+        drawn = sampler.to_nested()
+        return TaskRecord(tally={}, fragments=[], rows_read=[], notices=[], drawn=drawn)
 
     def _join(self, job: JoinJob) -> TaskRecord | ReadAgain:
         """The work of `join`."""
@@ -201,7 +235,9 @@ class IngestPass:
                     tally.add(written)
             for written in queue.finish():
                 tally.add(written)
-        return TaskRecord(tally=tally.to_nested(), fragments=[], rows_read=[], notices=[])
+        return TaskRecord(
+            tally=tally.to_nested(), fragments=[], rows_read=[], notices=[], drawn=None
+        )
 
     def _cut(self, parts: Iterable[Part], first_rows: int) -> Iterator[_Block | ReadAgain]:
         """Cut rows into blocks, the first of `first_rows`. Rows that do not fit end them."""
@@ -247,6 +283,14 @@ class IngestPass:
         ]
         data = self.workspace.write(f"fragments{portion.number}", number, np.concatenate(encoded))
         return Fragment(start=block.start, origins=origins, data=data)
+
+
+def _drawing(reading: Reading, sampler: Sampler) -> Iterator[Part]:
+    """Yield a reading's parts, and let a sampler draw from each."""
+    file_of = {section.reader: section.file for section in reading.sections}
+    for part in reading.parts:
+        sampler.add(part, file_of[part.reader])
+        yield part
 
 
 class _WriteQueue:

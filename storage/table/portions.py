@@ -49,7 +49,7 @@ def divide(readers: list[AnyReader]) -> list[Portion]:
     if total <= wanted:
         return [Portion(0, whole_files(readers), start=0, is_last=True)]
     with ThreadPoolExecutor(_COUNTED_AT_ONCE) as pool:
-        boundaries = list(pool.map(_boundaries, readers))
+        boundaries = list(pool.map(boundaries_of, readers))
     portions: list[Portion] = []
     start: int | None = 0
     room = 0.0
@@ -64,7 +64,7 @@ def divide(readers: list[AnyReader]) -> list[Portion]:
     return [*portions[:-1], portions[-1]._replace(is_last=True)]
 
 
-def _boundaries(reader: AnyReader) -> list[int] | None:
+def boundaries_of(reader: AnyReader) -> list[int] | None:
     """A reader's boundaries; None if its file has a fault, which reading will meet in its turn."""
     with suppress(InputError):
         return reader.boundaries()

@@ -1,7 +1,12 @@
 """All input files as one stream of rows, with their columns matched by name."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
 
 import pyarrow as pa
 
@@ -12,16 +17,23 @@ from swarmcluster.storage.readers.locations import open_readers
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.reader import AnyReader, ReadLog, evenly_spaced
 from swarmcluster.storage.readers.schema import FileSchema
-from swarmcluster.storage.table import sizes
+from swarmcluster.storage.table import sampling, sizes
 from swarmcluster.storage.table.layout import Layout, LayoutRules
-from swarmcluster.storage.table.portions import Section, whole_files
+from swarmcluster.storage.table.portions import Section, boundaries_of, whole_files
+from swarmcluster.storage.table.sampling import Sample, Sampler
 from swarmcluster.storage.table.writer import Part
 from swarmcluster.storage.wording import listed
 
-SAMPLE_ROWS = 4096
-"""Columns are judged by so many rows, or by fewer if they take more than `_SAMPLE_BYTES`."""
+FIRST_ROWS = 4096
+"""So many rows are checked before a run starts, or fewer if they take more than a sample may."""
 
-_SAMPLE_BYTES = 2**24
+SMALL_BYTES = 2**24
+"""An input whose files take no more is read whole before its columns are judged."""
+
+_SMALL_FILES = 64  # each takes some requests
+_MOST_HELD_BYTES = 2**26  # of such an input, once it is unpacked
+_PLACES = 8  # of a larger input, from which the first look takes rows
+_SPARE = 1.25  # more rows are drawn than a sample needs, since their number is an estimate
 _MEASURED_FILES = 8
 
 
@@ -40,6 +52,11 @@ class Reading:
     def close(self) -> None:
         """End the pass, and close the file that is open."""
         self.parts.close()
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether every row has been yielded."""
+        return self._n_finished == len(self.sections)
 
     def estimate_rows(self) -> tuple[int, bool]:
         """The number of rows in all files, from those opened so far, and whether it is exact."""
@@ -85,39 +102,79 @@ def _decoded(batch: pa.Table) -> pa.Table:
 
 
 class FirstLook:
-    """The input's files, and its first rows as a `sample` of each column."""
+    """The input's files, its first rows, and a `sample` that was quick to get.
+
+    A small input is read whole. Of a larger one, the sample has rows from a few places, and
+    ingest gathers a fair one as it reads.
+    """
 
     def __init__(self, inputs: Sequence[str], rules: LayoutRules) -> None:
-        """Find the files, and read their first rows."""
+        """Find the files, and read their first rows and a sample."""
         self.rules = rules
         self.readers, self.notices = _readers_for(inputs, rules)
-        self._parts: list[Part] = []
-        n_rows = 0
-        size = 0
         with closing(Reading(whole_files(self.readers))) as reading:
-            for part in reading.parts:
-                self._parts.append(part.slice(0, SAMPLE_ROWS - n_rows))
-                n_rows += len(part.rows)
-                size += part.rows.nbytes
-                if n_rows >= SAMPLE_ROWS or size >= _SAMPLE_BYTES:
-                    break
+            read = _next_parts(reading, sampling.SAMPLE_BYTES, FIRST_ROWS)
+            if not read:
+                names = listed(reader.file.name for reader in self.readers)
+                raise InputError(f"There are no rows of data in {names}.")
+            self._parts = _first_rows(read)
+            self.schema = read[0].reader.schema  # of the first file that has rows
             self.n_rows, self.exact = reading.estimate_rows()
-        if not self._parts:
-            names = listed(reader.file.name for reader in self.readers)
-            raise InputError(f"There are no rows of data in {names}.")
-        self.schema = self._parts[0].reader.schema  # of the first file that has rows
+            if self._is_small() and not self._is_uniform():
+                with suppress(InputError):  # reading meets the fault in its turn
+                    read += _next_parts(reading, _MOST_HELD_BYTES)
+                    self.n_rows, self.exact = reading.estimate_rows()
+        self._excluded = reading.log.excluded
+        if reading.is_finished:
+            self.sample = Sampler.sample_of_all(read)
+        else:
+            self.sample = self._spread_sample(read, reading)
         self.held_bytes = _held_bytes(self.readers)
-        self._excluded = list(reading.log.excluded)
-        pieces: dict[str, list[pa.Array]] = {name: [] for name in reading.names}
-        for part in self._parts:
-            for name, column in zip(part.rows.column_names, part.rows.columns, strict=True):
-                pieces[name].append(values.plain(column))
-        self.sample = {name: values.joined(held) for name, held in pieces.items()}
+        self.layout = self.layout_for(self.sample)
 
-    def layout(self, sample: dict[str, pa.Array]) -> Layout:
-        """The columns' roles, given this or a fuller sample."""
-        with advising_on_encoding(self.schema):
-            return self.rules.layout(sample, self._excluded, self.schema)
+    def layout_for(self, sample: Sample) -> Layout:
+        """The columns' roles, given this or a later sample."""
+        schema = replace(self.schema, n_rows=sample.n_rows)
+        with advising_on_encoding(schema):
+            layout = self.rules.layout(sample.columns, list(self._excluded), schema)
+        lacked = dict.fromkeys(sample.lacked, "missing from most files")
+        return replace(layout, left_out={n: lacked.get(n, w) for n, w in layout.left_out.items()})
+
+    def fair_sample_size(self) -> tuple[int, float]:
+        """The rows of a fair sample, and the share of all rows that reading must draw for it."""
+        row_bytes = sum(column.nbytes / len(column) for column in self.sample.columns.values())
+        row_bytes = max(row_bytes, self.non_feature_bytes / self.n_rows, 1)
+        fitting = 1 << max(int(sampling.SAMPLE_BYTES / row_bytes), 1).bit_length() - 1
+        n_rows = min(fitting, sampling.SAMPLE_ROWS)
+        return n_rows, min(_SPARE * n_rows / self.n_rows, 1.0)
+
+    def _is_small(self) -> bool:
+        """Whether all of the input is quick to read."""
+        n_bytes = sum(reader.file.size for reader in self.readers)
+        return len(self.readers) <= _SMALL_FILES and 0 < n_bytes <= SMALL_BYTES
+
+    def _is_uniform(self) -> bool:
+        """Whether any rows show the columns as well as all do, as in an array or in documents."""
+        is_array = all(map(values.is_list, self._parts[0].rows.schema.types))
+        return self.schema.is_documents or (is_array and not self.schema.is_nested)
+
+    def _spread_sample(self, read: list[Part], reading: Reading) -> Sample:
+        """A sample of the rows that were `read`, and of some from each of a few later places."""
+        sampler = Sampler()
+        file_of = {reader: file for file, reader in enumerate(self.readers)}
+        each = sampling.SAMPLE_ROWS // _PLACES
+        for part in read:
+            sampler.add(part.slice(0, each), file_of[part.reader])
+        last = read[-1]
+        reached = file_of[last.reader], last.start + len(last.rows)
+        for section in [] if self._is_uniform() else _later_places(self.readers, reached):
+            with suppress(InputError), closing(Reading([section], [*reading.names])) as there:
+                if part := next(there.parts, None):
+                    sampler.add(part.slice(0, each), section.file)
+                    reading.names |= there.names
+                    self._excluded |= there.log.excluded
+        sample = sampler.sample(sampling.SAMPLE_ROWS)
+        return replace(sample, n_rows=self.n_rows, is_fair=self._is_uniform())
 
     def fitting_rows(self, layout: Layout) -> int:
         """The most rows of a block, to judge by the non-feature bytes of these first ones."""
@@ -126,13 +183,14 @@ class FirstLook:
             size.add(part.rows)
         return size.fitting_rows
 
-    def non_feature_bytes(self, layout: Layout) -> int:
-        """Estimate what all rows take beside their dense features, from these and the files."""
-        dense = frozenset() if layout.sparse else layout.numeric
+    @cached_property
+    def non_feature_bytes(self) -> int:
+        """Estimate what all rows take beside their dense features, by the sample and the files."""
+        dense = frozenset() if self.layout.sparse else self.layout.numeric
         fixed = 0.0
         variable = 0.0
         is_all_fixed = True
-        for name, column in self.sample.items():
+        for name, column in self.sample.columns.items():
             if name in dense:
                 continue
             n_bytes = self.n_rows * column.nbytes / len(column)
@@ -146,8 +204,49 @@ class FirstLook:
         return round(fixed + variable)
 
     def parts(self, layout: Layout) -> list[Part]:
-        """The sample's rows, as parts with all the columns that a layout needs."""
+        """The first rows, as parts with all the columns that a layout needs."""
         return [fitted_to(layout, part, self.schema, ReadLog()) for part in self._parts]
+
+
+def _next_parts(reading: Reading, n_bytes: int, n_rows: float = math.inf) -> list[Part]:
+    """A reading's next parts, until they have so many bytes or rows."""
+    parts = []
+    for part in reading.parts:
+        parts.append(part)
+        n_bytes -= part.rows.nbytes
+        n_rows -= len(part.rows)
+        if n_bytes <= 0 or n_rows <= 0:
+            break
+    return parts
+
+
+def _first_rows(parts: list[Part]) -> list[Part]:
+    """The `FIRST_ROWS` of some parts, of which only the last goes beyond those."""
+    n_before = sum(len(part.rows) for part in parts[:-1])
+    return [*parts[:-1], parts[-1].slice(0, FIRST_ROWS - n_before)]
+
+
+def _later_places(readers: list[AnyReader], reached: tuple[int, int]) -> list[Section]:
+    """Sections that start at even steps through the input's bytes, as nearly as formats can seek.
+
+    None starts before the file and the row that reading has `reached`.
+    """
+    ends = list(accumulate(reader.file.size + 1 for reader in readers))
+    slow = {type(one) for one in readers if one.is_inspected and one.schema.held_bytes}
+    found: dict[tuple[int, int], Section] = {}
+    for step in range(1, _PLACES + 1):
+        at = (ends[-1] - 1) * step // _PLACES
+        file = bisect_right(ends, at)
+        reader = readers[file]
+        rows = None
+        if bounds := boundaries_of(reader):
+            row = int(bounds[-1] * (1 - (ends[file] - at) / (reader.file.size + 1)))
+            after = min(bisect_right(bounds, row), len(bounds) - 1)
+            rows = range(bounds[after - 1], bounds[after])
+        start = file, rows.start if rows else 0
+        if start >= reached and type(reader) not in slow:
+            found[start] = Section(reader, file, rows)
+    return list(found.values())
 
 
 def _readers_for(inputs: Sequence[str], rules: LayoutRules) -> tuple[list[AnyReader], list[str]]:

@@ -64,10 +64,3 @@ def overlong_row(rows: pa.Table, layout: Layout) -> int | None:
         if (row := overlong_row(some, layout)) is not None:
             return start + row
     return None
-
-
-def first_bytes(column: pa.Array, n_bytes: int) -> pa.Array:
-    """A copy of a column's first values, within so many bytes, but at least one."""
-    while len(column) > 1 and column.nbytes > n_bytes:
-        column = column[: len(column) // 2]
-    return pa.concat_arrays([column])

@@ -8,17 +8,14 @@ import pyarrow as pa
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.numbers import quoted
-from swarmcluster.storage.store.arrays import Array
-from swarmcluster.storage.table import reading, sizes
 from swarmcluster.storage.table.layout import Layout
 from swarmcluster.storage.table.stored import FAMILIES
-from swarmcluster.storage.table.writer import Written, as_bytes
+from swarmcluster.storage.table.writer import UNREAD_CELLS, Written, as_bytes, from_bytes
 from swarmcluster.storage.wording import count
 
 MOST_CATEGORIES = 1_000  # each becomes a column
 MOST_CLASSES = 1_000_000
 MOST_LEVEL_CHARACTERS = 2**25  # of a column's different values together
-_LATE_BYTES = 2**20
 
 
 class Tally:
@@ -36,9 +33,9 @@ class Tally:
         # None for a column that was only guessed to be a category, and has too many values.
         self.levels: dict[str, set[str] | None] = {}
         self._level_characters: Counter[str] = Counter()
-        # Samples of the columns that began empty, and of the words among described numbers.
-        self.late: dict[str, pa.Array] = {}
-        self.n_late: Counter[str] = Counter()
+        # The first different cells among described numbers that are none, and the count of all.
+        self.unread: dict[str, list[str]] = {}
+        self.n_unread: Counter[str] = Counter()
 
     def add(self, block: Written) -> None:
         """Take in the next block."""
@@ -47,10 +44,10 @@ class Tally:
         one.several_classes = block.several_classes
         one.types = block.types
         one.parsed = block.parsed
-        one.late = block.late
+        one.unread = block.unread
         one.family_bytes = {family: [size] for family, size in block.family_bytes.items()}
         one.levels = {name: set(found.to_pylist()) for name, found in block.levels.items()}
-        one.n_late = Counter({name: len(column) for name, column in block.late.items()})
+        one.n_unread = Counter(block.n_unread)
         self.extend(one)
 
     def extend(self, other: "Tally") -> None:
@@ -64,12 +61,9 @@ class Tally:
             self.family_bytes[family] += lengths
         for name, found in other.levels.items():
             self._add_levels(name, found)
-        for name, column in other.late.items():
-            if len(column) and self.n_late[name] < reading.SAMPLE_ROWS:
-                held = [self.late[name]] if name in self.late else []
-                first = values.joined([*held, column])[: reading.SAMPLE_ROWS]
-                self.late[name] = sizes.first_bytes(first, _LATE_BYTES)
-        self.n_late += other.n_late
+        for name, cells in other.unread.items():
+            self.unread[name] = [*dict.fromkeys(self.unread.get(name, []) + cells)][:UNREAD_CELLS]
+        self.n_unread += other.n_unread
 
     def _add_levels(self, name: str, found: set[str] | None) -> None:
         """Take in more distinct values of a column.
@@ -93,23 +87,13 @@ class Tally:
         elif is_long or len(levels) > MOST_CATEGORIES:
             self.levels[name] = None
 
-    def revised_samples(self, first: dict[str, pa.Array]) -> dict[str, pa.Array]:
-        """Better samples than the `first` rows gave, for the columns where later rows differ.
-
-        These are the columns that began empty but that most rows have, and described numbers
-        that have words among them.
-        """
-        filled = {n: one for n, one in self.late.items() if 2 * self.n_late[n] >= self.n_rows}
-        worded = self.late.keys() & self.layout.described_numbers & first.keys()
-        return filled | {name: values.joined([first[name], self.late[name]]) for name in worded}
-
     def unread_notices(self) -> list[str]:
         """A notice for each described column of numbers in which some cells could not be read."""
         return [
-            f"The profile of {name!r} leaves out {count(self.n_late[name], 'cell')} that could "
-            f"not be read as a number, such as {quoted(self.late[name][0])}."
+            f"The profile of {name!r} leaves out {count(self.n_unread[name], 'cell')} that could "
+            f"not be read as a number, such as {quoted(pa.scalar(self.unread[name][0]))}."
             for name in self.layout.described_numbers
-            if name in self.late
+            if name in self.unread
         ]
 
     def to_nested(self) -> dict[str, Any]:
@@ -120,8 +104,8 @@ class Tally:
             "parsed": sorted(self.parsed),
             "family_bytes": self.family_bytes,
             "levels": {n: None if its is None else sorted(its) for n, its in self.levels.items()},
-            "late": {name: as_bytes(pa.table({"": column})) for name, column in self.late.items()},
-            "n_late": dict(self.n_late),
+            "unread": self.unread,
+            "n_unread": dict(self.n_unread),
         }
 
     @classmethod
@@ -134,8 +118,8 @@ class Tally:
         tally.parsed = set(saved["parsed"])
         tally.family_bytes = saved["family_bytes"]
         tally.levels = {n: None if its is None else set(its) for n, its in saved["levels"].items()}
-        tally.late = {n: from_bytes(one)[0].combine_chunks() for n, one in saved["late"].items()}
-        tally.n_late = Counter(saved["n_late"])
+        tally.unread = saved["unread"]
+        tally.n_unread = Counter(saved["n_unread"])
         return tally
 
 
@@ -149,8 +133,3 @@ def check_levels(name: str, count: int, layout: Layout) -> None:
             f"{name!r} has over {MOST_CATEGORIES:,} different values, which is the limit for a "
             "categorical column. Take it out of --columns, or give it as --text."
         )
-
-
-def from_bytes(data: Array) -> pa.Table:
-    """The table that `as_bytes` wrote."""
-    return pa.ipc.open_stream(pa.py_buffer(data)).read_all()

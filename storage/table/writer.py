@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.numbers import BadValue, are_numbers, quoted, without_missing
 from swarmcluster.storage.readers.reader import AnyReader
@@ -17,6 +18,8 @@ from swarmcluster.storage.store.arrays import Array, StoredArray
 from swarmcluster.storage.table import stored as table
 from swarmcluster.storage.table.layout import Layout
 
+UNREAD_CELLS = 64  # more than a scale has levels
+_CELL_LENGTH = 200
 _EXACT_INTEGERS = 2**53
 _TILE_CELLS = 2**17  # so few that their rows are still in the cache for the next column
 _GROUP_CELLS = 2**14  # short columns are converted together, since each call to Arrow has its cost
@@ -39,14 +42,15 @@ class Part(NamedTuple):
 class BadCell(Exception):
     """The error for a value that cannot be used. `explained` finds its line, which is slow."""
 
-    def __init__(self, reader: AnyReader, row: int, column: str, problem: str) -> None:
-        """Name the value's file, row and column, and say what is wrong with it."""
-        self.reader = reader
-        self.row = row
+    def __init__(self, part: Part, row: int, column: str, problem: str) -> None:
+        """Name the value's row within a part and its column, and say what is wrong with it."""
+        self.reader = part.reader
+        self.row = part.start + row
+        self.cell = values.plain(part.rows[column].take([row]))
         self.column = column
         self.problem = problem
 
-    def explained(self) -> Exception:
+    def explained(self) -> InputError:
         """The InputError that gives the value's place as its format counts it."""
         place = f"{self.reader.where(self.row)}, column {self.column!r}"
         return self.reader.error(self.problem, place)
@@ -62,7 +66,9 @@ class Written:
     family_bytes: dict[str, int] = field(default_factory=dict)
     levels: dict[str, pa.Array] = field(default_factory=dict)
     several_classes: bool = False
-    late: dict[str, pa.Array] = field(default_factory=dict)  # values of columns that began empty
+    # The first different cells among described numbers that are none, and the count of all.
+    unread: dict[str, list[str]] = field(default_factory=dict)
+    n_unread: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,6 @@ class BlockWriter:
     layout: Layout
     dtype: str
     block_rows: int
-    sampled: frozenset[str]  # the columns whose kind the sample has shown
     stamp: int  # of its arrays
 
     def holds_exactly(self, part: Part) -> bool:
@@ -107,7 +112,7 @@ class BlockWriter:
                 [*map(values.as_ids, pieces)] if name == layout.id else pieces
             )
             written.types[name] = kept[name].type
-        self._record_levels_and_late(kept, written)
+        self._record_levels(kept, written)
         if layout.id:
             ids = kept[layout.id]
             self._put_ids(block, values.as_text(ids).fill_null(""))
@@ -168,12 +173,15 @@ class BlockWriter:
         columns: list[dict[str, pa.Array]],
         written: Written,
     ) -> None:
-        """Write a block's described numbers, and note as `late` the cells that are no numbers."""
+        """Write a block's described numbers, and note the cells that are no numbers."""
         numbers = []
         for name in self.layout.described_numbers:
             read = [_described(p, c.get(name)) for p, c in zip(parts, columns, strict=True)]
             numbers.append(np.concatenate([x for x, _ in read]))
-            written.late[name] = pa.concat_arrays([unread for _, unread in read])
+            if len(unread := pa.concat_arrays([cells for _, cells in read])):
+                first = pc.utf8_slice_codeunits(pc.unique(unread)[:UNREAD_CELLS], 0, _CELL_LENGTH)
+                written.unread[name] = first.to_pylist()
+                written.n_unread[name] = len(unread)
         self._put(table.DESCRIBED, block, np.column_stack(numbers))
 
     def _write_features(
@@ -240,17 +248,14 @@ class BlockWriter:
                 group = []
         return _side_by_side(made, self.dtype)
 
-    def _record_levels_and_late(self, kept: dict[str, pa.Array], written: Written) -> None:
-        """Note a block's distinct classes, and its values in columns that began empty."""
+    def _record_levels(self, kept: dict[str, pa.Array], written: Written) -> None:
+        """Note a block's distinct classes."""
         layout = self.layout
         for name in layout.levelled:
             separator = layout.truth_separator if name == layout.truth else None
             rows, classes = values.to_classes(kept[name], separator, layout.words.get(name, []))
             written.levels[name] = pc.unique(classes)
             written.several_classes |= name == layout.truth and bool((np.diff(rows) == 0).any())
-        for name in kept.keys() - self.sampled - set(layout.described_numbers):
-            column = without_missing(kept[name]) if values.is_text(kept[name].type) else kept[name]
-            written.late[name] = column.filter(pc.invert(pc.is_null(column, nan_is_null=True)))
 
     def _write_family(self, family: str, block: int, columns: dict[str, pa.Array]) -> int:
         """Store one block of a family of columns, and return its bytes."""
@@ -277,6 +282,11 @@ def as_bytes(rows: pa.Table) -> Array:
     return data
 
 
+def from_bytes(data: Array) -> pa.Table:
+    """The table that `as_bytes` wrote."""
+    return pa.ipc.open_stream(pa.py_buffer(data)).read_all()
+
+
 def _columns(part: Part) -> dict[str, pa.Array]:
     """A part's columns by name, each as one Arrow array that is not chunked or encoded."""
     return dict(zip(part.rows.column_names, map(values.plain, part.rows.columns), strict=True))
@@ -289,7 +299,7 @@ def _locating_faults(part: Part, names: Sequence[str]) -> Iterator[None]:
         yield
     except BadValue as bad:
         column, row = divmod(bad.row, len(part.rows))
-        raise BadCell(part.reader, part.start + row, names[column], bad.problem) from None
+        raise BadCell(part, row, names[column], bad.problem) from None
 
 
 def _numbers(part: Part, columns: dict[str, pa.Array], names: Sequence[str]) -> Array:
@@ -305,7 +315,7 @@ def _weights(part: Part, columns: dict[str, pa.Array], name: str) -> Array:
     if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
         row = int(bad[0])
         problem = f"the weight is {quoted(columns[name][row])}, but must be finite and 0 or more."
-        raise BadCell(part.reader, part.start + row, name, problem)
+        raise BadCell(part, row, name, problem)
     return weights
 
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from swarmcluster.flows.columns import names
 from swarmcluster.flows.columns.inference import first_rows
+from swarmcluster.flows.columns.inference.counters import as_counter
 from swarmcluster.flows.columns.inference.first_rows import Guess, guess_kind
 from swarmcluster.flows.columns.kinds import encoder_classes
 from swarmcluster.storage.readers import values
@@ -40,6 +41,7 @@ def _guess(name: str, sample: pa.Array, recognised: str | None, schema: FileSche
     if schema.cofactor is not None and name in schema.reasons:  # whatever its values look like
         return Guess("number", schema.reasons[name])
     guess = guess_kind(name, sample) if recognised is None else Guess(recognised)
+    guess = as_counter(name, sample, guess, schema.n_rows)
     if name in schema.categories and guess.kind == "number":
         if name in schema.reasons:
             guess = Guess("category")

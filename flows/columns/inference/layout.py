@@ -6,9 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from swarmcluster.flows.columns.inference import first_rows
 from swarmcluster.flows.columns.inference.classes import class_separator, class_words
-from swarmcluster.flows.columns.inference.first_rows import Guess, guess_kind
+from swarmcluster.flows.columns.inference.first_rows import Guess
 from swarmcluster.flows.columns.inference.guesses import (
     default_id,
     described_columns,
@@ -48,14 +47,6 @@ class ColumnRules:
         if self.like is not None:
             return layout_like(self.like, layout, sample, schema, self.options)
         return _with_features(layout, sample, schema, self)
-
-    def with_late_columns(self, layout: Layout, late: _Sample) -> Layout:
-        """Revise why columns are left out, by samples of those that began empty."""
-        reasons = dict(layout.left_out)
-        for name, column in sorted(late.items()):
-            if reasons.get(name, first_rows.EMPTY) == first_rows.EMPTY:
-                reasons[name] = guess_kind(name, column).reason or "mostly empty"
-        return replace(layout, left_out=reasons)
 
     def _roles(self, sample: _Sample, excluded: Sequence[str], schema: FileSchema) -> Layout:
         """A layout without features: the ID, truth, text and weight, and what the file says."""

@@ -330,7 +330,9 @@ def test_a_channel_that_is_left_out_can_be_asked_for():
     assert [feature.name for feature in layout.features] == ["FSC-A", "CD3"]
 
 
-def test_readers_let_go_of_their_events(tmp_path):
+def test_readers_let_go_of_their_events(tmp_path, monkeypatch):
+    monkeypatch.setattr("swarmcluster.storage.table.reading.SMALL_BYTES", 0)
+    monkeypatch.setattr("swarmcluster.storage.table.sampling.SAMPLE_ROWS", 256)
     x, peaks = cells(20_000)[0], []
     paths = [write_fcs(f"{number}.fcs", x, PANEL) for number in range(60)]
     for n in (6, 60):

@@ -17,6 +17,7 @@ from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.locations import open_readers
 from swarmcluster.storage.table import portions
 from swarmcluster.storage.table.ingest import Workers, ingest
+from swarmcluster.storage.table.reading import FirstLook
 
 FRAME = customers(700).assign(
     plan=["a", "b", None, "c"] * 175, bonus=np.where(np.arange(700) < 150, np.nan, 2.5), w=2
@@ -123,8 +124,8 @@ def test_finished_portions_are_not_read_again():
     assert_same(read("table", exclude="bonus"), expected)
 
 
-@pytest.mark.parametrize(("suffix", "n_passes"), [("parquet", 1), ("csv", 2)])
-def test_finer_numbers_take_a_second_pass_unless_a_schema_declares_them(suffix, n_passes):
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_finer_numbers_in_a_later_file_take_no_second_pass(suffix):
     fine = pd.DataFrame({"x": np.arange(300) / 7})
     fine.astype("float32").to_parquet("in/a.parquet")
     getattr(fine, f"to_{suffix}")(f"in/b.{suffix}", index=False)
@@ -135,7 +136,7 @@ def test_finer_numbers_take_a_second_pass_unless_a_schema_declares_them(suffix, 
         return [*map(function, items)]
 
     table = read("table", Workers(counting))
-    assert (table.dtype, steps.count("reading files")) == ("float64", n_passes)
+    assert (table.dtype, steps.count("reading files")) == ("float64", 1)
     assert table.features[-1]()[-1, 0] == 299 / 7
 
 
@@ -145,14 +146,13 @@ def test_workers_read_what_they_can_see_and_this_process_the_rest(on_workers, mo
     PIECES[6].to_csv("memory://only-here/6.csv", index=False, sep=";", decimal=",")
     inputs, opened = [os.path.abspath("in"), "memory://only-here/6.csv"], []
     reader = type(open_readers(inputs, InputOptions())[0][0])
+    look = FirstLook(inputs, ColumnRules(InputOptions()))
     batches = reader.batches
     monkeypatch.setattr(
         reader, "batches", lambda self, *a: opened.append(self.file.url[-5:]) or batches(self, *a)
     )
     with on_workers():
-        table = ingest(
-            inputs, os.path.abspath("table"), ColumnRules(InputOptions()), lambda _: 64, workers()
-        )
+        table = ingest(inputs, os.path.abspath("table"), look.rules, lambda _: 64, workers(), look)
     np.testing.assert_array_equal(table.ids[:], FRAME.customer_id)
     assert "5.csv" not in opened
     assert "6.csv" in opened

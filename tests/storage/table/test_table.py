@@ -113,15 +113,11 @@ def test_finer_numbers_in_a_later_file_are_not_rounded(tmp_path, read, small_bat
     assert read(tmp_path).features[-1]()[-1, 0] == 0.1
 
 
-@pytest.mark.parametrize(("first", "used"), [(300, True), (900, False)])
-def test_a_column_that_begins_empty_is_judged_by_all_rows(
-    first, used, tmp_path, read, small_batches
-):
-    rows = [{"x": i % 7} | ({"late": i / 3} if i >= first else {}) for i in range(1000)]
+def test_a_column_that_begins_empty_is_judged_by_all_rows(tmp_path, read, small_batches):
+    rows = [{"x": i % 7} | ({"late": i / 3} if i >= 300 else {}) for i in range(1000)]
     (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
     for table in (read(pd.DataFrame(rows)), read(tmp_path / "in.jsonl")):
-        assert names(table) == ["x", "late"][: 1 + used]
-        assert table.layout.left_out == ({} if used else {"late": "mostly empty"})
+        assert names(table) == ["x", "late"]
         assert float(table.take([999], ["late"])[0][0].as_py()) == 333
 
 
@@ -150,6 +146,7 @@ def test_the_table_is_plain_zarr_and_can_be_moved(tmp_path, read):
 
 def test_the_probe_estimates_rows_without_reading_them(tmp_path, monkeypatch):
     monkeypatch.setattr("swarmcluster.storage.readers.delimited.BATCH_BYTES", 100_000)
+    monkeypatch.setattr("swarmcluster.storage.table.reading.SMALL_BYTES", 100_000)
     frame = customers(20_000)
     frame.to_csv(tmp_path / "in.csv")
     frame.to_parquet(tmp_path / "in.parquet")
