@@ -11,6 +11,7 @@ from swarmcluster.flows.record.permissions import permissions_for
 from swarmcluster.flows.runtime.budget import Budget
 from swarmcluster.flows.stages.stage import run_stage
 from swarmcluster.flows.verbs import fit, predict, refit
+from swarmcluster.storage.readers.locations import pinned
 from swarmcluster.storage.store import runs
 from swarmcluster.storage.store.runs import Generation
 
@@ -39,6 +40,7 @@ def dry_run(job: Job) -> Budget:
 
 def plan_job(job: Job) -> Plan:
     """Plan a prediction if the job names a `model`, a refit if a `previous` run, or else a fit."""
+    job = job.model_copy(update={"inputs": pinned(job.inputs)})
     if job.model is not None:
         return predict.plan(job, job.model)
     return fit.plan(job) if job.previous is None else refit.plan(job, job.previous)

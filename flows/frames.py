@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,8 @@ def as_files(data: Any, folder: str, **settings: Any) -> Files:
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(one, str | os.PathLike) for one in paths):
         return Files(data)
+    if _is(data, "deltalake", "DeltaTable"):
+        return Files(f"{unquote(data.table_uri).rstrip('/')}@v{data.version()}")
     if _is(data, "anndata", "AnnData"):
         model = settings.get("model")
         named = options.columns if model is None else _fitted_columns(model)

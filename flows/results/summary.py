@@ -32,6 +32,7 @@ def run_as_json(run: StoredRun) -> dict[str, Any]:
         "titles": {str(number): title for number, title in run.titles.items()},
         "families": {str(number): family for number, family in run.families.items()},
         "stability": {str(number): value for number, value in run.stability.items()},
+        "table_versions": run.table.versions,
         "n_rows": run.metrics["n_rows"],
         "n_clusters": run.metrics["n_clusters"],
         **run.preparation,
@@ -64,6 +65,7 @@ def run_as_text(run: StoredRun) -> str:
     left_out = [f"{name} ({reason})" for name, reason in preparation["left_out"].items()]
     facts = {
         "Method": run.reason and f"{run.method}: {run.reason}",
+        "Input": listed(f"version {n} of {name}" for name, n in run.table.versions.items()),
         "Columns": listed(preparation["columns"], _MOST_COLUMNS),
         "Left out": listed(left_out, _MOST_COLUMNS) or "none",
         "Scaling": preparation["scaling"],

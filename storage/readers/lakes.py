@@ -11,8 +11,9 @@ from contextlib import suppress
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.readers import urls
+from swarmcluster.storage.readers.delta_log import LOG
 
-_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi"}
+_LOGS = {LOG: "a Delta", ".hoodie": "a Hudi"}
 _ICEBERG_VERSION = re.compile(r"(v\d+|\d+-[-0-9a-f]+)(\.gz)?\.metadata\.json(\.gz)?")
 _MOST_PARTITIONS = 16  # past so many, key=value folders are not worth a request each
 
@@ -33,9 +34,11 @@ def check_not_in_lake(found: Sequence[str]) -> None:
     kinds = files.each(found[0], _kind, [*folders]) if found else ()
     for folder, kind in zip(folders, kinds, strict=True):
         if kind:
+            advice = "Export its current version as Parquet, to another folder."
+            if kind == _LOGS[LOG]:
+                advice = "Name that folder itself, and its live rows are read."
             raise InputError(
-                f"{folder} is {kind} table, whose files also hold deleted rows. "
-                "Export its current version as Parquet, to another folder."
+                f"{folder} is {kind} table, whose files also hold deleted rows. {advice}"
             )
 
 

@@ -6,15 +6,16 @@ import posixpath
 import re
 import string
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import compress, takewhile
 from typing import Any
 from urllib.parse import unquote
 
 from swarmcluster.storage import files
-from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.errors import InputError, StoreError
 from swarmcluster.storage.options import InputOptions
-from swarmcluster.storage.readers import stamps, urls
+from swarmcluster.storage.readers import delta, delta_log, stamps, urls
 from swarmcluster.storage.readers.annotated import AnnDataZarrReader
 from swarmcluster.storage.readers.delimited import DelimitedReader
 from swarmcluster.storage.readers.documents import DocumentReader, TextTableReader, are_documents
@@ -59,20 +60,27 @@ def find_files(inputs: Sequence[str]) -> tuple[list[InputFile], list[str]]:
     found: dict[str, InputFile] = {}
     notices: list[str] = []
     for url in map(files.absolute, inputs):
-        try:
-            for file in _expand(url, notices):
-                found.setdefault(file.url, file)
-        except InputError:
-            raise
-        except Exception as error:  # each fsspec back end has exceptions of its own
-            raise read_error(f"Cannot read {url}", error) from error
+        with _explained(url):
+            table = delta_log.snapshot_at(url)
+            for file in delta.files_of(table) if table else _expand(url, notices):
+                if found.setdefault(file.url, file).version != file.version:
+                    raise InputError(f"{url} names a table twice. Name one version of it.")
     # Names go back to the nearest folder that holds all files, which is enough to tell them apart.
-    own = [urls.own_part(url) for url in found]
-    shared = "/".join(_shared_start([url.split("/")[:-1] for url in own]))
-    if not shared or len(set(own)) < len(own):
+    own = {file.name: urls.own_part(file.name) for file in found.values()}
+    shared = "/".join(_shared_start([url.split("/")[:-1] for url in own.values()]))
+    if not shared or len(set(own.values())) < len(own):
         return list(found.values()), notices
-    names = (url.removeprefix(shared + "/") for url in own)
-    return [replace(f, name=name) for f, name in zip(found.values(), names, strict=True)], notices
+    names = {name: url.removeprefix(shared + "/") for name, url in own.items()}
+    return [replace(file, name=names[file.name]) for file in found.values()], notices
+
+
+def pinned(inputs: Sequence[str]) -> list[str]:
+    """The inputs, with each Delta table at the version that it has now."""
+    found = []
+    for url in inputs:
+        with _explained(url):
+            found.append(delta_log.pinned(url))
+    return found
 
 
 def fingerprint(inputs: Sequence[str]) -> str:
@@ -88,10 +96,23 @@ def is_in_reach(reader: AnyReader) -> bool:
     """Whether this process finds a reader's file as it was where the reader was made."""
     file = reader.documents[-1] if isinstance(reader, DocumentReader) else reader.file
     try:
-        (found,), _ = find_files([file.url])
+        with _explained(file.url):
+            (found,) = _expand(file.url, [])
     except (InputError, ValueError):
         return False
-    return (found.size, found.stamp) == (file.size, file.stamp)
+    is_fixed = file.version is not None  # a table's files never change
+    return found.size == file.size and (is_fixed or found.stamp == file.stamp)
+
+
+@contextmanager
+def _explained(url: str) -> Iterator[None]:
+    """Put whatever a file system raises about an input in the user's words."""
+    try:
+        yield
+    except (InputError, StoreError):
+        raise
+    except Exception as error:  # each fsspec back end has exceptions of its own
+        raise read_error(f"Cannot read {url}", error) from error
 
 
 def _shared_start(paths: list[list[str]]) -> list[str]:

@@ -46,6 +46,7 @@ class InputFile:
     size: int
     stamp: str  # changes when the content does
     partition: dict[str, str | None] = field(default_factory=dict)  # from key=value folders
+    version: int | None = None  # of the Delta table that it is read as a part of
 
 
 @dataclass

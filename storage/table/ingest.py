@@ -401,21 +401,25 @@ def _finish(
     groups |= {table.LEVELS: bool(tally.levels), table.SPARSE: layout.sparse}
     for group in filter(groups.get, groups):
         arrays.create_group(f"{url}/{group}")
-    source_rows: Counter[int] = Counter()
+    source_rows: Counter[str] = Counter()  # by name, which the files of a Delta table share
     for portion, read in zip(portions, done, strict=True):
         for section, n_rows in zip(portion.sections, read["rows_read"], strict=True):
-            source_rows[section.file] += n_rows
+            source_rows[section.reader.file.name] += n_rows
     said = list(dict.fromkeys(notice for read in done for notice in read["notices"]))
     if (n_more := len(said) - _MOST_NOTICES) > 0:
         said = [*said[:_MOST_NOTICES], f"{n_more:,} more notices about files are not shown."]
     hidden = partial(without_excluded_keys, exclude=look.rules.options.exclude)
+    read_files = [reader.file for reader in look.readers]
     record = TableRecord(
         layout=layout.to_json(),
         n_rows=tally.n_rows,
         block_rows=writer.block_rows,
         dtype=writer.dtype,
         stamp=writer.stamp,
-        sources=[hidden(reader.file.name) for reader in look.readers],
+        sources=list(map(hidden, source_rows)),
+        versions={
+            hidden(file.name): file.version for file in read_files if file.version is not None
+        },
         source_rows=list(source_rows.values()),
         notices=[
             *map(hidden, look.notices + said),

@@ -52,6 +52,7 @@ class TableRecord(TypedDict):
     stamp: NotRequired[int]  # of its arrays, for the cache
     sources: list[str]  # the input files' names
     source_rows: list[int]  # how many rows each gave
+    versions: NotRequired[dict[str, int]]  # of the sources that are Delta tables
     notices: list[str]
     schema: str  # of the input, as Arrow serialises it, in base64
     parsed: list[str]  # the features that were text in their file
@@ -79,6 +80,7 @@ class Table:
         self.n_rows = record["n_rows"]
         self.block_rows = record["block_rows"]
         self.sources = _told_apart(record["sources"])
+        self.versions = record.get("versions", {})
         self.notices = record["notices"]
         self.dtype = record["dtype"]
         self.truth_is_list = record["truth_is_list"]

@@ -47,7 +47,9 @@ def test_a_lake_table_is_refused_however_it_is_named(kind, read):
     FRAME.to_parquet(made("lake/orders/data/day=1/a.parquet"))
     FRAME.to_parquet(made("lake/plain/a.parquet"))
     os.symlink("lake/orders/data", "link")
-    parts = ["", "/orders", "/orders/data/day=1", "/orders/data/day=1/a.parquet", "/**/*.parquet"]
+    parts = ["", "/o*", "/orders/data/day=1", "/orders/data/day=1/a.parquet", "/**/*.parquet"]
+    if kind != "a Delta":
+        parts.append("/orders")
     for name in [*(f"lake{part}" for part in parts), "lake/o*/data/day=*", "link/day=1"]:
         with pytest.raises(InputError, match=f"orders is {kind} table.*deleted rows"):
             read(name)

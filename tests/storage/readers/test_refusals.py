@@ -120,14 +120,6 @@ def test_a_vector_of_another_length(tmp_path, read):
         read(tmp_path / "v.parquet")
 
 
-def test_a_delta_table_is_not_read_as_its_files(tmp_path, read):
-    (tmp_path / "_delta_log").mkdir()
-    (tmp_path / "_delta_log" / "0.json").write_text("{}")
-    customers().to_parquet(tmp_path / "part.parquet")
-    with pytest.raises(InputError, match="deleted rows"):
-        read(tmp_path)
-
-
 def test_limit_on_columns(read):
     with pytest.raises(InputError, match="100,001 columns"):
         read("1," * 100_000 + "1\n")
