@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -45,6 +45,19 @@ class PrepareOptions(BaseModel):
     components: int | None = Field(None, ge=1)
     embed: str | None = None  # a model hub's name or a folder
     prompt: str | None = None  # goes before each embedded text; None: the model's own
+    stop_words: list[str] = Field(default_factory=list)
+
+    @field_validator("stop_words", mode="before", json_schema_input_type=list[str] | str)
+    @classmethod
+    def _words_and_phrases(cls, given: Any) -> Any:
+        """Split text at commas and line ends, and put the words of any collection in order."""
+        if isinstance(given, os.PathLike) or (isinstance(given, str) and given.endswith(".txt")):
+            raise ValueError("give the words themselves, with commas between them, and not a file")
+        if isinstance(given, str):
+            given = re.split(r"[,\r\n]", given)
+        if isinstance(given, Iterable):
+            return sorted({str(one).strip() for one in given} - {""})
+        return [] if given is None else given
 
 
 class Job(InputOptions, PrepareOptions):
@@ -71,8 +84,12 @@ class Job(InputOptions, PrepareOptions):
         Parameters of the method's estimator.
     previous : str
         A run whose clusters, numbers and names are continued.
-    id, text, weight, truth : str
-        The columns of the IDs, of the documents, of the rows' weights and of known classes.
+    id, weight, truth : str
+        The columns of the IDs, of the rows' weights and of known classes.
+    text : str or list of str
+        The column of the documents, or several whose texts are joined in this order.
+    stop_words : list of str
+        Words and phrases that make no topics and no keywords, in any case and word form.
     columns, exclude, describe : list of str
         The only columns to cluster; those never to store; those to profile but not to cluster.
     kinds : dict

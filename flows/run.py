@@ -116,7 +116,8 @@ def cluster(
     exclude: _Names | None = None,
     describe: _Names | None = None,
     kinds: Mapping[str, str] | None = None,
-    text: str | None = None,
+    text: str | Sequence[str] | None = None,
+    stop_words: str | Iterable[str] | None = None,
     embed: str | None = None,
     prompt: str | None = None,
     weight: str | None = None,
@@ -166,12 +167,16 @@ def cluster(
         Continue this run's clusters, numbers and names.
     model : Run or path
         Apply this run and fit nothing, as `Run.predict` does.
-    id, text, weight, truth : str
-        The columns of the IDs, of the documents, of the rows' weights and of known classes.
+    id, weight, truth : str
+        The columns of the IDs, of the rows' weights and of known classes.
     columns, exclude, describe : list of str
         The only columns to cluster; those never to store; those to profile but not to cluster.
     kinds : dict
         What to take a column for, by its name: "number", "category" or "vector".
+    text : str or list of str
+        The column of the documents, or several whose texts are joined in this order.
+    stop_words : list of str
+        Words and phrases that make no topics and no keywords, in any case and word form.
     embed, prompt : str
         A sentence model's name or folder, and the text to put before each document.
     impute, transform, cofactor, scale, components : optional

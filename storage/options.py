@@ -1,7 +1,7 @@
 """What a user can say about the input: the columns' roles, and how files are written."""
 
 import codecs
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from numbers import Real
 from typing import Any, Literal
 
@@ -21,7 +21,7 @@ class InputOptions(BaseModel):
     exclude: list[str] = Field(default_factory=list)
     describe: list[str] = Field(default_factory=list)
     kinds: dict[str, str] = Field(default_factory=dict)  # by column; its flag is --kind
-    text: str | None = None
+    text: str | list[str] | None = None  # see `text_columns`
     weight: str | None = None
     truth: str | None = None
 
@@ -36,8 +36,21 @@ class InputOptions(BaseModel):
     @property
     def named_columns(self) -> list[str]:
         """The columns that some option asks for."""
-        roles = filter(None, [self.id, self.text, self.weight, self.truth])
+        roles = filter(None, [self.id, *self.text_names, self.weight, self.truth])
         return [*roles, *(self.columns or []), *self.describe, *self.kinds]
+
+    @property
+    def text_names(self) -> list[str]:
+        """Every name that `text` may mean: as it is given, and divided at commas."""
+        return [self.text, *self.text_columns] if isinstance(self.text, str) else self.text_columns
+
+    @property
+    def text_columns(self) -> list[str]:
+        """The columns that `text` names, unless it is the name of one column with commas in it."""
+        if not isinstance(self.text, str):
+            return self.text or []
+        signs = " ()'" if self.text.startswith("('") else None  # of a tuple that is no label
+        return [name.strip(signs) for name in self.text.split(",") if name.strip(signs)] or [""]
 
     @field_validator("columns", "exclude", "describe", mode="before")
     @classmethod
@@ -54,6 +67,18 @@ class InputOptions(BaseModel):
     def _name(cls, given: Any) -> Any:
         """Take a frame's label, such as 0 or ("sales", "sum"), as its text."""
         return str(given) if isinstance(given, Real | tuple) else given
+
+    @field_validator("text", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        """Take several labels as a list of their texts. A tuple may be one label."""
+        if not isinstance(given, Iterable) or isinstance(given, str | tuple):
+            return given
+        if isinstance(given, Set):
+            given = sorted(given, key=str)
+        if not (names := [str(name) for name in given]):
+            raise ValueError("name at least one column")
+        return names
 
     @field_validator("kinds", mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """Documents as dense rows that any method can cluster: TF-IDF, then its leading components."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypedDict
 
@@ -20,10 +21,14 @@ class Embedding(TypedDict):
 
 
 def fit_embedding(
-    texts: Rows, workspace: Workspace, n_components: int | None = None, seed: int = 0
+    texts: Rows,
+    workspace: Workspace,
+    n_components: int | None = None,
+    seed: int = 0,
+    stop_words: Sequence[str] = (),
 ) -> Embedding:
     """Fit a vocabulary and each term's vector to rows whose column `text` holds strings."""
-    vocabulary = fit_vocabulary(texts)
+    vocabulary = fit_vocabulary(texts, stop_words)
     weighed = texts.viewed(partial(_weigh, vocabulary), len(vocabulary["weights"]))
     kept = materialise("weighing terms", weighed, workspace, "tfidf")
     reduction = smooth(kept, fit_reduction(kept, n_components, seed))

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows, block_rng
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.text.footers import without_passages
 from swarmcluster.clustering.text.lexicon import ENGLISH, function_words, spaced_languages
 from swarmcluster.clustering.text.terms import count_terms
 
@@ -33,23 +34,24 @@ class Language(TypedDict):
     function_words: list[str]
 
 
-def find_languages(texts: Rows) -> list[Language]:
+def find_languages(texts: Rows, passages: list[int]) -> list[Language]:
     """Detect the languages, of those written with spaces, in a sample of the column `text`.
 
-    It is English if none shows.
+    It is English if none shows. The shared `passages` do not count.
     """
     chosen = block_rng(0).choice(len(texts), min(_SAMPLE_DOCUMENTS, len(texts)), replace=False)
-    sample = reduce_blocks("finding languages", texts, _openings, np.sort(chosen))
+    sample = reduce_blocks("finding languages", texts, _openings, np.sort(chosen), passages)
     return [
         Language(code=code, function_words=sorted(function_words(code)))
         for code in languages_of(sample)
     ]
 
 
-def _openings(block: Block, positions: Array) -> list[str]:
+def _openings(block: Block, positions: Array, passages: list[int]) -> list[str]:
     """The first thousand characters of each of a block's texts at the sampled `positions`."""
     first, last = np.searchsorted(positions, [block.start, block.start + len(block.w)])
     texts = block.columns["text"][positions[first:last] - block.start]
+    texts = without_passages(texts, passages)
     return [text[:_SAMPLE_CHARACTERS] for text in texts if isinstance(text, str)]
 
 

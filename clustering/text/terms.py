@@ -16,7 +16,7 @@ import regex
 import scipy.sparse
 
 _SOUTHEAST_ASIAN = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}" + _SOUTHEAST_ASIAN
+UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}" + _SOUTHEAST_ASIAN
 RUN = regex.compile(
     rf"""(?P<hangul>\p{{Hangul}}+)
     | (?P<han>\p{{Han}}+)
@@ -24,7 +24,7 @@ RUN = regex.compile(
     | (?P<southeast>[[{_SOUTHEAST_ASIAN}]&&[\p{{L}}\p{{M}}]]+)
     | \p{{Katakana}}[\p{{Katakana}}ー]*
     | (?:[A-Za-z]\.){{2,}}  # initials, as in u.s.
-    | [[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+(?:'[Tt]\b)?""",
+    | [[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED_SCRIPTS}]]+(?:'[Tt]\b)?""",
     regex.VERBOSE | regex.V1,
 )
 """A run of letters in one script. The name of the group that matches is its `script_of`."""
@@ -82,14 +82,19 @@ def script_of(term: str) -> str:
     return (found.lastgroup or "") if found else ""
 
 
+def batches(texts: Any) -> list[Any]:
+    """Consecutive slices of the texts, each of about a million characters."""
+    ends = np.cumsum([len(text) if isinstance(text, str) else 0 for text in texts])
+    cuts = [0, *(1 + np.flatnonzero(np.diff(ends // _CHARACTERS_AT_ONCE))), len(ends)]
+    return [texts[start:stop] for start, stop in pairwise(cuts)]
+
+
 def count_terms(texts: Any, opening_weight: float = 1.0) -> tuple[Any, pa.Array]:
     """How often each term occurs in each text, as CSR (texts, terms), and those terms.
 
     A use in a text's opening counts `opening_weight` times.
     """
-    ends = np.cumsum([len(text) if isinstance(text, str) else 0 for text in texts])
-    cuts = [0, *(1 + np.flatnonzero(np.diff(ends // _CHARACTERS_AT_ONCE))), len(ends)]
-    parts = [_count_some(texts[start:stop], opening_weight) for start, stop in pairwise(cuts)]
+    parts = [_count_some(some, opening_weight) for some in batches(texts)]
     if len(parts) == 1:
         return parts[0]
     terms = pa.concat_arrays([its for _, its in parts]).dictionary_encode()

@@ -2,6 +2,7 @@
 
 import unicodedata
 import zlib
+from collections.abc import Sequence
 from functools import partial, reduce
 from operator import add
 from typing import Any, TypedDict
@@ -18,8 +19,10 @@ from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.preprocessing.sparse import DEFAULT_COMPONENTS, MOST_COLUMNS
+from swarmcluster.clustering.text.footers import find_passages, without_passages
 from swarmcluster.clustering.text.languages import Language, find_languages, split_by_language
 from swarmcluster.clustering.text.lexicon import common_words, function_fragments, stems
+from swarmcluster.clustering.text.stop_words import without_stop_words
 from swarmcluster.clustering.text.terms import count_terms
 
 # Each merge of counts keeps this many terms. One that it drops is far too rare for the vocabulary.
@@ -47,12 +50,16 @@ class Vocabulary(TypedDict):
     languages: list[Language]  # the commonest first
     opening_weight: float  # how often a use among a text's first words counts
     ignored: str | None  # a pattern to remove from texts first, which only older runs have
+    passages: list[int]  # the hashes of those that many documents share, which are left out
+    stop_words: list[str]  # the user's own words and phrases, likewise
 
 
-def fit_vocabulary(texts: Rows) -> Vocabulary:
+def fit_vocabulary(texts: Rows, stop_words: Sequence[str] = ()) -> Vocabulary:
     """Choose and weigh the `MOST_COLUMNS` stems that most documents in the column `text` use."""
-    languages = find_languages(texts)
-    n, counted = reduce_blocks("counting terms", texts, _count, languages, combine=_merge)
+    passages = find_passages(texts)
+    languages = find_languages(texts, passages)
+    given = languages, passages, list(stop_words)
+    n, counted = reduce_blocks("counting terms", texts, _count, *given, combine=_merge)
     counted = _commonest(counted, _CANDIDATES)
     terms, stem_of = _stem(counted, languages)
     documents, uses = (np.bincount(stem_of, counted[by].to_numpy()) for by in ("documents", "uses"))
@@ -86,12 +93,31 @@ def fit_vocabulary(texts: Rows) -> Vocabulary:
         languages=languages,
         opening_weight=_OPENING_WEIGHT,
         ignored=None,
+        passages=passages,
+        stop_words=list(stop_words),
     )
 
 
-def _count(block: Block, languages: list[Language]) -> tuple[int, pa.Table]:
+def own_words(texts: Any, vocabulary: Vocabulary) -> Any:
+    """The texts without a vocabulary's shared passages and the user's stop words."""
+    return _own_words(
+        texts, vocabulary["languages"], vocabulary["passages"], vocabulary["stop_words"]
+    )
+
+
+def _own_words(
+    texts: Any, languages: list[Language], passages: list[int], stop_words: list[str]
+) -> Any:
+    """`own_words`, before there is a vocabulary."""
+    codes = [language["code"] for language in languages]
+    return without_stop_words(without_passages(texts, passages), stop_words, codes)
+
+
+def _count(
+    block: Block, languages: list[Language], passages: list[int], stop_words: list[str]
+) -> tuple[int, pa.Table]:
     """Count a block's non-empty documents, and each term's documents and uses by language."""
-    counts, terms = count_terms(block.columns["text"])
+    counts, terms = count_terms(_own_words(block.columns["text"], languages, passages, stop_words))
     wanted = ~pc.is_in(terms, pa.array(function_fragments(), terms.type)).to_numpy(False)
     counts = counts[:, wanted]
     terms = terms.filter(wanted)
@@ -148,7 +174,7 @@ def tfidf(texts: Any, vocabulary: Vocabulary, n_spare: int = 0) -> Any:
     if vocabulary["ignored"]:
         remove = partial(regex.compile(vocabulary["ignored"]).sub, "")
         texts = [text and remove(unicodedata.normalize("NFKC", text)) for text in texts]
-    counts, terms = count_terms(texts, vocabulary["opening_weight"])
+    counts, terms = count_terms(own_words(texts, vocabulary), vocabulary["opening_weight"])
     if n_spare or len(vocabulary["languages"]) > 1:  # otherwise no function word has a column
         counts = reduce(add, split_by_language(counts, terms, vocabulary["languages"]))
     place = pc.index_in(terms, pa.array(vocabulary["terms"], pa.large_string()))

@@ -33,7 +33,8 @@ class Words(Encoder):
         texts = Rows.without_features(table.sizes, text=table.texts or [])
         if table.weights:
             texts = texts.attach(w=table.weights).viewed(_without_missing_weights)
-        return cls(columns, fit_embedding(texts, training.workspace, job.components, job.seed))
+        settings = job.components, job.seed, job.stop_words
+        return cls(columns, fit_embedding(texts, training.workspace, *settings))
 
     def transform(self, values: Any) -> Array:
         return embed(values, self.embedding)
@@ -49,8 +50,12 @@ class Words(Encoder):
         return int(self.embedding["reduction"]["basis"].shape[1])
 
     def describe(self) -> str:
-        n_terms = len(self.embedding["vocabulary"]["weights"])
-        return f"TF-IDF of {n_terms:,} terms, reduced to {self.width} components"
+        vocabulary = self.embedding["vocabulary"]
+        n_terms = len(vocabulary["weights"])
+        phrase = f"TF-IDF of {n_terms:,} terms, reduced to {self.width} components"
+        if vocabulary["passages"]:
+            return f"{phrase}, without the passages that many documents share"
+        return phrase
 
     def source(self, table: Table, columns: list[str]) -> Source:
         return Source("documents", table.texts or [])

@@ -16,7 +16,7 @@ from swarmcluster.clustering.core.rows import Block, Columns, block_rng
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.counts import count_rows
 from swarmcluster.clustering.text.keywords import Keywords
-from swarmcluster.clustering.text.tfidf import Vocabulary, tfidf
+from swarmcluster.clustering.text.tfidf import Vocabulary, own_words, tfidf
 from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.declared import (
     BroaderTopic,
@@ -139,23 +139,29 @@ def _sum_terms(
     )
     gaps = block.x - means[labels]
     distances = np.einsum("ij,ij->i", gaps, gaps)
-    typical = {label: _first_distinct(some) for label, some in _ranked(block, distances)}
-    quoted = {label: _first_characters(some, n_characters) for label, some in _ranked(block, draws)}
+    nearest = _ranked(block, np.flatnonzero(labels >= 0), distances, texts)
+    typical = {label: _first_distinct(some) for label, some in nearest}
+    own = texts.copy()
+    own[drawn] = own_words(texts[drawn], vocabulary)
+    read = _ranked(block, drawn, draws, own)
+    quoted = {label: _first_characters(some, n_characters) for label, some in read}
     return _TermSums(terms, shares.sum(axis=1), typical, quoted)
 
 
-def _ranked(block: Block, ranks: Array) -> Iterator[tuple[int, Iterator[_Example]]]:
-    """Each cluster's label and its documents in the block, by rising rank."""
-    labels, texts = block.columns["labels"], block.columns["text"]
+def _ranked(
+    block: Block, rows: Array, ranks: Array, texts: Array
+) -> Iterator[tuple[int, Iterator[_Example]]]:
+    """Each cluster's label and its documents among some of a block's rows, by rising rank."""
+    labels = block.columns["labels"]
 
     def example(i: int) -> _Example:
         """The block's document i as an example."""
         return _Example(float(ranks[i]), block.start + i, (texts[i] or "")[:_OPENING_CHARACTERS])
 
-    order = np.lexsort((ranks, labels))
+    order = rows[np.lexsort((ranks[rows], labels[rows]))]
     for group in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-        if (label := int(labels[group[0]])) >= 0:
-            yield label, map(example, group.tolist())
+        if len(group):
+            yield int(labels[group[0]]), map(example, group.tolist())
 
 
 def _merge(n_characters: int, a: _TermSums, b: _TermSums) -> _TermSums:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from swarmcluster.clustering.text.footers import without_passages
 from swarmcluster.flows.embedder.loading import loaded
 from swarmcluster.flows.embedder.model import Embedder
-from swarmcluster.flows.embedder.passages import shared_passages, without_passages
 
 _BATCH_TOKENS = 512  # enough for fast matrix products, and few enough to stay in the cache
 _CHARACTERS_A_TOKEN = 32  # far more than any language has; text beyond that is not even tokenized
@@ -25,28 +25,14 @@ def encode(texts: Sequence[str], embedder: Embedder) -> NDArray[np.float32]:
     of a text are run once.
     """
     most_characters = _CHARACTERS_A_TOKEN * embedder["most_tokens"]
-    passages = frozenset(embedder["shared_passages"])
-    openings = [without_passages(text, passages).strip()[:most_characters] for text in texts]
+    own = without_passages(texts, embedder["shared_passages"])
+    openings = [text.strip()[:most_characters] for text in own]
     distinct = list(dict.fromkeys(openings))
     vectors = loaded(embedder).encode(
         distinct, embedder["prompt"], embedder["width"], _BATCH_TOKENS
     )
     row_of = {text: row for row, text in enumerate(distinct)}
     return vectors[[row_of[text] for text in openings]]
-
-
-def passages_to_skip(sample: Sequence[str], embedder: Embedder) -> list[int]:
-    """The passages that many of these texts share, if they keep the model from reading the rest."""
-    most_tokens = embedder["most_tokens"]
-    distinct = list(dict.fromkeys(text for text in sample if text))
-
-    def is_cut(text: str) -> bool:
-        """Whether the model stops reading before a text's end."""
-        opening = embedder["prompt"] + text[: _CHARACTERS_A_TOKEN * most_tokens]
-        return loaded(embedder).count_tokens(opening) >= most_tokens
-
-    # A word is one to two tokens, so the model reads about the first half as many words at least.
-    return shared_passages(distinct, most_tokens // 2, is_cut)
 
 
 def model_bytes(embedder: Embedder) -> int:

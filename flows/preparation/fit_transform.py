@@ -56,15 +56,15 @@ def fit_transform(training: Training) -> Fitted:
         transform = Transform(encoding, metric, Filling.with_zeros() if is_filled else None)
         transform = _fit_steps(Fitting(table, job, transform), list(Phase))
         fitted = Fitted(replace(transform, offset=np.zeros(transform.width)))
-    keywords = keyword_vocabulary(table, encoding)
+    keywords = keyword_vocabulary(table, encoding, job)
     return replace(fitted, transform=replace(fitted.transform, keywords=keywords))
 
 
-def keyword_vocabulary(table: Table, encoding: Encoding) -> Vocabulary | None:
+def keyword_vocabulary(table: Table, encoding: Encoding, job: Job) -> Vocabulary | None:
     """Fit the terms of a text that is embedded, or that stands beside dense features."""
     if not table.texts or encoding.content not in (Content.TABLE, Content.EMBEDDED):
         return None
-    return fit_vocabulary(Rows.without_features(table.sizes, text=table.texts))
+    return fit_vocabulary(Rows.without_features(table.sizes, text=table.texts), job.stop_words)
 
 
 def usual_range(x: Array) -> Array:

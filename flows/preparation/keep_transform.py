@@ -53,7 +53,7 @@ def keep_transform(table: Table, before: Parts, job: Job) -> Fitted | None:
         one_unit = scaling_of(transform) == "none"
         if strays := PullInStrays.extend(table, transform, sample, one_unit=one_unit):
             transform = transform.with_step(strays)
-    transform = replace(transform, usual=usual, keywords=keyword_vocabulary(table, encoding))
+    transform = replace(transform, usual=usual, keywords=keyword_vocabulary(table, encoding, job))
     reasons = before.preparation["summary"]["left_out"]
     unused = [feature.name for feature in table.layout.features if feature not in needed]
     left_out = {name: reasons.get(name, "not in the previous run") for name in unused}

@@ -10,6 +10,8 @@ def check_options(layout: Layout, options: Job, embedder: Embedder | None) -> No
     """Raise DataError for options that do not go with this kind of input."""
     if embedder is not None:
         _check_with_embedder(layout, options, embedder)
+    if options.stop_words and layout.text is None:
+        raise DataError("--stop-words needs documents. Name their column with --text.")
     if layout.by_words and options.transform in ("log1p", "arcsinh"):
         raise DataError("--transform is for numbers. Words are weighed by TF-IDF.")
     if (layout.by_words or layout.sparse) and options.scale in ("standard", "robust"):

@@ -15,7 +15,7 @@ def summary(table: Table, transform: Transform, left_out: dict[str, str]) -> Pre
     """The columns that were used, those that were left out, and the transform's steps."""
     layout = transform.encoding.layout
     return PreparationSummary(
-        columns=[feature.name for feature in layout.features] or [str(layout.text)],
+        columns=[feature.name for feature in layout.features] or layout.texts,
         left_out=table.layout.left_out | left_out,
         scaling=scaling_of(transform),
         steps=table.layout.steps + transform.describe(),

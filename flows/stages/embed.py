@@ -8,12 +8,12 @@ import numpy as np
 
 from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.passes import reduce_blocks
-from swarmcluster.clustering.core.rows import Block, Rows, block_rng
+from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.tasks import map_items
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.embedder.encode import batch_bytes, encode, passages_to_skip
+from swarmcluster.clustering.text.footers import find_passages
+from swarmcluster.flows.embedder.encode import batch_bytes, encode
 from swarmcluster.flows.embedder.model import Embedder, is_same
-from swarmcluster.flows.embedder.passages import SAMPLE_DOCUMENTS, SEARCHED_CHARACTERS
 from swarmcluster.flows.embedder.vectors import create_vectors, open_vectors
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.record.parts import Parts
@@ -66,16 +66,7 @@ def _embed_new(plan: Plan, parts: Parts) -> None:
 def _fitted(embedder: Embedder, table: Table) -> Embedder:
     """The embedder with the passages to skip in this table's documents, judged by a sample."""
     texts = Rows.without_features(table.sizes, text=table.texts or [])
-    chosen = block_rng(0).choice(len(texts), min(SAMPLE_DOCUMENTS, len(texts)), replace=False)
-    sample = reduce_blocks("finding shared passages", texts, _texts_at, np.sort(chosen))
-    return embedder | {"shared_passages": passages_to_skip(sample, embedder)}
-
-
-def _texts_at(block: Block, positions: Array) -> list[str]:
-    """The beginnings of a block's texts at some sorted positions among all rows."""
-    first, last = np.searchsorted(positions, [block.start, block.start + len(block.w)])
-    texts = block.columns["text"][positions[first:last] - block.start]
-    return [text[:SEARCHED_CHARACTERS] for text in texts]
+    return embedder | {"shared_passages": find_passages(texts)}
 
 
 def _cost(work: Workload) -> Cost:

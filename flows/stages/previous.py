@@ -99,7 +99,7 @@ def prepare_as_earlier(
     transform = load_transform(stored)
     table, layout = parts.table, transform.encoding.layout
     has_features = {*layout.features} <= {*table.layout.features}
-    has_text = (layout.by_words, layout.text) == (table.layout.by_words, table.layout.text)
+    has_text = (layout.by_words, layout.texts) == (table.layout.by_words, table.layout.texts)
     if (embedder := embedder_of(stored)) is not None:
         if not is_same(embedder, parts.embedder):  # no model is run that was not named
             raise InputError(f"It was made with --embed {embedder['name']}.")

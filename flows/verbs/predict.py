@@ -109,7 +109,7 @@ def _rules(job: Job, like: Layout) -> ColumnRules:
     exclude = [
         name
         for name in job.exclude
-        if name not in (like.id, like.text) and not is_excluded(name, in_use)
+        if name not in (like.id, *like.texts) and not is_excluded(name, in_use)
     ]
     return ColumnRules(job.model_copy(update={"exclude": exclude, "weight": None}), like)
 

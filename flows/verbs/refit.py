@@ -61,7 +61,7 @@ def plan(job: Job, previous_run: str) -> Plan:
 def _still_excluded(before: Parts, job: Job) -> list[str]:
     """What the previous run excluded, unless the job newly asks for it, and the job's own."""
     asked = set(job.named_columns) - set(before.job.named_columns)
-    asked.update(filter(None, [job.id, job.truth, job.text]))
+    asked.update(filter(None, [job.id, job.truth, *job.text_names]))
     earlier = [name for name in before.job.exclude if not is_excluded(name, asked)]
     return list(dict.fromkeys(earlier + job.exclude))
 

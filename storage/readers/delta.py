@@ -82,7 +82,7 @@ class DeltaReader(Reader[ParquetSchema]):
         """Make a reader without opening its file."""
         super().__init__(file, options)
         if any(one.name != one.stored for one in file.columns):  # the file's names mean nothing
-            options = InputOptions()
+            options = options.model_copy(update={"exclude": [], "columns": None})
         self._parquet = ParquetReader(file, options)
 
     def inspect(self) -> ParquetSchema:

@@ -362,8 +362,9 @@ def _block_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
         length = pc.mean(pc.list_value_length(sample[layout.features[0].name][:256])).as_py()
         width = max(round(length), _REDUCED_WIDTH)
     if layout.text:
-        length = pc.mean(pc.binary_length(values.as_text(sample[layout.text][:256]))).as_py()
-        width = max(round(length or 0) // 4, width, _REDUCED_WIDTH)
+        texts = (values.as_text(sample[name][:256]) for name in layout.texts)
+        length = sum(pc.mean(pc.binary_length(text)).as_py() or 0 for text in texts)
+        width = max(round(length) // 4, width, _REDUCED_WIDTH)
     return width
 
 

@@ -36,6 +36,7 @@ class Layout:
     features: list[Feature] = field(default_factory=list)
     id: str | None = None
     text: str | None = None
+    more_text: list[str] = field(default_factory=list)  # the columns that go on after `text`
     weight: str | None = None
     truth: str | None = None
     truth_separator: str | None = None  # between the classes of one row, if it is text
@@ -57,6 +58,16 @@ class Layout:
     def width(self) -> int:
         """The number of numeric values in a row."""
         return sum(feature.width for feature in self.features)
+
+    @property
+    def texts(self) -> list[str]:
+        """The columns that make up a document, in their order."""
+        return [self.text, *self.more_text] if self.text else []
+
+    def with_texts(self, names: Sequence[str]) -> Self:
+        """The layout with these columns as its `texts`."""
+        distinct = list(dict.fromkeys(names))
+        return replace(self, text=distinct[0] if distinct else None, more_text=distinct[1:])
 
     @property
     def by_words(self) -> bool:
@@ -97,7 +108,7 @@ class Layout:
     @property
     def needed(self) -> list[str]:
         """The columns that every file must have."""
-        roles = self.id, self.text, self.weight, self.truth
+        roles = self.id, *self.texts, self.weight, self.truth
         return [*filter(None, roles), *(feature.name for feature in self.features)]
 
     def to_json(self) -> dict[str, Any]:

@@ -169,8 +169,8 @@ class FirstLook:
         reached = file_of[last.reader], last.start + len(last.rows)
         for section in [] if self._is_uniform() else _later_places(self.readers, reached):
             with suppress(InputError), closing(Reading([section], [*reading.names])) as there:
-                if part := next(there.parts, None):
-                    sampler.add(part.slice(0, each), section.file)
+                if first := next(there.parts, None):
+                    sampler.add(first.slice(0, each), section.file)
                     reading.names |= there.names
                     self._excluded |= there.log.excluded
         sample = sampler.sample(sampling.SAMPLE_ROWS)

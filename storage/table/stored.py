@@ -36,6 +36,7 @@ CLASSES = "classes"
 OTHER = "other"
 FAMILIES = (TEXT, CLASSES, OTHER)
 ROW = "row"
+_NEXT_COLUMN = "\n\v"  # the vertical tab lets the search for footers tell the columns apart
 
 
 BlockReader = Callable[[], Any]
@@ -63,7 +64,7 @@ class TableRecord(TypedDict):
 
 def family_of(name: str, layout: Layout) -> str:
     """The family that holds a column. Passes read text and classes; only exports read the rest."""
-    if name == layout.text:
+    if name in layout.texts:
         return TEXT
     return CLASSES if name in layout.levelled else OTHER
 
@@ -134,9 +135,9 @@ class Table:
     @cached_property
     def texts(self) -> list[BlockReader] | None:
         """The documents, as arrays of strings with "" for a missing one."""
-        if not (name := self.layout.text):
+        if not (names := self.layout.texts):
             return None
-        return [partial(_strings, self._family_array(TEXT, block), name) for block in self._blocks]
+        return [partial(_strings, self._family_array(TEXT, block), names) for block in self._blocks]
 
     @cached_property
     def truth(self) -> list[BlockReader] | None:
@@ -289,9 +290,12 @@ def _arrow_column(family: StoredArray, name: str) -> pa.Array:
     return _columns_in(family)[name]
 
 
-def _strings(family: StoredArray, name: str) -> Array:
-    """Read one column of a family as NumPy strings, with "" for a missing one."""
-    text = values.as_text(_columns_in(family)[name]).fill_null("")
+def _strings(family: StoredArray, names: list[str]) -> Array:
+    """Read columns of a family as one NumPy string a row, with "" if all are missing."""
+    held = _columns_in(family)
+    text, *others = (values.as_text(held[name]).fill_null("") for name in names)
+    if others:
+        text = pc.utf8_trim(pc.binary_join_element_wise(text, *others, _NEXT_COLUMN), _NEXT_COLUMN)
     return text.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
 
 

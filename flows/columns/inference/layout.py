@@ -52,9 +52,11 @@ class ColumnRules:
         """A layout without features: the ID, truth, text and weight, and what the file says."""
         usual = {"id": FILE, "text": TEXT} if schema.is_documents else {"id": schema.id_column}
         roles: dict[str, Any] = {role: name for role, name in usual.items() if name in sample}
-        for role in ("id", "truth") if self.like else _ROLES:
+        for role in ("id", "truth") if self.like else ("id", "truth", "weight"):
             if (name := getattr(self.options, role)) is not None:
                 roles[role] = find_column(name, sample, f"--{role}", schema.name)
+        if self.options.text is not None and not self.like:
+            roles["text"], *roles["more_text"] = _text_columns(self.options, sample, schema.name)
         return Layout(
             **roles,
             truth_separator=class_separator(sample[roles["truth"]]) if "truth" in roles else None,
@@ -64,6 +66,13 @@ class ColumnRules:
             cofactor=schema.cofactor,
             basis=self.like.basis if self.like else schema.basis,
         )
+
+
+def _text_columns(options: InputOptions, known: Collection[str], file: str) -> list[str]:
+    """The columns that `--text` names: the one with that whole name, or else each of a list."""
+    whole = [options.text] if isinstance(options.text, str) else []
+    names = match_names(whole, known) or options.text_columns
+    return list(dict.fromkeys(find_column(name, known, "--text", file) for name in names))
 
 
 def _with_features(
@@ -122,7 +131,8 @@ def _with_features(
 
 def _check_excluded(excluded: Sequence[str], kept: Collection[str], options: InputOptions) -> None:
     """Refuse a column that `--exclude` and another option both name."""
-    uses = [(role, getattr(options, role)) for role in _ROLES]
+    uses = [(role, getattr(options, role)) for role in _ROLES if role != "text"]
+    uses += [("text", name) for name in options.text_names]
     for flag, name in [*uses, *(("describe", name) for name in options.describe)]:
         if name is not None and name not in kept and is_excluded(name, excluded):
             raise InputError(
@@ -136,6 +146,7 @@ def _check_free(named: Collection[str], flag: str, found: dict[str, Guess], layo
     for name in named:
         if name not in found:
             unread = "exclude" if name in layout.left_out else "columns"
+            unread = "text" if name in layout.more_text else unread
             role = next((one for one in _ROLES if getattr(layout, one) == name), unread)
             raise InputError(f"{name!r} is named by --{role}, so it cannot be in {flag} too.")
 
@@ -169,7 +180,7 @@ def _default_features(
 
 def _named_features(chosen: list[str], found: dict[str, Guess], layout: Layout) -> list[str]:
     """The columns that `--columns` names, once each. Refuses one that cannot be clustered."""
-    chosen = [name for name in dict.fromkeys(chosen) if name != layout.text]
+    chosen = [name for name in dict.fromkeys(chosen) if name not in layout.texts]
     for name in chosen:
         if name not in found:
             role = next((r for r in ("id", "truth", "weight") if getattr(layout, r) == name), None)

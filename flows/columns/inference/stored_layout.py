@@ -33,9 +33,8 @@ def layout_like(
         roles,
         features=[one._replace(name=here.get(one.name, one.name)) for one in like.features],
         id=roles.id or here.get(like.id or ""),
-        text=here.get(like.text or ""),
         chosen=True,
-    )
+    ).with_texts([here[name] for name in like.texts if name in here])
     others = guess_columns(layout, sample, schema)
     layout = replace(layout, id=layout.id or default_id(others, set()))
     unused = [n for n, one in others.items() if n != layout.id and not is_filler(n, one, schema)]
@@ -51,10 +50,10 @@ def _names_here(
     like: Layout, roles: Layout, sample: dict[str, pa.Array], schema: FileSchema
 ) -> dict[str, str]:
     """What a file calls each of a stored run's columns. Refuses a file that lacks one."""
-    wanted = [*(feature.name for feature in like.features), *filter(None, [like.text, like.id])]
+    wanted = [*(feature.name for feature in like.features), *filter(None, [*like.texts, like.id])]
     here = match_names(wanted, sample)
-    if roles.text and like.text:  # documents have one name for their text
-        here[like.text] = roles.text
+    if roles.text:  # documents have one name for their text
+        here |= dict.fromkeys(like.texts, roles.text)
     if like.sparse or (schema.sparse_width is not None and not schema.is_nested):
         if [(one.form, one.width) for one in like.features] != [("sparse", schema.sparse_width)]:
             form = "sparse" if like.sparse else "dense"
@@ -63,7 +62,7 @@ def _names_here(
         vectors = [name for name, column in sample.items() if values.is_list(column.type)]
         if len(vectors) == 1 and COLUMN in (vectors[0], like.features[0].name):
             here[like.features[0].name] = vectors[0]  # an array has no name to match
-    optional = {like.id} if like.by_words else {like.id, like.text}
+    optional = {like.id} if like.by_words else {like.id, *like.texts}
     lacking = [name for name in wanted if name not in here and name not in optional]
     if lacking and schema.fixed_columns:
         raise schema.error(

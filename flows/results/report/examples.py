@@ -39,7 +39,7 @@ def examples(found: Findings) -> dict[int, Examples]:
     layout = table.layout
     wanted = [_positions(found, cluster) for cluster in found.clusters]
     positions = np.array([position for its in wanted for position in its], np.int64)
-    always = [_ExampleColumn(name, name) for name in (layout.truth, layout.text) if name]
+    always = [_ExampleColumn(name, name) for name in (layout.truth, *layout.texts) if name]
     common = found.clustered.distinguishing(_MOST_COLUMNS) if found.clustered else []
     columns = [always + _defining(found, cluster, common) for cluster in found.clusters]
     # A prediction's input may spell the names otherwise.
@@ -55,7 +55,7 @@ def examples(found: Findings) -> dict[int, Examples]:
         rows = [
             [_cell(values[i]) for _, values in keys]
             + [
-                _cell(taken[spelt[one.name]][i], one.place, one.name == layout.text)
+                _cell(taken[spelt[one.name]][i], one.place, spelt[one.name] in layout.texts)
                 for one in shown
             ]
             for i in range(start, start + len(own))

@@ -63,6 +63,7 @@ def run(
     describe: flags.Describe = None,
     kinds: flags.Kinds = None,
     text: flags.Text = None,
+    stop_words: flags.StopWords = None,
     embed: flags.Embed = None,
     prompt: flags.Prompt = None,
     weight: flags.Weight = None,

@@ -45,7 +45,8 @@ Kinds = Annotated[
 ]
 Embed = Annotated[_Text, _flag("MODEL", "Embed the text: a model hub's name, or a folder.")]
 Prompt = Annotated[_Text, _flag("TEXT", "Put this before each text that is embedded.")]
-Text = Annotated[_Text, _flag("COL", "Cluster the documents in this column.")]
+Text = Annotated[_Text, _flag("A,B", "Cluster the documents in these columns.")]
+StopWords = Annotated[_Text, _flag("A,B", "Words and phrases to leave out of the documents.")]
 Weight = Annotated[_Text, _flag("COL", "How many times each row counts.")]
 Truth = Annotated[_Text, _flag("COL", "Known classes to score against.")]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_ADDED_IN = {"describe": 2, "embed": 2, "kinds": 3, "prompt": 3}
+_ADDED_IN = {"describe": 2, "embed": 2, "kinds": 3, "prompt": 3, "stop_words": 3}
 
 
 def settings_in_version(settings: dict[str, Any], version: int) -> dict[str, Any]:

@@ -11,6 +11,9 @@ _Stored = dict[str, Any]
 
 def transform_from_2(old: _Stored) -> _Stored:
     """The current `StoredTransform` for one of version 2."""
+    for holder in (old, old["embedding"] or {}):
+        if holder.get("vocabulary") is not None:
+            holder["vocabulary"] |= {"passages": [], "stop_words": []}
     order = _encoded_order(old)
     filling = None
     if old["fill"] is not None:

@@ -154,3 +154,23 @@ def test_users_own_embeddings():
     assert same_partition(open_run("bare.zarr").labels, truth)
     command("run docs.parquet -o run.zarr --id id --method overlap --text text --columns vector")
     check_topics(open_run("run.zarr"), texts, truth)
+
+
+def test_several_columns_without_their_footers_and_stop_words():
+    texts, truth = documents(150)
+    rng = np.random.default_rng(0)
+    footers = ["Wombats " * 12, "Please consider the otters and herons before you print this mail."]
+    titles = [text.split()[0] for text in texts]
+    bodies = [f"{text} {rng.choice(['Acme ACME', 'Gold Plans'])}" for text in texts]
+    frame = save([f"{body}\n{rng.choice(footers)}" for body in bodies], title=[None, *titles[1:]])
+    command(f"{RUN} -k 3 --text title,text --stop-words 'acme, gold plan,Goals'")
+    run = open_run("run.zarr")
+    assert same_partition(run.labels, truth)
+    assert run.preparation["columns"] == ["title", "text"]
+    said = " ".join(word for topic in run.topics["topics"] for word in topic["keywords"]).lower()
+    assert not any(word in said for word in ("acme", "gold", "goal", "otters", "wombats"))
+    np.testing.assert_array_equal(run.predict(frame.rename(columns=str.upper)).labels, run.labels)
+    only_titles = frame.assign(title=texts, text=None)
+    np.testing.assert_array_equal(run.predict(only_titles).labels, run.labels)
+    with pytest.raises(ValueError, match="lacks 'title'"):
+        run.predict(frame.drop(columns="title"))

@@ -57,6 +57,17 @@ def test_documents_are_clustered_as_vectors_and_described_by_their_words(command
     assert "embedded by" in printed
 
 
+def test_a_shared_opening_is_not_embedded(command, frame):
+    openings = ["match goal " * 40, "bank loan " * 40]
+    bodies = [f"{openings[i % 2]}\n{text} {text}" for i, text in enumerate(frame.text)]
+    frame.assign(title=None, text=bodies)[2:].to_csv("texts.csv", index=False)
+    command("run texts.csv --text title,text --embed model -o run.zarr --method bee -k 3")
+    command("predict run.zarr texts.csv -o again.zarr")
+    labels = open_run("run.zarr").labels
+    assert adjusted_rand_score(frame.topic[2:], labels) > 0.9
+    np.testing.assert_array_equal(open_run("again.zarr").labels, labels)
+
+
 def test_no_document_is_embedded_twice(command, frame, embedded, monkeypatch):
     command(f"{FIT} -o run.zarr --components 4 --method bee -k 3")
     assert len(embedded) == len(frame)

@@ -165,3 +165,12 @@ def test_memory_does_not_grow_with_the_input(tmp_path, read, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**25 / 8
+
+
+@pytest.mark.parametrize(
+    ("text", "document"),
+    [("a, b", "both"), ("b,A", "two one"), (["a", "b"], "one two"), (("a", "b"), "one two")],
+)
+def test_the_text_is_one_column_with_commas_or_several(text, document, read):
+    table = read('a,b,"a, b"\none,two,both\n', text=text)
+    assert table.texts[0]()[0].split() == document.split()
