@@ -110,7 +110,7 @@ def probe(inputs: Sequence[str], rules: LayoutRules) -> Probe:
     """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
     look = FirstLook(inputs, rules)
     layout = look.layout
-    writer = _writer("", layout, FIRST_ROWS, _dtype(layout, look.sample.columns, look))
+    writer = _writer("", layout, FIRST_ROWS, _dtype(layout, look.sample, look))
     try:
         for part in look.parts(layout):
             writer.parsed(part)
@@ -127,7 +127,7 @@ def probe(inputs: Sequence[str], rules: LayoutRules) -> Probe:
         layout=layout,
         n_rows=look.n_rows,
         exact=look.exact,
-        width=_encoded_width(layout, look.sample.columns),
+        width=_encoded_width(layout, look.sample),
         table_bytes=look.non_feature_bytes + look.n_rows * row_bytes,
         non_feature_bytes=look.non_feature_bytes,
         n_classes=_n_classes(layout, look),
@@ -140,7 +140,7 @@ def _n_classes(layout: Layout, look: FirstLook) -> int:
 
     If many of the sample's rows bring a new class, the other rows are taken to do the same.
     """
-    if (column := look.sample.columns.get(layout.truth or "")) is None:
+    if (column := look.sample.get(layout.truth or "")) is None:
         return 0
     seen = len(pc.unique(values.to_classes(column, layout.truth_separator)[1]))
     grows = seen > _FEW_CLASSES * len(column)
@@ -165,7 +165,7 @@ def ingest(
     look = look or FirstLook(inputs, rules)
     portions = divide(look.readers)
     run_pass = partial(_run_pass, url, look, portions, rows_per_block, workers or Workers())
-    result = run_pass(_Judged(look.sample, look.layout))
+    result = run_pass(_Judged(look.drawn, look.layout))
     # This ends, since blocks only get shorter, and each other correction is made once.
     while isinstance(result, _Judged):
         files.remove(url)

@@ -124,25 +124,30 @@ class FirstLook:
                 with suppress(InputError):  # reading meets the fault in its turn
                     read += _next_parts(reading, _MOST_HELD_BYTES)
                     self.n_rows, self.exact = reading.estimate_rows()
-        self._excluded = reading.log.excluded
+        self.excluded = list(reading.log.excluded)
         if reading.is_finished:
-            self.sample = Sampler.sample_of_all(read)
+            self.drawn = Sampler.sample_of_all(read)
         else:
-            self.sample = self._spread_sample(read, reading)
+            self.drawn = self._spread_sample(read, reading)
+        self.sample = self.drawn.columns
         self.held_bytes = _held_bytes(self.readers)
-        self.layout = self.layout_for(self.sample)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The columns' roles, by this look's sample."""
+        return self.layout_for(self.drawn)
 
     def layout_for(self, sample: Sample) -> Layout:
         """The columns' roles, given this or a later sample."""
         schema = replace(self.schema, n_rows=sample.n_rows)
         with advising_on_encoding(schema):
-            layout = self.rules.layout(sample.columns, list(self._excluded), schema)
+            layout = self.rules.layout(sample.columns, self.excluded, schema)
         lacked = dict.fromkeys(sample.lacked, "missing from most files")
         return replace(layout, left_out={n: lacked.get(n, w) for n, w in layout.left_out.items()})
 
     def fair_sample_size(self) -> tuple[int, float]:
         """The rows of a fair sample, and the share of all rows that reading must draw for it."""
-        row_bytes = sum(column.nbytes / len(column) for column in self.sample.columns.values())
+        row_bytes = sum(column.nbytes / len(column) for column in self.sample.values())
         row_bytes = max(row_bytes, self.non_feature_bytes / self.n_rows, 1)
         fitting = 1 << max(int(sampling.SAMPLE_BYTES / row_bytes), 1).bit_length() - 1
         n_rows = min(fitting, sampling.SAMPLE_ROWS)
@@ -172,7 +177,7 @@ class FirstLook:
                 if first := next(there.parts, None):
                     sampler.add(first.slice(0, each), section.file)
                     reading.names |= there.names
-                    self._excluded |= there.log.excluded
+                    self.excluded += [n for n in there.log.excluded if n not in self.excluded]
         sample = sampler.sample(sampling.SAMPLE_ROWS)
         return replace(sample, n_rows=self.n_rows, is_fair=self._is_uniform())
 
@@ -190,7 +195,7 @@ class FirstLook:
         fixed = 0.0
         variable = 0.0
         is_all_fixed = True
-        for name, column in self.sample.columns.items():
+        for name, column in self.sample.items():
             if name in dense:
                 continue
             n_bytes = self.n_rows * column.nbytes / len(column)

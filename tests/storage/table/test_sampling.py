@@ -46,7 +46,7 @@ def in_files(frame, n_files, suffix):
 def test_a_small_input_gives_one_sample_in_any_order():
     FRAME.to_csv("a.csv", index=False)
     in_files(FRAME.sample(frac=1, random_state=0).iloc[:, ::-1], 3, "csv")
-    a, b = (pd.DataFrame(look_at(path).sample.columns)[[*FRAME]] for path in ("a.csv", "csv"))
+    a, b = (pd.DataFrame(look_at(path).sample)[[*FRAME]] for path in ("a.csv", "csv"))
     assert len(a) == 256
     assert sorted(a.to_numpy().tolist()) == sorted(b.to_numpy().tolist())
 
