@@ -106,9 +106,9 @@ class _Judged:
         return replace(self.layout, left_out={}) == replace(other.layout, left_out={})
 
 
-def probe(inputs: Sequence[str], rules: LayoutRules) -> Probe:
+def probe(inputs: Sequence[str], rules: LayoutRules, look: FirstLook | None = None) -> Probe:
     """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
-    look = FirstLook(inputs, rules)
+    look = look or FirstLook(inputs, rules)
     layout = look.layout
     writer = _writer("", layout, FIRST_ROWS, _dtype(layout, look.sample, look))
     try:
@@ -410,7 +410,6 @@ def _finish(
     if (n_more := len(said) - _MOST_NOTICES) > 0:
         said = [*said[:_MOST_NOTICES], f"{n_more:,} more notices about files are not shown."]
     hidden = partial(without_excluded_keys, exclude=look.rules.options.exclude)
-    read_files = [reader.file for reader in look.readers]
     record = TableRecord(
         layout=layout.to_json(),
         n_rows=tally.n_rows,
@@ -418,9 +417,7 @@ def _finish(
         dtype=writer.dtype,
         stamp=writer.stamp,
         sources=list(map(hidden, source_rows)),
-        versions={
-            hidden(file.name): file.version for file in read_files if file.version is not None
-        },
+        versions={hidden(name): version for name, version in look.versions.items()},
         source_rows=list(source_rows.values()),
         notices=[
             *map(hidden, look.notices + said),

@@ -108,10 +108,15 @@ class FirstLook:
     ingest gathers a fair one as it reads.
     """
 
-    def __init__(self, inputs: Sequence[str], rules: LayoutRules) -> None:
-        """Find the files, and read their first rows and a sample."""
+    def __init__(
+        self,
+        inputs: Sequence[str],
+        rules: LayoutRules,
+        opened: tuple[list[AnyReader], list[str]] | None = None,
+    ) -> None:
+        """Find the files, unless they are `opened` already, and read a sample."""
         self.rules = rules
-        self.readers, self.notices = _readers_for(inputs, rules)
+        self.readers, self.notices = opened or _readers_for(inputs, rules)
         with closing(Reading(whole_files(self.readers))) as reading:
             read = _next_parts(reading, sampling.SAMPLE_BYTES, FIRST_ROWS)
             if not read:
@@ -131,6 +136,12 @@ class FirstLook:
             self.drawn = self._spread_sample(read, reading)
         self.sample = self.drawn.columns
         self.held_bytes = _held_bytes(self.readers)
+
+    @property
+    def versions(self) -> dict[str, int]:
+        """The version of each Delta table among the input, by its name."""
+        read = (reader.file for reader in self.readers)
+        return {file.name: file.version for file in read if file.version is not None}
 
     @cached_property
     def layout(self) -> Layout:

@@ -54,6 +54,7 @@ class TableRecord(TypedDict):
     sources: list[str]  # the input files' names
     source_rows: list[int]  # how many rows each gave
     versions: NotRequired[dict[str, int]]  # of the sources that are Delta tables
+    also_read: NotRequired[list[str]]  # the names of a log's files, and of those that were joined
     notices: list[str]
     schema: str  # of the input, as Arrow serialises it, in base64
     parsed: list[str]  # the features that were text in their file
@@ -82,6 +83,7 @@ class Table:
         self.block_rows = record["block_rows"]
         self.sources = _told_apart(record["sources"])
         self.versions = record.get("versions", {})
+        self.files_read = [*self.sources, *record.get("also_read", [])]
         self.notices = record["notices"]
         self.dtype = record["dtype"]
         self.truth_is_list = record["truth_is_list"]
@@ -93,6 +95,17 @@ class Table:
         self._family_bytes = record["packs"]
         self._stamp = record.get("stamp", 0)
         self._blocks = range(len(self.sizes))
+
+    def with_more(
+        self, notices: list[str], also_read: list[str], versions: dict[str, int]
+    ) -> "Table":
+        """Store more notices, and the names and versions of what was read beside the sources."""
+        if not (notices or also_read):
+            return self
+        more = {"notices": [*self.notices, *notices], "also_read": also_read}
+        record = {**self._record, **more, "versions": self.versions | versions}
+        arrays.create_group(self.url, record)
+        return Table(self.url)
 
     @property
     def non_feature_bytes(self) -> int:
