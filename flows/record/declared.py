@@ -52,6 +52,7 @@ class StoredTransform(TypedDict):
     layout: dict[str, Any]  # the columns that it needs: a `Layout` as JSON
     encoders: list[StoredObject]
     weights: dict[str, float]  # of the columns that are no measurements
+    codes: dict[str, list[float]]  # the numbers that stand for a missing value, by column
     metric: str
     filling: dict[str, Any] | None  # the fields of a `Filling`
     steps: list[StoredObject]
@@ -232,6 +233,17 @@ class Metrics(TypedDict):
     bcubed_f: NotRequired[float]
 
 
+class Notation(TypedDict, total=False):
+    """How the values of a column are written for a reader, if they are no plain numbers."""
+
+    before: str  # a currency
+    after: str  # a unit, with any space before it
+    labels: list[str]  # the names of the whole values from `first` on
+    first: int
+    period: float  # of a circle, whose profile is stored as a cosine and a sine
+    is_clock: bool  # whether the values are hours of the day
+
+
 class Profiles(TypedDict):
     """Each cluster in the input's units. Arrays are (clusters, columns)."""
 
@@ -240,6 +252,7 @@ class Profiles(TypedDict):
     means: Array
     sds: Array
     medians: Array | None
+    notations: NotRequired[dict[str, Notation]]  # of the input columns that are no plain numbers
 
 
 class Described(Profiles):

@@ -86,7 +86,7 @@ class SourceRules:
             name
             for name in free
             if join.lookup.key and name not in labels
-            if guess_kind(name, sample[name]).reason not in (None, LABEL)
+            if guess_kind(name, sample[name], len(join.lookup.table)).reason not in (None, LABEL)
         ]
         clustered = match_names(options.columns or [], sample).values()
         scales = {name: "category" for name in clustered if is_scale_with_words(sample[name])}

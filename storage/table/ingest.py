@@ -102,8 +102,9 @@ class _Judged:
         return replace(self, sample=sample, layout=look.layout_for(sample))
 
     def stores_like(self, other: "_Judged") -> bool:
-        """Whether two layouts differ at most in why columns are left out."""
-        return replace(self.layout, left_out={}) == replace(other.layout, left_out={})
+        """Whether two layouts differ at most in why columns are left out, and in estimates."""
+        a, b = (replace(one.layout, left_out={}, raw_widths={}) for one in (self, other))
+        return a == b
 
 
 def probe(inputs: Sequence[str], rules: LayoutRules, look: FirstLook | None = None) -> Probe:
@@ -370,7 +371,7 @@ def _block_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
 
 def _encoded_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
     """The width of a row once each category of the sample has a column for each value."""
-    width = layout.width + sum(feature.form == "raw" for feature in layout.features)
+    width = layout.width + layout.raw_width
     for name in layout.categories:
         count = len(pc.unique(values.to_classes(sample[name])[1])) if name in sample else 1
         check_levels(name, count, layout)

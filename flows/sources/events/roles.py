@@ -88,7 +88,7 @@ def find_roles(job: Job, sample: Sample, schema: FileSchema) -> Roles:
     for name, column in others.items():
         if name == clock or name in dates:
             continue
-        guess = first_rows.guess_kind(name, column)
+        guess = first_rows.guess_kind(name, column, len(column))
         if given.get(name, NUMBER) not in (NUMBER, CATEGORY):
             raise InputError(f"In a log, the kind of {name!r} can be number or category.")
         if kind := given.get(name) or _kind(name, column, guess, schema):
@@ -112,7 +112,7 @@ def date_columns(sample: Sample) -> list[str]:
         name
         for name, column in sample.items()
         if (times.are_dates(column) and not is_id(name))
-        or first_rows.guess_kind(name, column)[:2] == (NUMBER, first_rows.DATE)
+        or first_rows.guess_kind(name, column, len(column))[:2] == (NUMBER, first_rows.DATE)
     ]
 
 
@@ -155,6 +155,9 @@ def _kind(name: str, column: pa.Array, guess: first_rows.Guess, schema: FileSche
         return None
     if names.is_order(name) or guess.reason in (first_rows.ID, first_rows.INDEX, first_rows.CODE):
         return NUMBER if guess.kind == NUMBER and names.money_rank(name) is not None else CODE
+    may_be_code = guess.kind == CATEGORY and names.is_code(name) and values.is_text(column.type)
+    if may_be_code and 2 * len(column.filter(are_numbers(column))) > len(column):
+        return CODE  # of which a few have letters
     if guess.kind != NUMBER or guess.reason or name in (*schema.categories, *schema.partition_keys):
         return CATEGORY
     if names.is_code(name) or is_period_or_code(name):

@@ -244,4 +244,4 @@ def _numbers(part: Part, name: str, column: pa.Array, seen: Seen) -> Array:
 
 def _located(part: Part, name: str, bad: BadValue) -> Exception:
     """The InputError for a value, with its file, line and column."""
-    return BadCell(part.reader, part.start + bad.row, name, bad.problem).explained()
+    return BadCell(part, bad.row, name, bad.problem).explained()
