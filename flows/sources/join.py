@@ -24,7 +24,8 @@ from swarmcluster.storage.readers.names import find_spelling
 from swarmcluster.storage.readers.numbers import BadValue, are_numbers, without_missing
 from swarmcluster.storage.readers.reader import InputFile
 from swarmcluster.storage.table.portions import whole_files
-from swarmcluster.storage.table.reading import SAMPLE_ROWS, FirstLook, Reading
+from swarmcluster.storage.table.reading import FirstLook, Reading
+from swarmcluster.storage.table.sampling import SAMPLE_ROWS
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import count, listed
 
@@ -242,7 +243,7 @@ def _read(location: str, exclude: list[str]) -> tuple[pa.Table, list[str], list[
 def _as_numbers(name: str, column: pa.Array, decimal: str | None, usual: str) -> pa.Array:
     """Text that is all measurements as numbers, since the input may have another decimal mark."""
     if values.is_text(column.type):
-        guess = guess_kind(name, without_missing(column).drop_null()[:SAMPLE_ROWS])
+        guess = guess_kind(name, without_missing(column).drop_null()[:SAMPLE_ROWS], len(column))
         if guess.kind == "number" and guess.reason is None and not names.is_code(name):
             with suppress(BadValue):
                 x = values.to_numbers(column, decimal, usual)

@@ -86,7 +86,7 @@ class SourceRules:
             name
             for name in free
             if join.lookup.key and name not in labels
-            if guess_kind(name, sample[name]).reason not in (None, LABEL)
+            if guess_kind(name, sample[name], len(join.lookup.table)).reason not in (None, LABEL)
         ]
         clustered = match_names(options.columns or [], sample).values()
         scales = {name: "category" for name in clustered if is_scale_with_words(sample[name])}
@@ -115,8 +115,3 @@ class SourceRules:
         reasons = layout.left_out | self.reasons
         left_out = {name: why for name, why in reasons.items() if why and name not in layout.needed}
         return replace(layout, described=described, left_out=left_out, **self.known)
-
-    def with_late_columns(self, layout: Layout, late: dict[str, pa.Array]) -> Layout:
-        """The layout, with its reasons revised by samples of the columns that began empty."""
-        own = {name: column for name, column in late.items() if name not in self.reasons}
-        return self.columns.with_late_columns(layout, own)

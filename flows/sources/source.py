@@ -74,7 +74,7 @@ class Source:
         also_read = []
         if self.log is not None:
             look, notices = self._reduced(self.log, work)
-            also_read = [reader.file.name for reader in self.look.readers]
+            also_read = list(dict.fromkeys(reader.file.name for reader in self.look.readers))
         if self.join is not None and workers.are_remote:
             self.join.lookup.store(f"{work}/joined")
         table = ingest(self.job.inputs, url, look.rules, rows_per_block, workers, look)
@@ -86,7 +86,8 @@ class Source:
         if also_read:
             files.remove(work)
         hidden = partial(without_excluded_keys, exclude=self.job.exclude)
-        return table.with_more([*map(hidden, notices)], [*map(hidden, also_read)])
+        versions = {hidden(name): n for name, n in self.look.versions.items()}
+        return table.with_more([*map(hidden, notices)], [*map(hidden, also_read)], versions)
 
     def _reduced(self, log: Log, work: str) -> tuple[FirstLook, list[str]]:
         """Reduce the log. Returns a look at its entities, and notices."""

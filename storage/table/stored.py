@@ -36,6 +36,7 @@ CLASSES = "classes"
 OTHER = "other"
 FAMILIES = (TEXT, CLASSES, OTHER)
 ROW = "row"
+_NEXT_COLUMN = "\n\v"  # the vertical tab lets the search for footers tell the columns apart
 
 
 BlockReader = Callable[[], Any]
@@ -52,6 +53,7 @@ class TableRecord(TypedDict):
     stamp: NotRequired[int]  # of its arrays, for the cache
     sources: list[str]  # the input files' names
     source_rows: list[int]  # how many rows each gave
+    versions: NotRequired[dict[str, int]]  # of the sources that are Delta tables
     also_read: NotRequired[list[str]]  # the names of a log's files, and of those that were joined
     notices: list[str]
     schema: str  # of the input, as Arrow serialises it, in base64
@@ -63,7 +65,7 @@ class TableRecord(TypedDict):
 
 def family_of(name: str, layout: Layout) -> str:
     """The family that holds a column. Passes read text and classes; only exports read the rest."""
-    if name == layout.text:
+    if name in layout.texts:
         return TEXT
     return CLASSES if name in layout.levelled else OTHER
 
@@ -80,6 +82,7 @@ class Table:
         self.n_rows = record["n_rows"]
         self.block_rows = record["block_rows"]
         self.sources = _told_apart(record["sources"])
+        self.versions = record.get("versions", {})
         self.files_read = [*self.sources, *record.get("also_read", [])]
         self.notices = record["notices"]
         self.dtype = record["dtype"]
@@ -93,12 +96,15 @@ class Table:
         self._stamp = record.get("stamp", 0)
         self._blocks = range(len(self.sizes))
 
-    def with_more(self, notices: list[str], also_read: list[str]) -> "Table":
-        """Store more notices, and the names of the files that were read beside the sources."""
+    def with_more(
+        self, notices: list[str], also_read: list[str], versions: dict[str, int]
+    ) -> "Table":
+        """Store more notices, and the names and versions of what was read beside the sources."""
         if not (notices or also_read):
             return self
         more = {"notices": [*self.notices, *notices], "also_read": also_read}
-        arrays.create_group(self.url, {**self._record, **more})
+        record = {**self._record, **more, "versions": self.versions | versions}
+        arrays.create_group(self.url, record)
         return Table(self.url)
 
     @property
@@ -142,9 +148,9 @@ class Table:
     @cached_property
     def texts(self) -> list[BlockReader] | None:
         """The documents, as arrays of strings with "" for a missing one."""
-        if not (name := self.layout.text):
+        if not (names := self.layout.texts):
             return None
-        return [partial(_strings, self._family_array(TEXT, block), name) for block in self._blocks]
+        return [partial(_strings, self._family_array(TEXT, block), names) for block in self._blocks]
 
     @cached_property
     def truth(self) -> list[BlockReader] | None:
@@ -297,9 +303,12 @@ def _arrow_column(family: StoredArray, name: str) -> pa.Array:
     return _columns_in(family)[name]
 
 
-def _strings(family: StoredArray, name: str) -> Array:
-    """Read one column of a family as NumPy strings, with "" for a missing one."""
-    text = values.as_text(_columns_in(family)[name]).fill_null("")
+def _strings(family: StoredArray, names: list[str]) -> Array:
+    """Read columns of a family as one NumPy string a row, with "" if all are missing."""
+    held = _columns_in(family)
+    text, *others = (values.as_text(held[name]).fill_null("") for name in names)
+    if others:
+        text = pc.utf8_trim(pc.binary_join_element_wise(text, *others, _NEXT_COLUMN), _NEXT_COLUMN)
     return text.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
 
 

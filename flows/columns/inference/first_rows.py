@@ -51,10 +51,10 @@ class Guess(NamedTuple):
     plain: "Guess | None" = None  # what it would be, if no kind had recognised it
 
 
-def guess_kind(name: str, sample: pa.Array, n_rows: int = 0) -> Guess:
+def guess_kind(name: str, sample: pa.Array, n_rows: int) -> Guess:
     """Take a column for numbers, vectors or a category, or for something that is not clustered.
 
-    The sample is drawn from an input whose first file has about `n_rows` rows, if that is known.
+    The sample is drawn from an input of about `n_rows` rows.
     """
     if values.is_text(sample.type):
         return _guess_text(name, sample, n_rows)
@@ -223,6 +223,8 @@ def _count_rows(distinct: Array, n_rows: int) -> bool:
     matches_rows = len(distinct) < n_rows and n_rows / 2 <= span <= 2 * n_rows
     if not matches_rows and len(distinct) < _NEVER_EVEN:
         return False
+    if matches_rows and len(distinct) ** 2 / 2 > _EXPECTED_REPEATS * span:
+        return True  # even if the sample is from a few places, as a first look's is
     # By Kolmogorov's test, at odds of about 1 in 1,000.
     even = np.linspace(distinct.min(), distinct.max(), len(distinct))
     return bool(np.abs(np.sort(distinct) - even).max() < 2 * span / np.sqrt(len(distinct)))

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import DamageError
-from swarmcluster.storage.table.tally import from_bytes
-from swarmcluster.storage.table.writer import as_bytes
+from swarmcluster.storage.table.writer import as_bytes, from_bytes
 
 
 class Slice(NamedTuple):
