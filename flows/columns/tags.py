@@ -54,6 +54,9 @@ class Tags(Encoder):
         if not (are_lists or pc.any(pc.match_substring_regex(sample, _ANY_SEPARATOR)).as_py()):
             return False
         separator = _commonest_separator(_count_separators(sample))
+        cells = parsed.short_cells(sample)
+        if separator == "," and parsed.are_nearly_all(numbers.are_numbers(cells)):
+            return False  # the commas are decimal marks, and any other cell is a fault
         rows, tags = _split(sample, separator)
         if not len(tags) or pc.mean(pc.count_substring(tags, " ")).as_py() + 1 > _MOST_WORDS:
             return False

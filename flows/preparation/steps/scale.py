@@ -86,9 +86,11 @@ def _centres_and_spreads(fitting: TableFitting, x: Array, method: str) -> tuple[
 
 
 def _spread_of_weighed(x: Array) -> float:
-    """The standard deviation of a column (n, levels), unless that would put rare values far out.
+    """The standard deviation of a column (n, 1), unless that would put its rare values far out.
 
-    They would then make clusters of their own.
+    A category's levels (n, levels) stay 0 and 1. Two rows that differ in it are then √2 apart, as
+    two typical rows are in a standardised measurement.
     """
-    furthest = np.linalg.norm(x - x.mean(axis=0), axis=1).max()
-    return float(max(np.sqrt(x.var(axis=0, dtype=np.float64).sum()), furthest / FENCE)) or 1.0
+    if x.shape[1] > 1:
+        return 1.0
+    return float(max(x.std(dtype=np.float64), np.abs(x - x.mean()).max() / FENCE)) or 1.0

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from swarmcluster.flows.columns.inference.gap_codes import find_codes
-from swarmcluster.flows.columns.inference.guesses import default_id, guess_columns
+from swarmcluster.flows.columns.inference.guesses import guess_columns
 from swarmcluster.flows.columns.kinds import encoder_class
 from swarmcluster.flows.columns.place import Place
 from swarmcluster.flows.columns.sample import Sample
@@ -179,8 +179,6 @@ def test_rows_and_columns_are_judged_in_any_order():
     assert guess("x", rng.choice(10**6, 1000, replace=False), 1000).reason is None
     dates = ["soon"] * 70 + [f"2024-01-{day:02}" for day in range(1, 29)] * 4
     assert guess("x", dates).reason == guess("x", dates[::-1]).reason == "a date"
-    ids = {name: guess(name, np.arange(9)) for name in ("user_id", "shop_id", "id")}
-    assert default_id(ids, {"id"}) == default_id(dict(reversed(ids.items())), {"id"})
 
 
 def codes_in(**columns):

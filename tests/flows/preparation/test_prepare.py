@@ -99,7 +99,7 @@ def test_rows_are_set_aside_and_found_again(read, ready):
     frame.loc[lost, "income"] = np.nan
     frame.loc[299, "income"] = np.inf
     prepared, kept = ready(read(frame), impute=False), np.delete(np.arange(300), lost)
-    assert "65 have a missing value, 1 has an infinite value" in prepared.notices[0]
+    assert "65 have a missing value, 1 has an infinite value" in prepared.notices[-1]
     assert "66 of 300 rows were set aside" in prepared.notices[0]
     assert "'income' (65)" in prepared.notices[0]
     np.testing.assert_allclose(
@@ -120,7 +120,7 @@ def test_imputing_keeps_every_row(read, ready):
     prepared = ready(read(frame), impute=True)
     assert len(prepared.rows) == 300
     assert values(prepared.original)[5, 1] == frame.income.median()
-    assert "filled in 5 rows" in prepared.notices[0]
+    assert "filled in 5 rows" in prepared.notices[-1]
 
 
 def test_a_mostly_empty_column_costs_no_rows(read, ready):
