@@ -18,6 +18,7 @@ from swarmcluster.clustering.metrics.matching import best_jaccard
 from swarmcluster.clustering.metrics.separation import Separation
 from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE
 from swarmcluster.flows.columns.encoder import Role
+from swarmcluster.flows.columns.encoding import Encoding
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import FOR_CUTS, FOR_GROUPS, FOR_TOPICS, estimator_class
 from swarmcluster.flows.preparation.steps.compress import Compress, EvenOutSkew
@@ -34,6 +35,8 @@ _NO_REMAINDER = 0.6  # a cluster with no more of the rows is not merely what the
 # Shapes lie apart if hardly any neighbours cross between them, and are more than a few outliers.
 _CROSSING, _OUTSIDE = 0.03, 0.1
 _ROUND, _SAME = 0.15, 0.85  # a silhouette that rings do not reach, and a Jaccard index
+# Among so many measurements, neighbours lie further apart than the steps of a few light columns.
+_MANY_MEASUREMENTS, _MINOR = 8, 0.1
 # Enough rows to show a hundred groups. Among records, more rows only sharpen the layers.
 _ROWS, _MOST_ROWS, _VALUES = 5000, 2**15, 2**17
 
@@ -60,10 +63,12 @@ class Chosen(NamedTuple):
 def type_of_rows(transform: Transform) -> RowType:
     """Judge prepared rows by what they were made from."""
     encoding = transform.encoding
-    roles = set(encoding.roles.values())
-    if Role.VECTOR in roles:
+    if Role.VECTOR in encoding.roles.values():
         return RowType.VECTORS
-    if Role.INDICATOR in roles or encoding.weights or any(e.has_steps for e in encoding.encoders):
+    stepped = _with_steps(encoding)
+    n_others = len(encoding.spans) - len(stepped)
+    weight = sum(encoding.weights.get(name, 1) for name in stepped)
+    if stepped and (n_others < _MANY_MEASUREMENTS or weight > _MINOR * n_others):
         return RowType.RECORDS
     compressed = transform.step(Compress)
     is_panel = compressed is not None and compressed.function == "arcsinh"
@@ -71,6 +76,12 @@ def type_of_rows(transform: Transform) -> RowType:
         return RowType.VECTORS
     has_skewed_among_others = transform.step(EvenOutSkew) is not None and encoding.width > 1
     return RowType.RECORDS if has_skewed_among_others else RowType.MEASUREMENTS
+
+
+def _with_steps(encoding: Encoding) -> set[str]:
+    """The input columns whose values come in steps, or that are weighed like those that do."""
+    stepped = (one for one in encoding.encoders if one.has_steps or one.role is Role.INDICATOR)
+    return {name for one in stepped for name in one.columns} | encoding.weights.keys()
 
 
 def deciding_rows(width: int, row_type: RowType = RowType.VECTORS) -> int:
@@ -105,12 +116,11 @@ def _origins(transform: Transform) -> tuple[Array, Array]:
     encoding = transform.encoding
     sources, measured = np.arange(transform.width), np.ones(transform.width, bool)
     if transform.width == encoding.width and transform.step(PrincipalComponents) is None:
-        stepped = {name for one in encoding.encoders if one.has_steps for name in one.columns}
+        stepped = _with_steps(encoding)
         for name, span in encoding.spans.items():
             if encoding.roles[name] is not Role.VECTOR:
                 sources[span] = span.start
-                measured[span] = encoding.roles[name] is not Role.INDICATOR
-                measured[span] &= name not in encoding.weights and name not in stepped
+                measured[span] = name not in stepped
     return sources, measured
 
 

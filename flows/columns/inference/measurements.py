@@ -26,7 +26,7 @@ FLAG, CODE, YEAR, COUNTER, CLOCK = "a flag", "a code", "a year", "a counter", "a
 CATEGORY, LABEL = "a category", "a number that labels"
 
 _LEAST_USUAL = 0.5  # or among unrelated columns, a relation by chance would count in full
-_LIGHTEST = 0.01  # a column with less weight would only make layers
+_LIGHTEST = 0.05  # a column with less weight would only make layers
 _OFTEN_EMPTY = 0.8  # a column is known in less than this share of the rows that a typical one is
 _SAME_FACT = 0.999  # a correlation, of values and of ranks, that one fact in two units has
 _FEWEST_RANKED = 50  # rows; fewer can rank alike in columns that are only closely related

@@ -100,8 +100,8 @@ def test_rows_are_set_aside_and_found_again(read, ready):
     frame.loc[299, "income"] = np.inf
     prepared, kept = ready(read(frame), impute=False), np.delete(np.arange(300), lost)
     assert "65 have a missing value, 1 has an infinite value" in prepared.notices[-1]
-    assert "66 of 300 rows were set aside" in prepared.notices[0]
-    assert "'income' (65)" in prepared.notices[0]
+    assert "66 of 300 rows were set aside" in prepared.notices[-1]
+    assert "'income' (65)" in prepared.notices[-1]
     np.testing.assert_allclose(
         values(prepared.rows), values(ready(read(frame.loc[kept])).rows), 1e-6
     )
