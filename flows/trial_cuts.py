@@ -7,6 +7,7 @@ import numpy as np
 
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.separation import Segmentation, Separation
+from swarmcluster.clustering.preprocessing.relatedness import FEW_VALUES
 
 # Segments that people can use: a handful, none with most of the rows, and none too small to serve.
 _HANDFUL, AT_MOST, _LARGEST, SMALLEST, _ROWS_A_SEGMENT = range(3, 9), 10, 0.5, 0.02, 5
@@ -17,7 +18,8 @@ _VALLEY, _LARGEST_GROUP, _CLEARLY = 0.5, 0.8, 1.1
 _BY_FAR = 1.5  # the same for two segments without a valley, which nearly always lead a little
 _NO_GAIN = 0.05  # of the explained variance, beside what the sample's size leaves open
 _A_SEGMENT = 0.005  # what one more must add to the silhouette
-_FAR_WORSE = 0.1  # of a silhouette
+_FAR_WORSE, _MIXED = 0.1, 0.1  # a difference of silhouettes, and one of clusters that overlap
+_NEARLY_ALL = 0.9
 AS_GOOD = 0.02  # silhouettes that differ by less are equal, given the sample's size
 
 
@@ -78,6 +80,8 @@ class TrialCuts:
 
         The measurements judge that, if they are most of the variance.
         """
+        if self._follow_one_count(labels):
+            return True
         if self.measured.all():
             return False
         variances = self.sample.x.var(axis=0)
@@ -85,6 +89,17 @@ class TrialCuts:
             return self.sample.silhouette(labels) < self.best_cut.silhouette - _FAR_WORSE
         silhouette = self.sample.in_columns(self.measured).silhouette
         return silhouette(labels) < silhouette(self.best_cut.labels) - AS_GOOD
+
+    def _follow_one_count(self, labels: Array) -> bool:
+        """Whether clusters are the values of a count, such as 1, 2 and 3, and little else."""
+        x = self.sample.x
+        for j in np.flatnonzero(self.measured) if x.shape[1] > 1 else ():
+            counts = np.sort(np.unique(x[:, j], return_counts=True)[1])
+            if counts[-FEW_VALUES:].sum() > _NEARLY_ALL * len(x):
+                others = self.sample.in_columns(np.arange(x.shape[1]) != j)
+                if others.silhouette(labels) < _MIXED:
+                    return True
+        return False
 
     def is_arbitrary(self, k: int) -> bool:
         """Whether k segments explain no more of the rows than those of shuffled columns do."""

@@ -2,7 +2,7 @@
 
 import shlex
 
-from swarmcluster.flows.columns.inference.first_rows import CODE, TEXT
+from swarmcluster.flows.columns.inference.by_sample import CODE, TEXT
 from swarmcluster.flows.columns.inference.whole_table import CONSTANT
 from swarmcluster.flows.preparation.apply_transform import MISSING, Applied, counted
 from swarmcluster.flows.preparation.steps.scale import scaling_of
@@ -44,20 +44,21 @@ def left_out_notices(layout: Layout, left_out: dict[str, str], *, is_new: bool) 
         notice = f"The columns {listed(map(repr, its), _MOST_NAMED)} were left out: each is {why}."
         if len(its) == 1:
             notice = f"The column {its[0]!r} is {why}, and was left out."
-        notices.append(notice + _way_back(layout, its[0], why))
+        notices.append(notice + _way_back(layout, its, why))
     return notices
 
 
-def _way_back(layout: Layout, name: str, why: str) -> str:
-    """The sentence with the option that has a column clustered; "" if it has nothing to give."""
+def _way_back(layout: Layout, names: list[str], why: str) -> str:
+    """The sentence with the option that brings columns back; "" if it has nothing to give."""
     if why in (CONSTANT, "100% empty"):
         return ""
+    name = names[0]
     forms = {feature.name: feature.form for feature in layout.features} | layout.kinds
     kind = forms.get(name, "category")
     option = f"--kind {shlex.quote(f'{name}={kind}')}"
     if why == TEXT:
         option = f"--text {shlex.quote(name)} for its words, or {option}"
-    return f" To cluster by it, give {option}."
+    return f" To cluster by {'it' if len(names) == 1 else 'the first'}, give {option}."
 
 
 def missing_notices(n_rows: int, transform: Transform, applied: Applied) -> list[str]:

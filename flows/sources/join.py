@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from swarmcluster.flows.columns.inference.first_rows import guess_kind
-from swarmcluster.flows.columns.names import is_id, is_serial
+from swarmcluster.flows.columns import names
+from swarmcluster.flows.columns.inference.by_sample import guess_kind
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.sources import names
 from swarmcluster.flows.sources.events.slices import Slice, write_slices
 from swarmcluster.flows.sources.keys import as_keys, hashes
 from swarmcluster.storage.errors import InputError
@@ -166,7 +165,11 @@ class Join:
             if any(found.values()):
                 return max(found, key=found.__getitem__), None
             shared = {own: its for own in columns if (its := find_spelling(own, look.sample))}
-            ids = [own for own in shared if is_id(own) or is_serial(own) or names.is_entity(own)]
+            ids = [
+                own
+                for own in shared
+                if names.is_id(own) or names.is_serial(own) or names.is_entity(own)
+            ]
             unique = [n for n in ids or shared if len(pc.unique(table[n])) == len(table)]
             if len(likely := unique or ids or [*shared]) == 1:
                 return likely[0], shared[likely[0]]

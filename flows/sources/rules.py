@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from swarmcluster.flows.columns.inference.first_rows import LABEL, guess_kind, is_scale_with_words
+from swarmcluster.flows.columns import names
+from swarmcluster.flows.columns.inference.by_sample import LABEL, guess_kind, is_scale_with_words
 from swarmcluster.flows.columns.inference.layout import ColumnRules
-from swarmcluster.flows.sources import names
 from swarmcluster.flows.sources.events.recipe import Recipe, figures_named, select
 from swarmcluster.flows.sources.join import Join
 from swarmcluster.storage.options import InputOptions

@@ -111,3 +111,10 @@ def test_a_notice_gives_the_option_that_brings_a_column_back():
     assert "--kind opted=number" in notices
     run = cluster(frame, kinds={"home town": "category", "opted": "number"})
     assert set(run.preparation["columns"]) == set(frame)
+
+
+def test_the_values_of_a_count_are_no_natural_groups():
+    rng = np.random.default_rng(0)
+    quantity = rng.choice([1, 2, 3, 4, 6, 12], 4000, p=[0.55, 0.25, 0.13, 0.05, 0.015, 0.005])
+    run = cluster(pd.DataFrame({"quantity": quantity, "price": rng.lognormal(1, 0.8, 4000)}))
+    assert not run.verdict.label.startswith("Natural groups")

@@ -1,1 +1,1 @@
-"""Decide what each column is: from the first rows for the ingest, then from the whole table."""
+"""Decide what each column is: from a sample for the ingest, then from the whole table."""

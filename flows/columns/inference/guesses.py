@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from swarmcluster.flows.columns import names
 from swarmcluster.flows.columns.encoder import Encoder
-from swarmcluster.flows.columns.inference import first_rows
-from swarmcluster.flows.columns.inference.first_rows import Guess, guess_kind
+from swarmcluster.flows.columns.inference import by_sample
+from swarmcluster.flows.columns.inference.by_sample import Guess, guess_kind
 from swarmcluster.flows.columns.kinds import encoder_classes
 from swarmcluster.flows.columns.ordered import FEWEST_LEVELS, Ordered
 from swarmcluster.storage.readers import values
@@ -19,8 +19,8 @@ from swarmcluster.storage.readers.schema import FileSchema
 from swarmcluster.storage.table.layout import Feature, Layout
 
 _PARTITION_KEY = "a partition key"
-_WORTH_DESCRIBING = (None, first_rows.LABEL, _PARTITION_KEY, ANNOTATION, SCATTER, VIABILITY)
-_NEVER_FEATURES = first_rows.ID, first_rows.INDEX, first_rows.LABEL, first_rows.EMPTY
+_WORTH_DESCRIBING = (None, by_sample.LABEL, _PARTITION_KEY, ANNOTATION, SCATTER, VIABILITY)
+_NEVER_FEATURES = by_sample.ID, by_sample.INDEX, by_sample.LABEL, by_sample.EMPTY
 _MOST_DESCRIBED = 100  # beside those that the user names
 _MEASURED = "quantity", "duration", "tags"
 _Encoders = dict[str, type[Encoder]]
@@ -52,15 +52,15 @@ def _guess(name: str, sample: pa.Array, encoders: _Encoders, schema: FileSchema)
         return guess._replace(reason=guess.reason or schema.reasons[name])
     if name in schema.partition_keys and guess.kind:
         return Guess("category", _PARTITION_KEY)
-    if name in schema.index_columns and guess.reason not in (first_rows.ID, first_rows.DATE):
-        reason = first_rows.INDEX if name.startswith("__") else first_rows.ID
+    if name in schema.index_columns and guess.reason not in (by_sample.ID, by_sample.DATE):
+        reason = by_sample.INDEX if name.startswith("__") else by_sample.ID
         return guess._replace(reason=reason, is_distinct=True)
     return guess
 
 
 def _declared_category(name: str, sample: pa.Array, schema: FileSchema) -> Guess:
     """The guess for a column that the file calls a category, whatever its values are."""
-    guess = first_rows.guess_category(name, values.as_text(sample).drop_null())
+    guess = by_sample.guess_category(name, values.as_text(sample).drop_null())
     if name not in schema.orders or guess.reason in _NEVER_FEATURES:
         return guess
     seen = pc.unique(values.as_text(sample).drop_null()).to_pylist()
@@ -73,7 +73,7 @@ def _declared_category(name: str, sample: pa.Array, schema: FileSchema) -> Guess
 
 def _recognised(name: str, sample: pa.Array, plain: Guess, encoders: _Encoders) -> Guess:
     """The guess of the first kind that recognises a column, or else the `plain` one."""
-    are_numbers = plain.kind == "number" and not plain.has_words and plain.reason != first_rows.CODE
+    are_numbers = plain.kind == "number" and not plain.has_words and plain.reason != by_sample.CODE
     for kind, encoder in encoders.items():
         if (not are_numbers or encoder.may_be_numbers(name)) and encoder.recognises(name, sample):
             return Guess(kind, None, encoder.likely_width(sample), plain=plain)
@@ -82,7 +82,7 @@ def _recognised(name: str, sample: pa.Array, plain: Guess, encoders: _Encoders) 
 
 def default_id(found: dict[str, Guess], unwanted: set[str]) -> str | None:
     """The first ID column that tells rows apart; one that is called an ID goes first."""
-    ids = [name for name, one in found.items() if one.reason == first_rows.ID and one.is_distinct]
+    ids = [name for name, one in found.items() if one.reason == by_sample.ID and one.is_distinct]
     wanted = (name for name in ids if name not in unwanted)
     return max(wanted, key=lambda name: names.is_id(name) or names.is_index(name), default=None)
 
@@ -99,10 +99,10 @@ def described_columns(
         # A label is a category, even if it is written as a number.
         if found[name].plain:
             described.append(Feature(name, "raw", 0))
-        elif found[name].kind == "category" or found[name].reason == first_rows.LABEL:
+        elif found[name].kind == "category" or found[name].reason == by_sample.LABEL:
             described.append(Feature(name, "category", 0))
         elif found[name].kind == "number":
-            is_scale = first_rows.is_scale_with_words(sample[name])
+            is_scale = by_sample.is_scale_with_words(sample[name])
             described.append(
                 Feature(name, "category", 0) if is_scale else Feature(name, "number", 1)
             )
@@ -129,4 +129,4 @@ def is_filler(name: str, guess: Guess, schema: FileSchema) -> bool:
     """Whether the reader made a column up, as it does after a trailing separator."""
     if schema.is_documents:
         return name == FOLDER
-    return guess.reason == first_rows.EMPTY and bool(re.fullmatch(r"column_\d+", name))
+    return guess.reason == by_sample.EMPTY and bool(re.fullmatch(r"column_\d+", name))

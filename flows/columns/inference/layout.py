@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from swarmcluster.flows.columns.inference.by_sample import Guess
 from swarmcluster.flows.columns.inference.classes import class_separator, class_words
-from swarmcluster.flows.columns.inference.first_rows import Guess
 from swarmcluster.flows.columns.inference.guesses import (
     default_id,
     described_columns,

@@ -18,8 +18,8 @@ from swarmcluster.clustering.preprocessing.scaling import MANY_ALIKE, share_a_un
 from swarmcluster.flows.columns import names
 from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.columns.encoding import Encoding
+from swarmcluster.flows.columns.inference.by_sample import is_whole
 from swarmcluster.flows.columns.inference.explained import COMPARED_ROWS, explained
-from swarmcluster.flows.columns.inference.first_rows import is_whole
 from swarmcluster.flows.columns.sample import Sample, evenly_spaced
 
 FLAG, CODE, YEAR, COUNTER, CLOCK = "a flag", "a code", "a year", "a counter", "a clock"

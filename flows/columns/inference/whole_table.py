@@ -1,4 +1,4 @@
-"""Revise the first rows' guesses by the whole table: which columns count, and which are places."""
+"""Revise a sample's guesses by the whole table: which columns count, and which are places."""
 
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +10,7 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns import names
 from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.columns.encoding import Encoding
-from swarmcluster.flows.columns.inference.first_rows import MOST_DEFAULT_LEVELS, TEXT
+from swarmcluster.flows.columns.inference.by_sample import MOST_DEFAULT_LEVELS, TEXT
 from swarmcluster.flows.columns.inference.gap_codes import sample_without_codes
 from swarmcluster.flows.columns.inference.measurements import weigh_columns
 from swarmcluster.flows.columns.inference.scales import UNRELATED, weigh_scales

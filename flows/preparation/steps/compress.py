@@ -67,7 +67,10 @@ class EvenOutSkew(Step):
         if not fitting.is_automatic:
             return None
         sample = fitting.sample
-        measured = np.array(fitting.encoding.columns_of(Role.MEASUREMENT), np.int64)
+        encoding = fitting.encoding
+        # A log's recipe weighs the figures that it wants compared by their differences.
+        plain = [j for name in encoding.layout.weights for j in encoding.spans.get(name, ())]
+        measured = np.setdiff1d(encoding.columns_of(Role.MEASUREMENT), plain).astype(np.int64)
         cofactors = np.array([cofactor_of(sample.known(column)) for column in measured])
         if not (skewed := cofactors > 0).any():
             return None

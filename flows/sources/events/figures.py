@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.columns.names import normalised
-from swarmcluster.flows.sources import names
+from swarmcluster.flows.columns import names
 from swarmcluster.flows.sources.events.roles import CATEGORY, SPEND, Roles
 from swarmcluster.flows.sources.events.scatter import Levels
 from swarmcluster.flows.sources.events.times import DAY
@@ -72,7 +71,7 @@ MEASURES: dict[str, Callable[[pa.Table, Figure, int], Any]] = {
 
 def may_be_figure(name: str) -> bool:
     """Whether a name has the form of a figure's, or of a joined column's that was renamed."""
-    return _NAME.fullmatch(normalised(name)) is not None
+    return _NAME.fullmatch(names.normalised(name)) is not None
 
 
 def shared_keys(roles: Roles, levels: Mapping[str, Levels | None]) -> dict[str, list[str]]:
@@ -126,7 +125,7 @@ def choose_figures(
 
 def _total(name: str) -> str:
     """The name of a number's total."""
-    return name if name == SPEND or "total" in normalised(name).split() else f"total_{name}"
+    return name if name == SPEND or "total" in names.normalised(name).split() else f"total_{name}"
 
 
 def _of_number(name: str, variation: Variation, roles: Roles) -> list[Figure]:

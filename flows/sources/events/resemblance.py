@@ -5,8 +5,7 @@ import shlex
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from swarmcluster.flows.columns.names import is_id
-from swarmcluster.flows.sources import names
+from swarmcluster.flows.columns import names
 from swarmcluster.flows.sources.events.roles import Sample, date_columns
 from swarmcluster.flows.sources.keys import as_keys
 
@@ -21,7 +20,7 @@ def log_notices(sample: Sample, n_rows: int) -> list[str]:
     A log has dates, and a column of customers or the like that repeat. In a small sample of a long
     log they hardly do, so there a column of orders beside them is enough.
     """
-    candidates = sorted(name for name in sample if names.is_entity(name) or is_id(name))
+    candidates = sorted(name for name in sample if names.is_entity(name) or names.is_id(name))
     keys = {n: as_keys(sample[n]).drop_null() for n in candidates if _may_be_key(sample[n])}
     repeats = {name: 1 - len(pc.unique(its)) / len(its) for name, its in keys.items() if len(its)}
     people = [name for name in repeats if names.is_entity(name)]
@@ -39,7 +38,7 @@ def log_notices(sample: Sample, n_rows: int) -> list[str]:
     found = [name for name in found if len(pc.unique(keys[name])) >= _FEWEST_ENTITIES]
     if not found or all(map(names.is_of_the_entity, date_columns(sample))):
         return []
-    per = min(found, key=lambda name: (not is_id(name), repeats[name]))
+    per = min(found, key=lambda name: (not names.is_id(name), repeats[name]))
     return [
         f"This looks like a log of events, with several rows for one {per!r}. Its rows were "
         f"clustered. To cluster by {per!r} instead, add --per {shlex.quote(per)}."

@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.columns.inference import first_rows
+from swarmcluster.flows.columns import names
+from swarmcluster.flows.columns.inference import by_sample
 from swarmcluster.flows.columns.inference.classes import class_words
-from swarmcluster.flows.columns.names import is_id, is_period_or_code
 from swarmcluster.flows.job import Job
-from swarmcluster.flows.sources import names
 from swarmcluster.flows.sources.events import times
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers import values
@@ -88,12 +87,12 @@ def find_roles(job: Job, sample: Sample, schema: FileSchema) -> Roles:
     for name, column in others.items():
         if name == clock or name in dates:
             continue
-        guess = first_rows.guess_kind(name, column, len(column))
+        guess = by_sample.guess_kind(name, column, len(column))
         if given.get(name, NUMBER) not in (NUMBER, CATEGORY):
             raise InputError(f"In a log, the kind of {name!r} can be number or category.")
         if kind := given.get(name) or _kind(name, column, guess, schema):
             kinds[name] = kind
-        is_aside = guess.reason == first_rows.LABEL or name in schema.partition_keys
+        is_aside = guess.reason == by_sample.LABEL or name in schema.partition_keys
         if name not in given and (is_aside or schema.reasons.get(name)):
             passive.append(name)
     words = class_words(sample, [name for name, kind in kinds.items() if kind == CATEGORY])
@@ -111,8 +110,8 @@ def date_columns(sample: Sample) -> list[str]:
     return [
         name
         for name, column in sample.items()
-        if (times.are_dates(column) and not is_id(name))
-        or first_rows.guess_kind(name, column, len(column))[:2] == (NUMBER, first_rows.DATE)
+        if (times.are_dates(column) and not names.is_id(name))
+        or by_sample.guess_kind(name, column, len(column))[:2] == (NUMBER, by_sample.DATE)
     ]
 
 
@@ -145,24 +144,24 @@ def _times(sample: pa.Array) -> Array:
     return times.read_times(sample, times.Spelling(unit=times.unit_of(sample))).values
 
 
-def _kind(name: str, column: pa.Array, guess: first_rows.Guess, schema: FileSchema) -> str | None:
+def _kind(name: str, column: pa.Array, guess: by_sample.Guess, schema: FileSchema) -> str | None:
     """Whether a column is a number, a code or a category; None if it has no figures."""
     if pa.types.is_duration(column.type):
         return NUMBER
     if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type):
         return None
-    if guess.kind is None or guess.width > 1 or guess.reason == first_rows.EMPTY:
+    if guess.kind is None or guess.width > 1 or guess.reason == by_sample.EMPTY:
         return None
-    if names.is_order(name) or guess.reason in (first_rows.ID, first_rows.INDEX, first_rows.CODE):
+    if names.is_order(name) or guess.reason in (by_sample.ID, by_sample.INDEX, by_sample.CODE):
         return NUMBER if guess.kind == NUMBER and names.money_rank(name) is not None else CODE
     may_be_code = guess.kind == CATEGORY and names.is_code(name) and values.is_text(column.type)
     if may_be_code and 2 * len(column.filter(are_numbers(column))) > len(column):
         return CODE  # of which a few have letters
     if guess.kind != NUMBER or guess.reason or name in (*schema.categories, *schema.partition_keys):
         return CATEGORY
-    if names.is_code(name) or is_period_or_code(name):
+    if names.is_code(name) or names.is_period_or_code(name):
         text = values.as_text(column)
-        if first_rows.is_whole(values.to_numbers(text.filter(are_numbers(text, ".")), ".", ".")):
+        if by_sample.is_whole(values.to_numbers(text.filter(are_numbers(text, ".")), ".", ".")):
             return CODE
     return NUMBER
 
@@ -174,7 +173,7 @@ def _with_amounts(roles: Roles, dates: list[str], job: Job) -> Roles:
     ranks = {name: rank for name in numbers if (rank := names.money_rank(name)) is not None}
     paid = sorted(ranks, key=lambda name: (ranks[name], len(name)))
     prices = sorted(filter(names.is_price, numbers), key=lambda name: "cost" in name.lower())
-    quantities = sorted(filter(names.is_quantity, numbers), key=len)
+    quantities = sorted(filter(names.is_number_bought, numbers), key=len)
     ends = list(filter(names.is_end, dates))
     derived = {}
     if prices and quantities and not paid and SPEND not in roles.kinds:

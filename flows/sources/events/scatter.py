@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.sources import names
+from swarmcluster.flows.columns import names
 from swarmcluster.flows.sources.events import times
 from swarmcluster.flows.sources.events.roles import CATEGORY, NUMBER, SPEND, Roles
 from swarmcluster.flows.sources.events.slices import Slice, write_slices
