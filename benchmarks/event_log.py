@@ -47,13 +47,13 @@ def add_up(events: pd.DataFrame, wanted: dict[str, tuple[str, str]]) -> pd.DataF
     return events.assign(**flags).groupby("customer_id").agg(**wanted, **counts)
 
 
-def with_dask(log: Path, output: Path, plain: bool, n_partitions: int) -> float | str:
+def with_dask(log: Path, output: Path, plain: bool, n_partitions: int, memory: str) -> float | str:
     """The seconds in which Dask makes and stores the same figures, once its workers are up."""
     import dask.dataframe as dd
     from distributed import Client, KilledWorker, LocalCluster
 
     settings: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    settings |= {"threads_per_worker": 1, "memory_limit": MEMORY, "silence_logs": logging.ERROR}
+    settings |= {"threads_per_worker": 1, "memory_limit": memory, "silence_logs": logging.ERROR}
     with LocalCluster(n_workers=WORKERS, **settings) as cluster, Client(cluster):
         started = time.perf_counter()
         # A file a partition: `read_parquet` joins files until they no longer fit.
@@ -87,6 +87,7 @@ def main() -> None:
     options.add_argument("--rows", type=int, default=100_000_000)
     options.add_argument("--plain", action="store_true", help="no orders and no departments")
     options.add_argument("--text-ids", action="store_true")
+    options.add_argument("--dask-memory", default=MEMORY, help="of each of the peer's workers")
     given = options.parse_args()
     with tempfile.TemporaryDirectory() as name:
         write_log(log := Path(name, "log"), given.rows, given.plain, given.text_ids)
@@ -94,7 +95,8 @@ def main() -> None:
         resources = "--scheduler", "processes", "--workers", WORKERS, "--memory-limit", MEMORY
         done = command(*line, "--method", "bee", "-k", 4, *resources)
         ours = done.json["seconds"]["ingest"]
-        theirs = with_dask(log, Path(name, "dask"), given.plain, given.rows // 5_000_000 + 1)
+        n_partitions = given.rows // 5_000_000 + 1
+        theirs = with_dask(log, Path(name, "dask"), given.plain, n_partitions, given.dask_memory)
     sizes = f"{given.rows:,}", f"{done.json['n_rows']:,}"
     print_table(
         ["Events", "Entities", "Ingest, s", "Dask, s", "Whole run, s", "A worker's peak, MB"],

@@ -72,8 +72,8 @@ def _describe_separation(finding: Finding | None, silhouette: float, width: int)
         )
     if finding == "arbitrary cuts":
         return "Arbitrary cuts", (
-            "These segments are no better than those of the same columns shuffled: the columns say "
-            "next to nothing about each other. See whether one that matters was left out."
+            "These segments are no better than those of the same columns shuffled. See whether a "
+            "column that matters was left out."
         )
     if finding == "groups":
         apart = (
