@@ -118,3 +118,9 @@ def test_the_values_of_a_count_are_no_natural_groups():
     quantity = rng.choice([1, 2, 3, 4, 6, 12], 4000, p=[0.55, 0.25, 0.13, 0.05, 0.015, 0.005])
     run = cluster(pd.DataFrame({"quantity": quantity, "price": rng.lognormal(1, 0.8, 4000)}))
     assert not run.verdict.label.startswith("Natural groups")
+
+
+def test_many_copies_of_a_category_share_one_weight():
+    frame, truth = three_groups()
+    frame = frame.assign(**{f"c{j}": np.array(["u", "v", "w"])[truth] for j in range(24)})
+    assert not cluster(frame).preparation["left_out"]

@@ -75,9 +75,9 @@ def weigh_columns(encoding: Encoding, sample: Sample, given: Collection[str]) ->
         suspects |= dict.fromkeys(categories, CATEGORY)
 
     weights = _by_relatedness(encoding, sample, [*suspects], left_out) if suspects else {}
-    if len(suspects) + len(left_out) == len(spans) and max(weights.values(), default=0) < _LIGHTEST:
+    if len(suspects) + len(left_out) == len(spans) and not any(weights.values()):
         return Weighing(dict.fromkeys(suspects, 1.0), left_out)
-    for name in [name for name, weight in weights.items() if weight < _LIGHTEST]:
+    for name in [name for name, weight in weights.items() if not weight]:
         left_out[name] = f"{suspects[name]} unrelated to the other columns"
         del weights[name]
     kept = [name for name in [*places, *categories] if name not in left_out and name not in given]
@@ -126,7 +126,8 @@ def _by_relatedness(
     """
     found = explained(encoding, sample, suspects, left_out)
     usual = max(found.usual, _LEAST_USUAL)
-    return {n: min(found.totals.get(n, 0) / usual, 1) ** 2 / found.n_alike[n] for n in suspects}
+    weights = {name: min(found.totals.get(name, 0) / usual, 1) ** 2 for name in suspects}
+    return {n: one / found.n_alike[n] if one >= _LIGHTEST else 0.0 for n, one in weights.items()}
 
 
 def _is_label(name: str, values: Array) -> bool:
