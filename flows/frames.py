@@ -23,6 +23,7 @@ from swarmcluster.storage.readers.exclusion import (
     distinct_headings,
     excluded_among,
     excluded_fields,
+    in_joined_file,
 )
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.store.runs import open_generation
@@ -78,7 +79,8 @@ def as_joined_file(data: Any, folder: str, exclude: Any) -> Any:
     if isinstance(data, str | os.PathLike):
         return data
     os.mkdir(own := f"{folder}/join")
-    as_files(data, own, **({} if exclude is None else {"exclude": exclude}))
+    given = Job.of(inputs=own, output=own, exclude=[] if exclude is None else exclude).exclude
+    as_files(data, own, exclude=in_joined_file(given))
     return own
 
 

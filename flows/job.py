@@ -16,7 +16,7 @@ from swarmcluster.flows.methods import AUTO, FOR_CUTS, FOR_GROUPS, METHODS, esti
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
-from swarmcluster.storage.readers.exclusion import without_excluded_keys
+from swarmcluster.storage.readers.exclusion import in_joined_file, without_excluded_keys
 
 if TYPE_CHECKING:
     from swarmcluster.clustering.core.estimator import Clusterer
@@ -199,7 +199,7 @@ class Job(InputOptions, PrepareOptions):
         inputs = [without_excluded_keys(one, self.exclude) for one in self.inputs]
         read = {
             "inputs": inputs,
-            "join": self.join and without_excluded_keys(self.join, self.exclude),
+            "join": self.join and without_excluded_keys(self.join, in_joined_file(self.exclude)),
         }
         return self.model_dump(mode="json", exclude=_NO_BEARING_ON_LABELS) | read
 

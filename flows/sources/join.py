@@ -18,6 +18,7 @@ from swarmcluster.flows.sources.keys import as_keys, hashes
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.exclusion import in_joined_file, is_excluded
 from swarmcluster.storage.readers.locations import open_readers
 from swarmcluster.storage.readers.names import find_spelling
 from swarmcluster.storage.readers.numbers import BadValue, are_numbers, without_missing
@@ -219,7 +220,8 @@ class Join:
 
 def _read(location: str, exclude: list[str]) -> tuple[pa.Table, list[str], list[str], list[str]]:
     """Read the joined file whole: its table, its files' names, its excluded columns and notices."""
-    readers, notices = open_readers([location], InputOptions.model_validate({"exclude": exclude}))
+    options = InputOptions.model_validate({"exclude": in_joined_file(exclude)})
+    readers, notices = open_readers([location], options)
     batches, n_bytes = [], 0
     with closing(Reading(whole_files(readers))) as reading:
         for part in reading.parts:
@@ -240,7 +242,9 @@ def _read(location: str, exclude: list[str]) -> tuple[pa.Table, list[str], list[
         column = values.joined([values.plain(piece) for piece in pieces])
         columns[name] = _as_numbers(name, column, part.decimal, part.usual_decimals)
     read = [reader.file.name for reader in readers]
-    return pa.table(columns), read, list(reading.log.excluded), [*notices, *reading.log.notices]
+    spellings = (one for name in reading.log.excluded for one in (name, f"joined_{name}"))
+    excluded = [name for name in spellings if is_excluded(name, exclude)]
+    return pa.table(columns), read, excluded, [*notices, *reading.log.notices]
 
 
 def _as_numbers(name: str, column: pa.Array, decimal: str | None, usual: str) -> pa.Array:

@@ -12,7 +12,7 @@ from swarmcluster.flows.sources.events.resemblance import log_notices
 from swarmcluster.flows.sources.join import Join
 from swarmcluster.flows.sources.rules import SourceRules
 from swarmcluster.storage import files
-from swarmcluster.storage.readers.exclusion import without_excluded_keys
+from swarmcluster.storage.readers.exclusion import in_joined_file, without_excluded_keys
 from swarmcluster.storage.readers.reader import AnyReader
 from swarmcluster.storage.table.ingest import Probe, Workers, ingest, probe
 from swarmcluster.storage.table.layout import Layout
@@ -85,7 +85,7 @@ class Source:
             notices += log_notices(look.sample, look.n_rows)
         if also_read:
             files.remove(work)
-        hidden = partial(without_excluded_keys, exclude=self.job.exclude)
+        hidden = partial(without_excluded_keys, exclude=in_joined_file(self.job.exclude))
         versions = {hidden(name): n for name, n in self.look.versions.items()}
         return table.with_more([*map(hidden, notices)], [*map(hidden, also_read)], versions)
 

@@ -11,12 +11,18 @@ from swarmcluster.storage.readers.names import bare_name, distinct_names, match_
 
 # What pandas, R and polars append to a heading that is repeated.
 _REPEAT = re.compile(r"(\.+|_duplicated_)\d+$")
+_JOINED = re.compile(r"(?i)^\s*joined[\s_./-]*(?=[^\s_./-])")
 
 
 def is_excluded(name: str, exclude: Iterable[str]) -> bool:
     """Whether a heading is a spelling or a repeat of one of the names in `exclude`."""
     own = {bare_name(name), bare_name(_REPEAT.sub("", name))}
     return any(bare_name(given) in own for given in exclude)
+
+
+def in_joined_file(exclude: Iterable[str]) -> list[str]:
+    """The names to exclude from the file of `--join`, in which `joined_note` is `note`."""
+    return list(dict.fromkeys(one for name in exclude for one in (name, _JOINED.sub("", name))))
 
 
 def excluded_among(

@@ -69,3 +69,20 @@ def test_refusals(more, message, monkeypatch):
     monkeypatch.setattr("swarmcluster.flows.sources.join.MOST_BYTES", 50_000)
     with pytest.raises(InputError, match=message):
         swarmcluster.cluster(ROWS, join=more, **QUICK)
+
+
+@pytest.mark.parametrize("key", ["id", "per"])
+def test_a_renamed_column_can_be_excluded(key):
+    rows = pd.concat([ROWS, ROWS[:40]]) if key == "per" else ROWS
+    rows = rows.assign(secret="open", amount=rows["x"])
+    Path("more/secret=hush").mkdir(parents=True)
+    MORE.to_csv("more/secret=hush/0.csv", index=False)
+    settings = {key: "id", "exclude": "joined_secret", **QUICK}
+    run = swarmcluster.cluster(rows, join="more", output="run.zarr", **settings)
+    assert "secret" in run.table.schema.names
+    # Without the input's column, the joined one would not be renamed.
+    predicted = run.predict(rows.drop(columns="secret"), join=MORE)
+    refit = swarmcluster.cluster(rows, previous=run, join=MORE, k=2)
+    for one in (run, predicted, refit):
+        assert "hush" not in one.to_pandas(columns="*").to_csv()
+    assert not any(b"hush" in f.read_bytes() for f in Path("run.zarr").rglob("*") if f.is_file())
