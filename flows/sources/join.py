@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Collection, Iterable
 from contextlib import closing, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -94,7 +94,7 @@ class Join:
         """Read the file, and find how it goes with the input, whose ID may be known to be `key`."""
         assert job.join is not None
         self.name = job.join.rpartition("/")[2]
-        table, self.files, self.excluded, self.notices = _read(job.join, job.exclude)
+        table, self.orders, self.files, self.excluded, self.notices = _read(job.join, job.exclude)
         self.inputs = [reader.file for reader in look.readers]
         own, key = self._keys(table, look, key, by_key_only=job.per is not None)
         keys = as_keys(table[own]) if key else _file_keys(table[own].to_pylist())
@@ -113,6 +113,8 @@ class Join:
         table = self.lookup.table
         spelt = [f"joined_{n}" if n and find_spelling(n, taken) else n for n in table.column_names]
         self.lookup.table = table.rename_columns(spelt)
+        renamed = zip(table.column_names, spelt, strict=True)
+        self.orders = {new: self.orders[old] for old, new in renamed if old in self.orders}
 
     def unmatched(self, table: Table, *, must_match: bool) -> list[str]:
         """Notices of the rows on either side that have no match. Refuses a join without any."""
@@ -218,8 +220,18 @@ class Join:
         return table.take(np.delete(np.arange(len(table)), repeats)).combine_chunks()
 
 
-def _read(location: str, exclude: list[str]) -> tuple[pa.Table, list[str], list[str], list[str]]:
-    """Read the joined file whole: its table, its files' names, its excluded columns and notices."""
+class _Read(NamedTuple):
+    """What the joined file holds."""
+
+    table: pa.Table
+    orders: dict[str, list[str]]  # of its ordered categories
+    files: list[str]
+    excluded: list[str]
+    notices: list[str]
+
+
+def _read(location: str, exclude: list[str]) -> _Read:
+    """Read the joined file whole."""
     options = InputOptions.model_validate({"exclude": in_joined_file(exclude)})
     readers, notices = open_readers([location], options)
     batches, n_bytes = [], 0
@@ -244,7 +256,8 @@ def _read(location: str, exclude: list[str]) -> tuple[pa.Table, list[str], list[
     read = [reader.file.name for reader in readers]
     spellings = (one for name in reading.log.excluded for one in (name, f"joined_{name}"))
     excluded = [name for name in spellings if is_excluded(name, exclude)]
-    return pa.table(columns), read, excluded, [*notices, *reading.log.notices]
+    orders = dict(part.reader.schema.orders)
+    return _Read(pa.table(columns), orders, read, excluded, [*notices, *reading.log.notices])
 
 
 def _as_numbers(name: str, column: pa.Array, decimal: str | None, usual: str) -> pa.Array:

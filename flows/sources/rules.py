@@ -7,7 +7,8 @@ from typing import Any, Self
 import pyarrow as pa
 
 from swarmcluster.flows.columns import names
-from swarmcluster.flows.columns.inference.by_sample import LABEL, guess_kind, is_scale_with_words
+from swarmcluster.flows.columns.inference.by_sample import LABEL, is_scale_with_words
+from swarmcluster.flows.columns.inference.guesses import guess_columns
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.sources.events.recipe import Recipe, figures_named, select
 from swarmcluster.flows.sources.join import Join
@@ -31,6 +32,7 @@ class SourceRules:
     excluded: Sequence[str] = ()  # of the joined file
     undescribed: Sequence[str] = ()  # joined names, dates and the like
     as_categories: Sequence[str] = ()  # described numbers that are labels
+    orders: dict[str, list[str]] = field(default_factory=dict)  # that the joined file declares
 
     @property
     def options(self) -> InputOptions:
@@ -81,15 +83,19 @@ class SourceRules:
         named = match_names(options.named_columns, sample).values()
         free = [name for name in sample if name not in named]
         labels = [name for name in free if names.is_code(name)]
+        orders = {name: join.orders[name] for name in sample if name in join.orders}
+        schema = FileSchema(join.name, len(join.lookup.table), categories=[*orders], orders=orders)
+        guesses = guess_columns(Layout(), sample, schema)
         # In a sample sheet even a name is a category, which all rows of a file share.
         undescribed = [
             name
             for name in free
             if join.lookup.key and name not in labels
-            if guess_kind(name, sample[name], len(join.lookup.table)).reason not in (None, LABEL)
+            if guesses[name].reason not in (None, LABEL)
         ]
         clustered = match_names(options.columns or [], sample).values()
-        scales = {name: "category" for name in clustered if is_scale_with_words(sample[name])}
+        numbers = [name for name in clustered if guesses[name].kind == "number"]
+        scales = {name: "category" for name in numbers if is_scale_with_words(sample[name])}
         more = {"describe": options.describe + free, "kinds": scales | options.kinds}
         return replace(
             self,
@@ -98,6 +104,7 @@ class SourceRules:
             reasons=self.reasons | dict.fromkeys(undescribed, "joined"),
             excluded=join.excluded,
             undescribed=undescribed,
+            orders=orders,
             as_categories=[*self.as_categories, *labels],
         )
 
@@ -106,12 +113,17 @@ class SourceRules:
     ) -> Layout:
         """The layout for a sample of each column but the `excluded` ones."""
         rules = replace(self.columns, options=self.options.model_copy(update=self.settings))
+        categories, orders = [*schema.categories, *self.orders], {**schema.orders, **self.orders}
+        schema = replace(schema, categories=categories, orders=orders)
         layout = rules.layout(sample, [*excluded, *self.excluded], schema)
         described = [
-            Feature(one.name, "category", 0) if one.name in self.as_categories else one
+            Feature(one.name, "category", 0)
+            if one.name in self.as_categories and one.form == "number"
+            else one
             for one in layout.described
             if one.name not in self.undescribed
         ]
         reasons = layout.left_out | self.reasons
         left_out = {name: why for name, why in reasons.items() if why and name not in layout.needed}
-        return replace(layout, described=described, left_out=left_out, **self.known)
+        kinds = {name: its for name, its in layout.kinds.items() if name not in self.undescribed}
+        return replace(layout, described=described, kinds=kinds, left_out=left_out, **self.known)

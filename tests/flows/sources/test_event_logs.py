@@ -180,3 +180,9 @@ def test_a_log_is_recognised():
     assert "add --per customer_id" in ingested(LOG, per=None).notices[-1]
     people = PEOPLE.assign(store_id=np.arange(len(PEOPLE)) % 9, seen=LOG["time"])
     assert not ingested(people, per=None).notices
+
+
+def test_an_entitys_own_tags_are_described():
+    likes = np.array(["a;b", "a", "b;c"])[pd.factorize(LOG["customer_id"])[0] % 3]
+    run = swarmcluster.cluster(LOG.assign(likes=likes), per="customer_id", **QUICK)
+    assert "likes=a share" in run.profiles

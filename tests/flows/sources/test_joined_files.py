@@ -86,3 +86,18 @@ def test_a_renamed_column_can_be_excluded(key):
     for one in (run, predicted, refit):
         assert "hush" not in one.to_pandas(columns="*").to_csv()
     assert not any(b"hush" in f.read_bytes() for f in Path("run.zarr").rglob("*") if f.is_file())
+
+
+def test_joined_columns_keep_their_kinds():
+    more = MORE[["ID"]].assign(
+        load=[f"{50 + 20 * g + i % 5} kg" for i, g in enumerate(GROUP)],
+        likes=["a;b", "b;a", "c", "c;a"] * 15,
+        fit=["S", "M", "L"] * 20,
+        metal=pd.Categorical(["tin", "gold", "iron"] * 20, ["tin", "iron", "gold"], ordered=True),
+        lap=[f"0:{10 + i % 7}:{i:02}" for i in range(60)],
+        at=[f"{23 - 12 * g}:{i:02}" for i, g in enumerate(GROUP)],
+    )
+    run = swarmcluster.cluster(ROWS, join=more, columns="x,y,load,likes,fit,metal", **QUICK)
+    kinds = {"load": "quantity", "likes": "tags", "fit": "ordered", "metal": "ordered"}
+    assert run.table.layout.kinds == kinds | {"lap": "duration", "at": "time"}
+    assert {"lap mean", "at typical"} <= set(run.profiles)
