@@ -81,6 +81,13 @@ class Duration(parsed.Parsed):
     def read(self, cells: pa.Array) -> Array:
         return _read(cells, self.short_clock)[0][:, None] / SECONDS[self.unit]
 
+    @classmethod
+    def of_sample(cls, name: str, sample: pa.Array) -> Self:
+        """Make the encoder for a column that is in no table. Only text suggests a unit."""
+        short_clock = 60 if names.is_in_hours(name) else 1
+        counts = _count_units(short_clock, sample) if values.is_text(sample.type) else None
+        return cls([name], parsed.commonest(counts)[0] if counts else "s", short_clock)
+
     def describe(self) -> str:
         return f"read {COLUMNS} as time in {self.unit}"
 

@@ -90,6 +90,11 @@ class Quantity(parsed.Parsed):
         rest = _converted(parsed.as_floats(parts["rest"]), smaller, to)
         return np.asarray(x + np.where(np.asarray(parts["rest"].is_valid()), rest, 0))[:, None]
 
+    @classmethod
+    def of_sample(cls, name: str, sample: pa.Array, decimal: str | None) -> Self:
+        """Make the encoder for a column that is in no table."""
+        return cls._from_counts([name], _count_forms(sample), decimal)
+
     def describe(self) -> str:
         unit = f"{self.currency} {self.unit}".strip()
         return f"read {COLUMNS} in {unit}" if unit else f"read {COLUMNS} as numbers"

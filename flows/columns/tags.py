@@ -53,7 +53,7 @@ class Tags(Encoder):
         are_lists = is_list or values.mostly_bracketed(sample)
         if not (are_lists or pc.any(pc.match_substring_regex(sample, _ANY_SEPARATOR)).as_py()):
             return False
-        separator = _commonest_separator(_count_separators(sample))
+        separator = separator_of(sample)
         cells = parsed.short_cells(sample)
         if separator == "," and parsed.are_nearly_all(numbers.are_numbers(cells)):
             return False  # the commas are decimal marks, and any other cell is a fault
@@ -71,7 +71,7 @@ class Tags(Encoder):
 
     @classmethod
     def likely_width(cls, sample: pa.Array) -> int:
-        _, tags = _split(sample, _commonest_separator(_count_separators(sample)))
+        _, tags = _split(sample, separator_of(sample))
         return min(1 << len(pc.unique(tags)).bit_length(), _MOST_TAGS)
 
     @classmethod
@@ -115,6 +115,21 @@ class Tags(Encoder):
             f"{columns[0]!r} has tags that were rare or absent in the fit, and do not count: "
             f"{listed(map(repr, others))}."
         ]
+
+
+def separator_of(sample: pa.Array) -> str:
+    """What stands between the tags of a sample."""
+    return _commonest_separator(_count_separators(sample))
+
+
+def in_one_spelling(column: pa.Array, separator: str) -> pa.Array:
+    """Each cell's tags as text such as "a;b": once each, in lower case and in order."""
+    rows, tags = _split(column, separator)
+    keys = ["row", "tag"]
+    pairs = pa.table([rows, pc.utf8_lower(tags)], keys).group_by(keys).aggregate([])
+    pairs = pairs.sort_by([(key, "ascending") for key in keys])
+    starts = np.searchsorted(pairs["row"].to_numpy(), np.arange(len(column) + 1))
+    return pc.binary_join(pa.ListArray.from_arrays(starts, pairs["tag"].combine_chunks()), ";")
 
 
 def _are_sets(found: pd.DataFrame, separator: str) -> bool:

@@ -11,6 +11,7 @@ from swarmcluster.flows.columns.inference.by_sample import LABEL, is_scale_with_
 from swarmcluster.flows.columns.inference.guesses import guess_columns
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.sources.events.recipe import Recipe, figures_named, select
+from swarmcluster.flows.sources.events.roles import NUMBER
 from swarmcluster.flows.sources.join import Join
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.exclusion import is_excluded
@@ -58,7 +59,7 @@ class SourceRules:
         others = filter(None, [options.truth, options.weight])
         taken = match_names([*columns, *others], own).values()
         kinds = {
-            name: kind
+            name: NUMBER if find_spelling(name, roles.units) else kind  # it has been read by now
             for name, kind in options.kinds.items()
             if find_spelling(name, columns) or not find_spelling(name, of_log)
         }

@@ -13,6 +13,8 @@ from itertools import accumulate, chain, islice
 import pyarrow as pa
 
 from swarmcluster.clustering.core.tasks import active_client, map_items
+from swarmcluster.flows.columns import names, parsed
+from swarmcluster.flows.columns.encoder import COLUMNS
 from swarmcluster.flows.job import Job, window_length
 from swarmcluster.flows.sources.events import times
 from swarmcluster.flows.sources.events.figures import (
@@ -21,6 +23,7 @@ from swarmcluster.flows.sources.events.figures import (
     choose_figures,
     shared_keys,
 )
+from swarmcluster.flows.sources.events.gaps import Codes, find_gaps, gap_notices
 from swarmcluster.flows.sources.events.recipe import Recipe
 from swarmcluster.flows.sources.events.roles import (
     CATEGORY,
@@ -108,6 +111,7 @@ class Log:
             truth = match_names(filter(None, [job.truth]), look.sample).values()
             roles = earlier.roles.within(here)
             self.roles = replace(roles, kinds=dict.fromkeys(truth, CATEGORY) | roles.kinds)
+        self.sample = sample
         self.unit = times.unit_of(sample[self.roles.clock]) if self.roles.clock else 0
 
     @property
@@ -141,6 +145,10 @@ class Log:
         if not seen.n_events:
             timed = f" and a time in {roles.clock!r}" if roles.clock else ""
             raise self.look.schema.error(f"no event has an entity in {roles.per!r}{timed}.")
+        for name in sorted(n for n in seen.unread if seen.n_unread[n] > 1 and not seen.ends[n]):
+            raise self.look.schema.error(
+                f"no cell of {name!r} is {_expected(roles, name)}. One is {seen.unread[name]!r}."
+            )
         latest = (
             max(seen.latest, self.earlier.latest) if self.earlier and self.applies else seen.latest
         )
@@ -168,13 +176,19 @@ class Log:
         recipe = Recipe(roles, order, earliest, latest, self._figures(roles, seen, whole))
         until = f", up to {times.as_day(latest)}" if roles.clock and latest > 0 else ""
         within = f" of the last {self.job.window}" if self.job.window else ""
-        names = [reader.file.name for reader in self.look.readers]
+        read = [reader.file.name for reader in self.look.readers]
+        steps = [
+            one.describe().replace(COLUMNS, name)
+            for name in roles.kinds
+            if (one := roles.encoder(name))
+        ]
+        steps.append(f"added up {count(whole.n_events, 'event')}{within} per {roles.per}{until}")
         schema = FileSchema(
-            names[0] if len(names) == 1 else "The log",
+            read[0] if len(read) == 1 else "The log",
             n_rows=n_entities,
             id_column=roles.per,
             excluded=self.look.excluded,
-            steps=[f"added up {count(whole.n_events, 'event')}{within} per {roles.per}{until}"],
+            steps=steps,
         )
         notices = self._notices(recipe, seen, whole)
         return EntityReader(self.job, recipe, totals, schema), notices
@@ -182,24 +196,35 @@ class Log:
     def _scattered(self, url: str) -> tuple[Roles, str | None, Seen]:
         """Sort the events into partitions. Returns the roles and the dates' order that held.
 
-        If the whole log overturns what was assumed of those, it is read again.
+        If the whole log overturns what was assumed of those or of gaps, it is read again.
         """
         given = clock_and_order(self.job.time or "")[1]
         usual = given or (self.earlier.order if self.earlier else None)
         shown = self._first_events.orders.keys() - {times.EITHER}
         roles, order = self.roles, min(shown, default=usual or times.MONTH_FIRST)
         n_partitions = min(self.look.n_rows // self._partition_events + 1, _MOST_PARTITIONS)
+        roles = replace(roles, gaps=self._gaps(roles, {}))
         while True:
             seen = self._read(Scatter(roles, times.Spelling(order, self.unit), n_partitions, url))
             found = _order_shown(seen.orders, given, usual, roles, self.look.schema)
-            if not seen.coded and (times.EITHER not in seen.orders or found == order):
+            gaps = self._gaps(roles, seen.ends)
+            holds = not seen.coded and gaps == roles.gaps
+            if holds and (times.EITHER not in seen.orders or found == order):
                 return roles, found, seen
             if self.earlier and seen.coded:
                 raise self.look.schema.error(
                     f"{min(seen.coded)!r} has codes with letters, where the run had numbers."
                 )
-            roles = replace(roles, kinds=roles.kinds | dict.fromkeys(seen.coded, CODE))
+            roles = replace(roles, kinds=roles.kinds | dict.fromkeys(seen.coded, CODE), gaps=gaps)
             order = found or order
+
+    def _gaps(self, roles: Roles, ends: dict[str, list[float]]) -> Codes:
+        """The codes for gaps: those of the earlier run, and unless that is applied, this log's."""
+        if self.applies:
+            return self.roles.gaps
+        given = match_names(self.job.kinds, roles.kinds).values()
+        decimal = self.job.decimal or self.look.schema.decimal or "."
+        return find_gaps(replace(roles, gaps=self.roles.gaps), self.sample, decimal, ends, [*given])
 
     def _read(self, scatter: Scatter) -> Seen:
         """Run the first pass. What the workers cannot see is read here."""
@@ -268,6 +293,18 @@ class Log:
                 f"Left out {count(whole.n_lapsed, 'value')} of {roles.per!r} with no event in "
                 f"the last {self.job.window}."
             )
+        notices += gap_notices(seen.met_gaps, advises=not self.applies)
+        notices += [
+            f"{name!r} has {count(seen.n_unread[name], 'cell')} that could not be read as "
+            f"{_expected(roles, name)}, such as {cell!r}. They count as missing."
+            for name, cell in sorted(seen.unread.items())
+        ]
+        notices += [
+            f"{name!r} is not added up, since its cells are no numbers in one unit or currency."
+            for name in roles.codes
+            if not roles.amount and names.money_rank(name) is not None
+            if len(parsed.cells_with_digits(self.sample[name]))
+        ]
         if roles.amount and (n := whole.n_events - whole.variations[roles.amount].n_events):
             events = count(n, "event")
             notices.append(f"{roles.amount!r} is missing in {events}, and counts as 0.")
@@ -282,6 +319,13 @@ class Log:
                     "events that are given, so add the earlier ones of those that are not new."
                 )
         return notices
+
+
+def _expected(roles: Roles, name: str) -> str:
+    """What each cell of a quantity or a duration should be."""
+    encoder = roles.encoder(name)
+    assert isinstance(encoder, parsed.Parsed)
+    return encoder.expected
 
 
 def _order_shown(

@@ -2,15 +2,21 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.columns import names
+from swarmcluster.flows.columns import names, parsed, tags
+from swarmcluster.flows.columns.duration import Duration
+from swarmcluster.flows.columns.encoder import Encoder
 from swarmcluster.flows.columns.inference import by_sample
 from swarmcluster.flows.columns.inference.classes import class_words
+from swarmcluster.flows.columns.inference.guesses import guess_columns
+from swarmcluster.flows.columns.kinds import encoder_class
+from swarmcluster.flows.columns.quantity import Quantity
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.sources.events import times
 from swarmcluster.storage.errors import InputError
@@ -19,11 +25,14 @@ from swarmcluster.storage.readers.exclusion import is_excluded
 from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.readers.numbers import BadValue, are_numbers
 from swarmcluster.storage.readers.schema import FileSchema
-from swarmcluster.storage.table.layout import find_column
+from swarmcluster.storage.table.layout import Layout, find_column
 from swarmcluster.storage.wording import listed
 
 SPEND, MINUTES = "spend", "minutes"
 NUMBER, CODE, CATEGORY = "number", "code", "category"
+QUANTITY, DURATION, TAGS = "quantity", "duration", "tags"
+# The role of each kind of column that a log may have.
+_ROLES = {NUMBER: NUMBER, QUANTITY: NUMBER, DURATION: NUMBER, CATEGORY: CATEGORY, TAGS: CATEGORY}
 
 Sample = dict[str, pa.Array]
 
@@ -41,6 +50,15 @@ class Roles:
     amount: str | None = None  # the number whose total stands for the entity's worth
     passive: list[str] = field(default_factory=list)  # the columns that are only described
     words: dict[str, list[str]] = field(default_factory=dict)  # as a `Layout` has them
+    # For the quantities and durations among the numbers, their kind and their encoder's fields.
+    units: dict[str, dict[str, Any]] = field(default_factory=dict)
+    separators: dict[str, str] = field(default_factory=dict)  # of the categories that are tags
+    gaps: dict[str, list[float]] = field(default_factory=dict)  # the codes for a missing number
+
+    def encoder(self, name: str) -> Encoder | None:
+        """What reads a number that is written with units; None for any other column."""
+        fields = dict(self.units.get(name, {}))
+        return encoder_class(fields.pop("kind"))(**fields) if fields else None
 
     @property
     def numbers(self) -> list[str]:
@@ -83,20 +101,31 @@ def find_roles(job: Job, sample: Sample, schema: FileSchema) -> Roles:
         )
 
     given |= dict.fromkeys(match_names(filter(None, [job.truth]), others).values(), CATEGORY)
-    kinds, passive = {}, []
+    kinds, passive, units, separators = {}, [], {}, {}
+    recognised = guess_columns(Layout(), others, FileSchema(schema.name, len(sample[per])))
     for name, column in others.items():
         if name == clock or name in dates:
             continue
         guess = by_sample.guess_kind(name, column, len(column))
-        if given.get(name, NUMBER) not in (NUMBER, CATEGORY):
-            raise InputError(f"In a log, the kind of {name!r} can be number or category.")
-        if kind := given.get(name) or _kind(name, column, guess, schema):
+        if given.get(name, NUMBER) not in _ROLES:
+            raise InputError(
+                f"In a log, the kind of {name!r} can be {listed(_ROLES, len(_ROLES))}."
+            )
+        written = _written(name, column, recognised[name], given.get(name), schema)
+        if kind := _ROLES.get(written or "") or _kind(name, column, guess, schema):
             kinds[name] = kind
+        if written == QUANTITY:
+            units[name] = {"kind": written, **asdict(Quantity.of_sample(name, column, job.decimal))}
+        elif written == DURATION:
+            units[name] = {"kind": written, **asdict(Duration.of_sample(name, column))}
+        elif written == TAGS:
+            separators[name] = tags.separator_of(column)
         is_aside = guess.reason == by_sample.LABEL or name in schema.partition_keys
         if name not in given and (is_aside or schema.reasons.get(name)):
             passive.append(name)
     words = class_words(sample, [name for name, kind in kinds.items() if kind == CATEGORY])
-    return _with_amounts(Roles(per, clock, kinds, passive=passive, words=words), dates, job)
+    roles = Roles(per, clock, kinds, passive=passive, words=words)
+    return _with_amounts(replace(roles, units=units, separators=separators), dates, job)
 
 
 def clock_and_order(time: str) -> tuple[str, str | None]:
@@ -142,6 +171,21 @@ def _evident_clock(dates: list[str], sample: Sample, schema: FileSchema) -> str 
 def _times(sample: pa.Array) -> Array:
     """Read a sample as times."""
     return times.read_times(sample, times.Spelling(unit=times.unit_of(sample))).values
+
+
+def _written(
+    name: str, column: pa.Array, guess: by_sample.Guess, given: str | None, schema: FileSchema
+) -> str | None:
+    """The kind that is `given`, or else the one that cells with units or tags show."""
+    found = guess.kind if guess.kind in (QUANTITY, DURATION, TAGS) else None
+    is_paid = names.money_rank(name) is not None or names.is_price(name)
+    if is_paid and guess.kind == CATEGORY and len(cells := parsed.cells_with_digits(column)):
+        x = Quantity.of_sample(name, cells, None).transform(cells)  # one or two prices are amounts
+        found = QUANTITY if parsed.are_nearly_all(np.isfinite(x)) else None
+    if given:
+        return found if given == NUMBER and found in (QUANTITY, DURATION) else given
+    is_label = name in (*schema.categories, *schema.partition_keys) or names.is_code(name)
+    return None if is_label and found == QUANTITY and not is_paid else found
 
 
 def _kind(name: str, column: pa.Array, guess: by_sample.Guess, schema: FileSchema) -> str | None:

@@ -17,8 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.columns import names
+from swarmcluster.flows.columns import names, parsed, tags
 from swarmcluster.flows.sources.events import times
+from swarmcluster.flows.sources.events.gaps import range_of, with_gaps
 from swarmcluster.flows.sources.events.roles import CATEGORY, NUMBER, SPEND, Roles
 from swarmcluster.flows.sources.events.slices import Slice, write_slices
 from swarmcluster.flows.sources.keys import as_keys, hashes
@@ -75,6 +76,12 @@ class Seen:
     orders: dict[str, str] = field(default_factory=dict)  # as `Times` has them
     levels: dict[str, Levels | None] = field(default_factory=dict)  # None if there are too many
     coded: set[str] = field(default_factory=set)  # columns of numbers that turned out to be codes
+    ends: dict[str, list[float]] = field(
+        default_factory=dict
+    )  # of each number, with its gaps' codes
+    met_gaps: set[tuple[str, float]] = field(default_factory=set)  # a column, and a code in it
+    n_unread: Counter[str] = field(default_factory=Counter)  # cells that do not fit their unit
+    unread: dict[str, str] = field(default_factory=dict)  # the first such cell in sorted order
     notices: list[str] = field(default_factory=list)
     slices: list[list[Slice]] = field(default_factory=list)  # by file and partition
 
@@ -88,11 +95,25 @@ class Seen:
         self.has_text_ids |= other.has_text_ids
         self.orders = other.orders | self.orders
         self.coded |= other.coded
+        self.met_gaps |= other.met_gaps
+        for name, ends in other.ends.items():
+            self.add_ends(name, ends)
+        for name, cell in other.unread.items():
+            self.add_unread(name, cell, other.n_unread[name])
         self.notices += other.notices
         self.slices += other.slices
         for name, its in other.levels.items():
             found = [(key, its.labels[key], n) for key, n in its.counts.items()] if its else None
             self.add_levels(name, found)
+
+    def add_ends(self, name: str, ends: list[float]) -> None:
+        """Take in the least and the greatest of some values of a number."""
+        self.ends[name] = range_of(np.array([*ends, *self.ends.get(name, [])]))
+
+    def add_unread(self, name: str, cell: str, n: int) -> None:
+        """Count n more cells that could not be read, of which `cell` is one."""
+        self.n_unread[name] += n
+        self.unread[name] = min(cell, self.unread.get(name, cell))
 
     def add_levels(self, name: str, found: Iterable[tuple[str, str, int]] | None) -> None:
         """Take in the key, label and count of some values of a column; None for too many."""
@@ -149,7 +170,10 @@ class Scatter:
 
         for name, kind in roles.kinds.items():
             if kind == NUMBER:
-                made[number_field(name)] = _numbers(part, name, columns[name], seen)
+                x = self._numbers(part, name, columns[name], seen)
+                seen.add_ends(name, range_of(x))
+                made[number_field(name)], met = with_gaps(x, roles.gaps.get(name, []))
+                seen.met_gaps |= {(name, code) for code in met}
             else:
                 made[code_field(name)] = self._codes(name, columns[name], seen)
         for name, (first, second) in roles.derived.items():
@@ -182,9 +206,25 @@ class Scatter:
         seen.orders = read.orders | seen.orders
         return read.values
 
+    def _numbers(self, part: Part, name: str, column: pa.Array, seen: Seen) -> Array:
+        """A column as float64. If it has units, a cell that does not fit them is a counted gap."""
+        encoder = self.roles.encoder(name)
+        in_seconds = self.roles.units.get(name, {}).get("unit") == "s"
+        is_plain = values.is_numeric(column.type) or (
+            in_seconds and pa.types.is_duration(column.type)
+        )
+        if encoder is None or is_plain:
+            return _plain_numbers(part, name, column, seen)
+        x = encoder.transform(column)[:, 0]
+        if len(unread := parsed.as_cells(column.filter(np.isnan(x))).drop_null()):
+            seen.add_unread(name, pc.min(unread).as_py(), len(unread))
+        return np.asarray(x)
+
     def _codes(self, name: str, column: pa.Array, seen: Seen) -> pa.Array:
         """The hashes of a code or a category. Its values are counted while they are few."""
         is_category = self.roles.kinds[name] == CATEGORY
+        if separator := self.roles.separators.get(name):
+            column = tags.in_one_spelling(column, separator)
         if not is_category and seen.levels.get(name, Levels()) is None:
             keys = as_keys(column)
             return pa.array(hashes(keys), mask=np.asarray(keys.is_null()))
@@ -236,7 +276,7 @@ def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(held)
 
 
-def _numbers(part: Part, name: str, column: pa.Array, seen: Seen) -> Array:
+def _plain_numbers(part: Part, name: str, column: pa.Array, seen: Seen) -> Array:
     """A column as float64, with NaN for a gap. A cell such as C5378 shows that it is a code."""
     if pa.types.is_duration(column.type):
         return np.asarray(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))

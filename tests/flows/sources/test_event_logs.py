@@ -186,3 +186,41 @@ def test_an_entitys_own_tags_are_described():
     likes = np.array(["a;b", "a", "b;c"])[pd.factorize(LOG["customer_id"])[0] % 3]
     run = swarmcluster.cluster(LOG.assign(likes=likes), per="customer_id", **QUICK)
     assert "likes=a share" in run.profiles
+
+
+def test_codes_for_gaps_are_not_added_up(monkeypatch):
+    at = np.arange(len(LOG))
+    clean = LOG.assign(rating=np.where(at % 20, at % 5 + 1, np.nan))
+    clean["amount"] = LOG["amount"].mask(at == len(LOG) // 2)
+    coded = clean.fillna({"rating": -999, "amount": -99999})
+    run = swarmcluster.cluster(coded, per="customer_id", **QUICK)
+    assert "In 'rating', -999 counts as a missing value" in " ".join(run.notices)
+    expected = figures(ingested(clean))
+    pd.testing.assert_frame_equal(figures(run.table), expected)
+    one = coded[coded["customer_id"] == coded["customer_id"].iloc[0]][:3]
+    assert figures(run.predict(one).table)["mean_rating"].min() >= 1
+    assert figures(ingested(coded, kinds={"rating": "number"}))["mean_rating"].min() < 0
+    monkeypatch.setattr("swarmcluster.storage.table.sampling.SAMPLE_ROWS", 200)
+    assert figures(ingested(coded))["total_amount"].equals(expected["total_amount"])
+
+
+def test_units_and_tags():
+    at = np.arange(len(LOG))
+    plain = LOG.assign(
+        load=at % 9 + 1.0, call=at % 7 + 10.5, likes=np.resize(["a;b", "c"], len(at))
+    )
+    written = plain.assign(
+        amount=plain["amount"].map("{} EUR".format),
+        load=[f"{x} kg" if i % 4 else f"{1000 * x} g" for i, x in enumerate(plain["load"])],
+        call=[f"0:{int(x)}:30" for x in plain["call"]],
+        likes=np.resize(["a;b", "c", "b; a", "c"], len(at)),
+    )
+    run = swarmcluster.cluster(written, per="customer_id", **QUICK)
+    pd.testing.assert_frame_equal(figures(run.table), figures(ingested(plain)))
+    given = ingested(written, kinds={"amount": "quantity", "call": "duration"})
+    assert figures(given)["mean_call"].equals(figures(run.table)["mean_call"])
+    predicted = run.predict(written[:3].assign(load=["500 g", "500 g", "heavy"]))
+    assert figures(predicted.table)["mean_load"].max() == 0.5
+    assert "such as 'heavy'" in " ".join(predicted.notices)
+    with pytest.raises(InputError, match="no cell of 'amount'"):
+        run.predict(written.assign(amount="5 USD"))
