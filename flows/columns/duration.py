@@ -1,7 +1,7 @@
 """Columns of lengths of time: "1:23:45", "3 days 04:00:00", "PT5M", "2h 30m", or Arrow's own."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -53,6 +53,7 @@ class Duration(parsed.Parsed):
 
     unit: str  # one of `SECONDS`
     short_clock: int  # the seconds in the last unit of "7:30": 60 if that is in hours, or else 1
+    decimal: str = "."
 
     @classmethod
     def recognises(cls, name: str, sample: pa.Array) -> bool:
@@ -60,7 +61,7 @@ class Duration(parsed.Parsed):
             return bool(sample.null_count < len(sample))
         if not len(cells := parsed.cells_with_digits(sample)):
             return False
-        seconds, _ = _read(cells, 1)
+        seconds, _ = _read(cells, 1, ".")
         # By themselves, "5m" is metres or millions, "60W" watts and "3D" no time.
         is_doubtful = pc.match_substring_regex(cells, rf"^-?{_NUMBER} ?[mMwWDSH]$")
         return (
@@ -72,14 +73,18 @@ class Duration(parsed.Parsed):
     @classmethod
     def fit(cls, columns: list[str], training: Training) -> Self:
         short_clock = 60 if names.is_in_hours(columns[0]) else 1
-        counts = parsed.tally(training.table, columns[0], partial(_count_units, short_clock))
-        return cls(columns, parsed.commonest(counts)[0] if counts else "s", short_clock)
+        mark = training.job.decimal or training.table.layout.decimals.get(columns[0], ".")
+        counts = parsed.tally(training.table, columns[0], partial(_count_units, short_clock, mark))
+        return cls(columns, parsed.commonest(counts)[0] if counts else "s", short_clock, mark)
 
     def text(self, column: pa.Array) -> pa.Array:
         return _as_cells(column)
 
     def read(self, cells: pa.Array) -> Array:
-        return _read(cells, self.short_clock)[0][:, None] / SECONDS[self.unit]
+        return _read(cells, self.short_clock, self.decimal)[0][:, None] / SECONDS[self.unit]
+
+    def with_decimal(self, mark: str) -> Self:
+        return replace(self, decimal=mark)
 
     def describe(self) -> str:
         return f"read {COLUMNS} as time in {self.unit}"
@@ -89,24 +94,29 @@ class Duration(parsed.Parsed):
 
 
 def _as_cells(column: pa.Array) -> pa.Array:
-    """A column as text, in which Arrow's durations are seconds."""
+    """A column as text, in which Arrow's durations are seconds, as ISO 8601 writes them."""
     if not pa.types.is_duration(column.type):
         return parsed.as_cells(column)
     ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
     per_second = np.timedelta64(1, "s") / np.timedelta64(1, column.type.unit)
     seconds = pc.divide(ticks, per_second).cast(pa.string())
-    return pc.binary_join_element_wise(seconds, "s", "")
+    return pc.binary_join_element_wise("PT", seconds, "S", "")
 
 
-def _read(cells: pa.Array, short_clock: int) -> tuple[Array, list[str]]:
+def _read(cells: pa.Array, short_clock: int, decimal: str) -> tuple[Array, list[str]]:
     """Each cell in seconds, or NaN, and the units that the cells are written in."""
     text = pc.utf8_lower(cells)
+    has_no_thousands = pc.match_substring_regex(text, "^-?p|:")
     for pattern, replacement in _REWRITES:
         text = pc.replace_substring_regex(text, pattern, replacement)
+    marked = pc.replace_substring_regex(text, r"[.,](\d)", rf"{decimal}\1")
+    text = pc.if_else(has_no_thousands, marked, text)
     parts = parsed.groups(text, _CELL)
     sign = np.where(np.asarray(parts.pop("sign").is_valid()), -1, 1)
     terms = {
-        unit: parsed.as_floats(its) for unit, its in parts.items() if its.null_count < len(its)
+        unit: parsed.as_floats(its, decimal)
+        for unit, its in parts.items()
+        if its.null_count < len(its)
     }
     if not terms:
         return np.full(len(cells), np.nan), []
@@ -122,10 +132,10 @@ def _read(cells: pa.Array, short_clock: int) -> tuple[Array, list[str]]:
     return np.where(np.isnan(each).all(axis=0), np.nan, np.nansum(each, axis=0)), [*terms]
 
 
-def _count_units(short_clock: int, column: pa.Array) -> Counter[str]:
+def _count_units(short_clock: int, decimal: str, column: pa.Array) -> Counter[str]:
     """Count a column's cells by the unit that suits them: their only one, or the largest filled."""
     cells = _as_cells(column).drop_null()
-    seconds, units = _read(cells, short_clock)
+    seconds, units = _read(cells, short_clock, decimal)
     seconds = np.abs(seconds[np.isfinite(seconds) & (seconds != 0)])
     if len(units) == 1 and values.is_text(column.type):
         return Counter({units[0]: len(seconds)})

@@ -122,6 +122,10 @@ class Encoder(ABC):
     def names(self) -> list[str]:
         """A name for each of the encoded columns, for profiles and messages."""
 
+    def with_decimal(self, mark: str) -> Self:
+        """The encoder for text that has this decimal mark."""
+        return self
+
     def describe(self) -> str:
         """What was done to the column, as a phrase for the summary; "" if nothing was."""
         return ""

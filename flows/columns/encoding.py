@@ -149,13 +149,15 @@ class Encoding:
         return [notice for encoder, names in pairs for notice in encoder.mismatches(table, names)]
 
     def _in_table(self, table: Table) -> Iterator[tuple[Encoder, list[str]]]:
-        """Each encoder, with the names that its columns have in a table."""
+        """Each encoder, as it reads a table, with the names that its columns have there."""
         needed, held = self.layout.features, table.layout.features
         spelt = {}
         if not set(needed) <= set(held):  # a prediction's table has just these, under any names
             spelt = {ours.name: its.name for ours, its in zip(needed, held, strict=True)}
         for encoder in self.encoders:
-            yield encoder, [spelt.get(name, name) for name in encoder.columns]
+            names = [spelt.get(name, name) for name in encoder.columns]
+            mark = table.layout.decimals.get(names[0])
+            yield encoder.with_decimal(mark) if mark else encoder, names
 
 
 class _Reading(NamedTuple):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -63,7 +63,8 @@ class Quantity(parsed.Parsed):
     @classmethod
     def fit(cls, columns: list[str], training: Training) -> Self:
         counts = parsed.tally(training.table, columns[0], _count_forms)
-        return cls._from_counts(columns, counts, training.job.decimal)
+        mark = training.job.decimal or training.table.layout.decimals.get(columns[0])
+        return cls._from_counts(columns, counts, mark)
 
     @classmethod
     def _from_counts(cls, columns: list[str], counts: Counter[Any], decimal: str | None) -> Self:
@@ -89,6 +90,9 @@ class Quantity(parsed.Parsed):
         smaller = pc.binary_join_element_wise("", parts["smaller"].fill_null("in"), _BETWEEN)
         rest = _converted(parsed.as_floats(parts["rest"]), smaller, to)
         return np.asarray(x + np.where(np.asarray(parts["rest"].is_valid()), rest, 0))[:, None]
+
+    def with_decimal(self, mark: str) -> Self:
+        return replace(self, decimal=mark)
 
     def describe(self) -> str:
         unit = f"{self.currency} {self.unit}".strip()

@@ -60,6 +60,9 @@ class Layout:
     # For raw features: about how many numbers each becomes, and any order that the file declares.
     raw_widths: dict[str, int] = field(default_factory=dict)
     orders: dict[str, list[str]] = field(default_factory=dict)
+    # The decimal mark that the input shows, and that of each raw column which has numbers in it.
+    decimal: str | None = None
+    decimals: dict[str, str] = field(default_factory=dict)
 
     @property
     def width(self) -> int:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from swarmcluster.flows.columns.inference.by_sample import Guess
 from swarmcluster.flows.columns.inference.classes import class_separator, class_words
+from swarmcluster.flows.columns.inference.decimal_marks import with_decimal_marks
 from swarmcluster.flows.columns.inference.guesses import (
     default_id,
     described_columns,
@@ -47,8 +48,10 @@ class ColumnRules:
         _check_excluded(excluded, sample, self.options)
         layout = self._roles(sample, excluded, schema)
         if self.like is not None:
-            return layout_like(self.like, layout, sample, schema, self.options)
-        return _with_features(layout, sample, schema, self)
+            layout = layout_like(self.like, layout, sample, schema, self.options)
+        else:
+            layout = _with_features(layout, sample, schema, self)
+        return with_decimal_marks(layout, sample, schema, self.options.decimal, self.like)
 
     def _roles(self, sample: _Sample, excluded: Sequence[str], schema: FileSchema) -> Layout:
         """A layout without features: the ID, truth, text and weight, and what the file says."""

@@ -51,6 +51,7 @@ def fitted(name, cells, kind):
         ("duration", "3 days 06:00:00~-1 days +12:00:00~1 day, 18:00:00", [3.25, -0.5, 1.75]),
         ("duration", "PT5M~PT1H30M~PT2M30S", [5, 90, 2.5]),
         ("duration", "2h 30m~45m~1 hr and 15 min", [2.5, 0.75, 1.25]),
+        ("duration", "0:00:01,500~0:00:02.250~PT3,125S", [1.5, 2.25, 3.125]),
         ("duration", "3:45~4:30~42:00", [3.75, 4.5, 42]),
         ("duration", pa.array([90_000, 120_000, 3_600_000], pa.duration("ms")), [1.5, 2, 60]),
         ("ordered", "Medium~low~HIGH~very_high", [2, 1, 3, 4]),

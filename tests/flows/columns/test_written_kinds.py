@@ -80,6 +80,27 @@ def test_a_kind_holds_its_own_beside_noise(name, title, members, rng):
     assert title in run.titles[run.labels[0]].lower()
 
 
+def test_units_follow_the_decimal_mark_of_the_file(rng):
+    def written(name, mark, **others):
+        cells = [f"{1 + g}{mark}{500 + row % 7}" for row, g in enumerate(GROUP)]
+        columns = {"weight": [f"{x} kg" for x in cells], "wait": [f"{x} h" for x in cells]}
+        pd.DataFrame({"id": range(N)} | columns | others).to_csv(
+            name, sep=";", decimal=mark, index=False
+        )
+        return name
+
+    x = GROUP + rng.normal(0, 0.1, N).round(2)
+    run = cluster(written("de.csv", ",", x=x), **QUICK)
+    means = by_group(run)[["weight mean", "wait mean"]].T
+    np.testing.assert_allclose(means, [[1.5, 2.5, 3.5]] * 2, atol=0.01)
+    np.testing.assert_array_equal(run.predict(written("en.csv", ".", x=x)).labels, run.labels)
+    run = cluster(written("units.csv", ",", way=[f"{g},5 km" for g in GROUP]), **QUICK)
+    assert run.profiles["weight mean"].max() < 4
+    with pytest.raises(InputError, match=r"column 'weight'.*--decimal"):
+        cluster(written("neither.csv", ","), **QUICK)
+    assert cluster("neither.csv", decimal=".", **QUICK).profiles["weight mean"].min() > 1000
+
+
 def test_a_file_may_lack_a_column_of_a_kind(members):
     members.to_csv("a.csv", index=False)
     members.drop(columns="size").head(9).to_csv("b.csv", index=False)
