@@ -32,6 +32,7 @@ _MOMENT = re.compile(r"(.* )?(hour|at|start|end|arrival|departure|time of day)( 
 _IN_HOURS = re.compile(r"(.* )?(hours?|hrs?|hh|sleep|worked|shift|flight)( .*)?")
 _NAME_OR_ADDRESS = re.compile(r"(.* )?(name|address|street|title|url|path)")
 _MONEY = re.compile(r"(.* )?(prices?|msrp|mrp|fare|rent|fee|plan|value|usd|eur)( .*)?")
+_PERCENTAGE = re.compile(r"(.* )?(pct|perc|percent|percentage|percentile|share|discount)( .*)?")
 _PERIOD_OR_CODE = re.compile(
     r"(.* )?(code|batch|month|week|weekday|day|hour|minute|second|quarter)"
 )
@@ -238,6 +239,11 @@ def is_name_or_address(name: str) -> bool:
 def is_money(name: str) -> bool:
     """Whether it names a price or an amount, which may well be 99 or 999."""
     return _matches(_MONEY, name) or is_amount(name)
+
+
+def is_percentage(name: str) -> bool:
+    """Whether it names a part of a hundred, which may well be 99."""
+    return "%" in name or _matches(_PERCENTAGE, name)
 
 
 def is_clock(name: str) -> bool:

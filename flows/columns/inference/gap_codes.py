@@ -3,6 +3,7 @@
 A *code* is a number that people use so, and that lies where the column's other values cannot.
 """
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -33,6 +34,9 @@ _USUAL = np.array([*_LARGE, *(-code for code in _LARGE), *_LIMITS, *_SMALL], np.
 _SEVERAL, _BEYOND, _FAR_BEYOND = 3, 2, 10
 _FEWEST_OTHERS = 20  # rows, to tell where values can lie
 _HIGHEST_MARK = 5  # of a scale on which 8 and 9 are codes
+_CLEAR_GAP = 10  # steps between neighbouring values; floors and degrees skip a few by chance
+_SHORTEST_GAP = 5  # nearer values are neighbours, however narrow the range is
+_ALL_PERCENT = 100
 _HIGHEST_PRICE = 10_000  # that people end in nines
 
 
@@ -79,11 +83,34 @@ def find_codes(
     """
     ends = np.array([sample.lowest, sample.highest])[:, list(places.values())]
     suspects = [name for name, its in zip(places, _is_usual(ends).T, strict=True) if its.any()]
-    found = {name: _own_codes(name, sample, places[name], ()) for name in suspects}
+    on_scale = _codes_of_scales(sample, {name: places[name] for name in suspects})
+    found = {name: _own_codes(name, sample, places[name], (), on_scale[name]) for name in suspects}
     shared = {code for codes in found.values() for code in codes if abs(code) > max(_SMALL)}
     if shared := shared | {code for code in known if abs(code) > max(_SMALL)}:
-        found = {name: _own_codes(name, sample, place, shared) for name, place in places.items()}
+        found = {
+            name: _own_codes(name, sample, place, shared, on_scale.get(name, ()))
+            for name, place in places.items()
+        }
     return {name: codes for name, codes in found.items() if codes}
+
+
+def _codes_of_scales(sample: Sample, places: dict[str, int]) -> dict[str, set[float]]:
+    """For each column, the small codes that several columns on its scale may have.
+
+    In one column, −1 may be a floor and 9 a number of bedrooms. Several make a questionnaire.
+    """
+    scales = {}
+    n_columns: Counter[tuple[float, float, float]] = Counter()
+    for name, place in places.items():
+        codes = _own_codes(name, sample, place, (), _SMALL)
+        rest = np.setdiff1d(sample.known(place), codes)
+        scales[name] = (rest.min(initial=np.inf), rest.max(initial=-np.inf))
+        n_columns.update((code, *scales[name]) for code in codes if code in _SMALL)
+    usual = [one for one, n in n_columns.items() if n >= _SEVERAL]
+    return {
+        name: {code for code, lowest, highest in usual if lowest <= low and high <= highest}
+        for name, (low, high) in scales.items()
+    }
 
 
 def code_notices(encoding: Encoding) -> list[str]:
@@ -106,8 +133,13 @@ def _is_usual(values: Array) -> Array:
     return np.isin(values, _USUAL) | np.isin(values, inexact.astype(np.float32))
 
 
-def _own_codes(name: str, sample: Sample, place: int, shared: Collection[float]) -> list[float]:
-    """One column's codes: at either end, the longest run of usual ones that is out of place."""
+def _own_codes(
+    name: str, sample: Sample, place: int, shared: Collection[float], on_scale: Collection[float]
+) -> list[float]:
+    """One column's codes: at either end, the longest run of usual ones that is out of place.
+
+    Other columns have the `shared` codes, and those on this column's scale have `on_scale`.
+    """
     values = sample.known(place)
     if len(values) < _FEWEST_OTHERS:
         return []
@@ -118,32 +150,43 @@ def _own_codes(name: str, sample: Sample, place: int, shared: Collection[float])
     low = [distinct[:n] for n in range(first, 0, -1)]
     high = [distinct[n:] for n in range(last + 1, len(distinct))]
     without_high = values[values <= max(distinct[last], max(_SMALL))]
-    below = next((run for run in low if _is_below(name, run, without_high, shared)), np.zeros(0))
+    below = next(
+        (run for run in low if _is_below(name, run, without_high, shared, on_scale)), np.zeros(0)
+    )
     values = values[~np.isin(values, below)]
-    above = next((run for run in high if _is_above(name, run, values)), np.zeros(0))
+    above = next((run for run in high if _is_above(name, run, values, on_scale)), np.zeros(0))
     return [*below.tolist(), *above.tolist()]
 
 
-def _is_below(name: str, run: Array, values: Array, shared: Collection[float]) -> bool:
+def _is_below(
+    name: str, run: Array, values: Array, shared: Collection[float], on_scale: Collection[float]
+) -> bool:
     """Whether some usual codes, in order, are out of place below the other values."""
     code = run[-1]
     rest = values[values > code]
     n_rows = len(values) - len(rest)
     if code >= 0 or not _are_enough(rest):
         return False
-    if _lies_beyond(rest.min() - code, rest, n_rows):
+    distance = rest.min() - code
+    if distance >= _SHORTEST_GAP and _lies_beyond(distance, rest, n_rows):
         return True
     if rest.min() < 0:
         return False
     # No other value is negative. Refunds make an amount so, and a scale may start at −1.
     if code < min(_SMALL):
         return n_rows >= _SEVERAL or code in shared
-    is_apart = rest.min() > 0 or code < -1 or n_rows > _SEVERAL * (1 + np.sum(rest <= 1))
-    has_scale = len(np.unique(rest)) > 2
-    return n_rows >= _SEVERAL and is_apart and has_scale and not names.is_amount(name)
+    if names.is_amount(name):
+        return False
+    if code in on_scale and (rest.min() > 0 or code < -1):
+        return True
+    marks, counts = np.unique(rest, return_counts=True)
+    step = np.median(np.diff(marks[:_FEWEST_OTHERS]))
+    has_gap = marks[0] - run[run >= min(_SMALL)][0] >= _CLEAR_GAP * step
+    is_heap = n_rows > _SEVERAL * counts.max()
+    return bool(n_rows >= _SEVERAL and len(marks) > 2 and (has_gap or is_heap))
 
 
-def _is_above(name: str, run: Array, values: Array) -> bool:
+def _is_above(name: str, run: Array, values: Array, on_scale: Collection[float]) -> bool:
     """Whether some usual codes, in order, are out of place above the other values."""
     code = run[0]
     rest = values[values < code]
@@ -152,12 +195,15 @@ def _is_above(name: str, run: Array, values: Array) -> bool:
         return False
     if code < _HIGHEST_PRICE and names.is_money(name):
         return False
+    if code < _ALL_PERCENT and names.is_percentage(name):
+        return False
     if code > max(_SMALL):
         return _lies_beyond(code - rest.max(), rest, n_rows)
     # Marks fill their scale to the top, where a count would thin out.
     marks, counts = np.unique(rest, return_counts=True)
     is_scale = marks[0] in (0, 1) and (np.diff(marks) == 1).all() and marks[-1] <= _HIGHEST_MARK
-    return bool(is_scale and n_rows >= _SEVERAL and _FAR_BEYOND * counts[-1] > counts.mean())
+    is_filled = _FAR_BEYOND * counts[-1] > counts.mean()
+    return bool(is_scale and is_filled and code in on_scale)
 
 
 def _are_enough(rest: Array) -> bool:

@@ -199,7 +199,13 @@ INCOMES = np.geomspace(900, 400_000, 300).round()
         ("answer", MARKS, [99], True),
         ("answer", MARKS, [98, 99] * 3, True),
         ("answer", MARKS, [-9, -1] * 3, True),
-        ("answer", MARKS, [9] * 5, True),
+        ("age", AGES, [-1] * 5, True),
+        ("days since", AGES - 17, [-1] * 900, True),
+        ("bedrooms", MARKS, [9] * 5, False),
+        ("floor", MARKS, [-1] * 15, False),
+        ("floor", MARKS % 2 + 1, [-1] * 15, False),
+        ("min_temp", AGES - 16, [-1] * 6, False),
+        ("discount_pct", AGES % 30, [99] * 6, False),
         ("answer", MARKS, [-999, 999] * 3, True),
         ("age", AGES, [999], True),
         ("income", INCOMES, [-999] * 3, True),
@@ -224,6 +230,15 @@ def test_a_code_holds_in_other_columns_where_it_is_out_of_place():
     answers = np.where(np.arange(300) % 31, MARKS, 99)
     ages = np.where(np.arange(300) % 37, AGES, 99)
     assert codes_in(a=answers, b=MARKS, age=ages) == {"a": [99], "b": [99]}
+
+
+@pytest.mark.parametrize("code", [-1, 8, 9])
+def test_a_small_code_needs_several_columns_on_one_scale(code):
+    answers = np.where(np.arange(300) % 31, MARKS, code)
+    floors = np.where(np.arange(300) % 31, AGES - 17, code)
+    assert codes_in(a=answers, b=answers, floor=floors) == {}
+    found = codes_in(a=answers, b=answers, c=answers, floor=floors)
+    assert found == {name: [code] for name in "abc"}
 
 
 def test_zero_is_a_place_only_among_others():
