@@ -129,11 +129,23 @@ class TimeOfDay(Circle):
         return names.is_hour(name)
 
     @classmethod
+    def recognises(cls, name: str, sample: pa.Array) -> bool:
+        if not super().recognises(name, sample):
+            return False
+        if names.is_hour_of_event(name) or cls.is_worded(name, sample):
+            return True
+        # Under a name such as "work hour", numbers must reach midnight from both sides.
+        hours = cls._positions(parsed.as_cells(sample).drop_null())
+        return bool(np.nanmin(hours) < 1 and np.nanmax(hours) // 1 == cls.period - 1)
+
+    @classmethod
     def is_worded(cls, name: str, sample: pa.Array) -> bool:
         if pa.types.is_time(sample.type):
             return True
         is_clock = not names.is_duration(name) and super().is_worded(name, sample)
-        return is_clock and not _has_dates(sample)
+        if not is_clock or _has_dates(sample):
+            return False
+        return not parsed.may_be_scores(name, parsed.short_cells(sample))
 
     @classmethod
     def fits(cls, name: str, distinct: Array) -> bool:

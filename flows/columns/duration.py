@@ -61,7 +61,9 @@ class Duration(parsed.Parsed):
             return bool(sample.null_count < len(sample))
         if not len(cells := parsed.cells_with_digits(sample)):
             return False
-        seconds, _ = _read(cells, 1, ".")
+        seconds, units = _read(cells, 1, ".")
+        if parsed.may_be_scores(name, cells) or _may_be_months(name, cells, units):
+            return False
         # By themselves, "5m" is metres or millions, "60W" watts and "3D" no time.
         is_doubtful = pc.match_substring_regex(cells, rf"^-?{_NUMBER} ?[mMwWDSH]$")
         return (
@@ -91,6 +93,16 @@ class Duration(parsed.Parsed):
 
     def notation(self) -> Notation:
         return Notation(after=f" {self.unit}")
+
+
+def _may_be_months(name: str, cells: pa.Array, units: list[str]) -> bool:
+    """Whether cells have a bare "m" that neither other units nor the name show to be minutes."""
+    bare = pc.match_substring_regex(cells, r"^[^Pp]*\d ?[mM]\b")
+    if not pc.any(bare).as_py() or {"h", "s", "minutes"} & {*units}:
+        return False
+    if pc.any(pc.match_substring(cells, "min", ignore_case=True)).as_py():
+        return False
+    return units != ["min"] or not names.is_in_minutes(name)
 
 
 def _as_cells(column: pa.Array) -> pa.Array:

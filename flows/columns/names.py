@@ -29,6 +29,19 @@ _DURATION = re.compile(
     r"|travel|watch|screen|sleep|play|moving|idle|cook|prep|lead) time|time (on|in|to|taken))( .*)?"
 )
 _MOMENT = re.compile(r"(.* )?(hour|at|start|end|arrival|departure|time of day)( .*)?")
+_EVENT_HOUR = re.compile(
+    r"hr|(.* )?(hour ?of ?(the )?day|time of day)|hour( of .*)?|(.* )?(start|end|begin|arrival|arr"
+    r"|departure|dep|pickup|dropoff|checkin|checkout|login|signup|order|purchase|transaction|txn"
+    r"|visit|session|call|event|post|delivery|created|open|close|peak|local|utc|day|preferred"
+    r"|favou?rite|usual|typical|active) hour"
+)
+_PRICED = re.compile(r"(.* )?(rate|wage|pay|fee|rent|fare|usd|eur)( .*)?")
+_TERM = re.compile(
+    r"(.* )?(term|tenor|tenure|maturity|age|period|horizon|contract|warranty|subscription)( .*)?"
+)
+_OF_ANY_UNIT = re.compile(r"\b(length|total|avg|average)\b")
+_TIMED = re.compile(r".*(time|clock|zeit|heure|hora).*")
+_SCORE = re.compile(r"(.* )?(scores?|ratio|odds|verse)( \d+)?")
 _IN_HOURS = re.compile(r"(.* )?(hours?|hrs?|hh|sleep|worked|shift|flight)( .*)?")
 _NAME_OR_ADDRESS = re.compile(r"(.* )?(name|address|street|title|url|path)")
 _MONEY = re.compile(r"(.* )?(prices?|msrp|mrp|fare|rent|fee|plan|value|usd|eur)( .*)?")
@@ -193,12 +206,18 @@ def is_period_or_code(name: str) -> bool:
 
 def _is_position(pattern: re.Pattern[str], name: str) -> bool:
     """Whether a name matches the pattern of a circle, and is not of a rate or an amount."""
-    return _matches(pattern, name) and not is_quantity(name) and not is_duration(name)
+    is_measured = is_quantity(name) or is_duration(name) or _matches(_PRICED, name)
+    return _matches(pattern, name) and not is_measured
 
 
 def is_hour(name: str) -> bool:
     """Whether it names the hour of the day: "pickup hour" does, but not "hours worked" or "HR"."""
     return name == "hr" or (_is_position(_HOUR, name) and not _matches(_RATE, name))
+
+
+def is_hour_of_event(name: str) -> bool:
+    """Whether it surely names the hour of the day: "pickup hour" does, but not "work hour"."""
+    return _matches(_EVENT_HOUR, name)
 
 
 def is_weekday(name: str) -> bool:
@@ -219,6 +238,26 @@ def is_direction(name: str) -> bool:
 def is_duration(name: str) -> bool:
     """Whether it names a length of time, such as "lap" or "time on site"."""
     return _matches(_DURATION, name)
+
+
+def is_term(name: str) -> bool:
+    """Whether it names a length of time of which "6M" is six months."""
+    return _matches(_TERM, name)
+
+
+def is_in_minutes(name: str) -> bool:
+    """Whether it names a length of time of which "6m" is six minutes, and not months or metres."""
+    return is_duration(_OF_ANY_UNIT.sub("", normalised(name))) and not is_term(name)
+
+
+def is_timed(name: str) -> bool:
+    """Whether it names a time of any sort."""
+    return _matches(_TIMED, name) or is_duration(name) or is_moment(name)
+
+
+def is_score(name: str) -> bool:
+    """Whether it names two numbers with a colon that are no time, such as "set score"."""
+    return _matches(_SCORE, name)
 
 
 def is_moment(name: str) -> bool:

@@ -14,6 +14,7 @@ from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.flows.columns import names
 from swarmcluster.flows.columns.encoder import Encoder
 from swarmcluster.storage.readers import numbers, values
 from swarmcluster.storage.table.stored import Table
@@ -107,6 +108,17 @@ def cells_with_digits(sample: pa.Array) -> pa.Array:
     """The `short_cells` of a sample if nearly all have a digit, and otherwise none."""
     cells = short_cells(sample)
     return cells if are_nearly_all(pc.match_substring_regex(cells, r"\d")) else cells[:0]
+
+
+def may_be_scores(name: str, cells: pa.Array) -> bool:
+    """Whether cells such as "21:15" may be two numbers, and no time.
+
+    A time shows itself by its name, by a leading zero or by the second half of the hour.
+    """
+    if not are_nearly_all(pc.match_substring_regex(cells, r"^\d+:\d+$")):
+        return False
+    has_sign = pc.any(pc.match_substring_regex(cells, r"^0\d|:(0|[3-5])\d$")).as_py()
+    return names.is_score(name) or not (has_sign or names.is_timed(name))
 
 
 def with_counts(cells: pa.Array) -> tuple[pa.Array, Array]:

@@ -25,6 +25,7 @@ _CELL = (
 )
 _BETWEEN = "\n"  # what stands before a number and what stands after it
 _FEWEST_VALUES = 3  # two are a category
+_MOST_LABELS = 12  # as many as sizes or terms come in
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Quantity(parsed.Parsed):
         forms = {form: n for (what, form), n in counts.items() if what == "form"}
         with_unit = sum(n for form, n in forms.items() if unit_of(*_sides(form))[0].dimension)
         multiples = {form: n for form, n in forms.items() if unit_of(*_sides(form))[1] > 1}
+        if _may_be_labels(name, cells, forms, made.unit):
+            return False
         # A few rooms are "12B". Numbers that reach billions have thousands or millions too.
         least = 0.5 if multiples.keys() == {f"{_BETWEEN}B"} else 0
         has_multiples = sum(multiples.values()) > least * len(cells)
@@ -103,6 +106,23 @@ class Quantity(parsed.Parsed):
         return Notation(
             before=before, after=f" {self.unit}" if self.unit[:1].isalpha() else self.unit
         )
+
+
+def _may_be_labels(name: str, cells: pa.Array, forms: dict[str, int], unit: str) -> bool:
+    """Whether the letter of cells such as "34B", "6M" or "18K" may be no multiple."""
+    letters = {after for before, after in map(_sides, forms) if not before} & {*"kKmMB"}
+    if letters & {*"mM"} and names.is_term(name):
+        return True
+    letters.discard("m")
+    if not letters:
+        return False
+    if len(unit) == 1 and unit.isalpha():  # as in 34B and 34C, or 6M and 1Y
+        return parsed.are_nearly_all(pc.match_substring_regex(cells, "^[0-9]+ ?[A-Z]$"))
+    # Amounts have fractions, several multiples or many values.
+    are_whole = pc.all(pc.match_substring_regex(cells, "^[0-9]{1,2}[kKMB]$")).as_py()
+    is_named = names.is_money(name) or names.is_quantity(name)
+    is_few = len(letters) == 1 and len(pc.unique(cells)) <= _MOST_LABELS
+    return bool(are_whole and is_few and not is_named)
 
 
 def _plain(cells: pa.Array) -> pa.Array:
