@@ -102,6 +102,7 @@ def find_roles(job: Job, sample: Sample, schema: FileSchema) -> Roles:
 
     given |= dict.fromkeys(match_names(filter(None, [job.truth]), others).values(), CATEGORY)
     kinds, passive, units, separators = {}, [], {}, {}
+    decimal = job.decimal or schema.decimal
     recognised = guess_columns(Layout(), others, FileSchema(schema.name, len(sample[per])))
     for name, column in others.items():
         if name == clock or name in dates:
@@ -115,9 +116,9 @@ def find_roles(job: Job, sample: Sample, schema: FileSchema) -> Roles:
         if kind := _ROLES.get(written or "") or _kind(name, column, guess, schema):
             kinds[name] = kind
         if written == QUANTITY:
-            units[name] = {"kind": written, **asdict(Quantity.of_sample(name, column, job.decimal))}
+            units[name] = {"kind": written, **asdict(Quantity.of_sample(name, column, decimal))}
         elif written == DURATION:
-            units[name] = {"kind": written, **asdict(Duration.of_sample(name, column))}
+            units[name] = {"kind": written, **asdict(Duration.of_sample(name, column, decimal))}
         elif written == TAGS:
             separators[name] = tags.separator_of(column)
         is_aside = guess.reason == by_sample.LABEL or name in schema.partition_keys
@@ -180,8 +181,9 @@ def _written(
     found = guess.kind if guess.kind in (QUANTITY, DURATION, TAGS) else None
     is_paid = names.money_rank(name) is not None or names.is_price(name)
     if is_paid and guess.kind == CATEGORY and len(cells := parsed.cells_with_digits(column)):
-        x = Quantity.of_sample(name, cells, None).transform(cells)  # one or two prices are amounts
-        found = QUANTITY if parsed.are_nearly_all(np.isfinite(x)) else None
+        prices = Quantity.of_sample(name, cells, None)  # are amounts even if there are only two
+        if prices.currency and parsed.are_nearly_all(np.isfinite(prices.transform(cells))):
+            found = QUANTITY
     if given:
         return found if given == NUMBER and found in (QUANTITY, DURATION) else given
     is_label = name in (*schema.categories, *schema.partition_keys) or names.is_code(name)

@@ -215,7 +215,9 @@ class Scatter:
         )
         if encoder is None or is_plain:
             return _plain_numbers(part, name, column, seen)
-        x = encoder.transform(column)[:, 0]
+        x = (encoder.with_decimal(part.decimal) if part.decimal else encoder).transform(column)[
+            :, 0
+        ]
         if len(unread := parsed.as_cells(column.filter(np.isnan(x))).drop_null()):
             seen.add_unread(name, pc.min(unread).as_py(), len(unread))
         return np.asarray(x)

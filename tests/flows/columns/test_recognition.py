@@ -51,6 +51,7 @@ def fitted(name, cells, kind):
         ("duration", "3 days 06:00:00~-1 days +12:00:00~1 day, 18:00:00", [3.25, -0.5, 1.75]),
         ("duration", "PT5M~PT1H30M~PT2M30S", [5, 90, 2.5]),
         ("duration", "2h 30m~45m~1 hr and 15 min", [2.5, 0.75, 1.25]),
+        ("duration", "0:00:01,500~0:00:02.250~PT3,125S", [1.5, 2.25, 3.125]),
         ("duration", "3:45~4:30~42:00", [3.75, 4.5, 42]),
         ("duration", pa.array([90_000, 120_000, 3_600_000], pa.duration("ms")), [1.5, 2, 60]),
         ("ordered", "Medium~low~HIGH~very_high", [2, 1, 3, 4]),
@@ -147,6 +148,21 @@ def test_lists_as_numpy_prints_them(write):
         ("category", "region", "north~south~east~west"),
         ("category", "x", "5 kg~3 m~4 s~7 kg"),
         ("category", "x", "$5K~€6K~£7K"),
+        ("category", "term", "3M~6M~1Y"),
+        ("category", "term", "3m~6m~12m"),
+        ("category", "x", "6M~1Y~2Y~5Y"),
+        ("category", "x", "1y 6m~2y 3m~3y 1m"),
+        ("category", "bra_size", "32B~34B~36B"),
+        ("category", "bra_size", "34B~34C~36C~38C"),
+        ("category", "set_score", "21:15~19:21~21:09"),
+        ("category", "x", "25:23~19:25~25:17"),
+        ("number", "rate_hour", "8~15~23"),
+        ("number", "work_hour", "2~12~23"),
+        ("number", "rent_month", "2~6~11"),
+        ("time", "crash_hour", "0~12~23"),
+        ("duration", "avg_wait", "5m~10m~45m"),
+        ("quantity", "length", "5m~10m~45m"),
+        ("quantity", "salary", "50K~60K~90K"),
         ("category", "x", "12A~14B~3C"),
         ("category", "x", "2-1~1-3~0-2"),
         ("category", "x", "Wu, Ann~Lee, Bo~Wu, Bo~Diaz, Ann"),
@@ -198,7 +214,13 @@ INCOMES = np.geomspace(900, 400_000, 300).round()
         ("answer", MARKS, [99], True),
         ("answer", MARKS, [98, 99] * 3, True),
         ("answer", MARKS, [-9, -1] * 3, True),
-        ("answer", MARKS, [9] * 5, True),
+        ("age", AGES, [-1] * 5, True),
+        ("days since", AGES - 17, [-1] * 900, True),
+        ("bedrooms", MARKS, [9] * 5, False),
+        ("floor", MARKS, [-1] * 15, False),
+        ("floor", MARKS % 2 + 1, [-1] * 15, False),
+        ("min_temp", AGES - 16, [-1] * 6, False),
+        ("discount_pct", AGES % 30, [99] * 6, False),
         ("answer", MARKS, [-999, 999] * 3, True),
         ("age", AGES, [999], True),
         ("income", INCOMES, [-999] * 3, True),
@@ -223,6 +245,15 @@ def test_a_code_holds_in_other_columns_where_it_is_out_of_place():
     answers = np.where(np.arange(300) % 31, MARKS, 99)
     ages = np.where(np.arange(300) % 37, AGES, 99)
     assert codes_in(a=answers, b=MARKS, age=ages) == {"a": [99], "b": [99]}
+
+
+@pytest.mark.parametrize("code", [-1, 8, 9])
+def test_a_small_code_needs_several_columns_on_one_scale(code):
+    answers = np.where(np.arange(300) % 31, MARKS, code)
+    floors = np.where(np.arange(300) % 31, AGES - 17, code)
+    assert codes_in(a=answers, b=answers, floor=floors) == {}
+    found = codes_in(a=answers, b=answers, c=answers, floor=floors)
+    assert found == {name: [code] for name in "abc"}
 
 
 def test_zero_is_a_place_only_among_others():
