@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Collection, Iterable
 from contextlib import closing, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from swarmcluster.flows.sources.keys import as_keys, hashes
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.exclusion import in_joined_file, is_excluded
 from swarmcluster.storage.readers.locations import open_readers
 from swarmcluster.storage.readers.names import find_spelling
 from swarmcluster.storage.readers.numbers import BadValue, are_numbers, without_missing
@@ -93,7 +94,7 @@ class Join:
         """Read the file, and find how it goes with the input, whose ID may be known to be `key`."""
         assert job.join is not None
         self.name = job.join.rpartition("/")[2]
-        table, self.files, self.excluded, self.notices = _read(job.join, job.exclude)
+        table, self.orders, self.files, self.excluded, self.notices = _read(job.join, job.exclude)
         self.inputs = [reader.file for reader in look.readers]
         own, key = self._keys(table, look, key, by_key_only=job.per is not None)
         keys = as_keys(table[own]) if key else _file_keys(table[own].to_pylist())
@@ -112,6 +113,8 @@ class Join:
         table = self.lookup.table
         spelt = [f"joined_{n}" if n and find_spelling(n, taken) else n for n in table.column_names]
         self.lookup.table = table.rename_columns(spelt)
+        renamed = zip(table.column_names, spelt, strict=True)
+        self.orders = {new: self.orders[old] for old, new in renamed if old in self.orders}
 
     def unmatched(self, table: Table, *, must_match: bool) -> list[str]:
         """Notices of the rows on either side that have no match. Refuses a join without any."""
@@ -217,9 +220,20 @@ class Join:
         return table.take(np.delete(np.arange(len(table)), repeats)).combine_chunks()
 
 
-def _read(location: str, exclude: list[str]) -> tuple[pa.Table, list[str], list[str], list[str]]:
-    """Read the joined file whole: its table, its files' names, its excluded columns and notices."""
-    readers, notices = open_readers([location], InputOptions.model_validate({"exclude": exclude}))
+class _Read(NamedTuple):
+    """What the joined file holds."""
+
+    table: pa.Table
+    orders: dict[str, list[str]]  # of its ordered categories
+    files: list[str]
+    excluded: list[str]
+    notices: list[str]
+
+
+def _read(location: str, exclude: list[str]) -> _Read:
+    """Read the joined file whole."""
+    options = InputOptions.model_validate({"exclude": in_joined_file(exclude)})
+    readers, notices = open_readers([location], options)
     batches, n_bytes = [], 0
     with closing(Reading(whole_files(readers))) as reading:
         for part in reading.parts:
@@ -240,7 +254,10 @@ def _read(location: str, exclude: list[str]) -> tuple[pa.Table, list[str], list[
         column = values.joined([values.plain(piece) for piece in pieces])
         columns[name] = _as_numbers(name, column, part.decimal, part.usual_decimals)
     read = [reader.file.name for reader in readers]
-    return pa.table(columns), read, list(reading.log.excluded), [*notices, *reading.log.notices]
+    spellings = (one for name in reading.log.excluded for one in (name, f"joined_{name}"))
+    excluded = [name for name in spellings if is_excluded(name, exclude)]
+    orders = dict(part.reader.schema.orders)
+    return _Read(pa.table(columns), orders, read, excluded, [*notices, *reading.log.notices])
 
 
 def _as_numbers(name: str, column: pa.Array, decimal: str | None, usual: str) -> pa.Array:
