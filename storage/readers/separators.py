@@ -22,6 +22,8 @@ def sniff_separator(sample: str, file_name: str) -> str:
     # Every row has the separator. Offered all marks, the sniffer would split at a stray one.
     two_rows = lines[2 * len(lines) // 3 :][:2]  # below any title
     candidates = [mark for mark in marks if all(mark in row for row in two_rows)]
+    # So has the header, which tells it from a decimal comma, unless a title stands above that.
+    candidates = [mark for mark in candidates if all(mark in row for row in lines)] or candidates
     if not lines or not candidates:
         return "\t" if "tsv" in suffixes else ","
     dialect = clevercsv.Sniffer().sniff("\n".join(lines), candidates)

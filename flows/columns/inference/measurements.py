@@ -80,9 +80,6 @@ def weigh_columns(encoding: Encoding, sample: Sample, given: Collection[str]) ->
     for name in [name for name, weight in weights.items() if not weight]:
         left_out[name] = f"{suspects[name]} unrelated to the other columns"
         del weights[name]
-    kept = [name for name in [*places, *categories] if name not in left_out and name not in given]
-    for name, share in _often_empty(encoding, sample, kept).items():
-        weights[name] = weights.get(name, 1.0) * share**2
     return Weighing(weights, left_out)
 
 
@@ -106,14 +103,22 @@ def _restatements(names: list[str], x: Array, given: Collection[str]) -> dict[st
     return reasons
 
 
-def _often_empty(encoding: Encoding, sample: Sample, columns: list[str]) -> dict[str, float]:
-    """For the columns with far more gaps than is usual, how often they are known by comparison.
+def weigh_gaps(encoding: Encoding, sample: Sample) -> dict[str, float]:
+    """The encoding's weights, lowered for the columns that have far more gaps than is usual.
 
     Filled values are all much alike, so at full weight rows would part by whether they were filled.
     """
-    known = {n: float(np.isfinite(sample.x[:, encoding.spans[n].start]).mean()) for n in columns}
+    known = {
+        name: float(np.isfinite(sample.x[:, span.start]).mean())
+        for name, span in encoding.spans.items()
+        if encoding.roles[name] in (Role.MEASUREMENT, Role.INDICATOR)
+    }
     usual = float(np.median([*known.values()] or [1]))
-    return {name: one / usual for name, one in known.items() if 0 < one < _OFTEN_EMPTY * usual}
+    return encoding.weights | {
+        name: encoding.weights.get(name, 1.0) * (share / usual) ** 2
+        for name, share in known.items()
+        if 0 < share < _OFTEN_EMPTY * usual and name not in encoding.layout.given
+    }
 
 
 def _by_relatedness(

@@ -12,7 +12,7 @@ from swarmcluster.flows.columns.encoder import Role
 from swarmcluster.flows.columns.encoding import Encoding
 from swarmcluster.flows.columns.inference.by_sample import MOST_DEFAULT_LEVELS, TEXT
 from swarmcluster.flows.columns.inference.gap_codes import sample_without_codes
-from swarmcluster.flows.columns.inference.measurements import weigh_columns
+from swarmcluster.flows.columns.inference.measurements import weigh_columns, weigh_gaps
 from swarmcluster.flows.columns.inference.scales import UNRELATED, weigh_scales
 from swarmcluster.flows.columns.place import Place
 from swarmcluster.flows.columns.sample import Sample
@@ -59,7 +59,7 @@ def infer_columns(table: Table, encoding: Encoding, metric: str, job: Job) -> In
     found = Inferred(*sample_without_codes(table, encoding), metric, left_out)
     found = found.without(_mostly_empty(table, found))
     found = _with_places(found, job)
-    found = _with_weights(found)
+    found = _with_weights(found, job)
     return _with_gaps_off_the_globe(found)
 
 
@@ -169,7 +169,7 @@ def _are_degrees(found: Inferred, pair: list[str]) -> bool:
     return bool(len(places)) and bool(on_the_globe(places).mean() >= _IN_RANGE)
 
 
-def _with_weights(found: Inferred) -> Inferred:
+def _with_weights(found: Inferred, job: Job) -> Inferred:
     """Weigh the columns that are no measurements, and leave out those that get no weight."""
     layout = found.encoding.layout
     if layout.chosen or layout.is_cytometry or found.metric == "cosine" or not len(found.sample.x):
@@ -179,7 +179,11 @@ def _with_weights(found: Inferred) -> Inferred:
     weights, left_out = weigh_columns(others.encoding, others.sample, layout.given)
     weights |= {name: weight for name, weight in scales.items() if weight}
     left_out |= {name: UNRELATED for name, weight in scales.items() if not weight}
-    return replace(found, encoding=replace(found.encoding, weights=weights)).without(left_out)
+    found = replace(found, encoding=replace(found.encoding, weights=weights)).without(left_out)
+    if job.impute is False:
+        return found
+    weights = weigh_gaps(found.encoding, found.sample)
+    return replace(found, encoding=replace(found.encoding, weights=weights))
 
 
 def _with_gaps_off_the_globe(found: Inferred) -> Inferred:

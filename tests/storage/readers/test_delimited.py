@@ -76,6 +76,7 @@ def test_a_stray_mark_that_is_taken_for_the_separator_is_named(rows_of):
         (["text", *["nice food"] * 29, "good; cheap"], "a.csv", ","),
         (["text", *["slow service"] * 14, "bad, dear", *["bad wine"] * 14], "a.tsv", "\t"),
         (["h0, kg;h1, kg", *["5% [a];$5 (net)"] * 30], "a.csv", ";"),
+        (["weight;price", *["1,5 kg;2,25 €"] * 30], "a.csv", ";"),
     ],
 )
 def test_a_mark_in_a_few_lines_is_no_separator(lines, name, separator):
