@@ -14,8 +14,9 @@ from swarmcluster.flows.sources.rules import SourceRules
 from swarmcluster.storage import files
 from swarmcluster.storage.readers.exclusion import in_joined_file, without_excluded_keys
 from swarmcluster.storage.readers.reader import AnyReader
-from swarmcluster.storage.table.ingest import Probe, Workers, ingest, probe
+from swarmcluster.storage.table.ingest import Workers, ingest
 from swarmcluster.storage.table.layout import Layout
+from swarmcluster.storage.table.probe import Probe, probe
 from swarmcluster.storage.table.reading import FirstLook
 from swarmcluster.storage.table.stored import Table
 

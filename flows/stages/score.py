@@ -52,15 +52,15 @@ def _run(plan: Plan, parts: Parts) -> None:
     own_scores, broader = _ask_the_model(Parts(parts.generation))
     numbers = parts.numbering["numbers"]
     transform, outputs = load_transform(parts.transform), parts.numbered["outputs"]
-    given = parts.table, transform, prepared_rows(parts), outputs, numbers
-    scores = score(*given, plan.job.seed, parts.generation.workspace("score"))
+    prepared, workspace = prepared_rows(parts), parts.generation.workspace("score")
+    given = parts.table, transform, prepared, outputs, numbers
+    scores = score(*given, plan.job.seed, workspace)
     scores["metrics"]["method"] = own_scores
-    training = Training(parts.table, plan.job, parts.generation.workspace("score"))
-    given_rows = prepared_rows(parts).selection, outputs["labels"], len(numbers)
+    training = Training(parts.table, plan.job, workspace)
+    given_rows = prepared.selection, outputs["labels"], len(numbers)
     scores["described"] = with_encoded(scores["described"], training, transform, *given_rows)
     if scores["profiles"] is not None and any(parts.prepared["filled"]):
-        selection = prepared_rows(parts).selection
-        encoded = encoded_rows(parts.table, transform, selection)
+        encoded = encoded_rows(parts.table, transform, prepared.selection)
         scores["filled"] = gap_shares(encoded.attach(labels=outputs["labels"]), len(numbers))
     parts.scores = scores
     families = family_members(parts.numbering["levels"], numbers)

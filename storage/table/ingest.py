@@ -34,11 +34,11 @@ from swarmcluster.storage.table.portion_tasks import (
     Unread,
 )
 from swarmcluster.storage.table.portions import Portion, divide
-from swarmcluster.storage.table.reading import FIRST_ROWS, FirstLook
+from swarmcluster.storage.table.reading import FirstLook
 from swarmcluster.storage.table.sampling import Sample, Sampler
 from swarmcluster.storage.table.stored import Table, TableRecord
-from swarmcluster.storage.table.tally import MOST_CLASSES, Tally, check_levels
-from swarmcluster.storage.table.writer import BadCell, BlockWriter
+from swarmcluster.storage.table.tally import Tally, check_levels
+from swarmcluster.storage.table.writer import BlockWriter
 from swarmcluster.storage.wording import listed
 
 _REDUCED_WIDTH = 128  # about what text and sparse rows become
@@ -46,8 +46,6 @@ _MOST_NOTICES = 8  # a thousand files may each have the same one
 _WORK = "work"  # the folder of the fragments and checkpoints, within the unfinished table
 _FIRST_WAVE = 64  # of tasks. Each further wave is twice as large, and a fault ends the reading
 _BLOCKS_A_JOIN = 8
-_ID_BYTES = 16
-_FEW_CLASSES = 0.05  # for each row of the sample
 
 
 def _one_by_one(
@@ -64,20 +62,6 @@ class Workers:
     map: Callable[[str, Callable[[Any], Outcome], Sequence[Any]], list[Outcome]] = _one_by_one
     are_remote: bool = False  # in other processes, which may not see the input
     progress: Callable[[str, int, int], None] = field(default=lambda step, done, total: None)
-
-
-@dataclass(frozen=True)
-class Probe:
-    """What a first look tells about the input."""
-
-    layout: Layout
-    n_rows: int
-    exact: bool  # otherwise `n_rows` is estimated from the files' sizes
-    width: int  # of a row once categories are encoded; 0 for text
-    table_bytes: int
-    non_feature_bytes: int  # the part of those that is not dense features
-    n_classes: int  # of the truth; an estimate
-    look: FirstLook
 
 
 @dataclass(frozen=True)
@@ -105,47 +89,6 @@ class _Judged:
         """Whether two layouts differ at most in why columns are left out, and in estimates."""
         a, b = (replace(one.layout, left_out={}, raw_widths={}) for one in (self, other))
         return a == b
-
-
-def probe(inputs: Sequence[str], rules: LayoutRules, look: FirstLook | None = None) -> Probe:
-    """Look at the first rows, and refuse what `ingest` would refuse in them. Nothing is written."""
-    look = look or FirstLook(inputs, rules)
-    layout = look.layout
-    writer = _writer("", layout, FIRST_ROWS, _dtype(layout, look.sample, look))
-    try:
-        for part in look.parts(layout):
-            writer.parsed(part)
-    except BadCell as bad:
-        raise bad.explained() from None
-    row_bytes = 8 * len(layout.described_numbers)
-    if not layout.sparse:
-        row_bytes += layout.width * np.dtype(writer.dtype).itemsize
-    if layout.id:
-        row_bytes += _ID_BYTES
-    if layout.weight:
-        row_bytes += 8
-    return Probe(
-        layout=layout,
-        n_rows=look.n_rows,
-        exact=look.exact,
-        width=_encoded_width(layout, look.sample),
-        table_bytes=look.non_feature_bytes + look.n_rows * row_bytes,
-        non_feature_bytes=look.non_feature_bytes,
-        n_classes=_n_classes(layout, look),
-        look=look,
-    )
-
-
-def _n_classes(layout: Layout, look: FirstLook) -> int:
-    """Estimate the number of true classes.
-
-    If many of the sample's rows bring a new class, the other rows are taken to do the same.
-    """
-    if (column := look.sample.get(layout.truth or "")) is None:
-        return 0
-    seen = len(pc.unique(values.to_classes(column, layout.truth_separator)[1]))
-    grows = seen > _FEW_CLASSES * len(column)
-    return min(seen * look.n_rows // len(column), MOST_CLASSES) if grows else seen
 
 
 def ingest(
@@ -189,7 +132,9 @@ def _run_pass(
     else:
         fitting = judged.block_rows or look.fitting_rows(layout)
         block_rows = min(rows_per_block(_block_width(layout, sample.columns)), fitting)
-    writer = _writer(url, layout, block_rows, judged.dtype or _dtype(layout, sample.columns, look))
+    writer = block_writer(
+        url, layout, block_rows, judged.dtype or feature_dtype(layout, sample.columns, look)
+    )
     workspace = StoreWorkspace(f"{url}/{_WORK}", str(writer.stamp))
     may_shorten = not isinstance(rows_per_block, int)
     share = 0.0 if sample.is_fair else look.fair_sample_size()[1]
@@ -336,7 +281,7 @@ def _join_jobs(
         yield JoinJob(range(blocks[0], blocks[-1] + 1), list(fragments.items()), sources)
 
 
-def _dtype(layout: Layout, sample: dict[str, pa.Array], look: FirstLook) -> str:
+def feature_dtype(layout: Layout, sample: dict[str, pa.Array], look: FirstLook) -> str:
     """float32 if that holds the features' types in the sample and in the files inspected so far."""
     types = [sample[name].type for name in layout.numeric if name in sample]
     schemas = (reader.schema for reader in look.readers if reader.is_inspected)
@@ -346,7 +291,7 @@ def _dtype(layout: Layout, sample: dict[str, pa.Array], look: FirstLook) -> str:
     return "float32" if fits else "float64"
 
 
-def _writer(url: str, layout: Layout, block_rows: int, dtype: str) -> BlockWriter:
+def block_writer(url: str, layout: Layout, block_rows: int, dtype: str) -> BlockWriter:
     """The writer of a table's blocks."""
     # It is the same when an interrupted attempt goes on, but not when the input is read anew.
     stamp = 1 + zlib.crc32(json.dumps([dtype, block_rows, layout.to_json()]).encode())
@@ -358,7 +303,7 @@ def _block_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
 
     It follows from the values alone, so that every format gives the same blocks.
     """
-    width = _encoded_width(layout, sample)
+    width = encoded_width(layout, sample)
     if layout.sparse:
         length = pc.mean(pc.list_value_length(sample[layout.features[0].name][:256])).as_py()
         width = max(round(length), _REDUCED_WIDTH)
@@ -369,7 +314,7 @@ def _block_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
     return width
 
 
-def _encoded_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
+def encoded_width(layout: Layout, sample: dict[str, pa.Array]) -> int:
     """The width of a row once each category of the sample has a column for each value."""
     width = layout.width + layout.raw_width
     for name in layout.categories:

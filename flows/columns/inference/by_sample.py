@@ -226,8 +226,13 @@ def _count_rows(distinct: Array, n_rows: int) -> bool:
     if matches_rows and len(distinct) ** 2 / 2 > _EXPECTED_REPEATS * span:
         return True  # even if the sample is from a few places, as a first look's is
     # By Kolmogorov's test, at odds of about 1 in 1,000.
-    even = np.linspace(distinct.min(), distinct.max(), len(distinct))
-    return bool(np.abs(np.sort(distinct) - even).max() < 2 * span / np.sqrt(len(distinct)))
+    return bool(unevenness(distinct) < 2 * span / np.sqrt(len(distinct)))
+
+
+def unevenness(x: Array) -> float:
+    """How far sorted numbers lie, at most, from as many in equal steps over the same range."""
+    even = np.linspace(x.min(), x.max(), len(x))
+    return float(np.abs(np.sort(x) - even).max())
 
 
 def is_scale_with_words(sample: pa.Array) -> bool:

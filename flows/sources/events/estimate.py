@@ -10,8 +10,8 @@ from swarmcluster.flows.sources.events.figures import may_be_figure
 from swarmcluster.flows.sources.keys import as_keys, hashes
 from swarmcluster.storage.readers.exclusion import is_excluded
 from swarmcluster.storage.readers.reader import evenly_spaced
-from swarmcluster.storage.table.ingest import Probe
 from swarmcluster.storage.table.layout import Feature, Layout, find_column
+from swarmcluster.storage.table.probe import Probe
 from swarmcluster.storage.table.reading import Reading
 
 _COUNTED_PORTIONS, _COUNTED_EVENTS = 4, 2**16  # of each

@@ -19,7 +19,8 @@ from swarmcluster.flows.export import export
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.annotated import using_anndata
-from swarmcluster.storage.table.ingest import ingest, probe
+from swarmcluster.storage.table.ingest import ingest
+from swarmcluster.storage.table.probe import probe
 
 N = 240
 KIND = np.arange(N) % 3

@@ -18,7 +18,8 @@ from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.locations import open_readers
-from swarmcluster.storage.table.ingest import ingest, probe
+from swarmcluster.storage.table.ingest import ingest
+from swarmcluster.storage.table.probe import probe
 
 PANEL = ["FITC-A=CD3", "PE-A=CD4", "APC-A=CD19"]
 DETECTORS, MARKERS = map(list, zip(*(one.split("=") for one in PANEL), strict=True))

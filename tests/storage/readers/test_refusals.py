@@ -14,7 +14,7 @@ from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.locations import fingerprint
-from swarmcluster.storage.table.ingest import probe
+from swarmcluster.storage.table.probe import probe
 
 
 @pytest.mark.parametrize("row", [0, 150, 299])

@@ -20,7 +20,7 @@ from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.readers.locations import open_readers
 from swarmcluster.storage.readers.reader import BATCH_BYTES
 from swarmcluster.storage.table import sizes
-from swarmcluster.storage.table.ingest import probe
+from swarmcluster.storage.table.probe import probe
 
 NOTES = [f"{i} " + "long " * (200 if i >= 300 else 1) for i in range(500)]
 LATE = pd.DataFrame({"x": np.arange(500) / 7, "note": NOTES})

@@ -10,7 +10,8 @@ from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.options import InputOptions
 from swarmcluster.storage.table import portions, reading, sampling
-from swarmcluster.storage.table.ingest import Workers, ingest, probe
+from swarmcluster.storage.table.ingest import Workers, ingest
+from swarmcluster.storage.table.probe import probe
 
 RNG, N = np.random.default_rng(0), 1200
 EARLY = np.arange(N) < 300

@@ -18,7 +18,7 @@ from input_forms import customers
 
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.storage.options import InputOptions
-from swarmcluster.storage.table.ingest import probe
+from swarmcluster.storage.table.probe import probe
 from swarmcluster.storage.table.stored import Table
 
 RNG, N = np.random.default_rng(0), 200
