@@ -61,13 +61,17 @@ class Parsed(Encoder):
         found = reduce_blocks("checking cells", rows, _unread, self, combine=_Unread.merged)
         if not found.n_unread:
             return []
-        example = numbers.quoted(pa.scalar(found.examples[0]))
         if 1 < found.n_unread == found.n_cells:
+            example = numbers.quoted(pa.scalar(found.examples[0]))
             raise DataError(f"No cell of {name!r} is {self.expected}. One is {example}.")
-        return [
-            f"{name!r} has {count(found.n_unread, 'cell')} that could not be read as "
-            f"{self.expected}, such as {example}. They count as missing."
-        ]
+        return [self.unread_notice(name, found.n_unread, found.examples[0])]
+
+    def unread_notice(self, name: str, n_cells: int, example: str) -> str:
+        """Say how many cells of a column could not be read, with one of them as an example."""
+        return (
+            f"{name!r} has {count(n_cells, 'cell')} that could not be read as {self.expected}, "
+            f"such as {numbers.quoted(pa.scalar(example))}. They count as missing."
+        )
 
 
 class _Unread(NamedTuple):

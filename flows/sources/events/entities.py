@@ -146,8 +146,9 @@ class Log:
             timed = f" and a time in {roles.clock!r}" if roles.clock else ""
             raise self.look.schema.error(f"no event has an entity in {roles.per!r}{timed}.")
         for name in sorted(n for n in seen.unread if seen.n_unread[n] > 1 and not seen.ends[n]):
+            expected = _parser(roles, name).expected
             raise self.look.schema.error(
-                f"no cell of {name!r} is {_expected(roles, name)}. One is {seen.unread[name]!r}."
+                f"no cell of {name!r} is {expected}. One is {seen.unread[name]!r}."
             )
         latest = (
             max(seen.latest, self.earlier.latest) if self.earlier and self.applies else seen.latest
@@ -295,8 +296,7 @@ class Log:
             )
         notices += gap_notices(seen.met_gaps, advises=not self.applies)
         notices += [
-            f"{name!r} has {count(seen.n_unread[name], 'cell')} that could not be read as "
-            f"{_expected(roles, name)}, such as {cell!r}. They count as missing."
+            _parser(roles, name).unread_notice(name, seen.n_unread[name], cell)
             for name, cell in sorted(seen.unread.items())
         ]
         notices += [
@@ -321,11 +321,11 @@ class Log:
         return notices
 
 
-def _expected(roles: Roles, name: str) -> str:
-    """What each cell of a quantity or a duration should be."""
+def _parser(roles: Roles, name: str) -> parsed.Parsed:
+    """The encoder that reads the cells of a quantity or a duration."""
     encoder = roles.encoder(name)
     assert isinstance(encoder, parsed.Parsed)
-    return encoder.expected
+    return encoder
 
 
 def _order_shown(
