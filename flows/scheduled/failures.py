@@ -14,7 +14,7 @@ FOR_THE_USER = (InputError, DataError, StoreError)
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _CELL = re.compile(rf"(, column {_QUOTED}: )(?:(the weight is ){_QUOTED}, but|{_QUOTED})")
-_EXAMPLES = re.compile(rf"(?<=such as ){_QUOTED}(?:, {_QUOTED})*")
+_EXAMPLES = re.compile(rf"(such as |One is |is not known: ){_QUOTED}(?:, {_QUOTED})*")
 _IN_USE = "is being written by process"
 
 
@@ -27,7 +27,7 @@ def final_state(error: Exception) -> Any:
     message = _CELL.sub(
         lambda cell: cell[1] + ("the weight" if cell[2] else "the value"), str(error)
     )
-    message = _EXAMPLES.sub("…", message)
+    message = _EXAMPLES.sub(r"\1…", message)
     is_overlap = isinstance(error, StoreError) and _IN_USE in message
     return (Cancelled if is_overlap else Failed)(message=message, data=error)
 

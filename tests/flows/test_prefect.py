@@ -221,6 +221,27 @@ def test_a_refusal_reaches_prefect_without_its_examples():
     assert "secret" not in final_state(caught.value).message
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"kinds": {"note": "duration"}},
+        {"kinds": {"note": "ordered"}},
+        {"kinds": {"note": "duration"}, "per": "customer"},
+    ],
+)
+def test_a_column_of_the_wrong_kind_reaches_prefect_without_its_cells(settings):
+    from swarmcluster import cluster
+    from swarmcluster.flows.scheduled.failures import final_state
+
+    notes = [f"secret {word}" for word in ("red", "green", "blue")] * 20
+    frame = pandas.DataFrame({"customer": [*"abcdef"] * 10, "a": 1.5, "note": notes})
+    with pytest.raises(ValueError, match="secret") as caught:
+        cluster(frame, **settings)
+    message = final_state(caught.value).message
+    assert "'note'" in message
+    assert "secret" not in message
+
+
 def test_notices_reach_prefect_without_ids_or_categories():
     from swarmcluster import cluster
     from swarmcluster.flows.scheduled.failures import without_values
