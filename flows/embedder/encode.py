@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmcluster.clustering.text.footers import without_passages
 from swarmcluster.flows.embedder.loading import loaded
 from swarmcluster.flows.embedder.model import Embedder
 
@@ -25,8 +24,7 @@ def encode(texts: Sequence[str], embedder: Embedder) -> NDArray[np.float32]:
     of a text are run once.
     """
     most_characters = _CHARACTERS_A_TOKEN * embedder["most_tokens"]
-    own = without_passages(texts, embedder["shared_passages"])
-    openings = [text.strip()[:most_characters] for text in own]
+    openings = [text.strip()[:most_characters] for text in texts]
     distinct = list(dict.fromkeys(openings))
     vectors = loaded(embedder).encode(
         distinct, embedder["prompt"], embedder["width"], _BATCH_TOKENS

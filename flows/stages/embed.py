@@ -11,7 +11,7 @@ from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.tasks import map_items
 from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.clustering.text.footers import find_passages
+from swarmcluster.clustering.text.footers import find_passages, without_passages
 from swarmcluster.flows.embedder.encode import batch_bytes, encode
 from swarmcluster.flows.embedder.model import Embedder, is_same
 from swarmcluster.flows.embedder.vectors import create_vectors, open_vectors
@@ -112,7 +112,7 @@ def _write_chunk(
         is_new = chunk.earlier < 0
         x[~is_new] = known.take(chunk.earlier[~is_new])
     if is_new.any():
-        x[is_new] = encode(texts[is_new], embedder)
+        x[is_new] = encode(without_passages(texts[is_new], embedder["shared_passages"]), embedder)
     vectors.write(chunk.start, x)
 
 
