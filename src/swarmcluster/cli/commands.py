@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from swarmcluster.cli import options as flags
+from swarmcluster.cli import results
 from swarmcluster.cli.terminal import terminal
 from swarmcluster.flows.runtime.notices import log, printable
 from swarmcluster.flows.verbs.table import VERBS, Verb
@@ -40,7 +41,7 @@ def demo(
 
         with demo_job(output, overwrite=bool(overwrite)) as job:
             done = _run_directly_or_as_flow(job)
-        page = _report_beside(done)
+        page = results.report_beside(done)
         done.report(page)
     _show(done, as_json)
     print(f"Report: {printable(page)}", file=sys.stderr if as_json else sys.stdout)
@@ -145,46 +146,8 @@ for _name, _verb in VERBS.items():
         _add_verb(_name, _verb)
 
 
-@app.command()
-def export(
-    stored: flags.Stored,
-    file: Annotated[str, typer.Argument(help=".csv, .parquet, .h5ad, or - to print CSV.")],
-    columns: Annotated[
-        str, typer.Option(metavar="A,B", help="Input columns to carry along; * for all.")
-    ] = "",
-    long: Annotated[bool, typer.Option("--long", help="One line for each membership.")] = False,
-    profiles: Annotated[
-        bool, typer.Option("--profiles", help="The clusters' profiles instead of the rows.")
-    ] = False,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a file that is no earlier export.")
-    ] = False,
-) -> None:
-    """Write each row's cluster, in input order."""
-    with terminal():
-        from swarmcluster.flows.run import open_run
-
-        names = [name.strip() for name in columns.split(",") if name.strip()]
-        opened = open_run(stored)
-        opened.export(file, columns=names, long=long, profiles=profiles, overwrite=overwrite)
-
-
-@app.command()
-def report(
-    stored: flags.Stored,
-    output: Annotated[
-        str | None,
-        typer.Option("-o", "--output", metavar="FILE.html", help="Default: beside the run."),
-    ] = None,
-) -> None:
-    """Write one HTML file that shows a run and works offline."""
-    with terminal():
-        from swarmcluster.flows.run import open_run
-
-        opened = open_run(stored)
-        page = output or _report_beside(opened)
-        opened.report(page)
-    print(printable(page))
+for _command in results.COMMANDS:
+    app.command()(_command)
 
 
 @app.command()
@@ -274,8 +237,3 @@ def _show(done: "Run", as_json: bool) -> None:
         for notice in done.notices:
             log.warning("%s", notice)
         print(to_json(summary.run_as_json(done)) if as_json else summary.run_as_text(done))
-
-
-def _report_beside(done: "Run") -> str:
-    """The default place for a run's report."""
-    return f"{done.url.removesuffix('.zarr')}.html"

@@ -1,0 +1,56 @@
+"""A published run's rows as they were clustered. They are made again from its table."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from swarmcluster.clustering.core.inputs import to_kernel_form
+from swarmcluster.clustering.core.passes import block_groups
+from swarmcluster.clustering.core.prepared import Prepared
+from swarmcluster.clustering.core.rows import Block
+from swarmcluster.clustering.core.tasks import run_tasks
+from swarmcluster.clustering.core.workspace import Workspace
+from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.flows.preparation.apply_transform import apply_transform
+from swarmcluster.flows.preparation.rows import open_prepared
+from swarmcluster.flows.preparation.stored import load_transform
+from swarmcluster.flows.preparation.transform import Transform
+from swarmcluster.flows.record.parts import Parts
+
+
+def prepare_again(run: Parts, workspace: Workspace) -> Prepared:
+    """Write all of a run's prepared rows to a workspace, in one pass over its table."""
+    transform = load_transform(run.transform)
+    applied = apply_transform(run.table, transform, workspace)
+    return open_prepared(run.table, transform.offset, applied.blocks)
+
+
+def prepared_at(run: Parts, positions: Array) -> Array:
+    """The prepared rows at rising positions of a run's table. None may have been set aside."""
+    transform = load_transform(run.transform)
+    rows = transform.encoding.rows(run.table)
+    numbers = np.unique(np.searchsorted(rows.starts, positions, side="right") - 1)
+    groups = [numbers[group].tolist() for group in block_groups(len(numbers))]
+    tasks = replace(rows, views=()).tasks(_prepare_some, groups, positions, rows.views, transform)
+    return np.concatenate(run_tasks("reading rows", tasks))
+
+
+def _prepare_some(
+    blocks: Iterator[Block],
+    positions: Array,
+    views: Sequence[Callable[[Block], Block]],
+    transform: Transform,
+) -> Array:
+    """Encode and transform only those rows of stored blocks that are at the positions."""
+    made = []
+    for block in blocks:
+        first, last = np.searchsorted(positions, [block.start, block.start + len(block.w)])
+        at = positions[first:last] - block.start
+        columns = {name: values[at] for name, values in block.columns.items()}
+        block = block._replace(w=block.w[at], columns=columns)
+        for view in views:
+            block = view(block)
+        x = transform.coordinates(transform.filled(block.x))
+        made.append(to_kernel_form(x, transform.metric, transform.offset))
+    return np.concatenate(made)

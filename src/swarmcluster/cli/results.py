@@ -1,0 +1,60 @@
+"""The commands that write out or show a stored run."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from swarmcluster.cli import options as flags
+from swarmcluster.cli.terminal import terminal
+from swarmcluster.flows.runtime.notices import printable
+
+if TYPE_CHECKING:
+    from swarmcluster.flows.run import Run
+
+
+def export(
+    stored: flags.Stored,
+    file: Annotated[str, typer.Argument(help=".csv, .parquet, .h5ad, or - to print CSV.")],
+    columns: Annotated[
+        str, typer.Option(metavar="A,B", help="Input columns to carry along; * for all.")
+    ] = "",
+    long: Annotated[bool, typer.Option("--long", help="One line for each membership.")] = False,
+    profiles: Annotated[
+        bool, typer.Option("--profiles", help="The clusters' profiles instead of the rows.")
+    ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a file that is no earlier export.")
+    ] = False,
+) -> None:
+    """Write each row's cluster, in input order."""
+    with terminal():
+        from swarmcluster.flows.run import open_run
+
+        names = [name.strip() for name in columns.split(",") if name.strip()]
+        opened = open_run(stored)
+        opened.export(file, columns=names, long=long, profiles=profiles, overwrite=overwrite)
+
+
+def report(
+    stored: flags.Stored,
+    output: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="FILE.html", help="Default: beside the run."),
+    ] = None,
+) -> None:
+    """Write one HTML file that shows a run and works offline."""
+    with terminal():
+        from swarmcluster.flows.run import open_run
+
+        opened = open_run(stored)
+        page = output or report_beside(opened)
+        opened.report(page)
+    print(printable(page))
+
+
+def report_beside(done: "Run") -> str:
+    """The default place for a run's report."""
+    return f"{done.url.removesuffix('.zarr')}.html"
+
+
+COMMANDS = (export, report)
