@@ -87,6 +87,8 @@ class Job(InputOptions, PrepareOptions):
         Parameters of the method's estimator.
     previous : str
         A run whose clusters, numbers and names are continued.
+    map : bool
+        Give every row `map_x` and `map_y`. By default, only if the previous run has them.
     id, weight, truth : str
         The columns of the IDs, of the rows' weights and of known classes.
     text : str or list of str
@@ -150,6 +152,7 @@ class Job(InputOptions, PrepareOptions):
     seed: int = Field(0, ge=0, lt=2**32)
     set: dict[str, Any] = Field(default_factory=dict)
     previous: str | None = None
+    map: bool | None = None  # None: only if the previous run has one
 
     overwrite: bool = False
     scheduler: str | None = None

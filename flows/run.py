@@ -112,6 +112,7 @@ def cluster(
     set: Mapping[str, Any] | None = None,
     previous: "Run | _Location | None" = None,
     model: "Run | _Location | None" = None,
+    map: bool | None = None,
     id: str | None = None,
     columns: _Names | None = None,
     exclude: _Names | None = None,
@@ -172,6 +173,8 @@ def cluster(
         Continue this run's clusters, numbers and names.
     model : Run or path
         Apply this run and fit nothing, as `Run.predict` does.
+    map : bool
+        Give every row `map_x` and `map_y`. By default, only if the previous run has them.
     id, weight, truth : str
         The columns of the IDs, of the rows' weights and of known classes.
     per, time, window : str

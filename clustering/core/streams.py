@@ -43,6 +43,10 @@ class Stream(IntEnum):
     SOM_JITTER = 131
     OVERLAP_MICROCLUSTERS = 501
 
+    # The map.
+    MAP_NODES = 701
+    MAP_DESCENT = 702
+
     REFERENCE_SAMPLE = 601  # for outlier scores
     SHUFFLED_COLUMNS = 602
 

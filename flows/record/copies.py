@@ -33,7 +33,7 @@ def _provide_model(run: Parts, copy: Generation) -> None:
     del record["origin"]
     arrays.create_group(copy.url, record)
     files.remove(f"{copy.url}/model_summary")
-    for name in Parts.of_the_model():
+    for name in {*Parts.of_the_model()} & {*run.fitted.declared()}:
         copy.save(name, getattr(run, name))
 
 

@@ -3,6 +3,7 @@
 The write stage, edits, exports and `Run.outputs` all follow it.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
@@ -39,6 +40,8 @@ OUTPUTS = {
     "strength": Output("float32"),
     "moved": Output("bool"),
     "node": Output("int32", fill=-1),
+    "map_x": Output("float32", math.nan, made_by="swarmcluster.flows.outputs.coordinates:across"),
+    "map_y": Output("float32", math.nan, made_by="swarmcluster.flows.outputs.coordinates:upward"),
     "far": Output(
         "bool",
         fill=None,

@@ -48,6 +48,8 @@ from swarmcluster.storage.store.runs import ROWS, TABLE, Generation
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.estimator import Clusterer
+    from swarmcluster.clustering.core.workspace import Piece
+    from swarmcluster.clustering.layout.placing import Map
     from swarmcluster.clustering.metrics.outliers import Reference
     from swarmcluster.storage.table.stored import Table
 
@@ -116,6 +118,7 @@ class Parts:
     edits: _Part[Edits | None] = _OfTheModel()
     absent: _Part[Absent | None] = _OfTheModel()
     reference: _Part[Reference | None] = _OfTheModel()  # None before format version 3
+    map: _Part[Map | None] = _OfTheModel()  # only with `--map`; None if rows are their own map
     numbering: _Part[Numbering] = _Part()
     scores: _Part[Scores] = _Part()
     stability: _Part[Array | None] = _Part()  # by label; NaN where no refit could tell
@@ -128,6 +131,7 @@ class Parts:
     first_centres: _Checkpoint[Array | None] = _Checkpoint()
     labelled: _Checkpoint[Labelled] = _Checkpoint()
     numbered: _Checkpoint[Numbered] = _Checkpoint()
+    coordinates: _Checkpoint[list[Piece] | None] = _Checkpoint()
     previous_labels: _Checkpoint[PreviousLabels | None] = _Checkpoint()
     shared_ids: _Checkpoint[SharedIds | None] = _Checkpoint()
 
@@ -197,6 +201,7 @@ class Parts:
         left_out = _Checkpoint | _OfTheModel if self.origin else _Checkpoint
         has = {
             "changes": "compare" in self.record["stages"],
+            "map": "map" in self.record["stages"],
             "model_summary": self.origin is not None,
         }
         return [

@@ -1,14 +1,30 @@
 """Where rows of a finished run lie on its map."""
 
-from sklearn.utils.extmath import randomized_svd
+import numpy as np
 
+from swarmcluster.clustering.core.rows import Rows, rows_per_block
+from swarmcluster.clustering.core.tasks import one_blas_thread
+from swarmcluster.clustering.core.workspace import MemoryWorkspace
+from swarmcluster.clustering.layout.drawing import draw_map, flat_map, is_flat
 from swarmcluster.flows.preparation.vectors import prepared_at
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.storage.store.arrays import Array
 
 
 def map_coordinates(run: Parts, positions: Array) -> Array:
-    """Two coordinates for the rows at rising positions, none of which may have been set aside."""
+    """Two coordinates for the rows at rising positions, none of which may have been set aside.
+
+    They are the stored ones if the run has a map. Otherwise these rows are laid out now.
+    """
+    if run.job.map:
+        return np.column_stack([run.outputs[name].take(positions) for name in ("map_x", "map_y")])
     x = prepared_at(run, positions)
-    x = x - x.mean(axis=0)
-    return x @ randomized_svd(x, 2, random_state=0)[2].T  # type: ignore[no-any-return]
+    step = rows_per_block(x.shape[1])
+    rows = Rows.of([x[start : start + step] for start in range(0, len(x), step)])
+    metric, offset = run.transform["metric"], run.transform["offset"]
+    with one_blas_thread:
+        if is_flat(rows.width, metric):
+            xy = flat_map(rows, metric, offset, MemoryWorkspace())
+        else:
+            _, xy = draw_map(rows, MemoryWorkspace(), run.job.seed)
+    return np.concatenate([block[:] for block in xy])

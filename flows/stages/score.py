@@ -9,7 +9,7 @@ from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.clustering.core.descriptions import BroaderCluster, Cost
 from swarmcluster.clustering.core.prepared import Prepared
 from swarmcluster.clustering.core.rows import Columns
-from swarmcluster.clustering.core.workspace import Workspace
+from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.agreement import Contingency
 from swarmcluster.clustering.metrics.cluster_stats import sampled_of_each
@@ -54,7 +54,7 @@ def _run(plan: Plan, parts: Parts) -> None:
     transform, outputs = load_transform(parts.transform), parts.numbered["outputs"]
     prepared, workspace = prepared_rows(parts), parts.generation.workspace("score")
     given = parts.table, transform, prepared, outputs, numbers
-    scores = score(*given, plan.job.seed, workspace)
+    scores = score(*given, plan.job.seed, workspace, parts.coordinates)
     scores["metrics"]["method"] = own_scores
     training = Training(parts.table, plan.job, workspace)
     given_rows = prepared.selection, outputs["labels"], len(numbers)
@@ -99,10 +99,12 @@ def score(
     numbers: Array,
     seed: int,
     workspace: Workspace,
+    coordinates: list[Piece] | None = None,
 ) -> Scores:
     """Measure the clusters, in a pass each over the prepared, original and described columns.
 
     `outputs` are the model's for the prepared rows, and `numbers` the run's for its labels.
+    `coordinates` are those rows' on the map, if the run has one.
     """
     k, selection = len(numbers), prepared.selection
     labels = cluster_outputs(outputs)
@@ -156,7 +158,7 @@ def score(
         amounts=amounts,
         files=files,
         classes=classes,
-        map=map_sample(geometry, numbers, in_units, transform, seed),
+        map=map_sample(geometry, numbers, in_units, transform, coordinates, seed),
     )
 
 

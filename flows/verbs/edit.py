@@ -8,7 +8,17 @@ from swarmcluster.flows.edits.request import Request
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.record.declared import Edits
 from swarmcluster.flows.record.parts import Parts
-from swarmcluster.flows.stages import choose, ingest, label, prepare, reuse, score, stability, write
+from swarmcluster.flows.stages import (
+    choose,
+    ingest,
+    label,
+    mapping,
+    prepare,
+    reuse,
+    score,
+    stability,
+    write,
+)
 from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.flows.verbs.on_run import plan_on_run
 from swarmcluster.storage import files
@@ -45,6 +55,7 @@ def stages(plan: Plan) -> list[Stage]:
         reuse.COPY,
         label.FITTED_ROWS,
         Stage("number", _number, lambda work: editing_cost(work, plan.source, request)),
+        *mapping.kept_if_any(plan.job),
         write.OUTPUTS,
         score.SCORE,
         stability.COPY,

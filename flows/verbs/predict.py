@@ -14,6 +14,7 @@ from swarmcluster.flows.stages import (
     embed,
     ingest,
     label,
+    mapping,
     number,
     prepare,
     reuse,
@@ -31,7 +32,7 @@ from swarmcluster.storage.store.runs import DATED, open_generation
 from swarmcluster.storage.table.layout import Layout
 
 _SETTINGS_OF_THE_MODEL = {
-    *("method", "k", "metric", "seed", "set", "per", "window"),
+    *("method", "k", "metric", "seed", "set", "per", "window", "map"),
     *COLUMN_SETTINGS,
     *PrepareOptions.model_fields,
 }
@@ -93,6 +94,7 @@ def stages(plan: Plan) -> list[Stage]:
         reusing,
         label.NEW_ROWS,
         number.COPY,
+        *mapping.kept_if_any(plan.job),
         write.OUTPUTS,
         score.SCORE,
         stability.COPY,

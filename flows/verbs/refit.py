@@ -33,6 +33,7 @@ from swarmcluster.flows.stages import (
     fit,
     ingest,
     label,
+    mapping,
     prepare,
     previous,
     score,
@@ -55,6 +56,8 @@ def plan(job: Job, previous_run: str) -> Plan:
     if job.per is None and job.id is None:  # a log's recipe is part of its run
         unset = [name for name in LOG_SETTINGS if getattr(job, name) is None]
         job = job.model_copy(update={name: getattr(before.job, name) for name in unset})
+    if job.map is None:
+        job = job.model_copy(update={"map": before.job.map})
     job = job.model_copy(update={"exclude": _still_excluded(before, job)})
     made = first_fit.plan(job, before.embedder if job.embed else None)
     rules = ColumnRules(job, earlier_id=before.table.layout.id, earlier_exclude=before.job.exclude)
@@ -82,6 +85,7 @@ def stages(plan: Plan) -> list[Stage]:
         Stage("fit", _fit, fit.cost),
         label.FITTED_ROWS,
         Stage("number", _number, _numbering_cost),
+        *mapping.drawn_if_asked(plan.job),
         write.OUTPUTS,
         score.SCORE,
         stability.MEASURE,

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from swarmcluster.clustering.ant import AntClustering as AntClustering
     from swarmcluster.clustering.bee import BeeKMeans as BeeKMeans
     from swarmcluster.clustering.fuzzy import FuzzyCMeans as FuzzyCMeans
+    from swarmcluster.clustering.layout import layout as layout
     from swarmcluster.clustering.neighbors import knn_graph as knn_graph
     from swarmcluster.clustering.overlap import OverlapClustering as OverlapClustering
     from swarmcluster.clustering.som import ChainSOM as ChainSOM
@@ -28,6 +29,7 @@ _MODULES = {
     "OverlapClustering": "clustering.overlap",
     "cluster": "flows.run",
     "knn_graph": "clustering.neighbors",
+    "layout": "clustering.layout",
     "open_run": "flows.run",
 }
 __all__ = list(_MODULES)

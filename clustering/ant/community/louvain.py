@@ -50,6 +50,16 @@ def agreed_communities(walk: Walk, gamma: float, rng: np.random.Generator) -> Ar
     return sweep(_aggregate(walk, start, gamma, _RUNS, rng))
 
 
+def small_communities(
+    graph: csr_array, weights: Array, most_weight: float, rng: np.random.Generator
+) -> Array:
+    """Group the nodes of a graph in memory by local moves alone, and return each node's group.
+
+    A node joins no group that weighs over `most_weight` times the share of its flow sent there.
+    """
+    return _sweeps_of(graph, weights, 1 / most_weight, _QUICK_SWEEPS, rng)(np.arange(len(weights)))
+
+
 def _aggregate(
     walk: Walk, labels: Array, gamma: float, runs: int, rng: np.random.Generator
 ) -> Array:
@@ -63,7 +73,7 @@ def _aggregate(
         weights = bincount(labels, walk.weights, graph.shape[0])
         groups = _agreed(_louvain(graph, weights, gamma, rng) for _ in range(runs))
         if runs > 1:
-            groups = _louvain(*_contract(graph, weights, groups), gamma, rng)[groups]
+            groups = _louvain(*contract(graph, weights, groups), gamma, rng)[groups]
         labels = groups[labels]
         complete = complete or groups.max() + 1 == len(groups)
     return labels
@@ -76,15 +86,22 @@ def _agreed(partitions: Iterable[Array]) -> Array:
 
 def _louvain(graph: csr_array, weights: Array, gamma: float, rng: np.random.Generator) -> Array:
     """Run Louvain's method on a graph in memory, and return each node's community."""
-    rows = [(0, graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data)]
-    sweep = partial(_local_moves, lambda: rows, weights.astype(np.float32), gamma, _SWEEPS, rng)
+    sweep = _sweeps_of(graph, weights, gamma, _SWEEPS, rng)
     labels = sweep(np.arange(len(weights)))
     if labels.max() + 1 == len(labels):
         return labels
-    return sweep(_louvain(*_contract(graph, weights, labels), gamma, rng)[labels])
+    return sweep(_louvain(*contract(graph, weights, labels), gamma, rng)[labels])
 
 
-def _contract(graph: csr_array, weights: Array, labels: Array) -> tuple[csr_array, Array]:
+def _sweeps_of(
+    graph: csr_array, weights: Array, gamma: float, most_sweeps: int, rng: np.random.Generator
+) -> Callable[[Array], Array]:
+    """The function that improves labels by local moves on a graph in memory."""
+    rows = [(0, graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data)]
+    return partial(_local_moves, lambda: rows, weights.astype(np.float32), gamma, most_sweeps, rng)
+
+
+def contract(graph: csr_array, weights: Array, labels: Array) -> tuple[csr_array, Array]:
     """Collapse the nodes of each label into one: the summed graph, and the summed weights."""
     groups = members(labels, int(labels.max()) + 1)
     return groups @ graph @ groups.T, groups @ weights

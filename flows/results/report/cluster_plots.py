@@ -5,10 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
-from threadpoolctl import threadpool_limits
 
 from swarmcluster.clustering.centres.means import safe_divide
+from swarmcluster.clustering.core.tasks import in_this_thread
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.layout import layout
 from swarmcluster.flows.results.report.canvas import FAINT, axes, name_ticks
 from swarmcluster.flows.results.report.colours import NOISE
 from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
@@ -20,9 +21,6 @@ _LONGEST_TITLE = 44
 _UNEVEN = 200  # a bar so much shorter than the longest could not be seen on a linear scale
 _PROFILE_COLUMNS = 11
 _STRONGEST_COLOUR = 2.0  # standard deviations
-_FEWEST_TO_EMBED = 30
-_PERPLEXITY = 30
-_EMBEDDING_STEPS = 400
 
 
 def sizes(found: Findings) -> Figure:
@@ -151,20 +149,10 @@ def _set_geographic_axes(ax: Axes, latitudes: Array, north: str, east: str) -> N
 def _map_coordinates(points: Array) -> Array:
     """Give each row two coordinates for the map.
 
-    Two columns are kept, one column gets a random height, and more are reduced by t-SNE.
+    Two columns are kept, one column gets a random height, and more are laid out.
     """
     if points.shape[1] == 1:
         return np.column_stack([points, np.random.default_rng(0).random(len(points))])
-    distinct, copy_of = np.unique(points, axis=0, return_inverse=True)
-    if points.shape[1] == 2 or len(distinct) < _FEWEST_TO_EMBED:
-        return points[:, :2]
-    from sklearn.manifold import TSNE
-
-    tsne = TSNE(
-        perplexity=min(_PERPLEXITY, len(distinct) / 4),
-        max_iter=_EMBEDDING_STEPS,
-        angle=0.8,
-        random_state=0,
-    )
-    with threadpool_limits(1):  # the same picture on any machine
-        return np.asarray(tsne.fit_transform(distinct / distinct.std())[copy_of.ravel()])
+    if points.shape[1] == 2:
+        return points
+    return np.asarray(in_this_thread(layout, points / (np.abs(points).max() or 1)))

@@ -87,6 +87,6 @@ def _map_caption(found: Findings) -> str:
         text += " from a sample, in which small clusters get more than their share"
     if stored["points"].shape[1] == 1:
         return f"{text}. There is one column, so the dots are spread upward at random."
-    if stored["points"].shape[1] == 2:
+    if stored["plain"] or len(found.run.space["offset"]) == 2:
         return f"{text}."
     return f"{text}. Dots that lie close are alike; the widths of gaps and groups mean little."

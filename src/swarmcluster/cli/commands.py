@@ -58,6 +58,7 @@ def run(
     seed: flags.Seed = None,
     set: flags.Set = None,
     previous: flags.Previous = None,
+    map: flags.Map = None,
     id: flags.Id = None,
     columns: flags.Columns = None,
     exclude: flags.Exclude = None,

@@ -34,6 +34,7 @@ Metric = Annotated[_Text, _flag("NAME", "euclidean, cosine or haversine.")]
 Seed = Annotated[_Whole, _flag("N", "Default: 0.")]
 Set = Annotated[list[str] | None, _flag("NAME=VALUE", "A parameter of the estimator.")]
 Previous = Annotated[_Text, _flag("RUN", "Continue this run's clusters.")]
+Map = Annotated[_Switch, _flag(None, "Give every row two coordinates.", "--map/--no-map")]
 
 Id = Annotated[_Text, _flag("COL", "The rows' IDs.")]
 Columns = Annotated[_Text, _flag("A,B", "Cluster only these.")]

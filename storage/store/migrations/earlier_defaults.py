@@ -3,7 +3,7 @@
 from typing import Any
 
 _ADDED_IN = {"describe": 2, "embed": 2, "kinds": 3, "prompt": 3, "stop_words": 3}
-_ADDED_IN |= dict.fromkeys(("per", "time", "window", "join"), 3)
+_ADDED_IN |= dict.fromkeys(("per", "time", "window", "join", "map"), 3)
 
 
 def settings_in_version(settings: dict[str, Any], version: int) -> dict[str, Any]:
