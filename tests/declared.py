@@ -8,6 +8,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 import numpy as np
 
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.layout.placing import Map
 from swarmcluster.clustering.metrics.outliers import Reference
 from swarmcluster.clustering.text.tfidf import Vocabulary
 from swarmcluster.flows.preparation.stored import load_transform
@@ -15,7 +16,7 @@ from swarmcluster.flows.record import parts
 from swarmcluster.storage.store.runs import open_generation
 
 # `declared` imports these for the type checker only.
-LAZY = {"Vocabulary": Vocabulary, "Piece": Piece, "Reference": Reference}
+LAZY = {"Vocabulary": Vocabulary, "Piece": Piece, "Reference": Reference, "Map": Map}
 PLAIN = {int: numbers.Integral, float: numbers.Real, bool: (bool, np.bool_)}
 
 
