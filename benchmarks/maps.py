@@ -59,9 +59,8 @@ def peers(given: argparse.Namespace) -> None:
         seconds, maps = zip(*race(runners, given.repeats).values(), strict=True)
         true = nearest(x, metric)[:, :, None]
         kept = [f"{(true == nearest(xy)[:, None]).any(axis=2).mean():.1%}" for xy in maps]
-        lines.append(
-            [f"{name}, {len(x):,} × {x.shape[1]}", *seconds, seconds[1] / seconds[0], *kept]
-        )
+        rows = f"{name}, {len(x):,} × {x.shape[1]}"
+        lines.append([rows, *seconds, seconds[1] / seconds[0], *kept])
     print_table(["Rows", "Ours, s", "umap-learn, s", "Lead", "Kept, ours", "Kept, theirs"], lines)
 
 

@@ -23,6 +23,7 @@ SEARCHED_WIDTH = 64
 _NEAREST = 4
 # A row that misses its very nearest nodes still lands in their region of the map.
 _PROBES = 2
+_REACH = 1.2
 _COPY = 1e-6  # of a node's spacing: a row so near to it differs only by rounding
 _LOOSE_HOLD = 0.1  # a row that has changed settles among its neighbours, but no group wanders
 
@@ -41,6 +42,7 @@ def searchable(nodes: list[Piece], seed: int) -> tuple[Lookup, Array, Array]:
     x = np.concatenate([piece[:] for piece in nodes])
     lookup, order = lookup_of(x, seed)
     lookup["probes"] = _PROBES
+    lookup["reach"] = _REACH
     squared = _nearest(lookup, x[order])[1]
     return lookup, np.where(np.isfinite(squared), squared, 0).max(axis=1), order
 
