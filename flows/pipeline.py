@@ -118,5 +118,5 @@ def _checked_budget(plan: Plan, stages: Sequence[Stage], cluster: DaskCluster | 
     costs = {stage.name: stage.cost(work) for stage in stages}
     budget = budget_of(work, costs, None if cluster is None else cluster.sizes())
     if runs.unfinished(plan.job.output, plan.key()) is None:  # else it has some of its room already
-        check_disk(budget, plan.job.output)
+        check_disk(budget.disk, plan.job.output)
     return budget

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from swarmcluster.flows import series
+from swarmcluster.flows.curation import RunCuration
 from swarmcluster.flows.job import Job, suggestion
 from swarmcluster.flows.record import copies
 from swarmcluster.flows.record.parts import load_estimator
@@ -263,7 +264,7 @@ def _unpickled(content: dict[str, bytes | None], index: "pd.Index | None") -> "R
     return _made(lambda url: copies.unpacked(content, os.fspath(url)), None, index)
 
 
-class Run(RunViews):
+class Run(RunViews, RunCuration):
     """The result of a job, as `cluster`, `run_job` and `open_run` give it.
 
     It never changes: a prediction, a recut or an edit gives a new run. Values for each row are in

@@ -140,15 +140,15 @@ def _check_memory(budget: Budget, driver_limit: int, worker: WorkerSize) -> None
             )
 
 
-def check_disk(budget: Budget, output: str) -> None:
+def check_disk(needed: int, output: str) -> None:
     """Raise InputError if a local disk lacks the room. An object store is taken to have it."""
     if not files.is_local(output):
         return
     with files.explained("write", output):
         output = files.nearest_existing(output)
         free = shutil.disk_usage(output).free
-    if budget.disk > free:
+    if needed > free:
         raise InputError(
-            f"This job cannot fit: it needs up to {format_bytes(budget.disk)} of disk, and "
+            f"This job cannot fit: it needs up to {format_bytes(needed)} of disk, and "
             f"{output} has {format_bytes(free)} free."
         )

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from swarmcluster.cli import curation, results
 from swarmcluster.cli import options as flags
-from swarmcluster.cli import results
 from swarmcluster.cli.terminal import terminal
 from swarmcluster.flows.runtime.notices import log, printable
 from swarmcluster.flows.verbs.table import VERBS, Verb
@@ -146,7 +146,7 @@ for _name, _verb in VERBS.items():
         _add_verb(_name, _verb)
 
 
-for _command in results.COMMANDS:
+for _command in (*results.COMMANDS, *curation.COMMANDS):
     app.command()(_command)
 
 

@@ -76,6 +76,14 @@ Scheduler = Annotated[_Text, _flag("WHICH", "threads (default), processes or an 
 Workers = Annotated[_Whole, _flag("N", "Threads or processes. Default: one a core.")]
 MemoryLimit = Annotated[_Text, _flag("SIZE", "For each process, such as 2GB.")]
 WaitForWorkers = Annotated[_Text, _flag("TIME", "How long a cluster may have none. Default: 10m.")]
+Scratch = Annotated[_Text, _flag("FOLDER", "For temporary files; the workers must reach it.")]
+
+ResultFile = Annotated[
+    str, _flag("FILE", "A .csv or .parquet file. Default: print CSV.", "-o", "--output")
+]
+OverwriteFile = Annotated[
+    bool, _flag(None, "Replace a file that is no earlier result.", "--overwrite")
+]
 
 
 def signature_of(verb: Verb) -> Signature:

@@ -1,0 +1,1 @@
+"""Curate the rows of a stored run: duplicates, neighbours and samples."""
