@@ -50,7 +50,7 @@ class Target:
         for run in runs:
             check_replaceable(run, file, is_earlier, overwrite=overwrite)
             permissions &= run.permissions(files.absolute(file))
-        files.check_writable(files.absolute(file))
+        files.check_writable(files.absolute(file).rpartition("/")[0])
         return cls(file, permissions)
 
     def write(self, tables: Iterable[pa.Table]) -> None:
