@@ -1,6 +1,7 @@
 """All the rules about what a column's name says. Each takes the name as the input spells it."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 # At anything but letters and digits, and at the humps of "monthlyCharges" and "TVChannels".
@@ -408,3 +409,8 @@ def adds_up(name: str) -> bool:
     if said & _NO_SUM or is_price(name):
         return False
     return is_on_the_bill(name) or is_amount(name) or bool(said & _USE)
+
+
+def are_markers(names: Iterable[str]) -> bool:
+    """Whether columns are a panel of cell markers: two or more are named like CD4."""
+    return sum(bool(re.search(r"(?<![A-Za-z])CD\d", name)) for name in names) >= 2

@@ -53,7 +53,7 @@ def break_down(
     plain = [one for one in unclustered(table, transform) if one.name not in table.layout.kinds]
     described = _fitting(table, plain, k)
     levels = {name: table.levels(name) for name, kind, _ in described if kind == "category"}
-    held = _places_of_numbers(table)
+    held = places_of_numbers(table)
     numbers = [name for name in held if is_amount(name) or (name, "number", 1) in described]
     n_files = len(table.sources)
     # In a folder of documents, each file is one row and has no mix.
@@ -112,7 +112,7 @@ def _fitting(table: Table, columns: list[Feature], k: int) -> list[Feature]:
     return kept
 
 
-def _places_of_numbers(table: Table) -> dict[str, tuple[str, int]]:
+def places_of_numbers(table: Table) -> dict[str, tuple[str, int]]:
     """For each numeric column, the table's array that holds it, and its place there."""
     places = {name: ("described", j) for j, name in enumerate(table.layout.described_numbers)}
     at = 0

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from swarmcluster.clustering.centres.means import safe_divide
 from swarmcluster.flows.record.declared import Described, Notation, Profiles
+from swarmcluster.flows.results.markers import MarkerScale
 from swarmcluster.flows.results.notations import in_input_terms, position, written
 from swarmcluster.flows.results.profiles import feature_spans, level_of
 from swarmcluster.flows.results.wording import clip, percent
@@ -55,12 +56,17 @@ class ColumnStats:
         mass: Array,
         n_compared: int,
         filled: Array | None = None,
+        scale: MarkerScale | None = None,
     ) -> None:
         """Take stored profiles and each cluster's weight, and pick the clusters to compare with.
 
         `n_compared` is how many clusters will be compared with those. The more there are, the fewer
-        are picked. `filled` is the share of each cluster's values that were filled in.
+        are picked. `filled` is the share of each cluster's values that were filled in. With a
+        `scale` of markers, `means` holds their transformed medians.
         """
+        self.scale = None if profiles["medians"] is None else scale
+        if self.scale is not None:
+            profiles = self.scale.of_profiles(profiles)
         profiles, kept = in_input_terms(profiles)
         filled = None if filled is None else filled[:, kept]
         self._notations = profiles.get("notations", {})
@@ -148,6 +154,8 @@ class ColumnStats:
         """Format a value of column j for display: a share as a percentage, else as its input."""
         if self.is_share[j]:
             return percent(value)
+        if self.scale is not None and self.scale.cofactor and not self.notation(j):
+            return f"{round(value, 1) + 0.0:.1f}".replace("-", "−")
         sd = self.overall[1][j]
         return written(0.0 if abs(value) < 1e-6 * sd else float(value), self.notation(j), sd)
 

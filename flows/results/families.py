@@ -17,6 +17,7 @@ from swarmcluster.flows.record.declared import (
     Topics,
 )
 from swarmcluster.flows.record.levels import family_members
+from swarmcluster.flows.results.markers import MarkerScale
 from swarmcluster.flows.results.titles import cluster_titles
 from swarmcluster.flows.results.traits import Traits
 from swarmcluster.storage.store.arrays import Array
@@ -25,11 +26,16 @@ _FEWEST_CLUSTERS = 8  # fewer are read at a glance
 
 
 def titled_families(
-    levels: Levels | None, scores: Scores, topics: Topics | None, space: Space, truth: str | None
+    levels: Levels | None,
+    scores: Scores,
+    topics: Topics | None,
+    space: Space,
+    truth: str | None,
+    scale: MarkerScale | None,
 ) -> dict[int, Family]:
     """The coarse clusters that have rows, by number, largest first; none if they would not help.
 
-    `truth` is the column of known classes.
+    `truth` is the column of known classes, and `scale` that of any markers.
     """
     sizes = scores["sizes"]
     numbers = scores["numbers"]
@@ -42,7 +48,8 @@ def titled_families(
     if n_clusters < _FEWEST_CLUSTERS or not 1 < len(members) < n_clusters:
         return {}
     keywords = {int(n): words for n, words in topics["families"].items()} if topics else {}
-    titles = cluster_titles(Traits(_pooled(scores, members), keywords, space), {}, truth, "Family")
+    traits = Traits(_pooled(scores, members), keywords, space, scale)
+    titles = cluster_titles(traits, {}, truth, "Family")
     families = {
         number: Family(
             title=titles[number],

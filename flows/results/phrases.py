@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from swarmcluster.flows.columns.names import words
+from swarmcluster.flows.columns.names import are_markers, words
 from swarmcluster.flows.results.column_stats import NO, YES, ColumnStats
 from swarmcluster.flows.results.wording import clip
 
@@ -28,8 +28,6 @@ _VAGUE = re.compile(
     re.IGNORECASE,
 )
 _QUANTITY = re.compile(r"(\d+|one|two|three|four|five|six|twelve)[ -][^\W\d]", re.IGNORECASE)
-_MARKER = re.compile(r"(?<![A-Za-z])CD\d")
-_FEWEST_MARKERS = 2
 _NUMBERED = re.compile(r"[\d_\[\]]+$")
 _MANY_NUMBERED = 8
 _PLAIN_NAME = re.compile(r"[\w -]+")
@@ -50,7 +48,7 @@ class Phrases:
         """Judge by their names whether the columns are cell markers, or anonymous like pixels."""
         self.stats = stats
         names = [column.name for column in stats.columns]
-        self.are_markers = sum(bool(_MARKER.search(name)) for name in names) >= _FEWEST_MARKERS
+        self.are_markers = stats.scale is not None or are_markers(names)
         # Pixels, and the members of a vector, mean nothing to a reader one by one.
         stems = {_NUMBERED.sub("", name) for name in names}
         self.are_anonymous = not self.are_markers and (

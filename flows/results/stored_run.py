@@ -19,6 +19,7 @@ from swarmcluster.flows.record.declared import (
     Topics,
 )
 from swarmcluster.flows.record.parts import Parts
+from swarmcluster.flows.results.markers import MarkerScale, has_markers, marker_scale
 from swarmcluster.flows.results.profiles import profile_frame
 from swarmcluster.flows.results.verdict import Verdict, verdict
 from swarmcluster.storage.errors import InputError, StoreError
@@ -124,6 +125,13 @@ class StoredRun:
         return self._model_summary["space"]
 
     @cached_property
+    def marker_scale(self) -> MarkerScale | None:
+        """The `names` of a cytometer's markers and their arcsinh's `cofactor`; otherwise None."""
+        if not has_markers(layout := self.table.layout):
+            return None
+        return marker_scale(layout, self.transform if self.has_model else None)
+
+    @cached_property
     def _model_summary(self) -> ModelSummary:
         """What results need of the model, which a prediction has even if its model is gone."""
         return self._parts.summarise_model()
@@ -161,7 +169,7 @@ class StoredRun:
         from swarmcluster.flows.results.titles import cluster_titles
         from swarmcluster.flows.results.traits import Traits, cluster_keywords
 
-        traits = Traits(self.scores, cluster_keywords(self.topics), self.space)
+        traits = Traits(self.scores, cluster_keywords(self.topics), self.space, self.marker_scale)
         return cluster_titles(traits, self.names, self.table.layout.truth)
 
     @cached_property
@@ -174,7 +182,9 @@ class StoredRun:
 
         levels = self._parts.numbering["levels"]
         truth = self.table.layout.truth
-        return titled_families(levels, self.scores, self.topics, self.space, truth)
+        return titled_families(
+            levels, self.scores, self.topics, self.space, truth, self.marker_scale
+        )
 
     @property
     def edits(self) -> list[dict[str, list[int]]]:

@@ -21,6 +21,7 @@ _MOST = 0.5  # a value is in a title only if it is true of most of the cluster
 _LACKING = 0.7
 _LOW_MARKER = 0.5
 _OWN_WORD = 1.3
+_BRIGHTER = 1.0  # in arcsinh: nearly three times as bright, or above the cofactor
 _WEAKEST = 0.3  # a difference so much weaker than the first is left out of a title
 
 _Words = dict[int, str]
@@ -134,6 +135,9 @@ class TitleMaker:
 
     def defining(self, c: int, effects: Array) -> list[int]:
         """Pick up to three columns for cluster c's title, given its effect in each column."""
+        if expressed := self._expressed(c):
+            lacking = self._strengths(c, effects) * ~self._has[c] * (effects < 0)
+            return [*expressed, *self.stats.strongest(lacking, 1)][:_PARTS]
         strengths = self._strengths(c, effects)
         strengths[strengths < _WEAKEST * strengths.max(initial=0)] = 0
         # "Monthly charges" adds little to "total charges".
@@ -144,11 +148,33 @@ class TitleMaker:
             chosen.setdefault(last.lower() if is_amount(last) else j, j)
         return list(chosen.values())[:_PARTS]
 
+    def _expressed(self, c: int) -> list[int]:
+        """Up to three markers that cluster c has, and some other cluster lacks.
+
+        The first is the one in which it most exceeds the mean of the clusters.
+        """
+        if not self._has[c].any():
+            return []
+        means = self.stats.means[self.stats.mass.any(axis=1)]
+        above = self.stats.means[c] - means.mean(axis=0)
+        return self.stats.strongest(np.maximum(above, 1e-9) * self._has[c], _PARTS)
+
+    @cached_property
+    def _has(self) -> Array:
+        """Mark, for each cluster, the markers whose median is well above the lowest cluster's."""
+        stats = self.stats
+        if stats.scale is None:
+            return np.zeros(stats.means.shape, bool)
+        lowest = np.min(stats.means, axis=0, where=stats.mass > 0, initial=np.inf).clip(0)
+        return np.asarray((stats.means - lowest >= _BRIGHTER) & ~stats.is_share)
+
     def _parts(self, c: int) -> _Words:
         """The phrases of cluster c's title by column, such as "high spend" or "medium age"."""
         stats = self.stats
         effects = stats.effects(c)
         chosen = self.defining(c, effects)
+        if self._has[c].any():
+            return {j: self.phrases.of(j, bool(self._has[c, j])) for j in chosen}
         parts = {j: self.phrases.of(j, bool(effects[j] > 0)) for j in chosen}
         others = stats.reference_clusters(c)
         if len(others):
@@ -174,6 +200,8 @@ class TitleMaker:
         fit = (abs(effects) >= NOTICEABLE) & (
             true_of_most | ~is_share | (higher & self.stats.is_tag)
         )
+        if self.stats.scale is not None:  # a marker is "+" only in a cluster that has it
+            fit &= is_share | (higher == self._has[c]) | ~self._has.any()
         low = np.where(is_share, _LACKING, _LOW_MARKER if self.phrases.are_markers else 1)
         return np.asarray(abs(effects) * fit * self._readability * np.where(higher, 1, low))
 

@@ -5,6 +5,7 @@ import numpy as np
 from swarmcluster.clustering.metrics.many_clusters import MANY_CLUSTERS, shown_clusters
 from swarmcluster.flows.record.declared import Scores, Space, Topics
 from swarmcluster.flows.results.column_stats import ColumnStats
+from swarmcluster.flows.results.markers import MarkerScale
 
 
 def cluster_keywords(topics: Topics | None) -> dict[int, list[str]]:
@@ -19,7 +20,13 @@ class Traits:
     others. Either may be None.
     """
 
-    def __init__(self, scores: Scores, keywords: dict[int, list[str]], space: Space) -> None:
+    def __init__(
+        self,
+        scores: Scores,
+        keywords: dict[int, list[str]],
+        space: Space,
+        scale: MarkerScale | None,
+    ) -> None:
         """Build the column statistics from a run's scores, and pick the clusters to compare."""
         self.scores = scores
         self.space = space
@@ -37,6 +44,6 @@ class Traits:
             n_compared = len(self.compared)
         described = scores["described"]
         self.clustered = (
-            ColumnStats(profiles, mass, n_compared, scores["filled"]) if profiles else None
+            ColumnStats(profiles, mass, n_compared, scores["filled"], scale) if profiles else None
         )
         self.described = ColumnStats(described, mass, n_compared) if described else None

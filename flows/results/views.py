@@ -1,13 +1,17 @@
 """The other forms that a finished run can take."""
 
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import temporary
 from swarmcluster.storage.store.arrays import Array, StoredArray
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class RunViews(StoredRun):
@@ -53,23 +57,86 @@ class RunViews(StoredRun):
         dataset = xarray.Dataset(variables, ids, {"method": self.method, **self.metrics})
         return dataset.load() if self.is_temporary else dataset
 
-    def report(self, location: str | os.PathLike[str]) -> None:
+    def report(self, location: str | os.PathLike[str], *, title: str | None = None) -> None:
         """Write the report: one HTML file that works offline.
 
         Parameters
         ----------
         location : str or path
             The file or URL.
+        title : str
+            The page's heading. By default it gives the numbers of clusters and rows.
 
         Examples
         --------
         >>> import swarmcluster
         >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
-        >>> run.report("report.html")
+        >>> run.report("report.html", title="Two kinds")
         """
         from swarmcluster.flows.results.report.page import write_report
 
-        write_report(self, location)
+        write_report(self, location, title)
+
+    def compare(
+        self,
+        by: str,
+        *,
+        unit: str | None = None,
+        pair: str | None = None,
+        period: str | None = None,
+        columns: Sequence[str] | None = None,
+        output: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+        **resources: Any,
+    ) -> "pd.DataFrame":
+        """Compare each cluster's share, and its medians of some columns, between groups of rows.
+
+        Parameters
+        ----------
+        by : str
+            The category or date that makes the groups. Here and below, "source" is the file.
+        unit : str
+            The column of what was sampled, such as a donor. Tests are then on units, not rows.
+        pair : str
+            The column that matches units of different groups, for paired tests.
+        period : str
+            "day", "week", "month", "quarter" or "year". By default it suits the dates' range.
+        columns : list of str
+            The numbers whose medians are compared. By default, a cytometer's markers.
+        output : str or path
+            A .csv or .parquet file or URL to write the frame to.
+        overwrite : bool
+            Also replace a file that is no earlier comparison.
+        **resources : optional
+            `scheduler`, `workers`, `memory_limit` and `wait_for_workers`, as for `cluster`.
+
+        Returns
+        -------
+        DataFrame
+            A line for each `cluster`, `measure`, `column` and `group`. It has the group's `value`
+            and that of the `others`, their counts of rows and units, `p` and `p_adjusted`.
+
+        Examples
+        --------
+        >>> import pandas as pd, swarmcluster
+        >>> shops = pd.DataFrame({"sales": [1.5, 1.7, 80.2, 80.9] * 5, "town": [*"aabb"] * 5})
+        >>> run = swarmcluster.cluster(shops, method="bee", k=2, describe="town")
+        >>> bool((run.compare("town")["p_adjusted"] < 0.05).all())
+        True
+        """
+        from swarmcluster.flows.results.comparison.comparing import compare
+
+        return compare(
+            self,
+            by,
+            unit=unit,
+            pair=pair,
+            period=period,
+            columns=columns,
+            output=output,
+            overwrite=overwrite,
+            resources=resources,
+        ).frame
 
     def plot(self, name: str) -> Any:
         """Draw one of the report's pictures.

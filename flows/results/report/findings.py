@@ -59,7 +59,7 @@ class Findings(Traits):
 
     def __init__(self, run: StoredRun) -> None:
         """Read the run's scores, topics and metrics."""
-        super().__init__(run.scores, cluster_keywords(run.topics), run.space)
+        super().__init__(run.scores, cluster_keywords(run.topics), run.space, run.marker_scale)
         self.run = run
         self.metrics = run.metrics
         self.topics = {one["cluster"]: one for one in run.topics["topics"]} if run.topics else {}

@@ -14,7 +14,7 @@ from swarmcluster.flows.results.report.examples import examples
 from swarmcluster.flows.results.report.file_mix import file_mix
 from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
 from swarmcluster.flows.results.report.outcomes import Outcomes
-from swarmcluster.flows.results.report.pictures import Picture, pictures
+from swarmcluster.flows.results.report.pictures import BY, Picture, pictures
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.summary import listed_families
 from swarmcluster.storage import files
@@ -23,10 +23,11 @@ from swarmcluster.storage.replacing import present, replacing
 from swarmcluster.storage.wording import count
 
 _MARK = '<meta name="generator" content="swarmcluster">'
+_LONGEST_TITLE = 300
 _HEAD_BYTES = 128  # a page that merely quotes or embeds a report has the mark further down
 
 
-def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
+def write_report(run: StoredRun, location: str | os.PathLike[str], title: str | None) -> None:
     """Write a run's report as one self-contained HTML file.
 
     It replaces an earlier report, and raises InputError for any other existing file.
@@ -38,11 +39,14 @@ def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
         if old is not None and _MARK.encode() not in old.read(_HEAD_BYTES):
             raise InputError(f"{url} exists and is not a report. Choose another name.")
     found = Findings(run)
+    drawn = pictures(found)
     page = _render(
         "report.html",
         found,
         mark=Markup(_MARK),
-        pictures=pictures(found),
+        title=wording.clip(title, _LONGEST_TITLE).strip(),
+        pictures=drawn,
+        groupings=[name for name in drawn if name.startswith(BY)],
         examples=examples(found),
         files=file_mix(found),
         most_listed=FEW_CLUSTERS,

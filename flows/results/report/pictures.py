@@ -5,13 +5,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from swarmcluster.flows.columns.inference.by_sample import DATE
 from swarmcluster.flows.job import suggestion
+from swarmcluster.flows.results.comparison.keys import holds_dates
 from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.flows.results.stored_run import StoredRun
+from swarmcluster.flows.results.wording import clip
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.readers.names import match_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+BY = "by_"
+_MOST_UNNAMED = 4  # each takes a pass over its column
 
 
 class Picture(NamedTuple):
@@ -48,21 +56,29 @@ def plots(run: StoredRun) -> dict[str, "Figure"]:
 def pictures(found: Findings) -> dict[str, Picture]:
     """List a run's pictures by name, without drawing them.
 
-    They are the sizes and the map, any profiles and topic tree, and the method's own charts, which
-    are named after their titles.
+    They are the sizes and the map, any profiles, "by_COLUMN" for described dates and categories,
+    any topic tree, and the method's own charts, which are named after their titles.
     """
-    from swarmcluster.flows.results.report import cluster_plots, method_plots
+    from swarmcluster.flows.results.report import cluster_plots, group_plots, method_plots
 
     known = {
         "sizes": Picture("Sizes", "", partial(cluster_plots.sizes, found)),
         "map": Picture("Map", _map_caption(found), partial(cluster_plots.cluster_map, found)),
     }
     if found.clustered and found.clusters:
+        scale = found.clustered.scale
         known["profiles"] = Picture(
-            "Averages side by side",
-            "Each cluster's mean in the columns that tell the clusters apart best, in the input's "
-            "own units. Red is above the overall mean, blue below.",
+            "Medians side by side" if scale else "Averages side by side",
+            f"Each cluster's median of the markers that tell the clusters apart best, in "
+            f"{scale.units}. Red is above the clusters' average, blue below."
+            if scale
+            else "Each cluster's mean in the columns that tell the clusters apart best, in the "
+            "input's own units. Red is above the overall mean, blue below.",
             partial(cluster_plots.profiles, found),
+        )
+    for name, is_date in _grouping_columns(found).items():
+        known[f"{BY}{name}"] = Picture(
+            f"By {clip(name)}", "", partial(group_plots.shares_by, found, name, is_date=is_date)
         )
     if found.topic_tree:
         known["topic_tree"] = Picture(
@@ -77,6 +93,24 @@ def pictures(found: Findings) -> dict[str, Picture]:
             draw = partial(method_plots.chart, chart, found.colour_of_model_label)
             known[name] = Picture(chart.title, chart.caption, draw)
     return known
+
+
+def _grouping_columns(found: Findings) -> dict[str, bool]:
+    """The dates and categories that get a chart, and whether each is a date.
+
+    They are all that `--describe` names, and then the first few others that were not clustered.
+    """
+    layout, stats = found.run.table.layout, found.described
+    columns = {name: True for name, why in layout.left_out.items() if why == DATE}
+    named = list(match_names(found.run.job.describe, found.run.table.schema.names).values())
+    columns |= {name: True for name in named if holds_dates(found.run.table, name)}
+    for name, span in stats.spans.items() if stats else ():
+        kind = stats.columns[span.start].kind if stats else None
+        if kind == "flag" or (kind == "category" and len(span) > 1):
+            columns.setdefault(name, False)
+    others = [n for n in columns if n not in named and n in found.run.table.schema.names]
+    shown = [*(name for name in named if name in columns), *others[:_MOST_UNNAMED]]
+    return {name: columns[name] for name in shown} if found.clusters[1:] else {}
 
 
 def _map_caption(found: Findings) -> str:

@@ -71,10 +71,14 @@ def are_dates(sample: pa.Array) -> bool:
     return 2 * int(_written(text, MONTH_FIRST)[1].sum()) > len(text)
 
 
-def read_times(column: pa.Array, spelling: Spelling, decimal: str | None = None) -> Times:
-    """Read a column as times. Raises BadValue for a cell that is neither a time nor empty."""
+def read_times(
+    column: pa.Array, spelling: Spelling, decimal: str | None = None, *, strict: bool = True
+) -> Times:
+    """Read a column as times. A cell that is no time raises BadValue if `strict`, or is a gap."""
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return Times(_known(_of_dates(column)), {})
+    if spelling.unit and not strict and values.is_text(column.type):
+        column = pc.if_else(are_numbers(column), column, None)
     if spelling.unit:
         with suppress(BadValue):  # another file of the log may have dates
             return Times(_of_numbers(values.to_numbers(column, decimal, "."), spelling.unit), {})
@@ -85,7 +89,7 @@ def read_times(column: pa.Array, spelling: Spelling, decimal: str | None = None)
     text = without_missing(text)
     text = pc.if_else(pc.starts_with(text, "0000-00-00"), None, text).dictionary_encode()
     times, is_date, orders = _written(text.dictionary, spelling.order)
-    if not is_date.all():
+    if strict and not is_date.all():
         cell = int(is_date.argmin())
         raise BadValue(
             pc.index(text.indices, cell).as_py(),
@@ -93,7 +97,7 @@ def read_times(column: pa.Array, spelling: Spelling, decimal: str | None = None)
             "column with --time.",
         )
     places = text.indices.fill_null(len(times)).to_numpy()
-    return Times(np.append(_known(times), NO_TIME)[places], orders)
+    return Times(np.append(np.where(is_date, _known(times), NO_TIME), NO_TIME)[places], orders)
 
 
 def as_day(time: int) -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from swarmcluster.cli import options as flags
+from swarmcluster.cli.comparison import compare
 from swarmcluster.cli.terminal import terminal
 from swarmcluster.flows.runtime.notices import printable
 
@@ -41,6 +42,7 @@ def report(
         str | None,
         typer.Option("-o", "--output", metavar="FILE.html", help="Default: beside the run."),
     ] = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
 ) -> None:
     """Write one HTML file that shows a run and works offline."""
     with terminal():
@@ -48,7 +50,7 @@ def report(
 
         opened = open_run(stored)
         page = output or report_beside(opened)
-        opened.report(page)
+        opened.report(page, title=title)
     print(printable(page))
 
 
@@ -57,4 +59,4 @@ def report_beside(done: "Run") -> str:
     return f"{done.url.removesuffix('.zarr')}.html"
 
 
-COMMANDS = (export, report)
+COMMANDS = (export, report, compare)

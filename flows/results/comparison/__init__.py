@@ -1,0 +1,1 @@
+"""Compare the clusters between the groups of a category, or the periods of a date."""
