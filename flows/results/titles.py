@@ -135,9 +135,8 @@ class TitleMaker:
 
     def defining(self, c: int, effects: Array) -> list[int]:
         """Pick up to three columns for cluster c's title, given its effect in each column."""
-        if expressed := self._expressed(c):
-            lacking = self._strengths(c, effects) * ~self._has[c] * (effects < 0)
-            return [*expressed, *self.stats.strongest(lacking, 1)][:_PARTS]
+        if self._has[c].any():
+            return self._markers(c)
         strengths = self._strengths(c, effects)
         strengths[strengths < _WEAKEST * strengths.max(initial=0)] = 0
         # "Monthly charges" adds little to "total charges".
@@ -148,16 +147,22 @@ class TitleMaker:
             chosen.setdefault(last.lower() if is_amount(last) else j, j)
         return list(chosen.values())[:_PARTS]
 
-    def _expressed(self, c: int) -> list[int]:
-        """Up to three markers that cluster c has, and some other cluster lacks.
+    def _markers(self, c: int) -> list[int]:
+        """Pick up to three markers for a cluster that has some. Those that it has come first.
 
-        The first is the one in which it most exceeds the mean of the clusters.
+        A marker counts by how far the others' medians lie below c's, or above if c lacks it.
         """
-        if not self._has[c].any():
-            return []
-        means = self.stats.means[self.stats.mass.any(axis=1)]
-        above = self.stats.means[c] - means.mean(axis=0)
-        return self.stats.strongest(np.maximum(above, 1e-9) * self._has[c], _PARTS)
+        stats, has = self.stats, self._has[c]
+        others = stats.reference_clusters(c)
+        others = others[stats.mass[others].any(axis=1)]
+        gaps = (stats.means[c] - stats.means[others]) * np.where(has, 1, -_LACKING)
+        # Neither the largest cluster nor a few stray cells should decide alone.
+        weights = np.sqrt(stats.mass[others].max(axis=1))
+        strengths = np.average(gaps.clip(0), axis=0, weights=weights)
+        strengths *= has | self._has[others].any(axis=0)
+        strengths[strengths < _WEAKEST * strengths[has].max()] = 0
+        strengths[np.argmax(np.where(has, strengths, -1))] = np.inf
+        return sorted(stats.strongest(strengths, _PARTS), key=lambda j: not has[j])
 
     @cached_property
     def _has(self) -> Array:
@@ -166,7 +171,8 @@ class TitleMaker:
         if stats.scale is None:
             return np.zeros(stats.means.shape, bool)
         lowest = np.min(stats.means, axis=0, where=stats.mass > 0, initial=np.inf).clip(0)
-        return np.asarray((stats.means - lowest >= _BRIGHTER) & ~stats.is_share)
+        has = (stats.means - lowest >= _BRIGHTER) & ~stats.is_share
+        return np.asarray(has & (np.count_nonzero(stats.mass.any(axis=1)) > 1))
 
     def _parts(self, c: int) -> _Words:
         """The phrases of cluster c's title by column, such as "high spend" or "medium age"."""

@@ -28,6 +28,7 @@ class Comparison(NamedTuple):
     """The table of a comparison, and what was compared."""
 
     frame: pd.DataFrame
+    tests: pd.DataFrame  # a line for each test, with the same columns
     design: Design
 
 
@@ -53,10 +54,11 @@ def compare(
         design = design_of(run._parts, keys.group_key(table, str(by), period), unit_key, pair_key)
         _check_size(design, len(names))
         medians = cell_medians(run._parts, design, *numbers_of(run, names)) if names else None
-    frame = figures(design, run.titles, names, medians)
+    frame, tests = figures(design, run.titles, names, medians)
     if target is not None:
-        target.write([pa.Table.from_pandas(frame, preserve_index=False)])
-    return Comparison(frame, design)
+        texts = dict.fromkeys(["title", "column"], "string")
+        target.write([pa.Table.from_pandas(frame.astype(texts), preserve_index=False)])
+    return Comparison(frame, tests, design)
 
 
 def _measured(run: StoredRun, columns: Sequence[str] | None) -> list[str]:

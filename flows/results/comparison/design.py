@@ -1,6 +1,6 @@
 """Decide what is compared with what: the groups, and the samples in each that tests are made on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,19 @@ class Design:
     unit: Key | None  # what a sample is; None if rows are tested
     pair: Key | None  # what matches samples of different groups
 
+    def in_halves(self) -> "Design | None":
+        """The design with the earlier and the later periods as two groups of about equal size.
+
+        None unless the groups are three or more periods.
+        """
+        if not self.keys["group"].period or len(self.groups) < 3:
+            return None
+        before = self.samples.groupby("group")["rows"].sum().cumsum().to_numpy()
+        last = int(abs(before[:-1] - before[-1] / 2).argmin())
+        samples = self.samples.assign(group=(self.samples["group"] > last).astype(int))
+        names = [f"up to {self.groups[last]}", f"from {self.groups[last + 1]}"]
+        return replace(self, groups=names, samples=samples)
+
 
 def design_of(run: Parts, group: Key, unit: Key | None, pair: Key | None) -> Design:
     """Count a run's rows, and check that they can be compared. Raises InputError if not."""
@@ -43,10 +56,9 @@ def design_of(run: Parts, group: Key, unit: Key | None, pair: Key | None) -> Des
         if keys[role].name == group.name and not group.period:
             raise InputError(f"{group.name!r} makes the groups, so it cannot be the --{role} too.")
     # The cells of a file are not independent, and nor are rows that a sample sheet labels by file.
-    is_by_file = table.layout.is_cytometry or (
-        table.sources[1:] and group.name in table.layout.joined
-    )
-    if is_assumed := bool(is_by_file and not (unit or pair)):
+    may_be_by_file = len(table.sources) > 1 and group.name in table.layout.joined
+    is_assumed = (table.layout.is_cytometry or may_be_by_file) and not (unit or pair)
+    if is_assumed:
         keys["unit"] = file_key(table)
     counts = _without_gaps(count_rows(run, keys), keys)
     groups = _checked_groups(run, group, counts)

@@ -16,6 +16,7 @@ COUNTS = ["rows", "group_rows", "units", "other_rows", "other_units", "n_tested"
 COLUMNS = [
     *("cluster", "title", "measure", "column", "group", "value", "rows", "group_rows", "units"),
     *("others", "other_rows", "other_units", "n_tested", "p", "p_adjusted"),
+    *("trend", "p_trend_adjusted"),
 ]
 _MOST_HELD = 2**19  # values of samples × clusters at a time
 
@@ -25,8 +26,33 @@ _Figures = dict[str, Array]
 
 def figures(
     design: Design, titles: dict[int, str], names: Sequence[str], medians: Medians | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Make the table, with the `COLUMNS`, and one with a line for each test that was made.
+
+    `medians` are those of the columns with these `names`. A slow change sets no single period
+    apart, so the tests of a date include its later half against its earlier one.
+    """
+    frame = _lines(design, titles, names, medians)
+    n_groups = len(design.groups)
+    n_copies = 2 if n_groups == 2 else 1  # two groups have one test between them
+    own = frame.iloc[n_copies - 1 :: n_copies]
+    halves = design.in_halves()
+    later = _lines(halves, titles, names, medians).iloc[1::2] if halves else frame.iloc[:0]
+    tests = pd.concat([own, later], ignore_index=True)
+    tests["p_adjusted"] = significance.adjusted(tests["p"].to_numpy())
+    for name in ("p", "p_adjusted"):
+        frame[name] = tests[name].to_numpy()[: len(own)].repeat(n_copies)
+    frame["trend"] = frame["p_trend_adjusted"] = np.nan
+    if halves:
+        frame["trend"] = (later["value"] - later["others"]).to_numpy().repeat(n_groups)
+        frame["p_trend_adjusted"] = tests["p_adjusted"].to_numpy()[len(own) :].repeat(n_groups)
+    return frame[COLUMNS], tests[tests["p"].notna()]
+
+
+def _lines(
+    design: Design, titles: dict[int, str], names: Sequence[str], medians: Medians | None
 ) -> pd.DataFrame:
-    """Make the table, with the `COLUMNS`. `medians` are those of the columns with these `names`."""
+    """A line for each cluster, measure and group, in that order, up to its plain p."""
     parts = []
     with np.errstate(all="ignore"):  # a cluster may have no row in a group
         for batch in _batches(design):
@@ -36,15 +62,9 @@ def figures(
                 of_column = Medians(*(one[:, j] for one in medians))
                 parts.append(batch.lines(_medians(batch, of_column), MEDIAN, name))
     frame = pd.concat(parts).sort_values("cluster", kind="stable", ignore_index=True)
-    p = frame["p"].to_numpy()
-    # Two groups have one test between them.
-    n_copies = 2 if len(design.groups) == 2 else 1
-    frame["p"] = p[::n_copies].repeat(n_copies)
-    frame["p_adjusted"] = significance.adjusted(p[::n_copies]).repeat(n_copies)
-    frame["title"] = frame["cluster"].map(titles).fillna("Noise")
+    frame["title"] = frame["cluster"].map(titles).astype(object).fillna("Noise")
     frame["n_tested"] = frame["n_tested"].where(frame["p"].notna(), 0)
-    kinds = dict.fromkeys(COUNTS, "int64") | {"column": "string"}
-    return frame[COLUMNS].astype(kinds)
+    return frame.astype(dict.fromkeys(COUNTS, "int64") | {"column": object})
 
 
 class _Batch:
@@ -129,7 +149,7 @@ def _shares(batch: _Batch) -> _Figures:
         tested = batch.test_units(np.arcsin(np.sqrt(shares)))
     else:
         squares = batch.of_samples("squares"), batch.spread(cells["squares"])
-        tested = significance.on_rows(hits, weight, *squares)
+        tested = significance.on_rows(*map(batch.by_group, (hits, weight, *squares)))
     found = {
         "rows": batch.by_group(batch.spread(cells["rows"])),
         "p": tested.p,
@@ -144,7 +164,8 @@ def _medians(batch: _Batch, medians: Medians) -> _Figures:
     if batch.design.unit:
         tested = batch.test_units(x)
     else:
-        above, weight, squares = map(batch.spread, (medians.above, medians.weight, medians.squares))
+        sums = medians.above, medians.weight, medians.squares
+        above, weight, squares = (batch.by_group(batch.spread(one)) for one in sums)
         tested = significance.on_rows(above, weight, squares, None)
     found = {"rows": batch.by_group(rows), "p": tested.p, "n_tested": tested.n}
     return found | batch.averaged(x, rows, rows)

@@ -32,6 +32,9 @@ FEW_PERIODS = 24
 """Without a given period, it is the shortest of which at most so many have rows."""
 # How each is written, which sorts by time.
 PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "quarter": "%Y-Q%q", "year": "%Y"}
+_CONTROL = re.compile(
+    r"ref(erence)?|control|ctrl|baseline|before|pre|placebo|healthy|wt|un(stim|treat)\w*", re.I
+)
 _SAMPLED = 2000  # cells, by which a column is judged
 _FIRST_LIKELY_DAY = -20 * 365  # 1950. Years and weeks, read as a spreadsheet's days, lie before it.
 
@@ -76,7 +79,12 @@ class Key:
             return [found[i] for i in np.argsort(numbers.to_numpy(), kind="stable")]
         if scale := scale_of({level_key(one) for one in found}):
             return sorted(found, key=lambda one: SCALES[scale](level_key(one)))
-        return sorted(found, key=lambda one: re.sub(r"\d+", lambda n: n[0].zfill(20), one.lower()))
+        return sorted(found, key=_place)
+
+
+def _place(value: str) -> tuple[bool, str]:
+    """A key for sorting that puts a control first, and "day 2" before "day 10"."""
+    return not _CONTROL.fullmatch(value), re.sub(r"\d+", lambda n: n[0].zfill(20), value.lower())
 
 
 def file_key(table: Table) -> Key:

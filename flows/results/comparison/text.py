@@ -26,15 +26,13 @@ _GROUP = 32
 
 def comparison_as_text(comparison: Comparison, scale: MarkerScale | None) -> str:
     """Word a comparison. `scale` is that of any markers."""
-    frame, design = comparison
-    tests = frame.iloc[1::2] if len(design.groups) == 2 else frame
-    tests = tests[tests["p"].notna()]
+    frame, tests, design = comparison
     found = tests[tests["p_adjusted"] < LEVEL]
+    names = frame["column"].dropna().unique()
     parts = [_wrapped(_headline(design, len(found), len(tests)))]
     if len(found):
-        parts.append(_findings(found, design))
+        parts.append(_findings(found, design, bool(scale and set(names) <= set(scale.names))))
     parts.append(_table("Each cluster's share (rows)", frame[frame["measure"] == SHARE], design))
-    names = frame["column"].dropna().unique()
     for name in names if len(names) <= _MOST_TABLES else []:
         lines = frame[frame["column"].isin([name])]
         parts.append(_table(f"Median {clip(name)} (rows with a value)", lines, design))
@@ -62,11 +60,19 @@ def _headline(design: Design, n_found: int, n_tests: int) -> str:
     return f"{found} between the {what}, in {count(n_tests, 'test')} (adjusted p < {LEVEL})."
 
 
-def _findings(found: pd.DataFrame, design: Design) -> str:
-    """A table of the differences: shares and then medians, the largest first."""
+def _findings(found: pd.DataFrame, design: Design, is_one_scale: bool) -> str:
+    """A table of the differences: shares and then medians, the largest first.
+
+    Medians of columns with different scales are in the order of their p-values.
+    """
     is_share = (found["measure"] == SHARE).to_numpy()
     size = abs(found["value"] - found["others"]).to_numpy()
-    ranks = pd.Series(-size).groupby(is_share).rank(method="first").to_numpy()
+    ranks = (
+        pd.Series(np.where(is_share | is_one_scale, -size, found["p"]))
+        .groupby(is_share)
+        .rank(method="first")
+        .to_numpy()
+    )
     kept = np.argsort(ranks, kind="stable")[:_MOST_FINDINGS]
     shown = found.iloc[kept[np.argsort(~is_share[kept], kind="stable")]]
     is_of_two = len(design.groups) == 2
@@ -88,7 +94,7 @@ def _findings(found: pd.DataFrame, design: Design) -> str:
         )
     if is_of_two:
         lines = [line[:2] + line[3:] for line in lines]
-    more = f"\n… and {len(found) - len(shown):,} smaller ones" if len(found) > len(shown) else ""
+    more = f"\n… and {len(found) - len(shown):,} more" if len(found) > len(shown) else ""
     return _aligned(lines, n_left=2 if is_of_two else 3) + more
 
 
@@ -153,6 +159,8 @@ def _p(p: float) -> str:
 def _method(design: Design, *, has_medians: bool) -> str:
     """Say what the figures are, and how they were tested."""
     against = "" if len(design.groups) == 2 else " Each group is tested against the others."
+    if design.in_halves():
+        against = " Each period is tested against the others, and the later half against the rest."
     if design.unit is None:
         tests = "Fisher's exact test" + (" and Mood's median test" if has_medians else "")
         return (

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from swarmcluster.flows.columns.category import level_key
 from swarmcluster.flows.columns.inference.by_sample import DATE
 from swarmcluster.flows.job import suggestion
 from swarmcluster.flows.results.comparison.keys import holds_dates
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 BY = "by_"
-_MOST_UNNAMED = 4  # each takes a pass over its column
+_MOST_UNNAMED = 6  # each takes a pass over its column
 
 
 class Picture(NamedTuple):
@@ -76,9 +77,19 @@ def pictures(found: Findings) -> dict[str, Picture]:
             "input's own units. Red is above the overall mean, blue below.",
             partial(cluster_plots.profiles, found),
         )
+    if (condition := _condition(found)) and found.run.marker_scale and found.clusters:
+        known[f"{BY}{condition}_markers"] = Picture(
+            f"Markers by {clip(condition)}",
+            f"The change of each cluster's median, in {found.run.marker_scale.units} and "
+            "averaged over the files, for the markers that change most.",
+            partial(group_plots.marker_shifts, found, condition),
+        )
     for name, is_date in _grouping_columns(found).items():
         known[f"{BY}{name}"] = Picture(
-            f"By {clip(name)}", "", partial(group_plots.shares_by, found, name, is_date=is_date)
+            f"Shares by {clip(name)}",
+            f"Each column divides its {found.noun}s among the clusters, and has their number at "
+            "its foot. Red is more than the cluster's usual share, blue less.",
+            partial(group_plots.shares_by, found, name, is_date=is_date),
         )
     if found.topic_tree:
         known["topic_tree"] = Picture(
@@ -100,17 +111,28 @@ def _grouping_columns(found: Findings) -> dict[str, bool]:
 
     They are all that `--describe` names, and then the first few others that were not clustered.
     """
-    layout, stats = found.run.table.layout, found.described
-    columns = {name: True for name, why in layout.left_out.items() if why == DATE}
-    named = list(match_names(found.run.job.describe, found.run.table.schema.names).values())
-    columns |= {name: True for name in named if holds_dates(found.run.table, name)}
-    for name, span in stats.spans.items() if stats else ():
-        kind = stats.columns[span.start].kind if stats else None
-        if kind == "flag" or (kind == "category" and len(span) > 1):
-            columns.setdefault(name, False)
-    others = [n for n in columns if n not in named and n in found.run.table.schema.names]
+    table = found.run.table
+    named = list(match_names(found.run.job.describe, table.schema.names).values())
+    dates = [name for name in table.schema.names if table.layout.left_out.get(name) == DATE]
+    columns = {name: True for name in [*named, *dates] if holds_dates(table, name)}
+    if stats := found.described:
+        for name, span in stats.spans.items():
+            kind = stats.columns[span.start].kind
+            if (kind == "flag" and name in named) or (kind == "category" and len(span) > 1):
+                columns.setdefault(name, False)
+    others = [name for name in columns if name not in named]
     shown = [*(name for name in named if name in columns), *others[:_MOST_UNNAMED]]
     return {name: columns[name] for name in shown} if found.clusters[1:] else {}
+
+
+def _condition(found: Findings) -> str | None:
+    """The first column of a cytometry study's sample sheet that has two values, if any."""
+    layout, stats = found.run.table.layout, found.described
+    if stats is None or not layout.is_cytometry:
+        return None
+    sheet = (name for name in layout.joined if name in layout.levelled and name in stats.spans)
+    levels = found.run.table.levels
+    return next((name for name in sheet if len({*map(level_key, levels(name))}) == 2), None)
 
 
 def _map_caption(found: Findings) -> str:

@@ -95,6 +95,7 @@ def test_customer_segments(s3):
 def test_topics(stories):
     frame = stories(240).drop(columns="topics")
     frame.loc[120:179, "text"] = frame["text"][:60].to_numpy()
+    frame["created"] = pd.date_range("2024-01-01", periods=240).strftime("%d/%b/%y")
     frame.to_json("stories.jsonl", orient="records", lines=True)
     stories(13, seed=1)[:12].to_json("today.jsonl", orient="records", lines=True)
     rng, subject = np.random.default_rng(0), np.arange(240) % 6
@@ -107,6 +108,8 @@ def test_topics(stories):
     assert same_partition(labels[:-1], subject[:-1])
     assert set(long.query("id == 's239'")["cluster"]) == {labels[0], labels[2]}
     assert "Topic tree" in Path("topics.html").read_text(encoding="utf-8")
+    assert "Shares by created" in Path("topics.html").read_text(encoding="utf-8")
+    assert set(pd.read_csv("quarters.csv")["group"]) == {"2024-Q1", "2024-Q2", "2024-Q3"}
     assert same_partition(open_run("broad.zarr").labels[:-1], subject[:-1] // 2)
     today = pd.read_csv("today.csv")
     assert today["cluster"].tolist() == labels[:12].tolist()
@@ -120,22 +123,26 @@ def test_topics(stories):
 
 
 def test_cytometry():
-    rng, n = np.random.default_rng(0), 10_000
+    rng, n = np.random.default_rng(0), 5_000
     levels = rng.choice([0.6, 4.0], (5, 14))
-    population = rng.integers(4, size=3 * n)
+    population = rng.integers(4, size=6 * n)
     population[2 * n : 2 * n + 30] = 4
-    counts = 5 * np.sinh(levels[population] + 0.3 * rng.normal(size=(3 * n, 14)))
+    counts = 5 * np.sinh(levels[population] + 0.3 * rng.normal(size=(6 * n, 14)))
     Path("donors").mkdir()
-    for donor, cells in enumerate(np.split(counts.astype("f4"), 3)):
+    for donor, cells in enumerate(np.split(counts.astype("f4"), 6)):
         frame = pd.DataFrame(cells, columns=[f"Nd{142 + j}Di=CD{j}" for j in range(14)])
         frame = frame.assign(Time=np.arange(n) * 0.37)[rng.permutation([*frame, "Time"])]
         write_fcs(f"donors/donor{donor}.fcs", frame, frame.columns)
+    sheet = {"file": [f"donor{i}.fcs" for i in range(6)], "condition": ["ref", "stim"] * 3}
+    pd.DataFrame(sheet | {"patient": [1, 1, 2, 2, 3, 3]}).to_csv("samples.csv", index=False)
     follow(blocks("Cytometry"))
 
     cells = pd.read_parquet("cells.parquet")
     assert same_partition(cells["cluster"], population)
-    rare = pd.read_csv("abundance.csv", index_col=0)[str(cells["cluster"][2 * n])]
-    assert rare.tolist() == pytest.approx([0, 0, 0.003])
-    assert rare.index[2].endswith("donor2.fcs")
-    assert cells["event"].tolist() == 3 * list(range(n))
-    assert f'id="cluster-{rare.name}"' in Path("cells.html").read_text(encoding="utf-8")
+    number = cells["cluster"][2 * n]
+    rare = pd.read_csv("abundance.csv").query(f"cluster == {number} and measure == 'share'")
+    assert rare["value"].tolist() == pytest.approx([0, 0, 0.006, 0, 0, 0])
+    assert rare["group"].iloc[2].endswith("donor2.fcs")
+    assert set(pd.read_csv("differences.csv")["group"]) == {"ref", "stim"}
+    assert cells["event"].tolist() == 6 * list(range(n))
+    assert f'id="cluster-{number}"' in Path("cells.html").read_text(encoding="utf-8")
