@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -50,7 +51,11 @@ def compare(
     pair_key = None if pair is None else keys.plain_key(table, str(pair), "--pair")
     names = _measured(run, columns)
     target = None if output is None else Target.checked(output, [run], COLUMNS, overwrite=overwrite)
-    with working_on(run._parts, "compare", partial(_cost, len(names)), resources):
+    with ExitStack() as stack:
+        # Resources are budgeted by the model, but a prediction whose model is gone still compares.
+        if run.has_model or any(resources.values()):
+            cost = partial(_cost, len(names))
+            stack.enter_context(working_on(run._parts, "compare", cost, resources))
         design = design_of(run._parts, keys.group_key(table, str(by), period), unit_key, pair_key)
         _check_size(design, len(names))
         medians = cell_medians(run._parts, design, *numbers_of(run, names)) if names else None

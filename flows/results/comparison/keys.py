@@ -131,6 +131,13 @@ def group_key(table: Table, by: str, period: str | None) -> Key:
     return Key(key.name, False, period or next(fitting, "year"), spelling._replace(order=found))
 
 
+def dates_among(table: Table, names: list[str]) -> list[str]:
+    """Those of some columns that are stored, and hold dates in the table's first block."""
+    first = table.read(0, [name for name in names if name in table.schema.names])
+    samples = {name: _some(first[name]) for name in first.column_names}
+    return [name for name, sample in samples.items() if _are_dates(name, sample, is_asked=False)]
+
+
 def holds_dates(table: Table, name: str) -> bool:
     """Whether a stored column is of dates, to judge by a sample."""
     return _are_dates(name, _sample(table, name), is_asked=False)
@@ -139,12 +146,18 @@ def holds_dates(table: Table, name: str) -> bool:
 def _sample(table: Table, name: str) -> pa.Array:
     """Some cells with a value, from the first block that has any."""
     for block in range(len(table.sizes)):
-        column = values.plain(table.read(block, [name])[name])
-        column = without_missing(column) if values.is_text(column.type) else column
-        column = column.filter(pc.invert(pc.is_null(column, nan_is_null=True)))
-        if len(column):
+        if len(sample := _some(table.read(block, [name])[name])):
             break
-    return column[:: len(column) // _SAMPLED + 1]
+    return sample
+
+
+def _some(column: pa.ChunkedArray) -> pa.Array:
+    """Some of a block's cells that have a value. Lists count as having none."""
+    if pa.types.is_nested((cells := values.plain(column)).type):
+        return pa.nulls(0)
+    cells = without_missing(cells) if values.is_text(cells.type) else cells
+    cells = cells.filter(pc.invert(pc.is_null(cells, nan_is_null=True)))
+    return cells[:: len(cells) // _SAMPLED + 1]
 
 
 def _are_dates(name: str, sample: pa.Array, *, is_asked: bool) -> bool:

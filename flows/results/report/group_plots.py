@@ -72,9 +72,8 @@ def marker_shifts(found: Findings, name: str) -> Figure:
     own = lines[lines["measure"] == SHARE].droplevel("column").loc[shown]
     is_solid = (own[["rows", "other_rows"]].min(axis=1) >= _FEWEST_CELLS).to_numpy()
     shifts.loc[~is_solid] = np.nan
-    shifts = shifts.loc[
-        :, shifts.abs().max().rank(method="first", ascending=False) <= _MOST_MARKERS
-    ]
+    ranks = shifts.abs().max().fillna(0).rank(method="first", ascending=False)
+    shifts = shifts.loc[:, ranks <= _MOST_MARKERS]
     texts = [[_signed(one) for one in its] for its in shifts.to_numpy()]
     clusters = [
         (f"{title}\n{one.other_rows:,} and {one.rows:,} cells", colour)

@@ -6,14 +6,14 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from swarmcluster.flows.columns.category import level_key
-from swarmcluster.flows.columns.inference.by_sample import DATE
 from swarmcluster.flows.job import suggestion
-from swarmcluster.flows.results.comparison.keys import holds_dates
+from swarmcluster.flows.results.comparison.keys import dates_among, holds_dates
 from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.wording import clip
 from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.readers.names import match_names
+from swarmcluster.storage.table.layout import EXCLUDED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -87,8 +87,7 @@ def pictures(found: Findings) -> dict[str, Picture]:
     for name, is_date in _grouping_columns(found).items():
         known[f"{BY}{name}"] = Picture(
             f"Shares by {clip(name)}",
-            f"Each column divides its {found.noun}s among the clusters, and has their number at "
-            "its foot. Red is more than the cluster's usual share, blue less.",
+            "",
             partial(group_plots.shares_by, found, name, is_date=is_date),
         )
     if found.topic_tree:
@@ -113,8 +112,9 @@ def _grouping_columns(found: Findings) -> dict[str, bool]:
     """
     table = found.run.table
     named = list(match_names(found.run.job.describe, table.schema.names).values())
-    dates = [name for name in table.schema.names if table.layout.left_out.get(name) == DATE]
-    columns = {name: True for name in [*named, *dates] if holds_dates(table, name)}
+    unused = [name for name, why in table.layout.left_out.items() if why != EXCLUDED]
+    columns = dict.fromkeys(dates_among(table, unused), True)
+    columns |= {name: True for name in named if holds_dates(table, name)}
     if stats := found.described:
         for name, span in stats.spans.items():
             kind = stats.columns[span.start].kind

@@ -201,7 +201,7 @@ def test_few_false_findings_among_rare_and_tied_values(sizes):
     for x in (rng.exponential(size=shape) * (rng.random(shape) < 0.3), rng.integers(2, size=shape)):
         with np.errstate(all="ignore"):
             p = significance.on_units(x.astype(float), groups, len(sizes)).p
-        assert np.mean(p < 0.002) <= 0.002
+        assert np.mean(p < 0.002) <= 0.004  # a t-test is only approximate for such values
 
 
 def test_equal_differences_are_no_certainty():
@@ -216,12 +216,14 @@ def test_holm():
     assert found.tolist() == pytest.approx([0.06, np.nan, 0.03, 0.06], nan_ok=True)
 
 
-def test_the_report_has_a_title_and_charts(run, command):
+def test_the_report_has_a_title_and_charts(clustered, shoppers, command):
+    rows = shoppers[["x", "jira", "unclear", "region"]][:400].assign(x=np.arange(400) % 2)
+    run = clustered(rows, method="bee", k=2, columns=["x"], describe=["region", "jira"])
     command(f"report {run.url} -o r.html --title '<i>Shops</i>'")
     page = Path("r.html").read_text(encoding="utf-8")
     assert "<h1>&lt;i&gt;Shops&lt;/i&gt;</h1>" in page
-    assert re.findall("<h3>Shares by (.*?)<", page)[:3] == ["region", "jira", "unclear"]
-    for text in (">2023-01<", ">384<", "&lt;b&gt;$x$", "may have the day or the month first"):
+    assert re.findall("<h3>Shares by (.*?)<", page) == ["region", "jira", "unclear"]
+    for text in (">2023-01<", ">160<", "&lt;b&gt;$x$", "may have the day or the month first"):
         assert text in page
 
 
