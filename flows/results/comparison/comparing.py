@@ -21,8 +21,10 @@ from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.runtime.workload import Workload
 from swarmcluster.storage.errors import InputError
 
-_HELD_BYTES = 20  # for a value that a median is taken from: itself, and the sorting of its column
-_COUNT_BYTES = 100  # for a line of counts
+_VALUE_BYTES = 8
+_SORTED_BYTES = 80  # for a row, while the medians of one column are found
+_COUNT_BYTES = 400  # for a line of counts, while they are merged
+_LIKELY_COUNTS = 2**17
 
 
 class Comparison(NamedTuple):
@@ -86,6 +88,7 @@ def _check_size(design: Design, n_columns: int) -> None:
 
 def _cost(n_columns: int, work: Workload) -> Cost:
     """Estimate the bytes for the counts, and for the values that medians are taken from."""
-    held = _HELD_BYTES * min(work.n_rows * (n_columns + 2), MOST_VALUES) if n_columns else 0
-    counts = _COUNT_BYTES * min(work.n_rows, MOST_COUNTS // 4)
-    return Cost(counts + held // 2, counts + held, disk=0)
+    n_held = min(work.n_rows, MOST_VALUES // (n_columns + 2)) if n_columns else 0
+    held = _VALUE_BYTES * (n_columns + 2) * n_held
+    counts = _COUNT_BYTES * min(work.n_rows, _LIKELY_COUNTS)
+    return Cost(counts + held // 2, counts + held + _SORTED_BYTES * n_held, disk=0)

@@ -1,13 +1,14 @@
 """Count a run's rows by cluster and by some keys, block by block."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from swarmcluster.clustering.core.passes import reduce_blocks
+from swarmcluster.clustering.core.passes import block_groups
 from swarmcluster.clustering.core.rows import Block, Rows, Window
+from swarmcluster.clustering.core.tasks import run_tasks, task
 from swarmcluster.flows.columns.category import level_key
 from swarmcluster.flows.record.outputs import declaration_of
 from swarmcluster.flows.record.parts import Parts
@@ -19,6 +20,7 @@ MOST_COUNTS = 2**21
 """So many combinations of a cluster, a group and a unit are held in memory."""
 SUMS = ["rows", "weight", "squares"]
 """What is summed over the rows of a combination. The last is of the squared weights."""
+_FAN_IN = 4
 
 
 def keyed_rows(run: Parts, keys: Mapping[str, Key]) -> Rows:
@@ -43,9 +45,24 @@ def count_rows(run: Parts, keys: Mapping[str, Key]) -> pd.DataFrame:
 
     Rows that were set aside, or weigh nothing, are left out.
     """
-    merge = partial(_merged, [key.name for key in keys.values()])
-    counts = reduce_blocks("counting rows", keyed_rows(run, keys), _counted, combine=merge)
+    names = [key.name for key in keys.values()]
+    tasks = keyed_rows(run, keys).tasks(_count_blocks, block_groups(len(run.table.sizes)), names)
+    # With many units every task's result is large, so they are merged as they come, in a tree.
+    while len(tasks) > _FAN_IN:
+        batches = [tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN)]
+        tasks = [task(_merged, names, needs=batch) for batch in batches]
+    counts = _merged(names, *run_tasks("counting rows", tasks))
     return counts.sort_values(["cluster", *keys], ignore_index=True)
+
+
+def _count_blocks(blocks: Iterator[Block], names: Sequence[str]) -> pd.DataFrame:
+    """Count one task's rows. Counts are merged whenever their lines have doubled."""
+    held: list[pd.DataFrame] = []
+    for block in blocks:
+        held.append(_counted(block))
+        if sum(map(len, held)) > 2 * len(held[0]):
+            held = [_merged(names, *held)]
+    return _merged(names, *held)
 
 
 def _counted(block: Block) -> pd.DataFrame:
@@ -56,14 +73,14 @@ def _counted(block: Block) -> pd.DataFrame:
     return counts.astype({role: str for role in keys if role != "cluster"})
 
 
-def _merged(names: Sequence[str], a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
-    """Add two tables of counts. Raises InputError if they outgrow the memory."""
-    if len(both := _summed(pd.concat([a, b]))) > MOST_COUNTS:
+def _merged(names: Sequence[str], *counts: pd.DataFrame) -> pd.DataFrame:
+    """Add up tables of counts. Raises InputError if they outgrow the memory."""
+    if len(merged := _summed(pd.concat(counts))) > MOST_COUNTS:
         raise InputError(
             f"There are over {MOST_COUNTS:,} combinations of a cluster with "
             f"{' and '.join(map(repr, names))}. Take columns with fewer values."
         )
-    return both
+    return merged
 
 
 def _summed(lines: pd.DataFrame) -> pd.DataFrame:

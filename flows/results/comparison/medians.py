@@ -108,13 +108,14 @@ def cell_medians(
     given = design.counted, design.cell_of, chances, numbers
     held, gaps = reduce_blocks("finding medians", rows, _gather, *given)
     cells, w = (np.concatenate([part[i] for part in held]) for i in range(2))
-    clusters = pd.factorize(design.cells["cluster"])[0]
+    clusters = pd.factorize(design.cells["cluster"])[0].astype(np.int32)
     shape = len(sizes), len(numbers)
     found = Medians(np.empty(shape), sizes[:, None] - gaps.toarray(), *np.empty((3, *shape)))
     for j in range(len(numbers)):
         x = np.concatenate([part[2][:, j] for part in held])
         order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
         x, at, its = x[order], cells[order], w[order]
+        del order
         found.medians[:, j] = _medians(x, its, at, len(sizes))
         if design.unit is None:
             is_above = _are_above(x, its / chances[at], clusters[at], clusters[-1] + 1)
@@ -136,7 +137,7 @@ def _gather(
     """The cells, weights and values of a block's sampled rows, and each cell's count of gaps."""
     places = counted.get_indexer(pd.MultiIndex.from_frame(block.columns["keys"]))
     kept = np.flatnonzero((places >= 0) & (block.w > 0))
-    cells = cell_of[places[kept]]
+    cells = cell_of[places[kept]].astype(np.int32)
     x = np.empty((len(kept), len(numbers)))
     for j, (source, pick, codes, transform) in enumerate(numbers):
         column = pick(block.columns[source]).reshape(-1)[kept].astype(np.float64)
@@ -155,15 +156,15 @@ def _medians(x: Array, w: Array, sets: Array, n_sets: int) -> Array:
     It is midway between two values where exactly half of the weight lies below.
     """
     order = np.argsort(sets, kind="stable")
-    totals = np.bincount(sets, w, n_sets)
-    present = np.flatnonzero(totals)
-    # Each set's weights add up to 1, so that a light set is as exact as a heavy one.
-    below = pd.Series((w / totals[sets])[order]).groupby(sets[order]).cumsum().to_numpy()
-    starts = np.searchsorted(sets[order], present)
-    medians = np.where(totals > 0, 0.0, np.nan)
-    for half in (0.5 - 1e-12, 0.5 + 1e-12):
-        n_below = np.bincount(sets[order], below < half, n_sets)[present].astype(np.int64)
-        medians[present] += x[order[starts + n_below]] / 2
+    sizes = np.bincount(sets, minlength=n_sets)
+    last = sizes.cumsum()[sizes > 0] - 1
+    first = last + 1 - sizes[sizes > 0]
+    below = w[order].cumsum()
+    half = (below[first] - w[order[first]] + below[last]) / 2
+    medians = np.where(sizes > 0, 0.0, np.nan)
+    for rounding in (1 - 1e-14, 1 + 1e-14):
+        middle = np.searchsorted(below, half * rounding).clip(first, last)
+        medians[sizes > 0] += x[order[middle]] / 2
     return medians
 
 
