@@ -250,3 +250,16 @@ def test_a_cytometry_study(tmp_path, caplog):
 
     assert "4.0" in [text.get_text() for text in run.plot("profiles").axes[0].texts]
     assert "+2.5" in [text.get_text() for text in run.plot("by_condition_markers").axes[0].texts]
+
+
+def test_noise_is_a_cluster_of_its_own():
+    rng = np.random.default_rng(0)
+    dense = rng.normal(size=(600, 2)) + 30 * (np.arange(600) % 2)[:, None]
+    rows = pd.DataFrame(np.vstack([dense, rng.uniform(-200, 200, (30, 2))]), columns=["a", "b"])
+    rows["day"] = np.where(rows.index < 400, "mon", "tue")
+    run = swarmcluster.cluster(rows, method="ant", describe="day", set={"noise": True})
+    frame = run.compare("day")
+    noise = line_of(frame, -1, "tue")
+    assert (noise["title"], noise["rows"]) == ("Noise", np.sum(run.labels[400:] == -1))
+    assert frame.groupby("group")["value"].sum().tolist() == pytest.approx([1, 1])
+    assert "Noise" in [one.get_text() for one in run.plot("by_day").axes[0].get_yticklabels()]
