@@ -21,6 +21,7 @@ _MOST = 0.5  # a value is in a title only if it is true of most of the cluster
 _LACKING = 0.7
 _LOW_MARKER = 0.5
 _OWN_WORD = 1.3
+_BRIGHTER = 1.0  # in arcsinh: nearly three times as bright, or above the cofactor
 _WEAKEST = 0.3  # a difference so much weaker than the first is left out of a title
 
 _Words = dict[int, str]
@@ -134,6 +135,8 @@ class TitleMaker:
 
     def defining(self, c: int, effects: Array) -> list[int]:
         """Pick up to three columns for cluster c's title, given its effect in each column."""
+        if self._has[c].any():
+            return self._markers(c)
         strengths = self._strengths(c, effects)
         strengths[strengths < _WEAKEST * strengths.max(initial=0)] = 0
         # "Monthly charges" adds little to "total charges".
@@ -144,11 +147,40 @@ class TitleMaker:
             chosen.setdefault(last.lower() if is_amount(last) else j, j)
         return list(chosen.values())[:_PARTS]
 
+    def _markers(self, c: int) -> list[int]:
+        """Pick up to three markers for a cluster that has some. Those that it has come first.
+
+        A marker counts by how far the others' medians lie below c's, or above if c lacks it.
+        """
+        stats, has = self.stats, self._has[c]
+        others = stats.reference_clusters(c)
+        others = others[stats.mass[others].any(axis=1)]
+        gaps = (stats.means[c] - stats.means[others]) * np.where(has, 1, -_LACKING)
+        # Neither the largest cluster nor a few stray cells should decide alone.
+        weights = np.sqrt(stats.mass[others].max(axis=1))
+        strengths = np.average(gaps.clip(0), axis=0, weights=weights)
+        strengths *= has | self._has[others].any(axis=0)
+        strengths[strengths < _WEAKEST * strengths[has].max()] = 0
+        strengths[np.argmax(np.where(has, strengths, -1))] = np.inf
+        return sorted(stats.strongest(strengths, _PARTS), key=lambda j: not has[j])
+
+    @cached_property
+    def _has(self) -> Array:
+        """Mark, for each cluster, the markers whose median is well above the lowest cluster's."""
+        stats = self.stats
+        if stats.scale is None:
+            return np.zeros(stats.means.shape, bool)
+        lowest = np.min(stats.means, axis=0, where=stats.mass > 0, initial=np.inf).clip(0)
+        has = (stats.means - lowest >= _BRIGHTER) & ~stats.is_share
+        return np.asarray(has & (np.count_nonzero(stats.mass.any(axis=1)) > 1))
+
     def _parts(self, c: int) -> _Words:
         """The phrases of cluster c's title by column, such as "high spend" or "medium age"."""
         stats = self.stats
         effects = stats.effects(c)
         chosen = self.defining(c, effects)
+        if self._has[c].any():
+            return {j: self.phrases.of(j, bool(self._has[c, j])) for j in chosen}
         parts = {j: self.phrases.of(j, bool(effects[j] > 0)) for j in chosen}
         others = stats.reference_clusters(c)
         if len(others):
@@ -174,6 +206,8 @@ class TitleMaker:
         fit = (abs(effects) >= NOTICEABLE) & (
             true_of_most | ~is_share | (higher & self.stats.is_tag)
         )
+        if self.stats.scale is not None:  # a marker is "+" only in a cluster that has it
+            fit &= is_share | (higher == self._has[c]) | ~self._has.any()
         low = np.where(is_share, _LACKING, _LOW_MARKER if self.phrases.are_markers else 1)
         return np.asarray(abs(effects) * fit * self._readability * np.where(higher, 1, low))
 

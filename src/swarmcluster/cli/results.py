@@ -1,10 +1,12 @@
 """The commands that write out or show a stored run."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from swarmcluster.cli import options as flags
+from swarmcluster.cli.comparison import compare
 from swarmcluster.cli.terminal import terminal
 from swarmcluster.flows.runtime.notices import printable
 
@@ -41,6 +43,7 @@ def report(
         str | None,
         typer.Option("-o", "--output", metavar="FILE.html", help="Default: beside the run."),
     ] = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
 ) -> None:
     """Write one HTML file that shows a run and works offline."""
     with terminal():
@@ -48,7 +51,7 @@ def report(
 
         opened = open_run(stored)
         page = output or report_beside(opened)
-        opened.report(page)
+        opened.report(page, title=title)
     print(printable(page))
 
 
@@ -57,4 +60,4 @@ def report_beside(done: "Run") -> str:
     return f"{done.url.removesuffix('.zarr')}.html"
 
 
-COMMANDS = (export, report)
+COMMANDS: tuple[Callable[..., None], ...] = (export, report, compare)
