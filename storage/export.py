@@ -149,8 +149,14 @@ def _cells(column: Any, escape: bool) -> tuple[Any, int]:
     if values.is_numeric(column.type):
         return column, 0
     text = values.as_text(column)
-    if not escape or not pc.any(risky := pc.match_substring_regex(text, _FORMULA)).as_py():
+    if not escape or not pc.any(risky := formulas(text)).as_py():
         return text, 0
-    risky = pc.and_not(risky, pc.match_substring_regex(text, _SIGNED_NUMBER))
     escaped = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
     return escaped, pc.sum(risky).as_py()
+
+
+def formulas(text: pa.Array) -> pa.Array:
+    """Mark the cells that a spreadsheet would run as a formula."""
+    if not pc.any(risky := pc.match_substring_regex(text, _FORMULA)).as_py():
+        return risky
+    return pc.and_not(risky, pc.match_substring_regex(text, _SIGNED_NUMBER))

@@ -39,6 +39,9 @@ class Stream(IntEnum):
     MANY_CENTRES_SEEDS = 145
     DRAW_BY_ERROR = 146
 
+    # Results.
+    EXPLORER_SAMPLE = 751
+
     # The other methods.
     SOM_JITTER = 131
     OVERLAP_MICROCLUSTERS = 501

@@ -1,13 +1,16 @@
 """The other forms that a finished run can take."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import temporary
 from swarmcluster.storage.store.arrays import Array, StoredArray
+
+if TYPE_CHECKING:
+    from swarmcluster.flows.results.explorer.page import Explorer
 
 
 class RunViews(StoredRun):
@@ -70,6 +73,30 @@ class RunViews(StoredRun):
         from swarmcluster.flows.results.report.page import write_report
 
         write_report(self, location)
+
+    def explore(self, location: str | os.PathLike[str] | None = None) -> "Explorer":
+        """Make the explorer: a map of the rows to zoom, search and select, which works offline.
+
+        Parameters
+        ----------
+        location : str or path
+            The HTML file or URL to write. Without it, nothing is written.
+
+        Returns
+        -------
+        Explorer
+            A notebook shows it. Its `html` is the page.
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
+        >>> run.explore("explorer.html").html[:15]
+        '<!DOCTYPE html>'
+        """
+        from swarmcluster.flows.results.explorer.page import explore
+
+        return explore(self, location)
 
     def plot(self, name: str) -> Any:
         """Draw one of the report's pictures.

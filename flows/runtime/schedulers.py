@@ -123,6 +123,7 @@ def _local_processes(workers: int, memory_limit: int | None) -> Iterator[Any]:
             memory_limit=memory_limit,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},  # with Bokeh, it would serve any local user
             security=True,  # or any user of this machine could send the workers code
             silence_logs=logging.CRITICAL,  # a task's error is raised here, and reported once
         )

@@ -37,7 +37,7 @@ def examples(found: Findings) -> dict[int, Examples]:
     """
     table = found.run.table
     layout = table.layout
-    wanted = [_positions(found, cluster) for cluster in found.clusters]
+    wanted = [typical_positions(found, cluster.label) for cluster in found.clusters]
     positions = np.array([position for its in wanted for position in its], np.int64)
     always = [_ExampleColumn(name, name) for name in (layout.truth, *layout.texts) if name]
     common = found.clustered.distinguishing(_MOST_COLUMNS) if found.clustered else []
@@ -66,11 +66,11 @@ def examples(found: Findings) -> dict[int, Examples]:
     return tables
 
 
-def _positions(found: Findings, cluster: ShownCluster) -> list[int]:
+def typical_positions(found: Findings, label: int) -> list[int]:
     """The positions in the input of a cluster's typical rows or documents."""
-    if cluster.number in found.topics:
-        return [document["row"] for document in found.topics[cluster.number]["typical"]]
-    return [at for at in found.scores["typical"][cluster.label].tolist() if at >= 0]
+    if (number := int(found.scores["numbers"][label])) in found.topics:
+        return [document["row"] for document in found.topics[number]["typical"]]
+    return [at for at in found.scores["typical"][label].tolist() if at >= 0]
 
 
 def _defining(found: Findings, cluster: ShownCluster, common: list[int]) -> list[_ExampleColumn]:

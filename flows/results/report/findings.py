@@ -82,19 +82,22 @@ class Findings(Traits):
         numbers = self.scores["numbers"].tolist()
         shown = shown_clusters(sizes, self.scores["numbers"]).tolist()
         coloured = colours({numbers[c]: numbers[self.scores["nearest"][c]] for c in shown})
-        return [
-            ShownCluster(
-                label=c,
-                number=numbers[c],
-                title=self.title(c),
-                colour=coloured[numbers[c]],
-                rows=int(sizes[c]),
-                share=sizes[c] / self.n_kept,
-                differences=_differences(self.title_maker, c, sizes[c]) if self.title_maker else [],
-                keywords=[clip(w, 36) for w in self.keywords.get(numbers[c], [])],
-            )
-            for c in shown
-        ]
+        return [self.cluster(c, coloured[numbers[c]]) for c in shown]
+
+    def cluster(self, c: int, colour: str) -> ShownCluster:
+        """The cluster with label c, whether or not the report shows it."""
+        number = int(self.scores["numbers"][c])
+        n_rows = int(self.scores["sizes"][c])
+        return ShownCluster(
+            label=c,
+            number=number,
+            title=self.title(c),
+            colour=colour,
+            rows=n_rows,
+            share=n_rows / self.n_kept,
+            differences=_differences(self.title_maker, c, n_rows) if self.title_maker else [],
+            keywords=[clip(w, 36) for w in self.keywords.get(number, [])],
+        )
 
     def clusters_of(self, family: Family) -> list[ShownCluster]:
         """Those of a family's clusters that the report shows, largest first."""

@@ -31,12 +31,7 @@ def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
 
     It replaces an earlier report, and raises InputError for any other existing file.
     """
-    url = files.absolute(location)
-    if not url.lower().endswith((".html", ".htm")):
-        raise InputError(f"A report is an HTML file, so its name must end in .html, unlike {url}.")
-    with present(url) as old:
-        if old is not None and _MARK.encode() not in old.read(_HEAD_BYTES):
-            raise InputError(f"{url} exists and is not a report. Choose another name.")
+    url = page_url(location, "a report", _MARK)
     found = Findings(run)
     page = _render(
         "report.html",
@@ -51,6 +46,19 @@ def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
     )
     with replacing(url, run.permissions(url)) as stream:
         stream.write(page.encode())
+
+
+def page_url(location: str | os.PathLike[str], kind: str, mark: str) -> str:
+    """The URL to write a kind of page to. Raises InputError if a file there lacks its `mark`."""
+    url = files.absolute(location)
+    if not url.lower().endswith((".html", ".htm")):
+        raise InputError(
+            f"{kind.capitalize()} is an HTML file, so its name must end in .html, unlike {url}."
+        )
+    with present(url) as old:
+        if old is not None and mark.encode() not in old.read(_HEAD_BYTES):
+            raise InputError(f"{url} exists and is not {kind}. Choose another name.")
+    return url
 
 
 def summary_html(run: StoredRun) -> str:

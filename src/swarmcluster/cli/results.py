@@ -52,9 +52,26 @@ def report(
     print(printable(page))
 
 
+def explore(
+    stored: flags.Stored,
+    output: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="FILE.html", help="Default: beside the run."),
+    ] = None,
+) -> None:
+    """Write a map of the rows to zoom, search and select: one HTML file that works offline."""
+    with terminal():
+        from swarmcluster.flows.run import open_run
+
+        opened = open_run(stored)
+        page = output or f"{opened.url.removesuffix('.zarr')}.explorer.html"
+        opened.explore(page)
+    print(printable(page))
+
+
 def report_beside(done: "Run") -> str:
     """The default place for a run's report."""
     return f"{done.url.removesuffix('.zarr')}.html"
 
 
-COMMANDS = (export, report)
+COMMANDS = (export, report, explore)

@@ -1,0 +1,167 @@
+"""The ways to colour an explorer's dots. Each puts every row into one entry of a legend."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+
+from swarmcluster.clustering.core.errors import DataError
+from swarmcluster.clustering.core.workspace import MemoryWorkspace
+from swarmcluster.flows.columns.encoder import Training
+from swarmcluster.flows.columns.encoding import without_codes
+from swarmcluster.flows.columns.kinds import encoder_class
+from swarmcluster.flows.columns.parsed import Parsed, as_cells, as_floats
+from swarmcluster.flows.record.declared import Notation
+from swarmcluster.flows.results.notations import position, written
+from swarmcluster.flows.results.report.colours import NOISE, PALETTE
+from swarmcluster.flows.results.stored_run import StoredRun
+from swarmcluster.flows.results.wording import clip
+from swarmcluster.flows.sources.events import times
+from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.numbers import BadValue
+from swarmcluster.storage.store.arrays import Array
+
+_RANGES = 9  # more shades of one scale cannot be told apart
+_MOST_SINGLE = 12  # so many different numbers, such as months, get an entry each
+_STRAYS = 0.005  # this share at each end does not stretch the scale
+_OTHERS = "#6f7885"
+
+
+class Colouring(NamedTuple):
+    """A legend's labels and colours, and each row's place in it."""
+
+    labels: list[str]
+    colours: list[str]
+    codes: Array
+
+
+def by_column(run: StoredRun, name: str, column: pa.Array) -> Colouring:
+    """Colour rows by an input column, which is read as the run has read it."""
+    layout = run.table.layout
+    forms = {one.name: one.form for one in [*layout.features, *layout.described]}
+    if name in layout.kinds and issubclass(kind := encoder_class(layout.kinds[name]), Parsed):
+        with suppress(DataError):  # a column that is only described need not be readable
+            encoder = kind.fit([name], Training(run.table, run.job, MemoryWorkspace()))
+            if encoder.profiled()[0][1] in ("number", "circle", "ordered"):
+                x = encoder.transform(column)
+                notation = encoder.notation()
+                is_circle = "period" in notation
+                x = position(x[:, 0] + 1j * x[:, 1], notation) if is_circle else x[:, 0]
+                return by_number(x.round(5), notation)
+    if name not in layout.levelled and times.are_dates(column):
+        with suppress(BadValue):
+            return _by_date(column)
+    is_number = forms.get(name) == "number" or values.is_numeric(column.type)
+    if name in layout.levelled or pa.types.is_boolean(column.type) or not is_number:
+        separator = layout.truth_separator if name == layout.truth else None
+        is_list = name in forms.keys() | {layout.truth} and values.is_list(
+            run.table.schema.field(name).type
+        )
+        return by_category(column, "[" if is_list else separator, layout.words.get(name, []))
+    if values.is_numeric(column.type):
+        x = values.to_numbers(column, ".", ".")
+    else:
+        x = as_floats(as_cells(column), layout.decimal or ".")
+    codes = run.transform["codes"].get(name, []) if run.has_model else []
+    cofactor = layout.cofactor if name in layout.numeric else None
+    return by_number(without_codes(x.astype(np.float64), codes), Notation(), cofactor)
+
+
+def by_category(
+    column: pa.Array, separator: str | None = None, words: list[str] | None = None
+) -> Colouring:
+    """Give each of the commonest values a colour. A row with several has that of its first.
+
+    `separator` and `words` are as for `to_classes`.
+    """
+    rows, classes = values.to_classes(column, separator, words or [])
+    rows, firsts = np.unique(rows, return_index=True)
+    coded = pc.dictionary_encode(classes.take(firsts))
+    levels = coded.dictionary.to_pylist()
+    commonest = np.argsort(-np.bincount(coded.indices.to_numpy()), kind="stable")[: len(PALETTE)]
+    shown = sorted(commonest.tolist(), key=lambda level: _natural_order(levels[level]))
+    places = np.full(len(levels), len(shown))
+    places[shown] = np.arange(len(shown))
+    codes = np.full(len(column), len(shown) + 1)
+    codes[rows] = places[coded.indices.to_numpy()]
+    labels = [*(clip(levels[level]) for level in shown), "All other values", "No value"]
+    return Colouring(labels, [*PALETTE[: len(shown)], _OTHERS, NOISE], codes)
+
+
+def by_number(x: Array, notation: Notation, cofactor: float | None = None) -> Colouring:
+    """Colour ranges of a number from light to dark. With a `cofactor`, they are even in arcsinh."""
+    known = x[np.isfinite(x)].astype(np.float64)
+    if len(distinct := np.unique(known)) <= _MOST_SINGLE:
+        write = partial(written, notation=notation, within=np.diff(distinct).min(initial=np.inf))
+        return _shaded(x, distinct[1:], [write(one) for one in distinct.tolist()])
+    if cofactor:
+        ends = np.arcsinh(np.quantile(known, [_STRAYS, 1 - _STRAYS]).clip(0) / cofactor)
+        edges = cofactor * np.sinh(np.linspace(*ends, _RANGES + 1)[1:-1])
+    else:
+        edges = _edges(known)
+    # Each edge is rounded to the digits that tell it from its neighbours.
+    edges = np.unique(edges)
+    gaps = np.diff([distinct[0], *edges, distinct[-1]])
+    gaps[gaps <= 0] = np.ptp(distinct)
+    steps = 10 ** np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:]) / 2))
+    if (distinct == distinct.round()).all():
+        steps = steps.clip(1)
+    edges = np.unique([float(f"{edge:.15g}") for edge in np.round(edges / steps) * steps])
+    return _in_ranges(x, edges, partial(written, notation=notation, within=steps.min()), "under")
+
+
+def _by_date(column: pa.Array) -> Colouring:
+    """Colour ranges of a date from light to dark. Raises BadValue if a cell is no date."""
+    read = times.read_times(column, times.Spelling())
+    if times.DAY_FIRST in read.orders:
+        read = times.read_times(column, times.Spelling(times.DAY_FIRST))
+    x = np.where(read.values == times.NO_TIME, np.nan, read.values)
+    known = x[np.isfinite(x)]
+    if not len(known):
+        return _shaded(x, known, [])
+    unit = "D" if np.ptp(known) > _RANGES * times.DAY or not (known % times.DAY).any() else "s"
+    rounded = _edges(known).astype(np.int64).astype("M8[us]").astype(f"M8[{unit}]")
+    edges = np.unique(rounded).astype("M8[us]").astype(np.int64)
+
+    def write(time: float) -> str:
+        """A time as a day, or to the second."""
+        return str(np.datetime64(int(time), "us").astype(f"M8[{unit}]")).replace("T", " ")
+
+    return _in_ranges(x, edges, write, "before")
+
+
+def _edges(known: Array) -> Array:
+    """The inner edges of ranges that lie between those of equal counts and of equal widths.
+
+    By counts alone, a long tail would get one colour. By widths alone, most rows would.
+    """
+    ordered = np.sort(known.clip(*np.quantile(known, [_STRAYS, 1 - _STRAYS])))
+    by_width = (ordered - ordered[0]) / (np.ptp(ordered) or 1)
+    levels = (by_width + np.linspace(0, 1, len(ordered))) / 2
+    return np.asarray(np.interp(np.arange(1, _RANGES) / _RANGES, levels, ordered))
+
+
+def _in_ranges(x: Array, edges: Array, write: Callable[[float], str], below: str) -> Colouring:
+    """Colour the ranges that start at rising edges, and the one below them."""
+    said = [write(edge) for edge in edges.tolist()]
+    return _shaded(x, edges, [f"{below} {said[0]}", *(f"from {one}" for one in said)])
+
+
+def _shaded(x: Array, edges: Array, labels: list[str]) -> Colouring:
+    """Give the ranges between edges the shades of one scale, and gaps grey."""
+    shades = colormaps["viridis"](np.linspace(0.96, 0, len(labels)))  # its end is faint on white
+    codes = np.where(np.isfinite(x), np.searchsorted(edges, x, side="right"), len(labels))
+    return Colouring([*labels, "No value"], [*map(to_hex, shades), NOISE], codes)
+
+
+def _natural_order(label: str) -> list[str | int]:
+    """A key that sorts "p2" before "p10"."""
+    parts = re.split(r"([0-9]{1,18})", label.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
