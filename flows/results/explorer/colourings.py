@@ -42,6 +42,15 @@ class Colouring(NamedTuple):
     codes: Array
 
 
+def by_level(numbers: Array, noun: str, titles: dict[int, str]) -> Colouring:
+    """Colour rows by their number in a level above or below the clusters."""
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    labels = [clip(titles.get(n, f"{noun} {n}")) if n >= 0 else "Noise" for n in distinct.tolist()]
+    return Colouring(
+        labels, [PALETTE[n % len(PALETTE)] if n >= 0 else NOISE for n in distinct], codes
+    )
+
+
 def by_column(run: StoredRun, name: str, column: pa.Array) -> Colouring:
     """Colour rows by an input column, which is read as the run has read it."""
     layout = run.table.layout
@@ -114,6 +123,7 @@ def by_number(x: Array, notation: Notation, cofactor: float | None = None) -> Co
     if (distinct == distinct.round()).all():
         steps = steps.clip(1)
     edges = np.unique([float(f"{edge:.15g}") for edge in np.round(edges / steps) * steps])
+    edges = edges[edges > distinct[0]] if edges[-1] > distinct[0] else distinct[1:2]
     return _in_ranges(x, edges, partial(written, notation=notation, within=steps.min()), "under")
 
 
@@ -142,7 +152,8 @@ def _edges(known: Array) -> Array:
 
     By counts alone, a long tail would get one colour. By widths alone, most rows would.
     """
-    ordered = np.sort(known.clip(*np.quantile(known, [_STRAYS, 1 - _STRAYS])))
+    low, high = np.quantile(known, [_STRAYS, 1 - _STRAYS])
+    ordered = np.sort(known.clip(low, high) if low < high else known)
     by_width = (ordered - ordered[0]) / (np.ptp(ordered) or 1)
     levels = (by_width + np.linspace(0, 1, len(ordered))) / 2
     return np.asarray(np.interp(np.arange(1, _RANGES) / _RANGES, levels, ordered))
@@ -156,7 +167,7 @@ def _in_ranges(x: Array, edges: Array, write: Callable[[float], str], below: str
 
 def _shaded(x: Array, edges: Array, labels: list[str]) -> Colouring:
     """Give the ranges between edges the shades of one scale, and gaps grey."""
-    shades = colormaps["viridis"](np.linspace(0.96, 0, len(labels)))  # its end is faint on white
+    shades = colormaps["magma_r"](np.linspace(0.1, 0.9, len(labels)))  # without white and black
     codes = np.where(np.isfinite(x), np.searchsorted(edges, x, side="right"), len(labels))
     return Colouring([*labels, "No value"], [*map(to_hex, shades), NOISE], codes)
 

@@ -3,12 +3,14 @@
 import base64
 import gzip
 import json
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from swarmcluster.flows.record.outputs import COARSE, FINE, LEVELS
 from swarmcluster.flows.results.coordinates import map_coordinates
 from swarmcluster.flows.results.explorer import cells, clusters, colourings
 from swarmcluster.flows.results.explorer.sample import draw_rows
@@ -56,17 +58,9 @@ class Content:
         self.results = self._results()
         names, self.too_many = cells.shown_columns(found)
         self.cells = cells.read_cells(run.table, self.positions, names, MOST_UNPACKED)
-        self.colourings = {}
-        if _SCORE in self.results:
-            self.colourings[_SCORE] = colourings.by_number(self.results[_SCORE].to_numpy(), {})
-        # In a folder of documents, each file is one row.
-        if "source" in self.results and len(run.table.sources) <= run.table.n_rows / 2:
-            self.colourings["source"] = colourings.by_category(self.results["source"])
         self.headings = _free_names([run.table.id_name, *self.cells.columns], self.results)
-        for name, column in self.cells.columns.items():
-            if name not in run.table.layout.texts:
-                self.colourings[self.headings[name]] = colourings.by_column(run, name, column)
         self.ids = pa.array(run.table.ids_at(self.positions), pa.string())
+        self.colourings = list(self._colourings())
 
     def packed(self) -> Packed:
         """Pack as much as fits. Long texts are cut first, and then rows are dropped."""
@@ -95,13 +89,31 @@ class Content:
         table = run.table
         titles = pa.array([cluster["title"] for cluster in self.clusters])
         made = {"cluster": pa.array(self.numbers), "cluster_title": titles.take(self.cluster_of)}
-        if _SCORE in run.outputs:
-            made[_SCORE] = pa.array(run.outputs[_SCORE].take(self.positions))
+        for name in (*LEVELS, _SCORE):
+            if name in run.outputs:
+                made[name] = pa.array(run.outputs[name].take(self.positions))
         if len(table.sources) > 1:
             made["source"] = pa.array(table.sources).take(table.source_of(self.positions))
         if table.layout.is_cytometry:
             made["event"] = pa.array(table.within_source(self.positions))
         return made
+
+    def _colourings(self) -> Iterator[tuple[str, colourings.Colouring]]:
+        """The ways to colour the sample other than by cluster, each with its name."""
+        run = self.found.run
+        results = self.results
+        if run.families:
+            titles = {number: family["title"] for number, family in run.families.items()}
+            yield "Family", colourings.by_level(results[COARSE].to_numpy(), "Family", titles)
+        if FINE in results and len(results[FINE].unique()) > len(results["cluster"].unique()):
+            yield "Fine cluster", colourings.by_level(results[FINE].to_numpy(), "Fine cluster", {})
+        if _SCORE in results:
+            yield _SCORE, colourings.by_number(results[_SCORE].to_numpy(), {})
+        if 1 < len(run.table.sources) <= run.table.n_rows / 2:  # unless each file is a document
+            yield "source", colourings.by_category(results["source"])
+        for name, column in self.cells.columns.items():
+            if name not in run.table.layout.texts:
+                yield self.headings[name], colourings.by_column(run, name, column)
 
     def _as_json(self, kept: Array, shown: cells.Cells) -> dict[str, Any]:
         """What the page's script reads of the `kept` rows of the sample, which have these cells."""
@@ -141,7 +153,7 @@ class Content:
             "columns": columns,
             "colourings": [
                 {"name": name, **one._replace(codes=one.codes[kept].tolist())._asdict()}
-                for name, one in self.colourings.items()
+                for name, one in self.colourings
             ],
         }
 

@@ -51,7 +51,7 @@ def explore(run: StoredRun, location: str | os.PathLike[str] | None) -> Explorer
     found = Findings(run)
     if not found.n_kept:
         raise InputError(f"All rows of {run.url} were set aside, so there is nothing to explore.")
-    if "map_x" not in run.outputs and not run.has_model:
+    if not (run.job.map or run.has_model):
         raise InputError(
             f"Cannot explore {run.url}: it has no map, and its model's run, which is needed to "
             "draw one, is gone. Put that run back, or predict again."
@@ -113,7 +113,6 @@ def _figure(found: Findings) -> figure:
         context_menu=None,
         outline_line_color=None,
         min_border=0,
-        stylesheets=[":host { --outline-width: 0; }"],
     )
     image = ColumnDataSource({key: [] for key in ("image", "x", "y", "dw", "dh")}, name="image")
     plot.image_rgba(source=image)

@@ -5,7 +5,7 @@ const ROWS_AT_ONCE = 30;
 const TYPING_PAUSE = 200; // milliseconds
 
 const figures = (n) => n.toLocaleString("en");
-const tag = ({ number }) => element("small", {}, number < 0 ? "" : ` #${number}`);
+const tag = ({ number }) => element("small", {}, number < 0 ? "" : `\u00a0#${number}`);
 
 /** The legend, the selection and the panel beside the map. */
 class Explorer {
@@ -60,7 +60,8 @@ class Explorer {
   }
 
   listenToMap(plot) {
-    const on = (name, handle) => plot.document.on_event(name, (_, event) => handle(event));
+    plot.document.event_manager.subscribed_models.add(plot);
+    const on = (name, handle) => plot.on_event(name, { execute: handle });
     on("mousemove", (event) => this.point(this.map.groupAt(event) ? null : this.map.rowAt(event), event));
     for (const name of ["mouseleave", "panstart", "wheel"]) on(name, () => this.point(null));
     on("tap", (event) => {
@@ -191,7 +192,7 @@ class Explorer {
       entries.push(entry(what, pick, counts[code], isMember ? "member" : "", dot(colours[code]), label));
     });
     if (present.length > largest.length) {
-      const rest = `${figures(present.length - largest.length)} smaller clusters are only on the map.`;
+      const rest = `${figures(present.length - largest.length)} smaller ones are not listed.`;
       entries.push(element("p", { className: "faint" }, rest));
     }
     const focused = [...byId("legend").children].indexOf(document.activeElement);
@@ -234,7 +235,7 @@ class Explorer {
     return [
       element("h2", {}, dot(group.colour), group.title, tag(group)),
       ...group.said.map((sentence) => element("p", {}, `${sentence}.`)),
-      ...Object.entries(group.tables).map(([heading, lines]) => table(lines, [heading, "Average here", "Elsewhere"])),
+      ...Object.entries(group.tables).map(([heading, lines]) => table(lines, [heading, "Mean here", "Elsewhere"])),
     ];
   }
 

@@ -2,7 +2,7 @@
 
 const INK = 0.1; // the share of the map that the dots in view would cover if none overlapped
 const SMALLEST_RADIUS = 0.8;
-const LARGEST_RADIUS = 4.5;
+const LARGEST_RADIUS = 4;
 const DIMMED = 0xe2e6ec; // of the rows that are not selected
 const CLUSTER_ZOOM = 1.5; // from here on, clusters have titles in place of their families
 const FEW_CLUSTERS = 12; // so many have their own titles at any zoom
@@ -69,6 +69,7 @@ class DotMap {
     const latitude = ((this.bounds[2] + this.bounds[3]) / 2) * (Math.PI / 180);
     this.stretch = isGlobe ? 1 / Math.max(Math.cos(latitude), 0.1) : 1;
 
+    view.canvas_view.events_el.style.outline = "none";
     this.zoom(0);
     for (const range of [this.plot.x_range, this.plot.y_range]) {
       range.change.connect(() => this.redraw());
@@ -222,7 +223,6 @@ class DotMap {
       const text = group?.title ?? (this.rows.text(row) || this.rows.cell(this.rows.id, row));
       const className = !group ? "row" : group.colour ? "cluster" : "family";
       const node = element("div", { className }, clip(text, group ? 70 : 50));
-      if (group?.colour) node.prepend(dot(group.colour));
       byId("titles").append(node);
       this.titles.set(group ?? row, { group, node, width: node.offsetWidth, height: node.offsetHeight });
     }
