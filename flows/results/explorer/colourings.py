@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ from swarmcluster.storage.store.arrays import Array
 _RANGES = 9  # more shades of one scale cannot be told apart
 _MOST_SINGLE = 12  # so many different numbers, such as months, get an entry each
 _STRAYS = 0.005  # this share at each end does not stretch the scale
+_DATES_TRIED = 1000
+_MOST_LEVELS = 200  # in a legend; the colours repeat, as those of clusters do
 _OTHERS = "#6f7885"
 
 
@@ -53,27 +56,21 @@ def by_level(numbers: Array, noun: str, titles: dict[int, str]) -> Colouring:
 
 def by_column(run: StoredRun, name: str, column: pa.Array) -> Colouring:
     """Colour rows by an input column, which is read as the run has read it."""
-    layout = run.table.layout
+    table = run.table
+    layout = table.layout
     forms = {one.name: one.form for one in [*layout.features, *layout.described]}
-    if name in layout.kinds and issubclass(kind := encoder_class(layout.kinds[name]), Parsed):
-        with suppress(DataError):  # a column that is only described need not be readable
-            encoder = kind.fit([name], Training(run.table, run.job, MemoryWorkspace()))
-            if encoder.profiled()[0][1] in ("number", "circle", "ordered"):
-                x = encoder.transform(column)
-                notation = encoder.notation()
-                is_circle = "period" in notation
-                x = position(x[:, 0] + 1j * x[:, 1], notation) if is_circle else x[:, 0]
-                return by_number(x.round(5), notation)
-    if name not in layout.levelled and times.are_dates(column):
+    with suppress(DataError):  # a column that is only described need not be readable
+        if name in layout.kinds and (made := _by_kind(run, name, column)):
+            return made
+    if times.are_dates(column.drop_null()[:_DATES_TRIED]) and len(column.unique()) > _MOST_SINGLE:
         with suppress(BadValue):
             return _by_date(column)
     is_number = forms.get(name) == "number" or values.is_numeric(column.type)
     if name in layout.levelled or pa.types.is_boolean(column.type) or not is_number:
         separator = layout.truth_separator if name == layout.truth else None
-        is_list = name in forms.keys() | {layout.truth} and values.is_list(
-            run.table.schema.field(name).type
-        )
-        return by_category(column, "[" if is_list else separator, layout.words.get(name, []))
+        if name in forms.keys() | {layout.truth} and values.is_list(table.schema.field(name).type):
+            separator = "["
+        return by_category(column, separator, layout.words.get(name, []))
     if values.is_numeric(column.type):
         x = values.to_numbers(column, ".", ".")
     else:
@@ -94,14 +91,14 @@ def by_category(
     rows, firsts = np.unique(rows, return_index=True)
     coded = pc.dictionary_encode(classes.take(firsts))
     levels = coded.dictionary.to_pylist()
-    commonest = np.argsort(-np.bincount(coded.indices.to_numpy()), kind="stable")[: len(PALETTE)]
+    commonest = np.argsort(-np.bincount(coded.indices.to_numpy()), kind="stable")[:_MOST_LEVELS]
     shown = sorted(commonest.tolist(), key=lambda level: _natural_order(levels[level]))
     places = np.full(len(levels), len(shown))
     places[shown] = np.arange(len(shown))
     codes = np.full(len(column), len(shown) + 1)
     codes[rows] = places[coded.indices.to_numpy()]
     labels = [*(clip(levels[level]) for level in shown), "All other values", "No value"]
-    return Colouring(labels, [*PALETTE[: len(shown)], _OTHERS, NOISE], codes)
+    return Colouring(labels, [*islice(cycle(PALETTE), len(shown)), _OTHERS, NOISE], codes)
 
 
 def by_number(x: Array, notation: Notation, cofactor: float | None = None) -> Colouring:
@@ -122,9 +119,22 @@ def by_number(x: Array, notation: Notation, cofactor: float | None = None) -> Co
     steps = 10 ** np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:]) / 2))
     if (distinct == distinct.round()).all():
         steps = steps.clip(1)
-    edges = np.unique([float(f"{edge:.15g}") for edge in np.round(edges / steps) * steps])
+    edges = np.unique([float(f"{edge:z.15g}") for edge in np.round(edges / steps) * steps])
     edges = edges[edges > distinct[0]] if edges[-1] > distinct[0] else distinct[1:2]
     return _in_ranges(x, edges, partial(written, notation=notation, within=steps.min()), "under")
+
+
+def _by_kind(run: StoredRun, name: str, column: pa.Array) -> Colouring | None:
+    """Colour by a column whose encoder reads one value from each cell, such as "2 kg" or "9:30"."""
+    kind = encoder_class(run.table.layout.kinds[name])
+    if not issubclass(kind, Parsed):
+        return None
+    encoder = kind.fit([name], Training(run.table, run.job, MemoryWorkspace()))
+    notation = encoder.notation()
+    x = encoder.transform(column).astype(np.float64)
+    if "period" in notation:
+        return by_number(position(x[:, 0] + 1j * x[:, 1], notation).round(3), notation)
+    return by_number(x[:, 0], notation) if encoder.width == 1 or "labels" in notation else None
 
 
 def _by_date(column: pa.Array) -> Colouring:

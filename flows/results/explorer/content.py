@@ -17,7 +17,7 @@ from swarmcluster.flows.results.explorer.sample import draw_rows
 from swarmcluster.flows.results.report.examples import typical_positions
 from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.flows.results.wording import clip, listing
-from swarmcluster.storage.export import formulas
+from swarmcluster.storage.export import formulas, free_name
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.wording import count
@@ -46,19 +46,24 @@ class Content:
         run = found.run
         sizes = found.scores["sizes"]
         labels = np.lexsort((found.scores["numbers"], -sizes))[: np.count_nonzero(sizes)].tolist()
-        self.typical = [typical_positions(found, label) for label in labels]
-        self.positions, self.ranks = draw_rows(run, MOST_ROWS, self.typical)
+        typical = {label: typical_positions(found, label) for label in labels}
+        self.positions, self.ranks = draw_rows(run, MOST_ROWS, list(typical.values()))
         self.xy = map_coordinates(run._parts, self.positions).astype(np.float64)
+        self.numbers = run.outputs["labels"].take(self.positions)
+        is_sampled = np.isin(found.scores["numbers"], self.numbers)
+        labels = [label for label in labels if is_sampled[label]]
+        self.typical = [typical[label] for label in labels]
         self.clusters = clusters.profiles(found, labels)
         numbers = np.array([cluster["number"] for cluster in self.clusters])
         order = np.argsort(numbers)
-        self.numbers = run.outputs["labels"].take(self.positions)
         self.cluster_of = order[np.searchsorted(numbers[order], self.numbers)]
 
         self.results = self._results()
         names, self.too_many = cells.shown_columns(found)
         self.cells = cells.read_cells(run.table, self.positions, names, MOST_UNPACKED)
-        self.headings = _free_names([run.table.id_name, *self.cells.columns], self.results)
+        taken = set(self.results)
+        self.id_heading = free_name(run.table.id_name, taken)
+        self.headings = {name: free_name(name, taken) for name in self.cells.columns}
         self.ids = pa.array(run.table.ids_at(self.positions), pa.string())
         self.colourings = list(self._colourings())
 
@@ -126,7 +131,7 @@ class Content:
         middles = clusters.title_rows(xy, cluster_of, len(self.clusters) - 1)
         family_middles = clusters.title_rows(xy, family_of[cluster_of], len(run.families))
         decimals = _DIGITS - int(np.ceil(np.log10(np.ptp(xy, axis=0).max() or 1)))
-        columns = [_column(self.headings[run.table.id_name], self.ids.take(kept), "id")]
+        columns = [_column(self.id_heading, self.ids.take(kept), "id")]
         for name, column in self.results.items():
             role = "result" if name.startswith("cluster") else "value"
             columns.append(_column(name, column.take(kept), role))
@@ -180,19 +185,6 @@ class Content:
         if n_aside := found.metrics["set_aside"]:
             notes.append(f"Set aside, and so not on the map: {count(n_aside, found.noun)}.")
         return notes
-
-
-def _free_names(names: list[str], results: dict[str, pa.Array]) -> dict[str, str]:
-    """A heading for each input column. One with a result's name ends in `_input`, as in exports."""
-    taken = set(results)
-    headings = {}
-    for name in names:
-        heading = name
-        while heading in taken:
-            heading += "_input"
-        taken.add(heading)
-        headings[name] = heading
-    return headings
 
 
 def _column(name: str, column: pa.Array, role: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from bokeh.resources import Resources
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from swarmcluster.clustering.core.progress import in_stage
 from swarmcluster.flows.results.explorer.content import Content
 from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.flows.results.report.page import page_url
@@ -56,7 +57,8 @@ def explore(run: StoredRun, location: str | os.PathLike[str] | None) -> Explorer
             f"Cannot explore {run.url}: it has no map, and its model's run, which is needed to "
             "draw one, is gone. Put that run back, or predict again."
         )
-    content, notes = Content(found).packed()
+    with in_stage("explore"):
+        content, notes = Content(found).packed()
     page = _render(found, content, notes)
     if url is not None:
         with replacing(url, run.permissions(url)) as stream:

@@ -1,5 +1,6 @@
 import base64
 import gzip
+import io
 import json
 import re
 import shutil
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from matplotlib.image import imread
 
 import swarmcluster
 from swarmcluster.flows.results.explorer import colourings, content
@@ -108,10 +110,11 @@ def dots(page):
 
 
 def pixel(page, row):
-    """The colour that the canvas has at a row's dot."""
-    settled(page)
-    read = "row => [...explorer.map.view.canvas_view.primary.ctx.getImageData"
-    return np.array(page.evaluate(f"{read}(...explorer.map.onScreen(row), 1, 1).data]", row))[:3]
+    """The colour on the screen at a row's dot."""
+    x, y = dots(page)[row]
+    clip = {"x": x, "y": y, "width": 1, "height": 1}
+    shot = page.screenshot(clip=clip, style="#titles, #tip { display: none }")
+    return 255 * imread(io.BytesIO(shot))[0, 0, :3]
 
 
 def drag(page, *corners):
@@ -180,10 +183,13 @@ def test_rows_are_found_read_and_coloured(news, news_page, opened):
     assert page.inner_text("#count") == f"{cluster.rows} documents"
     typical = Findings(news).topics[cluster.number]["typical"][0]
     assert typical["id"] in page.inner_text("#rows summary")
-    before = pixel(page, 58)
-    page.select_option("#colour", "=<b>desk")
-    assert abs(pixel(page, 58) - before).max() > 20 or cluster.colour == "#3b6fb6"
+    page.click("#filters button")
+    page.fill("#search", "s118")
+    page.wait_for_selector("#count:text-is('1 document')")
+    page.select_option("#colour", "day")
+    assert pixel(page, 118).max() < 100  # the latest are the darkest
     page.click("#clear")
+    page.select_option("#colour", "=<b>desk")
     page.click("#legend button")
     assert page.inner_text("#count") == "60 documents"
     assert page.locator("#rows details").count() == 30
@@ -268,9 +274,9 @@ def test_each_number_lies_in_the_range_that_its_colour_names(scale, shift):
 
 
 def test_rare_categories_share_a_colour():
-    made = colourings.by_category(pa.array([f"p{i}" for i in [*range(30), *range(20)]]))
+    made = colourings.by_category(pa.array([f"p{i}" for i in [*range(300), *range(200)]]))
     assert made.labels[:3] == ["p0", "p1", "p2"]
-    assert legend(made._asdict())[19:21] == ["p19", "All other values"]
+    assert legend(made._asdict())[199:201] == ["p199", "All other values"]
 
 
 def test_a_sample_keeps_small_clusters(small_blocks):
