@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from swarmcluster.flows.record.declared import DOUBTFUL
 from swarmcluster.flows.results.report.colours import NOISE, PALETTE
-from swarmcluster.flows.results.report.findings import Findings
+from swarmcluster.flows.results.report.findings import Difference, Findings
 from swarmcluster.flows.results.report.outcomes import Outcomes
 from swarmcluster.flows.results.wording import clip, percent
 from swarmcluster.storage.store.arrays import Array
@@ -21,6 +21,7 @@ def profiles(found: Findings, labels: list[int]) -> list[dict[str, Any]]:
     run = found.run
     scores = found.scores
     outcomes = Outcomes(found)
+    scale = found.clustered.scale if found.clustered else None
     compared = set(found.compared.tolist())
     in_report = {cluster.label: cluster for cluster in found.clusters}
     families = {
@@ -31,14 +32,18 @@ def profiles(found: Findings, labels: list[int]) -> list[dict[str, Any]]:
         number = int(scores["numbers"][label])
         colour = in_report[label].colour if label in in_report else PALETTE[number % len(PALETTE)]
         said = [count(int(scores["sizes"][label]), found.noun)]
-        tables = {}
+        tables = []
         if label in compared:
             cluster = in_report.get(label) or found.cluster(label, colour)
             said[0] += f": {outcomes.shares(cluster)}"
             if cluster.keywords:
                 said.append(f"Keywords: {', '.join(cluster.keywords)}")
-            tables["Differs most in"] = cluster.differences
-            tables["Not clustered on"] = outcomes.described(cluster)
+            tables = [
+                _table("Differs most in", "Median" if scale else "Mean", cluster.differences),
+                _table("Not clustered on", "Mean", outcomes.described(cluster)),
+            ]
+            if scale:
+                said.append(f"Medians are in {scale.units}. Rows have the input's values")
         if (classes := scores["classes"]) and (share := classes["shares"][label]):
             said.append(
                 f"Commonest known class: {clip(classes['names'][label])} ({percent(share)})"
@@ -52,16 +57,18 @@ def profiles(found: Findings, labels: list[int]) -> list[dict[str, Any]]:
                 "colour": colour,
                 "family": families.get(number),
                 "said": said,
-                "tables": {
-                    heading: [[one.name, one.here + one.basis, one.elsewhere] for one in lines]
-                    for heading, lines in tables.items()
-                    if lines
-                },
+                "tables": [table for table in tables if table[1:]],
             }
         )
     said = [f"{count(found.metrics['noise'], found.noun)} in no cluster"]
     noise = {"number": -1, "title": "Noise", "colour": NOISE, "family": None, "said": said}
-    return [*made, noise | {"tables": {}}]
+    return [*made, noise | {"tables": []}]
+
+
+def _table(heading: str, figure: str, differences: list[Difference]) -> list[list[str]]:
+    """A table that compares a cluster with the others: its headings, and then its lines."""
+    lines = [[one.name, one.here + one.basis, one.elsewhere] for one in differences]
+    return [[heading, f"{figure} here", "Elsewhere"], *lines]
 
 
 def title_rows(xy: Array, groups: Array, n_groups: int) -> list[int | None]:

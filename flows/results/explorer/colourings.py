@@ -26,7 +26,6 @@ from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.wording import clip
 from swarmcluster.flows.sources.events import times
 from swarmcluster.storage.readers import values
-from swarmcluster.storage.readers.numbers import BadValue
 from swarmcluster.storage.store.arrays import Array
 
 _RANGES = 9  # more shades of one scale cannot be told apart
@@ -63,8 +62,7 @@ def by_column(run: StoredRun, name: str, column: pa.Array) -> Colouring:
         if name in layout.kinds and (made := _by_kind(run, name, column)):
             return made
     if times.are_dates(column.drop_null()[:_DATES_TRIED]) and len(column.unique()) > _MOST_SINGLE:
-        with suppress(BadValue):
-            return _by_date(column)
+        return _by_date(column)
     is_number = forms.get(name) == "number" or values.is_numeric(column.type)
     if name in layout.levelled or pa.types.is_boolean(column.type) or not is_number:
         separator = layout.truth_separator if name == layout.truth else None
@@ -138,10 +136,10 @@ def _by_kind(run: StoredRun, name: str, column: pa.Array) -> Colouring | None:
 
 
 def _by_date(column: pa.Array) -> Colouring:
-    """Colour ranges of a date from light to dark. Raises BadValue if a cell is no date."""
-    read = times.read_times(column, times.Spelling())
+    """Colour ranges of a date from light to dark. A cell that is no date is a gap."""
+    read = times.read_times(column, times.Spelling(), strict=False)
     if times.DAY_FIRST in read.orders:
-        read = times.read_times(column, times.Spelling(times.DAY_FIRST))
+        read = times.read_times(column, times.Spelling(times.DAY_FIRST), strict=False)
     x = np.where(read.values == times.NO_TIME, np.nan, read.values)
     known = x[np.isfinite(x)]
     if not len(known):

@@ -17,7 +17,7 @@ from swarmcluster.flows.results.explorer.sample import draw_rows
 from swarmcluster.flows.results.report.examples import typical_positions
 from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.flows.results.wording import clip, listing
-from swarmcluster.storage.export import formulas, free_name
+from swarmcluster.storage.export import formulas
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.wording import count
@@ -62,8 +62,8 @@ class Content:
         names, self.too_many = cells.shown_columns(found)
         self.cells = cells.read_cells(run.table, self.positions, names, MOST_UNPACKED)
         taken = set(self.results)
-        self.id_heading = free_name(run.table.id_name, taken)
-        self.headings = {name: free_name(name, taken) for name in self.cells.columns}
+        self.id_heading = _free_name(run.table.id_name, taken)
+        self.headings = {name: _free_name(name, taken) for name in self.cells.columns}
         self.ids = pa.array(run.table.ids_at(self.positions), pa.string())
         self.colourings = list(self._colourings())
 
@@ -185,6 +185,14 @@ class Content:
         if n_aside := found.metrics["set_aside"]:
             notes.append(f"Set aside, and so not on the map: {count(n_aside, found.noun)}.")
         return notes
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    """An input column's heading, which is added to `taken`. As in exports, it yields to results."""
+    while name in taken:
+        name += "_input"
+    taken.add(name)
+    return name
 
 
 def _column(name: str, column: pa.Array, role: str) -> dict[str, Any]:

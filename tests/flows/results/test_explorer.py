@@ -263,6 +263,15 @@ def test_it_holds_only_what_was_clustered_or_described(news_page, shops):
     assert day["labels"][0] == "before 2024-01-14"
 
 
+def test_an_outlier_score_is_a_colour(shops, monkeypatch):
+    monkeypatch.setitem(shops.outputs, "outlier_score", shops.outputs["distance"])
+    page = shops.explore()
+    colour = next(one for one in held(page)["colourings"] if one["name"] == "outlier_score")
+    order = np.argsort(cells(page)["outlier_score"].astype(float))
+    assert list(np.array(colour["codes"])[order]) == sorted(colour["codes"])
+    assert max(colour["codes"]) == 8
+
+
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e9])
 @pytest.mark.parametrize("shift", [0, 2000])
 def test_each_number_lies_in_the_range_that_its_colour_names(scale, shift):

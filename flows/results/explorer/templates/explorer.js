@@ -103,7 +103,7 @@ class Explorer {
 
   /** The names of the columns to show first of a row: the colour's, and its cluster's own. */
   leadingColumns(row) {
-    const lines = this.clusters[this.clusterOf[row]].tables["Differs most in"] ?? [];
+    const lines = this.clusters[this.clusterOf[row]].tables[0]?.slice(1) ?? [];
     return [this.colouring.name, ...lines.map(([name]) => name.split(": ")[0])];
   }
 
@@ -235,7 +235,7 @@ class Explorer {
     return [
       element("h2", {}, dot(group.colour), group.title, tag(group)),
       ...group.said.map((sentence) => element("p", {}, `${sentence}.`)),
-      ...Object.entries(group.tables).map(([heading, lines]) => table(lines, [heading, "Mean here", "Elsewhere"])),
+      ...group.tables.map(([headings, ...lines]) => table(lines, headings)),
     ];
   }
 
