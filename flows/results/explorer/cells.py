@@ -52,7 +52,7 @@ def shown_columns(found: Findings) -> tuple[list[str], list[str]]:
     ]
     # A run of version 1 holds its excluded columns.
     allowed = {name for name in table.schema.names if layout.left_out.get(name) != EXCLUDED}
-    return [n for n in dict.fromkeys(names) if n in allowed and n != layout.id], too_many
+    return [n for n in dict.fromkeys(names) if n and n in allowed and n != layout.id], too_many
 
 
 def read_cells(table: Table, positions: Array, names: list[str], most_bytes: int) -> Cells:
@@ -110,7 +110,7 @@ def _columns_at(table: Table, positions: Array, names: list[str]) -> dict[str, p
     """Read columns at positions in one block: numbers and dates as such, and all else as text."""
     widths = {name: width for name, form, width in table.layout.features if form == "vector"}
     read = table.take(positions, names)
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     for name in names:
         column = values.plain(read[name])
         if name in widths:

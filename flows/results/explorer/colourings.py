@@ -106,8 +106,8 @@ def by_number(x: Array, notation: Notation, cofactor: float | None = None) -> Co
         write = partial(written, notation=notation, within=np.diff(distinct).min(initial=np.inf))
         return _shaded(x, distinct[1:], [write(one) for one in distinct.tolist()])
     if cofactor:
-        ends = np.arcsinh(np.quantile(known, [_STRAYS, 1 - _STRAYS]).clip(0) / cofactor)
-        edges = cofactor * np.sinh(np.linspace(*ends, _RANGES + 1)[1:-1])
+        low, high = np.arcsinh(np.quantile(known, [_STRAYS, 1 - _STRAYS]).clip(0) / cofactor)
+        edges = cofactor * np.sinh(np.linspace(low, high, _RANGES + 1)[1:-1])
     else:
         edges = _edges(known)
     # Each edge is rounded to the digits that tell it from its neighbours.

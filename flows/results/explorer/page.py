@@ -8,7 +8,7 @@ from html import escape
 from importlib.resources import files as package_files
 
 from bokeh.embed import json_item
-from bokeh.models import ColumnDataSource, LassoSelectTool, PanTool, WheelZoomTool
+from bokeh.models import ColumnDataSource, LassoSelectTool, PanTool, Range1d, WheelZoomTool
 from bokeh.plotting import figure
 from bokeh.resources import Resources
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -88,7 +88,7 @@ def _render(found: Findings, content: str, notes: list[str]) -> str:
         sources=listing(found.run.table.sources, 1),
         found=found,
         notes=notes,
-        figure=json_item(_figure(found), "plot"),
+        figure=json_item(_figure(found)),
         content=Markup(content),
         scripts=map(Markup, scripts),
         hashes=hashes,
@@ -104,9 +104,8 @@ def _figure(found: Findings) -> figure:
     zoom = WheelZoomTool(speed=1 / 300, zoom_on_axis=False)
     pan = PanTool(name="move")
     plot = figure(
-        name="plot",
-        x_range=(0, 1),
-        y_range=(0, 1),
+        x_range=Range1d(),
+        y_range=Range1d(),
         sizing_mode="stretch_both",
         tools=[pan, zoom, LassoSelectTool(name="lasso", continuous=False)],
         active_drag=pan,
@@ -122,4 +121,6 @@ def _figure(found: Findings) -> figure:
     plot.axis.visible = found.on_globe
     if found.on_globe:
         plot.yaxis.axis_label, plot.xaxis.axis_label = map(clip, found.space["places"][0])
+        plot.yaxis.bounds = -90, 90
+        plot.min_border_left = 80  # or the map would shift as its ticks get longer
     return plot

@@ -1,5 +1,6 @@
 // An explorer's controls. The selection is the rows that pass all filters.
 
+const SHORT_LEGEND = 20;
 const MOST_IN_LEGEND = 300;
 const ROWS_AT_ONCE = 30;
 const TYPING_PAUSE = 200; // milliseconds
@@ -175,7 +176,9 @@ class Explorer {
     };
 
     const isByCluster = this.colouring === this.byCluster;
-    const present = [...labels.keys()].filter((code) => totals[code]);
+    // A short legend stays as it is. In a long one, empty lines would hide the others.
+    const listed = labels.length > SHORT_LEGEND ? counts : totals;
+    const present = [...labels.keys()].filter((code) => listed[code]);
     const largest = [...present].sort((a, b) => counts[b] - counts[a]).slice(0, MOST_IN_LEGEND);
     const familyOf = (code) => (isByCluster ? (this.clusters[code].family ?? this.families.length) : 0);
     const sum = (some) => some.reduce((total, code) => total + counts[code], 0);
@@ -255,7 +258,7 @@ class Explorer {
 let explorer;
 Promise.all([
   unpack(byId("content").textContent),
-  Bokeh.embed.embed_item(JSON.parse(byId("figure").textContent)),
+  Bokeh.embed.embed_item(JSON.parse(byId("figure").textContent), "plot"),
 ]).then(([content, views]) => {
   explorer = new Explorer(content, views.roots[0]);
   for (const id of ["content", "loading"]) byId(id).remove();

@@ -3,10 +3,11 @@
 const INK = 0.1; // the share of the map that the dots in view would cover if none overlapped
 const SMALLEST_RADIUS = 0.8;
 const LARGEST_RADIUS = 4;
-const DIMMED = 0xe2e6ec; // of the rows that are not selected
+const DIMMED = 0xdadfe6; // of the rows that are not selected
 const CLUSTER_ZOOM = 1.5; // from here on, clusters have titles in place of their families
 const FEW_CLUSTERS = 12; // so many have their own titles at any zoom
-const MOST_TITLES = 40;
+const MOST_TITLES = 24;
+const GAP = 10; // between titles, in pixels
 const DOTS_FOR_A_MIDDLE = 4000;
 const ROWS_WITH_TITLES = 60; // with so few dots in view, each is titled
 const REACH = 12; // of the pointer, in pixels
@@ -201,16 +202,24 @@ class DotMap {
     }
 
     const box = this.view.frame.bbox;
+    const { offsetLeft: middle, offsetTop: top, offsetWidth: width, offsetHeight: height } = byId("tools");
+    const taken = [{ left: middle - width / 2, top, width, height }];
     const shown = [];
     for (const { group, row } of wanted) {
       const title = this.title(group, row);
       const [x, y] = this.onScreen(row);
       title.left = Math.min(Math.max(x - title.width / 2, box.left), box.right - title.width);
-      title.top = Math.max(group ? y - title.height - 7 : y + 6, box.top);
       const meets = (other) =>
-        title.left < other.left + other.width + 3 && other.left < title.left + title.width + 3 &&
-        title.top < other.top + other.height + 3 && other.top < title.top + title.height + 3;
-      if (shown.length < MOST_TITLES && !shown.some(meets)) shown.push(title);
+        title.left < other.left + other.width + GAP && other.left < title.left + title.width + GAP &&
+        title.top < other.top + other.height + GAP && other.top < title.top + title.height + GAP;
+      const fitsAt = (top) => {
+        title.top = top;
+        return top >= box.top && top + title.height <= box.bottom && !taken.some(meets);
+      };
+      if (shown.length < MOST_TITLES && [y - title.height - 7, y + 7].some(fitsAt)) {
+        shown.push(title);
+        taken.push(title);
+      }
     }
     for (const { node, left, top } of shown) node.style.translate = `${left | 0}px ${top | 0}px`;
     byId("titles").replaceChildren(...shown.map((title) => title.node));

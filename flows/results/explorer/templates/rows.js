@@ -79,14 +79,12 @@ class Rows {
       return `${clip(column.name, 30)}: ${clip(this.readable(column, row), 40)}`;
     });
     const text = this.text(row);
-    const match = this.words.map((word) => word.exec(text)).find(Boolean);
-    const start = match?.index ?? 0;
-    const end = start + (match?.[0].length ?? 0);
-    const before = start > 60 ? `…${text.slice(start - 50, start)}` : text.slice(0, start);
-    const after = clip(text.slice(end), PREVIEW_LENGTH - before.length);
-    const marked = match ? element("mark", {}, match[0]) : "";
+    const found = this.words.length ? text.search(this.words[0]) : 0;
+    const passage = clip(found > 60 ? `…${text.slice(found - 50)}` : text, PREVIEW_LENGTH);
+    const anyWord = new RegExp(`(${this.words.map((word) => word.source).join("|") || "(?!)"})`, "i");
+    const parts = passage.split(anyWord).map((part, i) => (i % 2 ? element("mark", {}, part) : part));
     const figures = element("div", { className: "faint" }, cells.join(" · "));
-    return element("div", { className: "preview" }, before, marked, after, figures);
+    return element("div", { className: "preview" }, ...parts, figures);
   }
 
   /** A row as a card that opens to show all its cells. */
