@@ -15,7 +15,7 @@ from matplotlib.colors import to_hex
 
 from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
-from swarmcluster.flows.columns.encoder import Training
+from swarmcluster.flows.columns.encoder import Encoder, Training
 from swarmcluster.flows.columns.encoding import without_codes
 from swarmcluster.flows.columns.kinds import encoder_class
 from swarmcluster.flows.columns.parsed import Parsed, as_cells, as_floats
@@ -26,7 +26,9 @@ from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.wording import clip
 from swarmcluster.flows.sources.events import times
 from swarmcluster.storage.readers import values
+from swarmcluster.storage.readers.names import match_names
 from swarmcluster.storage.store.arrays import Array
+from swarmcluster.storage.table.layout import Layout
 
 _RANGES = 9  # more shades of one scale cannot be told apart
 _MOST_SINGLE = 12  # so many different numbers, such as months, get an entry each
@@ -58,8 +60,15 @@ def by_column(run: StoredRun, name: str, column: pa.Array) -> Colouring:
     table = run.table
     layout = table.layout
     forms = {one.name: one.form for one in [*layout.features, *layout.described]}
+    kind = layout.kinds.get(name)
+    gap_codes: list[float] = []
+    if run.has_model:  # a prediction's input may spell the names otherwise
+        fitted_kinds = Layout.from_json(run.transform["layout"]).kinds
+        fitted = match_names([name], [*fitted_kinds, *run.transform["codes"]]).get(name, "")
+        kind = kind or (fitted_kinds.get(fitted) if forms.get(name) != "category" else None)
+        gap_codes = run.transform["codes"].get(fitted, [])
     with suppress(DataError):  # a column that is only described need not be readable
-        if name in layout.kinds and (made := _by_kind(run, name, column)):
+        if kind and (made := _by_encoder(run, encoder_class(kind), name, column)):
             return made
     if times.are_dates(column.drop_null()[:_DATES_TRIED]) and len(column.unique()) > _MOST_SINGLE:
         return _by_date(column)
@@ -73,9 +82,8 @@ def by_column(run: StoredRun, name: str, column: pa.Array) -> Colouring:
         x = values.to_numbers(column, ".", ".")
     else:
         x = as_floats(as_cells(column), layout.decimal or ".")
-    codes = run.transform["codes"].get(name, []) if run.has_model else []
     cofactor = layout.cofactor if name in layout.numeric else None
-    return by_number(without_codes(x.astype(np.float64), codes), Notation(), cofactor)
+    return by_number(without_codes(x.astype(np.float64), gap_codes), Notation(), cofactor)
 
 
 def by_category(
@@ -122,9 +130,10 @@ def by_number(x: Array, notation: Notation, cofactor: float | None = None) -> Co
     return _in_ranges(x, edges, partial(written, notation=notation, within=steps.min()), "under")
 
 
-def _by_kind(run: StoredRun, name: str, column: pa.Array) -> Colouring | None:
+def _by_encoder(
+    run: StoredRun, kind: type[Encoder], name: str, column: pa.Array
+) -> Colouring | None:
     """Colour by a column whose encoder reads one value from each cell, such as "2 kg" or "9:30"."""
-    kind = encoder_class(run.table.layout.kinds[name])
     if not issubclass(kind, Parsed):
         return None
     encoder = kind.fit([name], Training(run.table, run.job, MemoryWorkspace()))

@@ -263,6 +263,15 @@ def test_it_holds_only_what_was_clustered_or_described(news_page, shops):
     assert day["labels"][0] == "before 2024-01-14"
 
 
+def test_a_prediction_is_coloured_as_its_model_reads_it():
+    frame = pd.DataFrame({"Spend": np.r_[1:40, -999], "load": [f"{i} kg" for i in range(40)]})
+    model = swarmcluster.cluster(frame, method="bee", k=2)
+    predicted = model.predict(frame.rename(columns=str.lower))
+    spend, load = held(predicted.explore())["colourings"][-2:]
+    assert legend(spend)[-1] == "No value"
+    assert legend(load)[-1] == "from 35 kg"
+
+
 def test_an_outlier_score_is_a_colour(shops, monkeypatch):
     monkeypatch.setitem(shops.outputs, "outlier_score", shops.outputs["distance"])
     page = shops.explore()

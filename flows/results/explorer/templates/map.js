@@ -10,6 +10,8 @@ const MOST_TITLES = 24;
 const GAP = 10; // between titles, in pixels
 const DOTS_FOR_A_MIDDLE = 4000;
 const ROWS_WITH_TITLES = 60; // with so few dots in view, each is titled
+const MANY_DOTS = 20000;
+const REST = 250; // milliseconds after a move
 const REACH = 12; // of the pointer, in pixels
 const STRIDE = 1000003; // a prime above any number of rows, whose multiples shuffle them
 
@@ -73,7 +75,7 @@ class DotMap {
     view.canvas_view.events_el.style.outline = "none";
     this.zoom(0);
     for (const range of [this.plot.x_range, this.plot.y_range]) {
-      range.change.connect(() => this.redraw());
+      range.change.connect(() => this.moved());
     }
     for (const size of [this.plot.properties.inner_width, this.plot.properties.inner_height]) {
       size.change.connect(() => this.zoom(1));
@@ -106,6 +108,18 @@ class DotMap {
     codes.forEach((code, row) => (this.colours[row] = pixels[code]));
   }
 
+  /** Follow a move. On a dense screen, many dots are drawn coarsely until it has ended. */
+  moved() {
+    clearTimeout(this.resting);
+    this.isCoarse = devicePixelRatio > 1 && this.x.length > MANY_DOTS;
+    this.redraw();
+    if (!this.isCoarse) return;
+    this.resting = setTimeout(() => {
+      this.isCoarse = false;
+      this.redraw();
+    }, REST);
+  }
+
   /** Draw before the next frame, however often that is asked for. */
   redraw() {
     this.pending ??= requestAnimationFrame(() => {
@@ -122,7 +136,7 @@ class DotMap {
     const { x_range: xs, y_range: ys } = this.plot;
     const box = this.view.frame.bbox;
     this.zoomed = (this.wholeScale * box.height) / (ys.end - ys.start);
-    const sharpness = Math.min(devicePixelRatio, 2);
+    const sharpness = this.isCoarse ? 1 : Math.min(devicePixelRatio, 2);
     const margin = Math.ceil(LARGEST_RADIUS * sharpness); // so that no disc leaves the image
     const width = Math.round(box.width * sharpness);
     const height = Math.round(box.height * sharpness);
@@ -168,8 +182,8 @@ class DotMap {
     const { clusters, families, clusterOf } = this;
     const counts = new Int32Array(clusters.length);
     for (let i = 0; i < dots.length; i++) counts[clusterOf[dots[i]]]++;
-    const isCoarse = this.zoomed < CLUSTER_ZOOM && counts.filter(Boolean).length > FEW_CLUSTERS;
-    const groupOf = clusters.map((cluster) => (isCoarse && families[cluster.family]) || cluster);
+    const byFamily = this.zoomed < CLUSTER_ZOOM && counts.filter(Boolean).length > FEW_CLUSTERS;
+    const groupOf = clusters.map((cluster) => (byFamily && families[cluster.family]) || cluster);
     const sizes = new Map();
     counts.forEach((n, c) => n && sizes.set(groupOf[c], n + (sizes.get(groupOf[c]) ?? 0)));
     const some = dots.subarray(0, DOTS_FOR_A_MIDDLE);
