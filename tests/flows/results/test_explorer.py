@@ -13,6 +13,7 @@ from matplotlib.image import imread
 
 import swarmcluster
 from swarmcluster.flows.results.explorer import colourings, content
+from swarmcluster.flows.results.explorer.cells import FEWEST_CHARACTERS, read_cells
 from swarmcluster.flows.results.explorer.sample import draw_rows
 from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.storage.errors import InputError
@@ -323,6 +324,11 @@ def test_texts_are_cut_and_then_rows_dropped_to_fit(news, news_page, monkeypatch
     assert len(re.search(r'id="content"[^>]*>([^<]*)', page.html)[1]) <= 4000
     assert f"a sample of {len(found)} of the 120 documents" in page.html
     assert found["cluster"].nunique() == 6
+
+
+def test_long_texts_are_cut_while_they_are_read(news):
+    read = read_cells(news.table, np.arange(120), ["text"], most_bytes=4000)
+    assert read.longest == max(map(len, read.columns["text"].to_pylist())) == FEWEST_CHARACTERS
 
 
 def test_the_command_replaces_only_an_explorer(shops, command, tmp_path):
