@@ -2,15 +2,20 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import TYPE_CHECKING
+from contextlib import ExitStack
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from swarmcluster.flows.record.outputs import LEVELS, cluster_outputs, declaration_of
-from swarmcluster.flows.results.earlier_export import is_earlier_export, is_result
+from swarmcluster.clustering.core.rows import read
+from swarmcluster.flows.results.curation.target import Target
+from swarmcluster.flows.results.outliers import Scores, score_heading, scored
+from swarmcluster.flows.results.vectors import VECTOR, Vectors, as_lists
+from swarmcluster.flows.record.outputs import OUTLIER_SCORE, LEVELS, cluster_outputs, declaration_of
+from swarmcluster.flows.results.earlier_export import Blocks, is_earlier_export, is_result
 from swarmcluster.flows.results.export_target import check_replaceable
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
@@ -37,6 +42,7 @@ def export(
     columns: Sequence[str] = (),
     long: bool = False,
     overwrite: bool = False,
+    **resources: Any,
 ) -> list[str]:
     """Write each row's ID, its cluster, its other outputs and some input columns to a file.
 
@@ -53,6 +59,8 @@ def export(
         Write a line of ID, cluster and weight for each membership instead, without the levels.
     overwrite : bool
         Also replace a file that is no earlier export. An input is never replaced.
+    **resources : optional
+        Where the outlier scores are computed, as for `Run.export`.
 
     Returns
     -------
@@ -67,28 +75,75 @@ def export(
     >>> export(run, "clusters.csv", columns=["x"])
     []
     >>> list(pd.read_csv("clusters.csv"))
-    ['row', 'cluster', 'distance', 'x']
+    ['row', 'cluster', 'distance', 'outlier_score', 'x']
     """
-    permissions = _checked(run, file := os.fspath(file), overwrite, columns)
-    if file.lower().endswith(ANNDATA):
+    file = os.fspath(file)
+    with ExitStack() as stack:
+
+        @cache
+        def scores() -> Scores:
+            """Score the rows, once and only if they are needed."""
+            return stack.enter_context(scored(run, resources))
+
+        def blocks(columns: Sequence[str], long: bool) -> Iterator[pa.Table]:
+            """The blocks of an export with the input columns that the user asks for."""
+            names = input_columns(run.table, columns)
+            return result_blocks(run, names, None if long else scores(), long=long)
+
+        permissions = _checked(run, file, overwrite, blocks, columns)
+        if not file.lower().endswith(ANNDATA):
+            return write_tables(file, blocks(columns, long), permissions)
         from swarmcluster.flows.results.export_anndata import export_anndata
 
         if columns or long:
             raise InputError("A .h5ad export goes with neither --columns nor --long.")
-        return export_anndata(run, file, permissions)
-    return write_tables(file, _exported(run, columns, long), permissions)
+        return export_anndata(run, file, permissions, scores())
 
 
-def as_frame(run: StoredRun, columns: Sequence[str], index: "pd.Index | None") -> "pd.DataFrame":
-    """The table that `export` writes, on the `index` of any frame that was clustered."""
+def export_vectors(
+    run: StoredRun, file: str | os.PathLike[str], columns: Sequence[str], *, overwrite: bool
+) -> None:
+    """Write each row's ID, the vector that was clustered and some input columns to a file."""
+    table, vectors = run.table, Vectors(run)
+    names = input_columns(table, columns)
+    taken = {VECTOR}
+    headings = [_free_name(name, taken) for name in (table.id_name, *names)]
+    headings.insert(1, VECTOR)
+
+    def blocks() -> Iterator[pa.Table]:
+        """The file's table, block by block."""
+        for block, x in enumerate(vectors.blocks()):
+            ids, given = _ids_and_columns(table, block, names)
+            yield pa.table([ids, as_lists(x), *(given[name] for name in names)], headings)
+
+    Target.checked(file, [run], headings, overwrite=overwrite).write(blocks())
+
+
+def as_frame(
+    run: StoredRun,
+    names: list[str],
+    index: "pd.Index | None",
+    scores: Scores,
+    chosen: Sequence[Array] | None = None,
+) -> "pd.DataFrame":
+    """The table that `export` writes, on the `index` of any frame that was clustered.
+
+    The other arguments are those of `result_blocks`.
+    """
     import pandas as pd
 
-    names = _input_columns(run.table, columns)
-    table = pa.concat_tables(_blocks(run, names, long=False, with_source=index is None))
+    blocks = result_blocks(run, names, scores, chosen, with_source=index is None)
+    table = pa.concat_tables(blocks)
     frame = table.to_pandas()
     for name in {table.column_names[0], *table.column_names[table.num_columns - len(names) :]}:
         if pa.types.is_integer(table[name].type) and table[name].null_count:  # floats lose digits
             frame[name] = table[name].to_pandas(types_mapper=pd.ArrowDtype).array
+    if chosen is not None:
+        spans = zip(run.table.starts, chosen, strict=True)
+        positions = np.concatenate([start + at.astype(np.int64) for start, at in spans])
+        if index is None:
+            return frame.set_axis(positions)
+        index = index[positions]
     if index is None:
         return frame
     levels = [index.get_level_values(place) for place in range(index.nlevels)]
@@ -97,7 +152,7 @@ def as_frame(run: StoredRun, columns: Sequence[str], index: "pd.Index | None") -
         if is_excluded(name, run.job.exclude) and name not in run.table.schema.names:
             # Not a count, which would silently line up with the wrong rows of the user's frame.
             levels[place] = pd.Index(np.full(len(level), np.nan), name=level.name)
-        elif name in frame and name not in columns and _is_copy(frame[name], level, run):
+        elif name in frame and name not in names and _is_copy(frame[name], level, run):
             del frame[name]
     return frame.set_axis(pd.MultiIndex.from_arrays(levels) if levels[1:] else levels[0])
 
@@ -139,30 +194,31 @@ def export_profiles(
     >>> len(pd.read_csv("profiles.csv"))
     2
     """
-    permissions = _checked(run, file := os.fspath(file), overwrite)
+
+    def blocks(columns: Sequence[str], long: bool) -> Iterator[pa.Table]:
+        """The rows' results, by which a file is known for an earlier export of them."""
+        with scored(run, {}) as scores:
+            yield from result_blocks(run, input_columns(run.table, columns), scores, long=long)
+
+    permissions = _checked(run, file := os.fspath(file), overwrite, blocks)
     return write_tables(
         file, [pa.Table.from_pandas(run.profiles, preserve_index=False)], permissions
     )
 
 
 def _checked(
-    run: StoredRun, file: str, overwrite: bool, columns: Sequence[str] = ()
+    run: StoredRun, file: str, overwrite: bool, blocks: Blocks, columns: Sequence[str] = ()
 ) -> Permissions:
     """Refuse a target that must not be written, and say who may read it."""
     check_target(file)
     if file == STANDARD_OUTPUT:
         return EVERYONE
-    is_export = partial(is_earlier_export, run, partial(_exported, run), columns)
+    is_export = partial(is_earlier_export, run, blocks, columns)
     check_replaceable(run, file, is_export, overwrite=overwrite)
     return run.permissions(files.absolute(file))
 
 
-def _exported(run: StoredRun, columns: Sequence[str], long: bool) -> Iterator[pa.Table]:
-    """The blocks of an export with the input columns that the user asks for."""
-    return _blocks(run, _input_columns(run.table, columns), long)
-
-
-def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
+def input_columns(table: Table, asked: Sequence[str]) -> list[str]:
     """Resolve the input columns that the user asks for, without the ID, which always comes."""
     known = table.schema.names
     names: list[str] = []
@@ -174,21 +230,38 @@ def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name != table.layout.id]
 
 
-def _blocks(
-    run: StoredRun, names: list[str], long: bool, with_source: bool = True
+def result_blocks(
+    run: StoredRun,
+    names: list[str],
+    scores: Scores,
+    chosen: Sequence[Array] | None = None,
+    *,
+    long: bool = False,
+    with_source: bool = True,
 ) -> Iterator[pa.Table]:
-    """The exported table, block by block: the ID, the outputs and the named input columns."""
+    """The exported table, block by block: the ID, the outputs and the named input columns.
+
+    It has only the `chosen` positions within each block, if those are given.
+    """
     table, sources = run.table, pa.array(run.table.sources)
     chunk_rows = run.outputs["labels"].chunk_rows  # a whole number of blocks
+    stored = {name: one for name, one in run.outputs.items() if name != OUTLIER_SCORE}
+    chunk_start = None
     for block, (start, size) in enumerate(zip(table.starts, table.sizes, strict=True)):
+        if chosen is not None and not len(chosen[block]):
+            continue
         positions = np.arange(start, start + size)
-        given = table.read(block, [*filter(None, [table.layout.id]), *names])
-        ids = given[table.layout.id] if table.layout.id else pa.array(positions)
-        if not (at := start % chunk_rows):
-            chunk = {name: one[start : start + chunk_rows] for name, one in run.outputs.items()}
+        ids, given = _ids_and_columns(table, block, names)
+        at = start % chunk_rows
+        if chunk_start != start - at:
+            chunk_start = start - at
+            chunk = {name: one[start - at : start - at + chunk_rows] for name, one in stored.items()}
         outputs = {name: values[at : at + size] for name, values in chunk.items()}
         rows, results = _long(outputs) if long else (None, _wide(outputs))
         results = _with_names(results, run.names)
+        if scores is not None and not long:
+            heading = score_heading([table.id_name, *names])
+            results[heading] = pa.array(read(scores[block]), from_pandas=True)
         carried = {}
         if with_source and len(sources) > 1:
             carried["source"] = sources.take(table.source_of(positions))
@@ -200,7 +273,16 @@ def _blocks(
             carried[_free_name(name, taken)] = given[name]
         if rows is not None:
             first, carried = ({n: c.take(rows) for n, c in one.items()} for one in (first, carried))
-        yield pa.table(first | results | carried)
+        made = pa.table(first | results | carried)
+        yield made if chosen is None else made.take(chosen[block])
+
+
+def _ids_and_columns(table: Table, block: int, names: list[str]) -> tuple[pa.Array, pa.Table]:
+    """A block's IDs, or else its positions, and a table that has the named input columns."""
+    given = table.read(block, [*filter(None, [table.layout.id]), *names])
+    if table.layout.id:
+        return given[table.layout.id], given
+    return pa.array(table.starts[block] + np.arange(table.sizes[block])), given
 
 
 def _with_names(results: _Columns, names: dict[int, str]) -> _Columns:

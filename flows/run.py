@@ -276,6 +276,8 @@ class Run(RunViews, RunCuration):
         Each row's cluster, and its ID or position.
     outputs : dict
         Each of the values for a row, such as "distance", as an array that is read by slice.
+    vectors : Vectors
+        The rows as they were clustered, as an array that is read by slice.
     names, titles, stability : dict
         By cluster number: the name that it was given, its title, and how well it comes back.
     families : dict
@@ -349,11 +351,12 @@ class Run(RunViews, RunCuration):
         >>> import swarmcluster
         >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
         >>> list(run.to_pandas())
-        ['row', 'cluster', 'distance']
+        ['row', 'cluster', 'distance', 'outlier_score']
         """
-        from swarmcluster.flows.export import as_frame
+        from swarmcluster.flows.export import as_frame, input_columns
 
-        return as_frame(self, columns, self._index)
+        names = input_columns(self.table, columns)
+        return as_frame(self, names, self._index, self._outlier_scores)
 
     def export(
         self,
@@ -362,7 +365,9 @@ class Run(RunViews, RunCuration):
         columns: Sequence[str] = (),
         long: bool = False,
         profiles: bool = False,
+        vectors: bool = False,
         overwrite: bool = False,
+        **resources: Any,
     ) -> None:
         """Write each row's cluster to a file, as the command `export` does.
 
@@ -376,8 +381,13 @@ class Run(RunViews, RunCuration):
             Write a line for each membership instead.
         profiles : bool
             Write a line for each cluster instead.
+        vectors : bool
+            Write each row's ID and `vector` instead, as a file that can be clustered.
         overwrite : bool
             Also replace a file that is no earlier export.
+        **resources : optional
+            `scheduler`, `workers`, `memory_limit`, `wait_for_workers` and `scratch`, for computing
+            the outlier scores. By default that is done on threads.
 
         Examples
         --------
@@ -385,12 +395,19 @@ class Run(RunViews, RunCuration):
         >>> run = swarmcluster.cluster([[0.1], [0.2], [9.1], [9.2]], method="bee", k=2)
         >>> run.export("clusters.parquet")
         >>> pd.read_parquet("clusters.parquet").shape
-        (4, 3)
+        (4, 4)
         """
-        from swarmcluster.flows.export import export, export_profiles
+        from swarmcluster.flows.export import export, export_profiles, export_vectors
+        from swarmcluster.flows.results.curation.working import planned
 
+        planned(self._parts, "export", resources)
+        if vectors and (long or profiles):
+            raise InputError("--vectors goes with neither --long nor --profiles.")
+        if vectors:
+            export_vectors(self, file, columns, overwrite=overwrite)
+            return
         if not profiles:
-            notices = export(self, file, columns=columns, long=long, overwrite=overwrite)
+            notices = export(self, file, columns=columns, long=long, overwrite=overwrite, **resources)
         elif len(columns) or long:
             raise InputError("--profiles goes with neither --columns nor --long.")
         else:

@@ -46,6 +46,13 @@ class Stream(IntEnum):
     REFERENCE_SAMPLE = 601  # for outlier scores
     SHUFFLED_COLUMNS = 602
 
+    # `Run.sample`.
+    SAMPLE_PILOT = 612
+    SAMPLE_CELLS = 613
+    SAMPLE_QUOTAS = 614
+    SAMPLE_DRAW = 615
+    SAMPLE_GROUPS = 616
+
     # Scoring. All but the first share a value with a stream above, which draws other things.
     STABILITY_SAMPLE = 132
     STABILITY_REFITS = SOM_JITTER

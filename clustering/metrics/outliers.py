@@ -1,7 +1,8 @@
 """How unusual a row is, beside a sample of the rows that a model was fitted to.
 
-A row's *outlier score* is its mean distance to the ten nearest rows of that sample, over the same
-distance of those ten. So it is about 1 for an ordinary row, in a tight cluster or a loose one.
+A row's *outlier score* is its mean distance to the ten nearest other rows of that sample, over the
+usual such distance, or *spacing*, of those ten. So it is about 1 for an ordinary row, in a tight
+cluster or a loose one. It follows from the row's values alone, whether the row was fitted or not.
 """
 
 from itertools import pairwise, starmap
@@ -9,7 +10,6 @@ from typing import Any, TypedDict
 
 import numpy as np
 import scipy.sparse
-from sklearn.metrics.pairwise import euclidean_distances
 
 from swarmcluster.clustering.centres.lookup import (
     Lookup,
@@ -18,17 +18,22 @@ from swarmcluster.clustering.centres.lookup import (
     nearest_in_cells,
 )
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.metrics.outlier_kernels import distance_ratios, sparse_nearest
 
 NEIGHBOURS = 10
 # A row is sought in so many cells of about 128 rows, but in none over twice as far as the nearest.
 _PROBES = 16
 _REACH = 4.0
-_PAIRS_AT_ONCE = 2**20
 _LEAST_SPACING = 1e-30  # in place of a spacing of zero, when all rows are equal
+_HIGHEST = float(np.finfo(np.float32).max)
 
 # A row's spacing counts as no less than the median, or the neighbours of near-copies would be
 # outliers, and as no more than this quantile, or a few strays would vouch for all around them.
 _BULK = 0.9
+# A cluster has such a range of its own if that lies outside the whole's, and its median is this many
+# times larger or smaller. One with under this share of the weight may be strays or foreign rows.
+_OTHER_SCALE = 3
+_SMALL_SHARE = 0.03
 # A score this many times further above the median than the bulk's is a stray's, and sets no limit.
 _STRAY = 5
 _ORDINARY = 0.99
@@ -47,87 +52,101 @@ class Reference(TypedDict):
     limit: float  # a row with a higher score is far
 
 
-def fit_reference(x: Any, w: Array, seed: int) -> Reference:
-    """Make the reference of sampled rows x, dense or CSR, that stand for the weights w."""
-    x, counts, w = _distinct(x, w)
+def fit_reference(x: Any, w: Array, clusters: Array, seed: int) -> Reference:
+    """Make the reference of sampled rows x, dense or CSR, with their weights and clusters."""
+    firsts, counts, w = _distinct(x, w)
+    x, clusters = x[firsts], clusters[firsts]
     lookup, sparse = None, x
     if not scipy.sparse.issparse(x):
         lookup, order = lookup_of(x, seed)
         lookup["probes"] = _PROBES
         lookup["reach"] = _REACH
-        x, counts, w, sparse = x[order], counts[order], w[order], None
+        x, counts, w, clusters, sparse = x[order], counts[order], w[order], clusters[order], None
     reference = Reference(lookup=lookup, sparse=sparse, counts=counts, spacings=w, limit=1.0)
-    ids, distances = _nearest(reference, x, NEIGHBOURS + 1)
-    reference["spacings"] = _spacings(distances[:, 1:])
-    others = counts[ids]
-    others[:, 0] -= 1  # each row finds itself first
-    scores = _scores(reference, ids, distances, others)
-    reference["limit"] = _limit(scores, w) * _RARER ** (1 / x.shape[1])
-    return reference
+    ids, squared = _nearest(reference, x)
+    own = _mean_distances(squared[:, 1:])  # each row finds itself first
+    spacings = _in_usual_range(own)
+    limit = _limit(distance_ratios(ids, squared, counts, spacings), w) * _RARER ** (1 / x.shape[1])
+    for members in _of_other_scales(own, w, clusters):
+        spacings[members] = _in_usual_range(own[members])
+        scores = distance_ratios(ids[members], squared[members], counts, spacings)
+        # Near-copies have a long tail, which must not be far.
+        spacings[members] *= max(np.quantile(scores, _ORDINARY) / limit, 1)
+    return reference | {"spacings": spacings, "limit": limit}
 
 
 def outlier_scores(reference: Reference, x: Any) -> Array:
-    """The score of each of the float32 rows x, which are in the same form as the reference's."""
-    ids, distances = _nearest(reference, x, NEIGHBOURS)
-    return _scores(reference, ids, distances, reference["counts"][ids])
+    """The float32 score of each of the rows x, which are in the same form as the reference's."""
+    ratios = distance_ratios(*_nearest(reference, x), reference["counts"], reference["spacings"])
+    return np.asarray(ratios.clip(max=_HIGHEST), np.float32)
 
 
-def _distinct(x: Any, w: Array) -> tuple[Any, Array, Array]:
-    """The distinct rows of x, with the number and the total weight of each one's copies."""
+def _distinct(x: Any, w: Array) -> tuple[Array, Array, Array]:
+    """The position of each distinct row of x, with the number and total weight of its copies."""
     if scipy.sparse.issparse(x):
         spans = starmap(slice, pairwise(x.indptr))
-        keys = [x.indices[span].tobytes() + x.data[span].tobytes() for span in spans]
+        keys = np.array([x.indices[at].tobytes() + x.data[at].tobytes() for at in spans], object)
     else:
-        keys = [row.tobytes() for row in x]
-    _, firsts, places = np.unique(np.array(keys, object), return_index=True, return_inverse=True)
-    return x[firsts], np.bincount(places), np.bincount(places, w)
+        keys = x.view(f"V{x.itemsize * x.shape[1]}").ravel()
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, np.bincount(places), np.bincount(places, w)
 
 
-def _nearest(reference: Reference, x: Any, count: int) -> tuple[Array, Array]:
-    """Each row's nearest reference rows and their distances, (n, count), nearest first.
+def _nearest(reference: Reference, x: Any) -> tuple[Array, Array]:
+    """Each row's nearest reference rows and their squared distances, (n, `NEIGHBOURS` + 1), rising.
 
-    Where fewer are found, the rest are infinitely far.
+    Where fewer are found, the rest are −1 at infinity.
     """
-    if (lookup := reference["lookup"]) is not None:
-        ids, squared = nearest_in_cells(lookup, x, nearest_cells(lookup, x), count)
-        if len(few := np.flatnonzero(ids[:, -1] < 0)):  # beside a few strays, in their own cell
-            cells = nearest_cells(lookup | {"reach": np.inf}, x[few])
-            ids[few], squared[few] = nearest_in_cells(lookup, x[few], cells, count)
-        return ids, np.sqrt(squared, dtype=np.float64)
-    points = reference["sparse"]
-    count = min(count, points.shape[0])
-    step = max(_PAIRS_AT_ONCE // points.shape[0], 1)
-    ids = np.empty((x.shape[0], count), np.int64)
-    distances = np.empty(ids.shape)
-    for start in range(0, len(ids), step):
-        some = slice(start, start + step)
-        squared = euclidean_distances(x[some], points, squared=True)
-        nearest = np.argpartition(squared, np.arange(count), axis=1)[:, :count]
-        ids[some] = nearest
-        distances[some] = np.sqrt(np.take_along_axis(squared, nearest, axis=1))
-    return ids, distances
+    count = NEIGHBOURS + 1  # one of them may be the row itself
+    if (lookup := reference["lookup"]) is None:
+        by_term = scipy.sparse.csc_array(reference["sparse"], dtype=np.float64)
+        norms = by_term.multiply(by_term).sum(axis=1)
+        return sparse_nearest(_arrays(x), _arrays(by_term), norms, count)
+    ids, squared = nearest_in_cells(lookup, x, nearest_cells(lookup, x), count)
+    if len(few := np.flatnonzero(ids[:, -1] < 0)):  # beside a few strays, in their own cell
+        cells = nearest_cells(lookup | {"reach": np.inf}, x[few])
+        ids[few], squared[few] = nearest_in_cells(lookup, x[few], cells, count)
+    return ids, squared
 
 
-def _spacings(distances: Array) -> Array:
-    """Each reference row's mean distance to its neighbours, kept within the usual range."""
-    spacings = _mean(distances, np.isfinite(distances))
+def _arrays(x: Any) -> tuple[Array, Array, Array]:
+    """A compressed sparse matrix's three arrays, in the types that the kernel is compiled for."""
+    return x.indptr.astype(np.int64), x.indices.astype(np.int32), x.data.astype(np.float32)
+
+
+def _mean_distances(squared: Array) -> Array:
+    """The mean of each row's distances to the neighbours that were found; 0 without any."""
+    is_found = np.isfinite(squared)
+    totals = np.sqrt(squared, dtype=np.float64).sum(axis=1, where=is_found)
+    return np.asarray(totals / is_found.sum(axis=1).clip(min=1))
+
+
+def _usual_range(spacings: Array) -> Array:
+    """The median and the bulk's edge of those spacings that are not zero."""
     if not spacings.any():
-        return np.full(len(spacings), _LEAST_SPACING)
-    return np.asarray(spacings.clip(*np.quantile(spacings[spacings > 0], [0.5, _BULK])))
+        return np.full(2, _LEAST_SPACING)
+    return np.asarray(np.quantile(spacings[spacings > 0], [0.5, _BULK]))
 
 
-def _scores(reference: Reference, ids: Array, distances: Array, counts: Array) -> Array:
-    """Score rows by their nearest reference rows, of which there are `counts` copies."""
-    so_far = (counts * np.isfinite(distances)).cumsum(axis=1).clip(max=NEIGHBOURS)
-    taken = np.diff(so_far, axis=1, prepend=0)
-    spacings = _mean(reference["spacings"][ids], taken)
-    return np.asarray(_mean(distances, taken) / np.where(spacings > 0, spacings, 1))
+def _in_usual_range(spacings: Array) -> Array:
+    """Spacings, clipped to their usual range."""
+    return np.asarray(spacings.clip(*_usual_range(spacings)))
 
 
-def _mean(values: Array, weights: Array) -> Array:
-    """The weighted mean of each row; 0 for one without weight."""
-    totals = (np.where(weights > 0, values, 0) * weights).sum(axis=1)
-    return np.asarray(totals / np.maximum(weights.sum(axis=1), 1))
+def _of_other_scales(spacings: Array, w: Array, clusters: Array) -> list[Array]:
+    """The rows of each large cluster that is far tighter or looser than the whole sample."""
+    middle, bulk = _usual_range(spacings)
+    numbers, places = np.unique(clusters, return_inverse=True)
+    is_large = np.bincount(places, w) >= _SMALL_SHARE * w.sum()
+    has_own_neighbours = np.bincount(places) > 2 * NEIGHBOURS
+    found = []
+    for number in numbers[is_large & has_own_neighbours & (numbers >= 0)]:
+        members = np.flatnonzero(clusters == number)
+        low, high = np.quantile(spacings[members], [0.5, _ORDINARY])
+        is_tight = high < middle and low < middle / _OTHER_SCALE
+        if is_tight or low > max(bulk, middle * _OTHER_SCALE):
+            found.append(members)
+    return found
 
 
 def _limit(scores: Array, w: Array) -> float:

@@ -4,20 +4,18 @@ from functools import partial
 
 from swarmcluster.clustering.core.rows import Readable, read
 from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.flows.outputs import outlier_score
 from swarmcluster.flows.plan import Plan
-from swarmcluster.flows.preparation.reference import reference_of, score_table
-from swarmcluster.flows.preparation.stored import load_transform
+from swarmcluster.flows.preparation.reference import reference_of
 from swarmcluster.flows.record.parts import Parts
 
 
 def blocks(plan: Plan, parts: Parts) -> list[Readable] | None:
     """Mark the far rows in each block of the table. None for the rows of a fit."""
-    if plan.fitted_rows:
+    if (scores := outlier_score.blocks(plan, parts)) is None:
         return None
-    reference = reference_of(plan.source)
-    workspace = parts.generation.workspace("write")
-    scores = score_table(parts.table, load_transform(parts.transform), reference, workspace)
-    return [partial(_is_beyond, reference["limit"], block) for block in scores]
+    limit = reference_of(plan.source)["limit"]
+    return [partial(_is_beyond, limit, block) for block in scores]
 
 
 def _is_beyond(limit: float, scores: Readable) -> Array:

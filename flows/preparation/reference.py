@@ -18,7 +18,7 @@ from swarmcluster.clustering.core.inputs import (
     to_kernel_form,
 )
 from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks, stack
-from swarmcluster.clustering.core.rows import Block, Rows, Window, block_rng
+from swarmcluster.clustering.core.rows import Block, Readable, Rows, block_rng
 from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import in_this_thread
 from swarmcluster.clustering.core.workspace import Piece, Workspace
@@ -35,6 +35,7 @@ from swarmcluster.flows.preparation.step import Phase
 from swarmcluster.flows.preparation.steps.scale import Scale
 from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.preparation.transform import Transform
+from swarmcluster.flows.preparation.vectors import encoded_of, output_blocks
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.storage.table.stored import Table
 
@@ -62,8 +63,7 @@ def reference_of(run: Parts) -> Reference:
 def sample_reference(run: Parts) -> Reference:
     """Draw a reference from a run's table and labels: evenly, but with some of every cluster."""
     table, transform = run.table, load_transform(run.transform)
-    windows = zip(table.starts, table.sizes, strict=True)
-    labels = [Window(run.outputs["labels"], start, start + n) for start, n in windows]
+    labels = output_blocks(run, "labels")
     counted = Rows.without_features(table.sizes, labels=labels)
     sizes = reduce_blocks("counting rows", counted, _count, run.numbering["next_number"])
     is_sparse = transform.encoding.content in (Content.SPARSE, Content.WORDS)
@@ -74,17 +74,26 @@ def sample_reference(run: Parts) -> Reference:
     rows = transform.encoding.rows(table, in_full=True).attach(labels=labels)
     given = rows.views, transform, chances, run.job.seed
     drawn = reduce_blocks("sampling rows", replace(rows, views=()), _draw, *given)
-    x, w = zip(*drawn, strict=True)
-    return fit_reference(stack(x), np.concatenate(w), run.job.seed)
+    x, w, clusters = map(stack, zip(*drawn, strict=True))
+    return fit_reference(x, w, clusters, run.job.seed)
 
 
 def score_table(
-    table: Table, transform: Transform, reference: Reference, workspace: Workspace
+    table: Table,
+    transform: Transform,
+    reference: Reference,
+    workspace: Workspace,
+    wanted: Sequence[Readable] | None = None,
 ) -> list[Piece]:
-    """Each row's outlier score, by block of the table; 0 for a row that has nothing to compare."""
+    """Each row's outlier score, by block of the table; NaN for one with nothing to compare.
+
+    If `wanted` gives positions within each block, all other rows get NaN too.
+    """
     rows = transform.encoding.rows(table, in_full=True)
-    given = workspace, "outliers", _score, transform, reference
-    return map_blocks("finding far rows", rows, *given)["score"]
+    if wanted is not None:
+        rows = rows.attach(wanted=wanted)
+    given = workspace, "outliers", _score, rows.views, transform, reference
+    return map_blocks("scoring outliers", replace(rows, views=()), *given)["score"]
 
 
 def _dense_rows(width: int) -> int:
@@ -103,26 +112,30 @@ def _draw(
     transform: Transform,
     chances: Array,
     seed: int,
-) -> list[tuple[Any, Array]]:
-    """Draw rows of a stored block, and encode only those. Gives them and what they stand for."""
+) -> list[tuple[Any, Array, Array]]:
+    """Draw rows of a stored block, and encode only those. Gives them, weights and clusters."""
     chance = chances[block.columns["labels"] - SET_ASIDE]
     uniform = block_rng(seed, Stream.REFERENCE_SAMPLE, block.number).random(len(chance))
     if not len(at := np.flatnonzero(uniform < chance)):
         return []
-    columns = {name: values[at] for name, values in block.columns.items()}
-    block = block._replace(w=block.w[at] / chance[at], columns=columns)
-    for view in views:
-        block = view(block)
+    block = encoded_of(block._replace(w=block.w / np.where(chance > 0, chance, 1)), at, views)
     x, kept = _comparable(transform, block)
-    return [(x, block.w[kept])]
+    return [(x, block.w[kept], block.columns["labels"][kept])]
 
 
-def _score(block: Block, transform: Transform, reference: Reference) -> dict[str, Array]:
-    """Score one encoded block."""
-    x, kept = _comparable(transform, block)
-    scores = np.zeros(len(block.w))
-    if len(kept):
-        scores[kept] = outlier_scores(reference, x)
+def _score(
+    block: Block,
+    views: Sequence[Callable[[Block], Block]],
+    transform: Transform,
+    reference: Reference,
+) -> dict[str, Array]:
+    """Encode and score a stored block's wanted rows."""
+    scores = np.full(len(block.w), np.nan, np.float32)
+    at = block.columns.pop("wanted", slice(None))
+    if len(positions := np.arange(len(scores))[at]):
+        x, kept = _comparable(transform, encoded_of(block, at, views))
+        if len(kept):
+            scores[positions[kept]] = outlier_scores(reference, x)
     return {"score": scores}
 
 

@@ -12,6 +12,7 @@ T = TypeVar("T")
 COARSE = "cluster_coarse"
 FINE = "cluster_fine"
 LEVELS = (COARSE, FINE)
+OUTLIER_SCORE = "outlier_score"
 
 
 class Output(NamedTuple):
@@ -49,6 +50,9 @@ OUTPUTS = {
     "filled": Output("bool", made_by="swarmcluster.flows.outputs.filled:blocks"),
     "previous_cluster": Output(
         "int32", fill=None, made_by="swarmcluster.flows.outputs.previous_cluster:blocks"
+    ),
+    OUTLIER_SCORE: Output(
+        "float32", fill=None, made_by="swarmcluster.flows.outputs.outlier_score:blocks"
     ),
 }
 

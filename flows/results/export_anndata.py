@@ -10,6 +10,8 @@ import pandas as pd
 
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.record.outputs import LEVELS
+from swarmcluster.clustering.core.rows import read
+from swarmcluster.flows.results.outliers import Scores, score_heading
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files, temporary
 from swarmcluster.storage.errors import InputError
@@ -31,7 +33,7 @@ _SCANPY_AFFIX = re.compile(r"^dendrogram_|_(colors|sizes|categories)$")
 _GROUPED_BY = ("params/groupby", "groupby", "groups")
 
 
-def export_anndata(run: StoredRun, file: str, permissions: Permissions) -> list[str]:
+def export_anndata(run: StoredRun, file: str, permissions: Permissions, scores: Scores) -> list[str]:
     """Copy the run's input AnnData to `file`, with the clusters added to `obs`; return notices.
 
     Raises InputError if the input is gone, or its cells or values have changed since the run.
@@ -50,7 +52,10 @@ def export_anndata(run: StoredRun, file: str, permissions: Permissions) -> list[
     ):
         _copy(reader, draft, run, h5py)
         with h5py.File(draft, "r+") as root:
-            notices = _add_to_obs(root, _columns(run), anndata)
+            columns: dict[str, Any] = _columns(run)
+            if scores is not None:
+                columns[score_heading(root["obs"])] = np.concatenate([read(one) for one in scores])
+            notices = _add_to_obs(root, columns, anndata)
             root.attrs[MARK] = _mark(root)
             return notices
 
@@ -207,7 +212,7 @@ def _categories(clusters: Array) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, [str(number) for number in numbers])
 
 
-def _add_to_obs(root: Any, columns: dict[str, pd.Categorical], anndata: Any) -> list[str]:
+def _add_to_obs(root: Any, columns: dict[str, Any], anndata: Any) -> list[str]:
     """Write `columns` into the `obs` of an open .h5ad file, and return notices.
 
     An existing column with a name that exports use is kept under the suffix `_input`.

@@ -34,7 +34,7 @@ from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 
 _BLOCKS_A_CHUNK = 8  # a block's outputs alone are not worth a request to an object store
-_SCORE_BYTES = 8
+_SCORE_BYTES = 4
 _COPIES_OF_A_CHUNK = 4  # as read, joined, renumbered and encoded
 
 

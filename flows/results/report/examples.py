@@ -53,9 +53,9 @@ def examples(found: Findings) -> dict[int, Examples]:
     for cluster, own, its in zip(found.clusters, wanted, columns, strict=True):
         shown = [one for one in its if one.name in spelt]
         rows = [
-            [_cell(values[i]) for _, values in keys]
+            [cell(values[i]) for _, values in keys]
             + [
-                _cell(taken[spelt[one.name]][i], one.place, spelt[one.name] in layout.texts)
+                cell(taken[spelt[one.name]][i], one.place, spelt[one.name] in layout.texts)
                 for one in shown
             ]
             for i in range(start, start + len(own))
@@ -91,7 +91,7 @@ def _defining(found: Findings, cluster: ShownCluster, common: list[int]) -> list
     return list(dict.fromkeys(columns))[:_MOST_COLUMNS]
 
 
-def _cell(value: Any, place: int | None = None, is_text: bool = False) -> str:
+def cell(value: Any, place: int | None = None, is_text: bool = False) -> str:
     """Format an input value for a table of typical rows. `place` picks one member of a vector."""
     if place is not None and value is not None:
         value = (

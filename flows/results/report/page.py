@@ -15,6 +15,7 @@ from swarmcluster.flows.results.report.file_mix import file_mix
 from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
 from swarmcluster.flows.results.report.outcomes import Outcomes
 from swarmcluster.flows.results.report.pictures import Picture, pictures
+from swarmcluster.flows.results.report.unusual import unusual_rows
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.summary import listed_families
 from swarmcluster.storage import files
@@ -44,6 +45,7 @@ def write_report(run: StoredRun, location: str | os.PathLike[str]) -> None:
         mark=Markup(_MARK),
         pictures=pictures(found),
         examples=examples(found),
+        unusual=unusual_rows(found),
         files=file_mix(found),
         most_listed=FEW_CLUSTERS,
         largest=LARGEST_SHOWN,

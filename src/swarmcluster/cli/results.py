@@ -22,17 +22,34 @@ def export(
     profiles: Annotated[
         bool, typer.Option("--profiles", help="The clusters' profiles instead of the rows.")
     ] = False,
+    vectors: Annotated[
+        bool, typer.Option("--vectors", help="The rows as they were clustered, with their IDs.")
+    ] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a file that is no earlier export.")
     ] = False,
+    scheduler: flags.Scheduler = None,
+    workers: flags.Workers = None,
+    memory_limit: flags.MemoryLimit = None,
+    scratch: flags.Scratch = None,
 ) -> None:
     """Write each row's cluster, in input order."""
     with terminal():
         from swarmcluster.flows.run import open_run
 
         names = [name.strip() for name in columns.split(",") if name.strip()]
-        opened = open_run(stored)
-        opened.export(file, columns=names, long=long, profiles=profiles, overwrite=overwrite)
+        open_run(stored).export(
+            file,
+            columns=names,
+            long=long,
+            profiles=profiles,
+            vectors=vectors,
+            overwrite=overwrite,
+            scheduler=scheduler,
+            workers=workers,
+            memory_limit=memory_limit,
+            scratch=scratch,
+        )
 
 
 def report(
