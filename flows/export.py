@@ -83,7 +83,7 @@ def as_frame(run: StoredRun, columns: Sequence[str], index: "pd.Index | None") -
     """The table that `export` writes, on the `index` of any frame that was clustered."""
     import pandas as pd
 
-    names = _input_columns(run.table, columns)
+    names = input_columns(run.table, columns)
     table = pa.concat_tables(_blocks(run, names, long=False, with_source=index is None))
     frame = table.to_pandas()
     for name in {table.column_names[0], *table.column_names[table.num_columns - len(names) :]}:
@@ -159,10 +159,10 @@ def _checked(
 
 def _exported(run: StoredRun, columns: Sequence[str], long: bool) -> Iterator[pa.Table]:
     """The blocks of an export with the input columns that the user asks for."""
-    return _blocks(run, _input_columns(run.table, columns), long)
+    return _blocks(run, input_columns(run.table, columns), long)
 
 
-def _input_columns(table: Table, asked: Sequence[str]) -> list[str]:
+def input_columns(table: Table, asked: Sequence[str]) -> list[str]:
     """Resolve the input columns that the user asks for, without the ID, which always comes."""
     known = table.schema.names
     names: list[str] = []

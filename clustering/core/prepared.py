@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,3 +79,9 @@ class Prepared(NamedTuple):
     rows: Rows
     offset: Array  # (d,): what was subtracted from each row before it was rounded to float32
     selection: Selection
+
+    def positions(self) -> Array:
+        """Each row's position among all given rows."""
+        ends = pairwise([0, *accumulate(self.selection.given_sizes)])
+        given = [partial(np.arange, start, stop) for start, stop in ends]
+        return np.concatenate([read(block) for block in self.selection.select(given)])

@@ -122,6 +122,12 @@ class Rows:
         """The same rows, with the function `view` applied to each block when it is read."""
         return replace(self, views=(*self.views, view), width=width or self.width)
 
+    def block(self, number: int) -> Block:
+        """Read one block here and now. None of its sources may be a Dask task."""
+        sources: dict[str, Any] = {name: pieces[number] for name, pieces in self.sources.items()}
+        plan = [(number, self.starts[number], self.sizes[number], sources)]
+        return next(_read(plan, self.views, iter([])))
+
     def tasks(
         self, function: Callable[..., Any], groups: Sequence[Sequence[int]], *arguments: Any
     ) -> list[Delayed]:

@@ -1,6 +1,8 @@
 """Search by cells: each row scans only the cells that could, or probably do, hold a neighbour.
 
-This gives the exact graph, and the neighbours of rows that are not in the index.
+This gives the exact graph, the neighbours of rows that are not in the index, and the neighbours
+within a radius. A search within a radius ends for a row once it has k, so that a crowd of rows is
+not compared pair by pair. Such a full list need not hold the nearest, and its last distance is 0.
 """
 
 from collections.abc import Callable
@@ -48,12 +50,19 @@ def scan_for_nodes(view: IndexView, partition: int, k: int) -> tuple[Array, Arra
 
     Returns their ids and distances, both (nodes, k).
     """
+    queries = scan_partition(view, partition, k + 1, EXACT)
+    return drop_self(queries.best, queries.ids, view.ids(partition), k)
+
+
+def scan_partition(
+    view: IndexView, partition: int, k: int, effort: QueryEffort, limit: float = np.inf
+) -> Queries:
+    """Find the k nearest nodes of a partition's nodes, under the squared distance `limit`."""
     own = _read(view, partition)
-    homes = view.cell_range(partition)
-    lists = empty_lists(len(own.x), k + 1, np.int64)
-    queries = Queries(own.x, view.cell_offsets(partition), homes, *lists)
-    _search(queries, view, _cells(view), partition, own, EXACT)
-    return drop_self(queries.best, queries.ids, own.ids, k)
+    lists = empty_lists(len(own.x), k, np.int64)
+    queries = Queries(own.x, view.cell_offsets(partition), view.cell_range(partition), *lists)
+    _search(queries, view, _cells(view), partition, own, effort, limit)
+    return queries
 
 
 def query(
@@ -63,10 +72,12 @@ def query(
     effort: QueryEffort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
+    limit: float = np.inf,
 ) -> Columns:
     """Find each row's k nearest nodes in an index of distinct rows, and store outputs of them.
 
-    The outputs are what `to_outputs(nodes, distances)` returns.
+    The outputs are what `to_outputs(nodes, distances)` returns. Only nodes under the squared
+    distance `limit` count.
 
     A row that the index holds always finds itself first.
     """
@@ -75,7 +86,8 @@ def query(
     for first in range(0, len(batches), _BATCHES_A_ROUND):
         some = batches[first:][:_BATCHES_A_ROUND]
         own = Prefixed(workspace, f"round{first}")
-        for key, pieces in _query_batches(index, rows, some, k, effort, own, to_outputs).items():
+        found = _query_batches(index, rows, some, k, effort, own, to_outputs, limit)
+        for key, pieces in found.items():
             outputs.setdefault(key, []).extend(pieces)
     return outputs
 
@@ -88,6 +100,7 @@ def _query_batches(
     effort: QueryEffort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
+    limit: float,
 ) -> Columns:
     """Do `query` for some batches: send rows to their partitions, search, and restore order."""
     most = partition_rows(rows.width)  # a small index may be asked about any number of rows
@@ -96,7 +109,7 @@ def _query_batches(
     )
     view = IndexView.of(index)
     tasks = [
-        task(_answer, view, number, *arrived, k, effort, workspace, to_outputs)
+        task(_answer, view, number, *arrived, k, effort, workspace, to_outputs, limit)
         for number, arrived in enumerate(arrivals)
     ]
     answers, nodes = zip(*run_tasks("finding neighbours", tasks), strict=True)
@@ -115,6 +128,7 @@ def _answer(
     effort: QueryEffort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
+    limit: float,
 ) -> tuple[dict[str, Piece], Piece]:
     """Find the nearest nodes of the rows sent to one partition, and store their outputs.
 
@@ -129,7 +143,7 @@ def _answer(
     lists = empty_lists(len(x), k, np.int64)
     if len(x):
         queries = Queries(x, np.append(starts[used], len(x)), inside[used], *lists)
-        _search(queries, view, cells, partition, _read(view, partition), effort)
+        _search(queries, view, cells, partition, _read(view, partition), effort, limit)
 
     answers = to_outputs(lists.ids[:, :k], np.sqrt(lists.best[:, :k]))
     return (
@@ -149,7 +163,13 @@ def _read(view: IndexView, partition: int) -> Partition:
 
 
 def _search(
-    queries: Queries, view: IndexView, cells: Cells, home: int, own: Partition, effort: QueryEffort
+    queries: Queries,
+    view: IndexView,
+    cells: Cells,
+    home: int,
+    own: Partition,
+    effort: QueryEffort,
+    limit: float,
 ) -> None:
     """Fill the queries' neighbour lists, scanning ever more distant cells.
 
@@ -158,8 +178,12 @@ def _search(
     Every round shrinks the radii with which the next is planned.
     """
     margin = effort["margin"]
+    visit: Callable[..., None]
     visit = partial(_screen, CAREFUL if margin < np.inf else None) if effort["screened"] else scan
-    if not effort["screened"]:
+    if limit < np.inf:
+        queries.best[:] = limit
+        visit = partial(_until_full, visit)
+    elif not effort["screened"]:
         bound_from_home(queries, cells.starts, own.x, own.first_node)
     inside = view.cell_range(home)
     visit(queries, cells, np.arange(len(queries.homes)), queries.homes, own, np.inf)
@@ -173,6 +197,13 @@ def _search(
     for other in np.argsort(-np.diff(starts), kind="stable")[: np.count_nonzero(np.diff(starts))]:
         pairs = order[starts[other] : starts[other + 1]]
         visit(queries, cells, groups[pairs], wanted[pairs], _read(view, other), margin)
+
+
+def _until_full(visit: Callable[..., None], queries: Queries, *arguments: object) -> None:
+    """Make a visit, then end the search for the queries whose lists are full."""
+    visit(queries, *arguments)
+    last = queries.k - 1
+    queries.best[queries.ids[:, last] >= 0, last] = 0
 
 
 def _screen(

@@ -39,11 +39,16 @@ def build_graph(index: Index, k: int, workspace: Workspace, seed: int) -> Graph:
         distances = workspace.write("graph.distances", 0, np.zeros((1, k), np.float32))
         return Graph(neighbours=[neighbours], distances=[distances], recall=1.0, query_effort=EXACT)
     graph = None
-    if width > EXACT_WIDTH and n * n * width > _EXACT_TERMS:
+    if not is_exact_cheap(n, n, width):
         graph = _approximate_graph(view, k, workspace, seed)
         for name in ("leaders", "choices", "prices"):
             workspace.discard(f"graph.{name}")
     return graph or _exact_graph(view, k, workspace)
+
+
+def is_exact_cheap(n_queries: int, n_nodes: int, width: int) -> bool:
+    """Whether an exact search is about as quick as any."""
+    return width <= EXACT_WIDTH or n_queries * n_nodes * width <= _EXACT_TERMS
 
 
 def _approximate_graph(view: IndexView, k: int, workspace: Workspace, seed: int) -> Graph | None:
@@ -52,7 +57,7 @@ def _approximate_graph(view: IndexView, k: int, workspace: Workspace, seed: int)
     for choices, budget in attempts(view, k, probes, workspace):
         neighbours, distances, recall = bucket_graph(view, choices, budget, k, probes, workspace)
         if recall >= REQUIRED_RECALL:
-            effort = _query_effort(view, probes["search_margin"])
+            effort = query_effort(view, probes["search_margin"])
             return Graph(
                 neighbours=neighbours, distances=distances, recall=recall, query_effort=effort
             )
@@ -63,11 +68,11 @@ def _exact_graph(view: IndexView, k: int, workspace: Workspace) -> Graph:
     """Build the exact neighbour graph, with one task for each partition."""
     tasks = [task(_exact_part, view, p, k, workspace) for p in range(len(view.points))]
     neighbours, distances = map(list, zip(*run_tasks("finding neighbours", tasks), strict=True))
-    effort = _query_effort(view, np.inf)
+    effort = query_effort(view, np.inf)
     return Graph(neighbours=neighbours, distances=distances, recall=1.0, query_effort=effort)
 
 
-def _query_effort(view: IndexView, margin: float) -> QueryEffort:
+def query_effort(view: IndexView, margin: float) -> QueryEffort:
     """The settings for searching this index for new rows, with this search margin."""
     return QueryEffort(margin=margin, screened=view.centres.shape[1] >= _ALL_PAIRS_WIDTH)
 

@@ -26,6 +26,7 @@ VERBS = {
     "fit": Verb("swarmcluster.flows.verbs.fit"),
     "refit": Verb("swarmcluster.flows.verbs.refit"),
     "predict": Verb("swarmcluster.flows.verbs.predict"),
+    "read": Verb("swarmcluster.flows.verbs.read"),
     "recut": Verb(
         "swarmcluster.flows.verbs.recut",
         "Divide a stored run's rows into another number of clusters.",

@@ -60,7 +60,7 @@ def repair(
         rows, positions, ambiguous = merged
         notice = (
             f"{positions.shape[0] - len(rows):,} rows are near-duplicates of others, "
-            "and count as their copies."
+            "and count as their copies. `swarmcluster duplicates RUN` lists such rows."
         )
         graph = graph | {"nodes": positions, "ambiguous": ambiguous, "notices": [notice]}
         graph = _rebuild(graph, rows, k_for, Prefixed(workspace, "merged"), seed)

@@ -46,6 +46,15 @@ def working_on(
                 yield scratch.workspace()
 
 
+@contextmanager
+def scratch_for(run: Parts, resources: Mapping[str, Any]) -> Iterator[Generation]:
+    """Yield a place for other temporary files, which the workers of these resources can reach."""
+    with schedulers.given_cluster(planned(run, "reading", resources).job) as cluster:
+        is_shared = cluster is not None
+    with _scratch(run, resources.get("scratch"), is_shared=is_shared) as scratch:
+        yield scratch
+
+
 def planned(run: Parts, name: str, resources: Mapping[str, Any]) -> Plan:
     """A plan whose job has these resources. Raises InputError for a bad or unknown one."""
     for unknown in sorted(resources.keys() - set(RESOURCES)):
