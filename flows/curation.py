@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from swarmcluster.flows.results.stored_run import StoredRun
@@ -9,7 +10,9 @@ from swarmcluster.flows.results.stored_run import StoredRun
 if TYPE_CHECKING:
     import pandas as pd
 
+    from swarmcluster.flows.results.curation.outliers import Scores
     from swarmcluster.flows.results.curation.similar import LocalIndex
+    from swarmcluster.flows.results.curation.vectors import Vectors
 
 _File = str | os.PathLike[str] | None
 
@@ -17,7 +20,82 @@ _File = str | os.PathLike[str] | None
 class RunCuration(StoredRun):
     """A run as a data set to curate."""
 
+    _index: "pd.Index | None"
     _local_index: "LocalIndex | None" = None
+
+    @cached_property
+    def vectors(self) -> "Vectors":
+        """The rows as they were clustered, read by slice; NaN for a row that was set aside."""
+        from swarmcluster.flows.results.curation.vectors import Vectors
+
+        return Vectors(self)
+
+    @cached_property
+    def _outlier_scores(self) -> "Scores":
+        """The outlier scores in memory, so that a second frame does not compute them again."""
+        from swarmcluster.clustering.core.rows import read
+        from swarmcluster.flows.results.curation.outliers import scored
+
+        with scored(self, {}) as scores:
+            return scores and [read(block) for block in scores]
+
+    def sample(
+        self,
+        n: int,
+        strategy: str = "balanced",
+        *,
+        seed: int = 0,
+        drop_duplicates: bool = False,
+        within: float | None = None,
+        drop_outliers: bool = False,
+        columns: Sequence[str] = (),
+        output: _File = None,
+        overwrite: bool = False,
+        **resources: Any,
+    ) -> "pd.DataFrame | None":
+        """Choose exactly n different rows.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        strategy : str
+            "balanced" gives the clusters equal shares, "typical" takes their most central rows,
+            and "diverse" spreads the rows over the whole space.
+        seed : int
+            The same seed gives the same rows on any scheduler.
+        drop_duplicates : bool
+            Take only the keeper of each group of `duplicates`.
+        within : float
+            The distance for that. By default a cautious one is chosen and logged.
+        drop_outliers : bool
+            Leave out the rows that a prediction would mark `far`.
+        columns : list of str
+            Input columns to carry along; "*" for all.
+        output : str or path
+            Write the result to this .csv or .parquet file, or "-" to print it, and return None.
+        overwrite : bool
+            Also replace a file that is no earlier result.
+        **resources : optional
+            Those of `cluster`, and `scratch`, a folder for temporary files.
+
+        Returns
+        -------
+        DataFrame
+            Those rows of `to_pandas`, in input order.
+
+        Examples
+        --------
+        >>> import swarmcluster
+        >>> run = swarmcluster.cluster([[1], [2], [3], [4], [91], [92]], method="bee", k=2)
+        >>> run.sample(4)["cluster"].tolist()
+        [0, 0, 1, 1]
+        """
+        from swarmcluster.flows.results.curation.sample import Sampling
+        from swarmcluster.flows.sampling import deliver_sample
+
+        asked = Sampling(n, strategy, seed, drop_duplicates, within, drop_outliers)
+        return deliver_sample(self, asked, columns, self._index, output, overwrite, resources)
 
     def duplicates(
         self,

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swarmcluster.clustering.core.rows import read
+from swarmcluster.flows.record.outputs import LEVELS, OUTLIER_SCORE, cluster_outputs, declaration_of
+from swarmcluster.flows.results.curation.drawing import positions_of
+from swarmcluster.flows.results.curation.outliers import Scores, score_heading, scored
 from swarmcluster.flows.results.curation.target import Target
-from swarmcluster.flows.results.outliers import Scores, score_heading, scored
-from swarmcluster.flows.results.vectors import VECTOR, Vectors, as_lists
-from swarmcluster.flows.record.outputs import OUTLIER_SCORE, LEVELS, cluster_outputs, declaration_of
+from swarmcluster.flows.results.curation.vectors import VECTOR, Vectors, as_lists
 from swarmcluster.flows.results.earlier_export import Blocks, is_earlier_export, is_result
 from swarmcluster.flows.results.export_target import check_replaceable
 from swarmcluster.flows.results.stored_run import StoredRun
@@ -139,8 +140,7 @@ def as_frame(
         if pa.types.is_integer(table[name].type) and table[name].null_count:  # floats lose digits
             frame[name] = table[name].to_pandas(types_mapper=pd.ArrowDtype).array
     if chosen is not None:
-        spans = zip(run.table.starts, chosen, strict=True)
-        positions = np.concatenate([start + at.astype(np.int64) for start, at in spans])
+        positions = positions_of(chosen, run.table.starts)
         if index is None:
             return frame.set_axis(positions)
         index = index[positions]
@@ -255,7 +255,9 @@ def result_blocks(
         at = start % chunk_rows
         if chunk_start != start - at:
             chunk_start = start - at
-            chunk = {name: one[start - at : start - at + chunk_rows] for name, one in stored.items()}
+            chunk = {
+                name: one[start - at : start - at + chunk_rows] for name, one in stored.items()
+            }
         outputs = {name: values[at : at + size] for name, values in chunk.items()}
         rows, results = _long(outputs) if long else (None, _wide(outputs))
         results = _with_names(results, run.names)

@@ -407,7 +407,9 @@ class Run(RunViews, RunCuration):
             export_vectors(self, file, columns, overwrite=overwrite)
             return
         if not profiles:
-            notices = export(self, file, columns=columns, long=long, overwrite=overwrite, **resources)
+            notices = export(
+                self, file, columns=columns, long=long, overwrite=overwrite, **resources
+            )
         elif len(columns) or long:
             raise InputError("--profiles goes with neither --columns nor --long.")
         else:

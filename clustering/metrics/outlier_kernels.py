@@ -56,7 +56,7 @@ def distance_ratios(ids: Array, squared: Array, counts: Array, spacings: Array) 
     """Σ distance / Σ spacing over each row's k nearest others: float64 (n,); 0 if there are none.
 
     `ids` and `squared` (n, k + 1) are the rows' nearest points, rising. A point stands for
-    `counts` (m,) equal rows, with the `spacings` (m,). If it equals the row, one of them is the row.
+    `counts` (m,) equal rows, with the `spacings` (m,). One that equals the row is the row.
     """
     ratios = np.zeros(len(ids))
     for i in range(len(ids)):

@@ -30,8 +30,8 @@ _HIGHEST = float(np.finfo(np.float32).max)
 # A row's spacing counts as no less than the median, or the neighbours of near-copies would be
 # outliers, and as no more than this quantile, or a few strays would vouch for all around them.
 _BULK = 0.9
-# A cluster has such a range of its own if that lies outside the whole's, and its median is this many
-# times larger or smaller. One with under this share of the weight may be strays or foreign rows.
+# A cluster has a range of its own if it lies outside the whole's, and its median is this many times
+# larger or smaller. One with under this share of the weight may be strays or foreign rows.
 _OTHER_SCALE = 3
 _SMALL_SHARE = 0.03
 # A score this many times further above the median than the bulk's is a stray's, and sets no limit.

@@ -8,10 +8,10 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from swarmcluster.clustering.core.rows import read
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.record.outputs import LEVELS
-from swarmcluster.clustering.core.rows import read
-from swarmcluster.flows.results.outliers import Scores, score_heading
+from swarmcluster.flows.results.curation.outliers import Scores, score_heading
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files, temporary
 from swarmcluster.storage.errors import InputError
@@ -33,7 +33,9 @@ _SCANPY_AFFIX = re.compile(r"^dendrogram_|_(colors|sizes|categories)$")
 _GROUPED_BY = ("params/groupby", "groupby", "groups")
 
 
-def export_anndata(run: StoredRun, file: str, permissions: Permissions, scores: Scores) -> list[str]:
+def export_anndata(
+    run: StoredRun, file: str, permissions: Permissions, scores: Scores
+) -> list[str]:
     """Copy the run's input AnnData to `file`, with the clusters added to `obs`; return notices.
 
     Raises InputError if the input is gone, or its cells or values have changed since the run.

@@ -67,3 +67,8 @@ def draw(
         is_taken = np.arange(len(rows)) < np.repeat(firsts + taken, here)
         drawn.append(np.sort(rows[is_taken]).astype(np.int32))
     return drawn
+
+
+def positions_of(chosen: Sequence[Array], starts: Sequence[int]) -> Array:
+    """Positions within blocks, as positions in the whole table."""
+    return np.concatenate([at + np.int64(start) for at, start in zip(chosen, starts, strict=True)])

@@ -38,7 +38,11 @@ class Pool:
         levels, numbers = run._parts.numbering["levels"], run._parts.numbering["numbers"]
         own, above, coarse = numbers, numbers, numbers
         if levels is not None:
-            own, above, coarse = levels["numbers"][FINE], levels["clusters"], levels["numbers"][COARSE]
+            own, above, coarse = (
+                levels["numbers"][FINE],
+                levels["clusters"],
+                levels["numbers"][COARSE],
+            )
         clusters, families = np.zeros((2, own.max(initial=-1) + 2), np.int64)
         clusters[own + 1] = above + 1
         families[own + 1] = coarse + 1

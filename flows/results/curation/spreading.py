@@ -23,7 +23,7 @@ from swarmcluster.clustering.kernels.screening import find_nearest
 from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.preparation.vectors import prepared_at, prepared_of
-from swarmcluster.flows.results.curation.drawing import count_strata, draw, share_out
+from swarmcluster.flows.results.curation.drawing import count_strata, draw, positions_of, share_out
 from swarmcluster.flows.results.curation.pool import Pool
 
 _PILOT_ROWS = 2**15
@@ -53,11 +53,6 @@ def draw_pilot(pool: Pool) -> Pilot:
     positions = positions_of(drawn, pool.run.table.starts)
     leaves = np.concatenate([read(one)[at] for one, at in zip(pool.leaves, drawn, strict=True)])
     return Pilot(positions, leaves, prepared_at(pool.run._parts, positions))
-
-
-def positions_of(chosen: Sequence[Array], starts: Sequence[int]) -> Array:
-    """Positions within blocks, as positions in the whole table."""
-    return np.concatenate([at + np.int64(start) for at, start in zip(chosen, starts, strict=True)])
 
 
 def spread(pool: Pool, pilot: Pilot, quotas: Array) -> list[Array]:

@@ -10,7 +10,7 @@ from swarmcluster.clustering.core.rows import Readable, read
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.preparation.vectors import output_blocks
 from swarmcluster.flows.record.outputs import OUTLIER_SCORE
-from swarmcluster.flows.results.outliers import scored
+from swarmcluster.flows.results.curation.outliers import scored
 from swarmcluster.flows.results.report.examples import cell
 from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.flows.results.wording import clip, number
@@ -67,7 +67,9 @@ def _farthest(labels: Readable, distances: Readable, share: float) -> Array:
     return np.sort(np.argpartition(-remoteness, count - 1)[:count])
 
 
-def _contents(found: Findings, positions: Array, clusters: list[int]) -> list[tuple[str, list[str]]]:
+def _contents(
+    found: Findings, positions: Array, clusters: list[int]
+) -> list[tuple[str, list[str]]]:
     """Columns that show the rows: their texts or places, or else their most striking values."""
     table, stats = found.run.table, found.clustered
     layout = table.layout

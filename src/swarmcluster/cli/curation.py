@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -87,6 +87,50 @@ def similar(
         searches.similar(request, rows, wanted, n)
 
 
+def sample(
+    stored: flags.Stored,
+    n: Annotated[int, typer.Option("-n", metavar="N", help="How many rows.")],
+    strategy: Annotated[
+        str, typer.Option(metavar="NAME", help="balanced, typical or diverse.")
+    ] = "balanced",
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same rows.")] = 0,
+    drop_duplicates: Annotated[
+        bool, typer.Option("--drop-duplicates", help="Take at most one of a group of duplicates.")
+    ] = False,
+    within: Annotated[
+        float | None, typer.Option(metavar="X", help="The distance for that. Default: cautious.")
+    ] = None,
+    drop_outliers: Annotated[
+        bool, typer.Option("--drop-outliers", help="Leave out the rows that are far.")
+    ] = False,
+    columns: _Carried = "",
+    output: flags.ResultFile = "-",
+    overwrite: flags.OverwriteFile = False,
+    scheduler: flags.Scheduler = None,
+    workers: flags.Workers = None,
+    memory_limit: flags.MemoryLimit = None,
+    wait_for_workers: flags.WaitForWorkers = None,
+    scratch: flags.Scratch = None,
+) -> None:
+    """Choose N rows that are balanced over the clusters, typical of them, or diverse."""
+    settings: dict[str, Any] = _settings(**locals())
+    with terminal():
+        from swarmcluster.flows.run import open_run
+
+        open_run(stored).sample(
+            n,
+            strategy,
+            seed=seed,
+            drop_duplicates=drop_duplicates,
+            within=within,
+            drop_outliers=drop_outliers,
+            columns=_names(columns),
+            output=output,
+            overwrite=overwrite,
+            **settings,
+        )
+
+
 def _settings(**given: object) -> dict[str, object]:
     """Those of a command's flags that say where it works, and how it reads new rows."""
     names = "id", "scheduler", "workers", "memory_limit", "wait_for_workers", "scratch"
@@ -98,4 +142,4 @@ def _names(columns: str) -> list[str]:
     return [name.strip() for name in columns.split(",") if name.strip()]
 
 
-COMMANDS: tuple[Callable[..., None], ...] = (duplicates, similar)
+COMMANDS: tuple[Callable[..., None], ...] = (duplicates, similar, sample)

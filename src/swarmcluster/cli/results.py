@@ -31,6 +31,7 @@ def export(
     scheduler: flags.Scheduler = None,
     workers: flags.Workers = None,
     memory_limit: flags.MemoryLimit = None,
+    wait_for_workers: flags.WaitForWorkers = None,
     scratch: flags.Scratch = None,
 ) -> None:
     """Write each row's cluster, in input order."""
@@ -48,6 +49,7 @@ def export(
             scheduler=scheduler,
             workers=workers,
             memory_limit=memory_limit,
+            wait_for_workers=wait_for_workers,
             scratch=scratch,
         )
 

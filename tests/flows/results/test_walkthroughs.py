@@ -139,3 +139,26 @@ def test_cytometry():
     assert rare.index[2].endswith("donor2.fcs")
     assert cells["event"].tolist() == 3 * list(range(n))
     assert f'id="cluster-{rare.name}"' in Path("cells.html").read_text(encoding="utf-8")
+
+
+def test_curating_a_training_set():
+    rng = np.random.default_rng(0)
+    topic = np.repeat(range(4), [900, 200, 100, 80])
+    x = rng.normal(size=(4, 48))[topic] + 0.4 * rng.normal(size=(len(topic), 48))
+    x[:5] = rng.normal(size=(5, 48))  # junk
+    x[-10:] = x[-20:-10] + 0.01 * rng.normal(size=(10, 48))  # copies
+    texts = np.array(["card lost", "loan rate", "branch hours", "app crash"])[topic]
+    ids = np.array([f"p{i}" for i in range(len(x))])
+    pool = pd.DataFrame({"id": ids, "text": texts, "embedding": list(x.astype("f4"))})
+    pool.to_parquet("pool.parquet")
+    test = pool.iloc[[-1, -30, 50]].assign(id=["t0", "t1", "t2"])
+    test.iat[2, 2] = -test.iat[2, 2]
+    test.to_parquet("test.parquet")
+    follow(blocks("Curating"))
+
+    assert pd.read_csv("copies.csv").query("not keep")["id"].tolist() == ids[-10:].tolist()
+    assert pd.read_csv("leaks.csv")["query"].tolist() == ["t0", "t1"]
+    assert set(pd.read_csv("scores.csv").nlargest(5, "outlier_score")["id"]) == set(ids[:5])
+    train = pd.read_csv("train.csv")
+    assert train["text"].value_counts().tolist() == [50] * 4
+    assert not train["id"].isin([*ids[:5], *ids[-11:], ids[-30]]).any()
