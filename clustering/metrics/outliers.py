@@ -72,7 +72,9 @@ def fit_reference(x: Any, w: Array, clusters: Array, seed: int) -> Reference:
         scores = distance_ratios(ids[members], squared[members], counts, spacings)
         # Near-copies have a long tail, which must not be far.
         spacings[members] *= max(np.quantile(scores, _ORDINARY) / limit, 1)
-    return reference | {"spacings": spacings, "limit": limit}
+    reference["spacings"] = spacings
+    reference["limit"] = limit
+    return reference
 
 
 def outlier_scores(reference: Reference, x: Any) -> Array:

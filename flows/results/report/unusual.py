@@ -35,9 +35,9 @@ def unusual_rows(found: Findings) -> Unusual | None:
     run, table = found.run, found.run.table
     wanted = None
     if table.n_rows > _MOST_SCORED and OUTLIER_SCORE not in run.outputs:
-        blocks = (output_blocks(run._parts, name) for name in ("labels", "distance"))
+        labels, distances = (output_blocks(run._parts, name) for name in ("labels", "distance"))
         share = _MOST_SCORED / table.n_rows
-        wanted = [partial(_farthest, *both, share) for both in zip(*blocks, strict=True)]
+        wanted = [partial(_farthest, share, *both) for both in zip(labels, distances, strict=True)]
     positions, scores = np.zeros(0, np.int64), np.zeros(0, np.float32)
     with scored(run, {}, wanted) as pieces:
         for start, block in zip(table.starts, map(read, pieces or []), strict=False):
@@ -60,7 +60,7 @@ def unusual_rows(found: Findings) -> Unusual | None:
     return Unusual(list(header), [list(row) for row in zip(*cells, strict=True)], wanted is None)
 
 
-def _farthest(labels: Readable, distances: Readable, share: float) -> Array:
+def _farthest(share: float, labels: Readable, distances: Readable) -> Array:
     """The positions of a share of a block's rows: those in no cluster, then the most distant."""
     remoteness = np.where(read(labels) < 0, np.inf, read(distances))
     count = math.ceil(share * len(remoteness))

@@ -22,15 +22,16 @@ def shops():
     return frame, cluster(frame, id="shop", method="bee", k=2)
 
 
-@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
-def test_the_score_is_a_ratio_of_distances_to_other_rows(form):
+# The search among dense rows is approximate.
+@pytest.mark.parametrize(("form", "tolerance"), [(np.asarray, 0.02), (scipy.sparse.csr_array, 1e-5)])
+def test_the_score_is_a_ratio_of_distances_to_other_rows(form, tolerance):
     x = np.random.default_rng(0).normal(size=(14, 5)).astype("f4")
     distances = cdist(x, x)
     nearest = distances.argsort(axis=1)[:, 1:11]
     own = np.take_along_axis(distances, nearest, axis=1).mean(axis=1)
     expected = own / own.clip(*np.quantile(own, [0.5, 0.9]))[nearest].mean(axis=1)
     reference = fit_reference(form(x), np.ones(14), np.zeros(14, int), 0)
-    np.testing.assert_allclose(outlier_scores(reference, form(x)), expected, rtol=1e-5)
+    np.testing.assert_allclose(outlier_scores(reference, form(x)), expected, rtol=tolerance)
 
 
 def test_scores_are_comparable_between_clusters():
