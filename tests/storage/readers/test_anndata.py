@@ -181,7 +181,7 @@ def test_numbered_members_are_read_and_exported(name):
     assert run.table.ids[:].tolist() == data.obs_names.tolist()
     export(run, "out.h5ad")
     copy = anndata.read_h5ad("out.h5ad")
-    assert list(copy.obs) == ["cell_type", "batch", "depth", "reads", "cluster"]
+    assert list(copy.obs) == ["cell_type", "batch", "depth", "reads", "cluster", "outlier_score"]
     assert same_partition(copy.obs["cluster"].cat.codes, copy.obs["cell_type"].cat.codes)
     assert (copy.uns["note"], list(copy.obsm)) == ("kept", ["X_pca", "X_umap"])
 
@@ -255,7 +255,7 @@ def test_the_export_has_the_levels():
     run = cluster("a.h5ad", method="som", k=3)
     export(run, "out.h5ad")
     obs = anndata.read_h5ad("out.h5ad").obs
-    assert list(obs)[-3:] == ["cluster", "cluster_coarse", "cluster_fine"]
+    assert list(obs)[-4:-1] == ["cluster", "cluster_coarse", "cluster_fine"]
     assert obs["cluster_fine"].astype(int).tolist() == run.outputs["cluster_fine"][:].tolist()
     assert (obs["cluster_fine_input"] == 7).all()
 
