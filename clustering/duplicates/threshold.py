@@ -15,8 +15,8 @@ _CHANCE = 1e-4  # of a row having another within the radius, if it has no copy
 _SHARE = 0.2  # of the spacing. In many dimensions, chance alone would allow nearly all of it.
 
 
-def cautious_radius(rows: Rows, seed: int) -> float:
-    """A radius that is small beside the spacing of the rows, even where they are dense.
+def cautious_radius(rows: Rows, seed: int, densest: float) -> float:
+    """A radius that is small beside the spacing of the rows, in the `densest` share of them.
 
     The number of rows within r of a row grows as r to the power of their dimension. Both that and
     the spacing are measured on a sample. Too few rows to measure give 0.
@@ -26,10 +26,15 @@ def cautious_radius(rows: Rows, seed: int) -> float:
     if len(x) <= 2 * _FAR:
         return 0.0
     near, far = _neighbour_distances(x)[:, [_NEAR - 1, _FAR - 1]].T
-    spacing = float(np.quantile(near, 0.25))
+    spacing = float(np.quantile(near, densest))
     if not spacing > 0:
         return 0.0
-    inverse_dimension = np.median(np.log(far[near > 0] / near[near > 0])) / np.log(_FAR / _NEAR)
+    # Chosen by the far neighbour, since choosing by the near one would inflate their ratio.
+    is_dense = (far <= max(np.quantile(far, 2 * densest), np.sort(far)[2 * _FAR])) & (near > 0)
+    ratios = far[is_dense] / near[is_dense]
+    if not len(ratios):
+        return 0.0
+    inverse_dimension = np.mean(np.log(ratios)) / np.log(_FAR / _NEAR)
     within_spacing = _NEAR * len(rows) / len(w)
     return spacing * min(float((_CHANCE / within_spacing) ** inverse_dimension), _SHARE)
 

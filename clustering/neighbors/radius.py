@@ -26,7 +26,7 @@ RANGE_ROWS = 2**17  # whose lists are read at a time
 _PROBES = 2048
 # The share of pairs at the full radius that a search from one of the two must find. Most pairs are
 # nearer, and are searched for from both ends.
-_RECALL = 0.99
+_RECALL = 0.98
 _LEAST_LIMIT = 1e-30  # so that a radius of 0 finds equal rows
 
 

@@ -12,6 +12,7 @@ from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.columns.encoder import Content, Role
 from swarmcluster.flows.columns.encoding import Encoding
+from swarmcluster.flows.columns.inference.by_sample import INDEX
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.table.stored import Table
 
@@ -24,7 +25,7 @@ def is_of_measurements(encoding: Encoding) -> bool:
 
 
 def unseen_columns(table: Table, encoding: Encoding) -> list[str]:
-    """The stored columns, but for the ID, that were not clustered, or of which only a part was.
+    """The stored columns that were not clustered, or only in part. IDs and row counts are none.
 
     The latter are those that were parsed, such as a time that counts by its hour of the day.
     """
@@ -32,6 +33,7 @@ def unseen_columns(table: Table, encoding: Encoding) -> list[str]:
     if set(encoding.layout.features) <= set(spelt):  # a prediction's table may have other names
         spelt = encoding.layout.features
     seen = {table.layout.id, *(one.name for one in spelt if one.form != "raw")}
+    seen |= {name for name, why in table.layout.left_out.items() if why == INDEX}
     return [name for name in table.schema.names if name not in seen]
 
 
@@ -52,7 +54,7 @@ def _hash(block: Block, table: Table, names: list[str]) -> dict[str, Array]:
     """Hash the named columns of an encoded block's rows, and where they have gaps."""
     parts = dict(enumerate(np.packbits(np.isnan(block.x), axis=1).T))
     for column in table.read(block.number, names).columns:
-        parts[len(parts)] = values.as_text(column).fill_null("").to_numpy()
+        parts[len(parts)] = values.as_text(column).fill_null("").to_numpy(zero_copy_only=False)
     hashes = pd.util.hash_pandas_object(pd.DataFrame(parts), index=False).to_numpy()
     return {"key": hashes.view(np.uint16).reshape(-1, KEY_WIDTH).astype(np.int32)}
 

@@ -29,6 +29,9 @@ from swarmcluster.storage.errors import InputError
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import count, listed
 
+# The share of the rows by whose spacing a distance is chosen. Vectors are dense where they are
+# copies. A table is dense where different rows share values, such as customers who bought nothing.
+_DENSEST, _DENSEST_OF_TABLE = 0.25, 0.01
 _EXAMPLES = 3
 _SHOWN_CHARACTERS = 70
 _NEW_ROW_BYTES = 32  # its position, its match and their distance, as found and as joined
@@ -160,7 +163,9 @@ def _cost(space: Space, n_new: int, work: Workload) -> Cost:
 def _distance(space: Space, points: Prepared, within: float | None, seed: int) -> _Distance:
     """The user's distance, or else a cautious one, rounded down to one digit."""
     if within is None:
-        within = float(space.distances(np.array(cautious_radius(points.rows, seed))))
+        is_table = agreement.is_of_measurements(space.transform.encoding)
+        radius = cautious_radius(points.rows, seed, _DENSEST_OF_TABLE if is_table else _DENSEST)
+        within = float(space.distances(np.array(radius)))
         if within:
             exponent = math.floor(math.log10(within))
             within = float(f"{math.floor(within / 10**exponent)}e{exponent}")
