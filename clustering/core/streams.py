@@ -15,7 +15,6 @@ class Stream(IntEnum):
     PARTITION_PLANES = 0
     INDEX_CELLS = 1
     RECALL_PROBES = 2
-    RADIUS_PROBES = 21
 
     # The ant method.
     ANT_WALKS = 3

@@ -1,4 +1,4 @@
-"""Choose the rows to keep, so that each other row is within a radius of one, and no two of them are.
+"""Choose rows to keep, so that each other row is within a radius of one, and no two of them are.
 
 Rows are taken in their order, and one is kept unless an earlier kept row is within the radius. A
 neighbour list is short, so it may not show that. The kept rows whose lists were full are therefore
@@ -26,7 +26,7 @@ from swarmcluster.clustering.neighbors.radius import (
     nearest_within,
 )
 
-_ROW_BYTES = 32  # its keeper, its distance, its position, its node's row, and a few flags
+_ROW_BYTES = 32  # its keeper, its distance, its position, and some flags and copies
 _LIST_BYTES = 40 * LISTED  # as read, renumbered and sorted
 
 
@@ -68,11 +68,12 @@ def find_groups(rows: Rows, radius: float, workspace: Workspace, seed: int) -> G
             return groups
         kept = pending.only(has_company & (groups.keepers == numbers), next(scopes))
         orphans = pending.only(is_orphan, next(scopes))
+        groups.keepers[is_orphan] = orphans.positions
+        groups.squared[is_orphan] = 0
         found = nearest_within(kept.rows, orphans.rows, radius, next(scopes), seed)
-        for start, (nearest, distances) in zip(orphans.rows.starts, found, strict=False):
-            own = orphans.positions[start : start + len(nearest)]
-            groups.keepers[own] = np.where(nearest < 0, own, kept.positions[nearest])
-            groups.squared[own] = np.where(nearest < 0, 0, distances**2)
+        for at, nearest, squared in found:
+            groups.keepers[orphans.positions[at]] = kept.positions[nearest]
+            groups.squared[orphans.positions[at]] = squared
         if not (is_alone := is_orphan & (groups.keepers == numbers)).any():
             return groups
         pending = orphans.only(is_alone, next(scopes))
@@ -99,8 +100,8 @@ def _thin(
             others = np.where(near.others < 0, -1, some.positions[near.others])
             drop_later(rows, others, near.squared, *groups)
             has_company[rows] = has_company[others[others >= 0]] = True
-            is_crowded[rows] = near.is_partial & (groups.keepers[rows] == rows)
-        if not 1 < is_crowded.sum() < len(some.positions):
+            is_crowded[rows[near.is_full & (groups.keepers[rows] == rows)]] = True
+        if is_crowded.sum() < 2:
             return has_company
         some = some.only(is_crowded, next(scopes))
 

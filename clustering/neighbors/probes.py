@@ -21,7 +21,7 @@ REQUIRED_RECALL = 0.955
 # A new row's label is a vote of its nearest few, which seldom changes if some are missed.
 _QUERY_NEIGHBOURS = 5
 _QUERY_RECALL = 0.93
-LEAST_MARGIN = 0.05
+_LEAST_MARGIN = 0.05
 
 _TOLERANCE = 1e-6  # distances that differ by less are equal, but for rounding
 
@@ -69,7 +69,7 @@ def draw_probes(view: IndexView, k: int, seed: int) -> Probes:
         neighbours=neighbours,
         tied=best[:, :k] * (1 + _TOLERANCE) >= best[:, k:],
         limits=np.sqrt(limits[:, 0]),
-        search_margin=max(float(margin), LEAST_MARGIN),
+        search_margin=max(float(margin), _LEAST_MARGIN),
     )
 
 

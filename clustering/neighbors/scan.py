@@ -1,8 +1,6 @@
 """Search by cells: each row scans only the cells that could, or probably do, hold a neighbour.
 
-This gives the exact graph, the neighbours of rows that are not in the index, and the neighbours
-within a radius. A search within a radius ends for a row once it has k, so that a crowd of rows is
-not compared pair by pair. Such a full list need not hold the nearest, and its last distance is 0.
+This gives the exact graph, the neighbours of rows that are not in the index, and those in a radius.
 """
 
 from collections.abc import Callable
@@ -50,19 +48,12 @@ def scan_for_nodes(view: IndexView, partition: int, k: int) -> tuple[Array, Arra
 
     Returns their ids and distances, both (nodes, k).
     """
-    queries = scan_partition(view, partition, k + 1, EXACT)
-    return drop_self(queries.best, queries.ids, view.ids(partition), k)
-
-
-def scan_partition(
-    view: IndexView, partition: int, k: int, effort: QueryEffort, limit: float = np.inf
-) -> Queries:
-    """Find the k nearest nodes of a partition's nodes, under the squared distance `limit`."""
     own = _read(view, partition)
-    lists = empty_lists(len(own.x), k, np.int64)
-    queries = Queries(own.x, view.cell_offsets(partition), view.cell_range(partition), *lists)
-    _search(queries, view, _cells(view), partition, own, effort, limit)
-    return queries
+    homes = view.cell_range(partition)
+    lists = empty_lists(len(own.x), k + 1, np.int64)
+    queries = Queries(own.x, view.cell_offsets(partition), homes, *lists)
+    _search(queries, view, _cells(view), partition, own, EXACT)
+    return drop_self(queries.best, queries.ids, own.ids, k)
 
 
 def query(
@@ -72,12 +63,10 @@ def query(
     effort: QueryEffort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
-    limit: float = np.inf,
 ) -> Columns:
     """Find each row's k nearest nodes in an index of distinct rows, and store outputs of them.
 
-    The outputs are what `to_outputs(nodes, distances)` returns. Only nodes under the squared
-    distance `limit` count.
+    The outputs are what `to_outputs(nodes, distances)` returns.
 
     A row that the index holds always finds itself first.
     """
@@ -86,8 +75,7 @@ def query(
     for first in range(0, len(batches), _BATCHES_A_ROUND):
         some = batches[first:][:_BATCHES_A_ROUND]
         own = Prefixed(workspace, f"round{first}")
-        found = _query_batches(index, rows, some, k, effort, own, to_outputs, limit)
-        for key, pieces in found.items():
+        for key, pieces in _query_batches(index, rows, some, k, effort, own, to_outputs).items():
             outputs.setdefault(key, []).extend(pieces)
     return outputs
 
@@ -100,7 +88,6 @@ def _query_batches(
     effort: QueryEffort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
-    limit: float,
 ) -> Columns:
     """Do `query` for some batches: send rows to their partitions, search, and restore order."""
     most = partition_rows(rows.width)  # a small index may be asked about any number of rows
@@ -109,7 +96,7 @@ def _query_batches(
     )
     view = IndexView.of(index)
     tasks = [
-        task(_answer, view, number, *arrived, k, effort, workspace, to_outputs, limit)
+        task(_answer, view, number, *arrived, k, effort, workspace, to_outputs)
         for number, arrived in enumerate(arrivals)
     ]
     answers, nodes = zip(*run_tasks("finding neighbours", tasks), strict=True)
@@ -128,7 +115,6 @@ def _answer(
     effort: QueryEffort,
     workspace: Workspace,
     to_outputs: Callable[[Array, Array], dict[str, Array]],
-    limit: float,
 ) -> tuple[dict[str, Piece], Piece]:
     """Find the nearest nodes of the rows sent to one partition, and store their outputs.
 
@@ -136,20 +122,59 @@ def _answer(
     """
     x = received.read("x")
     cells = _cells(view)
-    inside = view.cell_range(partition)
-    order, places, starts = group(find_nearest(x, cells.centres[inside])[0], len(inside))
-    x = x.take(order, axis=0)
-    used = np.flatnonzero(np.diff(starts))
-    lists = empty_lists(len(x), k, np.int64)
+    queries, places = _by_home(x, cells, view.cell_range(partition), k)
     if len(x):
-        queries = Queries(x, np.append(starts[used], len(x)), inside[used], *lists)
-        _search(queries, view, cells, partition, _read(view, partition), effort, limit)
+        _search(queries, view, cells, partition, _read(view, partition), effort)
 
-    answers = to_outputs(lists.ids[:, :k], np.sqrt(lists.best[:, :k]))
+    answers = to_outputs(queries.ids[:, :k], np.sqrt(queries.best[:, :k]))
     return (
         {key: workspace.write(f"query.answers.{key}", number, v) for key, v in answers.items()},
         workspace.write("query.nodes", number, places),
     )
+
+
+def scan_within(
+    view: IndexView, partition: int, x: Array | None, k: int, limit: float, effort: QueryEffort
+) -> tuple[Queries, Array]:
+    """Find up to k of one partition's nodes under the squared distance `limit` from each row.
+
+    The rows are x, or else the nodes themselves. Returns them sorted by cell, with lists of
+    positions in the partition, and each row's place among them. A row's search ends once it has k,
+    so that a crowd is not compared pair by pair. Such a list need not hold the nearest.
+    """
+    points = view.points[partition][:]
+    own = Partition(points, np.arange(len(points)), 0)
+    inside = view.cell_range(partition)
+    cells = Cells(view.centres[:][inside], view.radii[inside], view.cell_offsets(partition))
+    inside = np.arange(len(inside))
+    if x is None:
+        queries = Queries(points, cells.starts, inside, *empty_lists(len(points), k, np.int64))
+        places = own.ids
+    else:
+        queries, places = _by_home(x, cells, inside, k)
+    queries.best[:] = limit
+    visit = _visitor(effort)
+    visit(queries, cells, np.arange(len(queries.homes)), queries.homes, own, np.inf)
+    queries.best[queries.ids[:, k - 1] >= 0, k - 1] = 0
+    groups, wanted = plan_visits(queries, cells, inside, effort["margin"]).T.copy()
+    visit(queries, cells, groups, wanted, own, effort["margin"])
+    return queries, places
+
+
+def _by_home(x: Array, cells: Cells, inside: Array, k: int) -> tuple[Queries, Array]:
+    """Sort rows by their nearest of the cells `inside`, as queries. Also gives each row's place."""
+    order, places, starts = group(find_nearest(x, cells.centres[inside])[0], len(inside))
+    used = np.flatnonzero(np.diff(starts))
+    lists = empty_lists(len(x), k, np.int64)
+    bounds = np.append(starts[used], len(x))
+    return Queries(x.take(order, axis=0), bounds, inside[used], *lists), places
+
+
+def _visitor(effort: QueryEffort) -> Callable[..., None]:
+    """The function that compares queries with the nodes of the cells that they visit."""
+    if effort["screened"]:
+        return partial(_screen, CAREFUL if effort["margin"] < np.inf else None)
+    return scan
 
 
 def _cells(view: IndexView) -> Cells:
@@ -163,13 +188,7 @@ def _read(view: IndexView, partition: int) -> Partition:
 
 
 def _search(
-    queries: Queries,
-    view: IndexView,
-    cells: Cells,
-    home: int,
-    own: Partition,
-    effort: QueryEffort,
-    limit: float,
+    queries: Queries, view: IndexView, cells: Cells, home: int, own: Partition, effort: QueryEffort
 ) -> None:
     """Fill the queries' neighbour lists, scanning ever more distant cells.
 
@@ -178,12 +197,8 @@ def _search(
     Every round shrinks the radii with which the next is planned.
     """
     margin = effort["margin"]
-    visit: Callable[..., None]
-    visit = partial(_screen, CAREFUL if margin < np.inf else None) if effort["screened"] else scan
-    if limit < np.inf:
-        queries.best[:] = limit
-        visit = partial(_until_full, visit)
-    elif not effort["screened"]:
+    visit = _visitor(effort)
+    if not effort["screened"]:
         bound_from_home(queries, cells.starts, own.x, own.first_node)
     inside = view.cell_range(home)
     visit(queries, cells, np.arange(len(queries.homes)), queries.homes, own, np.inf)
@@ -197,13 +212,6 @@ def _search(
     for other in np.argsort(-np.diff(starts), kind="stable")[: np.count_nonzero(np.diff(starts))]:
         pairs = order[starts[other] : starts[other + 1]]
         visit(queries, cells, groups[pairs], wanted[pairs], _read(view, other), margin)
-
-
-def _until_full(visit: Callable[..., None], queries: Queries, *arguments: object) -> None:
-    """Make a visit, then end the search for the queries whose lists are full."""
-    visit(queries, *arguments)
-    last = queries.k - 1
-    queries.best[queries.ids[:, last] >= 0, last] = 0
 
 
 def _screen(

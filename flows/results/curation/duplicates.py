@@ -113,10 +113,9 @@ def pairs_with_new(
         points = space.stored(run.table, workspace)
         found = _distance(space, points, within, run.job.seed)
         blocks = nearest_within(points.rows, theirs.rows, found.radius, workspace, run.job.seed)
-        nearest, straight = map(np.concatenate, zip(*blocks, strict=True))
-        at = np.flatnonzero(nearest >= 0)
-        distances = _shown(space, straight[at], found.within)
-        originals = points.positions()[nearest[at]]
+        at, nearest, squared = map(np.concatenate, zip(*blocks, strict=True))
+        distances = _shown(space, np.sqrt(squared), found.within)
+        originals = points.positions()[nearest]
         pairs = Pairs(theirs.positions()[at], originals, distances, found.within)
     log.info("The run has duplicates of %s of the %s.", f"{len(at):,}", _rows(new, "new row"))
     _tell_of_missing(new, theirs)
