@@ -18,7 +18,9 @@ OWN_METHODS = {
     "FuzzyCMeans": ["predict_proba"],
     "OverlapClustering": ["linkage_matrix", "topic_tree"],
 }
-RUN_METHODS = "apply export merge plot plots predict recut rename report save split"
+RUN_METHODS = (
+    "apply duplicates export merge plot plots predict recut rename report save similar split"
+)
 PUBLIC = [
     *(f"swarmcluster:{name}" for name in swarmcluster.__all__),
     *(f"swarmcluster.flows:{name}" for name in swarmcluster.flows.__all__),

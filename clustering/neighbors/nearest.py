@@ -14,7 +14,10 @@ from swarmcluster.clustering.neighbors.index import Index, IndexView
 from swarmcluster.clustering.neighbors.probes import draw_probes
 
 _TUNED_NEIGHBOURS = 10
-_RECALL = 0.99  # on stored rows, so that new rows, which are harder, get 0.95
+# Cells are counted for this recall on stored rows. Rows from elsewhere lie further from all cells,
+# so a query probes twice as many.
+_RECALL, _SPARE = 0.99, 2
+_FEW_QUERIES = 8  # which would leave most of a lookup's panels empty
 _LEAST_VALUES = 2**23  # comparing a query with so many takes a few milliseconds
 MOST_LISTED = 2**21  # queries × cells, or queries × neighbours, at a time
 
@@ -70,7 +73,7 @@ class CellSearch(NamedTuple):
             for row, its in zip(x, cells, strict=True):
                 to_cells = squared_distances(centres, row[None])[:, 0]
                 ranks.append((to_cells < to_cells[its, None]).sum(axis=1))
-            n_probed = max(n_probed, int(np.quantile(ranks, _RECALL)) + 1)
+            n_probed = max(n_probed, _SPARE * (int(np.quantile(ranks, _RECALL)) + 1))
         return cls(index["points"], centres, starts, int(n_probed))
 
     def nearest(self, queries: Array, k: int) -> Nearest:
@@ -84,6 +87,25 @@ class CellSearch(NamedTuple):
         further = max(np.sqrt(k / _TUNED_NEIGHBOURS), 1)
         count = min(max(int(self.n_probed * further), k), len(self.centres))
         cells = np.argpartition(squared_distances(x, self.centres), count - 1, axis=1)[:, :count]
+        if len(x) < _FEW_QUERIES:
+            found = [self._search_alone(row, its, k) for row, its in zip(x, cells, strict=True)]
+            return Nearest(*map(np.concatenate, zip(*found, strict=True)))
         levels = [Level(points=self.centres, starts=self.cell_starts)]
         lookup = Lookup(levels=levels, parts=self.points, probes=count, reach=np.inf, doubtful=0)
         return Nearest(*nearest_in_cells(lookup, x, cells.astype(np.int32), k))
+
+    def _search_alone(self, query: Array, cells: Array, k: int) -> Nearest:
+        """`nearest` for one query in these cells, with the nodes in the panels instead."""
+        cells = np.sort(cells)
+        starts, stops = self.cell_starts[cells], self.cell_starts[cells + 1]
+        found = [Nearest(np.full((1, k), -1), np.full((1, k), np.inf, np.float32))]
+        firsts = np.cumsum([0, *(part.shape[0] for part in self.points)])
+        homes = np.searchsorted(firsts, starts, side="right") - 1
+        for p in np.unique(homes):
+            points, first, inside = self.points[p][:], int(firsts[p]), homes == p
+            for start, stop in zip(starts[inside].tolist(), stops[inside].tolist(), strict=True):
+                squared = squared_distances(query[None], points[start - first : stop - first])
+                found.append(Nearest(np.arange(start, stop)[None], squared))
+        nodes, squared = map(np.hstack, zip(*found, strict=True))
+        is_near = squared <= np.partition(squared[0], k - 1)[k - 1]
+        return Nearest(nodes[is_near][None], squared[is_near][None]).first(k)

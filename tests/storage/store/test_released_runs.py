@@ -42,6 +42,8 @@ def test_a_released_run_serves_every_command(archive, name, command):
     command("export again.zarr out.csv")
     np.testing.assert_array_equal(pd.read_csv("out.csv")["cluster"], expected)
     command(f"report {name}.zarr")
+    assert len(command(f"duplicates {name}.zarr data.csv --within 0").stdout.splitlines()) >= 90
+    assert len(command(f"similar {name}.zarr --ids 001 -n 2").stdout.splitlines()) == 3
     command(f"run data.csv -o next.zarr --id id --columns a,b -k 3 --previous {name}.zarr")
     if name in ("ant", "som", "overlap"):
         command(f"recut {name}.zarr -k 2 -o two.zarr")
