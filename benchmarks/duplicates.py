@@ -99,7 +99,7 @@ def on_embeddings(data: Path, folder: Path) -> None:
 
 
 def planted(n: int, seed: int) -> tuple[Array, Array]:
-    """Blobs. A tenth are near-copies of other rows, and a tenth more of one row. Those are marked."""
+    """Blobs, and marks: 1 for a tenth that nearly copy other rows, 2 for a tenth that copy one."""
     x, rng = blobs(n, WIDTH, seed)[0], np.random.default_rng(seed)
     order, tenth = rng.permutation(n), n // 10
     x[order[:tenth]] = x[order[-tenth:]]

@@ -37,7 +37,7 @@ class RunCuration(StoredRun):
             How far a row may lie from its keeper; 1 − cos under cosine. By default a cautious
             distance is chosen and logged.
         rows : frame, table, array, AnnData, path or list of paths
-            Instead, find which of these new rows are duplicates of the run's.
+            Instead, find which of these new rows, or of a list of texts, the run already has.
         columns : list of str
             The run's input columns to carry along; "*" for all.
         output : str or path
@@ -52,8 +52,8 @@ class RunCuration(StoredRun):
         -------
         DataFrame
             For each row in a group, in input order: its ID or `row`, `group`, `keep`, and its
-            `distance` from the keeper. With `rows`, for each that is a duplicate: `query`, the ID or
-            `row` of the run's, and `distance`. `attrs["within"]` is the distance that was used.
+            `distance` from the keeper. With `rows`, for each that is a duplicate: `query`, the ID
+            or `row` of the run's, and `distance`. `attrs["within"]` is the distance that was used.
 
         Examples
         --------
@@ -67,9 +67,10 @@ class RunCuration(StoredRun):
            query  row  distance
         0      1    3       0.0
         """
-        from swarmcluster.flows import searches
+        from swarmcluster.flows import new_rows, searches
 
         request = searches.Request(self, columns, output, overwrite, settings)
+        rows = rows if isinstance(rows, str) else new_rows.as_table(self._parts, rows)
         return searches.duplicates(request, within, rows)
 
     def similar(
@@ -122,7 +123,7 @@ class RunCuration(StoredRun):
         from swarmcluster.flows import new_rows, searches
 
         request = searches.Request(self, columns, output, overwrite, settings)
-        rows = new_rows.as_documents(self._parts, rows)
+        rows = new_rows.as_table(self._parts, rows)
         return searches.similar(request, rows, ids, n, self._indexed)
 
     def _indexed(self, resources: Mapping[str, Any]) -> "LocalIndex":

@@ -1,11 +1,13 @@
 """Read new rows as a stored run's were read, into a table that is deleted after use."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from swarmcluster.clustering.kernels.jit import Array
@@ -25,6 +27,7 @@ from swarmcluster.storage.readers.locations import pinned
 
 READING = frozenset({"id", "time", "join", *READING_OPTIONS})
 """The settings that say how new rows are read."""
+_FILE_NAME = re.compile(r"\S+\.(csv|tsv|jsonl?|parquet|xlsx)(\.\w+)?", re.IGNORECASE)
 
 
 def resources_among(settings: Mapping[str, Any], *, has_new_rows: bool) -> dict[str, Any]:
@@ -53,13 +56,21 @@ def new_rows(run: Parts, data: Any, settings: Mapping[str, Any]) -> Iterator[Sto
         yield made
 
 
-def as_documents(run: Parts, data: Any) -> Any:
-    """For a run of documents, make a table of any texts. Strings that name files stay as they are."""
+def as_table(run: Parts, data: Any) -> Any:
+    """Make a table of one row given by its columns' names, or of texts for a run of documents.
+
+    Other data stays as it is, and so do strings that name files.
+    """
+    layout = run.table.layout
+    needed = {*layout.texts} if layout.by_words else {one.name for one in layout.features}
+    if isinstance(data, pd.Series | Mapping) and needed <= {*data.keys()}:
+        return pd.DataFrame([dict(data)])
     texts = [data] if isinstance(data, str) else data
-    is_text = isinstance(texts, list | tuple | np.ndarray) and all(
-        isinstance(t, str) for t in texts
-    )
-    if not (run.table.layout.by_words and is_text) or all(map(os.path.isfile, texts)):
+    if not (layout.by_words and isinstance(texts, list | tuple | np.ndarray | pd.Series)):
+        return data
+    if not all(isinstance(text, str) for text in texts):
+        return data
+    if all(os.path.isfile(text) or _FILE_NAME.fullmatch(text) for text in texts):
         return data
     return documents(run, list(texts))
 

@@ -1,11 +1,9 @@
 """The loop that decides, in the rows' order, which are kept."""
 
-numba = __import__("numba")
-
-from swarmcluster.clustering.kernels.jit import Array
+from swarmcluster.clustering.kernels.jit import Array, kernel
 
 
-@numba.njit
+@kernel
 def drop_later(rows: Array, others: Array, squared: Array, keepers: Array, gaps: Array) -> None:
     """Drop each row that has an earlier kept row in its list, or is in the list of one.
 

@@ -18,7 +18,7 @@ from swarmcluster.storage.wording import listed
 
 @dataclass(frozen=True)
 class Ids:
-    """A table's IDs, as a reader of Arrow strings for each block. Without any, rows are numbered."""
+    """A table's IDs, as a reader of strings for each block. Without any, rows are numbered."""
 
     table: Table
     blocks: Sequence[Callable[[], pa.Array]]

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from swarmcluster.clustering.core.descriptions import Cost
+from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.progress import in_stage, report
 from swarmcluster.clustering.core.rows import Block
@@ -77,7 +78,9 @@ class OnePass:
 
     def points_at(self, positions: Array) -> Array:
         """The points of some of the run's rows. Raises InputError if one was set aside."""
-        _check_compared(self.ids.table, positions[self._run.outputs["labels"].take(positions) < -1])
+        _check_compared(
+            self.ids.table, positions[self._run.outputs["labels"].take(positions) == SET_ASIDE]
+        )
         rising, places = np.unique(positions, return_inverse=True)
         return np.asarray(in_this_thread(prepared_at, self._run, rising)[places])
 
@@ -239,8 +242,10 @@ def _check_compared(table: Table, set_aside: Array) -> None:
 def _tell_of_missing(space: Space, n_queries: int, n_compared: int) -> None:
     """Say how many queries have no point. Raises InputError if none has."""
     encoding = space.transform.encoding
-    why = encoding.encoders[0].why_zero if encoding.content.is_text else "no usable values"
+    why = (
+        encoding.encoders[0].why_zero if encoding.content.is_text else "a missing or unusable value"
+    )
     if not n_compared:
-        raise InputError(f"No query can be compared with the run's rows: there is {why}.")
+        raise InputError(f"No query can be compared with the run's rows: each has {why}.")
     if n := n_queries - n_compared:
         log.warning("%s with %s got no neighbours.", count(n, "row"), why)

@@ -27,7 +27,7 @@ from swarmcluster.storage.table.stored import Table
 
 @dataclass(frozen=True)
 class Space:
-    """The rows as they were clustered: float32 points, whose straight distances rank as the run's."""
+    """The rows as they were clustered: float32 points, whose distances rank as the run's do."""
 
     transform: Transform
 
@@ -77,7 +77,7 @@ class Space:
     def distances(self, straight: Array) -> Array:
         """Convert straight distances between points to 1 − cos, or to degrees of arc."""
         if self.metric == "cosine":
-            return straight**2 / 2
+            return np.asarray(straight**2 / 2)
         return to_arcs(straight).astype(straight.dtype) if self.metric == "haversine" else straight
 
     def radius(self, distance: float) -> float:

@@ -1,5 +1,6 @@
 """The commands that write out or show a stored run."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -57,4 +58,4 @@ def report_beside(done: "Run") -> str:
     return f"{done.url.removesuffix('.zarr')}.html"
 
 
-COMMANDS = (export, report)
+COMMANDS: tuple[Callable[..., None], ...] = (export, report)

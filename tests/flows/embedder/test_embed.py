@@ -205,3 +205,12 @@ def test_openings_that_many_documents_share_do_not_hide_their_subjects(command, 
     pd.DataFrame({"text": texts[:2]}).to_csv("two.csv", index=False)
     command("predict run.zarr two.csv -o two.zarr")
     np.testing.assert_array_equal(open_run("two.zarr").labels, labels[:2])
+
+
+def test_embedded_texts_are_searched_by_their_vectors(frame, command):
+    command(f"{FIT} -o run.zarr --method bee -k 3")
+    run, text = open_run("run.zarr"), frame["text"][5]
+    for found in (run.similar(text, n=1), run.duplicates(1e-4, rows=[text])):
+        assert frame["text"][found["row"]].tolist() == [text]
+    copies = frame["text"][2:].duplicated()
+    assert set(copies.index[copies]) <= set(run.duplicates().query("not keep")["row"])

@@ -66,7 +66,8 @@ def test_neighbours_are_the_same_by_one_pass_and_by_the_index(x, command):
         assert found["query"].tolist() == 4 * ["0600"] + 4 * ["0001"]
         np.testing.assert_allclose(found["distance"], np.sort(distances)[:, 1:5].ravel(), rtol=1e-4)
         assert found["id"].astype(int).tolist() == expected.ravel().tolist()
-    for rows in (x[600], pd.DataFrame(x[600:601]).add_prefix("x")):
+    frame = pd.DataFrame(x[600:601]).add_prefix("x")
+    for rows in (x[600], frame, frame.iloc[0]):
         assert run.similar(rows, n=1, columns=["x0"])["id"].tolist() == ["0600"]
     assert len(read(command("similar run.zarr data.csv -n 50"))) == 699 * 50
 
@@ -131,7 +132,7 @@ def test_documents_are_duplicates_only_if_their_wording_is():
     texts += [" ".join(rng.choice(words, 12)) for _ in range(40)]
     run = swarmcluster.cluster(pd.DataFrame({"text": texts}), text="text", **QUICK)
     assert dropped(run.duplicates(0.05)) == [2, 7]
-    assert run.duplicates(0.05, rows=pd.DataFrame({"text": texts[1:2]}))["row"].tolist() == [1]
+    assert run.duplicates(0.05, rows=texts[1:2])["row"].tolist() == [1]
     assert set(run.similar("is my card working?", n=2)["row"]) == {4, 5}
     with pytest.raises(InputError, match="no known word"):
         run.similar("zebra")
