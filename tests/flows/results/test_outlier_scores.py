@@ -23,7 +23,9 @@ def shops():
 
 
 # The search among dense rows is approximate.
-@pytest.mark.parametrize(("form", "tolerance"), [(np.asarray, 0.02), (scipy.sparse.csr_array, 1e-5)])
+@pytest.mark.parametrize(
+    ("form", "tolerance"), [(np.asarray, 0.02), (scipy.sparse.csr_array, 1e-5)]
+)
 def test_the_score_is_a_ratio_of_distances_to_other_rows(form, tolerance):
     x = np.random.default_rng(0).normal(size=(14, 5)).astype("f4")
     distances = cdist(x, x)
