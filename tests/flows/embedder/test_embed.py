@@ -214,3 +214,12 @@ def test_embedded_texts_are_searched_by_their_vectors(frame, command):
         assert frame["text"][found["row"]].tolist() == [text]
     copies = frame["text"][2:].duplicated()
     assert set(copies.index[copies]) <= set(run.duplicates().query("not keep")["row"])
+
+
+def test_exported_embeddings_give_the_same_clusters_without_the_model(frame, command):
+    command(f"{FIT} -o run.zarr --method bee -k 3")
+    command("export run.zarr vectors.parquet --vectors")
+    command("run vectors.parquet -o again.zarr --metric cosine --method bee -k 3")
+    run = open_run("run.zarr")
+    np.testing.assert_array_equal(open_run("again.zarr").labels, run.labels)
+    assert run.sample(9)["outlier_score"].notna().all()
