@@ -26,7 +26,7 @@ from swarmcluster.flows.preparation.rows import prepared_rows
 from swarmcluster.flows.record import outputs
 from swarmcluster.flows.record.declared import Levels, Numbering
 from swarmcluster.flows.record.levels import entries_of_rows
-from swarmcluster.flows.record.outputs import FINE, Output, declaration_of
+from swarmcluster.flows.record.outputs import FINE, OUTLIER_SCORE, Output, declaration_of
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.workload import COPIES_OF_A_SAMPLE, Workload
 from swarmcluster.flows.stages.stage import Stage
@@ -34,7 +34,7 @@ from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 
 _BLOCKS_A_CHUNK = 8  # a block's outputs alone are not worth a request to an object store
-_SCORE_BYTES = 4
+_SCORE_BYTES = 8  # of a new row: in the workspace, and as an output
 _COPIES_OF_A_CHUNK = 4  # as read, joined, renumbered and encoded
 
 
@@ -77,7 +77,7 @@ def _write(plan: Plan, parts: Parts) -> None:
 
 def _cost(work: Workload) -> Cost:
     """Estimate the bytes for a few copies of a chunk of outputs, the reference, and the disk."""
-    made = [output for output in outputs.OUTPUTS.values() if output.made_by]
+    made = [one for name, one in outputs.OUTPUTS.items() if one.made_by and name != OUTLIER_SCORE]
     row_bytes = work.output_bytes + sum(np.dtype(output.dtype).itemsize for output in made)
     chunk_rows = min(_BLOCKS_A_CHUNK * rows_per_block(work.dense_width), work.n_rows)
     task = work.beyond_block(_COPIES_OF_A_CHUNK * chunk_rows * row_bytes)
