@@ -1,6 +1,6 @@
 """Search by cells: each row scans only the cells that could, or probably do, hold a neighbour.
 
-This gives the exact graph, and the neighbours of rows that are not in the index.
+This gives the exact graph, the neighbours of rows that are not in the index, and those in a radius.
 """
 
 from collections.abc import Callable
@@ -122,20 +122,59 @@ def _answer(
     """
     x = received.read("x")
     cells = _cells(view)
-    inside = view.cell_range(partition)
-    order, places, starts = group(find_nearest(x, cells.centres[inside])[0], len(inside))
-    x = x.take(order, axis=0)
-    used = np.flatnonzero(np.diff(starts))
-    lists = empty_lists(len(x), k, np.int64)
+    queries, places = _by_home(x, cells, view.cell_range(partition), k)
     if len(x):
-        queries = Queries(x, np.append(starts[used], len(x)), inside[used], *lists)
         _search(queries, view, cells, partition, _read(view, partition), effort)
 
-    answers = to_outputs(lists.ids[:, :k], np.sqrt(lists.best[:, :k]))
+    answers = to_outputs(queries.ids[:, :k], np.sqrt(queries.best[:, :k]))
     return (
         {key: workspace.write(f"query.answers.{key}", number, v) for key, v in answers.items()},
         workspace.write("query.nodes", number, places),
     )
+
+
+def scan_within(
+    view: IndexView, partition: int, x: Array | None, k: int, limit: float, effort: QueryEffort
+) -> tuple[Queries, Array]:
+    """Find up to k of one partition's nodes under the squared distance `limit` from each row.
+
+    The rows are x, or else the nodes themselves. Returns them sorted by cell, with lists of
+    positions in the partition, and each row's place among them. A row's search ends once it has k,
+    so that a crowd is not compared pair by pair. Such a list need not hold the nearest.
+    """
+    points = view.points[partition][:]
+    own = Partition(points, np.arange(len(points)), 0)
+    inside = view.cell_range(partition)
+    cells = Cells(view.centres[:][inside], view.radii[inside], view.cell_offsets(partition))
+    inside = np.arange(len(inside))
+    if x is None:
+        queries = Queries(points, cells.starts, inside, *empty_lists(len(points), k, np.int64))
+        places = own.ids
+    else:
+        queries, places = _by_home(x, cells, inside, k)
+    queries.best[:] = limit
+    visit = _visitor(effort)
+    visit(queries, cells, np.arange(len(queries.homes)), queries.homes, own, np.inf)
+    queries.best[queries.ids[:, k - 1] >= 0, k - 1] = 0
+    groups, wanted = plan_visits(queries, cells, inside, effort["margin"]).T.copy()
+    visit(queries, cells, groups, wanted, own, effort["margin"])
+    return queries, places
+
+
+def _by_home(x: Array, cells: Cells, inside: Array, k: int) -> tuple[Queries, Array]:
+    """Sort rows by their nearest of the cells `inside`, as queries. Also gives each row's place."""
+    order, places, starts = group(find_nearest(x, cells.centres[inside])[0], len(inside))
+    used = np.flatnonzero(np.diff(starts))
+    lists = empty_lists(len(x), k, np.int64)
+    bounds = np.append(starts[used], len(x))
+    return Queries(x.take(order, axis=0), bounds, inside[used], *lists), places
+
+
+def _visitor(effort: QueryEffort) -> Callable[..., None]:
+    """The function that compares queries with the nodes of the cells that they visit."""
+    if effort["screened"]:
+        return partial(_screen, CAREFUL if effort["margin"] < np.inf else None)
+    return scan
 
 
 def _cells(view: IndexView) -> Cells:
@@ -158,7 +197,7 @@ def _search(
     Every round shrinks the radii with which the next is planned.
     """
     margin = effort["margin"]
-    visit = partial(_screen, CAREFUL if margin < np.inf else None) if effort["screened"] else scan
+    visit = _visitor(effort)
     if not effort["screened"]:
         bound_from_home(queries, cells.starts, own.x, own.first_node)
     inside = view.cell_range(home)

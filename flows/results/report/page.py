@@ -15,6 +15,7 @@ from swarmcluster.flows.results.report.file_mix import file_mix
 from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
 from swarmcluster.flows.results.report.outcomes import Outcomes
 from swarmcluster.flows.results.report.pictures import BY, Picture, pictures
+from swarmcluster.flows.results.report.unusual import unusual_rows
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.summary import listed_families
 from swarmcluster.storage import files
@@ -43,6 +44,7 @@ def write_report(run: StoredRun, location: str | os.PathLike[str], title: str | 
         pictures=drawn,
         groupings=[name for name in drawn if name.startswith(BY)],
         examples=examples(found),
+        unusual=unusual_rows(found),
         files=file_mix(found),
         most_listed=FEW_CLUSTERS,
         largest=LARGEST_SHOWN,

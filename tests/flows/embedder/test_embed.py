@@ -205,3 +205,21 @@ def test_openings_that_many_documents_share_do_not_hide_their_subjects(command, 
     pd.DataFrame({"text": texts[:2]}).to_csv("two.csv", index=False)
     command("predict run.zarr two.csv -o two.zarr")
     np.testing.assert_array_equal(open_run("two.zarr").labels, labels[:2])
+
+
+def test_embedded_texts_are_searched_by_their_vectors(frame, command):
+    command(f"{FIT} -o run.zarr --method bee -k 3")
+    run, text = open_run("run.zarr"), frame["text"][5]
+    for found in (run.similar(text, n=1), run.duplicates(1e-4, rows=[text])):
+        assert frame["text"][found["row"]].tolist() == [text]
+    copies = frame["text"][2:].duplicated()
+    assert set(copies.index[copies]) <= set(run.duplicates().query("not keep")["row"])
+
+
+def test_exported_embeddings_give_the_same_clusters_without_the_model(frame, command):
+    command(f"{FIT} -o run.zarr --method bee -k 3")
+    command("export run.zarr vectors.parquet --vectors")
+    command("run vectors.parquet -o again.zarr --metric cosine --method bee -k 3")
+    run = open_run("run.zarr")
+    np.testing.assert_array_equal(open_run("again.zarr").labels, run.labels)
+    assert run.sample(9)["outlier_score"].notna().all()

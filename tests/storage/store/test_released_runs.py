@@ -44,6 +44,8 @@ def test_a_released_run_serves_every_command(archive, name, command):
     command(f"report {name}.zarr")
     command(f"explore {name}.zarr")
     assert "3 groups of kind" in command(f"compare {name}.zarr kind --columns a").stdout
+    assert len(command(f"duplicates {name}.zarr data.csv --within 0").stdout.splitlines()) >= 90
+    assert len(command(f"similar {name}.zarr --ids 001 -n 2").stdout.splitlines()) == 3
     command(f"run data.csv -o next.zarr --id id --columns a,b -k 3 --previous {name}.zarr")
     if name in ("ant", "som", "overlap"):
         command(f"recut {name}.zarr -k 2 -o two.zarr")
