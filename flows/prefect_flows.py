@@ -18,10 +18,10 @@ from swarmcluster.clustering.core.errors import DataError
 from swarmcluster.flows.dispatch import carry_out
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.plan import Plan
-from swarmcluster.flows.results.summary import metric_rows
 from swarmcluster.flows.run import Run
 from swarmcluster.flows.runtime.notices import log
 from swarmcluster.flows.scheduled import failures
+from swarmcluster.flows.scheduled.artifacts import artifact_tables
 from swarmcluster.flows.scheduled.progress import progress_bar
 from swarmcluster.flows.stages.stage import Stage, run_stage
 from swarmcluster.storage.errors import DamageError, InputError, NoWorkerError
@@ -100,9 +100,9 @@ def _run(job: Job) -> str:
     columns = [*run.table.schema.names, *run.preparation["left_out"]]
     for notice in run.notices:
         get_run_logger().warning("%s", failures.without_values(notice, columns))
-    table = [{"metric": name, "value": value} for name, value in metric_rows(run)]
     try:
-        create_table_artifact(table, key="swarmcluster-metrics")
+        for name, table in artifact_tables(run).items():
+            create_table_artifact(table, key=f"swarmcluster-{name}")
     except httpx.HTTPError as error:
         log.warning("The metrics did not reach Prefect: %s", error)
     return run.url

@@ -284,6 +284,8 @@ class Run(RunViews):
         The merges and splits in order, as the numbers that each went `from` and `to`.
     metrics, topics, changes : dict or None
         Counts and measures of quality; keywords of documents; differences from the previous run.
+    monitoring : dict or None
+        In a prediction: each cluster's change of share, and the columns that have drifted.
     profiles : DataFrame
         What sets each cluster apart, in the input's units.
     method, reason, verdict, notices : str, str, Verdict, list of str

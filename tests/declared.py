@@ -8,6 +8,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 import numpy as np
 
 from swarmcluster.clustering.core.workspace import Piece
+from swarmcluster.clustering.metrics.drift import Distributions
 from swarmcluster.clustering.metrics.outliers import Reference
 from swarmcluster.clustering.text.tfidf import Vocabulary
 from swarmcluster.flows.preparation.stored import load_transform
@@ -16,6 +17,7 @@ from swarmcluster.storage.store.runs import open_generation
 
 # `declared` imports these for the type checker only.
 LAZY = {"Vocabulary": Vocabulary, "Piece": Piece, "Reference": Reference}
+LAZY["Distributions"] = Distributions
 PLAIN = {int: numbers.Integral, float: numbers.Real, bool: (bool, np.bool_)}
 
 

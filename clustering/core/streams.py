@@ -45,6 +45,7 @@ class Stream(IntEnum):
 
     REFERENCE_SAMPLE = 601  # for outlier scores
     SHUFFLED_COLUMNS = 602
+    DRIFT_SAMPLE = 651
 
     # Scoring. All but the first share a value with a stream above, which draws other things.
     STABILITY_SAMPLE = 132

@@ -1,4 +1,4 @@
-"""The output `previous_cluster`: the cluster that a row's ID had in the previous run, or −2."""
+"""The output `previous_cluster`: a row's ID's cluster in the previous or the model's run, or −2."""
 
 from swarmcluster.clustering.core.rows import Readable
 from swarmcluster.flows.plan import Plan

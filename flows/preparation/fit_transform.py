@@ -30,7 +30,6 @@ from swarmcluster.storage.wording import listed
 
 _OFFSET_ROWS, _PROTOTYPE_ROWS = 1024, 4096
 _FEWEST_WHOLE_ROWS = 64  # to take prototypes from; with fewer, rows filled with medians help out
-_USUAL = 0.01, 0.99
 
 
 @dataclass(frozen=True)
@@ -67,11 +66,6 @@ def keyword_vocabulary(table: Table, encoding: Encoding, job: Job) -> Vocabulary
     return fit_vocabulary(Rows.without_features(table.sizes, text=table.texts), job.stop_words)
 
 
-def usual_range(x: Array) -> Array:
-    """The values (2, d) between which nearly all of the finite rows x (n, d) lie."""
-    return np.quantile(x.astype(np.float64), _USUAL, axis=0, method="nearest")
-
-
 def _fit_table(table: Table, encoding: Encoding, metric: str, job: Job) -> Fitted:
     """Fit the transform of a dense table: which columns count, the filling, and the steps."""
     inferred = infer_columns(table, encoding, metric, job)
@@ -92,7 +86,7 @@ def _fit_table(table: Table, encoding: Encoding, metric: str, job: Job) -> Fitte
 
     few = evenly_spaced(usable.x, _OFFSET_ROWS)
     offset = choose_offset(transform.coordinates(few), transform.metric)
-    transform = replace(transform, offset=offset, usual=usual_range(few))
+    transform = replace(transform, offset=offset)
     return Fitted(transform, inferred.left_out, sample.largest)
 
 

@@ -4,17 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from swarmcluster.clustering.kernels.jit import Array
-from swarmcluster.flows.columns.encoder import Content, Role
-from swarmcluster.flows.columns.encoding import Encoding
+from swarmcluster.flows.columns.encoder import Content
 from swarmcluster.flows.columns.inference.gap_codes import sample_without_codes
-from swarmcluster.flows.columns.sample import Sample
 from swarmcluster.flows.job import COLUMN_SETTINGS, LOG_SETTINGS, Job, PrepareOptions
-from swarmcluster.flows.preparation.fit_transform import Fitted, keyword_vocabulary, usual_range
+from swarmcluster.flows.monitoring.drifted import drifted_columns, share_outside
+from swarmcluster.flows.monitoring.watched import Watched, watch
+from swarmcluster.flows.preparation.baseline import first_rows_of
+from swarmcluster.flows.preparation.fit_transform import Fitted, keyword_vocabulary
 from swarmcluster.flows.preparation.fitting import is_automatic
 from swarmcluster.flows.preparation.steps.scale import scaling_of
 from swarmcluster.flows.preparation.steps.strays import PullInStrays
 from swarmcluster.flows.preparation.stored import load_transform
+from swarmcluster.flows.record.declared import ColumnSummaries
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.runtime.notices import log
 from swarmcluster.storage.table.stored import Table
@@ -43,11 +44,10 @@ def keep_transform(table: Table, before: Parts, job: Job) -> Fitted | None:
         return None
     encoding, sample = sample_without_codes(table, encoding)
     transform = replace(transform, encoding=encoding)
-    finite = sample.x[np.isfinite(sample.x).all(axis=1)]
-    if not len(finite):
+    if not np.isfinite(sample.x).all(axis=1).any():
         return None
-    usual = usual_range(finite) if transform.usual is None else transform.usual
-    if changed := _changed_columns(encoding, usual, sample):
+    watched = watch(encoding, sample.x, len(sample.x) / table.n_rows)
+    if changed := _outgrown(first_rows_of(before), watched):
         log.info("The preparation is made anew, since %s changed.", listed(map(repr, changed)))
         return None
 
@@ -55,22 +55,15 @@ def keep_transform(table: Table, before: Parts, job: Job) -> Fitted | None:
         one_unit = scaling_of(transform) == "none"
         if strays := PullInStrays.extend(table, transform, sample, one_unit=one_unit):
             transform = transform.with_step(strays)
-    transform = replace(transform, usual=usual, keywords=keyword_vocabulary(table, encoding, job))
+    transform = replace(transform, keywords=keyword_vocabulary(table, encoding, job))
     reasons = before.preparation["summary"]["left_out"]
     unused = [feature.name for feature in table.layout.features if feature not in needed]
     left_out = {name: reasons.get(name, "not in the previous run") for name in unused}
     return Fitted(transform, left_out, sample.largest)
 
 
-def _changed_columns(encoding: Encoding, usual: Array, sample: Sample) -> list[str]:
-    """The columns with many values outside the `usual` range, or in no known level."""
-    low, high = usual
-    margin = (high - low) / 20
-    is_outside = (sample.x < low - margin) | (sample.x > high + margin)
-    changed = []
-    for name, span in encoding.spans.items():
-        is_category = encoding.roles[name] is Role.INDICATOR
-        is_unusual = sample.x[:, span].sum(axis=1) == 0 if is_category else is_outside[:, span]
-        if is_unusual.mean() > _CHANGED:
-            changed.append(name)
-    return changed
+def _outgrown(before: ColumnSummaries, now: Watched) -> list[str]:
+    """Those drifted columns that have many values outside their usual range, or in no level."""
+    drifted = {one["column"] for one in drifted_columns(before, now)}
+    columns = [column for column in now.columns if column.name in drifted]
+    return [one.name for one in columns if share_outside(before, now, one) > _CHANGED]

@@ -26,7 +26,6 @@ def stored_transform(transform: Transform) -> StoredTransform:
         filling=None if transform.filling is None else _fields(transform.filling),
         steps=[_stored(step, STEPS) for step in transform.steps],
         offset=transform.offset,
-        usual=transform.usual,
         keywords=transform.keywords,
     )
 
@@ -41,7 +40,6 @@ def load_transform(stored: StoredTransform) -> Transform:
         filling=None if stored["filling"] is None else Filling(**stored["filling"]),
         steps=[STEPS[one["name"]](**one["fields"]) for one in stored["steps"]],
         offset=stored["offset"],
-        usual=stored["usual"],
         keywords=stored["keywords"],
     )
 

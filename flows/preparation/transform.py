@@ -27,7 +27,6 @@ class Transform:
     filling: Filling | None = None
     steps: list[Step] = field(default_factory=list)
     offset: Array = field(default_factory=lambda: np.zeros(0))  # is subtracted after all steps
-    usual: Array | None = None  # (2, encoded columns): the range of nearly all of the fit's values
     keywords: Vocabulary | None = None  # of a text that is not compared by its words
 
     @property

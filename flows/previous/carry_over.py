@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.inputs import SET_ASIDE
+from swarmcluster.clustering.core.passes import map_blocks
 from swarmcluster.clustering.core.rows import Readable, Rows, Window
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
@@ -14,14 +15,16 @@ from swarmcluster.clustering.metrics.matching import match, overlaps
 from swarmcluster.clustering.metrics.moments import cluster_moments
 from swarmcluster.flows.preparation.rows import prepared_rows
 from swarmcluster.flows.previous.as_before import prepared_as_before
-from swarmcluster.flows.previous.id_join import Joined, join_by_id
-from swarmcluster.flows.record.declared import SharedIds
+from swarmcluster.flows.previous.id_join import Joined, hash_ids, join_by_id
+from swarmcluster.flows.record.declared import IdChanges, SharedIds
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.readers.names import find_spelling
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 from swarmcluster.storage.store.nested import PIECES
+
+_MOST_TRANSITIONS = 10_000  # pairs of clusters that are listed; all are counted
 
 
 def start_warm(estimator: Clusterer, before: Parts, parts: Parts) -> None:
@@ -127,15 +130,50 @@ def join_runs(
     Also returns the value that each of this run's rows had in that output.
     """
     table, old_labels = parts.table, in_blocks(before, before.outputs[output])
-    old, new = (
-        Rows.without_features(run.table.sizes, ids=in_blocks(run, run.table.ids), labels=its_labels)
-        for run, its_labels in ((before, old_labels), (parts, labels))
-    )
+    old = _ids(before, before.id_hashes).attach(labels=old_labels)
+    new = _ids(parts).attach(labels=labels)
     # It is a piece, so that publishing deletes it.
     url = f"{parts.generation.url}/{PIECES}/previous-{output}/0"
     target = arrays.create_array(url, (table.n_rows,), np.int32, table.block_rows, ["row"])
     workspace = parts.generation.workspace(f"join-{output}")
-    return join_by_id(old, new, shape, target, workspace), target
+    looks_up = not parts.record["fitted_rows"]
+    return join_by_id(old, new, shape, target, workspace, looks_up=looks_up), target
+
+
+def hash_run_ids(parts: Parts) -> list[Piece] | None:
+    """Hash a run's IDs once, so that a small prediction need not read them all."""
+    if parts.table.ids is None:
+        return None
+    workspace = parts.generation.workspace("write")
+    return map_blocks("hashing IDs", _ids(parts), workspace, "ids", hash_ids)["hashes"]
+
+
+def _ids(run: Parts, hashes: list[Piece] | None = None) -> Rows:
+    """Rows that have a run's IDs, or else their hashes."""
+    if hashes is None:
+        return Rows.without_features(run.table.sizes, ids=in_blocks(run, run.table.ids))
+    return Rows.without_features(run.table.sizes, hashes=hashes)
+
+
+def id_changes(before: Parts, parts: Parts) -> IdChanges | None:
+    """Count the IDs that two runs share, and list the largest moves; None if none were joined."""
+    if (shared := parts.shared_ids) is None:
+        return None
+    pairs = shared["pairs"][1:, 1:].tocoo()
+    old = before.shapes["numbers"][pairs.row]
+    new = parts.shapes["numbers"][pairs.col]
+    moved = np.flatnonzero(old != new)
+    largest = moved[np.argsort(-pairs.data[moved], kind="stable")][:_MOST_TRANSITIONS]
+    return IdChanges(
+        shared=int(shared["pairs"].sum()),
+        moved=int(pairs.data[moved].sum()),
+        added=shared["added"],
+        dropped=shared["dropped"],
+        moves=[
+            {"from": int(old[at]), "to": int(new[at]), "count": int(pairs.data[at])}
+            for at in largest
+        ],
+    )
 
 
 def in_blocks(run: Parts, array: StoredArray | None) -> list[Readable]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.passes import add
 from swarmcluster.clustering.core.rows import Block, Rows
 from swarmcluster.clustering.core.shuffle import Inbox, Outbox, deliver, discard_delivered, send
-from swarmcluster.clustering.core.tasks import run_tasks, task
+from swarmcluster.clustering.core.tasks import in_this_thread, run_tasks, task
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.metrics.matching import count_pairs
 from swarmcluster.storage.store.arrays import Array, StoredArray
@@ -44,19 +44,45 @@ def join_cost(n_rows: int) -> Cost:
     return Cost(_ID_BYTES * min(n_rows, IDS_A_TASK), 0, _DISK_BYTES * n_rows)
 
 
+def look_up_cost(n_new: int, n_old: int) -> Cost:
+    """Estimate the bytes for a join that only `looks_up` the new rows."""
+    cost = join_cost(n_new if n_new <= IDS_A_TASK else max(n_new, n_old))
+    return cost._replace(driver=cost.task // 2)  # for one of the two runs
+
+
+def hash_ids(block: Block) -> dict[str, Array]:
+    """The `hashes` of a block's `ids`, with 0 for a row that has none."""
+    ids = _as_digits(block.columns["ids"])
+    hashes = pandas.util.hash_array(ids, categorize=False).view(np.int64)
+    return {"hashes": np.where(ids == "", 0, hashes)}
+
+
 def join_by_id(
-    old: Rows, new: Rows, shape: tuple[int, int], old_labels: StoredArray, workspace: Workspace
+    old: Rows,
+    new: Rows,
+    shape: tuple[int, int],
+    old_labels: StoredArray,
+    workspace: Workspace,
+    *,
+    looks_up: bool = False,
 ) -> Joined:
     """Join rows that have `ids` and `labels`, and write each new row's old label, or −2.
 
     IDs are compared by a 64-bit hash. One that the old run repeats stands for its first row there.
-    A row without an ID is joined with none, and counts as added.
+    A row without an ID is joined with none, and counts as added. Rows may have `hashes` in place
+    of their `ids`.
+
+    If it only `looks_up` the new rows, the old ones are read in this thread, since workers on
+    other machines may not reach them. Few new rows then take only their own entries from those.
     """
-    n_buckets = math.ceil(max(len(old), len(new)) / IDS_A_TASK)
+    is_few = looks_up and len(new) <= IDS_A_TASK
+    n_buckets = 1 if is_few else math.ceil(max(len(old), len(new)) / IDS_A_TASK)
     span = old_labels.chunk_rows * max(IDS_A_TASK // old_labels.chunk_rows, 1)
     n_spans = math.ceil(len(new) / span)
-    old_ids = _send_ids(old, n_buckets, workspace, _OLD)
     new_ids = _send_ids(new, n_buckets, workspace, _NEW)
+    wanted = pandas.Index(new_ids[0].read("entries")[:, _HASH]).unique() if is_few else None
+    send_old = partial(_send_ids, old, n_buckets, workspace, _OLD, wanted)
+    old_ids = in_this_thread(send_old) if looks_up else send_old()
     joins = [
         task(_join, old_ids[b], new_ids[b], b, shape, span, n_spans, workspace)
         for b in range(n_buckets)
@@ -72,23 +98,28 @@ def join_by_id(
     return joined._replace(added=len(new) - int(joined.pairs.sum()))
 
 
-def _send_ids(rows: Rows, n_buckets: int, workspace: Workspace, name: str) -> list[Inbox]:
+def _send_ids(
+    rows: Rows, n_buckets: int, workspace: Workspace, name: str, wanted: Any = None
+) -> list[Inbox]:
     """Shuffle one run's hashed IDs, labels and positions into buckets; return their inboxes."""
     numbers, step = range(len(rows.sizes)), max(IDS_A_TASK // max(rows.sizes), 1)
     groups = [numbers[at : at + step] for at in numbers[::step]]
-    sent = run_tasks("hashing IDs", rows.tasks(_hash, groups, n_buckets, workspace, name))
+    sent = run_tasks("hashing IDs", rows.tasks(_hash, groups, n_buckets, workspace, name, wanted))
     return deliver("relaying IDs", sent, workspace, name)
 
 
-def _hash(blocks: Iterator[Block], n_buckets: int, workspace: Workspace, name: str) -> Outbox:
-    """Hash the IDs of some blocks, and write their entries sorted by bucket."""
+def _hash(
+    blocks: Iterator[Block], n_buckets: int, workspace: Workspace, name: str, wanted: Any
+) -> Outbox:
+    """Write some blocks' entries sorted by bucket; only of the hashes in any index `wanted`."""
     parts = []
     for block in blocks:
-        ids = _as_digits(block.columns["ids"])
-        hashes = pandas.util.hash_array(ids, categorize=False).view(np.int64)
-        positions = block.start + np.arange(len(hashes))
-        parts.append(np.column_stack([hashes, block.columns["labels"], positions])[ids != ""])
+        hashes = (block.columns if "hashes" in block.columns else hash_ids(block))["hashes"]
+        at = np.flatnonzero(hashes if wanted is None else wanted.get_indexer(hashes) >= 0)
+        parts.append(np.column_stack([hashes[at], block.columns["labels"][at], block.start + at]))
     entries = np.concatenate(parts)
+    if wanted is not None:  # one ID may fill the old run
+        entries = entries[np.unique(entries[:, _HASH], return_index=True)[1]]
     buckets = entries[:, _HASH] % n_buckets
     return send({"entries": entries}, buckets, n_buckets, workspace, name, block.number)[0]
 

@@ -20,9 +20,14 @@ from swarmcluster.storage.store.arrays import Array, StoredArray
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.workspace import Piece
+    from swarmcluster.clustering.metrics.drift import Distributions
     from swarmcluster.clustering.text.tfidf import Vocabulary
 
 Finding = Literal["groups", "cuts", "arbitrary cuts", "topics"]
+Change = Literal[
+    "gaps", "new values", "zeroed", "zeros", "constant", "rescaled", "swapped", "higher", "lower",
+    "spread", "mix", "terms", "moved",
+]  # fmt: skip
 
 # Hennig's bands for a cluster's stability.
 DOUBTFUL = 0.6
@@ -62,7 +67,6 @@ class StoredTransform(TypedDict):
     filling: dict[str, Any] | None  # the fields of a `Filling`
     steps: list[StoredObject]
     offset: Array
-    usual: Array | None
     keywords: Vocabulary | None
 
 
@@ -350,11 +354,42 @@ class Topics(TypedDict):
     families: dict[str, list[str]]  # the keywords of each coarse cluster, by its number
 
 
+class ColumnSummaries(TypedDict):
+    """How the columns of a sample of rows are distributed."""
+
+    series: Distributions
+    terms: dict[str, int]  # how many rows have each of the commonest words or sparse columns
+
+
+class Baseline(TypedDict):
+    """What later tables are compared with, to find the columns that have drifted."""
+
+    rows: ColumnSummaries
+    first: ColumnSummaries | None  # of the rows that a kept transform was fitted to
+
+
+class ColumnDrift(TypedDict):
+    """What has happened to a column, and the pair of shares that shows it."""
+
+    column: str
+    form: str
+    notation: Notation
+    change: Change
+    size: float  # Cohen's h
+    before: float
+    now: float
+    value: float | None  # that the shares lie beyond, or that every row has
+    label: str | None  # the level, the term, the other column, or the side of the value
+    factor: float | None
+    dimensions: list[int] | None  # of a vector: how many have moved, of how many, and which most
+
+
 class Drift(TypedDict):
     """A cluster that has moved since the previous run."""
 
     cluster: int
     shift: float  # of its mean, as a share of its previous radius
+    columns: list[str]  # that have drifted within it, the most changed first
 
 
 Transition = TypedDict("Transition", {"from": int, "to": int, "count": int})
@@ -377,8 +412,21 @@ class Changes(TypedDict):
     appeared: list[int]
     vanished: list[int]
     drifted: list[Drift]
+    columns: list[ColumnDrift]  # that have drifted in the table as a whole
     ids: IdChanges | None
     notices: list[str]
+
+
+class Monitoring(TypedDict):
+    """How a prediction's rows differ from those of its model's run."""
+
+    model: str
+    numbers: Array  # of the clusters, then −1 and −2
+    before: Array  # each one's share of the rows
+    now: Array
+    changed: Array  # whether the difference is beyond chance, and matters
+    drifted: list[ColumnDrift]
+    ids: IdChanges | None
 
 
 # What stages leave for later stages. It is deleted when the run is published.

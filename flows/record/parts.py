@@ -17,6 +17,7 @@ from swarmcluster.flows.job import Job
 from swarmcluster.flows.methods import estimator_class
 from swarmcluster.flows.record.declared import (
     Absent,
+    Baseline,
     Changes,
     Choice,
     Edits,
@@ -24,6 +25,7 @@ from swarmcluster.flows.record.declared import (
     Labelled,
     Merge,
     ModelSummary,
+    Monitoring,
     Numbered,
     Numbering,
     Preparation,
@@ -48,6 +50,7 @@ from swarmcluster.storage.store.runs import ROWS, TABLE, Generation
 
 if TYPE_CHECKING:  # opening a run must not wait for numba and scikit-learn
     from swarmcluster.clustering.core.estimator import Clusterer
+    from swarmcluster.clustering.core.workspace import Piece
     from swarmcluster.clustering.metrics.outliers import Reference
     from swarmcluster.storage.table.stored import Table
 
@@ -121,6 +124,10 @@ class Parts:
     stability: _Part[Array | None] = _Part()  # by label; NaN where no refit could tell
     topics: _Part[Topics | None] = _Part()
     changes: _Part[Changes] = _Part()  # only with a previous run
+    monitoring: _Part[Monitoring] = _Part()  # only in a prediction
+    # These two are of fitted rows. They are None in a prediction, and before format version 3.
+    baseline: _Part[Baseline | None] = _Part()
+    id_hashes: _Part[list[Piece] | None] = _Part()  # for each block of the table
     model_summary: _Part[ModelSummary] = _Part()  # only with an `origin`
 
     prepared: _Checkpoint[PreparedBlocks] = _Checkpoint()
@@ -197,6 +204,7 @@ class Parts:
         left_out = _Checkpoint | _OfTheModel if self.origin else _Checkpoint
         has = {
             "changes": "compare" in self.record["stages"],
+            "monitoring": "monitor" in self.record["stages"],
             "model_summary": self.origin is not None,
         }
         return [

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from swarmcluster.clustering.centres.means import safe_divide
+from swarmcluster.flows.columns.positions import position
 from swarmcluster.flows.record.declared import Described, Notation, Profiles
-from swarmcluster.flows.results.notations import in_input_terms, position, written
+from swarmcluster.flows.results.notations import in_input_terms, written
 from swarmcluster.flows.results.profiles import feature_spans, level_of
 from swarmcluster.flows.results.wording import clip, percent
 from swarmcluster.storage.store.arrays import Array

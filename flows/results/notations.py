@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from swarmcluster.flows.columns.positions import position
 from swarmcluster.flows.record.declared import Notation, Profiles
 from swarmcluster.flows.results.wording import clip, number
 from swarmcluster.storage.store.arrays import Array
@@ -48,14 +49,6 @@ def in_input_terms(profiles: P) -> tuple[P, Array]:
         "medians": None if medians is None else medians[:, kept],
     }
     return changed, kept
-
-
-def position(resultants: Array, notation: Notation) -> Array:
-    """The places on a circle that complex numbers point to. January's reaches down to 0.5."""
-    lowest = notation["first"] - 0.5 if "first" in notation else 0
-    period = notation["period"]
-    places = np.round(np.angle(resultants) * period / (2 * np.pi), 9)
-    return np.asarray((places - lowest) % period + lowest)
 
 
 def written(value: float, notation: Notation, within: float = np.inf) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 
 from swarmcluster.flows.job import Job
 from swarmcluster.flows.record.declared import (
-    Changes,
     Family,
     ModelSummary,
     PreparationSummary,
@@ -19,6 +18,12 @@ from swarmcluster.flows.record.declared import (
     Topics,
 )
 from swarmcluster.flows.record.parts import Parts
+from swarmcluster.flows.results.monitoring import (
+    drift_as_json,
+    drift_notices,
+    monitoring_as_json,
+    monitoring_notices,
+)
 from swarmcluster.flows.results.profiles import profile_frame
 from swarmcluster.flows.results.verdict import Verdict, verdict
 from swarmcluster.storage.errors import InputError, StoreError
@@ -220,13 +225,27 @@ class StoredRun:
         return self._parts.topics
 
     @property
-    def changes(self) -> Changes | None:
+    def changes(self) -> dict[str, Any] | None:
         """What appeared, vanished, drifted and moved since the previous run; None without one."""
-        return self._parts.changes if "compare" in self.record["stages"] else None
+        if "compare" not in self.record["stages"]:
+            return None
+        changes = self._parts.changes
+        return {**changes, "columns": list(map(drift_as_json, changes["columns"]))}
+
+    @cached_property
+    def monitoring(self) -> dict[str, Any] | None:
+        """In a prediction, the `shares`, `drifted` columns and `ids` against the model's run."""
+        if "monitor" not in self.record["stages"]:
+            return None
+        return monitoring_as_json(self._parts.monitoring)
 
     @property
     def notices(self) -> list[str]:
         """What the user should know about this run."""
         found = [*self.table.notices, *self._parts.preparation["notices"]]
         found += self._parts.numbering["notices"]
-        return list(dict.fromkeys(found + (self.changes["notices"] if self.changes else [])))
+        if changes := self.changes:
+            found += changes["notices"] + drift_notices(changes["columns"], "the previous run")
+        if self.monitoring:
+            found += monitoring_notices(self.monitoring)
+        return list(dict.fromkeys(found))

@@ -6,7 +6,8 @@ from typing import Any
 
 from dask.utils import format_bytes
 
-from swarmcluster.flows.record.declared import Changes, Family
+from swarmcluster.flows.record.declared import Family
+from swarmcluster.flows.results.monitoring import changed_shares, drift_lines
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.traits import cluster_keywords
 from swarmcluster.flows.results.wording import METRIC_NAMES, edit, percent
@@ -39,6 +40,7 @@ def run_as_json(run: StoredRun) -> dict[str, Any]:
         "metrics": run.metrics,
         "topics": run.topics,
         "changes": run.changes,
+        "monitoring": run.monitoring,
         "notices": run.notices,
         "seconds": run.record["stages"],
     }
@@ -78,9 +80,8 @@ def run_as_text(run: StoredRun) -> str:
             if metrics.get(key) is not None
         },
         **own_lines,
-        **_changes(run.changes),
-        "Run": run.url,
     }
+    told = [*facts.items(), *_changes(run.changes), *_monitoring(run.monitoring), ("Run", run.url)]
     families = f" and {len(run.families):,} families" if run.families else ""
     lines = [
         f"{metrics['n_rows']:,} rows in {count(metrics['n_clusters'], 'cluster')}{families} "
@@ -89,7 +90,7 @@ def run_as_text(run: StoredRun) -> str:
         "",
         *(_sizes_by_family(run) if run.families else _sizes(run)),
         "",
-        *_aligned([(name, value) for name, value in facts.items() if value], "<<"),
+        *_aligned([(name, value) for name, value in told if value], "<<"),
     ]
     return "\n".join(lines)
 
@@ -111,7 +112,7 @@ def _sizes_by_family(run: StoredRun) -> list[str]:
         if len(shown) < len(family["clusters"]):
             title += f" ({len(shown)} of {len(family['clusters']):,} clusters)"
         share = _share(family["rows"] / run.metrics["n_rows"])
-        rows.append((f"Family {number}", f"{family['rows']:,}", share, "", title, ""))
+        rows.append((f"Family {number}", f"{family['rows']:,}", share, "", "", title, ""))
         rows += [_cluster_row(run, cluster, indent="  ") for cluster in shown]
     lines = _table(run, rows)
     if len(run.families) > _MOST_FAMILIES:
@@ -137,14 +138,23 @@ def _cluster_row(run: StoredRun, number: int, indent: str = "") -> tuple[str, ..
     keywords = cluster_keywords(run.topics).get(number, [])[:_KEYWORDS]
     further = ", ".join(word for word in keywords if word.lower() not in said)
     share = _share(size / run.metrics["n_rows"])
-    return str(number), f"{size:,}", share, stability, indent + title, further
+    return str(number), f"{size:,}", share, _change(run, number), stability, indent + title, further
 
 
 def _table(run: StoredRun, rows: list[tuple[str, ...]]) -> list[str]:
     """Lay out the table of clusters under its headings."""
     stability = "Stability" if run.stability else ""
     keywords = "More keywords" if any(row[-1] for row in rows) else ""
-    return _aligned([("Cluster", "Rows", "Share", stability, "Title", keywords), *rows], ">>>><<")
+    change = "Change" if run.monitoring else ""
+    headings = "Cluster", "Rows", "Share", change, stability, "Title", keywords
+    return _aligned([headings, *rows], ">>>>><<")
+
+
+def _change(run: StoredRun, number: int) -> str:
+    """By how many points a cluster's share differs from that in the model's run, if it has one."""
+    shares = run.monitoring["shares"] if run.monitoring else []
+    found = next((one for one in shares if one["cluster"] == number), None)
+    return "" if found is None else f"{100 * (found['now'] - found['before']):+z.1f}"
 
 
 def _share(share: float) -> str:
@@ -153,17 +163,39 @@ def _share(share: float) -> str:
     return percent(share) if text == "0.0%" else text
 
 
-def _changes(changes: Changes | None) -> dict[str, str]:
-    """The summary's lines about the previous run, by heading."""
+def _changes(changes: dict[str, Any] | None) -> list[tuple[str, str]]:
+    """The summary's lines about the previous run, with their headings."""
     if changes is None:
-        return {}
-    ids = changes["ids"]
-    return {
-        "Appeared": listed(changes["appeared"]) or "none",
-        "Vanished": listed(changes["vanished"]) or "none",
-        "Drifted": listed([one["cluster"] for one in changes["drifted"]]) or "none",
-        "IDs moved": f"{ids['moved']:,} of {ids['shared']:,}" if ids else "",
-    }
+        return []
+    drifted = [
+        f"{one['cluster']} ({listed(one['columns'], 3)})" if one["columns"] else one["cluster"]
+        for one in changes["drifted"]
+    ]
+    return [
+        ("Appeared", listed(changes["appeared"]) or "none"),
+        ("Vanished", listed(changes["vanished"]) or "none"),
+        ("Drifted", listed(drifted) or "none"),
+        *_columns_and_ids(changes["columns"], changes["ids"]),
+    ]
+
+
+def _monitoring(monitoring: dict[str, Any] | None) -> list[tuple[str, str]]:
+    """The summary's lines about how a prediction differs from its model's run."""
+    if monitoring is None:
+        return []
+    return [
+        ("Shares changed", changed_shares(monitoring["shares"]) or "none"),
+        *_columns_and_ids(monitoring["drifted"], monitoring["ids"], "none"),
+    ]
+
+
+def _columns_and_ids(
+    drifted: list[dict[str, Any]], ids: dict[str, Any] | None, otherwise: str = ""
+) -> list[tuple[str, str]]:
+    """A line for each drifted column, or else the word `otherwise`, and one for the moved IDs."""
+    first, *others = drift_lines(drifted) or [otherwise]
+    moved = f"{ids['moved']:,} of {ids['shared']:,}" if ids else ""
+    return [("Columns drifted", first), *(("", line) for line in others), ("IDs moved", moved)]
 
 
 def budget_as_json(budget: Budget) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The write stage: store each row's outputs under `rows`, in input order, and the `numbering`.
 
-A fit also stores its `reference`, which is drawn by the labels.
+A fit also stores its `reference`, which is drawn by the labels, and what else later runs are
+compared with: the `baseline` and the `id_hashes`.
 """
 
 import math
@@ -21,20 +22,23 @@ from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics import far_rows
 from swarmcluster.clustering.metrics.matching import renumber
 from swarmcluster.flows.plan import Plan
+from swarmcluster.flows.preparation.baseline import new_baseline, watching_cost
 from swarmcluster.flows.preparation.reference import reference_bytes, reference_of, sample_reference
 from swarmcluster.flows.preparation.rows import prepared_rows
+from swarmcluster.flows.previous.carry_over import hash_run_ids
 from swarmcluster.flows.record import outputs
 from swarmcluster.flows.record.declared import Levels, Numbering
 from swarmcluster.flows.record.levels import entries_of_rows
 from swarmcluster.flows.record.outputs import FINE, Output, declaration_of
 from swarmcluster.flows.record.parts import Parts
-from swarmcluster.flows.runtime.workload import COPIES_OF_A_SAMPLE, Workload
+from swarmcluster.flows.runtime.workload import COPIES_OF_A_SAMPLE, Workload, in_turn
 from swarmcluster.flows.stages.stage import Stage
 from swarmcluster.storage.store import arrays
 from swarmcluster.storage.store.arrays import StoredArray
 
 _BLOCKS_A_CHUNK = 8  # a block's outputs alone are not worth a request to an object store
 _SCORE_BYTES = 8
+_HASH_BYTES = 8
 _COPIES_OF_A_CHUNK = 4  # as read, joined, renumbered and encoded
 
 
@@ -69,6 +73,8 @@ def _write(plan: Plan, parts: Parts) -> None:
         far_distance=far_distance,
         notices=numbered["notices"] + marked,
     )
+    parts.baseline = new_baseline(plan, parts)
+    parts.id_hashes = hash_run_ids(parts) if plan.fitted_rows else None
     if plan.fits:
         parts.reference = sample_reference(parts)
     elif not plan.refers_to_model:
@@ -86,7 +92,9 @@ def _cost(work: Workload) -> Cost:
     searching = reference + work.reduction_bytes
     driver = COPIES_OF_A_SAMPLE * reference + work.reduction_bytes
     scores = 0 if work.plan.fitted_rows else _SCORE_BYTES * work.n_rows
-    return Cost(max(task, searching), driver, work.n_rows * row_bytes + reference + scores)
+    hashes = _HASH_BYTES * work.n_rows if work.layout.id else 0
+    writing = Cost(max(task, searching), driver, work.n_rows * row_bytes + reference + scores)
+    return in_turn(writing, watching_cost(work)._replace(disk=hashes))
 
 
 def _blocks_of_outputs(plan: Plan, parts: Parts) -> dict[str, list[Readable]]:

@@ -1,5 +1,6 @@
 """The verb predict: give new rows the clusters of a stored run."""
 
+from swarmcluster.clustering.core.descriptions import Cost
 from swarmcluster.clustering.core.tasks import active_client
 from swarmcluster.flows.columns.inference.layout import ColumnRules
 from swarmcluster.flows.embedder.model import check_available
@@ -7,13 +8,17 @@ from swarmcluster.flows.job import COLUMN_SETTINGS, Job, PrepareOptions
 from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.fit_transform import Fitted
 from swarmcluster.flows.preparation.stored import load_transform
+from swarmcluster.flows.previous.carry_over import share_ids
+from swarmcluster.flows.previous.id_join import look_up_cost
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.flows.record.permissions import files_at
 from swarmcluster.flows.runtime.notices import log
+from swarmcluster.flows.runtime.workload import Workload, in_turn
 from swarmcluster.flows.stages import (
     embed,
     ingest,
     label,
+    monitor,
     number,
     prepare,
     reuse,
@@ -92,10 +97,11 @@ def stages(plan: Plan) -> list[Stage]:
         Stage("choose", _choose),
         reusing,
         label.NEW_ROWS,
-        number.COPY,
+        Stage("number", _number, _numbering_cost),
         write.OUTPUTS,
         score.SCORE,
         stability.COPY,
+        monitor.MONITOR,
     ]
 
 
@@ -130,6 +136,23 @@ def _prepare(plan: Plan, parts: Parts) -> None:
 def _choose(plan: Plan, parts: Parts) -> None:
     """Store the model's `choice`, without the clusters' shapes, which come from training rows."""
     parts.choice = plan.source.choice | {"settled": None}
+
+
+def _number(plan: Plan, parts: Parts) -> None:
+    """Take the model's numbers, names and edits, and look the rows' IDs up in its run."""
+    number.COPY.run(plan, parts)
+    numbered = parts.numbered
+    share_ids(plan.source, parts, numbered["outputs"]["labels"], len(numbered["numbers"]))
+
+
+def _numbering_cost(work: Workload) -> Cost:
+    """Estimate the bytes for the edits, and for any IDs, of which the model's are read here."""
+    editing = number.COPY.cost(work)
+    model = work.plan.source.table
+    if model.ids is None:
+        return editing
+    joining = look_up_cost(work.n_rows, model.n_rows)
+    return in_turn(editing, joining._replace(task=work.beyond_block(joining.task)))
 
 
 def _refer(plan: Plan, parts: Parts) -> None:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from swarmcluster.clustering.metrics.many_clusters import LARGEST_SHOWN, SMALLEST_SHOWN
 from swarmcluster.flows.record.declared import DOUBTFUL
 from swarmcluster.flows.results import wording
+from swarmcluster.flows.results.monitoring import largest_changes
 from swarmcluster.flows.results.report.examples import examples
 from swarmcluster.flows.results.report.file_mix import file_mix
 from swarmcluster.flows.results.report.findings import FEW_CLUSTERS, Findings
@@ -84,7 +85,7 @@ def _templates() -> Environment:
     )
     for name in ("clip", "edit", "listing", "number", "percent", "setting"):
         made.filters[name] = getattr(wording, name)
-    made.filters |= {"count": count, "drawing": _drawing}
+    made.filters |= {"count": count, "drawing": _drawing, "largest_changes": largest_changes}
     made.globals |= {"METRIC_NAMES": wording.METRIC_NAMES, "METRIC_HELP": wording.METRIC_HELP}
     made.globals["DOUBTFUL"] = DOUBTFUL
     return made

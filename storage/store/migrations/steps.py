@@ -13,6 +13,7 @@ from swarmcluster.storage.store.migrations.transform_of_version_2 import transfo
 
 FORMAT_VERSION = 3
 ADDED_IN = {"choice": 2, "edits": 2, "stability": 2, "absent": 3, "reference": 3}
+ADDED_IN |= {"baseline": 3, "id_hashes": 3}
 """The version that first stored a part. For an earlier run, the part is migrated from None."""
 
 _PARTS_BEFORE_3 = {"model_summary": "digest"}
@@ -117,6 +118,9 @@ def migrate_part(name: str, value: Any, record: Callable[[], dict[str, Any]], ve
         value["filled"] = None
     if version < 3 and name == "topics" and value is not None:
         value["families"] = {}
+    if version < 3 and name == "changes":
+        value["columns"] = []
+        value["drifted"] = [one | {"columns": []} for one in value["drifted"]]
     return value
 
 
@@ -173,7 +177,6 @@ def _transform_from_1(transform: dict[str, Any]) -> dict[str, Any]:
         "weights": {},
         "places": [],
         "place_scales": [],
-        "usual": None,
         "encoder": None,
     }
 

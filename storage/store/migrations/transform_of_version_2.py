@@ -28,7 +28,6 @@ def transform_from_2(old: _Stored) -> _Stored:
         "filling": filling,
         "steps": _steps(old, order),
         "offset": old["offset"],
-        "usual": None if old["usual"] is None else old["usual"][:, order],
         "keywords": old["vocabulary"],
     }
 
