@@ -21,7 +21,7 @@ from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.run import Run
 from swarmcluster.flows.runtime.notices import log
 from swarmcluster.flows.scheduled import failures
-from swarmcluster.flows.scheduled.artifacts import artifact_tables
+from swarmcluster.flows.scheduled.artifacts import artifact_tables, nameable_columns
 from swarmcluster.flows.scheduled.progress import progress_bar
 from swarmcluster.flows.stages.stage import Stage, run_stage
 from swarmcluster.storage.errors import DamageError, InputError, NoWorkerError
@@ -97,7 +97,7 @@ def _run(job: Job) -> str:
         return cast(str, failures.final_state(error))  # Prefect raises its error to the caller
     finally:
         log.removeHandler(handler)
-    columns = [*run.table.schema.names, *run.preparation["left_out"]]
+    columns = nameable_columns(run)
     for notice in run.notices:
         get_run_logger().warning("%s", failures.without_values(notice, columns))
     try:

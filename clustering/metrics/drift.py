@@ -5,7 +5,7 @@ difference counts if it is both beyond chance, which decides for few rows, and l
 matter, which decides for many.
 """
 
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 from scipy.special import rel_entr
@@ -76,24 +76,16 @@ def difference(k_before: Any, n_before: Any, k_now: Any, n_now: Any, n_tests: An
 
 def summarise(values: Array) -> Distributions:
     """Summarise the columns of values (rows, series), in which NaN is a gap."""
-    knots = quantiles(values)
+    ordered = _Ordered(values)
+    knots = ordered.knots()
     return Distributions(
         n_rows=len(values),
-        known=_count(~np.isnan(values)),
-        zeros=_count(values == 0),
+        known=ordered.known,
+        zeros=ordered.zeros,
         knots=knots,
-        below=np.array([_count(values < knot) for knot in knots]),
-        above=np.array([_count(values > knot) for knot in knots]),
+        below=ordered.below(knots),
+        above=ordered.above(knots),
     )
-
-
-def quantiles(values: Array) -> Array:
-    """Each series' knots, from its 1% to its 99% quantile without zeros; 0 if it has no others."""
-    ordered = np.ascontiguousarray(np.where(values == 0, np.nan, values).T)
-    ordered.sort(axis=1)
-    n = _count(~np.isnan(ordered.T))
-    ranks = np.round(_LEVELS * np.maximum(n - 1, 0)[:, None]).astype(np.int64)
-    return np.asarray(np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1).T))
 
 
 def select(summary: Distributions, series: Any) -> Distributions:
@@ -114,20 +106,21 @@ def compare(before: Distributions, values: Array, n_series: Any) -> Differences:
     low, high = knots[_QUARTILES]
     slack = np.maximum(_SLACK * (high - low), _ROUNDING * np.abs(knots))
     n_tests = 2 * (len(knots) + 1) * n_series
-    known = _count(~np.isnan(values))
+    ordered = _Ordered(values)
+    known = ordered.known
 
-    def grown(k_before: Array, k_now: list[Array]) -> Difference:
+    def grown(k_before: Array, k_now: Array) -> Difference:
         """The difference in the shares beyond each knot, where those have grown."""
-        found = difference(k_before, before["known"], np.array(k_now), known, n_tests)
+        found = difference(k_before, before["known"], k_now, known, n_tests)
         return found._replace(size=np.where(found.now > found.before, found.size, 0.0))
 
     n_before = before["n_rows"]
     n_now = len(values)
     return Differences(
         gaps=difference(n_before - before["known"], n_before, n_now - known, n_now, n_tests),
-        zeros=difference(before["zeros"], before["known"], _count(values == 0), known, n_tests),
-        higher=grown(before["above"], [_count(values > limit) for limit in knots + slack]),
-        lower=grown(before["below"], [_count(values < limit) for limit in knots - slack]),
+        zeros=difference(before["zeros"], before["known"], ordered.zeros, known, n_tests),
+        higher=grown(before["above"], ordered.above(knots + slack)),
+        lower=grown(before["below"], ordered.below(knots - slack)),
     )
 
 
@@ -146,6 +139,29 @@ def _divergence(p: Array, q: Array) -> Array:
     return np.asarray(rel_entr(p, q) + rel_entr(1 - p, 1 - q))
 
 
-def _count(marks: Array) -> Array:
-    """How many rows are marked in each column."""
-    return np.asarray(marks.sum(axis=0, dtype=np.int32))
+class _Ordered:
+    """Some series, sorted, so that their values are counted by bisection."""
+
+    def __init__(self, values: Array) -> None:
+        """Sort each column of values (rows, series). Its gaps come last."""
+        self.series = np.array(values.T, order="C")
+        self.series.sort(axis=1)
+        self.known = np.count_nonzero(~np.isnan(self.series), axis=1).astype(np.int32)
+        self.zeros = np.count_nonzero(self.series == 0, axis=1).astype(np.int32)
+
+    def knots(self) -> Array:
+        """Each series' quantiles (knots, series) without its zeros; 0 if it has no other value."""
+        last = np.maximum(self.known - self.zeros - 1, 0)
+        ranks = np.round(_LEVELS[:, None] * last).astype(np.int64)
+        ranks += self.zeros * (ranks >= np.count_nonzero(self.series < 0, axis=1))
+        ranks = ranks.clip(max=self.series.shape[1] - 1)
+        return np.asarray(np.nan_to_num(np.take_along_axis(self.series.T, ranks, axis=0)))
+
+    def below(self, limits: Array, side: Literal["left", "right"] = "left") -> Array:
+        """How many values are less than each of the limits (any, series); or equal, if "right"."""
+        pairs = zip(self.series, limits.T, strict=True)
+        return np.array([one.searchsorted(its, side) for one, its in pairs], np.int32).T
+
+    def above(self, limits: Array) -> Array:
+        """How many values are greater than each of the limits."""
+        return np.asarray(self.known - self.below(limits, "right"))

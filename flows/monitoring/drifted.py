@@ -153,7 +153,7 @@ class _Comparison:
     def _factor(self, series: list[int]) -> float | None:
         """The factor that turns the earlier values of some series into today's, if one does."""
         before = self.before["knots"][:, series[0]].astype(np.float64)
-        now = drift.quantiles(self.now.values[:, series[:1]])[:, 0]
+        now = drift.summarise(self.now.values[:, series[:1]])["knots"][:, 0]
         if not (before.all() and now.all()):
             return None
         factor = float(np.median(np.abs(now / before)))

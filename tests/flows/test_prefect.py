@@ -67,8 +67,10 @@ def test_the_flows_give_the_direct_labels_and_show_their_work(ask, write_table, 
         lambda: names <= {one["description"] for one in ask("artifacts") if one["data"] == 100}
     )
     artifacts = ask("artifacts")
-    table = json.loads(next(one["data"] for one in artifacts if one["type"] == "table"))
-    assert {"metric": "Rows", "value": 3000} in table
+    tables = {one["key"]: json.loads(one["data"]) for one in artifacts if one["type"] == "table"}
+    assert {"metric": "Rows", "value": 3000} in tables["swarmcluster-metrics"]
+    assert sum(one["now"] for one in tables["swarmcluster-shares"]) == pytest.approx(1)
+    assert tables["swarmcluster-drift"] == []
 
 
 @pytest.mark.parametrize(("fault", "tries"), [(StoreError, 2), (InputError, 1)])

@@ -67,6 +67,9 @@ def test_a_shared_opening_is_not_embedded(command, frame):
     labels = open_run("run.zarr").labels
     assert adjusted_rand_score(frame.topic[2:], labels) > 0.9
     np.testing.assert_array_equal(open_run("again.zarr").labels, labels)
+    assert open_run("again.zarr").monitoring["drifted"] == []
+    one_topic = open_run("run.zarr").predict(pd.read_csv("texts.csv")[labels == 0])
+    assert [one["change"] for one in one_topic.monitoring["drifted"]] == ["moved"]
 
 
 def test_no_document_is_embedded_twice(command, frame, embedded, monkeypatch):

@@ -61,6 +61,7 @@ def test_vanished_drifted_and_moved(command, write_table, small_blocks):
     changes = open_run("2.zarr").changes
     assert (changes["appeared"], changes["vanished"]) == ([], [old[3]])
     (drifted,) = changes["drifted"]
+    assert drifted.pop("columns") == ["x5"]
     assert drifted == {"cluster": old[2], "shift": pytest.approx(2 / np.sqrt(6), rel=0.1)}
     assert changes["ids"].pop("moves") == [{"from": old[0], "to": old[1], "count": 25}]
     assert changes["ids"] == {"shared": 900, "moved": 25, "added": 0, "dropped": 300}
