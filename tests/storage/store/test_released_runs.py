@@ -43,8 +43,8 @@ def test_a_released_run_serves_every_command(archive, name, command):
     np.testing.assert_array_equal(pd.read_csv("out.csv")["cluster"], expected)
     monitoring = open_run("again.zarr").monitoring
     assert (monitoring["drifted"], monitoring["ids"]["moved"]) == ([], 0)
-    pd.read_csv("data.csv").assign(a=0).to_csv("zeroed.csv", index=False)
-    assert "'a' is 0 in every row" in command(f"predict {name}.zarr zeroed.csv -o 0.zarr").stderr
+    pd.read_csv("data.csv").assign(a=0, text=lambda frame: frame["text"][0]).to_csv("zeroed.csv", index=False)
+    assert "1 column has drifted" in command(f"predict {name}.zarr zeroed.csv -o 0.zarr").stderr
     command(f"report {name}.zarr")
     command(f"run data.csv -o next.zarr --id id --columns a,b -k 3 --previous {name}.zarr")
     if name in ("ant", "som", "overlap"):
