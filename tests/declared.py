@@ -9,6 +9,7 @@ import numpy as np
 
 from swarmcluster.clustering.core.workspace import Piece
 from swarmcluster.clustering.layout.placing import Map
+from swarmcluster.clustering.metrics.drift import Distributions
 from swarmcluster.clustering.metrics.outliers import Reference
 from swarmcluster.clustering.text.tfidf import Vocabulary
 from swarmcluster.flows.preparation.stored import load_transform
@@ -16,7 +17,7 @@ from swarmcluster.flows.record import parts
 from swarmcluster.storage.store.runs import open_generation
 
 # `declared` imports these for the type checker only.
-LAZY = {"Vocabulary": Vocabulary, "Piece": Piece, "Reference": Reference, "Map": Map}
+LAZY = {kind.__name__: kind for kind in (Vocabulary, Piece, Reference, Map, Distributions)}
 PLAIN = {int: numbers.Integral, float: numbers.Real, bool: (bool, np.bool_)}
 
 

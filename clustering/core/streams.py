@@ -52,6 +52,7 @@ class Stream(IntEnum):
 
     REFERENCE_SAMPLE = 601  # for outlier scores
     SHUFFLED_COLUMNS = 602
+    DRIFT_SAMPLE = 651
 
     # `Run.sample`.
     SAMPLE_PILOT = 612

@@ -19,8 +19,9 @@ from swarmcluster.flows.columns.encoder import Encoder, Training
 from swarmcluster.flows.columns.encoding import without_codes
 from swarmcluster.flows.columns.kinds import encoder_class
 from swarmcluster.flows.columns.parsed import Parsed, as_cells, as_floats
+from swarmcluster.flows.columns.positions import position
 from swarmcluster.flows.record.declared import Notation
-from swarmcluster.flows.results.notations import position, written
+from swarmcluster.flows.results.notations import written
 from swarmcluster.flows.results.report.colours import NOISE, PALETTE
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.flows.results.wording import clip

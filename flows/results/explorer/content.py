@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from swarmcluster.flows.record.outputs import COARSE, FINE, LEVELS
+from swarmcluster.flows.record.outputs import COARSE, FINE, LEVELS, OUTLIER_SCORE
 from swarmcluster.flows.results.coordinates import map_coordinates
 from swarmcluster.flows.results.explorer import cells, clusters, colourings
 from swarmcluster.flows.results.explorer.sample import draw_rows
@@ -27,7 +27,6 @@ MOST_PACKED = 37_000_000  # bytes in the file, which with its scripts stays unde
 MOST_UNPACKED = 80_000_000  # bytes of JSON; a browser reads them in about two seconds
 _MARGIN = 0.95  # a second attempt aims below the limit, so that it is mostly the last
 _DIGITS = 7  # of a coordinate: a few metres on a map of the world
-_SCORE = "outlier_score"
 
 
 class Packed(NamedTuple):
@@ -94,7 +93,7 @@ class Content:
         table = run.table
         titles = pa.array([cluster["title"] for cluster in self.clusters])
         made = {"cluster": pa.array(self.numbers), "cluster_title": titles.take(self.cluster_of)}
-        for name in (*LEVELS, _SCORE):
+        for name in (*LEVELS, OUTLIER_SCORE):
             if name in run.outputs:
                 made[name] = pa.array(run.outputs[name].take(self.positions))
         if len(table.sources) > 1:
@@ -112,8 +111,8 @@ class Content:
             yield "Family", colourings.by_level(results[COARSE].to_numpy(), "Family", titles)
         if FINE in results and len(results[FINE].unique()) > len(results["cluster"].unique()):
             yield "Fine cluster", colourings.by_level(results[FINE].to_numpy(), "Fine cluster", {})
-        if _SCORE in results:
-            yield _SCORE, colourings.by_number(results[_SCORE].to_numpy(), {})
+        if OUTLIER_SCORE in results:
+            yield OUTLIER_SCORE, colourings.by_number(results[OUTLIER_SCORE].to_numpy(), {})
         if 1 < len(run.table.sources) <= run.table.n_rows / 2:  # unless each file is a document
             yield "source", colourings.by_category(results["source"])
         for name, column in self.cells.columns.items():

@@ -41,6 +41,12 @@ def test_a_released_run_serves_every_command(archive, name, command):
     command(f"predict {name}.zarr data.csv -o again.zarr")
     command("export again.zarr out.csv")
     np.testing.assert_array_equal(pd.read_csv("out.csv")["cluster"], expected)
+    monitoring = open_run("again.zarr").monitoring
+    assert (monitoring["drifted"], monitoring["ids"]["moved"]) == ([], 0)
+    pd.read_csv("data.csv").assign(a=0, text=lambda frame: frame["text"][0]).to_csv(
+        "zeroed.csv", index=False
+    )
+    assert "1 column has drifted" in command(f"predict {name}.zarr zeroed.csv -o 0.zarr").stderr
     command(f"report {name}.zarr")
     command(f"explore {name}.zarr")
     assert "3 groups of kind" in command(f"compare {name}.zarr kind --columns a").stdout
