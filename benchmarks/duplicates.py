@@ -17,7 +17,7 @@ from benchmarks.processes import MB, command
 from swarmcluster.flows.run import Run
 
 DISTANCES = (0.02, 0.1)
-CLUSTERS = (512, 256, 128, 64, 32, 16, 8, 4, 2, 1)  # that SemDeDup is tried with, quickest first
+CLUSTERS = (256, 128, 64, 32, 16, 8, 4, 2, 1)  # SemDeDup takes fewer until it reaches RECALL
 RECALL = 0.99
 WIDTH, NOISE, WITHIN = 64, 0.03, 0.6  # two copies lie 0.34 apart, and unrelated rows 7 or more
 TILE = 2048
@@ -80,16 +80,13 @@ def on_embeddings(data: Path, folder: Path) -> None:
         keepers = found[found["keep"]].set_index("group")["row"][found["group"]]
         cosines = np.einsum("ij,ij->i", x[found["row"]], x[keepers], dtype=float)
         n_false = int((1 - cosines > within + 1e-6).sum())
-        recall = np.isin(exact, ours(run, within)).mean()
-        runners = {"duplicates": partial(ours, run, within)}
-        # The most clusters that reach the required recall, and the most that reach ours.
-        wanted = [RECALL, min(max(recall, RECALL), 0.999)]
+        timed = race({"duplicates": partial(ours, run, within)})
         for k in CLUSTERS:
-            if reached := sum(np.isin(exact, semdedup(x, within, k)).mean() >= np.array(wanted)):
-                runners[f"SemDeDup, {k} clusters"] = partial(semdedup, x, within, k)
-                if not (wanted := wanted[reached:]):
-                    break
-        timed = race(runners) | race({"SemHash": partial(semhash, x, within)}, repeats=1)
+            name = f"SemDeDup, {k} clusters"
+            timed |= race({name: partial(semdedup, x, within, k)}, repeats=1)
+            if np.isin(exact, timed[name][1]).mean() >= RECALL:
+                break
+        timed |= race({"SemHash": partial(semhash, x, within)}, repeats=1)
         for name, (seconds, rows) in timed.items():
             false = n_false if name == "duplicates" else ""
             ratio = seconds / timed["duplicates"][0]

@@ -21,7 +21,14 @@ from swarmcluster.flows.results.export_target import check_replaceable
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.export import ANNDATA, STANDARD_OUTPUT, check_target, write_tables
+from swarmcluster.storage.export import (
+    ANNDATA,
+    STANDARD_OUTPUT,
+    check_target,
+    free_name,
+    to_frame,
+    write_tables,
+)
 from swarmcluster.storage.permissions import EVERYONE, Permissions
 from swarmcluster.storage.readers.exclusion import is_excluded
 from swarmcluster.storage.store.arrays import Array
@@ -42,6 +49,7 @@ def export(
     *,
     columns: Sequence[str] = (),
     long: bool = False,
+    outlier_score: bool = True,
     overwrite: bool = False,
     **resources: Any,
 ) -> list[str]:
@@ -58,6 +66,8 @@ def export(
         Input columns to carry along; "*" for all.
     long : bool
         Write a line of ID, cluster and weight for each membership instead, without the levels.
+    outlier_score : bool
+        False leaves that column out, and saves the time of computing it.
     overwrite : bool
         Also replace a file that is no earlier export. An input is never replaced.
     **resources : optional
@@ -84,7 +94,7 @@ def export(
         @cache
         def scores() -> Scores:
             """Score the rows, once and only if they are needed."""
-            return stack.enter_context(scored(run, resources))
+            return stack.enter_context(scored(run, resources)) if outlier_score else None
 
         def blocks(columns: Sequence[str], long: bool) -> Iterator[pa.Table]:
             """The blocks of an export with the input columns that the user asks for."""
@@ -108,7 +118,7 @@ def export_vectors(
     table, vectors = run.table, Vectors(run)
     names = input_columns(table, columns)
     taken = {VECTOR}
-    headings = [_free_name(name, taken) for name in (table.id_name, *names)]
+    headings = [free_name(name, taken) for name in (table.id_name, *names)]
     headings.insert(1, VECTOR)
 
     def blocks() -> Iterator[pa.Table]:
@@ -135,10 +145,8 @@ def as_frame(
 
     blocks = result_blocks(run, names, scores, chosen, with_source=index is None)
     table = pa.concat_tables(blocks)
-    frame = table.to_pandas()
-    for name in {table.column_names[0], *table.column_names[table.num_columns - len(names) :]}:
-        if pa.types.is_integer(table[name].type) and table[name].null_count:  # floats lose digits
-            frame[name] = table[name].to_pandas(types_mapper=pd.ArrowDtype).array
+    headings = table.column_names
+    frame = to_frame(table, {headings[0], *headings[len(headings) - len(names) :]})
     if chosen is not None:
         positions = positions_of(chosen, run.table.starts)
         if index is None:
@@ -270,9 +278,9 @@ def result_blocks(
         if table.layout.is_cytometry:
             carried["event"] = pa.array(table.within_source(positions))
         taken = {*results, *carried}
-        first = {_free_name(table.id_name, taken): ids}
+        first = {free_name(table.id_name, taken): ids}
         for name in names:
-            carried[_free_name(name, taken)] = given[name]
+            carried[free_name(name, taken)] = given[name]
         if rows is not None:
             first, carried = ({n: c.take(rows) for n, c in one.items()} for one in (first, carried))
         made = pa.table(first | results | carried)
@@ -294,14 +302,6 @@ def _with_names(results: _Columns, names: dict[int, str]) -> _Columns:
     places = pc.index_in(results["cluster"], pa.array(list(names), results["cluster"].type))
     named = pa.array(list(names.values()), pa.string()).take(places)
     return {"cluster": results["cluster"], "cluster_name": named} | results
-
-
-def _free_name(name: str, taken: set[str]) -> str:
-    """A name for an input column that is not in `taken`, to which it is added."""
-    while name in taken:
-        name += "_input"
-    taken.add(name)
-    return name
 
 
 def _wide(outputs: dict[str, Array]) -> _Columns:

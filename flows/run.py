@@ -339,13 +339,17 @@ class Run(RunViews, RunCuration):
             return self._parts.estimator
         return load_estimator(self.method, copies.in_memory(self._parts.model))
 
-    def to_pandas(self, columns: Sequence[str] = ()) -> "pd.DataFrame":
+    def to_pandas(
+        self, columns: Sequence[str] = (), *, outlier_score: bool = True
+    ) -> "pd.DataFrame":
         """Give each row's ID, cluster and other outputs as a frame, on the clustered one's index.
 
         Parameters
         ----------
         columns : list of str
             Input columns to carry along; "*" for all.
+        outlier_score : bool
+            False leaves that column out, and saves the time of computing it.
 
         Returns
         -------
@@ -361,7 +365,7 @@ class Run(RunViews, RunCuration):
         from swarmcluster.flows.export import as_frame, input_columns
 
         names = input_columns(self.table, columns)
-        return as_frame(self, names, self._index, self._outlier_scores)
+        return as_frame(self, names, self._index, self._outlier_scores if outlier_score else None)
 
     def export(
         self,
@@ -371,6 +375,7 @@ class Run(RunViews, RunCuration):
         long: bool = False,
         profiles: bool = False,
         vectors: bool = False,
+        outlier_score: bool = True,
         overwrite: bool = False,
         **resources: Any,
     ) -> None:
@@ -388,6 +393,8 @@ class Run(RunViews, RunCuration):
             Write a line for each cluster instead.
         vectors : bool
             Write each row's ID and `vector` instead, as a file that can be clustered.
+        outlier_score : bool
+            False leaves that column out, and saves the time of computing it.
         overwrite : bool
             Also replace a file that is no earlier export.
         **resources : optional
@@ -413,7 +420,13 @@ class Run(RunViews, RunCuration):
             return
         if not profiles:
             notices = export(
-                self, file, columns=columns, long=long, overwrite=overwrite, **resources
+                self,
+                file,
+                columns=columns,
+                long=long,
+                outlier_score=outlier_score,
+                overwrite=overwrite,
+                **resources,
             )
         elif len(columns) or long:
             raise InputError("--profiles goes with neither --columns nor --long.")

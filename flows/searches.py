@@ -18,6 +18,7 @@ from swarmcluster.flows.results.curation.target import Target
 from swarmcluster.flows.results.curation.working import planned
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.export import to_frame
 
 _OF_GROUPS = (), ("group", "keep", "distance")
 _OF_MATCHES = ("query",), ("distance",)
@@ -117,9 +118,6 @@ def _delivered(
         target.write(tables)
         return None
     table = pa.concat_tables(tables)
-    frame = table.to_pandas()
-    for name in table.column_names:
-        if pa.types.is_integer(table[name].type) and table[name].null_count:  # floats lose digits
-            frame[name] = table[name].to_pandas(types_mapper=pd.ArrowDtype).array
+    frame = to_frame(table, table.column_names)
     frame.attrs.update(attributes)
     return frame

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +19,9 @@ from swarmcluster.storage.permissions import EVERYONE, Permissions
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.replacing import replacing
 from swarmcluster.storage.wording import count
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 STANDARD_OUTPUT = "-"
 ANNDATA = ".h5ad"
@@ -38,6 +41,25 @@ class Heading(NamedTuple):
     names: list[str]
     is_marked: bool = False  # which proves it, but only Parquet has room for a mark
     is_quoted: bool = False  # as in our CSV, though other programs quote too
+
+
+def free_name(name: str, taken: set[str]) -> str:
+    """A heading for an input column that is not in `taken`, to which it is added."""
+    while name in taken:
+        name += "_input"
+    taken.add(name)
+    return name
+
+
+def to_frame(table: pa.Table, exact: Iterable[str]) -> "pd.DataFrame":
+    """A table as a frame. Whole numbers in the `exact` columns stay whole beside a gap."""
+    import pandas as pd
+
+    frame = table.to_pandas()
+    for name in exact:
+        if pa.types.is_integer(table[name].type) and table[name].null_count:  # floats lose digits
+            frame[name] = table[name].to_pandas(types_mapper=pd.ArrowDtype).array
+    return frame
 
 
 def check_target(file: str) -> None:

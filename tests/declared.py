@@ -34,6 +34,7 @@ def departures(value, hint, path):
             return wrong
         marked = get_type_hints(hint, localns=LAZY, include_extras=True)
         optional = {key for key, one in marked.items() if "NotRequired" in str(get_origin(one))}
+        optional |= hint.__optional_keys__
         return _of_fields(value, get_type_hints(hint, localns=LAZY), path, optional)
     if origin is Literal:
         return [] if value in arguments else wrong

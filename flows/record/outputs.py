@@ -13,6 +13,7 @@ T = TypeVar("T")
 COARSE = "cluster_coarse"
 FINE = "cluster_fine"
 LEVELS = (COARSE, FINE)
+COORDINATES = "map_x", "map_y"
 OUTLIER_SCORE = "outlier_score"
 
 

@@ -7,6 +7,7 @@ from swarmcluster.clustering.core.tasks import one_blas_thread
 from swarmcluster.clustering.core.workspace import MemoryWorkspace
 from swarmcluster.clustering.layout.drawing import draw_map, flat_map, is_flat
 from swarmcluster.flows.preparation.vectors import prepared_at
+from swarmcluster.flows.record.outputs import COORDINATES
 from swarmcluster.flows.record.parts import Parts
 from swarmcluster.storage.store.arrays import Array
 
@@ -17,7 +18,7 @@ def map_coordinates(run: Parts, positions: Array) -> Array:
     They are the stored ones if the run has a map. Otherwise these rows are laid out now.
     """
     if run.job.map:
-        return np.column_stack([run.outputs[name].take(positions) for name in ("map_x", "map_y")])
+        return np.column_stack([run.outputs[name].take(positions) for name in COORDINATES])
     x = prepared_at(run, positions)
     step = rows_per_block(x.shape[1])
     rows = Rows.of([x[start : start + step] for start in range(0, len(x), step)])

@@ -15,7 +15,7 @@ from swarmcluster.flows.results.curation.outliers import Scores, score_heading
 from swarmcluster.flows.results.stored_run import StoredRun
 from swarmcluster.storage import files, temporary
 from swarmcluster.storage.errors import InputError
-from swarmcluster.storage.export import MARK
+from swarmcluster.storage.export import MARK, free_name
 from swarmcluster.storage.extras import import_extra
 from swarmcluster.storage.permissions import Permissions
 from swarmcluster.storage.readers import annotated
@@ -224,9 +224,7 @@ def _add_to_obs(root: Any, columns: dict[str, Any], anndata: Any) -> list[str]:
     order = list(obs.attrs["column-order"])
     # An earlier export's names and levels would pass for this run's, so they move in any case.
     for name in [name for name in ("cluster", "cluster_name", *LEVELS) if name in obs]:
-        free = name
-        while free in obs:
-            free += "_input"
+        free = free_name(name, {*obs})
         obs.move(name, free)
         order = [free if one == name else one for one in order]
         if obs.attrs["_index"] == name:

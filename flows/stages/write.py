@@ -83,7 +83,8 @@ def _write(plan: Plan, parts: Parts) -> None:
 
 def _cost(work: Workload) -> Cost:
     """Estimate the bytes for a few copies of a chunk of outputs, the reference, and the disk."""
-    made = [one for name, one in outputs.OUTPUTS.items() if one.made_by and name != OUTLIER_SCORE]
+    uncounted = [OUTLIER_SCORE, *([] if work.plan.job.map else outputs.COORDINATES)]
+    made = [one for name, one in outputs.OUTPUTS.items() if one.made_by and name not in uncounted]
     row_bytes = work.output_bytes + sum(np.dtype(output.dtype).itemsize for output in made)
     chunk_rows = min(_BLOCKS_A_CHUNK * rows_per_block(work.dense_width), work.n_rows)
     task = work.beyond_block(_COPIES_OF_A_CHUNK * chunk_rows * row_bytes)

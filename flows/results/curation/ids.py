@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.storage.errors import InputError
+from swarmcluster.storage.export import free_name
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.table.stored import Table
 from swarmcluster.storage.wording import listed
@@ -82,13 +83,9 @@ class Lines:
     @property
     def names(self) -> list[str]:
         """The headings. That of an input column gives way to a result's."""
-        own = [*self.before, *self.after]
-        taken: list[str] = []
-        for name in [self.ids.table.id_name, *self.columns]:
-            while name in own + taken:
-                name += "_input"
-            taken.append(name)
-        return [*self.before, taken[0], *self.after, *taken[1:]]
+        taken = {*self.before, *self.after}
+        first, *carried = (free_name(one, taken) for one in [self.ids.table.id_name, *self.columns])
+        return [*self.before, first, *self.after, *carried]
 
     def of(self, positions: Array, **results: Any) -> pa.Table:
         """A line for each of these rows."""

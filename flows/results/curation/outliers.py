@@ -7,9 +7,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from swarmcluster.clustering.core.descriptions import Cost
-from swarmcluster.clustering.core.rows import Readable
+from swarmcluster.clustering.core.rows import Readable, read
 from swarmcluster.clustering.core.workspace import Workspace
+from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.flows.preparation.reference import reference_bytes, reference_of, score_table
 from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.preparation.vectors import output_blocks
@@ -51,6 +54,16 @@ def score_blocks(
         return _stored(run)
     transform = load_transform(run.transform)
     return score_table(run.table, transform, reference_of(run._parts), workspace, wanted)
+
+
+def scores_at(run: StoredRun, positions: Array) -> Array | None:
+    """The scores of the rows at rising positions. Only those are computed."""
+    table = run.table
+    wanted = np.split(positions % table.block_rows, positions.searchsorted(table.starts[1:]))
+    with scored(run, {}, wanted) as scores:
+        if scores is None:
+            return None
+        return np.concatenate([read(one)[at] for one, at in zip(scores, wanted, strict=True)])
 
 
 def score_heading(beside: Collection[str]) -> str:

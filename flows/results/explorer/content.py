@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 
 from swarmcluster.flows.record.outputs import COARSE, FINE, LEVELS, OUTLIER_SCORE
 from swarmcluster.flows.results.coordinates import map_coordinates
+from swarmcluster.flows.results.curation.outliers import scores_at
 from swarmcluster.flows.results.explorer import cells, clusters, colourings
 from swarmcluster.flows.results.explorer.sample import draw_rows
 from swarmcluster.flows.results.report.examples import typical_positions
 from swarmcluster.flows.results.report.findings import Findings
 from swarmcluster.flows.results.wording import clip, listing
-from swarmcluster.storage.export import formulas
+from swarmcluster.storage.export import formulas, free_name
 from swarmcluster.storage.readers import values
 from swarmcluster.storage.store.arrays import Array
 from swarmcluster.storage.wording import count
@@ -61,8 +62,8 @@ class Content:
         names, self.too_many = cells.shown_columns(found)
         self.cells = cells.read_cells(run.table, self.positions, names, MOST_UNPACKED)
         taken = set(self.results)
-        self.id_heading = _free_name(run.table.id_name, taken)
-        self.headings = {name: _free_name(name, taken) for name in self.cells.columns}
+        self.id_heading = free_name(run.table.id_name, taken)
+        self.headings = {name: free_name(name, taken) for name in self.cells.columns}
         self.ids = pa.array(run.table.ids_at(self.positions), pa.string())
         self.colourings = list(self._colourings())
 
@@ -93,9 +94,11 @@ class Content:
         table = run.table
         titles = pa.array([cluster["title"] for cluster in self.clusters])
         made = {"cluster": pa.array(self.numbers), "cluster_title": titles.take(self.cluster_of)}
-        for name in (*LEVELS, OUTLIER_SCORE):
+        for name in LEVELS:
             if name in run.outputs:
                 made[name] = pa.array(run.outputs[name].take(self.positions))
+        if (scores := scores_at(run, self.positions)) is not None:
+            made[OUTLIER_SCORE] = pa.array(scores, from_pandas=True)
         if len(table.sources) > 1:
             made["source"] = pa.array(table.sources).take(table.source_of(self.positions))
         if table.layout.is_cytometry:
@@ -112,7 +115,7 @@ class Content:
         if FINE in results and len(results[FINE].unique()) > len(results["cluster"].unique()):
             yield "Fine cluster", colourings.by_level(results[FINE].to_numpy(), "Fine cluster", {})
         if OUTLIER_SCORE in results:
-            yield OUTLIER_SCORE, colourings.by_number(results[OUTLIER_SCORE].to_numpy(), {})
+            yield OUTLIER_SCORE, colourings.by_number(results[OUTLIER_SCORE].to_numpy(False), {})
         if 1 < len(run.table.sources) <= run.table.n_rows / 2:  # unless each file is a document
             yield "source", colourings.by_category(results["source"])
         for name, column in self.cells.columns.items():
@@ -184,14 +187,6 @@ class Content:
         if n_aside := found.metrics["set_aside"]:
             notes.append(f"Set aside, and so not on the map: {count(n_aside, found.noun)}.")
         return notes
-
-
-def _free_name(name: str, taken: set[str]) -> str:
-    """An input column's heading, which is added to `taken`. As in exports, it yields to results."""
-    while name in taken:
-        name += "_input"
-    taken.add(name)
-    return name
 
 
 def _column(name: str, column: pa.Array, role: str) -> dict[str, Any]:

@@ -27,6 +27,9 @@ def export(
     vectors: Annotated[
         bool, typer.Option("--vectors", help="The rows as they were clustered, with their IDs.")
     ] = False,
+    no_score: Annotated[
+        bool, typer.Option("--no-outlier-score", help="Leave that column out, which is quicker.")
+    ] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a file that is no earlier export.")
     ] = False,
@@ -47,6 +50,7 @@ def export(
             long=long,
             profiles=profiles,
             vectors=vectors,
+            outlier_score=not no_score,
             overwrite=overwrite,
             scheduler=scheduler,
             workers=workers,

@@ -77,7 +77,7 @@ def test_the_copy_of_an_anndata_lacks_it(name):
         (data.write_h5ad if name.endswith("h5ad") else data.write_zarr)(name)
     export(cluster(name, exclude="ssn", output="run", **QUICK), "out.h5ad")
     assert not leaks("run", "out.h5ad")
-    assert list(anndata.read_h5ad("out.h5ad").obs) == ["age", "cluster"]
+    assert list(anndata.read_h5ad("out.h5ad").obs) == ["age", "cluster", "outlier_score"]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_an_anndata_export_has_it_nowhere_and_keeps_what_is_added():
         for _ in range(2):
             run.export("out.h5ad")
         assert not leaks("out.h5ad")
-        assert list(anndata.read_h5ad("out.h5ad").obs) == ["id/site", "cluster"]
+        assert list(anndata.read_h5ad("out.h5ad").obs) == ["id/site", "cluster", "outlier_score"]
     with h5py.File("out.h5ad", "r+") as root:
         root["obs/mine"] = np.ones(300)
     with pytest.raises(InputError, match="not an earlier export"):
