@@ -193,7 +193,8 @@ def _tell_of_distance(pairs: Pairs, space: Space, table: Table, stored: Table) -
     farthest = np.argsort(-pairs.distances, kind="stable")[:_EXAMPLES]
     shown = _examples(table, pairs.rows[farthest]), _examples(stored, pairs.originals[farthest])
     if len(farthest):
-        log.warning("The least alike of them are:")
+        are_equal = not pairs.distances.any()
+        log.warning("All are at 0, such as:" if are_equal else "The least alike of them are:")
     for distance, row, original in zip(pairs.distances[farthest], *shown, strict=True):
         log.warning("  %.2g  %s  and  %s", distance, row, original)
 

@@ -359,3 +359,9 @@ def test_a_prediction_needs_its_model_or_a_map(mapped, tmp_path):
     else:
         with pytest.raises(InputError, match="it has no map, and its model's run"):
             predicted.explore()
+
+
+def test_a_fit_is_coloured_by_the_scores_that_it_exports(news, news_page):
+    shown = cells(news_page)["outlier_score"].astype(float)
+    np.testing.assert_allclose(shown, news.to_pandas()["outlier_score"], rtol=1e-5)
+    assert "outlier_score" in [one["name"] for one in held(news_page)["colourings"]]

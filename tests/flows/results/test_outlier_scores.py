@@ -89,3 +89,12 @@ def test_a_users_own_score_keeps_its_name(shops):
     found = cluster(frame, id="shop", method="bee", k=2).to_pandas(["outlier_score"])
     assert set(found["outlier_score"]) == {"mine"}
     assert found["outlier_score_run"].idxmax() == 7
+
+
+def test_the_score_can_be_left_out(shops, command):
+    _, run = shops
+    plain = run.to_pandas(outlier_score=False)
+    pd.testing.assert_frame_equal(plain, run.to_pandas().drop(columns="outlier_score"))
+    run.export("out.csv")
+    command(f"export {run.url} out.csv --no-outlier-score")
+    assert list(pd.read_csv("out.csv")) == list(plain)
