@@ -17,7 +17,8 @@ from benchmarks.processes import MB, command
 from swarmcluster.flows.run import Run
 
 DISTANCES = (0.02, 0.1)
-CLUSTERS = (256, 128, 64, 32, 16, 8, 4, 2, 1)  # SemDeDup takes fewer until it reaches RECALL
+# SemDeDup's numbers of clusters, the quickest first. They are tried until one reaches the recall.
+CLUSTERS = (128, 64, 32, 256, 16, 512, 8, 1024, 4, 2, 1)
 RECALL = 0.99
 WIDTH, NOISE, WITHIN = 64, 0.03, 0.6  # two copies lie 0.34 apart, and unrelated rows 7 or more
 TILE = 2048

@@ -35,7 +35,9 @@ def centres(data: Path, given: argparse.Namespace) -> None:
     steps = {"run": cluster(data, 2, "--method", "bee", "-k", given.k)}
     run, predicted = steps["run"].json["run"], data.with_name("new.zarr")
     steps[f"predict, {NEW_ROWS:,} rows"] = command("predict", run, new, "-o", predicted, *where)
-    steps["export"] = command("export", run, data.with_name("clusters.parquet"))
+    exporting = "export", run, data.with_name("clusters.parquet")
+    steps["export"] = command(*exporting)
+    steps["export --no-outlier-score"] = command(*exporting, "--no-outlier-score")
     steps["report"] = command("report", run, "-o", data.with_name("report.html"))
 
     def nearest_share(url: Any, rows: Path) -> str:
@@ -46,7 +48,7 @@ def centres(data: Path, given: argparse.Namespace) -> None:
         nearest = pairwise_distances_argmin(x.astype(float), model.cluster_centers_)
         return f"{np.mean(opened.labels[:CHECKED_ROWS] == nearest):.2%}"
 
-    shares = [nearest_share(run, data), nearest_share(predicted, new), "", ""]
+    shares = [nearest_share(run, data), nearest_share(predicted, new), "", "", ""]
     lines = [
         [name, one.seconds, share, one.driver_peak / MB, one.worker_peak / MB or ""]
         for (name, one), share in zip(steps.items(), shares, strict=True)

@@ -56,7 +56,8 @@ def peers(given: argparse.Namespace) -> None:
     lines = []
     for name, (x, metric) in sets.items():
         runners = {tool.__name__: partial(tool, x, metric) for tool in (layout, umap_learn)}
-        seconds, maps = zip(*race(runners, given.repeats).values(), strict=True)
+        repeats = max(given.repeats, 3 * (len(x) < 20_000))  # a first call may compile
+        seconds, maps = zip(*race(runners, repeats).values(), strict=True)
         true = nearest(x, metric)[:, :, None]
         kept = [f"{(true == nearest(xy)[:, None]).any(axis=2).mean():.1%}" for xy in maps]
         rows = f"{name}, {len(x):,} × {x.shape[1]}"

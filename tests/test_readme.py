@@ -1,10 +1,12 @@
-"""The README's walk-through, as it is printed."""
+"""The README's examples, as they are printed."""
 
 import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+from swarmcluster import open_run
 
 README = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
 
@@ -21,6 +23,22 @@ def people(ids, seed):
             "churn": zeal + rng.normal(size=n) < -1,
         }
     )
+
+
+def test_the_first_job_runs_as_printed(command):
+    rng, topic = np.random.default_rng(0), np.arange(900) % 3
+    x = (rng.normal(size=(3, 48))[topic] + 0.3 * rng.normal(size=(900, 48))).astype("f4")
+    rows = pd.DataFrame({"id": [f"d{i}" for i in range(900)], "embedding": list(x)})
+    Path("embeddings").mkdir()
+    rows[:400].to_parquet("embeddings/0.parquet")
+    rows[400:800].to_parquet("embeddings/1.parquet")
+    rows[800:].to_parquet("tomorrow.parquet")
+    for line in re.search(r"```sh\n(.*?)```", README, re.S)[1].splitlines():
+        command(line.removeprefix("swarmcluster "))
+
+    found = [*pd.read_parquet("clusters.parquet")["cluster"], *open_run("tomorrow.zarr").labels]
+    assert len({*zip(found, topic, strict=True)}) == len({*found}) == 3
+    assert Path("run.explorer.html").exists()
 
 
 def test_from_a_frame_to_names_that_hold_the_next_day():

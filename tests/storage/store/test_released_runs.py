@@ -19,14 +19,15 @@ from swarmcluster.storage.store.migrations.steps import FORMAT_VERSION
 
 ARCHIVES = Path(__file__).with_name("released")
 JOBS = {
-    **{name: {"method": name, "columns": ["a", "b", "kind"]} for name in ("ant", "bee", "fuzzy")},
+    **{name: {"method": name, "columns": ["a", "b", "kind"]} for name in ("bee", "fuzzy")},
+    "ant": {"method": "ant", "columns": ["a", "b", "kind"], "map": True},
     "som": {"method": "som", "columns": ["a", "b"], "transform": "log1p", "components": 2},
-    "overlap": {"method": "overlap", "text": "text"},
+    "overlap": {"method": "overlap", "text": "text", "map": True},
 }
 
 
-def test_every_earlier_format_has_an_archive():
-    assert all((ARCHIVES / f"v{version}.tar.xz").exists() for version in range(1, FORMAT_VERSION))
+def test_every_format_has_an_archive():
+    assert all((ARCHIVES / f"v{n + 1}.tar.xz").exists() for n in range(FORMAT_VERSION))
 
 
 @pytest.mark.parametrize("name", JOBS)
@@ -56,9 +57,12 @@ def test_a_released_run_serves_every_command(archive, name, command):
     if name in ("ant", "som", "overlap"):
         command(f"recut {name}.zarr -k 2 -o two.zarr")
         assert open_run("two.zarr").labels.max() == 1
-    assert "cluster_fine" not in pd.read_csv("out.csv")
+    is_before_3 = archive.name < "v3"
+    exported = pd.read_csv("out.csv")
+    assert ("cluster_fine" in exported) == (name not in ("bee", "fuzzy") and not is_before_3)
+    assert ("map_x" in exported) == (JOBS[name].get("map", False) and not is_before_3)
     if name in ("som", "overlap"):
-        assert open_run(f"{name}.zarr").estimator.level_parents() is None
+        assert (open_run(f"{name}.zarr").estimator.level_parents() is None) == is_before_3
         for later in ("next.zarr", "two.zarr"):
             assert 0 in open_run(later).outputs["cluster_fine"][:]
 
