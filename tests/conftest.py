@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
@@ -7,10 +8,15 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 import pytest
 from hypothesis import settings
 
+from swarmcluster.flows.runtime.allocator import OBJECTS_BETWEEN_COLLECTIONS
+
 pytest_plugins = ["command_fixtures", "table_fixtures"]
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# As in the command. Each full collection walks the objects of all libraries and compiled kernels.
+gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
 @pytest.fixture(scope="session")
