@@ -64,7 +64,8 @@ def main() -> None:
 def cases(data: Path, part: int) -> Iterator[tuple[pd.DataFrame, dict[str, Any], Any]]:
     """Each set as a frame, with its settings and the function that plants its faults."""
     for name in _TABLES[part]:
-        yield pd.read_csv(data / f"{name}.csv", sep=None, engine="python"), {}, faults_of_table
+        frame = pd.read_csv(data / f"{name}.csv", sep=None, engine="python", encoding="utf-8-sig")
+        yield frame.rename(columns=str.strip), {}, faults_of_table
     for name in _EMBEDDINGS[part]:
         x, y, _ = real_set(data, name)
         x /= np.linalg.norm(x, axis=1, keepdims=True)
