@@ -169,6 +169,7 @@ def _merge(n_characters: int, a: _TermSums, b: _TermSums) -> _TermSums:
     typical, quoted = a.typical | b.typical, a.quoted | b.quoted
     for label in a.typical.keys() & b.typical.keys():
         typical[label] = _first_distinct(heapq.merge(a.typical[label], b.typical[label]))
+    for label in a.quoted.keys() & b.quoted.keys():
         both = heapq.merge(a.quoted[label], b.quoted[label])
         quoted[label] = _first_characters(both, n_characters)
     return _TermSums(a.terms + b.terms, a.mass + b.mass, typical, quoted)

@@ -71,6 +71,15 @@ def test_every_method_clusters_text(method):
     assert bool(run.topics["tree"]) == ("overlap" in method)
 
 
+def test_a_topic_need_not_be_sampled_in_every_block(small_blocks, monkeypatch):
+    monkeypatch.setattr("swarmcluster.flows.describe.topics._MOST_READ", 16)
+    monkeypatch.setattr("swarmcluster.flows.describe.topics._FEWEST_READ", 16)
+    texts, truth = documents(1500)
+    save(texts)
+    command(f"{RUN} -k 3")
+    check_topics(open_run("run.zarr"), texts, truth)
+
+
 def test_all_containers_of_text_agree():
     texts, truth = documents(60)
     frame = save(texts)
