@@ -16,9 +16,11 @@ from swarmcluster.storage.store.arrays import Array
 ID, INDEX, CODE, DATE = "an ID", "a saved row index", "a code", "a date"
 LABEL, TEXT, EMPTY, OTHER = "a class label", "text", "empty", "not numbers"
 
+_LETTERS = r"A-Za-z\x{c0}-\x{10ffff}"  # \pL would take 50 times as long to compile, on every call
 _WRITTEN_DATE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -][\pL\d]{3,9}[ -]\d{2,4}"
-    r"|\d\d?/\pL{3}/\d{2,4}|\pL{3,9}\.? \d\d?, \d{4})"
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}"
+    rf"|\d\d?[ -][{_LETTERS}\d]{{3,9}}[ -]\d{{2,4}}|\d\d?/[{_LETTERS}]{{3}}/\d{{2,4}}"
+    rf"|[{_LETTERS}]{{3,9}}\.? \d\d?, \d{{4}})"
 )
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{6})?$"
 _SPREADSHEET_DAYS = 20_000, 58_500  # the years 1955 to 2060
