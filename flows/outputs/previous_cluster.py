@@ -2,7 +2,7 @@
 
 from swarmcluster.clustering.core.rows import Readable
 from swarmcluster.flows.plan import Plan
-from swarmcluster.flows.previous.carry_over import in_blocks
+from swarmcluster.flows.preparation.vectors import in_blocks
 from swarmcluster.flows.record.parts import Parts
 
 

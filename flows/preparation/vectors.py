@@ -8,7 +8,7 @@ import numpy as np
 from swarmcluster.clustering.core.inputs import to_kernel_form
 from swarmcluster.clustering.core.passes import block_groups
 from swarmcluster.clustering.core.prepared import Prepared
-from swarmcluster.clustering.core.rows import Block, Window
+from swarmcluster.clustering.core.rows import Block, Readable, Window
 from swarmcluster.clustering.core.tasks import run_tasks
 from swarmcluster.clustering.core.workspace import Workspace
 from swarmcluster.clustering.kernels.jit import Array
@@ -17,13 +17,19 @@ from swarmcluster.flows.preparation.rows import open_prepared
 from swarmcluster.flows.preparation.stored import load_transform
 from swarmcluster.flows.preparation.transform import Transform
 from swarmcluster.flows.record.parts import Parts
+from swarmcluster.storage.store.arrays import StoredArray
 from swarmcluster.storage.table.stored import Table
 
 
-def output_blocks(run: Parts, name: str) -> list[Window]:
+def output_blocks(run: Parts, name: str) -> list[Readable]:
     """One of a run's stored outputs, by block of its table."""
+    return in_blocks(run, run.outputs[name])
+
+
+def in_blocks(run: Parts, array: StoredArray | None) -> list[Readable]:
+    """An array with a value for each row of a run, in the blocks of its table."""
     spans = zip(run.table.starts, run.table.sizes, strict=True)
-    return [Window(run.outputs[name], start, start + size) for start, size in spans]
+    return [Window(array, start, start + size) for start, size in spans]
 
 
 def prepare_again(run: Parts, workspace: Workspace) -> Prepared:

@@ -1,19 +1,18 @@
 """What a run takes from the previous one: where its fit starts, and its clusters' numbers."""
 
-import itertools
-
 import numpy as np
 import pyarrow as pa
 
 from swarmcluster.clustering.core.estimator import Clusterer
 from swarmcluster.clustering.core.inputs import SET_ASIDE
 from swarmcluster.clustering.core.passes import map_blocks
-from swarmcluster.clustering.core.rows import Readable, Rows, Window
+from swarmcluster.clustering.core.rows import Readable, Rows
 from swarmcluster.clustering.core.workspace import Piece, Workspace
 from swarmcluster.clustering.kernels.jit import Array
 from swarmcluster.clustering.metrics.matching import match, overlaps
 from swarmcluster.clustering.metrics.moments import cluster_moments
 from swarmcluster.flows.preparation.rows import prepared_rows
+from swarmcluster.flows.preparation.vectors import in_blocks, output_blocks
 from swarmcluster.flows.previous.as_before import prepared_as_before
 from swarmcluster.flows.previous.id_join import Joined, hash_ids, join_by_id
 from swarmcluster.flows.record.declared import IdChanges, SharedIds
@@ -129,7 +128,7 @@ def join_runs(
 
     Also returns the value that each of this run's rows had in that output.
     """
-    table, old_labels = parts.table, in_blocks(before, before.outputs[output])
+    table, old_labels = parts.table, output_blocks(before, output)
     old = _ids(before, before.id_hashes).attach(labels=old_labels)
     new = _ids(parts).attach(labels=labels)
     # It is a piece, so that publishing deletes it.
@@ -174,9 +173,3 @@ def id_changes(before: Parts, parts: Parts) -> IdChanges | None:
             for at in largest
         ],
     )
-
-
-def in_blocks(run: Parts, array: StoredArray | None) -> list[Readable]:
-    """An array with a value for each row of a run, in the blocks of its table."""
-    bounds = itertools.pairwise([*run.table.starts, run.table.n_rows])
-    return [Window(array, start, stop) for start, stop in bounds]

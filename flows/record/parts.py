@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 from typing import (
     TYPE_CHECKING,
@@ -240,7 +241,9 @@ class Parts:
     def outputs(self) -> dict[str, StoredArray]:
         """A value for each row of the table, by name. Clusters have their stable numbers."""
         names = arrays.read_attributes(self.rows_url)["outputs"]
-        return {name: arrays.open_array(f"{self.rows_url}/{name}") for name in names}
+        opened = {name: arrays.open_array(f"{self.rows_url}/{name}") for name in names}
+        # A stamp lets their chunks be cached. Each holds several blocks, which are read one by one.
+        return {name: replace(one, stamp=arrays.new_stamp()) for name, one in opened.items()}
 
     @cached_property
     def estimator(self) -> Clusterer:

@@ -14,8 +14,9 @@ from swarmcluster.flows.plan import Plan
 from swarmcluster.flows.preparation.baseline import rows_of, watching_cost
 from swarmcluster.flows.preparation.rows import prepared_rows
 from swarmcluster.flows.preparation.stored import load_transform
+from swarmcluster.flows.preparation.vectors import output_blocks
 from swarmcluster.flows.previous.as_before import prepared_as_before, table_as_before
-from swarmcluster.flows.previous.carry_over import id_changes, in_blocks
+from swarmcluster.flows.previous.carry_over import id_changes
 from swarmcluster.flows.previous.settled import comparing_cost, is_drift, radii
 from swarmcluster.flows.record.declared import Changes, Drift
 from swarmcluster.flows.record.parts import Parts
@@ -96,7 +97,7 @@ def _name_columns(
         """A sample of each of those clusters in one run."""
         _, _, at = np.intersect1d(numbers, run.shapes["numbers"], return_indices=True)
         chances = np.minimum(n_rows / run.shapes["sizes"][at], 1)
-        labels = in_blocks(run, run.outputs["labels"])
+        labels = output_blocks(run, "labels")
         return watch_groups(its_table, encoding, labels, numbers, chances)
 
     # Workers on other machines may not reach the previous run.

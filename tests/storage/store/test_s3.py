@@ -80,6 +80,7 @@ def test_blocks_are_read_from_the_store_once(s3, server, command, small_blocks):
     assert not [
         path for path in read if "/c.0" in path and ("features" in path or "pieces" in path)
     ]
+    assert sum(path.endswith("/rows/labels/c.0") for path in read) < 8  # it holds eight blocks
     assert sum(n for _, path, n in server.log if path.endswith("parquet")) < 5 * size
     assert len(server.log) < 250
 
