@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse.linalg
 
-from swarmcluster.clustering.core.passes import reduce_blocks, stack
+from swarmcluster.clustering.core.gathered import Gathered
+from swarmcluster.clustering.core.passes import reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Readable, Rows, block_rng
 from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.kernels.jit import Array
@@ -170,27 +171,24 @@ def _openings(block: Block) -> Block:
 
 def _sample(rows: Rows, groups: Array, chances: Array) -> tuple[Any, Array]:
     """Draw from the rows of some labels. Gives those rows, and their labels."""
-    drawn = reduce_blocks(
+    x, labels = reduce_blocks(
         "sampling rows", replace(rows, views=()), _draw, rows.views, groups, chances
     )
-    if not drawn:
-        return None, np.zeros(0)
-    x, labels = zip(*drawn, strict=True)
-    return stack(x), np.concatenate(labels)
+    return (x.whole(), labels.whole()) if x.parts else (None, np.zeros(0))
 
 
 def _draw(
     block: Block, views: Sequence[Callable[[Block], Block]], groups: Array, chances: Array
-) -> list[tuple[Any, Array]]:
+) -> tuple[Gathered, Gathered]:
     """Draw rows of a stored block, and encode only those. Without labels, all have the label 0."""
     labels = block.columns.get("labels", np.zeros(len(block.w), int))
     places = np.searchsorted(groups, labels).clip(max=len(groups) - 1)
     uniform = block_rng(0, Stream.DRIFT_SAMPLE, block.number).random(len(labels))
     at = np.flatnonzero((groups[places] == labels) & (uniform < chances[places]))
     if not len(at):
-        return []
+        return Gathered([]), Gathered([])
     columns = {name: values[at] for name, values in block.columns.items()}
     block = block._replace(w=block.w[at], columns=columns)
     for view in views:
         block = view(block)
-    return [(block.x, labels[at])]
+    return Gathered.of(block.x), Gathered.of(labels[at])

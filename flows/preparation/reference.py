@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from swarmcluster.clustering.core.gathered import Gathered
 from swarmcluster.clustering.core.inputs import (
     LARGEST,
     SET_ASIDE,
     has_direction,
     to_kernel_form,
 )
-from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks, stack
+from swarmcluster.clustering.core.passes import map_blocks, reduce_blocks
 from swarmcluster.clustering.core.rows import Block, Readable, Rows, block_rng
 from swarmcluster.clustering.core.streams import Stream
 from swarmcluster.clustering.core.tasks import in_this_thread
@@ -74,7 +75,7 @@ def sample_reference(run: Parts) -> Reference:
     rows = transform.encoding.rows(table, in_full=True).attach(labels=labels)
     given = rows.views, transform, chances, run.job.seed
     drawn = reduce_blocks("sampling rows", replace(rows, views=()), _draw, *given)
-    x, w, clusters = map(stack, zip(*drawn, strict=True))
+    x, w, clusters = map(Gathered.whole, drawn)
     return fit_reference(x, w, clusters, run.job.seed)
 
 
@@ -112,15 +113,15 @@ def _draw(
     transform: Transform,
     chances: Array,
     seed: int,
-) -> list[tuple[Any, Array, Array]]:
+) -> tuple[Gathered, ...]:
     """Draw rows of a stored block, and encode only those. Gives them, weights and clusters."""
     chance = chances[block.columns["labels"] - SET_ASIDE]
     uniform = block_rng(seed, Stream.REFERENCE_SAMPLE, block.number).random(len(chance))
     if not len(at := np.flatnonzero(uniform < chance)):
-        return []
+        return (Gathered([]),) * 3
     block = encoded_of(block._replace(w=block.w / np.where(chance > 0, chance, 1)), at, views)
     x, kept = _comparable(transform, block)
-    return [(x, block.w[kept], block.columns["labels"][kept])]
+    return tuple(map(Gathered.of, (x, block.w[kept], block.columns["labels"][kept])))
 
 
 def _score(

@@ -58,6 +58,10 @@ class Generation:
         """Keep its files for as long as it lives, if they are temporary."""
         temporary.keep_for(self, self.url)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what has been read. It grows with the rows, and would go with every task."""
+        return self.__dict__ | {"_outlines": {}}
+
     @property
     def name(self) -> str:
         """The name of its folder, which is unique, and kept when the run is moved."""

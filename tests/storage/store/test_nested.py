@@ -1,3 +1,4 @@
+import pickle
 import shutil
 
 import numpy as np
@@ -92,3 +93,11 @@ def test_a_changed_number_is_noticed(generation, tmp_path):
     path.write_text(path.read_text().replace("31337", "31338"))
     with pytest.raises(StoreError, match=r"nested/zarr\.json is damaged"):
         Generation(generation.url).load("nested")
+
+
+def test_a_generation_goes_to_a_task_without_what_it_has_read(tmp_path):
+    generation = Generation(str(tmp_path))
+    generation.save("part", list(range(10_000)))
+    sent = pickle.dumps(generation)
+    assert len(sent) < 1000
+    assert pickle.loads(sent).load("part") == generation.load("part")
